@@ -1,0 +1,127 @@
+"""Every setting, and the order of its sources: flag, MODELNB_* variable, config.toml, default."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from modelnb.errors import InputError
+
+from . import file, values
+from .folders import config_file
+
+T = TypeVar("T")
+
+
+def _setting(default: T, parse: Callable[[object], T], meaning: str, *, secret: bool = False) -> T:
+    return field(default=default, repr=not secret, metadata={"parse": parse, "meaning": meaning})
+
+
+def _most_of_the_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str | None = _setting(None, values.text, "the model: PRESET/NAME, local, or a name at base_url")
+    base_url: str | None = _setting(None, values.text, "an OpenAI-compatible endpoint")
+    api_key: str | None = _setting(None, values.text, "the key for the endpoint", secret=True)
+    model_dir: str | None = _setting(None, values.text, "a folder with weights for the embedded model")
+    model_timeout: float = _setting(180.0, values.seconds, "seconds that an endpoint may stay silent")
+    python: str | None = _setting(None, values.text, "the interpreter that runs notebook code")
+    seed: int = _setting(0, values.whole(0, 2**32 - 1), "the seed of a new notebook")
+    max_steps: int = _setting(20, values.whole(1, 10_000), "steps in a turn, failed ones included")
+    cell_timeout: float = _setting(600.0, values.seconds, "seconds that a cell may run")
+    proof: str = _setting("auto", values.one_of("auto", "always", "never"), "when a turn is proved")
+    sandbox_tier: str = _setting(
+        "auto", values.one_of("auto", "bubblewrap", "landlock", "none"), "how code is contained"
+    )
+    sandbox_read: tuple[Path, ...] = _setting((), values.paths, "more paths that all notebooks may read")
+    sandbox_write: tuple[Path, ...] = _setting((), values.paths, "more paths that all notebooks may write")
+    sandbox_env: tuple[str, ...] = _setting((), values.names, "variables that all notebooks may see")
+    sandbox_network: bool = _setting(False, values.switch, "whether all notebooks may use the network")
+    sandbox_memory: int = _setting(_most_of_the_memory(), values.size, "memory for a notebook's code")
+    sandbox_processes: int = _setting(256, values.whole(1, 100_000), "processes at once")
+    sandbox_file_size: int = _setting(10 * 10**9, values.size, "the largest file that code may write")
+    sandbox_output: int = _setting(100 * 10**6, values.size, "output of one cell")
+
+
+class Choice(NamedTuple):
+    """A setting's value and where it came from."""
+
+    key: str
+    value: Any
+    source: str
+
+
+# A key is the name as users write it: `sandbox.tier` is `tier` in the table `[sandbox]`.
+SETTINGS: dict[str, Field[Any]] = {f.name.replace("sandbox_", "sandbox."): f for f in fields(Settings)}
+
+
+def variable_of(key: str) -> str:
+    return "MODELNB_" + SETTINGS[key].name.upper()
+
+
+def load_settings(**flags: object) -> Settings:
+    """A flag that is None was not given."""
+    return Settings(**{SETTINGS[choice.key].name: choice.value for choice in choices(flags)})
+
+
+def choices(flags: Mapping[str, object]) -> list[Choice]:
+    stored = _flatten(file.read())
+    return [_choose(key, flags, stored) for key in SETTINGS]
+
+
+def unknown_keys() -> list[str]:
+    """Keys in config.toml that are ignored: misspelt, or from a later version."""
+    return [key for key in _flatten(file.read()) if key not in SETTINGS and key != "allow"]
+
+
+def store(key: str, value: str | None) -> None:
+    """Check a value and save it in config.toml. None removes it."""
+    key = known_key(key)
+    parsed = None if value is None else parse(key, SETTINGS[key].metadata["parse"], value, "the command")
+    if isinstance(parsed, tuple):
+        parsed = [str(item) for item in parsed]
+    elif SETTINGS[key].metadata["parse"] is values.size:
+        parsed = value
+    file.write(key.split("."), parsed)
+
+
+def known_key(name: str) -> str:
+    key = name.replace("-", "_").replace("sandbox_", "sandbox.")
+    if key in SETTINGS:
+        return key
+    import difflib
+
+    nearest = difflib.get_close_matches(key, SETTINGS, n=1)
+    hint = f"Did you mean {nearest[0]}?" if nearest else "`modelnb config` lists them."
+    raise InputError("usage", f"There is no setting {name!r}. {hint}")
+
+
+def parse(key: str, parser: Callable[[object], T], value: object, source: str) -> T:
+    try:
+        return parser(value)
+    except ValueError as expected:
+        found = "" if key == "api_key" else f", not {value!r}"
+        raise InputError("config-invalid", f"{key} (from {source}) must be {expected}{found}.") from None
+
+
+def _choose(key: str, flags: Mapping[str, object], stored: Mapping[str, object]) -> Choice:
+    setting = SETTINGS[key]
+    for source, value in (
+        ("--" + setting.name.replace("_", "-"), flags.get(setting.name)),
+        (variable_of(key), os.environ.get(variable_of(key)) or None),
+        (str(config_file()), stored.get(key)),
+    ):
+        if value is not None:
+            return Choice(key, parse(key, setting.metadata["parse"], value, source), source)
+    return Choice(key, setting.default, "default")
+
+
+def _flatten(document: dict[str, Any]) -> dict[str, object]:
+    if not isinstance(document.get("sandbox"), dict):
+        return document
+    rest = {key: value for key, value in document.items() if key != "sandbox"}
+    return rest | {f"sandbox.{key}": value for key, value in document["sandbox"].items()}

@@ -1,0 +1,27 @@
+"""Failures that a user can mend. Each message names the cause and the fix."""
+
+
+class Error(Exception):
+    """`code` is a stable name for programs; `exit_code` is what the command exits with."""
+
+    exit_code = 1
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class InputError(Error):
+    """Bad usage or bad input."""
+
+    exit_code = 2
+
+
+class UnavailableError(Error):
+    """Something needed can't be had: a sandbox, a model endpoint, an environment."""
+
+    exit_code = 3

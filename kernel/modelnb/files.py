@@ -1,0 +1,83 @@
+"""File access that is safe against crashes, and against what sandboxed code leaves behind."""
+
+import contextlib
+import errno
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import Any, BinaryIO
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """After a crash, `path` holds the old content or the new. An existing file keeps its permissions."""
+    draft = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_cached(path: Path) -> Any:
+    """The JSON in a cache file, or None: a missing or damaged entry is only a miss."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def write_cached(path: Path, value: object) -> None:
+    """A cache that can't be written costs time, never the result."""
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        write_atomically(path, json.dumps(value).encode())
+
+
+def digest(value: object) -> str:
+    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+@contextlib.contextmanager
+def folder_beneath(root: Path, relative: PurePath, *, create: bool = False) -> Iterator[int]:
+    """A descriptor of the folder `root/relative`, reached without following a link below `root`."""
+    if relative.is_absolute() or ".." in relative.parts:
+        raise OSError(errno.EINVAL, "the path leads out of its folder", str(relative))
+    folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for part in relative.parts:
+            if create:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(part, dir_fd=folder)
+            inner = os.open(part, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            os.close(folder)
+            folder = inner
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def open_beneath(root: Path, relative: PurePath) -> BinaryIO:
+    """Open a regular file for reading. A link in any part of `relative`, or a FIFO, raises OSError."""
+    with folder_beneath(root, relative.parent) as folder:
+        descriptor = os.open(relative.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "not a regular file", str(root / relative))
+    return open(descriptor, "rb")
+
+
+def format_size(size: float) -> str:
+    for unit in ("bytes", "KB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} TB"

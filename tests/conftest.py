@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
+settings.load_profile("seeded")
+
+VENDORS = ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE_API", "OPENROUTER", "OLLAMA")
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True)
+def isolated_user(tmp_path_factory, shared_cache, monkeypatch):
+    """No test sees the developer's settings or keys, and none asks a package index unless it says so."""
+    for name in list(os.environ):
+        if name.startswith(("MODELNB_", "VIRTUAL_ENV", "CONDA_PREFIX", *VENDORS)):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(shared_cache))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty folder to work in."""
+    folder = tmp_path / "project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
