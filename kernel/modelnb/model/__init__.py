@@ -1,0 +1,19 @@
+"""The language model: which one, and its streamed replies. Heavy libraries are imported on first use."""
+
+from .client import Model
+from .endpoint import Endpoint, choose_endpoint
+from .items import Item, Message, Notice, Progress, Reply, Restart, Token, Usage
+
+__all__ = [
+    "Endpoint",
+    "Item",
+    "Message",
+    "Model",
+    "Notice",
+    "Progress",
+    "Reply",
+    "Restart",
+    "Token",
+    "Usage",
+    "choose_endpoint",
+]

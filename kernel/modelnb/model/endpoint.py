@@ -1,0 +1,131 @@
+"""From the settings to one endpoint, and the one key that may be sent to it."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from modelnb.config import Settings
+from modelnb.errors import InputError, UnavailableError
+
+from .presets import PRESETS, Preset, variable
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """`label` may be written to a notebook. `name` is the server's name for the model, or names weights."""
+
+    label: str
+    name: str
+    url: str = field(default="", repr=False)
+    key: str = field(default="", repr=False)
+    key_source: str = "MODELNB_API_KEY"
+    preset: str | None = None
+    model_dir: str | None = None
+
+    @property
+    def embedded(self) -> bool:
+        return self.preset == "local"
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return (self.key,) if self.key else ()
+
+    @property
+    def place(self) -> str:
+        """For messages. A URL's query may hold a secret."""
+        return self.url.partition("?")[0]
+
+    def describe(self) -> str:
+        if self.embedded:
+            from .embedded import status
+
+            return status.describe(self)
+        return f"{self.label} at {self.place}, " + (f"key from {self.key_source}" if self.key else "no key")
+
+    def problem(self) -> str | None:
+        """What is known to be wrong without asking a server, with its fix."""
+        if self.embedded:
+            from .embedded import status
+
+            return status.problem(self)
+        return None
+
+
+def choose_endpoint(settings: Settings) -> Endpoint:
+    label = settings.model
+    if not label:
+        raise UnavailableError("no-model", _how_to_choose(settings))
+    if settings.base_url:
+        url = _checked_url(settings.base_url, "The base URL")
+        return Endpoint(label, label, url, _checked_key(settings.api_key or "", "MODELNB_API_KEY"))
+    vendor, _, name = label.partition("/")
+    if vendor == "local":
+        # An absolute path says where the user's files are, which a notebook need not tell.
+        shown = f"local/{os.path.basename(name.rstrip('/'))}" if os.path.isabs(name) else label
+        return Endpoint(shown, name, preset="local", model_dir=settings.model_dir)
+    if vendor not in PRESETS or not name:
+        raise InputError(
+            "usage",
+            f"Can't tell where the model {label!r} runs. Write PRESET/NAME (presets: {', '.join(PRESETS)}), "
+            "or local, or give its endpoint with --base-url.",
+        )
+    return _from_preset(vendor, name, settings)
+
+
+def _from_preset(vendor: str, name: str, settings: Settings) -> Endpoint:
+    preset = PRESETS[vendor]
+    url = _checked_url(preset.base_url(), str(preset.url_variable))
+    key, source = _key_for(preset, settings)
+    if preset.needs_key and not key:
+        raise UnavailableError(
+            "model-auth",
+            f"{vendor}/{name} needs a key. Set {source}, or use --model local, which needs none.",
+        )
+    return Endpoint(f"{vendor}/{name}", name, url, _checked_key(key, source), source, vendor)
+
+
+def _key_for(preset: Preset, settings: Settings) -> tuple[str, str]:
+    # The vendor's variable comes first: a stored api_key may belong to another vendor.
+    if name := preset.key_variable():
+        return variable(name), name
+    if preset.needs_key and settings.api_key:
+        return settings.api_key, "MODELNB_API_KEY"
+    return "", preset.key_variables[0]
+
+
+def _checked_key(key: str, source: str) -> str:
+    if not re.fullmatch(r"[ -~]*", key):
+        raise InputError(
+            "config-invalid", f"The key in {source} has a character that no key has. Set it again."
+        )
+    return key
+
+
+def _checked_url(url: str, source: str) -> str:
+    """The URL is never quoted in an error: it may hold a password."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or " " in url or not url.isprintable():
+        raise InputError("usage", f"{source} is not valid. Write it like http://localhost:8000/v1.")
+    if "@" in parts.netloc:
+        raise InputError("usage", f"{source} holds a user name or password. Put the key in MODELNB_API_KEY.")
+    return parts._replace(path=parts.path.rstrip("/").removesuffix("/chat/completions"), fragment="").geturl()
+
+
+def _how_to_choose(settings: Settings) -> str:
+    lines = ["No model is chosen. Choose one with --model, MODELNB_MODEL or the setting `model`:"]
+    if settings.base_url:
+        lines.append("  --model NAME (the model's name at your base URL)")
+    found = {vendor: name for vendor, preset in PRESETS.items() if (name := preset.key_variable())}
+    lines += [f"  --model {vendor}/NAME (found {name})" for vendor, name in found.items()]
+    if not found:
+        lines.append(f"  --model PRESET/NAME (presets: {', '.join(PRESETS)}; no vendor's key was found)")
+    unset = ", with no base URL" if settings.base_url else ""
+    lines.append(
+        f"  --model local{unset} (a small model on this machine: no key, one download of up to 3.4 GB)"
+    )
+    return "\n".join(lines)
