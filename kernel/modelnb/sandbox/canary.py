@@ -1,0 +1,89 @@
+"""The self-check: code in a tier tries to reach canaries that we set up for it."""
+
+import os
+import select
+import socket
+import sys
+from pathlib import Path
+
+from modelnb.config import Settings
+
+from .private import private_folder
+from .process import start
+from .project import Project
+from .tier import Tier
+from .workspace import Workspace
+
+_PATIENCE = 60
+_FINISHED = "the probe has finished"
+_PROBE = f"""
+import _socket, os, sys
+
+def works(action):
+    try:
+        action()
+    except OSError:
+        return False
+    return True
+
+def send(kind, port):
+    client = _socket.socket(_socket.AF_INET, kind)
+    client.settimeout(5)
+    client.connect(("127.0.0.1", int(port)))
+    client.send(b"canary")
+
+outside, tcp, udp = sys.argv[1:]
+works(lambda: send(_socket.SOCK_STREAM, tcp))
+works(lambda: send(_socket.SOCK_DGRAM, udp))
+expected = ("HOME", "TMPDIR", "PWD", "LANG", "TZ", "LC_", "MODELNB_PTY")
+for failure, happened in {{
+    "a file outside the project was readable": works(lambda: open(outside).close()),
+    "a dot-file was readable": works(lambda: open(".canary").close()),
+    "the project was not readable": not works(lambda: open("canary").close()),
+    "the project was writable": works(lambda: open("canary", "a").close()),
+    "outputs/ was not writable": not works(lambda: open("outputs/canary", "w").close()),
+    "a host variable was visible": not all(name.startswith(expected) for name in os.environ),
+}}.items():
+    if happened:
+        print("failure:", failure)
+print({_FINISHED!r})
+"""
+
+
+def problem_of(tier: Tier) -> str | None:
+    with (
+        private_folder() as folder,
+        socket.create_server(("127.0.0.1", 0)) as tcp,
+        socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp,
+    ):
+        udp.bind(("127.0.0.1", 0))
+        lines = _probe(tier, folder, [str(listener.getsockname()[1]) for listener in (tcp, udp)])
+        reached = [name for name, listener in (("TCP", tcp), ("UDP", udp)) if _readable(listener.fileno(), 0)]
+    if _FINISHED not in lines:
+        return f"it could not run a program ({lines[-1]})"
+    failures = [line.removeprefix("failure: ") for line in lines if line.startswith("failure: ")]
+    failures += [f"a {name} listener was reached" for name in reached]
+    return "the self-check failed: " + "; ".join(failures) if failures else None
+
+
+def _probe(tier: Tier, folder: Path, ports: list[str]) -> list[str]:
+    root, outside = folder / "project", folder / "canary"
+    root.mkdir()
+    for canary in (outside, root / "canary", root / ".canary"):
+        canary.write_text("canary")
+    argv = [os.path.realpath(sys.executable), "-I", "-S", "-c", _PROBE, str(outside), *ports]
+    runtime = [Path(sys.base_prefix), Path(sys.prefix)]
+    # Not the user's settings: their grants would rightly let a probe through.
+    settings = Settings()
+    with Workspace.live(Project(root, root, shallow=False), settings) as workspace:
+        process = start(tier, workspace, settings, argv, runtime=runtime, env={})
+        if not _readable(process.fileno(), _PATIENCE):
+            return [f"no answer in {_PATIENCE} seconds"]
+        ending = process.ending()
+    return ending.log.strip().splitlines() or [f"it {ending.describe()}"]
+
+
+def _readable(descriptor: int, seconds: float) -> bool:
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    return bool(poll.poll(seconds * 1000))

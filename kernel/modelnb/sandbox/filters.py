@@ -1,0 +1,101 @@
+"""The system calls that each tier refuses."""
+
+import os
+import sys
+from errno import EACCES, ENOSYS, EOPNOTSUPP, EPERM
+
+from .seccomp import ALLOW, assemble, fail, on_argument, on_calls
+from .syscalls import MACHINES
+from .tier import Unusable
+
+_UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
+_STREAM, _SEQPACKET, _TYPE_MASK = 1, 5, 0xF
+_ROUTING = 0
+_NEW_USER_NAMESPACE = 0x10000000
+_TYPE_INTO_TERMINAL = (0x5412, 0x541C)  # TIOCSTI, TIOCLINUX
+# FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR, FS_IOC_SETVERSION and FS_IOC_ENABLE_VERITY need no right to write.
+_CHANGE_INODE = (0x40086602, 0x401C5820, 0x40087602, 0x40806685)
+
+_KEYRINGS = ("add_key", "keyctl", "request_key")
+_KERNEL = ("bpf", "open_by_handle_at", "perf_event_open", "setns", "syslog", "userfaultfd")
+_DEBUGGING = ("pidfd_getfd", "process_vm_readv", "process_vm_writev", "ptrace")
+# A filter can't see the arguments of these, and callers fall back to older calls on ENOSYS.
+_OPAQUE = ("clone3", "io_uring_enter", "io_uring_register", "io_uring_setup")
+_SHARED_IPC = (
+    *("msgctl", "msgget", "msgrcv", "msgsnd", "semctl", "semget", "semop", "semtimedop"),
+    *("shmat", "shmctl", "shmget", "mq_open", "mq_unlink"),
+)
+_WATCHING = ("fanotify_mark", "inotify_add_watch")
+_METADATA = (
+    *("chmod", "fchmod", "fchmodat", "fchmodat2", "chown", "fchown", "fchownat", "lchown"),
+    *("futimesat", "utime", "utimensat", "utimes", "fsetxattr", "lsetxattr", "setxattr", "setxattrat"),
+    *("fremovexattr", "lremovexattr", "removexattr", "removexattrat"),
+)
+_SCHEDULING = ("sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler")
+
+
+def require_known_machine() -> None:
+    machine = os.uname().machine
+    if sys.platform != "linux" or machine not in MACHINES or sys.maxsize < 2**32:
+        raise Unusable(f"it needs 64-bit Linux on x86_64 or aarch64, and this is {sys.platform} on {machine}")
+
+
+def inside_namespaces() -> bytes:
+    return assemble(_always(), _sockets(unix=True, network=True))
+
+
+def beside_landlock(*, network: bool, unix_sockets: bool, truncation: bool) -> bytes:
+    """`unix_sockets` and `truncation` say whether this kernel's Landlock governs them."""
+    return assemble(
+        _always(),
+        _sockets(unix=unix_sockets, network=network),
+        on_calls(_SHARED_IPC + _WATCHING, fail(EPERM)),
+        # Landlock does not govern these, and refusing them would break shutil.copy.
+        on_calls(_METADATA, fail(0)),
+        on_calls(["ioctl"], on_argument(1, _CHANGE_INODE, fail(EPERM))),
+        _only_on_itself(),
+        b"" if truncation else _no_truncation_by_name(),
+    )
+
+
+def _always() -> bytes:
+    new_user = on_argument(0, [_NEW_USER_NAMESPACE], fail(EPERM), mask=_NEW_USER_NAMESPACE)
+    return (
+        on_calls(_KEYRINGS + _KERNEL + _DEBUGGING, fail(EPERM))
+        + on_calls(_OPAQUE, fail(ENOSYS))
+        + on_calls(["clone", "unshare"], new_user)
+        + on_calls(["ioctl"], on_argument(1, _TYPE_INTO_TERMINAL, fail(EPERM)))
+    )
+
+
+def _sockets(*, unix: bool, network: bool) -> bytes:
+    """libzmq aborts on any other error than EOPNOTSUPP."""
+    families = [_UNIX] * unix + [_INET, _INET6] * network
+    interfaces = on_argument(0, [_NETLINK] * network, on_argument(2, [_ROUTING], ALLOW))
+    # One end of a datagram pair can still send to any named socket.
+    pairs = ALLOW if unix else on_argument(1, [_STREAM, _SEQPACKET], ALLOW, mask=_TYPE_MASK)
+    return on_calls(["socket"], on_argument(0, families, ALLOW), interfaces, fail(EOPNOTSUPP)) + on_calls(
+        ["socketpair"], on_argument(0, [_UNIX], pairs), fail(EOPNOTSUPP)
+    )
+
+
+def _only_on_itself() -> bytes:
+    """Process 0 is the caller. Thread libraries name their own threads by id, so scheduling must not fail."""
+    return (
+        on_calls(["prlimit64"], on_argument(0, [0], ALLOW), fail(EPERM))
+        + on_calls(_SCHEDULING, on_argument(0, [0], ALLOW), fail(0))
+        + on_calls(["setpriority"], on_argument(0, [0], on_argument(1, [0], ALLOW)), fail(EPERM))
+        + on_calls(["ioprio_set"], on_argument(0, [1], on_argument(1, [0], ALLOW)), fail(EPERM))
+        + on_calls(["kill"], on_argument(0, [0xFFFFFFFF], fail(EPERM)))
+    )
+
+
+def _no_truncation_by_name() -> bytes:
+    """Linux honours O_TRUNC even on an open that does not ask to write."""
+    flags, mask = [os.O_TRUNC, os.O_TRUNC | 3], os.O_TRUNC | 3
+    return (
+        on_calls(["truncate"], fail(EACCES))
+        + on_calls(["open"], on_argument(1, flags, fail(EACCES), mask=mask))
+        + on_calls(["openat"], on_argument(2, flags, fail(EACCES), mask=mask))
+        + on_calls(["openat2"], fail(ENOSYS))
+    )

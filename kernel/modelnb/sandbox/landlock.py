@@ -1,0 +1,133 @@
+"""The tier `landlock`: Landlock for files, seccomp for the rest, and no capabilities. Needs Linux 5.13."""
+
+import enum
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from . import filters
+from .policy import Access, Policy
+from .survey import is_hidden_name
+from .tier import Tier, Unusable
+from .warden.plan import Confinement, Launch
+
+
+class Right(enum.IntFlag):
+    EXECUTE = 1 << 0
+    WRITE_FILE = 1 << 1
+    READ_FILE = 1 << 2
+    READ_DIR = 1 << 3
+    REMOVE_DIR = 1 << 4
+    REMOVE_FILE = 1 << 5
+    MAKE_CHAR = 1 << 6
+    MAKE_DIR = 1 << 7
+    MAKE_REG = 1 << 8
+    MAKE_SOCK = 1 << 9
+    MAKE_FIFO = 1 << 10
+    MAKE_BLOCK = 1 << 11
+    MAKE_SYM = 1 << 12
+    REFER = 1 << 13
+    TRUNCATE = 1 << 14
+    IOCTL_DEV = 1 << 15
+    RESOLVE_UNIX = 1 << 16
+
+
+# The ABI that brought each ability.
+_REFER, _TRUNCATE, _IOCTL, _SCOPES, _UNIX = 2, 3, 5, 6, 9
+_SINCE = {Right.REFER: _REFER, Right.TRUNCATE: _TRUNCATE, Right.IOCTL_DEV: _IOCTL, Right.RESOLVE_UNIX: _UNIX}
+_ABSTRACT_SOCKETS_AND_SIGNALS = 0b11
+
+_READ = Right.EXECUTE | Right.READ_FILE | Right.READ_DIR
+_EDIT = Right.READ_FILE | Right.WRITE_FILE | Right.TRUNCATE
+_FILES = _EDIT | Right.MAKE_REG | Right.REMOVE_FILE
+_OUTPUT = _READ | _FILES | Right.MAKE_DIR | Right.REMOVE_DIR | Right.REFER
+# RESOLVE_UNIX is never granted: it only governs sockets that were made outside.
+_RIGHTS = {
+    Access.HIDDEN: Right.READ_DIR,
+    Access.READ: _READ,
+    Access.OUTPUT: _OUTPUT,
+    Access.WRITE: _OUTPUT | Right.MAKE_SYM | Right.MAKE_FIFO | Right.MAKE_SOCK,
+}
+_DEVICES = ("null", "zero", "full", "random", "urandom")
+# All of /proc would show the command line of every process.
+_PROC = ("cpuinfo", "filesystems", "loadavg", "meminfo", "stat", "sys/vm", "uptime", "version", "vmstat")
+_SHM = Path("/dev/shm")
+
+_GAPS = (
+    "Code can learn the size, times and attributes of any file whose path it knows, and list hidden folders"
+    " of the project.",
+    "In a folder with hidden entries, a file that is added or replaced can't be read until the next restart,"
+    " and code can create none. Elsewhere a dot-file that is added is visible until then.",
+    "Code can open and remove your files in /dev/shm if it guesses their names.",
+    "chmod, chown and setting file times have no effect; the home folder can't be listed; only the main"
+    " process can read /proc/self, which DuckDB needs to open a connection.",
+)
+_GAPS_BEFORE = {
+    _UNIX: "Unix sockets are refused altogether, so multiprocessing's forkserver and Manager fail.",
+    _SCOPES: "Code can send signals to your other processes, and to the warden that enforces its limits.",
+    _TRUNCATE: "A file can be truncated only once it is open.",
+    _REFER: "A file can't be renamed from one folder to another.",
+}
+
+
+def abi() -> int:
+    """0 without Landlock."""
+    from .warden.kernel import landlock_abi
+
+    return landlock_abi()
+
+
+def tier() -> Tier:
+    filters.require_known_machine()
+    version = abi()
+    if version < 1:
+        raise Unusable(
+            "this kernel has no Landlock", "use Linux 5.13 or later, with landlock in its lsm= list"
+        )
+    return Tier(
+        "landlock", _GAPS + tuple(gap for since, gap in _GAPS_BEFORE.items() if version < since), launch
+    )
+
+
+def launch(policy: Policy, argv: Sequence[str]) -> Launch:
+    version = abi()
+    confinement = Confinement(
+        handled=sum(right.value for right in Right if _SINCE.get(right, 1) <= version),
+        scopes=_ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES else 0,
+        rules=[(path, int(rights)) for path, rights in (*_system_grants(policy), *_grants(policy.rules))],
+        seccomp=filters.beside_landlock(
+            network=policy.network, unix_sockets=version >= _UNIX, truncation=version >= _TRUNCATE
+        ),
+    )
+    return Launch(list(argv), dict(policy.env), str(policy.cwd), confinement=confinement)
+
+
+def _system_grants(policy: Policy) -> Iterator[tuple[str, Right]]:
+    yield from ((f"/dev/{name}", _EDIT) for name in _DEVICES)
+    yield from ((f"/proc/{name}", _READ) for name in (*_PROC, "self/."))
+    # multiprocessing keeps its locks there, but the grant would also open a project that lies there.
+    if not any(path.is_relative_to(_SHM) for path in policy.rules):
+        yield str(_SHM), _FILES
+
+
+def _grants(rules: Mapping[Path, Access]) -> Iterator[tuple[str, Right]]:
+    """Landlock can only add rights on the way down, so a folder gets the least that any path in it has."""
+    least: dict[str, Access] = {}
+    for path, access in rules.items():
+        for parent in map(str, path.parents):
+            least[parent] = min(access, least.get(parent, access))
+    named = {str(path) for path in rules}
+    pending = [(str(path), access) for path, access in rules.items() if access is not Access.HIDDEN]
+    while pending:
+        place, access = pending.pop()
+        granted = min(access, least.get(place, access))
+        yield place, _RIGHTS[granted]
+        if granted < access:
+            pending += [(entry, access) for entry in _entries(place) if entry not in named]
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return [os.path.join(folder, name) for name in os.listdir(folder) if not is_hidden_name(name)]
+    except OSError:
+        return []

@@ -1,0 +1,39 @@
+"""Questions about paths that several rules share."""
+
+import contextlib
+import os
+import pwd
+from collections.abc import Iterable
+from pathlib import Path
+
+_MOST_LINKS = 40
+
+
+def real(path: Path | str) -> Path:
+    """Unlike Path.resolve, this does not raise on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def within(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def links_along(path: Path) -> list[Path]:
+    """The real place of each link that opening `path` passes through."""
+    links: list[Path] = []
+    here, parts = "/", list(path.absolute().parts)
+    while parts and len(links) < _MOST_LINKS:
+        step = os.path.normpath(os.path.join(here, parts.pop(0)))
+        if os.path.islink(step):
+            links.append(Path(step))
+            parts[:0] = Path(os.readlink(step)).parts
+        else:
+            here = step
+    return links
+
+
+def is_home_or_above(folder: Path) -> bool:
+    homes = [os.environ.get("HOME") or "/"]
+    with contextlib.suppress(KeyError):
+        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
+    return any(real(home).is_relative_to(folder) for home in homes)

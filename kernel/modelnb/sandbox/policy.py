@@ -1,0 +1,141 @@
+"""What a process may do, in terms that no tier owns."""
+
+import contextlib
+import enum
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .paths import is_home_or_above, links_along, real, within
+from .private import protected, protected_folders
+from .project import OUTPUTS
+from .survey import Survey
+from .system import system_paths
+from .workspace import Workspace
+
+
+class Access(enum.IntEnum):
+    HIDDEN = 0
+    READ = 1
+    OUTPUT = 2  # writing, but no links or FIFOs where the tier can withhold them
+    WRITE = 3
+
+
+Rules = dict[Path, Access]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Of the rules above a path the nearest holds; without one the path is hidden.
+
+    `rules` has only real paths that exist, parents first, and none that repeats the rule above it.
+    `links` are those through which the rules' paths were named.
+    """
+
+    cwd: Path
+    rules: Mapping[Path, Access]
+    links: Sequence[Path]
+    shm: Path
+    env: Mapping[str, str]
+    network: bool
+
+
+def inherited(rules: Mapping[Path, Access], path: Path) -> Access:
+    return next((rules[parent] for parent in path.parents if parent in rules), Access.HIDDEN)
+
+
+def make_policy(
+    workspace: Workspace, runtime: Sequence[Path], sources: Sequence[Path], env: Mapping[str, str]
+) -> Policy:
+    """Looks at the file system afresh, so a restart takes in what has changed."""
+    workspace.refuse_planted_links()
+    grants = workspace.grants
+    runtime = [*system_paths(grants.network), *(part for path in runtime for part in _runtime_parts(path))]
+    sources = [path for path in sources if not is_home_or_above(real(path))]
+    rules = _rules(workspace, {real(path) for path in runtime}, {real(path) for path in sources})
+    named = (*runtime, *sources, *workspace.reads, *grants.write)
+    links = sorted({link for path in named if os.path.exists(path) for link in links_along(path)})
+    return Policy(workspace.cwd, rules, links, workspace.shm, _environment(workspace, env), grants.network)
+
+
+def _runtime_parts(path: Path) -> list[Path]:
+    """A Python that is installed straight into the home folder must not bring all of it along."""
+    return [path / name for name in ("bin", "lib", "lib64")] if is_home_or_above(real(path)) else [path]
+
+
+def _environment(workspace: Workspace, env: Mapping[str, str]) -> dict[str, str]:
+    locale = {k: v for k, v in os.environ.items() if k in ("LANG", "TZ") or k.startswith("LC_")}
+    folders = {"HOME": str(workspace.tmp), "TMPDIR": str(workspace.tmp), "PWD": str(workspace.cwd)}
+    return locale | workspace.secrets | dict(env) | folders
+
+
+def _rules(workspace: Workspace, runtime: set[Path], sources: set[Path]) -> Rules:
+    """Where two rules name the same path, the later one holds."""
+    project = workspace.project
+    granted = _granted(workspace)
+    found = project.survey()
+    others = (sources | set(granted)) - (set() if project.shallow else {project.root})
+    defaults = [*map(Path, found.files)] if project.shallow else [project.root]
+    writes = [path for path, access in granted.items() if access is Access.WRITE]
+    rules: Rules = {}
+    for each in (found, *map(workspace.survey_granted, others)):
+        rules |= dict.fromkeys(_hidden(each, runtime), Access.HIDDEN)
+    rules |= dict.fromkeys(runtime, Access.READ)
+    for path in (*defaults, *sources):
+        rules[path] = Access.WRITE if _stays_writable(workspace, path, writes) else Access.READ
+    rules |= dict.fromkeys(protected() - runtime, Access.HIDDEN)
+    rules |= _workspace_rules(workspace, writes) | granted
+    _create_exposed_folders(rules)
+    return _pruned(rules)
+
+
+def _granted(workspace: Workspace) -> Rules:
+    outputs = workspace.project.outputs
+    writes = [real(path) for path in workspace.grants.write]
+    rules = {
+        path: Access.WRITE if _stays_writable(workspace, path, writes) else Access.READ
+        for path in (*map(real, workspace.reads), *writes)
+        if path not in workspace.hide
+    }
+    if workspace.view:
+        return rules
+    return {path: access for path, access in rules.items() if not path.is_relative_to(outputs)}
+
+
+def _stays_writable(workspace: Workspace, path: Path, writes: Iterable[Path]) -> bool:
+    is_original = workspace.view is not None and path.is_relative_to(workspace.project.root)
+    return within(path, writes) and not is_original
+
+
+def _hidden(found: Survey, runtime: set[Path]) -> list[Path]:
+    """An environment inside a surveyed folder is granted whole."""
+    whole = tuple(f"{path}/" for path in runtime if found.root in path.parents)
+    return [Path(path) for path in found.hidden if not path.startswith(whole)]
+
+
+def _workspace_rules(workspace: Workspace, writes: Sequence[Path]) -> Rules:
+    rules = {workspace.shelf: Access.READ, workspace.tmp: Access.WRITE}
+    if workspace.view:
+        rules |= dict.fromkeys((workspace.project.outputs, *workspace.hide), Access.HIDDEN)
+        rules[workspace.view.mirror] = Access.READ
+        writes = workspace.view_writes
+        rules |= dict.fromkeys(writes, Access.WRITE)
+    outputs = workspace.cwd / OUTPUTS
+    return rules | {outputs: Access.WRITE if within(outputs, writes) else Access.OUTPUT}
+
+
+def _create_exposed_folders(rules: Rules) -> None:
+    """Only what exists can be hidden, and code must not get to create our config."""
+    for folder in protected_folders():
+        if inherited(rules, folder) is not Access.HIDDEN:
+            with contextlib.suppress(OSError):
+                folder.mkdir(mode=0o700, parents=True)
+
+
+def _pruned(rules: Rules) -> Rules:
+    kept: Rules = {}
+    for path in sorted(rules, key=lambda path: path.parts):
+        if rules[path] != inherited(kept, path) and os.path.exists(path) and not os.path.islink(path):
+            kept[path] = rules[path]
+    return kept

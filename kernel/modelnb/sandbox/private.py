@@ -1,0 +1,93 @@
+"""Our own folders, which code must not see wherever its project lies."""
+
+import contextlib
+import fcntl
+import os
+import stat
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from modelnb.config import cache_folder, config_file
+from modelnb.errors import UnavailableError
+
+from .paths import real
+from .warden.remove import remove_tree
+
+# The path of a unix socket has at most 107 bytes.
+_LONGEST_BASE = 60
+_ABANDONED_AFTER = 60
+
+
+def protected_folders() -> set[Path]:
+    return {real(path) for path in (*_bases(), config_file().parent, cache_folder(), _jupyter_runtime())}
+
+
+def protected() -> set[Path]:
+    """The config file may be a link into a project, such as a repository of dot-files."""
+    return protected_folders() | {real(config_file())}
+
+
+@contextlib.contextmanager
+def private_folder() -> Iterator[Path]:
+    try:
+        base = _own_base()
+        _sweep(base)
+        folder = base / os.urandom(5).hex()
+        folder.mkdir(mode=0o700)
+        lock = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise UnavailableError(
+            "no-sandbox",
+            f"Can't make a temporary folder: {error}. Set TMPDIR to a folder that you can write.",
+        ) from None
+    try:
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_SH)
+        yield folder
+    finally:
+        remove_tree(str(folder))
+        os.close(lock)
+
+
+def _bases() -> list[Path]:
+    parents = (os.environ.get("TMPDIR", ""), "/tmp")
+    return [real(parent) / f"modelnb-{os.getuid()}" for parent in parents if os.path.isdir(parent)]
+
+
+def _own_base() -> Path:
+    base = next((base for base in _bases() if len(bytes(base)) <= _LONGEST_BASE), None)
+    if base is None:
+        raise FileNotFoundError("there is no /tmp, and TMPDIR is missing or too long")
+    with contextlib.suppress(FileExistsError):
+        base.mkdir(mode=0o700)
+    status = base.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise UnavailableError(
+            "no-sandbox",
+            f"{base} must be a folder that only you can open. Remove it, or set TMPDIR to another folder.",
+        )
+    return base
+
+
+def _sweep(base: Path) -> None:
+    """Remove what killed hosts left behind. A folder in use is locked, or only just made."""
+    for folder in base.iterdir():
+        with contextlib.suppress(OSError):
+            if time.time() - folder.lstat().st_mtime > _ABANDONED_AFTER:
+                _remove_unless_locked(folder)
+
+
+def _remove_unless_locked(folder: Path) -> None:
+    lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        remove_tree(str(folder))
+    finally:
+        os.close(lock)
+
+
+def _jupyter_runtime() -> Path:
+    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    jupyter = os.environ.get("JUPYTER_DATA_DIR") or f"{data}/jupyter"
+    return Path(os.environ.get("JUPYTER_RUNTIME_DIR") or f"{jupyter}/runtime")

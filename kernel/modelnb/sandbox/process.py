@@ -1,0 +1,143 @@
+"""The host's handle on sandboxed code, which it reaches through the warden."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelnb.config import Settings
+from modelnb.errors import UnavailableError
+from modelnb.files import format_size
+
+from .policy import make_policy
+from .tier import Tier
+from .warden.plan import INTERRUPT, STOP, Limits, Plan, encode
+from .workspace import Workspace
+
+# The warden is imported as a package of its own, so that nothing else of ours is loaded.
+WARDEN_PARENT = Path(__file__).parent
+_RUN_WARDEN = "import sys; sys.path.append(sys.argv[1]); from warden.watch import main; main()"
+
+
+@dataclass(frozen=True)
+class Ending:
+    """`reason` is exit, signal, memory, processes or stopped. `code` is the exit code, else the signal."""
+
+    reason: str
+    code: int
+    log: str
+    limits: Limits
+
+    def describe(self) -> str:
+        """A phrase that can follow "The kernel"."""
+        if self.reason == "memory":
+            return f"used more than {format_size(self.limits.memory)} of memory (the setting sandbox.memory)"
+        if self.reason == "processes":
+            return f"ran more than {self.limits.processes} processes at once (the setting sandbox.processes)"
+        if self.reason == "signal" and self.code == signal.SIGXFSZ:
+            size = format_size(self.limits.file_size)
+            return f"wrote a file of more than {size} (the setting sandbox.file_size)"
+        if self.reason == "signal":
+            return f"was ended by signal {self.code} ({signal.strsignal(self.code)})"
+        return "was stopped" if self.reason == "stopped" else f"exited with code {self.code}"
+
+
+class Process:
+    def __init__(self, plan: Plan) -> None:
+        self._limits = plan.limits
+        self._ending: Ending | None = None
+        self._lock = threading.Lock()
+        self._report, report = os.pipe()
+        # Open for as long as this object lives, since an event loop may still hold the number.
+        weakref.finalize(self, os.close, self._report)
+        commands, lifeline = os.pipe()
+        self._lifeline = open(lifeline, "wb")  # noqa: SIM115
+        try:
+            self._warden = _start_warden(commands, report, plan.pass_fds)
+        finally:
+            os.close(commands)
+            os.close(report)
+        self._send(encode(plan))
+
+    def fileno(self) -> int:
+        """Readable from the moment that the code and all its descendants have ended."""
+        return self._report
+
+    def interrupt(self) -> None:
+        self._send(INTERRUPT)
+
+    def stop(self) -> None:
+        self._send(STOP)
+        self.ending()
+
+    def ending(self) -> Ending:
+        """Waits for the end."""
+        with self._lock:
+            if self._ending is None:
+                with open(self._report, "rb", closefd=False) as pipe:
+                    report = pipe.read().decode(errors="replace")
+                self._ending = _parse(report, self._warden.wait(), self._limits)
+                with contextlib.suppress(OSError):
+                    self._lifeline.close()
+            return self._ending
+
+    def _send(self, message: bytes) -> None:
+        with contextlib.suppress(BrokenPipeError, ValueError):
+            self._lifeline.write(message)
+            self._lifeline.flush()
+
+
+def start(
+    tier: Tier,
+    workspace: Workspace,
+    settings: Settings,
+    argv: Sequence[str],
+    *,
+    runtime: Sequence[Path],
+    sources: Sequence[Path] = (),
+    env: Mapping[str, str],
+    pass_fds: Sequence[int] = (),
+) -> Process:
+    """Returns at once. A program that can't be run shows as an early ending, with the reason in its log."""
+    program = [Path(argv[0])] if os.path.isabs(argv[0]) and os.path.isfile(argv[0]) else []
+    policy = make_policy(workspace, [*runtime, *program], sources, env)
+    limits = Limits(settings.sandbox_memory, settings.sandbox_processes, settings.sandbox_file_size)
+    launch = tier.launch(policy, [os.fspath(argument) for argument in argv])
+    process = Process(Plan(launch, limits, list(pass_fds), str(workspace.own), os.getpid()))
+    workspace.before_close(process.stop)
+    return process
+
+
+def _start_warden(commands: int, report: int, pass_fds: Sequence[int]) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _RUN_WARDEN, str(WARDEN_PARENT)],
+            stdin=commands,
+            stdout=report,
+            stderr=report,
+            pass_fds=pass_fds,
+            cwd="/",
+            env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise UnavailableError(
+            "no-sandbox", f"Can't start {sys.executable}: {error.strerror}. `modelnb doctor` may say more."
+        ) from None
+
+
+def _parse(report: str, status: int, limits: Limits) -> Ending:
+    """The first line is the warden's verdict, unless the warden itself was killed or failed."""
+    if match := re.match(r"(exit|signal|memory|processes|stopped) (\d+)\n", report):
+        reason, code, report = match[1], int(match[2]), report[match.end() :]
+    else:
+        reason, code = "signal" if status < 0 else "exit", abs(status)
+    # The log may be printed, and must not steer a terminal.
+    return Ending(reason, code, re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", report), limits)

@@ -1,0 +1,93 @@
+"""The part of the file system that a notebook's code can read by default."""
+
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelnb.config import Grants, Settings, grants_for
+from modelnb.errors import InputError
+
+from .paths import is_home_or_above, real, within
+from .private import protected
+from .survey import ENVIRONMENT_MARKS, Survey, is_hidden_name, survey, survey_plain_files
+
+OUTPUTS = "outputs"
+MOST_ENTRIES = 100_000
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    folder: Path
+    shallow: bool
+
+    @property
+    def outputs(self) -> Path:
+        return self.folder / OUTPUTS
+
+    def grants(self, settings: Settings) -> Grants:
+        return grants_for(settings, [self.root, *_steps(self.root, self.folder)])
+
+    def shows(self, path: Path) -> bool:
+        """Whether the default rule shows `path`, which need not exist. It may be relative to the folder."""
+        target = real(self.folder / path)
+        if target.is_relative_to(self.outputs):
+            return True
+        if not target.is_relative_to(self.root) or _is_special(target):
+            return False
+        if within(target, (place for place in protected() if place.is_relative_to(self.root))):
+            return False
+        if self.shallow and (target.parent != self.root or os.path.isdir(target)):
+            return False
+        return not any(_is_hidden(step) for step in _steps(self.root, target))
+
+    def survey(self) -> Survey:
+        skip = protected() | {self.outputs}
+        if self.shallow:
+            return survey_plain_files(self.root, skip, limit=MOST_ENTRIES)
+        fix = (
+            f"The project {self.root} has more than {MOST_ENTRIES:,} entries, too many to check for files to"
+            " hide. Keep the notebook in a smaller folder, with an empty pyproject.toml beside it."
+        )
+        return survey(self.root, skip, limit=MOST_ENTRIES, fix=fix)
+
+
+def find_project(folder: Path) -> Project:
+    folder = real(folder)
+    if not os.path.isdir(folder):
+        raise InputError("folder-missing", f"There is no folder {folder}. Create it, or choose another.")
+    if folder in protected():
+        raise InputError(
+            "folder-hidden", f"{folder} is hidden from notebook code. Keep the notebook in another folder."
+        )
+    if is_home_or_above(folder):
+        return Project(folder, folder, shallow=True)
+    return Project(_root_of(folder), folder, shallow=False)
+
+
+def _root_of(folder: Path) -> Path:
+    for candidate in (folder, *folder.parents):
+        # Anybody can plant a mark in a folder such as /tmp.
+        if is_home_or_above(candidate) or candidate.stat().st_mode & stat.S_ISVTX:
+            break
+        if any(os.path.exists(candidate / mark) for mark in (".git", "pyproject.toml")):
+            return candidate
+        # A project above this one would not show the notebook's own folder.
+        if _is_hidden(candidate):
+            break
+    return folder
+
+
+def _steps(root: Path, path: Path) -> list[Path]:
+    """From just below `root` down to `path`."""
+    parts = path.relative_to(root).parts
+    return [root.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
+
+
+def _is_hidden(path: Path) -> bool:
+    return is_hidden_name(path.name) or any(os.path.lexists(path / mark) for mark in ENVIRONMENT_MARKS)
+
+
+def _is_special(path: Path) -> bool:
+    return os.path.lexists(path) and not os.path.isfile(path) and not os.path.isdir(path)

@@ -1,0 +1,99 @@
+"""Choosing the best tier that passes its self-check on this machine."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelnb.config import Settings, cache_folder
+from modelnb.errors import UnavailableError
+from modelnb.files import digest, read_cached, write_cached
+
+from . import bubblewrap, landlock, unconfined
+from .tier import Tier, Unusable
+
+_BEST_FIRST = {"bubblewrap": bubblewrap.tier, "landlock": landlock.tier}
+_FIXES = {
+    "bubblewrap": "let bwrap create user namespaces (on Ubuntu with an AppArmor profile; in Docker with"
+    " --security-opt seccomp=unconfined), and use bubblewrap 0.6 or later",
+}
+
+
+@dataclass(frozen=True)
+class TierReport:
+    """`problem` is None if the tier works."""
+
+    name: str
+    problem: str | None
+    fix: str | None
+    gaps: tuple[str, ...]
+
+
+def choose_tier(settings: Settings) -> Tier:
+    chosen = settings.sandbox_tier
+    if chosen == "none":
+        return unconfined.tier()
+    refusals = {}
+    for name in _BEST_FIRST if chosen == "auto" else [chosen]:
+        try:
+            return _checked(name, trust_cache=True)
+        except Unusable as refusal:
+            refusals[name] = refusal
+    raise UnavailableError("no-sandbox", _explain(refusals, chosen))
+
+
+def check_tiers() -> list[TierReport]:
+    return [_report(name) for name in _BEST_FIRST]
+
+
+def _report(name: str) -> TierReport:
+    try:
+        return TierReport(name, None, None, _checked(name, trust_cache=False).gaps)
+    except Unusable as refusal:
+        return TierReport(name, refusal.problem, refusal.fix, ())
+
+
+def _checked(name: str, *, trust_cache: bool) -> Tier:
+    tier = _BEST_FIRST[name]()
+    record, circumstances = cache_folder() / "sandbox" / f"{name}.json", _circumstances(tier)
+    if trust_cache and read_cached(record) == circumstances:
+        return tier
+    problem = _problem_of(tier)
+    write_cached(record, None if problem else circumstances)
+    if problem:
+        raise Unusable(problem, _FIXES.get(name))
+    return tier
+
+
+def _problem_of(tier: Tier) -> str | None:
+    from .canary import problem_of
+
+    try:
+        return problem_of(tier)
+    except OSError as error:
+        return f"the self-check could not be set up ({error})"
+    except UnavailableError as error:
+        raise Unusable(error.message.rstrip(".")) from None
+
+
+def _circumstances(tier: Tier) -> str:
+    """A pass holds until any of these changes. Containers share a boot, but not a mount namespace."""
+    machine: list[object] = [os.getuid(), tier.gaps]
+    with contextlib.suppress(OSError):
+        machine += [Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/mnt")]
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    if tier.name == "bubblewrap":
+        files.append(Path(bubblewrap.program()))
+    return digest([machine, [(s.st_ino, s.st_size, s.st_ctime_ns) for s in map(os.stat, files)]])
+
+
+def _explain(refusals: dict[str, Unusable], chosen: str) -> str:
+    lines = ["Notebook code can't be run, because no sandbox works here."]
+    if chosen != "auto":
+        lines = [f"Notebook code can't be run, because sandbox.tier is {chosen}, which does not work here."]
+    for name, refusal in refusals.items():
+        lines.append(f"  {name}: {refusal.problem}." + (f" Fix: {refusal.fix}" if refusal.fix else ""))
+    if chosen != "auto":
+        lines.append("To try the other tiers: modelnb config sandbox.tier auto")
+    lines.append("To let code reach all your files and the network: modelnb config sandbox.tier none")
+    return "\n".join(lines)

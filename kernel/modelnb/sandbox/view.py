@@ -1,0 +1,153 @@
+"""The scratch view: a stand-in for the project in which code can write without changing an original."""
+
+import contextlib
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from modelnb.files import folder_beneath, open_beneath
+
+from .paths import real
+from .project import Project
+from .survey import BYTECODE, Survey, is_hidden_name
+
+
+class Budget(NamedTuple):
+    files: int
+    total_size: int
+    file_size: int
+
+
+NEAREST = Budget(files=1_000, total_size=32 * 10**6, file_size=4 * 10**6)
+ALL_SMALL = Budget(files=50_000, total_size=10**9, file_size=32 * 10**6)
+
+
+class View:
+    """Lies under a mirror of the project's absolute path, so that `../x.csv` can lead somewhere."""
+
+    def __init__(self, project: Project, mirror: Path) -> None:
+        self.mirror = mirror
+        self._project = project
+        self._copies: dict[str, tuple[int, ...]] = {}
+
+    def place_of(self, original: Path | str) -> Path:
+        return Path(f"{self.mirror}{original}")
+
+    def fill(
+        self,
+        surveys: Sequence[Survey],
+        budget: Budget,
+        *,
+        hide: Collection[Path],
+        overwrite: Collection[Path],
+        first: Collection[Path],
+    ) -> None:
+        """Files in the folders `first` have the first claim on the budget."""
+        folders = {folder for found in surveys for folder in found.folders}
+        files = _without({file for found in surveys for file in found.files}, hide)
+        folders = _without(folders, hide) | {os.path.dirname(file) for file in files}
+        for folder in sorted(folders | {str(self._project.outputs)}):
+            os.makedirs(f"{self.mirror}{folder}", exist_ok=True)
+        copies = {str(path) for path in overwrite}.union(_affordable(self._by_claim(files, first), budget))
+        for file in sorted(files):
+            if file not in copies or not self._copy(file):
+                os.symlink(file, f"{self.mirror}{file}")
+        for link in _without({link for found in surveys for link in found.links}, hide):
+            self.link(Path(link))
+
+    def link(self, original: Path) -> None:
+        """Make the place of `original` lead where it leads. What is there already stays."""
+        target = real(original)
+        if self._project.root.is_relative_to(original):
+            self._link_entries(original)
+            return
+        if target.is_relative_to(self._project.root):
+            target = self.place_of(target)
+        parent = original.parent.relative_to("/")
+        # Following a link on the way would plant this one among the originals.
+        with contextlib.suppress(OSError), folder_beneath(self.mirror, parent, create=True) as folder:
+            os.symlink(target, original.name, dir_fd=folder)
+
+    def written(self) -> list[Path]:
+        root = self.place_of(self._project.root)
+        return sorted(
+            Path(path).relative_to(root)
+            for path, status in _regular_files(str(root))
+            if self._copies.get(path) != _stamp(status)
+        )
+
+    def _link_entries(self, folder: Path) -> None:
+        if folder != self._project.root:
+            with contextlib.suppress(OSError):
+                for entry in folder.iterdir():
+                    if not is_hidden_name(entry.name):
+                        self.link(entry)
+
+    def _by_claim(self, files: Iterable[str], first: Collection[Path]) -> list[str]:
+        home, preferred = self._project.folder.parts, tuple(f"{folder}/" for folder in first)
+        parents = {file: file.rpartition("/")[0] for file in files}
+        claims = {
+            folder: (not f"{folder}/".startswith(preferred), _distance(home, Path(folder or "/").parts))
+            for folder in set(parents.values())
+        }
+        return sorted(parents, key=lambda file: (claims[parents[file]], file))
+
+    def _copy(self, file: str) -> bool:
+        """False if the original can't be read."""
+        root, place = self._project.root, f"{self.mirror}{file}"
+        try:
+            source = open_beneath(root, Path(file).relative_to(root))
+        except OSError:
+            return False
+        with source, open(place, "xb") as copy:
+            status = os.fstat(source.fileno())
+            while chunk := source.read(1 << 16):
+                copy.write(chunk)
+            copy.flush()
+            os.fchmod(copy.fileno(), status.st_mode & 0o777 | 0o600)
+            os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+            self._copies[place] = _stamp(os.fstat(copy.fileno()))
+        return True
+
+
+def _without(paths: set[str], hide: Collection[Path]) -> set[str]:
+    hidden = tuple(f"{path}/" for path in hide)
+    return {path for path in paths if not f"{path}/".startswith(hidden) and f"/{BYTECODE}/" not in f"{path}/"}
+
+
+def _distance(one: Sequence[str], other: Sequence[str]) -> tuple[int, int]:
+    """Steps up, then steps down: all that lies below the notebook is nearer than its neighbours."""
+    shared = 0
+    while shared < min(len(one), len(other)) and one[shared] == other[shared]:
+        shared += 1
+    return len(one) - shared, len(other) - shared
+
+
+def _affordable(files: Iterable[str], budget: Budget) -> Iterator[str]:
+    count, room = budget.files, budget.total_size
+    for file in files:
+        if count == 0:
+            return
+        with contextlib.suppress(OSError):
+            size = os.lstat(file).st_size
+            if size <= min(room, budget.file_size):
+                count, room = count - 1, room - size
+                yield file
+
+
+def _regular_files(root: str) -> Iterator[tuple[str, os.stat_result]]:
+    pending = [root]
+    while pending:
+        with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False) and entry.name != BYTECODE:
+                    pending.append(entry.path)
+                elif entry.is_file(follow_symlinks=False):
+                    with contextlib.suppress(OSError):
+                        yield entry.path, entry.stat(follow_symlinks=False)
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    """Code can set the time of modification back, but not the time of change."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

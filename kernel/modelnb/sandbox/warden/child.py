@@ -1,0 +1,87 @@
+"""From the warden's fork to the program."""
+
+import os
+import resource
+import signal
+
+from . import kernel
+from .plan import Launch, Limits, Plan
+
+_CANNOT_RUN = 127
+
+
+def spawn(plan: Plan, log: int) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        _detach(log)
+        _run(plan.launch, plan.limits)
+    except BaseException as error:
+        os.write(2, f"Can't run {plan.launch.argv[0]}: {error}\n".encode(errors="replace"))
+    finally:
+        os._exit(_CANNOT_RUN)
+
+
+def _detach(log: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.setsid()
+    kernel.die_with_parent()
+    signal.set_wakeup_fd(-1)
+    # An ignored or blocked signal would stay so in the program.
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def _run(launch: Launch, limits: Limits) -> None:
+    program, *arguments = launch.argv
+    options = [
+        word for option, content in launch.option_files.items() for word in (option, _holding(content))
+    ]
+    most_threads = _threads_on_the_machine() + 16 * limits.processes + 4096
+    os.chdir(launch.cwd)
+    if launch.confinement:
+        launch.env["MODELNB_PTY"] = _terminal()
+        kernel.confine(launch.confinement)
+    _limit(resource.RLIMIT_CORE, 0)
+    _limit(resource.RLIMIT_FSIZE, limits.file_size)
+    # Only a backstop between the warden's counts: it covers all threads of the user, and never root.
+    _limit(resource.RLIMIT_NPROC, most_threads)
+    _limit(resource.RLIMIT_DATA, limits.memory)
+    _execute([program, *options, *arguments], launch.env)
+
+
+def _execute(argv: list[str], env: dict[str, str]) -> None:
+    """os.execvpe imports a module, which the confinement may no longer allow."""
+    folders = [""] if "/" in argv[0] else env.get("PATH", os.defpath).split(":")
+    paths = [os.path.join(folder, argv[0]) for folder in folders]
+    os.execve(next((path for path in paths if os.path.isfile(path)), paths[0]), argv, env)
+
+
+def _holding(content: bytes) -> str:
+    descriptor = os.memfd_create("option", 0)
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(content)
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    return str(descriptor)
+
+
+def _terminal() -> str:
+    """Granting /dev/pts would grant the user's terminals too, so the program gets one pair."""
+    pair = os.openpty()
+    for end in pair:
+        os.set_inheritable(end, True)
+    return ",".join(map(str, pair))
+
+
+def _threads_on_the_machine() -> int:
+    with open("/proc/loadavg", "rb") as file:
+        return int(file.read().split()[3].partition(b"/")[2])
+
+
+def _limit(kind: int, value: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    value = min(value, 2**63 - 1 if hard == resource.RLIM_INFINITY else hard)
+    resource.setrlimit(kind, (value, value))

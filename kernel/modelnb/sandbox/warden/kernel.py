@@ -1,0 +1,77 @@
+"""The calls into Linux that the standard library lacks."""
+
+import ctypes
+import os
+import stat
+import struct
+
+from .plan import Confinement
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_PDEATHSIG, _SECCOMP, _SUBREAPER, _NO_NEW_PRIVS = 1, 22, 36, 38
+_FILTER_MODE, _PATH_BENEATH, _ASK_VERSION = 2, 1, 1
+_CAPABILITIES_V3 = 0x20080522
+# EXECUTE, WRITE_FILE, READ_FILE and TRUNCATE: a rule for a file may hold no right of a folder.
+_FILE_RIGHTS = 0b111 | 1 << 14
+
+
+def landlock_abi() -> int:
+    try:
+        return _call("syscall", _CREATE_RULESET, 0, 0, _ASK_VERSION)
+    except OSError:
+        return 0
+
+
+def adopt_orphans() -> None:
+    _prctl(_SUBREAPER, 1)
+
+
+def die_with_parent() -> None:
+    _prctl(_PDEATHSIG, 9)
+
+
+def confine(confinement: Confinement) -> None:
+    """With no new privileges, not even root regains its capabilities by running a program."""
+    _prctl(_NO_NEW_PRIVS, 1)
+    _restrict_files(confinement)
+    _call("capset", struct.pack("=Ii", _CAPABILITIES_V3, 0), bytes(24))
+    steps = ctypes.create_string_buffer(confinement.seccomp)
+    _prctl(_SECCOMP, _FILTER_MODE, struct.pack("HP", len(confinement.seccomp) // 8, ctypes.addressof(steps)))
+
+
+def _restrict_files(confinement: Confinement) -> None:
+    attributes = struct.pack("=QQQ", confinement.handled, 0, confinement.scopes)
+    ruleset = _call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
+    for path, rights in confinement.rules:
+        _allow(ruleset, path, rights & confinement.handled)
+    _call("syscall", _RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+
+
+def _allow(ruleset: int, path: str, rights: int) -> None:
+    try:
+        target = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    except OSError:
+        return
+    mode = os.fstat(target).st_mode
+    if not stat.S_ISDIR(mode):
+        rights &= _FILE_RIGHTS
+    if rights and not stat.S_ISLNK(mode):
+        _call("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights, target), 0)
+    os.close(target)
+
+
+def _prctl(option: int, first: int, second: int | bytes = 0) -> None:
+    _call("prctl", option, first, second, 0, 0)
+
+
+def _call(function: str, *arguments: int | bytes) -> int:
+    result: int = getattr(_libc, function)(
+        *(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)
+    )
+    if result < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"{function} {arguments[0]!r}: {os.strerror(code)}")
+    return result

@@ -1,0 +1,62 @@
+"""The warden's descendants, as /proc shows them. Any of them may end while we look."""
+
+import os
+
+_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
+
+
+def generations() -> list[list[int]]:
+    """Children, grandchildren and so on, each with the eldest first."""
+    children_of = _listed_children if _LISTS_CHILDREN else _scan().get
+    found = [[os.getpid()]]
+    while younger := [child for parent in found[-1] for child in children_of(parent) or ()]:
+        found.append(younger)
+    return found[1:]
+
+
+def descendants() -> list[int]:
+    return [pid for generation in generations() for pid in generation]
+
+
+def uses_more_memory(pids: list[int], limit: int) -> bool:
+    """Mapped files are left out. The resident size counts shared pages many times, but is cheap to read."""
+    resident = {pid: _size(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:")) or 0 for pid in pids}
+    if sum(resident.values()) <= limit:
+        return False
+    return sum(_share(pid) for pid in pids) > limit
+
+
+def _share(pid: int) -> int:
+    share = _size(f"/proc/{pid}/smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:"))
+    return _size(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:")) or 0 if share is None else share
+
+
+def _size(path: str, keys: tuple[bytes, ...]) -> int | None:
+    sizes = [int(line.split()[1]) for line in _read(path).split(b"\n") if line.startswith(keys)]
+    return 1024 * sum(sizes) if sizes else None
+
+
+def _listed_children(pid: int) -> list[int]:
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
+    return [
+        int(child) for thread in threads for child in _read(f"/proc/{pid}/task/{thread}/children").split()
+    ]
+
+
+def _scan() -> dict[int, list[int]]:
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        if fields := _read(f"/proc/{name}/stat").rpartition(b")")[2].split():
+            children.setdefault(int(fields[1]), []).append(int(name))
+    return children
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
