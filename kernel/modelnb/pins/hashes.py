@@ -1,0 +1,105 @@
+"""The hashes of pinned versions' files, as the index lists them."""
+
+import re
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from modelnb.config import cache_folder
+from modelnb.errors import Error, InputError
+from modelnb.files import digest, read_cached, write_cached
+
+from .environment import Environment
+from .index import index_key
+from .installer import UvError, run_uv, workspace, write_lines
+from .requirements import Pin, parse_pin
+
+_SECONDS_IN_ALL = 15.0
+_SECONDS_BEFORE_ASKING_AGAIN = 300.0
+_OFFLINE_ATTEMPTS = 3
+_IMPATIENT = {"UV_HTTP_RETRIES": "0", "UV_HTTP_CONNECT_TIMEOUT": "2", "UV_HTTP_TIMEOUT": "5"}
+
+
+class Hashes(NamedTuple):
+    found: dict[str, list[str]]
+    note: str | None
+
+
+def hashes_for(pins: Iterable[str], environment: Environment | None = None) -> Hashes:
+    """Hex SHA-256 digests, by pin as given. Never raises. `environment` is where the pins come from."""
+    parsed = {text: _parse(text) for text in pins}
+    python = environment.python if environment else Path(sys.executable)
+    known = _look_up({pin for pin in parsed.values() if pin}, python)
+    found = {text: known[pin] for text, pin in parsed.items() if pin and known[pin]}
+    return Hashes(found, _note([pin for text, pin in parsed.items() if text not in found]))
+
+
+def _parse(text: str) -> Pin | None:
+    try:
+        return parse_pin(text)
+    except InputError:
+        return None
+
+
+def _look_up(pins: set[Pin], python: Path) -> dict[Pin, list[str]]:
+    index = index_key()
+    entries = {pin: cache_folder() / "hashes" / f"{digest([index, str(pin)])}.json" for pin in pins}
+    known = {pin: hashes for pin, entry in entries.items() if (hashes := _cached(entry)) is not None}
+    missing = sorted(pins - known.keys())
+    fetched = _fetch(missing, python)
+    for pin in missing:
+        known[pin] = fetched.get(pin, [])
+        write_cached(entries[pin], known[pin] or time.time())
+    return known
+
+
+def _cached(entry: Path) -> list[str] | None:
+    """An entry holds the hashes, or the time at which they could not be had."""
+    value = read_cached(entry)
+    if isinstance(value, float) and 0 <= time.time() - value < _SECONDS_BEFORE_ASKING_AGAIN:
+        return []
+    return value if isinstance(value, list) else None
+
+
+def _fetch(pins: list[Pin], python: Path) -> dict[Pin, list[str]]:
+    """uv fails as a whole on the first pin that it can't find: drop that one and ask again."""
+    found: dict[Pin, list[str]] = {}
+    deadline = time.monotonic() + _SECONDS_IN_ALL
+    offline_failures = 0
+    while pins and offline_failures < _OFFLINE_ATTEMPTS and (seconds := deadline - time.monotonic()) > 0:
+        batch = {pin.name: pin for pin in pins}
+        try:
+            listed = _ask(batch.values(), python, seconds)
+            found |= {pin: listed.get(name, []) for name, pin in batch.items()}
+            settled = list(batch)
+        except UvError as error:
+            settled = [] if error.unreachable else error.blames(batch)
+            offline_failures += error.offline
+        except Error:
+            break
+        if not settled:
+            break
+        pins = [pin for pin in pins if pin.name not in settled or batch[pin.name] != pin]
+    return found
+
+
+def _ask(pins: Iterable[Pin], python: Path, seconds: float) -> dict[str, list[str]]:
+    with workspace() as folder:
+        command = ["pip", "compile", write_lines(folder / "pins.in", pins), f"--python={python}"]
+        command += ["--no-deps", "--no-build", "--universal", "--generate-hashes"]
+        listing = run_uv(folder, *command, variables=_IMPATIENT, timeout=seconds).stdout
+    entries = re.findall(r"^([a-z0-9-]+)==(.*)", listing.replace("\\\n", ""), re.MULTILINE)
+    return {name: sorted(set(re.findall(r"--hash=sha256:([0-9a-f]{64})", rest))) for name, rest in entries}
+
+
+def _note(missing: list[Pin | None]) -> str | None:
+    if not missing:
+        return None
+    names = [str(pin or "an invalid pin") for pin in missing]
+    listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return (
+        f"No hashes are recorded for {listed}: the package index can't be reached, or has no such wheel. "
+        "The versions are pinned all the same."
+    )

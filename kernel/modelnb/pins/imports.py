@@ -1,0 +1,64 @@
+"""From the modules that a run imported to the pins that it needs."""
+
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from modelnb.errors import InputError
+
+from .environment import Distribution, Environment
+from .requirements import parse_pin, parse_requirement, with_dependencies
+
+_DEEPEST_NAMESPACE = 8
+
+
+class Needed(NamedTuple):
+    pins: list[str]
+    unpinnable: list[Distribution]
+
+
+def needed(environment: Environment, modules: Mapping[str, str]) -> Needed:
+    """`modules` is untrusted: it only selects among what is installed, and its paths are never opened."""
+    pins, unpinnable = [], []
+    for distribution in _used(environment, _with_parents(modules)):
+        pin = _pin_of(distribution)
+        if pin:
+            pins.append(pin)
+        if distribution.kind != "index":
+            unpinnable.append(distribution)
+        elif not pin:
+            unpinnable.append(distribution._replace(kind="local"))
+    return Needed(sorted(pins), unpinnable)
+
+
+def _with_parents(modules: Iterable[str]) -> set[str]:
+    names = (module.split(".", _DEEPEST_NAMESPACE) for module in modules)
+    return {name for parts in names for name in accumulate(parts, "{}.{}".format)}
+
+
+def _used(environment: Environment, imported: set[str]) -> list[Distribution]:
+    installed = environment.distributions
+    names = {"ipykernel"} | {
+        name for name, found in installed.items() if not imported.isdisjoint(found.roots)
+    }
+    direct = [requirement for name in names if (requirement := _requirement_of(name))]
+    names |= {each.name for each in with_dependencies(environment, direct, skip="modelnb")}
+    return [installed[name] for name in sorted(names) if name in installed and name != "modelnb"]
+
+
+def _requirement_of(name: str) -> Requirement | None:
+    try:
+        return parse_requirement(name)
+    except InputError:
+        return None
+
+
+def _pin_of(distribution: Distribution) -> str | None:
+    if distribution.kind in ("editable", "local"):
+        return None
+    try:
+        return str(parse_pin(f"{distribution.name}=={distribution.version}"))
+    except InputError:
+        return None

@@ -1,0 +1,134 @@
+"""Running uv, away from any configuration that lies beside a notebook."""
+
+import contextlib
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from modelnb.config import cache_folder
+from modelnb.errors import UnavailableError
+
+from .index import index_variables
+
+# These would move uv to another folder, or weaken or change what a command of ours means.
+_IGNORED_VARIABLES = (
+    "UV_WORKING_DIR",
+    "UV_WORKING_DIRECTORY",
+    "UV_PROJECT",
+    "UV_PYTHON",
+    "UV_NO_VERIFY_HASHES",
+    "UV_COMPILE_BYTECODE",
+    "VIRTUAL_ENV",
+)
+_UNREACHABLE = re.compile(r"Failed to fetch|error sending request|Request failed|timed out|network timeout")
+_OFFLINE = re.compile(r"network was disabled|Network connectivity is disabled|not found in the cache")
+
+
+class UvError(Exception):
+    """Its text is uv's own, and may name the index: show `reason` instead."""
+
+    @property
+    def text(self) -> str:
+        return " ".join(re.sub(r"[×│├╰─▶]", " ", str(self)).split())
+
+    @property
+    def unreachable(self) -> bool:
+        return bool(_UNREACHABLE.search(self.text))
+
+    @property
+    def offline(self) -> bool:
+        return bool(_OFFLINE.search(self.text))
+
+    @property
+    def reason(self) -> str:
+        """The cause and the fix, without the index's address."""
+        if "No space left" in self.text or "quota exceeded" in self.text:
+            return "The disk is full. Free some space, for example with `modelnb env prune`."
+        if "Hash mismatch" in self.text:
+            return (
+                "The file on the index does not have the recorded hash. "
+                "If you trust the index, pin the notebook anew with `modelnb record`."
+            )
+        if self.offline:
+            return "uv is set to work offline, and has no copy. Unset UV_OFFLINE and try again."
+        if self.unreachable:
+            return (
+                "The package index can't be reached, or refuses the request. "
+                "Check the network, and the index and certificates that uv or pip is set to use."
+            )
+        return f"Check the name and version; only wheels are installed. uv says: {self._cause()[:600]}"
+
+    def blames(self, names: Iterable[str]) -> list[str]:
+        """Those of the canonical `names` that the message is about."""
+        words = set(re.findall(r"([a-z0-9][a-z0-9-]*)(?:[=<>~!]=|[<>\[{`]| was not found)", self._cause()))
+        return [name for name in names if name in words]
+
+    def _cause(self) -> str:
+        # Hints, and lines that could not be parsed, quote the configuration.
+        text = re.split(r"\b(?:hint|help):|TOML parse error", self.text.partition("error:")[2] or self.text)[
+            0
+        ]
+        return re.sub(r"\S*://\S*", "(the index)", text).replace("cause: ", "").strip()
+
+
+@contextlib.contextmanager
+def workspace() -> Iterator[Path]:
+    """A folder to run uv in. Its own project file ends uv's search of the parent folders."""
+    try:
+        parent = cache_folder() / "uv"
+        parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
+            Path(folder, "pyproject.toml").write_text("[tool.uv.workspace]\nmembers = []\n")
+            yield Path(folder)
+    except OSError as error:
+        raise cache_unwritable(error) from None
+
+
+def run_uv(
+    folder: Path, *arguments: str | Path, variables: Mapping[str, str] = {}, timeout: float | None = None
+) -> subprocess.CompletedProcess[str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
+    try:
+        result = subprocess.run(
+            [_uv(), "--color=never", "--no-progress", "--no-python-downloads", *arguments],
+            cwd=folder,
+            env={**inherited, **index_variables(), **variables},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
+        )
+    except subprocess.TimeoutExpired:
+        raise UvError("timed out") from None
+    if result.returncode:
+        raise UvError(result.stderr)
+    return result
+
+
+def write_lines(path: Path, lines: Iterable[object]) -> str:
+    """Returns the bare name: uv splits some of its file arguments at spaces."""
+    path.write_text("".join(f"{line}\n" for line in lines))
+    return path.name
+
+
+def cache_unwritable(error: OSError) -> UnavailableError:
+    return UnavailableError(
+        "environment-unavailable",
+        f"Can't write to {cache_folder()}: {error.strerror}. "
+        "Free some space with `modelnb env prune`, or set XDG_CACHE_HOME to another folder.",
+    )
+
+
+def _uv() -> str:
+    try:
+        from uv import find_uv_bin
+
+        return find_uv_bin()
+    except (ImportError, FileNotFoundError):
+        raise UnavailableError(
+            "environment-unavailable", "uv is missing. Run `pip install --force-reinstall uv` beside modelnb."
+        ) from None

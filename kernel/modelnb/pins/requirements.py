@@ -1,0 +1,140 @@
+"""Reading requirements. What reaches uv is rebuilt from parsed parts, never the text as it came."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from modelnb.errors import InputError
+
+from .environment import Distribution, Environment
+
+_LONGEST = 500
+_ARCHIVES = (".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".egg")
+
+
+class Pin(NamedTuple):
+    name: str
+    version: Version
+
+    def __str__(self) -> str:
+        return f"{self.name}=={self.version}"
+
+
+def check_pin(text: str) -> None:
+    """Raise InputError unless `text` is `name==version`, with or without a marker."""
+    parse_pin(text)
+
+
+def parse_pin(text: str) -> Pin:
+    requirement = _parse(text)
+    if requirement and not requirement.extras and len(requirement.specifier) == 1:
+        (clause,) = requirement.specifier
+        if clause.operator == "==" and (version := parse_version(clause.version)):
+            return Pin(requirement.name, version)
+    raise InputError(
+        "pin-invalid",
+        f"{_shown(text)} is not a pin. Write name==version, such as pandas==2.2.3; a marker may follow.",
+    )
+
+
+def parse_requirement(text: str) -> Requirement:
+    if requirement := _parse(text):
+        return requirement
+    raise InputError(
+        "requirement-invalid",
+        f"Can't install {_shown(text)}. Give a package's name, with extras and versions if you like, "
+        "such as 'pandas[excel]>=2'. For a URL, a path or an option, run pip in a terminal.",
+    )
+
+
+def parse_version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+def parse_requires_python(text: str | None) -> SpecifierSet:
+    try:
+        if not text or (len(text) <= _LONGEST and "===" not in text):
+            return SpecifierSet(text or "")
+    except ValueError:
+        pass
+    raise InputError("pin-invalid", f"requires-python must be like '>=3.11', not {_shown(text or '')}.")
+
+
+def pins_for(environment: Environment, pins: Iterable[str]) -> list[Pin]:
+    """Those whose marker is true there, sorted."""
+    parsed = {text: parse_pin(text) for text in pins}
+    return sorted({pin for text, pin in parsed.items() if applies(Requirement(text), environment)})
+
+
+def line_for(requirement: Requirement) -> str:
+    """Without the marker, whose strings may hold any text."""
+    extras = ",".join(sorted(map(canonicalize_name, requirement.extras)))
+    return requirement.name + (f"[{extras}]" if extras else "") + str(requirement.specifier)
+
+
+def applies(requirement: Requirement, environment: Environment, extra: str = "") -> bool:
+    if requirement.marker is None:
+        return True
+    try:
+        return requirement.marker.evaluate({**environment.interpreter.markers, "extra": extra})
+    except (ValueError, KeyError):
+        return False
+
+
+def is_met(requirement: Requirement, environment: Environment) -> bool:
+    """By the installed version alone, whatever its own dependencies."""
+    installed = environment.distributions.get(requirement.name)
+    if installed is None or not requirement.specifier:
+        return installed is not None
+    version = parse_version(installed.version)
+    return version is not None and requirement.specifier.contains(version, prereleases=True)
+
+
+def declared_by(distribution: Distribution) -> list[Requirement]:
+    return [requirement for line in distribution.requires if (requirement := _parse(line))]
+
+
+def with_dependencies(
+    environment: Environment, requirements: Iterable[Requirement], skip: str = ""
+) -> Iterator[Requirement]:
+    """The requirements, and all that the installed distributions behind them require in turn."""
+    waiting = list(requirements)
+    seen: set[tuple[str, str]] = set()
+    while waiting:
+        requirement = waiting.pop()
+        if requirement.name == skip:
+            continue
+        yield requirement
+        installed = environment.distributions.get(requirement.name)
+        for extra in ("", *requirement.extras):
+            if installed and (installed.name, extra) not in seen:
+                seen.add((installed.name, extra))
+                waiting += [each for each in declared_by(installed) if applies(each, environment, extra)]
+
+
+def _parse(text: str) -> Requirement | None:
+    """The name is canonical. `===` is refused because any text may follow it."""
+    if len(text) > _LONGEST or not (text.isascii() and text.isprintable()):
+        return None
+    try:
+        requirement = Requirement(text)
+    except (ValueError, SyntaxError, RecursionError):
+        return None
+    arbitrary = any(clause.operator == "===" for clause in requirement.specifier)
+    is_file = requirement.name.lower().endswith(_ARCHIVES) and not requirement.specifier
+    if requirement.url or arbitrary or is_file:
+        return None
+    requirement.name = canonicalize_name(requirement.name)
+    return requirement
+
+
+def _shown(text: str) -> str:
+    return repr(re.sub(r"://\S+", "://...", text)[:80])
