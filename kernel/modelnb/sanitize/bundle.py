@@ -1,0 +1,131 @@
+"""MIME bundles and outputs: which types pass, and which filter each goes through."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from modelnb.sanitize import notes
+from modelnb.sanitize.markdown import clean_markdown
+from modelnb.sanitize.markup import REMOVED, clean_html, clean_svg
+from modelnb.sanitize.tex import clean_tex
+
+ALLOWABLE = ("plotly", "vega", "bokeh", "widgets", "all")
+MAX_LATEX = 1_000_000
+
+_RASTER = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"})
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+_DATA = re.compile(r"application/(?:json|papermill\.record\+json|scrapbook\.scrap\.[\w.-]+\+\w+)")
+_LIBRARIES = {
+    "plotly": re.compile(r"application/vnd\.plotly\.v\d+\+json"),
+    "vega": re.compile(r"application/vnd\.vega(?:lite)?\.v\d+[+.]json"),
+    "bokeh": re.compile(r"application/vnd\.bokehjs_(?:load|exec)\.v\d+\+json"),
+}
+# For charts that come as HTML with a script, which only `all` lets through.
+_OTHER_WAYS = {
+    "vegaEmbed": 'Or call alt.renderers.enable("mimetype") and allow only vega.',
+    "Plotly": 'Or set plotly.io.renderers.default = "plotly_mimetype" and allow only plotly.',
+}
+_TYPE_NAME = re.compile(r"[\w.+-]{1,40}/[\w.+-]{1,80}", re.ASCII)
+_SIZE = re.compile(r"[\d.]{1,10}(?:px|%|em)?")
+
+_FILTERS: dict[str, Callable[[str], str]] = {
+    "image/svg+xml": clean_svg,
+    "text/markdown": clean_markdown,
+    "text/latex": lambda text: _clean_latex(text),
+}
+_RICH = frozenset({*_RASTER, *_FILTERS, "text/html", _WIDGET})
+
+
+def clean_bundle(data: Mapping[str, Any], allowed: Collection[str] = ()) -> dict[str, Any]:
+    """A new bundle with what may be shown. Values that need no change are the same objects."""
+    if not isinstance(data, Mapping):
+        return {}
+    if "all" in allowed:
+        return dict(data)
+    kept: dict[str, Any] = {}
+    dropped = []
+    for mime, value in data.items():
+        if mime == "text/plain" or mime in _RASTER:
+            if _is_text(value):
+                kept[mime] = value
+        elif mime == "text/html" or mime in _FILTERS:
+            if _is_text(value):
+                # Front ends join a list of lines in different ways, so they get the text that was checked.
+                text = value if isinstance(value, str) else "".join(value)
+                kept[mime] = _FILTERS[mime](text) if mime in _FILTERS else _clean_html(text, data)
+        elif _passes(str(mime), data, allowed):
+            kept[mime] = value
+        else:
+            dropped.append(str(mime))
+    if dropped and _RICH.isdisjoint(kept):
+        kept.pop("application/json", None)  # it would be shown in place of the note
+        shown = "".join(kept.get("text/plain", ""))
+        kept["text/plain"] = f"{shown}\n{_note_on(dropped)}" if shown else _note_on(dropped)
+    return kept
+
+
+def clean_output(output: Mapping[str, Any], allowed: Collection[str] = ()) -> dict[str, Any]:
+    """A filtered copy of an nbformat output, or of the content of an iopub message that carries one."""
+    kept = dict(output)
+    if "all" not in allowed:
+        if "data" in kept:
+            kept["data"] = clean_bundle(kept["data"], allowed)
+        if "metadata" in kept:
+            kept["metadata"] = _clean_metadata(kept["metadata"])
+    return kept
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) or (isinstance(value, list) and all(isinstance(v, str) for v in value))
+
+
+def _library(mime: object) -> str | None:
+    return next((name for name, types in _LIBRARIES.items() if types.fullmatch(str(mime))), None)
+
+
+def _passes(mime: str, data: Mapping[str, Any], allowed: Collection[str]) -> bool:
+    if mime == "application/javascript":
+        # Bokeh's renderer takes the script from beside its own type.
+        return "bokeh" in allowed and any(_library(other) == "bokeh" for other in data)
+    return mime == _WIDGET or _DATA.fullmatch(mime) is not None or _library(mime) in allowed
+
+
+def _note_on(dropped: list[str]) -> str:
+    if library := next(filter(None, map(_library, dropped)), None):
+        return notes.note(f"a {library.title()} chart", library)
+    return notes.note(f"{dropped[0] if _TYPE_NAME.fullmatch(dropped[0]) else 'unknown'} output")
+
+
+def _clean_html(text: str, data: Mapping[str, Any]) -> str:
+    if charts := [mime for mime in data if _library(mime)]:
+        return clean_html(text, _note_on(charts))
+    other_ways = (way for sign, way in _OTHER_WAYS.items() if sign in text)
+    return clean_html(text, "<br>".join([notes.note(REMOVED), *other_ways]))
+
+
+def _clean_latex(text: str) -> str:
+    if len(text) <= MAX_LATEX:
+        text = clean_tex(text)
+    return text if len(text) <= MAX_LATEX else notes.UNCHECKED
+
+
+def _clean_metadata(metadata: object) -> dict[str, Any]:
+    if not isinstance(metadata, Mapping):
+        return {}
+    return {
+        key: _display_options(value) if str(key).startswith("image/") and isinstance(value, dict) else value
+        for key, value in _display_options(metadata).items()
+    }
+
+
+def _display_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Exporters turn `filenames` into an image's address, and paste its size into a tag."""
+    return {
+        key: value
+        for key, value in options.items()
+        if key != "filenames" and (key not in ("width", "height") or _is_size(value))
+    }
+
+
+def _is_size(value: object) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, str) and _SIZE.fullmatch(value) is not None)

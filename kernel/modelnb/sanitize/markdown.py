@@ -1,0 +1,115 @@
+"""Markdown.
+
+Nothing here relies on one parser's reading: whatever any of them could take for an image, a tag or a script
+link is defused where it stands, mostly by an invisible character, and then shows as the text that it is.
+"""
+
+import re
+
+from modelnb.sanitize import notes, tex
+from modelnb.sanitize.code_spans import split_code
+from modelnb.sanitize.markup import COMMENT
+from modelnb.sanitize.settle import UncheckableError, settle
+from modelnb.sanitize.tags import TAG, clean_tag
+from modelnb.sanitize.tex import JOINER
+
+MAX_LENGTH = 8_000_000
+
+_EMBEDDED = r"\[[\w .,:-]*+\]\(data:image/(?:png|jpeg|gif|webp|svg\+xml);base64,[a-zA-Z0-9+/=]*+\)"
+_IMAGE = re.compile(rf"!(?=\[)(?!{_EMBEDDED})")
+# Mermaid diagrams can load images.
+_DIAGRAM = re.compile(r"(?<=```|~~~)[^\w\n`~\u2060]*+(?=mermaid)", re.IGNORECASE)
+_DESTINATION = re.compile(
+    rf"""!{_EMBEDDED}
+    | (?P<lead> \][(:] [\s\ufeff>]*+ (?P<angle> <[\s\ufeff]*+ )?+ ) (?! https?: | mailto: )
+      (?= [a-z0-9+.\\-]*+ (?: &[\#\w] | : (?(angle)|[^ \n]) ) )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+_OPENING = re.compile(r"<(?=[a-zA-Z/!?])")
+_AUTOLINK = re.compile(r"<(?:https?://[^\s<>\"'`$\\]*+|(?:mailto:)?[\w.+-]++@[\w.-]++)>")
+# Wider than any renderer's idea of an inline tag or autolink, but not as wide as `a<b`.
+_TAG_LIKE = re.compile(r"<(?:[!?/]|[\w+.-]++:|[\w\s\ufeff:.-]*+/?[>=])")
+# Math is cut out, and containers and tables are split, before tags are read.
+_SPLITS_TAG = re.compile(r"[$\\\n\r`|]|@@")
+_LINE_MARKERS = " \t>*+-.)0123456789"
+
+_MATH_MARK = re.compile(r"\$|\\\\[()\[\]]|\\(?:begin|end)\{", re.IGNORECASE)
+_PARAGRAPH_BREAK = re.compile(r"(\n[ \t]*+\n)")
+_PLAIN_LINK = re.compile(r"\]\([\w:/?#=%+.~-]*+\)")
+_ATTRIBUTE_SOURCE = re.compile(r"\][(:]|(?:://|www\.)[^ \n]*+|(?:```|~~~)[^\n]*+", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"[$\\]|@@|^\]")
+
+
+def clean_markdown(text: str) -> str:
+    try:
+        return settle(_repair, text)
+    except UncheckableError:
+        return notes.UNCHECKED
+
+
+def _repair(text: str) -> str:
+    if len(text) > MAX_LENGTH:
+        raise UncheckableError
+    math = tex.may_hold_math(text)
+    pieces = (piece if is_code else _prose(piece, math) for piece, is_code in split_code(text))
+    return _escape_quotes_in_math("".join(pieces))
+
+
+def _prose(text: str, math: bool) -> str:
+    text = _defuse_tags(text) if "<" in text else text
+    text = _IMAGE.sub("!" + JOINER, text)
+    text = _DIAGRAM.sub(r"\g<0>" + JOINER, text)
+    text = _DESTINATION.sub(lambda found: found[0] + "#" if found["lead"] else found[0], text)
+    return tex.defuse(text) if math else text
+
+
+def _defuse_tags(text: str) -> str:
+    """Raw HTML is always in the last piece that `split_code` gives, so each piece can be judged alone."""
+    starts = [found.start() for found in _OPENING.finditer(text)]
+    safe = {start for start in starts if _is_safe_tag(text, start)}
+    # In an HTML block, and in marked after these inline tags, all text goes to the browser as it is.
+    raw = any(
+        _may_start_line(text, start) or text[start + 1 : start + 4].lower() in ("pre", "cod", "kbd")
+        for start in safe
+    )
+    last_closing = text.rfind(">")
+
+    def defuse(opening: re.Match[str]) -> str:
+        start = opening.start()
+        if start in safe or (not raw and _AUTOLINK.match(text, start)):
+            return "<"
+        inline = start < last_closing and _TAG_LIKE.match(text, start)
+        return "<" + JOINER if raw or inline or _may_start_line(text, start) else "<"
+
+    return _OPENING.sub(defuse, text)
+
+
+def _is_safe_tag(text: str, start: int) -> bool:
+    found = TAG.match(text, start) or COMMENT.match(text, start)
+    if not found or _SPLITS_TAG.search(found[0]):
+        return False
+    return found.re is COMMENT or (found[2].lower() != "style" and clean_tag(found)[0] == found[0])
+
+
+def _may_start_line(text: str, start: int) -> bool:
+    before = text[max(0, start - 40) : start].rstrip(_LINE_MARKERS)[-1:]
+    return before in ("", "]") or not before.isprintable()
+
+
+def _escape_quotes_in_math(text: str) -> str:
+    """JupyterLab pastes math back into finished HTML, where a quote would end the attribute it lands in."""
+    if '"' not in text or not _MATH_MARK.search(text):
+        return text
+    sources = _ATTRIBUTE_SOURCE.findall(_PLAIN_LINK.sub("]x", text))
+    if not any(_PLACEHOLDER.search(source) for source in sources):
+        return text
+    return "".join(_escape_quotes(paragraph) for paragraph in _PARAGRAPH_BREAK.split(text))
+
+
+def _escape_quotes(paragraph: str) -> str:
+    marks = [mark.start() for mark in _MATH_MARK.finditer(paragraph)]
+    if not marks:
+        return paragraph
+    first, last = marks[0], marks[-1]
+    return paragraph[:first] + paragraph[first:last].replace('"', "&quot;") + paragraph[last:]
