@@ -4,17 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .environment import Distribution, Environment
+from .packages import forget_packages, remember_packages, with_packages
+from .store import Built, list_built, prune
 from .user import user_environment
 
 if TYPE_CHECKING:
     from .hashes import Hashes, hashes_for
     from .imports import Needed, needed
+    from .pinned import Mismatch, mismatches, pinned_environment
     from .requirements import check_pin
 else:
     # A kernel imports this package as it starts, and needs none of these by then.
     _LAZY = {
         "hashes": ("Hashes", "hashes_for"),
         "imports": ("Needed", "needed"),
+        "pinned": ("Mismatch", "mismatches", "pinned_environment"),
         "requirements": ("check_pin",),
     }
 
@@ -26,12 +30,21 @@ else:
 
 
 __all__ = [
+    "Built",
     "Distribution",
     "Environment",
     "Hashes",
+    "Mismatch",
     "Needed",
     "check_pin",
+    "forget_packages",
     "hashes_for",
+    "list_built",
+    "mismatches",
     "needed",
+    "pinned_environment",
+    "prune",
+    "remember_packages",
     "user_environment",
+    "with_packages",
 ]

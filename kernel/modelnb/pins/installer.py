@@ -71,7 +71,7 @@ class UvError(Exception):
         text = re.split(r"\b(?:hint|help):|TOML parse error", self.text.partition("error:")[2] or self.text)[
             0
         ]
-        return re.sub(r"\S*://\S*", "(the index)", text).replace("cause: ", "").strip()
+        return re.sub(r"\S*(://|@\S)\S*", "(the index)", text).replace(" cause: ", ": ").strip()
 
 
 @contextlib.contextmanager

@@ -32,7 +32,12 @@ def check_pin(text: str) -> None:
 
 def parse_pin(text: str) -> Pin:
     requirement = _parse(text)
-    if requirement and not requirement.extras and len(requirement.specifier) == 1:
+    if (
+        requirement
+        and _has_sound_marker(requirement)
+        and not requirement.extras
+        and len(requirement.specifier) == 1
+    ):
         (clause,) = requirement.specifier
         if clause.operator == "==" and (version := parse_version(clause.version)):
             return Pin(requirement.name, version)
@@ -43,7 +48,7 @@ def parse_pin(text: str) -> Pin:
 
 
 def parse_requirement(text: str) -> Requirement:
-    if requirement := _parse(text):
+    if (requirement := _parse(text)) and _has_sound_marker(requirement):
         return requirement
     raise InputError(
         "requirement-invalid",
@@ -134,6 +139,15 @@ def _parse(text: str) -> Requirement | None:
         return None
     requirement.name = canonicalize_name(requirement.name)
     return requirement
+
+
+def _has_sound_marker(requirement: Requirement) -> bool:
+    try:
+        if requirement.marker:
+            requirement.marker.evaluate()
+    except (ValueError, KeyError):
+        return False
+    return True
 
 
 def _shown(text: str) -> str:

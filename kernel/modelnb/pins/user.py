@@ -9,10 +9,24 @@ from modelnb.errors import UnavailableError
 
 from .environment import Environment
 from .interpreters import CHOOSE_ANOTHER, environment_of
+from .packages import with_packages, with_remembered
 
 
 def user_environment(settings: Settings, project_root: Path | None = None) -> Environment:
-    return environment_of(*_chosen_python(settings))
+    """With `project_root`, the packages remembered for that project are in it too."""
+    environment = environment_of(*_chosen_python(settings))
+    if "ipykernel" not in environment.distributions:
+        environment = _with_ipykernel(environment)
+    return with_remembered(environment, project_root) if project_root else environment
+
+
+def _with_ipykernel(environment: Environment) -> Environment:
+    try:
+        return with_packages(environment, ["ipykernel"])
+    except UnavailableError as error:
+        raise UnavailableError(
+            error.code, f"{environment.python} ({environment.origin}) has no ipykernel. {error}"
+        ) from None
 
 
 def _chosen_python(settings: Settings) -> tuple[Path, str]:

@@ -1,0 +1,116 @@
+"""Tiny wheels, a package index on loopback that serves them, and venvs that hold them."""
+
+import hashlib
+import html
+import os
+import re
+import sys
+import threading
+import venv
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+
+def make_wheel(folder, name, version="1.0", requires=(), files=None):
+    """By default it holds one package, named like the wheel, with a `__version__`."""
+    stem = re.sub(r"[-_.]+", "_", name).lower()
+    info = f"{stem}-{version}.dist-info"
+    content = {f"{stem}/__init__.py": f"__version__ = {version!r}\n"} if files is None else dict(files)
+    metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    metadata += [f"Provides-Extra: {extra}" for extra in re.findall(r"extra == '(\w+)'", " ".join(requires))]
+    metadata += [f"Requires-Dist: {line}" for line in requires]
+    content[f"{info}/METADATA"] = "\n".join(metadata) + "\n"
+    content[f"{info}/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    content[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*content, f"{info}/RECORD"])
+    path = Path(folder, f"{stem}-{version}-py3-none-any.whl")
+    with zipfile.ZipFile(path, "w") as wheel:
+        for member, text in content.items():
+            wheel.writestr(zipfile.ZipInfo(member), text)
+    return path
+
+
+def sha256(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+class Venv:
+    """A real venv, without pip."""
+
+    def __init__(self, folder, **options):
+        venv.create(folder, symlinks=True, **options)
+        self.folder = folder
+        self.python = folder / "bin/python"
+        self.site = folder / "lib/python{}.{}/site-packages".format(*sys.version_info)
+
+    def install(self, name, version="1.0", requires=(), files=None, into=None):
+        """Returns the .dist-info folder."""
+        path = make_wheel(self.folder, name, version, requires, files)
+        with zipfile.ZipFile(path) as wheel:
+            wheel.extractall(into or self.site)
+        path.unlink()
+        return (into or self.site) / path.name.replace("-py3-none-any.whl", ".dist-info")
+
+
+class Index:
+    """Serves the files in `folder`. `requests` lists the paths that were asked for."""
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        self.requests = []
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.index = self
+        self.host = f"127.0.0.1:{self._server.server_port}"
+        self.url = f"http://{self.host}/simple"
+        self.down = False
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def add(self, name, version="1.0", requires=(), files=None):
+        return make_wheel(self.folder, name, version, requires, files)
+
+    def use(self, monkeypatch):
+        """Make this the only index that uv asks."""
+        for name in list(os.environ):
+            if name.startswith(("UV_", "PIP_")):
+                monkeypatch.delenv(name)
+        monkeypatch.setenv("UV_DEFAULT_INDEX", self.url)
+        monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = self.do_HEAD()
+        self.wfile.write(body)
+
+    def do_HEAD(self):
+        index = self.server.index
+        index.requests.append(self.path)
+        kind, _, name = self.path.strip("/").partition("/")
+        body = _page(index.folder, name) if kind == "simple" else _file(index.folder / name)
+        self.send_response(503 if index.down else 200 if body else 404)
+        self.send_header("Content-Type", "text/html" if kind == "simple" else "application/zip")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return body
+
+    def log_message(self, *_):
+        pass
+
+
+def _page(folder, name):
+    files = sorted(folder.glob(name.replace("-", "_") + "-*"))
+    links = [f'<a href="/files/{html.escape(f.name)}#sha256={sha256(f)}">{f.name}</a>' for f in files]
+    return "\n".join(links).encode()
+
+
+def _file(path):
+    return path.read_bytes() if path.is_file() else b""
