@@ -4,7 +4,7 @@ import contextlib
 import ipaddress
 import json
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -14,18 +14,20 @@ import openai
 from modelnb.errors import UnavailableError
 
 from . import failures
-from .chunks import Chunk, read_chunk
+from .chunks import Chunk, encodable, read_chunk
 from .endpoint import Endpoint
+from .items import Message
 
 # Each token comes in about 300 bytes of JSON, and a model may reason for 100,000 tokens.
 MOST_BYTES = 64 * 2**20
-_NEUTRAL_HEADERS = {"host", "accept", "content-type", "content-length", "user-agent"}
+_HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "modelnb"}
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint, timeout: float) -> None:
+    def __init__(self, endpoint: Endpoint, timeout: float, options: Mapping[str, object]) -> None:
         self._endpoint = endpoint
         self._timeout = timeout
+        self._options = options
         self._asks_for_usage = True
         try:
             self._client = self._build_client()
@@ -33,17 +35,24 @@ class Connection:
             raise UnavailableError(
                 "model-unreachable",
                 f"Can't set up a connection to {endpoint.place} ({type(error).__name__}). "
-                "Check the URL, and the proxy and certificate variables (HTTPS_PROXY, ALL_PROXY, SSL_CERT_FILE).",
+                "Check the URL, and the variables HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE.",
             ) from None
 
-    async def complete(self, body: dict[str, object]) -> AsyncGenerator[Chunk, None]:
+    async def complete(self, messages: Sequence[Message]) -> AsyncGenerator[Chunk, None]:
         """One streamed completion. Whatever goes wrong is raised as a Failure."""
+        turns = [{"role": message.role, "content": encodable(message.content)} for message in messages]
+        body = {"model": encodable(self._endpoint.name), "messages": turns, **self._options}
+        finished = False
         try:
             async with await self._open(body) as stream, contextlib.aclosing(self._read(stream)) as events:
                 async for event in events:
-                    yield read_chunk(event)
+                    chunk = read_chunk(event)
+                    finished = finished or bool(chunk.finish_reason)
+                    yield chunk
         except (openai.APIError, httpx2.RequestError, OSError, ValueError, RecursionError) as error:
-            raise self._explain(error) from None
+            # After the finish_reason only the usage can be lost, which is not worth a second request.
+            if not finished:
+                raise self._explain(error) from None
 
     async def aclose(self) -> None:
         await self._client.close()
@@ -51,12 +60,11 @@ class Connection:
     def _build_client(self) -> openai.AsyncOpenAI:
         url = urlsplit(self._endpoint.url)
         http = httpx2.AsyncClient(
-            # Loading certificates takes time that plain HTTP need not spend. An empty context trusts nobody.
-            verify=httpx2.create_ssl_context()
-            if url.scheme == "https"
-            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=_tls_context(url.scheme),
             trust_env=not _is_loopback(url.hostname or ""),
             follow_redirects=False,
+            # llama.cpp silently drops a connection after a stream, which would fail the next request.
+            limits=httpx2.Limits(max_keepalive_connections=0 if self._endpoint.embedded else 1),
             event_hooks={"request": [self._set_headers], "response": [self._limit_size]},
         )
         return openai.AsyncOpenAI(
@@ -72,8 +80,9 @@ class Connection:
     async def _set_headers(self, request: httpx2.Request) -> None:
         """The library adds headers from OPENAI_* variables. Only OpenAI's preset may carry those."""
         if self._endpoint.preset != "openai":
-            for name in set(request.headers) - _NEUTRAL_HEADERS:
+            for name in set(request.headers) - {"host", "content-length"}:
                 del request.headers[name]
+            request.headers.update(_HEADERS)
         if self._endpoint.key:
             request.headers["Authorization"] = f"Bearer {self._endpoint.key}"
 
@@ -162,6 +171,11 @@ def _events_in(body: bytes) -> list[Any]:
         case {"error": error} if error:
             return [whole]
     return []
+
+
+def _tls_context(scheme: str) -> ssl.SSLContext:
+    """Plain HTTP need not spend time loading certificates. An empty context trusts nobody."""
+    return httpx2.create_ssl_context() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _is_loopback(host: str) -> bool:

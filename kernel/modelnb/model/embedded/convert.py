@@ -1,0 +1,96 @@
+"""From safetensors to a quantised GGUF file, one tensor at a time and without torch."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import gguf
+import numpy as np
+from gguf import GGMLQuantizationType as Kind
+from numpy.typing import NDArray
+
+from .llama import read_llama, unconvertible
+from .tensors import Tensor, list_tensors
+
+# Smaller models lose more at 4 bits, and are quick enough at 8.
+FOUR_BITS_FROM = 10**9
+
+
+class Conversion:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._llama = read_llama(folder, str(folder))
+        with self._refusing_damage():
+            self._tensors = self._named_tensors()
+        large = sum(tensor.count for tensor in self._tensors.values()) >= FOUR_BITS_FROM
+        self._kind = Kind.Q4_0 if large else Kind.Q8_0
+        self.format = self._kind.name
+        self.size = sum(map(self._size_of, self._tensors))
+
+    def write(self, target: Path, progress: Callable[[str, int, int], None]) -> None:
+        with contextlib.closing(gguf.GGUFWriter(target, "llama")) as writer, self._refusing_damage():
+            self._write_header(writer)
+            done = 0
+            for name in self._tensors:
+                progress("Converting", done, self.size)
+                writer.write_tensor_data(gguf.quantize(self._values_of(name), self._kind_of(name)))
+                done += self._size_of(name)
+        progress("Converting", done, self.size)
+
+    def _named_tensors(self) -> dict[str, Tensor]:
+        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, self._llama.config["num_hidden_layers"])
+        named = {}
+        for path in sorted(self._folder.glob("*.safetensors")):
+            for tensor in list_tensors(path):
+                if name := names.get_name(tensor.name, try_suffixes=(".weight", ".bias")):
+                    named[name] = tensor
+                elif not tensor.name.endswith("inv_freq"):
+                    raise ValueError(f"{tensor.name} is no part of a Llama model")
+        return {name: tensor for name, tensor in named.items() if "rot_embd" not in name}
+
+    def _write_header(self, writer: gguf.GGUFWriter) -> None:
+        self._llama.describe_to(writer)
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{self.format}"])
+        writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+        for name, tensor in self._tensors.items():
+            writer.add_tensor_info(
+                name, tensor.shape, np.dtype(np.float32), self._size_of(name), self._kind_of(name)
+            )
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+
+    def _kind_of(self, name: str) -> Kind:
+        shape = self._tensors[name].shape
+        if len(shape) == 1:
+            return Kind.F32
+        if shape[-1] % gguf.GGML_QUANT_SIZES[self._kind][0]:
+            return Kind.F16
+        return Kind.Q8_0 if name in ("token_embd.weight", "output.weight") else self._kind
+
+    def _size_of(self, name: str) -> int:
+        return math.prod(gguf.quant_shape_to_byte_shape(self._tensors[name].shape, self._kind_of(name)))
+
+    def _values_of(self, name: str) -> NDArray[np.float32]:
+        values = self._tensors[name].read()
+        if ".attn_q." in name:
+            return _interleave(values, self._llama.heads)
+        if ".attn_k." in name:
+            return _interleave(values, self._llama.key_heads)
+        return values
+
+    @contextlib.contextmanager
+    def _refusing_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyError as error:
+            raise unconvertible(str(self._folder), f"its files lack {error}") from None
+        except (ValueError, TypeError, AttributeError) as error:
+            raise unconvertible(str(self._folder), str(error)) from None
+
+
+def _interleave(rows: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
+    """The hub's models rotate row i of a head with row i + half; llama.cpp rotates neighbours."""
+    order = np.arange(len(rows)).reshape(heads, 2, -1).transpose(0, 2, 1)
+    return rows[order.ravel()]

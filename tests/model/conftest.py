@@ -1,0 +1,42 @@
+import asyncio
+import contextlib
+
+import pytest
+
+from modelnb.config import Settings
+from modelnb.model import Message, Model, choose_endpoint, retry
+
+
+@pytest.fixture(autouse=True)
+def short_backoff(monkeypatch):
+    monkeypatch.setattr(retry, "BACKOFF", (0.0,) * len(retry.BACKOFF))
+
+
+@pytest.fixture
+def run():
+    """Runs coroutines on one event loop."""
+    with asyncio.Runner() as runner:
+        yield lambda coroutine: runner.run(asyncio.wait_for(coroutine, 900))
+
+
+@pytest.fixture
+def connect(run):
+    with contextlib.ExitStack() as stack:
+
+        def connect(base_url=None, model="test-model", **options):
+            settings = Settings(model=model, base_url=base_url, **options)
+            made = Model(choose_endpoint(settings), settings)
+            stack.callback(lambda: run(made.aclose()))
+            return made
+
+        yield connect
+
+
+@pytest.fixture
+def ask(run):
+    """All the items of one reply."""
+
+    async def collect(model, question, prefill):
+        return [item async for item in model.reply([Message("user", question)], prefill=prefill)]
+
+    return lambda model, question="hi", prefill="": run(collect(model, question, prefill))
