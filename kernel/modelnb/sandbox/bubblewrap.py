@@ -10,6 +10,7 @@ from modelnb.errors import InputError
 from . import filters
 from .paths import real
 from .policy import Access, Policy, Rules, inherited
+from .survey import is_hidden_name
 from .tier import Tier, Unusable
 from .warden.plan import Launch
 
@@ -62,6 +63,7 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
 
 def _file_system(policy: Policy) -> list[str]:
     rules, links = _with_fewer_mounts(policy)
+    rules |= _anchors(rules)
     if len(rules) + len(links) > MOST_MOUNTS:
         raise InputError(
             "project-too-large",
@@ -89,6 +91,13 @@ def _mount(path: Path, access: Access) -> list[str]:
         return ["--ro-bind-try" if access is Access.READ else "--bind-try", str(path), str(path)]
     # A device that is bound like a file can't be opened.
     return ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+
+
+def _anchors(rules: Rules) -> Rules:
+    """Mount points can't be renamed. Otherwise code could move what is guarded by path out of its rule."""
+    guarded = [path for path in rules if rules[path] <= Access.READ and not is_hidden_name(path.name)]
+    above = {parent: inherited(rules, parent) for path in guarded for parent in path.parents}
+    return {path: access for path, access in above.items() if access > Access.READ and path not in rules}
 
 
 def _with_fewer_mounts(policy: Policy) -> tuple[Rules, list[Path]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from .paths import is_home_or_above, links_along, real, within
 from .private import protected, protected_folders
 from .project import OUTPUTS
-from .survey import Survey
+from .survey import Survey, is_hidden_name
 from .system import system_paths
 from .workspace import Workspace
 
@@ -29,7 +29,7 @@ Rules = dict[Path, Access]
 class Policy:
     """Of the rules above a path the nearest holds; without one the path is hidden.
 
-    `rules` has only real paths that exist, parents first, and none that repeats the rule above it.
+    `rules` has only real paths that exist, parents first. Only a dot-entry's may repeat the rule above it.
     `links` are those through which the rules' paths were named.
     """
 
@@ -136,6 +136,8 @@ def _create_exposed_folders(rules: Rules) -> None:
 def _pruned(rules: Rules) -> Rules:
     kept: Rules = {}
     for path in sorted(rules, key=lambda path: path.parts):
-        if rules[path] != inherited(kept, path) and os.path.exists(path) and not os.path.islink(path):
+        is_exception = rules[path] is not Access.HIDDEN and is_hidden_name(path.name)
+        matters = is_exception or rules[path] != inherited(kept, path)
+        if matters and os.path.exists(path) and not os.path.islink(path):
             kept[path] = rules[path]
     return kept

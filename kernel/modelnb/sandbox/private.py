@@ -30,6 +30,7 @@ def protected() -> set[Path]:
 
 @contextlib.contextmanager
 def private_folder() -> Iterator[Path]:
+    owner = os.getpid()
     try:
         base = _own_base()
         _sweep(base)
@@ -46,7 +47,9 @@ def private_folder() -> Iterator[Path]:
             fcntl.flock(lock, fcntl.LOCK_SH)
         yield folder
     finally:
-        remove_tree(str(folder))
+        # A fork of the host gets here too when it exits.
+        if os.getpid() == owner:
+            remove_tree(str(folder))
         os.close(lock)
 
 

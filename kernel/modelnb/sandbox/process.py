@@ -50,7 +50,9 @@ class Ending:
 
 
 class Process:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, workspace: Workspace) -> None:
+        # A workspace that nobody holds removes its folders.
+        self._workspace = workspace
         self._limits = plan.limits
         self._ending: Ending | None = None
         self._lock = threading.Lock()
@@ -75,6 +77,8 @@ class Process:
 
     def stop(self) -> None:
         self._send(STOP)
+        # Where code can send signals, it may have suspended the warden.
+        self._warden.send_signal(signal.SIGCONT)
         self.ending()
 
     def ending(self) -> Ending:
@@ -110,7 +114,7 @@ def start(
     policy = make_policy(workspace, [*runtime, *program], sources, env)
     limits = Limits(settings.sandbox_memory, settings.sandbox_processes, settings.sandbox_file_size)
     launch = tier.launch(policy, [os.fspath(argument) for argument in argv])
-    process = Process(Plan(launch, limits, list(pass_fds), str(workspace.own), os.getpid()))
+    process = Process(Plan(launch, limits, list(pass_fds), str(workspace.own), os.getpid()), workspace)
     workspace.before_close(process.stop)
     return process
 

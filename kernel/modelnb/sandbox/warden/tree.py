@@ -20,15 +20,16 @@ def descendants() -> list[int]:
 
 def uses_more_memory(pids: list[int], limit: int) -> bool:
     """Mapped files are left out. The resident size counts shared pages many times, but is cheap to read."""
-    resident = {pid: _size(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:")) or 0 for pid in pids}
-    if sum(resident.values()) <= limit:
-        return False
-    return sum(_share(pid) for pid in pids) > limit
+    return sum(map(_resident, pids)) > limit and sum(map(_share, pids)) > limit
+
+
+def _resident(pid: int) -> int:
+    return _size(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:")) or 0
 
 
 def _share(pid: int) -> int:
     share = _size(f"/proc/{pid}/smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:"))
-    return _size(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:")) or 0 if share is None else share
+    return _resident(pid) if share is None else share
 
 
 def _size(path: str, keys: tuple[bytes, ...]) -> int | None:
