@@ -7,10 +7,9 @@ from typing import Any
 from modelnb.sanitize import notes
 from modelnb.sanitize.markdown import clean_markdown
 from modelnb.sanitize.markup import REMOVED, clean_html, clean_svg
-from modelnb.sanitize.tex import clean_tex
+from modelnb.sanitize.tex import clean_latex
 
 ALLOWABLE = ("plotly", "vega", "bokeh", "widgets", "all")
-MAX_LATEX = 1_000_000
 
 _RASTER = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"})
 _WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -31,7 +30,7 @@ _SIZE = re.compile(r"[\d.]{1,10}(?:px|%|em)?")
 _FILTERS: dict[str, Callable[[str], str]] = {
     "image/svg+xml": clean_svg,
     "text/markdown": clean_markdown,
-    "text/latex": lambda text: _clean_latex(text),
+    "text/latex": clean_latex,
 }
 _RICH = frozenset({*_RASTER, *_FILTERS, "text/html", _WIDGET})
 
@@ -57,10 +56,10 @@ def clean_bundle(data: Mapping[str, Any], allowed: Collection[str] = ()) -> dict
             kept[mime] = value
         else:
             dropped.append(str(mime))
-    if dropped and _RICH.isdisjoint(kept):
-        kept.pop("application/json", None)  # it would be shown in place of the note
-        shown = "".join(kept.get("text/plain", ""))
-        kept["text/plain"] = f"{shown}\n{_note_on(dropped)}" if shown else _note_on(dropped)
+    if dropped and (
+        _RICH.isdisjoint(kept) or any("javascript" in mime or _library(mime) for mime in dropped)
+    ):
+        _add_note(kept, _note_on(dropped))
     return kept
 
 
@@ -90,6 +89,13 @@ def _passes(mime: str, data: Mapping[str, Any], allowed: Collection[str]) -> boo
     return mime == _WIDGET or _DATA.fullmatch(mime) is not None or _library(mime) in allowed
 
 
+def _add_note(bundle: dict[str, Any], note: str) -> None:
+    shown = "".join(bundle.get("text/plain", ""))
+    bundle["text/plain"] = f"{shown}\n{note}" if shown else note
+    if "text/html" in bundle and note not in bundle["text/html"]:
+        bundle["text/html"] = clean_html(notes.as_html(note) + bundle["text/html"])
+
+
 def _note_on(dropped: list[str]) -> str:
     if library := next(filter(None, map(_library, dropped)), None):
         return notes.note(f"a {library.title()} chart", library)
@@ -101,12 +107,6 @@ def _clean_html(text: str, data: Mapping[str, Any]) -> str:
         return clean_html(text, _note_on(charts))
     other_ways = (way for sign, way in _OTHER_WAYS.items() if sign in text)
     return clean_html(text, "<br>".join([notes.note(REMOVED), *other_ways]))
-
-
-def _clean_latex(text: str) -> str:
-    if len(text) <= MAX_LATEX:
-        text = clean_tex(text)
-    return text if len(text) <= MAX_LATEX else notes.UNCHECKED
 
 
 def _clean_metadata(metadata: object) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class WidgetFilter:
         # A State is the note that the browser holds in place of a refused widget.
         self._comms: dict[str, Widget | State | _Comm] = {}
         # The browser builds these in its own time, so their ids must not come to mean other models.
-        self._restored: frozenset[str] = frozenset()
+        self._restored: set[str] = set()
 
     def clean(self, msg_type: str, content: Content, buffers: Sequence[Buffer]) -> Content | None:
         """The content to send with the same buffers: `content` itself if unchanged, None to drop it."""
@@ -58,6 +58,7 @@ class WidgetFilter:
             state = _state_in(content.get("data"))
             if content.get("target_name") == _CONTROL_TARGET:
                 self._comms[comm_id] = _Comm.CONTROL
+                self._restored.clear()
             elif content.get("target_name") == _WIDGET_TARGET and state and is_standard(state):
                 self._comms[comm_id] = Widget.of(state)
             else:
@@ -128,18 +129,19 @@ class WidgetFilter:
         placed = _placed(data, buffers)
         positions: dict[str, list[int]] = {}
         for position, (path, _) in enumerate(placed):
-            if isinstance(path, list) and path and isinstance(path[0], str):
-                positions.setdefault(path[0], []).append(position)
+            match path:
+                case [str(comm_id), "state", *_]:
+                    positions.setdefault(comm_id, []).append(position)
         states, paths = {}, [[_NOWHERE, _NOWHERE] for _ in placed]
         for comm_id, entry in data["states"].items():
             own = positions.get(comm_id, [])
-            update = {"state": _state_in(entry), "buffer_paths": [placed[at][0][1:] for at in own]}
+            update = {"state": _state_in(entry), "buffer_paths": [placed[at][0][2:] for at in own]}
             if kept := self._restore(comm_id, update, [placed[at][1] for at in own]):
                 is_allowed = self._comms[comm_id] is _Comm.ALLOWED
                 states[comm_id] = entry if is_allowed else _entry(kept["state"])
                 for position, path in zip(own, kept["buffer_paths"], strict=False):
-                    paths[position] = [comm_id, *path]
-        self._restored = frozenset(states)
+                    paths[position] = [comm_id, "state", *path]
+        self._restored.update(states)
         return {**data, "states": states, "buffer_paths": paths}
 
     def _restore(self, comm_id: str, update: Content, buffers: Sequence[Buffer]) -> Any:

@@ -36,9 +36,11 @@ _LINE_MARKERS = " \t>*+-.)0123456789"
 
 _MATH_MARK = re.compile(r"\$|\\\\[()\[\]]|\\(?:begin|end)\{", re.IGNORECASE)
 _PARAGRAPH_BREAK = re.compile(r"(\n[ \t]*+\n)")
-_PLAIN_LINK = re.compile(r"\]\([\w:/?#=%+.~-]*+\)")
-_ATTRIBUTE_SOURCE = re.compile(r"\][(:]|(?:://|www\.)[^ \n]*+|(?:```|~~~)[^\n]*+", re.IGNORECASE)
-_PLACEHOLDER = re.compile(r"[$\\]|@@|^\]")
+# The three sources of attributes: links, bare addresses and the language of a fence.
+_INTRICATE_LINK = re.compile(r"\]:|\]\((?![\w:/?#=%+.~-]*+\))")
+_ADDRESS = re.compile(r"(?:://|www\.)[^ \n]*+", re.IGNORECASE)
+_LANGUAGE = re.compile(r"(?:```|~~~)[^\n]*+")
+_MAY_STAND_FOR_MATH = re.compile(r"[$\\]|@@")
 
 
 def clean_markdown(text: str) -> str:
@@ -99,12 +101,14 @@ def _may_start_line(text: str, start: int) -> bool:
 
 def _escape_quotes_in_math(text: str) -> str:
     """JupyterLab pastes math back into finished HTML, where a quote would end the attribute it lands in."""
-    if '"' not in text or not _MATH_MARK.search(text):
-        return text
-    sources = _ATTRIBUTE_SOURCE.findall(_PLAIN_LINK.sub("]x", text))
-    if not any(_PLACEHOLDER.search(source) for source in sources):
+    if '"' not in text or not _MATH_MARK.search(text) or not _may_put_math_in_attribute(text):
         return text
     return "".join(_escape_quotes(paragraph) for paragraph in _PARAGRAPH_BREAK.split(text))
+
+
+def _may_put_math_in_attribute(text: str) -> bool:
+    sources = _ADDRESS.findall(text) + _LANGUAGE.findall(text)
+    return _INTRICATE_LINK.search(text) is not None or any(map(_MAY_STAND_FOR_MATH.search, sources))
 
 
 def _escape_quotes(paragraph: str) -> str:

@@ -2,6 +2,10 @@
 
 import re
 
+from modelnb.sanitize import notes
+
+MAX_LENGTH = 1_000_000
+
 # The word joiner is invisible in prose, code and math, and no parser reads through it.
 JOINER = "\u2060"
 
@@ -25,16 +29,15 @@ _ARGUMENT = re.compile(r"\s*+[{<&%\0]")
 _SEAM = re.compile(r"&#|<[a-zA-Z/!]|\0")
 
 
-def clean_tex(text: str) -> str:
-    return defuse(text) if "\\" in text else text
+def clean_latex(text: str) -> str:
+    if len(text) <= MAX_LENGTH:
+        text = defuse(text)
+    return text if len(text) <= MAX_LENGTH else notes.UNCHECKED
 
 
 def may_hold_math(markup: str) -> bool:
-    return has_backslash(markup) and _MAY_HOLD_MATH.search(markup) is not None
-
-
-def has_backslash(markup: str) -> bool:
-    return "\\" in markup or "&#" in markup or "&bsol;" in markup
+    has_backslash = "\\" in markup or "&#" in markup or "&bsol;" in markup
+    return has_backslash and _MAY_HOLD_MATH.search(markup) is not None
 
 
 def defuse(text: str) -> str:

@@ -45,11 +45,23 @@ _IDENTITY = ("_model_name", "_model_module", "_view_module", "_view_name", *_VER
 LINKS = ("LinkModel", "DirectionalLinkModel")
 _HTML = ("HTMLModel", "HTMLMathModel")
 _MEDIA = ("ImageModel", "AudioModel", "VideoModel")
+_SHOWING_VALUE = (
+    *_HTML,
+    *(
+        f"{name}Model"
+        for name in ("Combobox", "FileUpload", "Label", "Password", "TagsInput", "Text", "Textarea")
+    ),
+)
+_SHOWN = (
+    *("description", "placeholder", "readout", "titles", "_titles", "tooltip", "tooltips"),
+    *("allowed_tags", "options", "_options_labels", "outputs"),
+)
 _LINKABLE = ("value", "index", "selected_index", "min", "max", "step", "disabled", "playing", "interval")
 
 _KEY = re.compile(r"_?(?!constructor)[a-z][a-z0-9_]*")
 _VERSION = re.compile(r"[\w.^~*-]{0,30}")
 _FORMAT = re.compile(r"(?!url$)[a-zA-Z0-9-]{1,20}")
+_TAG = re.compile(r"<[a-zA-Z]")
 _SVG = "svg+xml"
 _REFUSED = object()
 
@@ -106,7 +118,7 @@ class Widget:
     def _clean_value(self, key: str, value: Any, allowed: Collection[str]) -> Any:
         if key in self.fixed:
             return value if value == self.fixed[key] else _REFUSED
-        if not _KEY.fullmatch(key):
+        if not _KEY.fullmatch(key) or (not self._shows(key) and _holds_tag(value)):
             return _REFUSED
         if self.model == "LayoutModel" or self.model.endswith("StyleModel"):
             return value if _is_safe_style(key, value) else _REFUSED
@@ -121,6 +133,9 @@ class Widget:
             names = value if isinstance(value, list | tuple) else [value]
             return value if all(isinstance(n, str) and not borrows_interface(n) for n in names) else _REFUSED
         return _clean_outputs(value, allowed) if key == "outputs" else value
+
+    def _shows(self, key: str) -> bool:
+        return key in _SHOWN or (key == "value" and self.model in _SHOWING_VALUE)
 
     def _clean_description(self, state: State) -> None:
         """A description that was sent as text must be sent again when it is to be read as HTML."""
@@ -156,6 +171,18 @@ class Widget:
                 start = bytes(memoryview(buffer)[:16])
                 return not start or urls.is_recording(start)
         return False
+
+
+def _holds_tag(value: object) -> bool:
+    """A view that fails shows its error as HTML, and errors quote the setting that caused them."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str) and _TAG.search(item):
+            return True
+        if isinstance(item, dict | list | tuple):
+            pending.extend(item.items() if isinstance(item, dict) else item)
+    return False
 
 
 def _clean_label(value: object) -> Any:
