@@ -1,6 +1,7 @@
 """The tier `bubblewrap`: namespaces in which only the policy's paths exist. Needs bwrap 0.6 or later."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ INSTALL = "sudo apt install bubblewrap (or your system's equivalent)"
 # bwrap takes 9,000 arguments, and its time grows with the square of the mounts.
 MOST_MOUNTS = 1_500
 _CROWDED = 32
+_SECONDS_OF_A_SAVE = 0.5
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
 
 
@@ -63,7 +65,7 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
 
 def _file_system(policy: Policy) -> list[str]:
     rules, links = _with_fewer_mounts(policy)
-    rules |= _anchors(rules)
+    rules = _without_passing_drafts(rules) | _anchors(rules)
     if len(rules) + len(links) > MOST_MOUNTS:
         raise InputError(
             "project-too-large",
@@ -91,6 +93,22 @@ def _mount(path: Path, access: Access) -> list[str]:
         return ["--ro-bind-try" if access is Access.READ else "--bind-try", str(path), str(path)]
     # A device that is bound like a file can't be opened.
     return ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+
+
+def _without_passing_drafts(rules: Rules) -> Rules:
+    """bwrap fails if an entry vanishes before it is masked, as the draft of an atomic save soon will."""
+    deadline = time.monotonic() + _SECONDS_OF_A_SAVE
+    drafts = {path for path in rules if path.name.startswith(".~") or path.match(".*.tmp")}
+    while any(map(_is_being_saved, drafts)) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return {path: access for path, access in rules.items() if path not in drafts or os.path.lexists(path)}
+
+
+def _is_being_saved(draft: Path) -> bool:
+    try:
+        return time.time() - draft.lstat().st_ctime < _SECONDS_OF_A_SAVE
+    except OSError:
+        return False
 
 
 def _anchors(rules: Rules) -> Rules:

@@ -1,0 +1,73 @@
+"""Choosing a tier, and the self-check."""
+
+import subprocess
+import sys
+
+import pytest
+
+from modelnb.config import Settings
+from modelnb.errors import UnavailableError
+from modelnb.sandbox import bubblewrap, canary, check_tiers, choose_tier, landlock, unconfined
+from modelnb.sandbox.tier import Unusable
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+@pytest.fixture
+def no_bwrap(monkeypatch):
+    def program():
+        raise Unusable("bwrap is not installed", bubblewrap.INSTALL)
+
+    monkeypatch.setattr(bubblewrap, "program", program)
+
+
+def test_a_working_tier_is_reported_with_its_gaps(site):
+    tier = choose_tier(site.settings)
+    report = next(report for report in check_tiers() if report.name == site.settings.sandbox_tier)
+    assert (report.name, report.problem, report.gaps) == (tier.name, None, tier.gaps)
+
+
+def test_the_self_check_notices_a_missing_boundary():
+    problem = canary.problem_of(unconfined.tier())
+    assert all(word in problem for word in ("outside", "dot-file", "project was writable", "TCP", "UDP"))
+
+
+@pytest.mark.parametrize("tier", ["landlock"])
+def test_a_tier_that_leaks_is_passed_over(site, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(site.top / "cache"))
+    monkeypatch.setattr(bubblewrap, "launch", unconfined.launch)
+    assert choose_tier(Settings()).name == "landlock"
+
+
+@pytest.mark.parametrize("tier", ["landlock"])
+def test_a_pass_is_cached_until_a_fresh_check_fails(site, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(site.top / "cache"))
+    choose_tier(site.settings)
+    monkeypatch.setattr(canary, "problem_of", lambda tier: "it broke")
+    assert choose_tier(site.settings).name == "landlock"
+    assert check_tiers()[1].problem == "it broke"
+    with pytest.raises(UnavailableError, match="it broke"):
+        choose_tier(site.settings)
+
+
+def test_without_a_sandbox_the_refusal_prints_the_commands(no_bwrap, monkeypatch):
+    monkeypatch.setattr(landlock, "abi", lambda: 0)
+    with pytest.raises(UnavailableError) as refusal:
+        choose_tier(Settings())
+    assert refusal.value.code == "no-sandbox"
+    for words in ("not installed", "install bubblewrap", "no Landlock", "modelnb config sandbox.tier none"):
+        assert words in refusal.value.message
+    assert choose_tier(Settings(sandbox_tier="none")).name == "none"
+
+
+def test_a_chosen_tier_is_never_replaced(no_bwrap):
+    with pytest.raises(UnavailableError, match=r"modelnb config sandbox\.tier auto"):
+        choose_tier(Settings(sandbox_tier="bubblewrap"))
+
+
+def test_importing_the_package_is_light():
+    code = "import sys, modelnb.sandbox; print({'asyncio', 'ctypes', 'socket'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
