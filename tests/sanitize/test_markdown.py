@@ -46,6 +46,7 @@ def test_any_markdown_is_made_harmless_in_one_go(text):
     "text",
     [
         f"$ ` $ <img src={URL}> `",
+        f"~~`<img src={URL}>`",
         f"http://localhost/`a <img src={URL}>`",
         f"$\n```\n$\n<img src={URL}>\n```",
         f"```\n\\begin{{a}}\n```\n\\end{{a}}\n\n```\n<img src={URL}>\n```",

@@ -11,7 +11,7 @@ _FENCE = re.compile(r"(`{3,}+)(?!mermaid)[\w+#-]*+\n", re.IGNORECASE)
 _BLANK = re.compile(r"\n(?:[ \t]*+\n)+|\n?\Z")
 _SPAN = re.compile(r"(?<!`)(`[^`\n$\\|]++`)(?!`)")
 # Outside spans: what could take a backtick for itself.
-_RIVAL = re.compile(r"[`$\\<\[]|://|www\.", re.IGNORECASE)
+_RIVAL = re.compile(r"[`~$\\<\[]|://|www\.", re.IGNORECASE)
 # Raw HTML, another kind of fence and a link definition can all reach past a blank line.
 _FAR_REACHING = re.compile(r"<[a-zA-Z/!?]|```|~~~|\]:|\\\]|\[[^\[\]]*+\Z")
 
@@ -40,7 +40,7 @@ def _paragraph(text: str, start: int) -> list[tuple[str, bool]] | None:
     paragraph = text[start : blank.end() if blank else None]
     pieces = _SPAN.split(paragraph)
     prose, code = " ".join(pieces[::2]), "".join(pieces[1::2])
-    if _RIVAL.search(prose) or any(mark in prose and mark in code for mark in "*_~"):
+    if _RIVAL.search(prose) or any(mark in prose and mark in code for mark in "*_"):
         pieces, prose = [paragraph], paragraph
     if _FAR_REACHING.search(prose) or "\r" in paragraph:
         return None
