@@ -83,7 +83,8 @@ class Server:
 
 def _environment() -> dict[str, str]:
     """The download needs the hub's and the proxy's variables. Nothing there needs a vendor's key."""
-    return {
+    # Threads that spin while they wait make the model many times slower beside any other work.
+    return {"OMP_WAIT_POLICY": "PASSIVE"} | {
         name: value
         for name, value in os.environ.items()
         if not name.startswith(("LLAMA_", "OPENAI_")) and not name.endswith("_API_KEY")
