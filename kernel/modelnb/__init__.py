@@ -1,0 +1,37 @@
+"""A model writes the notebook once. It then runs without the model, and proves that it gives the same result.
+
+The names in `__all__` are the public interface; every module of this package is private.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .api import AskResult, CellResult, RecordResult, ReplayResult, Usage, ask, record, replay
+    from .errors import Error, InputError, UnavailableError
+
+__version__ = "0.1.0"
+__all__ = [
+    "AskResult",
+    "CellResult",
+    "Error",
+    "InputError",
+    "RecordResult",
+    "ReplayResult",
+    "UnavailableError",
+    "Usage",
+    "ask",
+    "record",
+    "replay",
+]
+
+
+def __getattr__(name: str) -> object:
+    """The kernel and the command line import this package first, and must start fast."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(".errors" if name.endswith("Error") else ".api", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -75,6 +75,22 @@ def open_beneath(root: Path, relative: PurePath) -> BinaryIO:
     return open(descriptor, "rb")
 
 
+def copy_beneath(source: BinaryIO, root: Path, relative: PurePath) -> None:
+    """Create or replace a file. A link that was planted at its place is replaced, never followed."""
+    import shutil
+
+    draft = f".{os.urandom(4).hex()}.tmp"
+    with folder_beneath(root, relative.parent, create=True) as folder:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+        try:
+            with open(descriptor, "wb") as target:
+                shutil.copyfileobj(source, target)
+            os.replace(draft, relative.name, src_dir_fd=folder, dst_dir_fd=folder)
+        except BaseException:
+            os.unlink(draft, dir_fd=folder)
+            raise
+
+
 def format_size(size: float) -> str:
     for unit in ("bytes", "KB", "MB", "GB"):
         if size < 1000:

@@ -1,0 +1,1 @@
+"""The loop that turns a question into cells, with its prompts, reply parsing and checks."""

@@ -60,6 +60,10 @@ def one_of(*choices: str) -> Callable[[object], str]:
     return parse
 
 
+def some_of(*choices: str) -> Callable[[object], tuple[str, ...]]:
+    return lambda value: tuple(map(one_of(*choices), _items(value, r"[,\s]")))
+
+
 def paths(value: object) -> tuple[Path, ...]:
     found = tuple(Path(item).expanduser() for item in _items(value, os.pathsep))
     # A relative grant would mean another place in every folder.

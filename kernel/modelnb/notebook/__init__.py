@@ -1,0 +1,1 @@
+"""The file format, and the edits that change a notebook."""

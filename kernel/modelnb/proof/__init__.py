@@ -1,0 +1,1 @@
+"""Run a notebook top to bottom, compare, name the cause of a difference, report."""

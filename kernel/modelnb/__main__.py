@@ -1,0 +1,5 @@
+import sys
+
+from modelnb.cli import main
+
+sys.exit(main())

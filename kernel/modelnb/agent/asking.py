@@ -1,0 +1,156 @@
+"""`ask` on a notebook file: a kernel of its own, one turn, the proof, and a save after each step."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from modelnb.config import Settings
+from modelnb.errors import InputError
+from modelnb.model import Model, Usage, choose_endpoint
+from modelnb.notebook import header
+from modelnb.notebook.edits import SetMetadata
+from modelnb.notebook.file import NotebookFile
+from modelnb.proof import prove, recording
+from modelnb.proof.report import Cause, ReplayResult, Verdict
+from modelnb.sandbox import Workspace
+from modelnb.subkernel.launch import launch
+from modelnb.subkernel.live import LiveKernel
+from modelnb.subkernel.setup import Setup
+
+from . import datafiles
+from .events import Edited, Emit, Event, Notice, Proved, Proving, Replied
+from .loop import Status, Turn
+from .workbench import Workbench
+
+MAX_QUESTION_CHARACTERS = 50_000
+
+
+@dataclass(frozen=True)
+class AskResult:
+    """`steps` counts code that succeeded, `attempts` the rest. `reason` explains `status` and `verdict`."""
+
+    status: Status
+    answer: str | None
+    notebook: Path
+    steps: int
+    attempts: int
+    verdict: Verdict
+    causes: list[Cause] = field(default_factory=list)
+    unsupported_numbers: list[str] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    reason: str = ""
+
+
+async def ask(
+    question: str, data: Sequence[Path], path: Path | None, settings: Settings, emit: Emit
+) -> AskResult:
+    """When cancelled, this saves the work so far and returns, with the status `interrupted`."""
+    check_question(question)
+    file = NotebookFile(path or _free_name(question))
+    async with contextlib.AsyncExitStack() as stack:
+        setup = Setup.for_folder(file.path.resolve().parent, settings)
+        readings = [datafiles.examine(each, setup.project) for each in data]
+        model = await stack.enter_async_context(
+            contextlib.aclosing(Model(choose_endpoint(settings), settings))
+        )
+        files = [datafiles.place(*pair, setup.project) for pair in zip(data, readings, strict=True)]
+        setup = replace(setup, data=tuple(each.grant for each in files if each.grant))
+        live = LiveKernel(
+            launch(setup, stack.enter_context(Workspace.live(setup.project, settings, setup.data)))
+        )
+        stack.push_async_callback(live.close)
+        asyncio.get_running_loop().run_in_executor(None, model.prepare)
+        saver = _Saver(file, emit)
+        bench = Workbench(live, file.snapshot(), saver.emit)
+        turn = Turn(question, bench, model)
+        try:
+            await _prepare(bench)
+            await turn.run(files)
+            result = await _conclude(bench)
+        except asyncio.CancelledError:
+            _absorb_cancellation()
+            turn.tally.status, result = "interrupted", _unchecked(bench)
+            file.save()
+    tally = turn.tally
+    return AskResult(
+        *(tally.status, tally.answer, file.path, tally.steps, tally.attempts, result.verdict, result.causes),
+        *(tally.unsupported_numbers, tally.usage, f"{tally.reason} {result.reason}".strip()),
+    )
+
+
+def check_question(question: str) -> None:
+    if not question.strip():
+        raise InputError("usage", "The question is empty. Say what you want to know.")
+    if len(question) > MAX_QUESTION_CHARACTERS:
+        raise InputError(
+            "too-large",
+            f"The question has {len(question):,} characters; the limit is {MAX_QUESTION_CHARACTERS:,}. "
+            "Put data in a file, and name it with --data.",
+        )
+
+
+class _Saver:
+    """Nothing is written before the model's first reply, so a wrong key or a bad table leaves no trace."""
+
+    def __init__(self, file: NotebookFile, emit: Emit) -> None:
+        self._file = file
+        self._emit = emit
+        self._saving = False
+
+    def emit(self, event: Event) -> None:
+        if isinstance(event, Edited):
+            self._file.edit(event.edits)
+        self._saving = self._saving or isinstance(event, Replied)
+        if self._saving and isinstance(event, Edited | Replied):
+            self._file.save()
+        self._emit(event)
+
+
+async def _prepare(bench: Workbench) -> None:
+    found, setup = header.find(bench.notebook), bench.live.setup
+    if found and found.seed is not None and setup.settings.seed not in (0, found.seed):
+        bench.emit(
+            Notice(f"The notebook keeps its seed, {found.seed}: another would change its earlier answers.")
+        )
+    for note in setup.environment.notes:
+        bench.emit(Notice(note))
+    bench.add_top_cells()
+    # Until the proof has run, the file must not carry the verdict or the record of an earlier state.
+    bench.edit(SetMetadata({"cells": None, "files": None}))
+    _unchecked(bench)
+    await bench.live.kernel.ready()
+    await bench.catch_up()
+
+
+def _unchecked(bench: Workbench) -> ReplayResult:
+    result = ReplayResult(None, "unverified", reason="The turn ended before its proof.")
+    bench.edit(recording.verdict_edit(bench.notebook, result))
+    return result
+
+
+async def _conclude(bench: Workbench) -> ReplayResult:
+    live, setup = await bench.live_run(), bench.live.setup
+    # The proof may need the memory that the live kernel holds.
+    await bench.live.close()
+    if reason := prove.reason_to_skip(setup, live.seconds):
+        proof = await prove.leave_unproved(bench.notebook, setup, live, reason)
+    else:
+        proof = await prove.prove(bench.notebook, setup, live, lambda *place: bench.emit(Proving(*place)))
+    bench.edit(*proof.edits)
+    bench.emit(Proved(proof.result))
+    return proof.result
+
+
+def _absorb_cancellation() -> None:
+    task = asyncio.current_task()
+    assert task is not None
+    task.uncancel()
+
+
+def _free_name(question: str) -> Path:
+    stem = "-".join(re.findall(r"[^\W_]+", question.lower())[:8])[:60].rstrip("-") or "notebook"
+    names = (Path(f"{stem}.ipynb" if number == 1 else f"{stem}-{number}.ipynb") for number in range(1, 10**6))
+    return next(name for name in names if not name.exists())

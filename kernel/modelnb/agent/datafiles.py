@@ -1,0 +1,76 @@
+"""A `--data` file: checked, and placed where the notebook can read it."""
+
+import filecmp
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from modelnb.errors import InputError
+from modelnb.files import copy_beneath, format_size, open_beneath
+from modelnb.sandbox import Project
+
+from .tables import Reading, how_to_read
+
+MAX_COPIED_BYTES = 50_000_000
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """`path` is as the notebook names it. `grant` is set for a file that stays outside the project."""
+
+    path: str
+    reading: Reading
+    grant: Path | None = None
+    note: str = ""
+
+
+def examine(path: Path, project: Project) -> Reading:
+    """Raises InputError for a file that can't be a table. Nothing is changed."""
+    try:
+        absolute = Path(os.path.abspath(path))
+        if absolute.is_relative_to(project.outputs):
+            # Notebook code can write there, and may have left a link.
+            open_beneath(project.folder, absolute.relative_to(project.folder)).close()
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError("data-invalid", f"{path} is not a file. Name a CSV or Parquet file.")
+        return how_to_read(path)
+    except FileNotFoundError:
+        raise InputError("data-missing", f"There is no data file {path}. Check the path.") from None
+    except OSError as error:
+        raise InputError("data-invalid", f"Can't read {path}: {error.strerror}.") from None
+
+
+def place(path: Path, reading: Reading, project: Project) -> DataFile:
+    real = path.resolve()
+    if project.shows(real) and not real.is_relative_to(project.outputs):
+        return DataFile(os.path.relpath(real, project.folder), reading)
+    size = real.stat().st_size
+    if size > MAX_COPIED_BYTES:
+        note = f"{path} ({format_size(size)}) is too large to copy into the project: give `replay` the same --data."
+        return DataFile(str(real), reading, real, note)
+    # In the home folder, only the files directly there are visible.
+    folder = PurePath() if project.shallow else PurePath("data")
+    stem = path.stem.lstrip(".")
+    for number in range(1, 1000):
+        target = folder / (f"{stem}{path.suffix}" if number == 1 else f"{stem}-{number}{path.suffix}")
+        if not os.path.lexists(project.folder / target):
+            _copy(real, project, target)
+        if project.shows(Path(target)) and filecmp.cmp(real, project.folder / target, shallow=False):
+            return DataFile(
+                str(target), reading, note=f"Copied {path} to {target}, where the notebook can read it."
+            )
+    raise InputError(
+        "data-invalid", f"There is no free name for {path} in {folder}. Move it into the project."
+    )
+
+
+def _copy(source: Path, project: Project, target: PurePath) -> None:
+    try:
+        with source.open("rb") as file:
+            copy_beneath(file, project.folder, target)
+    except OSError as error:
+        raise InputError(
+            "cannot-write", f"Can't copy {source} to {target}: {error.strerror}. Move it into the project."
+        ) from None

@@ -1,0 +1,96 @@
+"""What a turn tells its door. A door renders these, and answers an Approval; it decides nothing else."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from modelnb.model import Notice, Progress
+from modelnb.notebook.cells import Cell
+from modelnb.notebook.edits import Edit
+from modelnb.proof.report import ReplayResult
+from modelnb.subkernel.kernel import CellRun
+from modelnb.subkernel.wire import Message
+
+__all__ = ["Notice", "Progress"]
+
+
+@dataclass(frozen=True)
+class Drafted:
+    """The reply so far, unfiltered. Each replaces the one before; an empty one starts a reply."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Replied:
+    """The reply is complete. `plan` is its prose, filtered, and may be empty."""
+
+    plan: str
+
+
+@dataclass(frozen=True)
+class Edited:
+    edits: tuple[Edit, ...]
+
+
+@dataclass(frozen=True)
+class Approval:
+    """The turn waits for `decision`: True, False, or None when there is nobody to ask."""
+
+    code: str
+    reason: str
+    decision: asyncio.Future[bool | None]
+
+
+@dataclass(frozen=True)
+class CellStarted:
+    """A loader, a step or an answer. It joins the notebook only if it succeeds."""
+
+    cell: Cell
+
+
+@dataclass(frozen=True)
+class CellOutput:
+    """A message that the running cell published, unfiltered."""
+
+    cell: Cell
+    message: Message
+
+
+@dataclass(frozen=True)
+class CellEnded:
+    cell: Cell
+    run: CellRun
+    succeeded: bool
+
+
+@dataclass(frozen=True)
+class Proving:
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Proved:
+    result: ReplayResult
+
+
+Event = (
+    Drafted
+    | Replied
+    | Edited
+    | Approval
+    | CellStarted
+    | CellOutput
+    | CellEnded
+    | Proving
+    | Proved
+    | Notice
+    | Progress
+)
+Emit = Callable[[Event], None]
+
+
+def visible(code: str) -> str:
+    """Code as it is shown for approval: a character that could hide or reorder text is spelt out."""
+    return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in code)

@@ -1,0 +1,172 @@
+"""How to read a data file with pandas. A table that would be misread is refused instead."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from modelnb.errors import InputError
+from modelnb.notebook.parameters import literal
+
+SAMPLE_BYTES = 2_000_000
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_OTHER_FORMATS = {
+    ".xlsx",
+    ".xls",
+    ".xlsm",
+    ".ods",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".db",
+    ".sqlite",
+    ".duckdb",
+    ".ipynb",
+}
+# pandas takes these for missing values, though they are also a region, a country and an answer.
+_WORDS = {"NA", "None", "null", "nan"}
+_MISSING = ["", "N/A", "n/a", "#N/A", "NULL", "NaN"]
+_COMMA_NUMBER = re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?")
+_POINT_NUMBER = re.compile(r"[-+]?(\d*|\d{1,3}(,\d{3})+)(\.\d+)?([eE][-+]?\d+)?")
+_NUMBER_AS_TEXT = re.compile(r"[-+−(]?\s*[$€£]?\s*[-−]?\d[\d.,'’\s]*[$€£%]?[-)]?")
+
+
+@dataclass
+class Reading:
+    function: str
+    arguments: dict[str, object] = field(default_factory=dict)
+    packages: tuple[str, ...] = ("pandas",)
+    notes: list[str] = field(default_factory=list)
+
+    def call(self, path_name: str) -> str:
+        arguments = "".join(f", {name}={literal(value)}" for name, value in self.arguments.items())
+        return f"pd.{self.function}({path_name}{arguments})"
+
+
+def how_to_read(path: Path) -> Reading:
+    with path.open("rb") as file:
+        sample = file.read(SAMPLE_BYTES)
+    if sample.startswith(b"PAR1") or (sample and path.suffix.lower() in (".parquet", ".pq")):
+        return Reading("read_parquet", {"engine": "pyarrow"}, ("pandas", "pyarrow"))
+    encoding, text = _decode(sample, path)
+    if len(sample) == SAMPLE_BYTES:
+        text = text.rpartition("\n")[0] or text
+    separator, rows = _split(text, path)
+    if len(sample) == SAMPLE_BYTES and len(rows) > 2:
+        rows.pop()
+    _require_clean(rows, path)
+    reading = Reading("read_csv", {"sep": separator, "encoding": encoding})
+    if encoding == "cp1252":
+        reading.notes.append("The file is not UTF-8, and is read as Windows-1252.")
+    _add_types(reading, [row for _, row in rows])
+    return reading
+
+
+def _decode(sample: bytes, path: Path) -> tuple[str, str]:
+    marked = [encoding for mark, encoding in _MARKS if sample.startswith(mark)][:1]
+    for encoding in marked or ("utf-8", "cp1252"):
+        try:
+            text = codecs.getincrementaldecoder(encoding)().decode(sample, len(sample) < SAMPLE_BYTES)
+        except UnicodeError:
+            continue
+        if not text.strip():
+            raise InputError("data-empty", f"{path} is empty. Name a file that holds a table.")
+        if "\0" not in text and path.suffix.lower() not in _OTHER_FORMATS:
+            return encoding, text
+    raise InputError("data-invalid", f"{path} is not CSV or Parquet. Export the table as CSV (UTF-8).")
+
+
+def _split(text: str, path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
+    """The separator under which most rows are as wide as the usual one. Rows come with their lines."""
+
+    def rows_of(text: str, separator: str) -> list[tuple[int, list[str]]]:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+        return [(reader.line_num, row) for row in reader if len(row) > 1 or "".join(row).strip()]
+
+    def score(separator: str) -> tuple[bool, int]:
+        widths = [len(row) for _, row in rows_of(text[:100_000], separator)] or [1]
+        width, count = Counter(widths).most_common(1)[0]
+        return width > 1, count
+
+    csv.field_size_limit(max(csv.field_size_limit(), SAMPLE_BYTES))
+    try:
+        separator = max("\t;|,", key=score)
+        separator = separator if score(separator)[0] else ","
+        return separator, rows_of(text, separator)
+    except csv.Error as error:
+        raise _unclean(path, 1, f"it can't be split into fields ({error})") from None
+
+
+def _require_clean(rows: list[tuple[int, list[str]]], path: Path) -> None:
+    if len(rows) < 2:
+        raise InputError(
+            "data-empty", f"{path} has no rows below its header. Name a file that holds a table."
+        )
+    (first, names), (last, final) = rows[0], rows[-1]
+    if not all(name.strip() for name in names[1:]) or all(_POINT_NUMBER.fullmatch(name) for name in names):
+        raise _unclean(path, first, "it is not a row of column names")
+    for line, row in rows[1:]:
+        if len(row) != len(names):
+            raise _unclean(path, line, f"it has {len(row)} fields, and line {first} has {len(names)}")
+        if not any(value.strip() for value in row):
+            raise _unclean(path, line, "it is a row of empty fields")
+        if row == names:
+            raise _unclean(path, line, "it repeats the header")
+    if len(names) > 1 and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", final[0].strip()):
+        raise _unclean(path, last, "it is a row of totals, which would be counted twice")
+
+
+def _add_types(reading: Reading, rows: list[list[str]]) -> None:
+    names, *body = rows
+    columns = {name: set(values) for name, values in zip(names, zip(*body, strict=True), strict=True)}
+    present = {
+        name: {value.strip() for value in values} - {*_MISSING, *_WORDS} for name, values in columns.items()
+    }
+
+    def all_match(pattern: re.Pattern[str] | str) -> list[str]:
+        return [
+            name for name, found in present.items() if found and all(re.fullmatch(pattern, v) for v in found)
+        ]
+
+    def any_match(pattern: str, among: list[str]) -> list[str]:
+        return [name for name in among if any(re.fullmatch(pattern, value) for value in present[name])]
+
+    if ids := any_match(r"0\d+|\d{19,}", all_match(r"\d+")):
+        reading.arguments["dtype"] = dict.fromkeys(ids, "str")
+    if dates := all_match(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"):
+        reading.arguments |= {"parse_dates": dates, "date_format": "ISO8601"}
+    numbers = all_match(_POINT_NUMBER)
+    commas = any_match(r".*,.*", all_match(_COMMA_NUMBER))
+    if any(name not in numbers for name in commas) and set(numbers) <= set(all_match(_COMMA_NUMBER)):
+        reading.arguments["decimal"] = ","
+        numbers = all_match(_COMMA_NUMBER)
+        if any_match(r".*\..*", numbers):
+            reading.arguments["thousands"] = "."
+    elif grouped := any_match(r".*,.*", numbers):
+        reading.arguments["thousands"] = ","
+        if set(grouped) <= set(commas):
+            reading.notes.append(
+                f"A comma in {grouped[0]!r} is read as a thousands separator, not a decimal mark."
+            )
+    for name in all_match(_NUMBER_AS_TEXT):
+        if name not in numbers and name not in dates:
+            reading.notes.append(f"{name!r} is read as text: it holds values such as {max(present[name])!r}.")
+    if any(columns[name] & _WORDS for name in names if present[name] and name not in numbers + dates):
+        lost = {name: _MISSING + sorted(columns[name] & _WORDS) * (name in numbers + dates) for name in names}
+        same = all(values == _MISSING for values in lost.values())
+        reading.arguments |= {"keep_default_na": False, "na_values": _MISSING if same else lost}
+
+
+def _unclean(path: Path, line: int, why: str) -> InputError:
+    return InputError(
+        "data-invalid",
+        f"{path}, line {line}: {why}. Save the table with one row of column names first, and only data below it.",
+    )

@@ -1,0 +1,213 @@
+"""A notebook and its live kernel, kept in step: only what has succeeded is in either."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from modelnb import pins
+from modelnb.errors import Error
+from modelnb.notebook import edits, header, parameters, seeding
+from modelnb.notebook.cells import (
+    Cell,
+    Notebook,
+    Output,
+    Role,
+    all_code,
+    code_cells,
+    fenced,
+    last_turn,
+    name_of,
+    new_cell,
+)
+from modelnb.notebook.edits import Edit, Insert, Replace
+from modelnb.proof import recording
+from modelnb.proof.prove import LiveRun
+from modelnb.proof.runner import imported, runs
+from modelnb.sanitize import clean_markdown
+from modelnb.subkernel.kernel import CellRun, GuestError
+from modelnb.subkernel.live import LiveKernel
+
+from .events import CellEnded, CellOutput, CellStarted, Edited, Emit, Notice
+from .observation import outputs_text
+
+_ATTEMPT_OUTPUT = 4000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`left` names what the rollback could not restore."""
+
+    cell: Cell
+    run: CellRun
+    succeeded: bool
+    left: list[str] = field(default_factory=list)
+    restarted: bool = False
+
+
+class Workbench:
+    """New cells go after the last one that was added, starting at the end of `notebook`."""
+
+    def __init__(self, live: LiveKernel, notebook: Notebook, emit: Emit) -> None:
+        self.live = live
+        self.notebook = notebook
+        self.emit = emit
+        self.turn = last_turn(notebook) + 1
+        self._last: str | None = notebook["cells"][-1]["id"] if notebook["cells"] else None
+        self._outputs: dict[str, Sequence[Output]] = {}
+        self._seconds = 0.0
+        self._unused_parameters: dict[str, object] = {}
+
+    @property
+    def parameters(self) -> dict[str, object]:
+        return parameters.values_of(self.notebook)
+
+    def edit(self, *changes: Edit) -> None:
+        edits.apply(self.notebook, changes)
+        self.emit(Edited(changes))
+
+    def write(self, role: Role, markdown: str) -> None:
+        self.edit(self._insert(new_cell(role, self.turn, clean_markdown(markdown))))
+
+    def add_top_cells(self) -> None:
+        self.edit(header.edit_for(self.notebook, self.live.setup.settings.seed, self.turn))
+        top = header.own_cell(self.notebook)
+        assert top is not None
+        if parameters.cell_of(self.notebook) is None:
+            self.edit(Insert(new_cell("parameters", self.turn, parameters.HEADING), top["id"]))
+        self._last = self._last or self.notebook["cells"][-1]["id"]
+
+    async def catch_up(self) -> None:
+        """Run the notebook's cells in a fresh kernel. One that fails keeps the outputs that it had."""
+        changes = []
+        self._seconds = 0.0
+        for index, cell in list(code_cells(self.notebook)):
+            if runs(cell):
+                run = await self.live.kernel.run(cell["source"])
+                self._seconds += run.seconds
+                if run.status == "ok":
+                    changes.append(self._keep_outputs(cell, run))
+                    continue
+                text = f"An earlier cell failed, {name_of(index, cell)}: {run.outputs[-1].get('evalue', '')}"
+                if self.live.kernel.death is not None:
+                    raise Error("cell-failed", f"{text} Mend the cell, or ask in a new notebook.")
+                self.emit(Notice(text[:500]))
+        self.edit(*changes)
+
+    async def attempt(self, role: Role, source: str, shown_as: str | None = None) -> Outcome:
+        """Run new code. It becomes a cell; or it is undone, and an `attempt` that holds `shown_as` stays."""
+        cell = new_cell(role, self.turn, source)
+        await self.call("snapshot", name="step")
+        await self._seed_for(source)
+        self.emit(CellStarted(cell))
+        try:
+            run = await self.run_cell(cell)
+        except BaseException:
+            self.keep_attempt(shown_as or fenced(source, "python"), "Interrupted.")
+            await self.call("restore", name="step", source=source)
+            raise
+        succeeded = run.status == "ok" and not run.failed_commands
+        self.emit(CellEnded(cell, run, succeeded))
+        if succeeded:
+            self._commit(cell, run)
+            await self.call("forget", name="step")
+            return Outcome(cell, run, succeeded)
+        error = "\n".join([outputs_text(run.outputs, _ATTEMPT_OUTPUT), *run.failed_commands]).strip()
+        self.keep_attempt(shown_as or fenced(source, "python"), error)
+        return await self._undo(cell, run)
+
+    async def run_cell(self, cell: Cell) -> CellRun:
+        return await self.live.kernel.run(
+            cell["source"], lambda _, message: self.emit(CellOutput(cell, message))
+        )
+
+    def keep_attempt(self, code: str, why: str) -> None:
+        self.write("attempt", f"Attempt, not part of the run:\n\n{code}\n\n{fenced(why, 'text')}")
+
+    async def set_parameters(self, values: dict[str, object]) -> None:
+        """Raises ValueError for a change that would alter what earlier cells give."""
+        known, taken = self.parameters, await self.names()
+        new = {name: value for name, value in values.items() if name not in known or known[name] != value}
+        for name in new:
+            if name in known and name not in self._unused_parameters:
+                raise ValueError(f"`{name}` is {known[name]!r} and can't change; use another name")
+            if name in taken and name not in known:
+                raise ValueError(f"`{name}` is a variable already; use another name")
+        if new:
+            cell = parameters.cell_of(self.notebook)
+            assert cell is not None
+            await self.live.kernel.run(parameters.lines(new), silent=True)
+            self.edit(Replace(cell["id"], cell["source"], parameters.merged(cell["source"], new, known)))
+            self._unused_parameters |= new
+
+    async def provide(self, packages: Sequence[str]) -> None:
+        """What our own cells need goes into a layer, and is there again at the project's next start."""
+        if missing := [name for name in packages if not self.live.setup.environment.provides(name)]:
+            self.emit(
+                Notice(f"Adding {', '.join(missing)} in a layer of its own; your environment is not changed.")
+            )
+            await self.live.install(missing)
+            pins.remember_packages(self.live.setup.project.root, missing)
+
+    async def names(self) -> set[str]:
+        names = await self.call("names")
+        return set(map(str, names)) if isinstance(names, list) else set()
+
+    def file_names(self) -> list[str]:
+        """Nearest to the notebook first."""
+        project = self.live.setup.project
+        paths = (project.root / path for path in self.live.workspace.files() if path.suffix != ".ipynb")
+        names = [os.path.relpath(path, project.folder) for path in paths]
+        return sorted(names, key=lambda name: (name.startswith(".."), name.count("/"), name))
+
+    async def live_run(self) -> LiveRun:
+        return LiveRun(self._outputs, await imported(self.live.kernel), self._seconds)
+
+    async def call(self, function: str, **arguments: object) -> Any:
+        """None if the guest can't answer: the turn goes on without it, and the proof decides."""
+        with contextlib.suppress(GuestError):
+            return await self.live.kernel.call(function, **arguments)
+        return None
+
+    async def _seed_for(self, source: str) -> None:
+        """A library's first use adds a statement to the header, which has run already."""
+        found, code = header.find(self.notebook), all_code(self.notebook)
+        assert found is not None and found.seed is not None
+        done = seeding.statements(found.seed, code)
+        for statement in seeding.statements(found.seed, f"{code}\n{source}"):
+            if statement not in done:
+                await self.live.kernel.run(statement, silent=True)
+
+    def _commit(self, cell: Cell, run: CellRun) -> None:
+        self._seconds += run.seconds
+        self._unused_parameters = {}
+        seeds = header.edit_for(self.notebook, 0, new_code=cell["source"])
+        self.edit(seeds, self._insert(cell), self._keep_outputs(cell, run))
+
+    async def _undo(self, cell: Cell, run: CellRun) -> Outcome:
+        if self.live.kernel.death is None:
+            left = await self.call("restore", name="step", source=cell["source"])
+            await self.call("forget", name="step")
+            named = [str(each)[:80] for each in left[:20]] if isinstance(left, list) else ["the variables"]
+            return Outcome(cell, run, False, named)
+        if self.live.workspace.grants.network:
+            raise Error(
+                "kernel-died",
+                f"The kernel {self.live.kernel.death}. With the network granted, the earlier cells are not run "
+                "again unasked. The work so far is kept: ask again to go on.",
+            )
+        self.emit(
+            Notice("Starting the kernel again, and running the earlier cells to get the variables back.")
+        )
+        await self.live.restart()
+        await self.catch_up()
+        return Outcome(cell, run, False, restarted=True)
+
+    def _insert(self, cell: Cell) -> Edit:
+        after, self._last = self._last, cell["id"]
+        return Insert(cell, after)
+
+    def _keep_outputs(self, cell: Cell, run: CellRun) -> Edit:
+        self._outputs[cell["id"]] = run.outputs
+        return recording.output_edit(cell, run.outputs, run.count, self.live.setup.settings.output_allow)

@@ -1,0 +1,55 @@
+"""`modelnb allow`."""
+
+import argparse
+import os
+from pathlib import Path
+
+from modelnb.config import Grants, grants, load_settings, values
+from modelnb.config.settings import parse
+from modelnb.errors import InputError
+from modelnb.sandbox import find_project
+
+from .printing import show, show_json, tell
+
+
+def run(arguments: argparse.Namespace) -> int:
+    project = find_project(arguments.folder)
+    named = Grants(
+        tuple(_absolute(path) for path in arguments.read),
+        tuple(_absolute(path) for path in arguments.write),
+        parse("--env", values.names, arguments.env, "the command"),
+        arguments.network,
+    )
+    stored = grants.remembered().get(project.folder, Grants())
+    if arguments.revoke:
+        grants.remember(project.folder, stored - (stored if named == Grants() else named))
+    elif named != Grants():
+        _check(named)
+        grants.remember(project.folder, stored | named)
+    now = project.grants(load_settings())
+    if arguments.json:
+        show_json({"folder": project.folder, **vars(now)})
+    else:
+        show(f"Beyond the default rules, notebooks in {project.folder} may:\n  " + "\n  ".join(_lines(now)))
+    if arguments.revoke or named != Grants():
+        tell("This takes effect when a kernel next starts.")
+    return 0
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path.expanduser()))
+
+
+def _check(named: Grants) -> None:
+    for path in (*named.read, *named.write):
+        if not path.exists():
+            raise InputError("usage", f"There is no {path}. Check the path, or create it first.")
+    for name in named.env:
+        if name.startswith("MODELNB_"):
+            raise InputError("usage", f"{name} never enters the sandbox. Give the value another name.")
+
+
+def _lines(now: Grants) -> list[str]:
+    lines = [f"read {path}" for path in now.read] + [f"write {path}" for path in now.write]
+    lines += [f"see ${name}" for name in now.env] + ["use the network"] * now.network
+    return (lines or ["do nothing more"]) + ["(a model's steps there need your approval)"] * now.need_approval

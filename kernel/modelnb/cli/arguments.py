@@ -1,0 +1,94 @@
+"""Every command and flag. Values that are settings are checked where the settings are read."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from modelnb import __version__
+from modelnb.errors import InputError
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today could become ambiguous with a later flag.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError("usage", f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="modelnb",
+        description="A model writes the notebook once. It then runs without the model, and proves its result.",
+        epilog="Exit codes: 0 good, 1 a negative result, 2 bad input, 3 something needed is missing, 130 interrupted.",
+    )
+    top.add_argument("--version", action="version", version=f"modelnb {__version__}")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (summary, add_arguments) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return top
+
+
+def _ask(command: argparse.ArgumentParser) -> None:
+    command.add_argument("question")
+    _running(command, data="a CSV or Parquet file to load; the first is `df`")
+    command.add_argument(
+        "-o", "--output", type=Path, metavar="NOTEBOOK", help="an existing one gets one more turn"
+    )
+    command.add_argument("--model", help="such as openai/NAME, anthropic/NAME, ollama/NAME, or local")
+    command.add_argument("--base-url", metavar="URL", help="any OpenAI-compatible endpoint")
+    command.add_argument("--seed", metavar="N", help="the seed of a new notebook")
+    command.add_argument("--max-steps", metavar="N", help="steps in the turn, failed ones included")
+    command.add_argument("--proof", choices=("auto", "always", "never"), help="when to end with a clean run")
+
+
+def _record(command: argparse.ArgumentParser) -> None:
+    command.add_argument("notebook", type=Path)
+    where = command.add_mutually_exclusive_group(required=True)
+    where.add_argument("-o", "--output", type=Path, metavar="OUT", help="save the recorded notebook here")
+    where.add_argument("--in-place", action="store_true", help="save over the notebook")
+    command.add_argument("--allow-errors", action="store_true", help="record a cell's error and go on")
+    command.add_argument("--seed", metavar="N", help="the seed, if the notebook has none")
+    _running(command)
+
+
+def _replay(command: argparse.ArgumentParser) -> None:
+    command.add_argument("notebooks", type=Path, nargs="+", metavar="notebook")
+    _running(command)
+
+
+def _running(command: argparse.ArgumentParser, data: str = "let the code read this path") -> None:
+    command.add_argument("--data", type=Path, action="append", default=[], metavar="PATH", help=data)
+    command.add_argument("--cell-timeout", metavar="S", help="seconds that a cell may run")
+
+
+def _allow(command: argparse.ArgumentParser) -> None:
+    for flag, what in (("--read", "let code read this"), ("--write", "let code write here")):
+        command.add_argument(flag, type=Path, action="append", default=[], metavar="PATH", help=what)
+    command.add_argument(
+        "--env", action="append", default=[], metavar="NAME", help="let code see this variable"
+    )
+    command.add_argument("--network", action="store_true", help="let code use the network")
+    command.add_argument(
+        "--folder", type=Path, default=Path(), help="the notebooks' folder (default: this one)"
+    )
+    command.add_argument("--revoke", action="store_true", help="take back the named grants, or all of them")
+
+
+def _config(command: argparse.ArgumentParser) -> None:
+    command.add_argument("key", nargs="?", help="without it, all settings are shown")
+    command.add_argument("value", nargs="?", help="the value to save; - reads it from standard input")
+    command.add_argument("--unset", action="store_true", help="remove the saved value")
+
+
+_COMMANDS = {
+    "ask": ("have a model answer a question in a notebook", _ask),
+    "record": ("run any notebook, and store its pins, outputs and file hashes", _record),
+    "replay": ("run notebooks again without a model, and compare", _replay),
+    "allow": ("show or widen what a folder's notebooks may reach", _allow),
+    "config": ("show or change the settings", _config),
+    "doctor": ("check the sandbox, the Python and the model", lambda command: None),
+}

@@ -1,0 +1,42 @@
+"""`modelnb ask`."""
+
+import argparse
+import asyncio
+import contextlib
+
+from modelnb.agent.asking import AskResult, ask
+from modelnb.config import load_settings
+
+from . import INTERRUPTED
+from .printing import show, show_json, tell
+from .terminal import Terminal
+
+_SETTINGS = ("model", "base_url", "seed", "max_steps", "cell_timeout", "proof")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = load_settings(**{name: getattr(arguments, name) for name in _SETTINGS})
+    with contextlib.closing(Terminal()) as terminal:
+        result = asyncio.run(
+            ask(arguments.question, arguments.data, arguments.output, settings, terminal.emit)
+        )
+    _summarise(result)
+    if arguments.json:
+        show_json(result)
+    elif result.answer is not None:
+        tell("")
+        show(result.answer)
+    if result.status == "interrupted":
+        return INTERRUPTED
+    return 0 if result.status == "answered" and result.verdict in ("reproduced", "unverified") else 1
+
+
+def _summarise(result: AskResult) -> None:
+    if result.status != "answered":
+        tell("Interrupted." if result.status == "interrupted" else f"No answer. {result.reason}")
+    if result.unsupported_numbers:
+        tell("Not computed by the notebook: " + ", ".join(result.unsupported_numbers))
+    usage = result.usage
+    tell(
+        f"Saved {result.notebook} (steps: {result.steps}, model calls: {usage.calls}, tokens: {usage.total_tokens:,})."
+    )

@@ -1,0 +1,146 @@
+"""A turn's events in the terminal, on stderr."""
+
+import asyncio
+import os
+import sys
+import textwrap
+import time
+from collections.abc import Callable
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from modelnb.agent import events
+from modelnb.agent.observation import output_text, shortened
+from modelnb.agent.replies import without_thoughts
+from modelnb.files import format_size
+from modelnb.notebook.cells import role_of
+from modelnb.sanitize import clean_terminal
+from modelnb.subkernel.outputs import OUTPUT_TYPES, as_output
+
+from .replay import describe
+
+MAX_SHOWN_CHARACTERS = 4000
+
+
+class Terminal:
+    """What passes, such as the reply being written, is shown only on a real terminal, and then erased."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._live: Live | None = None
+        self._room = 0
+        self._line_open = False
+        self._last_progress = ("", 0.0)
+
+    def emit(self, event: events.Event) -> None:
+        match event:
+            case events.Drafted(text):
+                self._passing(lambda: self._draft(text))
+            case events.Proving(done, total):
+                self._passing(lambda: Text(f"Proving: cell {done + 1} of {total}", "dim"))
+            case events.Progress():
+                self._progress(event)
+            case events.Replied(plan) if plan:
+                self._print(f"\n{plan}")
+            case events.Notice(text):
+                self._print(text, "yellow")
+            case events.CellStarted(cell):
+                self._room = MAX_SHOWN_CHARACTERS
+                if role_of(cell) != "answer":
+                    self._code(cell["source"])
+            case events.CellOutput(cell, message) if (
+                message.type in OUTPUT_TYPES and role_of(cell) != "answer"
+            ):
+                self._output(message.type, as_output(message.type, message.content))
+            case events.CellEnded(cell, run, False):
+                errors = [output_text(each) for each in run.outputs if each["output_type"] == "error"]
+                text = shortened("\n".join([*errors, *run.failed_commands]), MAX_SHOWN_CHARACTERS)
+                self._print(f"{text}\nThe {role_of(cell)} ({cell['id']}) failed, and is undone.", "red")
+            case events.Approval():
+                self._ask(event)
+            case events.Proved(result):
+                self._print("\n" + describe(result), "green" if result.verdict == "reproduced" else "yellow")
+
+    def close(self) -> None:
+        if self._live is not None:
+            self._live.stop()
+            self._live = None
+        if self._line_open:
+            self._line_open = False
+            self._console.print()
+
+    def _print(self, text: str, style: str = "") -> None:
+        self.close()
+        self._console.print(Text(clean_terminal(text), style))
+
+    def _code(self, source: str) -> None:
+        self.close()
+        text = textwrap.indent(clean_terminal(source), "    ")
+        if self._console.is_terminal:
+            from rich.syntax import Syntax
+
+            self._console.print("\n", Syntax("", "python", theme="ansi_dark").highlight(text), sep="")
+        else:
+            self._print(f"\n{text}\n")
+
+    def _output(self, kind: str, output: dict[str, object]) -> None:
+        if kind == "error" or self._room <= 0:
+            return
+        text = str(output["text"]) if kind == "stream" else output_text(output) + "\n"
+        shown = clean_terminal(text[: self._room])
+        self._room -= len(text)
+        shown += "\n[… the rest is in the notebook]\n" * (self._room <= 0)
+        self._console.print(Text(shown, "dim"), end="")
+        self._line_open = not shown.endswith("\n")
+
+    def _passing(self, render: Callable[[], RenderableType]) -> None:
+        if self._console.is_terminal:
+            self._render = render
+            if self._live is None:
+                self._live = Live(
+                    console=self._console,
+                    transient=True,
+                    redirect_stdout=False,
+                    refresh_per_second=10,
+                    get_renderable=lambda: self._render(),
+                )
+                self._live.start()
+
+    def _draft(self, text: str) -> Text:
+        lines = clean_terminal(without_thoughts(text)).strip().splitlines() or ["Waiting for the model…"]
+        return Text("\n".join(lines[-max(1, self._console.height // 2) :]), "dim")
+
+    def _progress(self, progress: events.Progress) -> None:
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
+        label = clean_terminal(progress.label)
+        sizes = f"{format_size(progress.done)} of {format_size(progress.total)}"
+        row = Table.grid(padding=(0, 1))
+        row.add_row(Text(label), ProgressBar(progress.total, progress.done, width=30), sizes)
+        self._passing(lambda: row)
+        last_label, last_time = self._last_progress
+        if not self._console.is_terminal and (label != last_label or time.monotonic() - last_time > 10):
+            self._last_progress = label, time.monotonic()
+            self._print(f"{label}: {sizes}")
+
+    def _ask(self, approval: events.Approval) -> None:
+        if not (sys.stdin and sys.stdin.isatty()):
+            approval.decision.set_result(None)
+            return
+        import termios
+
+        self._print("\n" + textwrap.indent(events.visible(approval.code), "    "), "cyan")
+        # What was typed before the code was on screen is no answer to it.
+        termios.tcflush(0, termios.TCIFLUSH)
+        self._console.print(Text(f"{approval.reason} Run it? [y/N] ", "bold"), end="")
+        loop = asyncio.get_running_loop()
+
+        def read() -> None:
+            loop.remove_reader(0)
+            if not approval.decision.done():
+                approval.decision.set_result(os.read(0, 1024).strip().lower() in (b"y", b"yes"))
+
+        loop.add_reader(0, read)

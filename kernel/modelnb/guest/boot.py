@@ -1,0 +1,40 @@
+"""The script that the sandbox starts: sets up the import path, then hands over to the package."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import sys
+
+# Not `modelnb`: the user's environment may hold another version of it, or none.
+PACKAGE = "_modelnb_guest"
+
+
+def main() -> None:
+    here = os.path.dirname(os.path.abspath(__file__))
+    if sys.path and os.path.realpath(sys.path[0]) == os.path.realpath(here):
+        del sys.path[0]
+    spec = importlib.util.spec_from_file_location(PACKAGE, os.path.join(here, "__init__.py"))
+    assert spec is not None
+    sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+
+    if sys.flags.no_site:
+        import site
+
+        for add_builtins in (site.sethelper, site.setquit, site.setcopyright):
+            add_builtins()
+    launch = json.loads(os.environ.pop("MODELNB_LAUNCH"))
+    for layer in reversed(launch["layers"]):
+        importlib.import_module(PACKAGE + ".imports").add_layer(layer)
+    if launch["job"] == "fonts":
+        os.chdir(os.environ["TMPDIR"])
+        importlib.import_module("matplotlib.font_manager")
+    else:
+        # The debugger is not relayed, and importing it is a good part of a kernel's start.
+        sys.modules["debugpy"] = None  # type: ignore[assignment]
+        importlib.import_module(PACKAGE + ".kernel").serve(launch["sockets"], launch["key"])
+
+
+if __name__ == "__main__":
+    main()

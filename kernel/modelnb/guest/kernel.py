@@ -1,0 +1,130 @@
+"""A stock ipykernel, on sockets that the host made, which also answers the host's own requests."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from typing import Any, Callable
+
+import zmq
+from ipykernel.ipkernel import IPythonKernel
+from ipykernel.kernelapp import IPKernelApp
+from traitlets.config import Config
+
+from . import commands, describe, imports
+from .rollback import Snapshot
+
+
+class GuestKernel(IPythonKernel):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)  # type: ignore[no-untyped-call]
+        self.shell_handlers["modelnb_request"] = self._answer_host
+        self._commands = commands.Watcher()
+        self._snapshots: dict[str, Snapshot] = {}
+        self.modules_at_start: frozenset[str] = frozenset()
+        self._calls: dict[str, Callable[..., object]] = {
+            "add_layer": imports.add_layer,
+            "imported": lambda: imports.imported(self.modules_at_start),
+            "names": lambda: list(self._variables()),
+            "describe": lambda: describe.variables(self._variables()),
+            "snapshot": self._snapshot,
+            "restore": lambda name, source: self._snapshots[name].restore(source),
+            "forget": self._forget,
+        }
+
+    def finish_metadata(self, parent: Any, metadata: dict[str, Any], reply_content: Any) -> dict[str, Any]:
+        failed = self._commands.take_failures()
+        return {**metadata, "failed_commands": failed} if failed else metadata
+
+    def _answer_host(self, stream: Any, identity: Any, request: dict[str, Any]) -> None:
+        content = request["content"]
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                reply = {"status": "ok", "value": self._calls[content["call"]](**content["arguments"])}
+        except (Exception, KeyboardInterrupt) as error:
+            reply = {"status": "error", "evalue": f"{type(error).__name__}: {error}"}
+        assert self.session is not None
+        self.session.send(stream, "modelnb_reply", reply, request, identity)
+
+    def _variables(self) -> dict[str, Any]:
+        shell: Any = self.shell
+        hidden = shell.user_ns_hidden
+        return {
+            name: value
+            for name, value in shell.user_ns.items()
+            if name not in hidden or (hidden[name] is not value and not name.startswith("_"))
+        }
+
+    def _snapshot(self, name: str) -> None:
+        shell: Any = self.shell
+        self._forget(name)
+        self._snapshots[name] = Snapshot(shell.user_ns, self._variables)
+
+    def _forget(self, name: str) -> None:
+        self._snapshots.pop(name, None)
+
+
+class GuestApp(IPKernelApp):
+    """The host listens on the sockets before we start, so it never opens a path that code could swap."""
+
+    listeners: dict[int, int]
+
+    def _bind_socket(self, s: Any, port: int) -> int:
+        s.setsockopt(zmq.USE_FD, self.listeners[port])
+        # Publishing drops what exceeds the queue, and no output may be lost.
+        s.setsockopt(zmq.SNDHWM, 0)
+        s.bind(f"ipc://{self.ip}-{port}")
+        return port
+
+    def init_connection_file(self) -> None:
+        pass
+
+    def write_connection_file(self, **options: Any) -> None:
+        pass
+
+    def init_heartbeat(self) -> None:
+        pass
+
+
+def serve(sockets: dict[str, int], key: str) -> None:
+    config = Config()
+    config.HistoryManager.hist_file = ":memory:"
+    # The host waits for the idle status, so replies need not be held back for outputs.
+    config.Kernel._execute_sleep = 0.0
+    ports = {f"{channel}_port": port for port, channel in enumerate(sockets, 1)}
+    app: Any = GuestApp.instance(
+        config=config,
+        kernel_class=GuestKernel,
+        transport="ipc",
+        ip=os.path.join(os.environ["TMPDIR"], "kernel"),
+        **ports,
+    )
+    app.listeners = dict(enumerate(sockets.values(), 1))
+    for descriptor in sockets.values():
+        os.set_inheritable(descriptor, False)
+    _sign_headers_only(app.session, key)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Couldn't bind IOPub Pipe")
+        app.initialize([])
+    del sys.modules["debugpy"]
+    # The banner's tip draws from `random` at each kernel_info request.
+    app.kernel.shell.enable_tip = False
+    if not app.iopub_thread._pipe_flag:
+        os.register_at_fork(after_in_child=_print_to_descriptors)
+    app.kernel.modules_at_start = frozenset(sys.modules)
+    app.start()
+
+
+def _sign_headers_only(session: Any, key: str) -> None:
+    """Code here can read the key, so a signature only stops stray messages; hashing content buys nothing."""
+    session.key = key.encode()
+    sign = session.sign
+    session.sign = lambda parts: sign(parts[:1])
+
+
+def _print_to_descriptors() -> None:
+    """A forked child reaches its parent over loopback TCP; without that, it uses the captured descriptors."""
+    sys.stdout = open(1, "w", buffering=1, closefd=False)  # noqa: SIM115
+    sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115

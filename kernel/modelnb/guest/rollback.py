@@ -1,0 +1,222 @@
+"""Undoing a step. Contents go back into the original objects, so that aliases stay aliases."""
+
+from __future__ import annotations
+
+import collections
+import datetime
+import decimal
+import os
+import pathlib
+import random
+import re
+import sys
+import types
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Callable
+
+from . import chance
+
+MAX_OBJECTS = 200_000
+MAX_COPIED_BYTES = 1_000_000_000
+
+_PLAIN = frozenset({int, float, str, bytes, bool, complex, type(None)})
+_UNCHANGING: tuple[type, ...] = (
+    *_PLAIN,
+    range,
+    slice,
+    frozenset,
+    re.Pattern,
+    pathlib.PurePath,
+    decimal.Decimal,
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    types.BuiltinFunctionType,
+)
+# Calls whose effect lies outside the interpreter's variables.
+_BEYOND_REACH = {
+    "files that it wrote": r"outputs|%%bash|%%writefile|tempfile",
+    "DuckDB's tables and random state": r"(?is)duckdb.*\b(create|insert|update|delete|drop|random|sample)\b",
+    "polars' random state": r"(?s)\b(pl|polars)\b.*\b(sample|shuffle)\b",
+}
+
+Undo = Callable[[], object]
+
+
+class Snapshot:
+    def __init__(self, namespace: dict[str, Any], variables: Callable[[], dict[str, Any]]) -> None:
+        self._namespace = namespace
+        self._variables = variables
+        self._names = variables()
+        self._undo: list[Undo] = [chance.save(), _save_figures(), _save_options(), _save_process()]
+        # Holding each object keeps its id from being reused.
+        self._seen: dict[int, object] = {}
+        self._bytes_left = MAX_COPIED_BYTES
+        self._partly_saved = [name for name, value in self._names.items() if not self._save(value)]
+
+    def restore(self, source: str) -> list[str]:
+        """Go back, as often as asked. Returns what `source` may have changed and is not restored."""
+        for name in self._variables().keys() - self._names.keys():
+            del self._namespace[name]
+        self._namespace.update(self._names)
+        # A traceback would keep the failed step's objects, and their memory, alive.
+        for name in ("last_value", "last_traceback", "last_exc"):
+            vars(sys).pop(name, None)
+        words = set(re.findall(r"\w+", source))
+        left = [f"`{name}`" for name in self._partly_saved if name in words]
+        left += [what for what, pattern in _BEYOND_REACH.items() if re.search(pattern, source)]
+        for undo in self._undo:
+            try:
+                undo()
+            except Exception as error:
+                left.append(f"an object that refused ({type(error).__name__})")
+        return left
+
+    def _save(self, root: object) -> bool:
+        """Save all that can be reached from `root`. False if a part of it was left out."""
+        whole = True
+        waiting = [root]
+        while waiting:
+            value = waiting.pop()
+            if isinstance(value, _UNCHANGING) or id(value) in self._seen:
+                continue
+            if len(self._seen) >= MAX_OBJECTS:
+                return False
+            try:
+                parts = self._save_one(value)
+            except Exception:
+                parts = None
+            if parts is None:
+                whole = False
+            else:
+                self._seen[id(value)] = value
+                waiting.extend(part for part in parts if type(part) not in _PLAIN)
+        return whole
+
+    def _save_one(self, value: Any) -> Iterable[object] | None:
+        """Returns the objects that `value` holds, or None if it can't be saved."""
+        if isinstance(value, tuple):
+            return value
+        if isinstance(value, (list, bytearray, collections.deque)):
+            items = list(value)
+            self._undo.append(partial(_refill, value, value.extend, items))
+            return items
+        if isinstance(value, set):
+            self._undo.append(partial(_refill_set, value, set(value)))
+            return ()
+        if isinstance(value, dict):
+            self._undo.append(partial(_refill, value, value.update, dict(value)))
+            return value.values()
+        if isinstance(value, random.Random):
+            self._undo.append(partial(value.setstate, value.getstate()))
+            return ()
+        library = type(value).__module__.partition(".")[0]
+        if library == "numpy":
+            return self._save_numpy(value)
+        if library == "pandas":
+            return self._save_pandas(value)
+        if library == "__main__" or isinstance(value, types.SimpleNamespace):
+            return [vars(value)]
+        return None
+
+    def _save_numpy(self, value: Any) -> Iterable[object] | None:
+        numpy = sys.modules["numpy"]
+        if isinstance(value, (numpy.generic, numpy.dtype, numpy.ufunc)):
+            return ()
+        if type(value) is numpy.ndarray:
+            if value.flags.writeable:
+                if not self._afford(value.nbytes):
+                    return None
+                self._undo.append(partial(_refill_array, value, value.copy()))
+            return value.flat if value.dtype == object else ()
+        if isinstance(value, numpy.random.Generator):
+            self._undo.append(partial(setattr, value.bit_generator, "state", value.bit_generator.state))
+            return ()
+        if isinstance(value, numpy.random.RandomState):
+            self._undo.append(partial(value.set_state, value.get_state(legacy=False)))
+            return ()
+        return None
+
+    def _save_pandas(self, value: Any) -> Iterable[object] | None:
+        pandas = sys.modules["pandas"]
+        if isinstance(value, pandas.Index):
+            self._undo.append(partial(setattr, value, "names", list(value.names)))
+            return ()
+        if not isinstance(value, (pandas.DataFrame, pandas.Series)):
+            return None
+        # With copy-on-write, which pandas 3 always has, a shallow copy is a true snapshot.
+        deep = int(pandas.__version__.split(".")[0]) < 3
+        if deep and not self._afford(int(sys.modules["numpy"].sum(value.memory_usage(index=False)))):
+            return None
+        self._undo.append(partial(_refill_table, value, value.copy(deep=deep), deep))
+        return ()
+
+    def _afford(self, size: int) -> bool:
+        if size > self._bytes_left:
+            return False
+        self._bytes_left -= size
+        return True
+
+
+def _refill(container: Any, fill: Callable[[Any], object], items: object) -> None:
+    container.clear()
+    fill(items)
+
+
+def _refill_set(target: set[object], saved: set[object]) -> None:
+    # Refilling can change the order of a set, so one that is unchanged is left alone.
+    if target != saved:
+        _refill(target, target.update, saved)
+
+
+def _refill_array(array: Any, saved: Any) -> None:
+    if array.shape != saved.shape:
+        array.resize(saved.shape, refcheck=False)
+    array[...] = saved
+
+
+def _refill_table(table: Any, saved: Any, deep: bool) -> None:
+    table._update_inplace(saved.copy(deep=deep))
+    table.attrs = saved.attrs
+    if table.ndim == 1:
+        table.name = saved.name
+
+
+def _save_figures() -> Undo:
+    def numbers() -> set[int]:
+        pyplot = sys.modules.get("matplotlib.pyplot")
+        return set(pyplot.get_fignums()) if pyplot else set()
+
+    before = numbers()
+    return lambda: [sys.modules["matplotlib.pyplot"].close(number) for number in numbers() - before]
+
+
+def _save_options() -> Undo:
+    """pandas' display options, and matplotlib's style. A library that the step imports is not covered."""
+    pandas, matplotlib = sys.modules.get("pandas"), sys.modules.get("matplotlib")
+    names = ("max_rows", "min_rows", "max_columns", "max_colwidth", "width", "precision", "float_format")
+    display = {name: pandas.get_option(f"display.{name}") for name in names} if pandas else {}
+    style = dict(dict.items(matplotlib.rcParams)) if matplotlib and "matplotlib.pyplot" in sys.modules else {}
+    style.pop("backend", None)
+
+    def undo() -> None:
+        for name, value in display.items():
+            sys.modules["pandas"].set_option(f"display.{name}", value)
+        if style:
+            dict.update(sys.modules["matplotlib"].rcParams, style)
+
+    return undo
+
+
+def _save_process() -> Undo:
+    folder, variables = os.getcwd(), dict(os.environ)
+
+    def undo() -> None:
+        os.chdir(folder)
+        _refill(os.environ, os.environ.update, variables)
+
+    return undo

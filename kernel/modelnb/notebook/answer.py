@@ -1,0 +1,130 @@
+"""An answer's template, and the self-contained cell that fills it in."""
+
+import ast
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from modelnb.sanitize import clean_markdown
+
+from .cells import Output
+from .parameters import literal
+
+MAX_FIELD_LENGTH = 1000
+
+_SHOW = r"""# Shows the answer, filled in from this run's variables.
+def _show_answer(*parts, written_for=None, unsupported=()):
+    import re
+
+    from IPython.display import display
+
+    def as_text(value, style=""):
+        if isinstance(value, float) and not style:
+            value = float(f"{value:.12g}")
+        return format(value, style) if style else str(value)
+
+    def escaped(text):
+        if "\n" in text:
+            return "\n\n" + re.sub(r"(?m)^", "    ", text.replace("\r", "")) + "\n\n"
+        return re.sub(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|\b_|_\b|^[#>]", r"\\\g<0>", text)
+
+    plain, markdown, fields, in_code = "", "", {}, False
+    # Two amounts of money would enclose a formula.
+    money = len(re.findall(r"\$\d", "".join(part if isinstance(part, str) else "0" for part in parts))) > 1
+    for part in parts:
+        if isinstance(part, str):
+            in_code ^= part.count("`") % 2 == 1
+            plain += part
+            markdown += re.sub(r"(?<![\\$`])\$(?=\d|\Z)", r"\\$", part) if money else part
+        else:
+            name, value, style = part
+            fields[name] = text = as_text(value, style)
+            plain += text
+            markdown += re.sub(r"[`\r\n]", " ", text) if in_code else escaped(text)
+    changed = [f"{name} = {old!r}" for name, (now, old) in (written_for or {}).items() if now != old]
+    if changed:
+        note = "This answer's wording was written for " + ", ".join(changed) + "; its fields are from this run."
+        plain, markdown = f"{plain}\n\n{note}", f"{markdown}\n\n> {escaped(note)}"
+    if unsupported:
+        markdown += "\n\n> Not computed by this notebook: " + ", ".join(unsupported)
+    display({"text/markdown": markdown, "text/plain": plain}, metadata={"modelnb": {"fields": fields}}, raw=True)
+"""
+
+
+@dataclass(frozen=True)
+class Field:
+    expression: str
+    style: str = ""
+
+
+Part = str | Field
+
+
+def parse(template: str) -> list[Part]:
+    """Split at `{{ expression:format }}`. Raises ValueError for a field that is not Python."""
+    parts: list[Part] = []
+    while (start := template.find("{{")) >= 0:
+        field, end = _field_at(template, start + 2)
+        parts += [template[:start], field]
+        template = template[end:]
+    return [part for part in (*parts, template) if part != ""]
+
+
+def source(parts: Sequence[Part], parameters: Mapping[str, object], unsupported: Sequence[str] = ()) -> str:
+    arguments = [_argument(part) for part in _cleaned(parts)]
+    if parameters:
+        pairs = ", ".join(f'"{name}": ({name}, {literal(value)})' for name, value in parameters.items())
+        arguments.append(f"written_for={{{pairs}}}")
+    if unsupported:
+        arguments.append(f"unsupported={list(unsupported)!r}")
+    call = "".join(f"    {argument},\n" for argument in arguments)
+    return f"{_SHOW}\n\n_show_answer(\n{call})\ndel _show_answer"
+
+
+def text_in(outputs: Sequence[Output]) -> str | None:
+    """The filled-in answer in an answer cell's outputs."""
+    for output in reversed(outputs):
+        text = output.get("data", {}).get("text/plain")
+        if "modelnb" in output.get("metadata", {}) and isinstance(text, str):
+            return text
+    return None
+
+
+def _field_at(template: str, start: int) -> tuple[Field, int]:
+    """Braces and colons are also Python's, so the shortest reading that is an expression wins."""
+    window = template[start : start + MAX_FIELD_LENGTH]
+    for closing in re.finditer(r"(?=\}\})", window):
+        text = window[: closing.start()].strip()
+        for colon in [len(text), *(match.start() for match in re.finditer(":", text))]:
+            if expression := _expression(text[:colon]):
+                return Field(expression, text[colon + 1 :].strip()), start + closing.start() + 2
+    shown = window.partition("}}")[0][:60]
+    raise ValueError(
+        f"`{{{{{shown}}}}}` is not a field: write `{{{{ expression }}}}` or `{{{{ expression:format }}}}`"
+    )
+
+
+def _expression(text: str) -> str | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.unparse(ast.parse(text.strip(), mode="eval"))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _cleaned(parts: Sequence[Part]) -> list[Part]:
+    """A stock kernel has no output filter, so the wording is filtered here, with a word for each field."""
+    word = "modelnbfield"
+    while any(word in part for part in parts if isinstance(part, str)):
+        word += "x"
+    text = "".join(part if isinstance(part, str) else f"{word}{index}z" for index, part in enumerate(parts))
+    pieces = re.split(rf"{word}(\d+)z", clean_markdown(text))
+    return [parts[int(piece)] if index % 2 else piece for index, piece in enumerate(pieces) if piece]
+
+
+def _argument(part: Part) -> str:
+    if isinstance(part, str):
+        return literal(part)
+    return f"({literal(part.expression)}, {part.expression}, {literal(part.style)})"

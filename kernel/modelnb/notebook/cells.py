@@ -1,0 +1,78 @@
+"""Cells and their roles. Notebooks are plain JSON values, with sources and texts as single strings."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, Literal
+
+Notebook = dict[str, Any]
+Cell = dict[str, Any]
+Output = dict[str, Any]
+Role = Literal["header", "parameters", "loader", "question", "plan", "step", "attempt", "answer"]
+
+FORMAT = 1
+KERNELSPEC = {"name": "modelnb", "display_name": "Python (Model Notebook)", "language": "python"}
+_MARKDOWN_ROLES = ("question", "plan", "attempt")
+_FOLDED_ROLES = ("header", "attempt", "answer")
+
+
+def new_notebook() -> Notebook:
+    metadata = {"kernelspec": dict(KERNELSPEC), "language_info": {"name": "python"}}
+    return {"nbformat": 4, "nbformat_minor": 5, "metadata": metadata, "cells": []}
+
+
+def new_id() -> str:
+    return os.urandom(4).hex()
+
+
+def new_cell(role: Role, turn: int, source: str, **details: object) -> Cell:
+    metadata: dict[str, object] = {"modelnb": {"role": role, "turn": turn, **details}}
+    if role in _FOLDED_ROLES:
+        metadata["jupyter"] = {"source_hidden": True}
+    if role == "parameters":
+        metadata["tags"] = ["parameters"]
+    cell: Cell = {"id": new_id(), "cell_type": "markdown", "metadata": metadata, "source": source}
+    if role not in _MARKDOWN_ROLES:
+        cell |= {"cell_type": "code", "execution_count": None, "outputs": []}
+    return cell
+
+
+def ours(holder: Notebook | Cell) -> dict[str, Any]:
+    """Our metadata of a notebook or a cell. Its shape is checked when the file is read."""
+    return holder["metadata"].get("modelnb") or {}
+
+
+def role_of(cell: Cell) -> str | None:
+    return ours(cell).get("role")
+
+
+def tags_of(cell: Cell) -> list[str]:
+    return cell["metadata"].get("tags") or []
+
+
+def code_cells(notebook: Notebook) -> Iterator[tuple[int, Cell]]:
+    return ((index, cell) for index, cell in enumerate(notebook["cells"]) if cell["cell_type"] == "code")
+
+
+def all_code(notebook: Notebook) -> str:
+    """The sources of all code cells but the header."""
+    return "\n".join(cell["source"] for _, cell in code_cells(notebook) if role_of(cell) != "header")
+
+
+def last_turn(notebook: Notebook) -> int:
+    return max((ours(cell).get("turn", 0) for cell in notebook["cells"]), default=0)
+
+
+def name_of(index: int, cell: Cell) -> str:
+    """How messages refer to a cell: its place, its id and how it starts."""
+    start = next((line.strip() for line in cell["source"].splitlines() if line.strip()), "")
+    role = role_of(cell)
+    what = f"the {role}" if role in ("header", "parameters", "answer") else f"`{start[:40]}`"
+    return f"cell {index} ({cell['id']}, {what})"
+
+
+def fenced(text: str, kind: str = "") -> str:
+    """A fence that nothing in `text` can close."""
+    marks = "```"
+    while marks in text:
+        marks += "`"
+    return f"{marks}{kind}\n{text.rstrip()}\n{marks}"

@@ -1,0 +1,188 @@
+"""Reading a notebook that nobody vouches for, and saving one so that a crash can't damage it."""
+
+import json
+import os
+import stat
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from modelnb.errors import InputError
+from modelnb.files import format_size, write_atomically
+
+from . import edits, header
+from .cells import FORMAT, Notebook, new_notebook
+
+MAX_BYTES = 500_000_000
+MAX_CELLS = 20_000
+SCHEMA = Path(__file__).with_name("schema.json")
+
+
+def read(path: Path) -> Notebook:
+    """As nbformat 4.5, whatever version the file has. The file is not changed."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError("notebook-invalid", f"{path} is not a file. Name a notebook (.ipynb).")
+        if status.st_size > MAX_BYTES:
+            raise _too_large(path, f"is {format_size(status.st_size)}", format_size(MAX_BYTES))
+        return parse(json.loads(path.read_bytes()), str(path))
+    except FileNotFoundError:
+        raise InputError("notebook-missing", f"There is no notebook {path}. Check the path.") from None
+    except OSError as error:
+        raise InputError("notebook-invalid", f"Can't read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise _invalid(str(path), f"it is not JSON ({error})") from None
+
+
+def parse(document: Any, name: str) -> Notebook:
+    version = document.get("nbformat") if isinstance(document, dict) else None
+    if version not in (3, 4):
+        raise _invalid(
+            name, "it has no nbformat version" if version is None else f"it is nbformat {version!r}"
+        )
+    if isinstance(document.get("cells"), list) and len(document["cells"]) > MAX_CELLS:
+        raise _too_large(name, f"has {len(document['cells'])} cells", str(MAX_CELLS))
+    try:
+        notebook = _upgraded(document)
+    except Exception as error:
+        # nbformat meets a broken file with whatever its code happens to raise.
+        reason = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
+        raise _invalid(name, str(reason)[:200]) from None
+    _check_language(notebook, name)
+    _check_ours(notebook, name)
+    return notebook
+
+
+def write(path: Path, notebook: Notebook) -> None:
+    from nbformat import from_dict
+    from nbformat.v4.nbjson import writes
+
+    # A lone surrogate can only be inside a JSON string, where its escape is valid.
+    content = (writes(from_dict(notebook)) + "\n").encode("utf-8", "backslashreplace")
+    try:
+        write_atomically(path.resolve(), content)
+    except OSError as error:
+        raise InputError(
+            "cannot-write", f"Can't save {path}: {error.strerror}. What was saved before is unharmed."
+        ) from None
+
+
+def check_destination(path: Path) -> None:
+    """Refuse, before any work is done, a place where a notebook can't or shouldn't be saved."""
+    if path.suffix != ".ipynb" or path.is_dir():
+        raise InputError("usage", f"{path} is not a notebook's name. Give a file that ends in .ipynb.")
+    folder = path.resolve().parent
+    if not folder.is_dir():
+        raise InputError("usage", f"The folder {folder} does not exist. Create it first.")
+    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise InputError("cannot-write", f"Can't save {path}: no permission. Choose another place with -o.")
+
+
+class NotebookFile:
+    """A notebook that is saved as it is edited. What someone else saves meanwhile is kept."""
+
+    def __init__(self, path: Path) -> None:
+        check_destination(path)
+        self.path = path
+        self._stamp = self._current_stamp()
+        self._notebook = read(path) if self._stamp else new_notebook()
+        self._pending: list[edits.Edit] = []
+
+    def snapshot(self) -> Notebook:
+        copy: Notebook = json.loads(json.dumps(self._notebook))
+        return copy
+
+    def edit(self, changes: Sequence[edits.Edit]) -> None:
+        self._pending += changes
+
+    def save(self) -> None:
+        if not self._pending:
+            return
+        if self._current_stamp() not in (self._stamp, None):
+            self._notebook = read(self.path)
+        edits.apply(self._notebook, self._pending)
+        write(self.path, self._notebook)
+        self._pending, self._stamp = [], self._current_stamp()
+
+    def _current_stamp(self) -> tuple[int, int, int] | None:
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _upgraded(document: dict[str, Any]) -> Notebook:
+    import nbformat
+
+    minor = document.get("nbformat_minor", 0)
+    notebook = nbformat.versions[document["nbformat"]].to_notebook_json(document, minor=minor)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if document["nbformat"] == 3:
+            notebook = nbformat.convert(notebook, 4)
+        _give_ids(notebook, keep=document["nbformat"] == 4)
+        notebook.nbformat_minor = 5
+        for key in ("orig_nbformat", "orig_nbformat_minor"):
+            notebook.metadata.pop(key, None)
+        nbformat.validate(notebook, relax_add_props=True)
+    plain: Notebook = json.loads(json.dumps(notebook))
+    return plain
+
+
+def _give_ids(notebook: Notebook, *, keep: bool) -> None:
+    """Ids that a file lacks are made from places, so that two readings of it agree."""
+    taken = set()
+    for index, cell in enumerate(notebook["cells"]):
+        if not keep or not cell.get("id") or cell["id"] in taken:
+            cell["id"] = f"cell-{index}"
+            while cell["id"] in taken:
+                cell["id"] += "x"
+        taken.add(cell["id"])
+
+
+def _check_language(notebook: Notebook, name: str) -> None:
+    metadata = notebook["metadata"]
+    language = metadata.get("kernelspec", {}).get("language") or metadata.get("language_info", {}).get("name")
+    if language and not str(language).lower().startswith(("python", "ipython")):
+        raise InputError(
+            "notebook-language",
+            f"{name} is written in {str(language)[:40]}. Only Python notebooks can be run.",
+        )
+
+
+def _check_ours(notebook: Notebook, name: str) -> None:
+    stored = notebook["metadata"].get("modelnb")
+    found = header.find(notebook)
+    formats = [stored.get("format") if isinstance(stored, dict) else None, found.format if found else None]
+    if newer := [number for number in formats if isinstance(number, int) and number > FORMAT]:
+        raise InputError(
+            "notebook-newer",
+            f"{name} has format {newer[0]}, and this version reads format {FORMAT}. Upgrade modelnb.",
+        )
+    import fastjsonschema
+
+    try:
+        _validator()(notebook)
+    except fastjsonschema.JsonSchemaException as error:
+        raise _invalid(name, str(error).removeprefix("data.")[:200]) from None
+
+
+@cache
+def _validator() -> Any:
+    import fastjsonschema
+
+    return fastjsonschema.compile(json.loads(SCHEMA.read_bytes()))
+
+
+def _invalid(name: str, reason: str) -> InputError:
+    return InputError(
+        "notebook-invalid", f"{name} is not a valid notebook: {reason}. Repair it, or name another file."
+    )
+
+
+def _too_large(name: object, size: str, limit: str) -> InputError:
+    return InputError("too-large", f"{name} {size}; the limit is {limit}. Clear its outputs, or split it.")

@@ -1,0 +1,111 @@
+"""The header cell: a PEP 723 block with the pins, then the statements that do all of the seeding."""
+
+import json
+import re
+import tomllib
+from dataclasses import dataclass, replace
+from typing import Any
+
+from modelnb.errors import InputError
+
+from . import seeding
+from .cells import FORMAT, Cell, Notebook, all_code, code_cells, new_cell, role_of
+from .edits import Edit, Insert, Replace
+
+MAX_PINS = 2000
+_OPENING, _CLOSING = "# /// script", "# ///"
+
+
+@dataclass(frozen=True)
+class Header:
+    """`seed` and `format` are None in a block that a user typed."""
+
+    pins: tuple[str, ...] = ()
+    python: str | None = None
+    seed: int | None = None
+    format: int | None = None
+
+
+def parse(source: str) -> Header | None:
+    """The header in a cell that starts with one. Only the keys that are named here are read."""
+    block = _block(source) if _OPENING in source else None
+    if block is None:
+        return None
+    try:
+        table = tomllib.loads(block)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise _invalid(f"it is not TOML ({error})") from None
+    pins, python = table.get("dependencies", []), table.get("requires-python")
+    if not isinstance(pins, list) or len(pins) > MAX_PINS or not all(isinstance(pin, str) for pin in pins):
+        raise _invalid(f"`dependencies` must be a list of at most {MAX_PINS} strings")
+    if not isinstance(python, str | None):
+        raise _invalid("`requires-python` must be a string")
+    own = _table(_table(table, "tool"), "modelnb")
+    for key in ("seed", "format"):
+        if key in own and (type(own[key]) is not int or not 0 <= own[key] < 2**32):
+            raise _invalid(f"`{key}` must be a whole number from 0 to {2**32 - 1}")
+    return Header(tuple(pins), python, own.get("seed"), own.get("format"))
+
+
+def find(notebook: Notebook) -> Header | None:
+    """Papermill may put its own cell first, so the header is the first code cell that has a block."""
+    return next(filter(None, (parse(cell["source"]) for _, cell in code_cells(notebook))), None)
+
+
+def own_cell(notebook: Notebook) -> Cell | None:
+    return next((cell for _, cell in code_cells(notebook) if role_of(cell) == "header"), None)
+
+
+def render(header: Header, code: str) -> str:
+    """`code` is the rest of the notebook: it decides which libraries are seeded."""
+    assert header.seed is not None
+    return "\n".join([_render_block(header), *seeding.statements(header.seed, code)])
+
+
+def with_block(source: str, header: Header) -> str:
+    """A header cell's source with another block and the same statements."""
+    _, closing, statements = source.partition(f"\n{_CLOSING}\n")
+    return f"{_render_block(header)}\n{statements if closing else ''}"
+
+
+def edit_for(notebook: Notebook, seed: int, turn: int = 0, new_code: str = "") -> Edit:
+    """Add the header, or bring its statements up to date. A notebook that has a seed keeps it."""
+    found = find(notebook) or Header()
+    seeded = found if found.seed is not None else replace(found, seed=seed)
+    source = render(seeded, f"{all_code(notebook)}\n{new_code}")
+    cell = own_cell(notebook)
+    if cell is None:
+        return Insert(new_cell("header", turn, source), after=None)
+    return Replace(cell["id"], cell["source"], source)
+
+
+def _render_block(header: Header) -> str:
+    lines = [f"requires-python = {json.dumps(header.python)}"] if header.python else []
+    lines += ["dependencies = [", *(f"    {json.dumps(pin)}," for pin in header.pins), "]"]
+    lines += ["", "[tool.modelnb]", f"format = {FORMAT}", f"seed = {header.seed}"]
+    return "\n".join([_OPENING, *(f"# {line}".rstrip() for line in lines), _CLOSING])
+
+
+def _block(source: str) -> str | None:
+    comments = []
+    for line in re.split(r"\r?\n", source.lstrip()):
+        if line.strip() and not line.startswith("#"):
+            break
+        comments.append(line.rstrip())
+    if _OPENING not in comments:
+        return None
+    rest = comments[comments.index(_OPENING) + 1 :]
+    if _CLOSING not in rest:
+        raise _invalid(f"it does not end with a line `{_CLOSING}`")
+    return "\n".join(line[1:] for line in rest[: rest.index(_CLOSING)])
+
+
+def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
+    value = parent.get(key, {})
+    return value if isinstance(value, dict) else {}
+
+
+def _invalid(reason: str) -> InputError:
+    return InputError(
+        "header-invalid", f"The notebook's `{_OPENING}` block is not valid: {reason}. Correct it."
+    )

@@ -1,0 +1,117 @@
+"""The proof that ends a turn: a clean run must give what the live kernel gave."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from modelnb.notebook import edits
+from modelnb.notebook.cells import Notebook, Output, code_cells, fenced, last_turn, new_cell, ours
+from modelnb.notebook.edits import Edit, Insert, Remove
+from modelnb.subkernel.setup import Setup
+
+from . import recording
+from .report import ReplayResult
+from .runner import OnCell, clean_run
+from .verify import verify
+
+MAX_AUTO_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class LiveRun:
+    """What the live kernel did: unfiltered outputs by cell id, and the modules that it imported."""
+
+    outputs: Mapping[str, Sequence[Output]]
+    modules: Mapping[str, str]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Proof:
+    result: ReplayResult
+    edits: list[Edit]
+
+
+def reason_to_skip(setup: Setup, seconds: float) -> str | None:
+    mode = setup.settings.proof
+    if mode == "never":
+        return "The proof was skipped: it is turned off."
+    if mode == "auto" and setup.project.grants(setup.settings).network:
+        why = "the network is granted, so a second run could repeat a write"
+    elif mode == "auto" and seconds > MAX_AUTO_SECONDS:
+        why = f"the cells took {seconds:.0f} s, more than {MAX_AUTO_SECONDS} s"
+    else:
+        return None
+    return f"The proof was skipped: {why}. `modelnb replay` runs it, and so does `--proof always`."
+
+
+async def prove(
+    notebook: Notebook, setup: Setup, live: LiveRun, on_cell: OnCell = lambda done, total: None
+) -> Proof:
+    """`notebook` is not changed: the proof's edits say how it should be."""
+    draft = _Draft(notebook, setup, live)
+    # Hashes may need the network, so they are fetched while the clean run goes.
+    early = asyncio.create_task(recording.pin(setup.environment, live.modules))
+    try:
+        async with clean_run(setup, draft.notebook, "proof", on_cell=on_cell) as run:
+            result = await verify(draft.notebook, run, "proof")
+            pinned = await early
+            if run.failed_at is None:
+                pinned = await recording.pin(setup.environment, run.modules)
+    finally:
+        early.cancel()
+    draft.edit(*recording.pin_edits(draft.notebook, pinned))
+    outputs = draft.live_outputs()
+    if result.verdict == "reproduced":
+        draft.edit(*recording.output_edits(draft.notebook, run))
+        outputs = {index: cell.outputs for index, cell in run.cells.items()}
+    draft.edit(
+        recording.run_edit(draft.notebook, setup, outputs, run.files if run.failed_at is None else None)
+    )
+    return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]))
+
+
+async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason: str) -> Proof:
+    """Pin what the live kernel imported, and say that nothing was checked."""
+    draft = _Draft(notebook, setup, live)
+    notes = []
+    if live.modules:
+        pinned = await recording.pin(setup.environment, live.modules)
+        draft.edit(*recording.pin_edits(draft.notebook, pinned))
+        notes = pinned.notes
+    draft.edit(recording.run_edit(draft.notebook, setup, draft.live_outputs(), None))
+    return draft.conclude(ReplayResult(None, "unverified", reason=reason, notes=notes))
+
+
+class _Draft:
+    """A copy of the notebook that describes the live run instead of an earlier one, and the edits so far."""
+
+    def __init__(self, notebook: Notebook, setup: Setup, live: LiveRun) -> None:
+        cells = [dict(cell) for cell in notebook["cells"]]
+        self.notebook = {**notebook, "metadata": dict(notebook["metadata"]), "cells": cells}
+        self._live = live
+        self._edits: list[Edit] = []
+        self.edit(*(Remove(cell["id"], cell["source"]) for cell in cells if ours(cell).get("notice")))
+        edits.apply(self.notebook, [recording.run_edit(self.notebook, setup, self.live_outputs(), None)])
+
+    def live_outputs(self) -> dict[int, Sequence[Output]]:
+        known = self._live.outputs
+        return {index: known[cell["id"]] for index, cell in code_cells(self.notebook) if cell["id"] in known}
+
+    def edit(self, *changes: Edit) -> None:
+        edits.apply(self.notebook, changes)
+        self._edits += changes
+
+    def conclude(self, result: ReplayResult) -> Proof:
+        if result.verdict in ("differs", "failed"):
+            self.edit(self._notice(result))
+        self.edit(recording.verdict_edit(self.notebook, result))
+        return Proof(result, self._edits)
+
+    def _notice(self, result: ReplayResult) -> Edit:
+        """It stands just before a final answer, where a reader can't miss it."""
+        cells = self.notebook["cells"]
+        after = cells[-2] if ours(cells[-1]).get("role") == "answer" else cells[-1]
+        why = fenced("\n".join([result.reason, *result.evidence]), "text")
+        text = f"**Not reproduced.** The outputs in this notebook are not what a clean run gives.\n\n{why}"
+        return Insert(new_cell("plan", last_turn(self.notebook), text, notice=True), after["id"])

@@ -1,0 +1,118 @@
+"""The files that a run read and wrote, each with its hash and its cell."""
+
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from modelnb.config import cache_folder
+from modelnb.files import digest, open_beneath, read_cached, write_cached
+from modelnb.notebook.cells import Notebook, code_cells, ours
+from modelnb.sandbox import OUTPUTS, Project, Workspace
+from modelnb.subkernel.watch import Use
+
+# Smaller files are hashed faster than their entry in the cache is found.
+_CACHED_FROM = 1_000_000
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    """`path` is relative to the notebook's folder; `access` is "read" or "written"."""
+
+    path: str
+    access: str
+    size: int
+    sha256: str
+    cell: str
+
+
+def recorded(notebook: Notebook) -> list[FileRecord]:
+    return [
+        FileRecord(entry["path"], entry["access"], entry["size"], entry["sha256"], entry["cell"])
+        for entry in ours(notebook).get("files", [])
+    ]
+
+
+def earlier_writes(notebook: Notebook, project: Project) -> tuple[set[Path], set[Path]]:
+    """What the notebook made, which a clean run must not find; and the inputs that it overwrites."""
+    paths: dict[str, set[Path]] = {"read": set(), "written": set()}
+    for record in recorded(notebook):
+        path = Path(os.path.normpath(project.folder / record.path))
+        if record.access in paths and "\0" not in record.path and path.is_relative_to(project.root):
+            paths[record.access].add(path)
+    return paths["written"] - paths["read"], paths["written"] & paths["read"]
+
+
+def records(workspace: Workspace, uses: Mapping[Path, Use], notebook: Notebook) -> list[FileRecord]:
+    """Call this when the sandbox has ended, so that nothing changes under it."""
+    project = workspace.project
+    last = max((index for index, _ in code_cells(notebook)), default=0)
+
+    def record(path: Path, access: str, file: BinaryIO, index: int | None) -> FileRecord:
+        cell = notebook["cells"][last if index is None else index]["id"]
+        return FileRecord(os.path.relpath(path, project.folder), access, *fingerprint(file), cell)
+
+    found = []
+    written = [path for path in workspace.written() if "__pycache__" not in path.parts]
+    for relative in written:
+        path = project.root / relative
+        with open_beneath(workspace.root, relative) as file:
+            found.append(record(path, "written", file, _writer(path, uses)))
+    for path, use in uses.items():
+        if use.opened is not None and (original := _open_input(path, workspace)):
+            with original:
+                if use.read is not None or use.written is None or _appended(original, path, workspace):
+                    found.append(record(path, "read", original, use.opened))
+    return sorted(found, key=lambda record: (record.access, record.path))
+
+
+def fingerprint(file: BinaryIO) -> tuple[int, str]:
+    """Size and SHA-256. A large file that has not been touched since it was last hashed is not read."""
+    status = os.fstat(file.fileno())
+    identity = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    cache = cache_folder() / "hashes" / digest(identity)
+    known = read_cached(cache) if status.st_size >= _CACHED_FROM else None
+    if isinstance(known, str):
+        return status.st_size, known
+    # File times are coarse: a change within the same tick would go unseen.
+    settled = time.time_ns() - status.st_ctime_ns > 2 * 10**9
+    file.seek(0)
+    sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    if settled and status.st_size >= _CACHED_FROM:
+        write_cached(cache, sha256)
+    return status.st_size, sha256
+
+
+def _writer(path: Path, uses: Mapping[Path, Use]) -> int | None:
+    """In a folder that the run made itself, the cell that made the folder."""
+    return next((uses[place].written for place in (path, *path.parents) if place in uses), None)
+
+
+def _open_input(path: Path, workspace: Workspace) -> BinaryIO | None:
+    """None for what the run made itself, and for what is not a regular file."""
+    granted = workspace.reads
+    if path.is_relative_to(workspace.project.folder / OUTPUTS) and path not in granted:
+        return None
+    try:
+        if not stat.S_ISREG(path.lstat().st_mode):
+            return None
+        root = workspace.project.root
+        return open_beneath(root, path.relative_to(root)) if path.is_relative_to(root) else path.open("rb")
+    except OSError:
+        return None
+
+
+def _appended(original: BinaryIO, path: Path, workspace: Workspace) -> bool:
+    """A file that was added to is an input too, though nothing read it."""
+    try:
+        with open_beneath(workspace.root, path.relative_to(workspace.project.root)) as changed:
+            while block := original.read(1 << 20):
+                if changed.read(len(block)) != block:
+                    return False
+            return original.tell() > 0 and changed.read(1) != b""
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,107 @@
+"""`record`: run any notebook, and store what a later replay compares with."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+from modelnb.config import Settings
+from modelnb.errors import Error, InputError
+from modelnb.files import copy_beneath, open_beneath
+from modelnb.notebook import edits, file, header
+from modelnb.notebook.cells import Notebook, name_of, ours
+from modelnb.sandbox import OUTPUTS
+from modelnb.subkernel.setup import Setup
+
+from . import recording
+from .judge import error_text
+from .report import ReplayResult
+from .runner import CleanRun, OnCell, clean_run
+
+
+@dataclass(frozen=True)
+class RecordResult:
+    """`read` and `written` are paths as the notebook's code sees them; `errors` are cells' indexes."""
+
+    notebook: Path
+    cells: int
+    pins: list[str]
+    read: list[str]
+    written: list[str]
+    errors: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+async def record(
+    path: Path,
+    destination: Path,
+    settings: Settings,
+    *,
+    data: Sequence[Path] = (),
+    allow_errors: bool = False,
+    on_cell: OnCell = lambda done, total: None,
+) -> RecordResult:
+    notebook = file.read(path)
+    original = path.read_bytes()
+    file.check_destination(destination)
+    if destination.exists():
+        file.read(destination)
+    setup = Setup.for_folder(path.resolve().parent, settings, data)
+    notices = [cell for cell in notebook["cells"] if ours(cell).get("notice")]
+    edits.apply(notebook, [edits.Remove(cell["id"], cell["source"]) for cell in notices])
+    edits.apply(notebook, [header.edit_for(notebook, settings.seed)])
+    async with clean_run(setup, notebook, "record", allow_errors=allow_errors, on_cell=on_cell) as run:
+        _require_success(notebook, run)
+        pinned = await recording.pin(run.setup.environment, run.modules)
+        _store(notebook, run, pinned)
+        if destination.resolve() == path.resolve() and path.read_bytes() != original:
+            raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")
+        _keep_written(run)
+    file.write(destination, notebook)
+    notes = [*run.notes, *pinned.notes]
+    if run.files and destination.resolve().parent != setup.project.folder:
+        notes.append(f"The notebook's paths are relative to {setup.project.folder}: replay it from there.")
+    return RecordResult(
+        destination,
+        len(run.cells),
+        pinned.pins,
+        [each.path for each in run.files if each.access == "read"],
+        [each.path for each in run.files if each.access == "written"],
+        [index for index, cell in run.cells.items() if cell.status == "error"],
+        notes,
+    )
+
+
+def _require_success(notebook: Notebook, run: CleanRun) -> None:
+    if run.failed_at is not None:
+        failed = run.cells[run.failed_at]
+        fix = "Mend the cell" + (", or record the error with --allow-errors" * (failed.status == "error"))
+        raise Error(
+            "cell-failed",
+            f"Nothing was recorded: {name_of(run.failed_at, notebook['cells'][run.failed_at])} failed.\n"
+            f"{error_text(failed.outputs)}\n{fix}.",
+        )
+
+
+def _store(notebook: Notebook, run: CleanRun, pinned: recording.Pinned) -> None:
+    edits.apply(notebook, [*recording.output_edits(notebook, run), *recording.pin_edits(notebook, pinned)])
+    outputs = {index: cell.outputs for index, cell in run.cells.items()}
+    claim = ReplayResult(None, "unverified", reason="Recorded from one clean run, and not yet replayed.")
+    stored = recording.run_edit(notebook, run.setup, outputs, run.files)
+    edits.apply(notebook, [stored, recording.verdict_edit(notebook, claim)])
+    # Widget state belongs to the outputs that were replaced.
+    notebook["metadata"].pop("widgets", None)
+
+
+def _keep_written(run: CleanRun) -> None:
+    """Everything goes under outputs/, so that no original changes."""
+    project = run.setup.project
+    for written in (each for each in run.files if each.access == "written"):
+        source = Path(os.path.normpath(project.folder / written.path)).relative_to(project.root)
+        parts = [part for part in PurePath(written.path).parts if part != ".."]
+        target = PurePath(*parts) if parts[0] == OUTPUTS else PurePath(OUTPUTS, *parts)
+        try:
+            with open_beneath(run.workspace.root, source) as content:
+                copy_beneath(content, project.folder, target)
+        except OSError as error:
+            run.notes.append(f"Could not keep {written.path} as {target}: {error.strerror}.")

@@ -1,0 +1,72 @@
+"""Starting the guest in the sandbox. Returns at once, without waiting for it to boot."""
+
+import json
+import os
+import socket
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelnb import sandbox
+from modelnb.sandbox import Process, Workspace
+
+from .setup import Setup
+
+GUEST = Path(__file__).parent.parent / "guest"
+CHANNELS = ("shell", "control", "stdin", "iopub")
+# Some processors need these for OpenBLAS to compute correctly.
+_PASSED_ON = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+@dataclass(frozen=True)
+class Launched:
+    setup: Setup
+    workspace: Workspace
+    process: Process
+    key: bytes
+    addresses: Mapping[str, str]
+
+
+def launch(setup: Setup, workspace: Workspace) -> Launched:
+    """The sockets listen before the guest exists, in a folder that it can't see; it only inherits them."""
+    key = os.urandom(16).hex()
+    paths = {channel: workspace.private / f"{key[:4]}-{channel}" for channel in CHANNELS}
+    listeners = {channel: socket.socket(socket.AF_UNIX) for channel in CHANNELS}
+    try:
+        for channel, listener in listeners.items():
+            listener.bind(str(paths[channel]))
+            listener.listen()
+        sockets = {channel: listener.fileno() for channel, listener in listeners.items()}
+        job = {"job": "kernel", "sockets": sockets, "key": key}
+        process = start_guest(setup, workspace, job, list(sockets.values()))
+    finally:
+        for listener in listeners.values():
+            listener.close()
+    addresses = {channel: f"ipc://{path}" for channel, path in paths.items()}
+    return Launched(setup, workspace, process, key.encode(), addresses)
+
+
+def start_guest(
+    setup: Setup, workspace: Workspace, job: Mapping[str, object], descriptors: Sequence[int] = ()
+) -> Process:
+    environment = setup.environment
+    variables = {
+        **{name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+        **{name: str(count) for name, count in setup.threads.items()},
+        **environment.variables,
+        "PATH": os.pathsep.join([str(environment.python.parent), "/usr/local/bin", "/usr/bin", "/bin"]),
+        "SHELL": "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh",
+        # A cell can't set this: it is read when the interpreter starts.
+        "PYTHONHASHSEED": "0",
+        "MODELNB_LAUNCH": json.dumps({**job, "layers": [str(layer) for layer in environment.layers]}),
+    }
+    return sandbox.start(
+        setup.tier,
+        workspace,
+        setup.settings,
+        [str(environment.python), *environment.flags, str(GUEST / "boot.py")],
+        runtime=[*environment.runtime, GUEST],
+        sources=environment.sources,
+        env=variables,
+        pass_fds=descriptors,
+    )

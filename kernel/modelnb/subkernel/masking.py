@@ -1,0 +1,90 @@
+"""Granted secrets, replaced by their names in all that leaves the subkernel.
+
+This keeps a value out of notebooks and prompts by accident; code that encodes it first is not stopped.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .wire import Message, new_message
+
+# A shorter value, such as "1", would blot out ordinary text.
+MIN_LENGTH = 4
+_NOT_TEXT = frozenset({"status", "comm_id", "execution_state", "image/png", "image/jpeg", "image/gif"})
+
+
+class Masker:
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self._masks = {
+            spelling: f"[masked {name}]"
+            for name, value in secrets.items()
+            if len(value) >= MIN_LENGTH
+            for spelling in _spellings(value)
+        }
+        self._pattern = re.compile("|".join(map(re.escape, sorted(self._masks, key=len, reverse=True))))
+        self._held: Message | None = None
+
+    def text(self, text: str) -> str:
+        return self._pattern.sub(lambda match: self._masks[match[0]], text) if self._masks else text
+
+    def messages(self, message: Message) -> Iterator[Message]:
+        """A stream's tail that could be the start of a secret is held until the rest has come."""
+        if not self._masks:
+            yield message
+        elif message.type == "stream":
+            yield from self._stream(message)
+        else:
+            if message.type == "status" and self._held and self._held.parent_id == message.parent_id:
+                yield from self._release()
+            message.content = self._value(message.content)
+            yield message
+
+    def _stream(self, message: Message) -> Iterator[Message]:
+        held, name, text = self._held, message.content["name"], message.content["text"]
+        if held and held.content["name"] == name and held.parent_id == message.parent_id:
+            self._held, text = None, held.content["text"] + text
+        yield from self._release()
+        text = self.text(text)
+        cut = self._start_of_secret(text)
+        if cut < len(text):
+            self._held = new_message("stream", {"name": name, "text": text[cut:]}, message.parent)
+        if cut:
+            message.content = {"name": name, "text": text[:cut]}
+            yield message
+
+    def _release(self) -> Iterator[Message]:
+        held, self._held = self._held, None
+        if held:
+            yield held
+
+    def _start_of_secret(self, text: str) -> int:
+        for start in range(max(0, len(text) - max(map(len, self._masks))), len(text)):
+            if any(secret.startswith(text[start:]) for secret in self._masks):
+                return start
+        return len(text)
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list):
+            return [self._value(item) for item in value]
+        if isinstance(value, dict):
+            return {key: item if key in _NOT_TEXT else self._value(item) for key, item in value.items()}
+        return value
+
+
+def _spellings(value: str) -> set[str]:
+    import html
+    from urllib.parse import quote
+
+    terminal = value.replace("\n", "\r\n")
+    return {
+        value,
+        terminal,
+        repr(value)[1:-1],
+        json.dumps(value)[1:-1],
+        html.escape(value),
+        quote(value, safe=""),
+    }

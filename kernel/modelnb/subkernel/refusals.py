@@ -1,0 +1,114 @@
+"""Turns an error that the sandbox caused into what was stopped, and how the user can allow it.
+
+Only the error's text is read. Whether a path exists outside is never looked up: the answer would reach
+the model.
+"""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from modelnb.files import format_size
+from modelnb.sandbox import OUTPUTS, Workspace
+
+from .setup import Setup
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_NETWORK = re.compile(
+    r"Network is unreachable|Temporary failure in name resolution|Name or service not known"
+    r"|Errno 95|Connection refused|Cannot assign requested address|Could not resolve host"
+    r"|Could not establish connection|Couldn't connect to server|Failed to download extension"
+)
+_DENIED = "Read-only file system|Permission denied|No such file or directory|Operation not permitted"
+_PATHS = (
+    re.compile(rf"(?P<why>{_DENIED}): '(?P<path>[^'\n]+)'"),
+    re.compile(rf"""['"‘](?P<path>[^'"’\n]+)['"’][^'"\n]*?(?P<why>{_DENIED})"""),
+    re.compile(rf"(?P<path>[^\s:]+): (?P<why>{_DENIED})"),
+    re.compile(r"(?P<why>non-existent directory): '(?P<path>[^'\n]+)'"),
+    re.compile(r'(?P<why>No files found) that match the pattern "(?P<path>[^"\n]+)"'),
+)
+_WRITING = re.compile(
+    r"""['"][wax][bt+]*['"]|\.to_\w+\(|save|write|mkdir|makedirs|touch|unlink|remove|rename|dump"""
+    r"|cannot create|COPY\b"
+)
+
+
+def explain_error(error: dict[str, object], setup: Setup, workspace: Workspace) -> str | None:
+    name, lines = str(error["ename"]), error["traceback"]
+    if name.endswith(("MemoryError", "OutOfMemoryException")):
+        limit = format_size(setup.settings.sandbox_memory)
+        return (
+            f"The memory limit is {limit}. No variables were lost. "
+            "To raise it: modelnb config sandbox.memory SIZE"
+        )
+    assert isinstance(lines, list)
+    # The first arrow of a traceback marks the cell's own failing line.
+    failing = re.search(r"^-+> *\d+ (.*)", _COLOUR.sub("", "\n".join(lines[:20])[:20_000]), re.MULTILINE)
+    return explain(str(error["evalue"]), failing[1] if failing else "", setup, workspace)
+
+
+def explain(text: str, code: str, setup: Setup, workspace: Workspace) -> str | None:
+    """`text` is an error's message, or the last output of a command; `code` is what failed."""
+    text = text[-2000:]
+    if "File too large" in text or "File size limit exceeded" in text:
+        limit = format_size(setup.settings.sandbox_file_size)
+        return f"A file may hold at most {limit}. To raise it: modelnb config sandbox.file_size SIZE"
+    if setup.tier.name == "none":
+        return None
+    if _NETWORK.search(text) and not workspace.grants.network:
+        return "The sandbox gives code no network. " + _allow("--network", workspace)
+    for pattern in _PATHS:
+        if match := pattern.search(text):
+            writing = match["why"].startswith(("Read-only", "non-existent")) or _WRITING.search(
+                code + text[: match.start()]
+            )
+            return _explain_path(match["path"], match["why"], bool(writing), workspace)
+    return None
+
+
+def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> str | None:
+    project, grants = workspace.project, workspace.grants
+    path = Path(os.path.normpath(workspace.cwd / name))
+    if path.is_relative_to(workspace.tmp):
+        if not path.is_relative_to(workspace.tmp / ".cache") and not writing:
+            return "The home folder here is an empty private one. To read your own files: " + _HOME_HINT
+        return None
+    if path.is_relative_to(workspace.root):
+        path = project.root / path.relative_to(workspace.root)
+    if _within(path, (project.folder / OUTPUTS, *grants.write)):
+        return None
+    inside = path.is_relative_to(project.root)
+    dotted = inside and any(part.startswith(".") for part in path.relative_to(project.root).parts)
+    denied = why in ("Permission denied", "Operation not permitted")
+    if denied and inside and not dotted and not writing and not project.shows(path):
+        writing = not os.path.lexists(path)
+    if writing:
+        folder = path if why.startswith("non-existent") else path.parent
+        return (
+            f"The sandbox stopped a write to {path}. Write to {OUTPUTS}/ instead, "
+            f"such as {OUTPUTS}/{path.name}. " + _allow(f"--write {shlex.quote(str(folder))}", workspace)
+        )
+    if _within(path, workspace.reads) or (inside and not dotted and not project.shallow and not denied):
+        return None
+    if denied and project.shows(path):
+        return f"{path} was added or saved again after the sandbox started. Restart the kernel to read it."
+    rule = "dot-files" if dotted else "files outside the project"
+    return f"The sandbox hides {rule}, such as {path}. " + _allow(
+        f"--read {shlex.quote(str(path))}", workspace
+    )
+
+
+_HOME_HINT = "modelnb allow --read PATH, restart the kernel, and use the absolute path."
+
+
+def _within(path: Path, folders: tuple[Path, ...]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _allow(flags: str, workspace: Workspace) -> str:
+    folder = shlex.quote(str(workspace.project.folder))
+    return (
+        "To allow it, run this in a terminal; it takes effect when the kernel next starts:\n"
+        f"  modelnb allow {flags} --folder {folder}"
+    )

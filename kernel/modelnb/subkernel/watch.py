@@ -1,0 +1,135 @@
+"""Which files a run reads and writes, by inotify: it also sees C libraries and subprocesses."""
+
+import asyncio
+import ctypes
+import errno
+import os
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelnb.sandbox import Workspace
+
+_ACCESS, _MODIFY, _OPEN, _MOVED_TO, _CREATE = 0x1, 0x2, 0x20, 0x80, 0x100
+_OVERFLOW, _DONT_FOLLOW, _IS_FOLDER = 0x4000, 0x2000000, 0x40000000
+_READS = _ACCESS | _OPEN
+_WRITES = _MODIFY | _MOVED_TO | _CREATE
+_EVENT = struct.Struct("iIII")
+_BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]*pyc$")
+MAX_GRANTED_FOLDERS = 5000
+
+
+@dataclass
+class Use:
+    """Each field is the first cell that did it. `read` is set only for what was there before a write."""
+
+    opened: int | None = None
+    read: int | None = None
+    written: int | None = None
+
+
+class FileWatch:
+    """Watches a scratch workspace. Paths in `uses` are those of the originals."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.uses: dict[Path, Use] = {}
+        self.gap: str | None = None
+        self._cell = 0
+        self._workspace = workspace
+        self._folders: dict[int, tuple[Path, bool]] = {}
+        self._libc = ctypes.CDLL(None, use_errno=True)
+        self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        if self._descriptor < 0:
+            self.gap = "the system allows no more inotify instances (fs.inotify.max_user_instances)"
+            return
+        self._copies: set[Path] = set()
+        self._watch_view(workspace.root)
+        for path in _granted(workspace):
+            self._watch(path, path, _READS, in_view=False)
+        asyncio.get_running_loop().add_reader(self._descriptor, self._drain)
+
+    def begin_cell(self, index: int) -> None:
+        self._drain()
+        self._cell = index
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            self._drain()
+            asyncio.get_running_loop().remove_reader(self._descriptor)
+            _close_later(self._descriptor)
+            self._descriptor = -1
+
+    def _watch_view(self, top: Path) -> None:
+        waiting = [top]
+        while waiting:
+            folder = waiting.pop()
+            original = self._workspace.project.root / folder.relative_to(self._workspace.root)
+            self._watch(folder, original, _READS | _WRITES | _DONT_FOLLOW, in_view=True)
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+            waiting += [Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False)]
+            # Reading through a link shows at the original. So do other programs' reads, so no more is watched.
+            if any(entry.is_symlink() for entry in entries):
+                self._watch(original, original, _READS, in_view=False)
+            self._copies.update(original / e.name for e in entries if e.is_file(follow_symlinks=False))
+
+    def _watch(self, path: Path, original: Path, mask: int, *, in_view: bool) -> None:
+        watch = self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), mask)
+        if watch >= 0:
+            self._folders[watch] = (original, in_view)
+        elif ctypes.get_errno() == errno.ENOSPC:
+            self.gap = "the system allows no more inotify watches (fs.inotify.max_user_watches)"
+
+    def _drain(self) -> None:
+        for watch, mask, name in self._events():
+            if mask & _OVERFLOW:
+                self.gap = "the run used files faster than they could be noted"
+            elif (mask & _WRITES or not mask & _IS_FOLDER) and watch in self._folders:
+                folder, in_view = self._folders[watch]
+                if in_view or folder / name not in self._copies:
+                    self._note(folder / name, mask)
+
+    def _events(self) -> Iterator[tuple[int, int, str]]:
+        while self._descriptor >= 0:
+            try:
+                block = os.read(self._descriptor, 1 << 16)
+            except BlockingIOError:
+                return
+            offset = 0
+            while offset < len(block):
+                watch, mask, _, length = _EVENT.unpack_from(block, offset)
+                offset += _EVENT.size + length
+                yield watch, mask, os.fsdecode(block[offset - length : offset].rstrip(b"\0"))
+
+    def _note(self, path: Path, mask: int) -> None:
+        if "__pycache__" in path.parts:
+            # Python reads the bytecode instead of the source, for as long as they agree.
+            if not mask & _ACCESS or not _BYTECODE.search(str(path)):
+                return
+            path = Path(_BYTECODE.sub(r"\1.py", str(path)))
+        use = self.uses.setdefault(path, Use())
+        if mask & _WRITES:
+            use.written = self._cell if use.written is None else use.written
+        elif use.written is None:
+            use.opened = self._cell if use.opened is None else use.opened
+            if mask & _ACCESS and use.read is None:
+                use.read = self._cell
+
+
+def _granted(workspace: Workspace) -> Iterator[Path]:
+    for top in (path.resolve() for path in workspace.reads):
+        if top.is_file():
+            yield top
+        for count, (folder, inner, _) in enumerate(os.walk(top)):
+            if count < MAX_GRANTED_FOLDERS:
+                inner[:] = [name for name in inner if not name.startswith(".")]
+                yield Path(folder)
+            else:
+                break
+
+
+def _close_later(descriptor: int) -> None:
+    """Closing waits for the kernel to retire each watch, which takes tens of milliseconds."""
+    asyncio.get_running_loop().run_in_executor(None, os.close, descriptor)
