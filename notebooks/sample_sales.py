@@ -12,7 +12,7 @@ PRICES = {"Books": 18, "Electronics": 120, "Garden": 45, "Toys": 25}
 DEMAND = {"AMER": [3, 5, 1, 3], "APAC": [2, 6, 1, 4], "EMEA": [3, 1, 6, 2]}
 
 
-def main(path: Path) -> None:
+def write(path: Path) -> str:
     chance = random.Random(1)
     in_emea: Counter[str] = Counter()
     with path.open("w", newline="") as file:
@@ -26,8 +26,8 @@ def main(path: Path) -> None:
             table.writerow([date(2025, 1, 1) + timedelta(order * 365 // 2000), region, category, units, cents / 100])
             in_emea[category] += cents * (region == "EMEA")
     [(best, cents)] = in_emea.most_common(1)
-    print(f"Wrote {path}. The right answer is {best}, with {cents / 100:,.2f}.")
+    return f"Wrote {path}. The right answer is {best}, with {cents / 100:,.2f}."
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    print(write(Path(sys.argv[1])))

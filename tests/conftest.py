@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 
@@ -32,3 +33,26 @@ def project(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture
+def sales(project):
+    from support import SALES
+
+    (project / "sales.csv").write_text(SALES)
+    return "sales.csv"
+
+
+@pytest.fixture(scope="session")
+def tier_problems():
+    from modelnb.sandbox import check_tiers
+
+    return {report.name: report.problem for report in check_tiers()}
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def each_tier(request, tier_problems, monkeypatch):
+    if problem := tier_problems[request.param]:
+        pytest.skip(f"{request.param} does not work on this machine: {problem}")
+    monkeypatch.setenv("MODELNB_SANDBOX_TIER", request.param)
+    return request.param

@@ -51,9 +51,7 @@ def ask(
         if isinstance(event, Approval):
             event.decision.set_result(bool(approve(event.code)) if approve else None)
 
-    return _wait_for(
-        asking.ask(question, _paths(data), None if output is None else Path(output), settings, emit)
-    )
+    return _wait_for(asking.ask(question, _paths(data), None if output is None else Path(output), settings, emit))
 
 
 def record(

@@ -268,9 +268,7 @@ def test_prepare_runs_in_any_thread_and_sends_nothing(server, connect, ask):
     assert ask(model)[-1].text == "ok"
 
 
-KEYS = st.sampled_from(
-    ["choices", "delta", "content", "usage", "prompt_tokens", "finish_reason", "type", "text"]
-)
+KEYS = st.sampled_from(["choices", "delta", "content", "usage", "prompt_tokens", "finish_reason", "type", "text"])
 LEAVES = st.none() | st.integers() | st.text(max_size=3)
 
 

@@ -10,9 +10,7 @@ def pins(environment, *modules):
 
 
 def test_indirect_dependencies_follow_markers_and_extras(venv, look):
-    venv.install(
-        "Top.Level", requires=["mid[fast]", "old; python_version < '3'", "absent"], files={"top.py": ""}
-    )
+    venv.install("Top.Level", requires=["mid[fast]", "old; python_version < '3'", "absent"], files={"top.py": ""})
     venv.install("mid", "2.0", ["top-level", "quick; extra == 'fast'", "docs; extra == 'docs'"])
     for name in ("quick", "docs", "old", "unused"):
         venv.install(name)

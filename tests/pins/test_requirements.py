@@ -35,9 +35,7 @@ def test_a_pin_is_one_exact_version(text):
 
 
 def test_only_parsed_parts_go_to_uv():
-    assert (
-        str(parse_pin("Zope.Interface == 1!2.0rc1 ; os_name != ' --no-index'")) == "zope-interface==1!2.0rc1"
-    )
+    assert str(parse_pin("Zope.Interface == 1!2.0rc1 ; os_name != ' --no-index'")) == "zope-interface==1!2.0rc1"
     assert line_for(parse_requirement("A.b[X_y, c] >= 1 ; os_name != '${HOME}'")) == "a-b[c,x-y]>=1"
 
 

@@ -110,9 +110,7 @@ class Site:
 
     def start_program(self, workspace, argv, *, runtime=(), env=(), **options):
         tier, env = choose_tier(self.settings), {"PATH": "/usr/bin:/bin", **dict(env)}
-        return start(
-            tier, workspace, self.settings, argv, runtime=[*self.runtime, *runtime], env=env, **options
-        )
+        return start(tier, workspace, self.settings, argv, runtime=[*self.runtime, *runtime], env=env, **options)
 
     def run(self, code, *arguments, **options):
         with self.live() as workspace:

@@ -77,9 +77,7 @@ def test_modes_and_times_of_originals_stay(site):
     assert [path.stat().st_ctime_ns for path in canaries] == before
     with site.unconfined():
         site.succeeding(attempts)
-    assert [(stat.S_IMODE(path.stat().st_mode), path.stat().st_mtime) for path in canaries] == [
-        (0o700, 1)
-    ] * 2
+    assert [(stat.S_IMODE(path.stat().st_mode), path.stat().st_mtime) for path in canaries] == [(0o700, 1)] * 2
 
 
 def test_the_shelf_is_read_only_and_the_private_folder_hidden(site):
@@ -173,10 +171,7 @@ def test_the_program_may_be_named_through_links(site):
     (site.top / "hop").symlink_to(os.path.realpath(sys.executable))
     (site.top / "tools").symlink_to("outside/bin")
     with site.live() as workspace:
-        assert (
-            output(site.start_program(workspace, [str(site.top / "tools/python"), "-Sc", "print(7)"]))
-            == "7\n"
-        )
+        assert output(site.start_program(workspace, [str(site.top / "tools/python"), "-Sc", "print(7)"])) == "7\n"
 
 
 def test_a_restart_sees_new_files_and_hides_new_dot_files(site):

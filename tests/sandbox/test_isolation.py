@@ -13,9 +13,7 @@ from modelnb.sandbox import choose_tier, landlock
 from modelnb.sandbox.syscalls import number_of
 from sandbox.harness import output
 
-on_each_generation = pytest.mark.parametrize(
-    "tier", ["bubblewrap", "landlock", "landlock-abi6", "landlock-abi1"]
-)
+on_each_generation = pytest.mark.parametrize("tier", ["bubblewrap", "landlock", "landlock-abi6", "landlock-abi1"])
 
 
 @pytest.fixture
@@ -167,9 +165,7 @@ def test_the_environment_is_scrubbed(site, monkeypatch):
         code = "import json, os; print(json.dumps(dict(os.environ)))"
         found = json.loads(output(site.start(workspace, code, env={"GIVEN": "a b\n"})))
     assert workspace.secrets == {"GRANTED": "value"}
-    assert {
-        name: value for name, value in found.items() if not name.startswith(("LANG", "LC_", "MODELNB_PTY"))
-    } == {
+    assert {name: value for name, value in found.items() if not name.startswith(("LANG", "LC_", "MODELNB_PTY"))} == {
         "GIVEN": "a b\n",
         "GRANTED": "value",
         "HOME": str(workspace.tmp),

@@ -88,9 +88,7 @@ def test_nothing_is_left_running(site, end):
     with site.live() as workspace:
         process, pipe = start_with_pipe(site, workspace, DETACH)
         with open(os.dup(pipe), "rb", buffering=0) as held:
-            {"stop": process.stop, "close": workspace.close, "exit": (site.project / "outputs/end").touch}[
-                end
-            ]()
+            {"stop": process.stop, "close": workspace.close, "exit": (site.project / "outputs/end").touch}[end]()
             assert finish(process).reason == ("exit" if end == "exit" else "stopped")
             os.set_blocking(held.fileno(), False)
             assert held.read(1) == b""
@@ -150,9 +148,7 @@ def test_shared_mappings_count_as_memory(site):
 def test_too_many_processes(site):
     site.set(processes=5)
     with site.live() as workspace:
-        ending = finish(
-            site.start_program(workspace, ["sh", "-c", "for n in 1 2 3 4 5; do sleep 120 & done; wait"])
-        )
+        ending = finish(site.start_program(workspace, ["sh", "-c", "for n in 1 2 3 4 5; do sleep 120 & done; wait"]))
     assert ending.reason == "processes" and "sandbox.processes" in ending.describe()
 
 

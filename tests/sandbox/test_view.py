@@ -57,9 +57,7 @@ def test_a_writable_view_never_changes_an_original(site, tiny_budget):
         assert site.succeeding(allowed, workspace) == set(allowed)
         assert workspace.written() == [Path(name) for name in ("new/.b", "overwritten", "replaced", "small")]
         assert contents(site.project) == before
-        site.check(
-            workspace=workspace, refused=["write('large')", "write('planted/small')", "write('../new')"]
-        )
+        site.check(workspace=workspace, refused=["write('large')", "write('planted/small')", "write('../new')"])
 
 
 def test_relative_paths_to_granted_files_work(site):

@@ -129,9 +129,7 @@ class _Judge(HTMLParser):
 
 
 def _css_loads(css):
-    return _CSS_LOAD.search(
-        re.sub(r"(?<!\()('[^'\n]*'|\"[^\"\n]*\")|/\*.*?(\*/|\Z)", "", css, flags=re.DOTALL)
-    )
+    return _CSS_LOAD.search(re.sub(r"(?<!\()('[^'\n]*'|\"[^\"\n]*\")|/\*.*?(\*/|\Z)", "", css, flags=re.DOTALL))
 
 
 def is_threat(tag, name, value):

@@ -230,9 +230,7 @@ def test_junk_never_raises_and_is_never_shown(kind, state, noise):
     wire = Wire()
     wire.filter.saw_from_browser("comm_open", {**CONTROL, "data": noise})
     opening = {"state": {**state, **identity}, "buffer_paths": noise}
-    opened = wire.send(
-        "comm_open", {"comm_id": "a", "target_name": "jupyter.widget", "data": opening}, [b"a"]
-    )
+    opened = wire.send("comm_open", {"comm_id": "a", "target_name": "jupyter.widget", "data": opening}, [b"a"])
     for data in (
         noise,
         {"method": "update", "state": state, "buffer_paths": [noise]},

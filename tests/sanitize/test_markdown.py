@@ -64,9 +64,7 @@ def test_math_cannot_carry_a_quote_into_an_attribute(place):
 
 
 def test_a_remote_image_becomes_a_link():
-    assert '<a href="https://example.org/a.png">' in RENDERER.render(
-        clean_markdown("![a](https://example.org/a.png)")
-    )
+    assert '<a href="https://example.org/a.png">' in RENDERER.render(clean_markdown("![a](https://example.org/a.png)"))
 
 
 def test_a_diagram_becomes_code():

@@ -19,9 +19,7 @@ def test_commands_that_reach_beyond_the_formula_are_defused(mime, command):
 
 
 @pytest.mark.parametrize("mime", TYPES[1:])
-@pytest.mark.parametrize(
-    "command", ["&#92;href", "&bsol;href", r"\hr&#101;f", r"\hr<!-- -->ef", r"\h</b>ref"]
-)
+@pytest.mark.parametrize("command", ["&#92;href", "&bsol;href", r"\hr&#101;f", r"\hr<!-- -->ef", r"\h</b>ref"])
 def test_markup_cannot_disguise_a_command(mime, command):
     assert JOINER in clean_bundle({mime: f"${command}{{a}}{{b}}$"})[mime]
 

@@ -44,23 +44,17 @@ class AskResult:
     reason: str = ""
 
 
-async def ask(
-    question: str, data: Sequence[Path], path: Path | None, settings: Settings, emit: Emit
-) -> AskResult:
+async def ask(question: str, data: Sequence[Path], path: Path | None, settings: Settings, emit: Emit) -> AskResult:
     """When cancelled, this saves the work so far and returns, with the status `interrupted`."""
     check_question(question)
     file = NotebookFile(path or _free_name(question))
     async with contextlib.AsyncExitStack() as stack:
         setup = Setup.for_folder(file.path.resolve().parent, settings)
         readings = [datafiles.examine(each, setup.project) for each in data]
-        model = await stack.enter_async_context(
-            contextlib.aclosing(Model(choose_endpoint(settings), settings))
-        )
+        model = await stack.enter_async_context(contextlib.aclosing(Model(choose_endpoint(settings), settings)))
         files = [datafiles.place(*pair, setup.project) for pair in zip(data, readings, strict=True)]
         setup = replace(setup, data=tuple(each.grant for each in files if each.grant))
-        live = LiveKernel(
-            launch(setup, stack.enter_context(Workspace.live(setup.project, settings, setup.data)))
-        )
+        live = LiveKernel(launch(setup, stack.enter_context(Workspace.live(setup.project, settings, setup.data))))
         stack.push_async_callback(live.close)
         asyncio.get_running_loop().run_in_executor(None, model.prepare)
         saver = _Saver(file, emit)
@@ -112,9 +106,7 @@ class _Saver:
 async def _prepare(bench: Workbench) -> None:
     found, setup = header.find(bench.notebook), bench.live.setup
     if found and found.seed is not None and setup.settings.seed not in (0, found.seed):
-        bench.emit(
-            Notice(f"The notebook keeps its seed, {found.seed}: another would change its earlier answers.")
-        )
+        bench.emit(Notice(f"The notebook keeps its seed, {found.seed}: another would change its earlier answers."))
     for note in setup.environment.notes:
         bench.emit(Notice(note))
     bench.add_top_cells()

@@ -46,9 +46,7 @@ class Conversation:
         # Shown a path, a small model loads the file again instead of using the table.
         terse = self._small and "DataFrame" in tables
         if terse:
-            tables = variables_text(
-                [each for each in variables if each.get("name") not in values], 3 * self._limit
-            )
+            tables = variables_text([each for each in variables if each.get("name") not in values], 3 * self._limit)
         opening = render(
             "question",
             earlier=self._earlier(earlier),
@@ -64,9 +62,7 @@ class Conversation:
         self.messages.append(Message("assistant", reply or "(nothing)"))
 
     def report(self, outcome: Outcome, *, last: bool) -> None:
-        output = "\n".join(
-            [outputs_text(outcome.run.outputs, self._limit), *outcome.run.failed_commands]
-        ).strip()
+        output = "\n".join([outputs_text(outcome.run.outputs, self._limit), *outcome.run.failed_commands]).strip()
         table = re.search(r"(?m)^(\w+) = duckdb\.execute", outcome.cell["source"])
         text = render(
             "result",

@@ -58,12 +58,8 @@ def place(path: Path, reading: Reading, project: Project) -> DataFile:
         if not os.path.lexists(project.folder / target):
             _copy(real, project, target)
         if project.shows(Path(target)) and filecmp.cmp(real, project.folder / target, shallow=False):
-            return DataFile(
-                str(target), reading, note=f"Copied {path} to {target}, where the notebook can read it."
-            )
-    raise InputError(
-        "data-invalid", f"There is no free name for {path} in {folder}. Move it into the project."
-    )
+            return DataFile(str(target), reading, note=f"Copied {path} to {target}, where the notebook can read it.")
+    raise InputError("data-invalid", f"There is no free name for {path} in {folder}. Move it into the project.")
 
 
 def _copy(source: Path, project: Project, target: PurePath) -> None:

@@ -76,17 +76,7 @@ class Proved:
 
 
 Event = (
-    Drafted
-    | Replied
-    | Edited
-    | Approval
-    | CellStarted
-    | CellOutput
-    | CellEnded
-    | Proving
-    | Proved
-    | Notice
-    | Progress
+    Drafted | Replied | Edited | Approval | CellStarted | CellOutput | CellEnded | Proving | Proved | Notice | Progress
 )
 Emit = Callable[[Event], None]
 

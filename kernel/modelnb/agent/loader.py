@@ -24,9 +24,7 @@ async def load(bench: Workbench, files: Sequence[DataFile]) -> None:
 
 def _is_loaded(bench: Workbench, file: DataFile) -> bool:
     loaders = "\n".join(cell["source"] for _, cell in code_cells(bench.notebook) if role_of(cell) == "loader")
-    return any(
-        value == file.path and re.search(rf"\({name}\b", loaders) for name, value in bench.parameters.items()
-    )
+    return any(value == file.path and re.search(rf"\({name}\b", loaders) for name, value in bench.parameters.items())
 
 
 async def _load(bench: Workbench, file: DataFile) -> None:

@@ -116,15 +116,11 @@ class Turn:
     async def _answer(self, parts: Sequence[answer.Part], template: str) -> None:
         shown = fenced(template, "markdown")
         # A field is the model's code, as much as a step is.
-        if any(isinstance(part, answer.Field) for part in parts) and not await self._approved(
-            template, shown
-        ):
+        if any(isinstance(part, answer.Field) for part in parts) and not await self._approved(template, shown):
             return
         wording = " ".join(part if isinstance(part, str) else "field" for part in parts)
         unsupported = grounding.unsupported(wording, self._evidence())
-        outcome = await self._bench.attempt(
-            "answer", answer.source(parts, self._bench.parameters, unsupported), shown
-        )
+        outcome = await self._bench.attempt("answer", answer.source(parts, self._bench.parameters, unsupported), shown)
         if outcome.succeeded:
             self.tally.status, self.tally.unsupported_numbers = "answered", unsupported
             self.tally.answer = answer.text_in(outcome.run.outputs) or ""
@@ -170,9 +166,7 @@ class Turn:
         if not grants.need_approval:
             return True
         granted = ", ".join([*["the network"] * grants.network, *grants.env])
-        approval = Approval(
-            code, f"This code can reach {granted}.", asyncio.get_running_loop().create_future()
-        )
+        approval = Approval(code, f"This code can reach {granted}.", asyncio.get_running_loop().create_future())
         self._emit(approval)
         decision = await approval.decision
         if decision is None:

@@ -39,9 +39,7 @@ def output_text(output: Output) -> str:
 def _error_text(error: Output) -> str:
     """The cell's failing line and the message; the frames inside libraries rarely help, and are long."""
     frames = [clean_terminal(frame[:5000]) for frame in error["traceback"][:50]]
-    arrows = [
-        re.search(r"(?m)^-+> *(\d+) (.*)", frame) for frame in frames if frame.lstrip().startswith("Cell")
-    ]
+    arrows = [re.search(r"(?m)^-+> *(\d+) (.*)", frame) for frame in frames if frame.lstrip().startswith("Cell")]
     lines = [f"line {arrow[1]}: {arrow[2].strip()}" for arrow in arrows if arrow]
     if error["ename"] in ("SyntaxError", "IndentationError", "TabError") and frames:
         lines = frames[0].splitlines()[1:-1]

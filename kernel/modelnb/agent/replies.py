@@ -68,9 +68,7 @@ def parse(reply: str) -> ParsedReply:
             place = fence.end
         elif fence.kind is not None:
             text, end = _whole(fence, lines)
-            return ParsedReply(
-                _joined(prose), _joined(parameters), Action(fence.kind, text), _joined(lines[:end])
-            )
+            return ParsedReply(_joined(prose), _joined(parameters), Action(fence.kind, text), _joined(lines[:end]))
     return ParsedReply(_joined(prose + lines[place:]), _joined(parameters), None, _joined(lines))
 
 

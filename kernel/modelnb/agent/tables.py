@@ -107,9 +107,7 @@ def _split(text: str, path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
 
 def _require_clean(rows: list[tuple[int, list[str]]], path: Path) -> None:
     if len(rows) < 2:
-        raise InputError(
-            "data-empty", f"{path} has no rows below its header. Name a file that holds a table."
-        )
+        raise InputError("data-empty", f"{path} has no rows below its header. Name a file that holds a table.")
     (first, names), (last, final) = rows[0], rows[-1]
     if not all(name.strip() for name in names[1:]) or all(_POINT_NUMBER.fullmatch(name) for name in names):
         raise _unclean(path, first, "it is not a row of column names")
@@ -127,14 +125,10 @@ def _require_clean(rows: list[tuple[int, list[str]]], path: Path) -> None:
 def _add_types(reading: Reading, rows: list[list[str]]) -> None:
     names, *body = rows
     columns = {name: set(values) for name, values in zip(names, zip(*body, strict=True), strict=True)}
-    present = {
-        name: {value.strip() for value in values} - {*_MISSING, *_WORDS} for name, values in columns.items()
-    }
+    present = {name: {value.strip() for value in values} - {*_MISSING, *_WORDS} for name, values in columns.items()}
 
     def all_match(pattern: re.Pattern[str] | str) -> list[str]:
-        return [
-            name for name, found in present.items() if found and all(re.fullmatch(pattern, v) for v in found)
-        ]
+        return [name for name, found in present.items() if found and all(re.fullmatch(pattern, v) for v in found)]
 
     def any_match(pattern: str, among: list[str]) -> list[str]:
         return [name for name in among if any(re.fullmatch(pattern, value) for value in present[name])]
@@ -153,9 +147,7 @@ def _add_types(reading: Reading, rows: list[list[str]]) -> None:
     elif grouped := any_match(r".*,.*", numbers):
         reading.arguments["thousands"] = ","
         if set(grouped) <= set(commas):
-            reading.notes.append(
-                f"A comma in {grouped[0]!r} is read as a thousands separator, not a decimal mark."
-            )
+            reading.notes.append(f"A comma in {grouped[0]!r} is read as a thousands separator, not a decimal mark.")
     for name in all_match(_NUMBER_AS_TEXT):
         if name not in numbers and name not in dates:
             reading.notes.append(f"{name!r} is read as text: it holds values such as {max(present[name])!r}.")

@@ -118,9 +118,7 @@ class Workbench:
         return await self._undo(cell, run)
 
     async def run_cell(self, cell: Cell) -> CellRun:
-        return await self.live.kernel.run(
-            cell["source"], lambda _, message: self.emit(CellOutput(cell, message))
-        )
+        return await self.live.kernel.run(cell["source"], lambda _, message: self.emit(CellOutput(cell, message)))
 
     def keep_attempt(self, code: str, why: str) -> None:
         self.write("attempt", f"Attempt, not part of the run:\n\n{code}\n\n{fenced(why, 'text')}")
@@ -144,9 +142,7 @@ class Workbench:
     async def provide(self, packages: Sequence[str]) -> None:
         """What our own cells need goes into a layer, and is there again at the project's next start."""
         if missing := [name for name in packages if not self.live.setup.environment.provides(name)]:
-            self.emit(
-                Notice(f"Adding {', '.join(missing)} in a layer of its own; your environment is not changed.")
-            )
+            self.emit(Notice(f"Adding {', '.join(missing)} in a layer of its own; your environment is not changed."))
             await self.live.install(missing)
             pins.remember_packages(self.live.setup.project.root, missing)
 
@@ -197,9 +193,7 @@ class Workbench:
                 f"The kernel {self.live.kernel.death}. With the network granted, the earlier cells are not run "
                 "again unasked. The work so far is kept: ask again to go on.",
             )
-        self.emit(
-            Notice("Starting the kernel again, and running the earlier cells to get the variables back.")
-        )
+        self.emit(Notice("Starting the kernel again, and running the earlier cells to get the variables back."))
         await self.live.restart()
         await self.catch_up()
         return Outcome(cell, run, False, restarted=True)

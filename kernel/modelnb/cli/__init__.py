@@ -31,8 +31,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except OSError as error:
         place = f" ({error.filename})" if error.filename else ""
-        failure = Error(
-            "system", f"The system refused: {error.strerror or error}{place}. Mend that, and try again."
-        )
+        failure = Error("system", f"The system refused: {error.strerror or error}{place}. Mend that, and try again.")
         fail(failure, as_json="--json" in words)
         return 3

@@ -35,9 +35,7 @@ def parser() -> argparse.ArgumentParser:
 def _ask(command: argparse.ArgumentParser) -> None:
     command.add_argument("question")
     _running(command, data="a CSV or Parquet file to load; the first is `df`")
-    command.add_argument(
-        "-o", "--output", type=Path, metavar="NOTEBOOK", help="an existing one gets one more turn"
-    )
+    command.add_argument("-o", "--output", type=Path, metavar="NOTEBOOK", help="an existing one gets one more turn")
     command.add_argument("--model", help="such as openai/NAME, anthropic/NAME, ollama/NAME, or local")
     command.add_argument("--base-url", metavar="URL", help="any OpenAI-compatible endpoint")
     command.add_argument("--seed", metavar="N", help="the seed of a new notebook")
@@ -68,13 +66,9 @@ def _running(command: argparse.ArgumentParser, data: str = "let the code read th
 def _allow(command: argparse.ArgumentParser) -> None:
     for flag, what in (("--read", "let code read this"), ("--write", "let code write here")):
         command.add_argument(flag, type=Path, action="append", default=[], metavar="PATH", help=what)
-    command.add_argument(
-        "--env", action="append", default=[], metavar="NAME", help="let code see this variable"
-    )
+    command.add_argument("--env", action="append", default=[], metavar="NAME", help="let code see this variable")
     command.add_argument("--network", action="store_true", help="let code use the network")
-    command.add_argument(
-        "--folder", type=Path, default=Path(), help="the notebooks' folder (default: this one)"
-    )
+    command.add_argument("--folder", type=Path, default=Path(), help="the notebooks' folder (default: this one)")
     command.add_argument("--revoke", action="store_true", help="take back the named grants, or all of them")
 
 

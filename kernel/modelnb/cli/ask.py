@@ -17,9 +17,7 @@ _SETTINGS = ("model", "base_url", "seed", "max_steps", "cell_timeout", "proof")
 def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(**{name: getattr(arguments, name) for name in _SETTINGS})
     with contextlib.closing(Terminal()) as terminal:
-        result = asyncio.run(
-            ask(arguments.question, arguments.data, arguments.output, settings, terminal.emit)
-        )
+        result = asyncio.run(ask(arguments.question, arguments.data, arguments.output, settings, terminal.emit))
     _summarise(result)
     if arguments.json:
         show_json(result)

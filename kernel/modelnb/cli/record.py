@@ -28,7 +28,5 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         counts = {"cells": result.cells, "errors": len(result.errors), "pins": len(result.pins)}
         counts |= {"files read": len(result.read), "files written": len(result.written)}
-        show(
-            f"Recorded {result.notebook} ({', '.join(f'{name}: {count}' for name, count in counts.items())})."
-        )
+        show(f"Recorded {result.notebook} ({', '.join(f'{name}: {count}' for name, count in counts.items())}).")
     return 0

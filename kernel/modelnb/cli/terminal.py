@@ -50,9 +50,7 @@ class Terminal:
                 self._room = MAX_SHOWN_CHARACTERS
                 if role_of(cell) != "answer":
                     self._code(cell["source"])
-            case events.CellOutput(cell, message) if (
-                message.type in OUTPUT_TYPES and role_of(cell) != "answer"
-            ):
+            case events.CellOutput(cell, message) if message.type in OUTPUT_TYPES and role_of(cell) != "answer":
                 self._output(message.type, as_output(message.type, message.content))
             case events.CellEnded(cell, run, False):
                 errors = [output_text(each) for each in run.outputs if each["output_type"] == "error"]

@@ -62,6 +62,4 @@ def _text() -> str:
 
 
 def _unreadable(error: Exception) -> InputError:
-    return InputError(
-        "config-invalid", f"Can't read {config_file()}: {error}. Correct the file or delete it."
-    )
+    return InputError("config-invalid", f"Can't read {config_file()}: {error}. Correct the file or delete it.")

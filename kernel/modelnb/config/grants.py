@@ -42,9 +42,7 @@ class Grants:
 
 def grants_for(settings: Settings, folders: Iterable[Path]) -> Grants:
     """The grants in the settings, with those remembered for any of `folders`."""
-    grants = Grants(
-        settings.sandbox_read, settings.sandbox_write, settings.sandbox_env, settings.sandbox_network
-    )
+    grants = Grants(settings.sandbox_read, settings.sandbox_write, settings.sandbox_env, settings.sandbox_network)
     stored = remembered()
     for folder in folders:
         grants |= stored.get(folder, Grants())

@@ -89,9 +89,7 @@ class Model:
         await asyncio.to_thread(self.prepare)
         from .connection import Connection
 
-        self._connection = Connection(
-            self._server.endpoint, max(self._timeout, server.TIMEOUT), server.OPTIONS
-        )
+        self._connection = Connection(self._server.endpoint, max(self._timeout, server.TIMEOUT), server.OPTIONS)
 
     async def _request(self, messages: Sequence[Message], prefill: str) -> AsyncGenerator[Item, None]:
         assert self._connection

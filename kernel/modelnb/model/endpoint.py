@@ -96,9 +96,7 @@ def _key_for(preset: Preset, settings: Settings) -> tuple[str, str]:
 
 def _checked_key(key: str, source: str) -> str:
     if not re.fullmatch(r"[ -~]*", key):
-        raise InputError(
-            "config-invalid", f"The key in {source} has a character that no key has. Set it again."
-        )
+        raise InputError("config-invalid", f"The key in {source} has a character that no key has. Set it again.")
     return key
 
 
@@ -125,7 +123,5 @@ def _how_to_choose(settings: Settings) -> str:
     if not found:
         lines.append(f"  --model PRESET/NAME (presets: {', '.join(PRESETS)}; no vendor's key was found)")
     unset = ", with no base URL" if settings.base_url else ""
-    lines.append(
-        f"  --model local{unset} (a small model on this machine: no key, one download of up to 3.4 GB)"
-    )
+    lines.append(f"  --model local{unset} (a small model on this machine: no key, one download of up to 3.4 GB)")
     return "\n".join(lines)

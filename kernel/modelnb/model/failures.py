@@ -47,9 +47,7 @@ def refused(endpoint: Endpoint, status: int, body: object, retry_after: str | No
     if status == 404 or "model_not_found" in details:
         return Failure("model-not-found", cause, _how_to_find(endpoint))
     if status < 400:
-        return Failure(
-            "model-error", cause, "Redirects are not followed: set the base URL to the new address."
-        )
+        return Failure("model-error", cause, "Redirects are not followed: set the base URL to the new address.")
     return Failure("model-error", cause, "Check the model's name and the base URL.")
 
 
@@ -63,12 +61,8 @@ def reported(endpoint: Endpoint, error: object) -> Failure:
 
 def unreachable(endpoint: Endpoint, error: BaseException) -> Failure:
     reason = printable(str(error) or type(error).__name__, endpoint.secrets)
-    fix = (
-        "Start it with `ollama serve`." if endpoint.preset == "ollama" else "Check its URL and that it is up."
-    )
-    return Failure(
-        "model-unreachable", f"{_subject(endpoint)} can't be reached ({reason})", fix, transient=True
-    )
+    fix = "Start it with `ollama serve`." if endpoint.preset == "ollama" else "Check its URL and that it is up."
+    return Failure("model-unreachable", f"{_subject(endpoint)} can't be reached ({reason})", fix, transient=True)
 
 
 def silent(endpoint: Endpoint, seconds: float) -> Failure:

@@ -100,9 +100,7 @@ def _field_at(template: str, start: int) -> tuple[Field, int]:
             if expression := _expression(text[:colon]):
                 return Field(expression, text[colon + 1 :].strip()), start + closing.start() + 2
     shown = window.partition("}}")[0][:60]
-    raise ValueError(
-        f"`{{{{{shown}}}}}` is not a field: write `{{{{ expression }}}}` or `{{{{ expression:format }}}}`"
-    )
+    raise ValueError(f"`{{{{{shown}}}}}` is not a field: write `{{{{ expression }}}}` or `{{{{ expression:format }}}}`")
 
 
 def _expression(text: str) -> str | None:

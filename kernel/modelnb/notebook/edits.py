@@ -55,9 +55,7 @@ def apply(notebook: Notebook, edits: Iterable[Edit]) -> None:
     for edit in edits:
         if isinstance(edit, SetMetadata):
             merged = {**(notebook["metadata"].get("modelnb") or {}), "format": FORMAT, **edit.values}
-            notebook["metadata"]["modelnb"] = {
-                key: value for key, value in merged.items() if value is not None
-            }
+            notebook["metadata"]["modelnb"] = {key: value for key, value in merged.items() if value is not None}
         elif isinstance(edit, Insert):
             if edit.cell["id"] not in by_id:
                 by_id[edit.cell["id"]] = cell = dict(edit.cell)

@@ -40,9 +40,7 @@ def read(path: Path) -> Notebook:
 def parse(document: Any, name: str) -> Notebook:
     version = document.get("nbformat") if isinstance(document, dict) else None
     if version not in (3, 4):
-        raise _invalid(
-            name, "it has no nbformat version" if version is None else f"it is nbformat {version!r}"
-        )
+        raise _invalid(name, "it has no nbformat version" if version is None else f"it is nbformat {version!r}")
     if isinstance(document.get("cells"), list) and len(document["cells"]) > MAX_CELLS:
         raise _too_large(name, f"has {len(document['cells'])} cells", str(MAX_CELLS))
     try:
@@ -179,9 +177,7 @@ def _validator() -> Any:
 
 
 def _invalid(name: str, reason: str) -> InputError:
-    return InputError(
-        "notebook-invalid", f"{name} is not a valid notebook: {reason}. Repair it, or name another file."
-    )
+    return InputError("notebook-invalid", f"{name} is not a valid notebook: {reason}. Repair it, or name another file.")
 
 
 def _too_large(name: object, size: str, limit: str) -> InputError:

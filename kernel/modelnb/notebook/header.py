@@ -106,6 +106,4 @@ def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def _invalid(reason: str) -> InputError:
-    return InputError(
-        "header-invalid", f"The notebook's `{_OPENING}` block is not valid: {reason}. Correct it."
-    )
+    return InputError("header-invalid", f"The notebook's `{_OPENING}` block is not valid: {reason}. Correct it.")

@@ -61,8 +61,7 @@ def _fill(environment: Environment, wheels: Wheels, on_progress: Callable[[str],
 
 def _lines(wheels: Wheels) -> list[str]:
     return sorted(
-        str(pin) + "".join(f" --hash=sha256:{value}" for value in sorted(set(hashes)))
-        for pin, hashes in wheels.items()
+        str(pin) + "".join(f" --hash=sha256:{value}" for value in sorted(set(hashes))) for pin, hashes in wheels.items()
     )
 
 

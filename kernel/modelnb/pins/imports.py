@@ -40,9 +40,7 @@ def _with_parents(modules: Iterable[str]) -> set[str]:
 
 def _used(environment: Environment, imported: set[str]) -> list[Distribution]:
     installed = environment.distributions
-    names = {"ipykernel"} | {
-        name for name, found in installed.items() if not imported.isdisjoint(found.roots)
-    }
+    names = {"ipykernel"} | {name for name, found in installed.items() if not imported.isdisjoint(found.roots)}
     direct = [requirement for name in names if (requirement := _requirement_of(name))]
     names |= {each.name for each in with_dependencies(environment, direct, skip="modelnb")}
     return [installed[name] for name in sorted(names) if name in installed and name != "modelnb"]

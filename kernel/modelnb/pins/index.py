@@ -79,6 +79,4 @@ def _config_folders() -> list[Path]:
 def _system_has_certificates() -> bool:
     """A slim container has none, and uv's bundled ones serve better there."""
     paths = ssl.get_default_verify_paths()
-    return sys.platform == "darwin" or bool(
-        paths.cafile or (paths.capath and any(Path(paths.capath).glob("*")))
-    )
+    return sys.platform == "darwin" or bool(paths.cafile or (paths.capath and any(Path(paths.capath).glob("*"))))

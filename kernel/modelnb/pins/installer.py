@@ -68,9 +68,7 @@ class UvError(Exception):
 
     def _cause(self) -> str:
         # Hints, and lines that could not be parsed, quote the configuration.
-        text = re.split(r"\b(?:hint|help):|TOML parse error", self.text.partition("error:")[2] or self.text)[
-            0
-        ]
+        text = re.split(r"\b(?:hint|help):|TOML parse error", self.text.partition("error:")[2] or self.text)[0]
         return re.sub(r"\S*(://|@\S)\S*", "(the index)", text).replace(" cause: ", ": ").strip()
 
 

@@ -106,6 +106,4 @@ def _probe(python: Path, origin: str, flags: tuple[str, ...]) -> Any:
 
 
 def _unusable(python: Path, origin: str, reason: str) -> UnavailableError:
-    return UnavailableError(
-        "python-unavailable", f"Can't use {python} ({origin}): {reason}. {CHOOSE_ANOTHER}"
-    )
+    return UnavailableError("python-unavailable", f"Can't use {python} ({origin}): {reason}. {CHOOSE_ANOTHER}")

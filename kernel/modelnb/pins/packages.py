@@ -12,9 +12,7 @@ from . import store
 from .environment import Environment
 
 
-def with_packages(
-    environment: Environment, requirements: Sequence[str], *, upgrade: bool = False
-) -> Environment:
+def with_packages(environment: Environment, requirements: Sequence[str], *, upgrade: bool = False) -> Environment:
     """The same object if nothing is missing. The user's environment is never changed."""
     earlier = None if upgrade else _as_before(environment, requirements, upgrade)
     return earlier or _afresh(environment, requirements, upgrade)

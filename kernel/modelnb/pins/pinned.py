@@ -97,9 +97,7 @@ def _read_hashes(hashes: Mapping[str, Sequence[str]]) -> dict[Pin, Sequence[str]
     return recorded
 
 
-def _complete(
-    bare: Environment, wanted: list[Pin], on_progress: Callable[[str], None]
-) -> tuple[list[Pin], list[str]]:
+def _complete(bare: Environment, wanted: list[Pin], on_progress: Callable[[str], None]) -> tuple[list[Pin], list[str]]:
     """Resolved once, so that a few typed pins keep giving the same environment, also offline."""
     key = digest([bare.interpreter.abi, bare.version, list(map(str, wanted))])
     entry = cache_folder() / "resolved" / f"{key}.json"

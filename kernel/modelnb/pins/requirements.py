@@ -32,12 +32,7 @@ def check_pin(text: str) -> None:
 
 def parse_pin(text: str) -> Pin:
     requirement = _parse(text)
-    if (
-        requirement
-        and _has_sound_marker(requirement)
-        and not requirement.extras
-        and len(requirement.specifier) == 1
-    ):
+    if requirement and _has_sound_marker(requirement) and not requirement.extras and len(requirement.specifier) == 1:
         (clause,) = requirement.specifier
         if clause.operator == "==" and (version := parse_version(clause.version)):
             return Pin(requirement.name, version)

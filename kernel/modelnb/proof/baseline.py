@@ -49,9 +49,7 @@ def covered(notebook: Notebook) -> str:
 
 
 def unchecked(cell: Cell) -> bool:
-    return not _UNCHECKED_TAGS.isdisjoint(tags_of(cell)) or _marked(
-        cell, "(NBVAL|PYTEST_VALIDATE)_IGNORE_OUTPUT"
-    )
+    return not _UNCHECKED_TAGS.isdisjoint(tags_of(cell)) or _marked(cell, "(NBVAL|PYTEST_VALIDATE)_IGNORE_OUTPUT")
 
 
 def skipped(cell: Cell) -> bool:

@@ -35,9 +35,7 @@ def changed_inputs(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
         elif same_code and path in now:
             yield Evidence("data", f"{path} is read now, and was not when the run was recorded.")
         elif path in then and (same_code or run.failed_at is not None) and _missing(path, run):
-            yield Evidence(
-                "data", f"{path} was read when the run was recorded, and is missing or out of reach."
-            )
+            yield Evidence("data", f"{path} was read when the run was recorded, and is missing or out of reach.")
 
 
 def changes_before(notebook: Notebook, run: CleanRun, first: int) -> Iterator[Evidence]:
@@ -93,6 +91,4 @@ def _edits(notebook: Notebook, first: int) -> Iterator[Evidence]:
 
 def _missing(path: str, run: CleanRun) -> bool:
     """Paths come from the notebook: none outside the project is looked at."""
-    return (
-        run.failed_at is None or "\0" in path or not run.setup.project.shows(run.setup.project.folder / path)
-    )
+    return run.failed_at is None or "\0" in path or not run.setup.project.shows(run.setup.project.folder / path)

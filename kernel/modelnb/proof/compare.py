@@ -13,7 +13,7 @@ _NOISE = (
     (re.compile(r"\x1b\[[0-9;]*[A-Za-z]"), ""),
     (re.compile(r"\r+\n"), "\n"),
     (re.compile(r"(?<= at )0x[0-9a-fA-F]{6,16}(?=[>,;) ])"), "0x"),
-    (re.compile(r"\S*/ipykernel_\d+/\d+\.py"), "<cell>"),
+    (re.compile(r"/ipykernel_\d+/\d+\.py"), "/<cell>"),
 )
 
 

@@ -45,9 +45,7 @@ def reason_to_skip(setup: Setup, seconds: float) -> str | None:
     return f"The proof was skipped: {why}. `modelnb replay` runs it, and so does `--proof always`."
 
 
-async def prove(
-    notebook: Notebook, setup: Setup, live: LiveRun, on_cell: OnCell = lambda done, total: None
-) -> Proof:
+async def prove(notebook: Notebook, setup: Setup, live: LiveRun, on_cell: OnCell = lambda done, total: None) -> Proof:
     """`notebook` is not changed: the proof's edits say how it should be."""
     draft = _Draft(notebook, setup, live)
     # Hashes may need the network, so they are fetched while the clean run goes.
@@ -65,9 +63,7 @@ async def prove(
     if result.verdict == "reproduced":
         draft.edit(*recording.output_edits(draft.notebook, run))
         outputs = {index: cell.outputs for index, cell in run.cells.items()}
-    draft.edit(
-        recording.run_edit(draft.notebook, setup, outputs, run.files if run.failed_at is None else None)
-    )
+    draft.edit(recording.run_edit(draft.notebook, setup, outputs, run.files if run.failed_at is None else None))
     return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]))
 
 

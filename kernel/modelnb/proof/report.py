@@ -6,9 +6,7 @@ from typing import Literal
 
 Verdict = Literal["reproduced", "differs", "failed", "unverified"]
 CellStatus = Literal["same", "close", "differs", "error", "not-run", "unchecked"]
-Cause = Literal[
-    "data", "environment", "platform", "parameters", "code", "nondeterminism", "hidden-state", "unknown"
-]
+Cause = Literal["data", "environment", "platform", "parameters", "code", "nondeterminism", "hidden-state", "unknown"]
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,7 @@ from .report import CellResult, ReplayResult, Verdict
 from .runner import CleanRun, Purpose, clean_run
 
 
-async def verify(
-    notebook: Notebook, run: CleanRun, purpose: Purpose, path: Path | None = None
-) -> ReplayResult:
+async def verify(notebook: Notebook, run: CleanRun, purpose: Purpose, path: Path | None = None) -> ReplayResult:
     cells = judge_cells(notebook, run)
     wrong = [cell for cell in cells if cell.status in ("differs", "error")]
     evidence = list(causes.changed_inputs(notebook, run))
@@ -36,17 +34,13 @@ def _verdict(notebook: Notebook, cells: list[CellResult], *, inputs_changed: boo
         return "differs", f"A clean run first differs at {differs}."
     if inputs_changed:
         return "differs", "The outputs are the same, but the data is not."
-    compared = [
-        cell for cell in cells if cell.status != "unchecked" and notebook["cells"][cell.index]["source"]
-    ]
+    compared = [cell for cell in cells if cell.status != "unchecked" and notebook["cells"][cell.index]["source"]]
     if not has_baseline(notebook) or not compared:
         return "unverified", "The notebook holds nothing to compare with. `modelnb record` stores a run."
     return "reproduced", f"A clean run gives the same result in {len(compared)} of {len(cells)} code cells."
 
 
-async def _by_second_run(
-    notebook: Notebook, run: CleanRun, purpose: Purpose, first: CellResult
-) -> list[Evidence]:
+async def _by_second_run(notebook: Notebook, run: CleanRun, purpose: Purpose, first: CellResult) -> list[Evidence]:
     unknown = [Evidence("unknown", "Nothing that was recorded has changed.")]
     # A second run would hit the same limit again, or could repeat a write over the network.
     if run.workspace.grants.network or any(cell.status == "stopped" for cell in run.cells.values()):
@@ -54,9 +48,7 @@ async def _by_second_run(
     async with clean_run(run.setup, notebook, purpose) as again:
         found = list(causes.unsteady(notebook, run, again))
     if not found and purpose == "proof":
-        return [
-            Evidence("hidden-state", "Two clean runs agree with each other, but not with the live kernel.")
-        ]
+        return [Evidence("hidden-state", "Two clean runs agree with each other, but not with the live kernel.")]
     return (
         found
         or list(causes.out_of_order(notebook, first.index))

@@ -81,12 +81,8 @@ def tier() -> Tier:
     filters.require_known_machine()
     version = abi()
     if version < 1:
-        raise Unusable(
-            "this kernel has no Landlock", "use Linux 5.13 or later, with landlock in its lsm= list"
-        )
-    return Tier(
-        "landlock", _GAPS + tuple(gap for since, gap in _GAPS_BEFORE.items() if version < since), launch
-    )
+        raise Unusable("this kernel has no Landlock", "use Linux 5.13 or later, with landlock in its lsm= list")
+    return Tier("landlock", _GAPS + tuple(gap for since, gap in _GAPS_BEFORE.items() if version < since), launch)
 
 
 def launch(policy: Policy, argv: Sequence[str]) -> Launch:

@@ -25,9 +25,7 @@ class Workspace:
         self.project = project
         self.grants = project.grants(settings)
         self.secrets = {
-            name: os.environ[name]
-            for name in self.grants.env
-            if name in os.environ and not name.startswith("MODELNB_")
+            name: os.environ[name] for name in self.grants.env if name in os.environ and not name.startswith("MODELNB_")
         }
         self.reads = (*self.grants.read, *(path.absolute() for path in data))
         self.refuse_planted_links()

@@ -56,9 +56,7 @@ def clean_bundle(data: Mapping[str, Any], allowed: Collection[str] = ()) -> dict
             kept[mime] = value
         else:
             dropped.append(str(mime))
-    if dropped and (
-        _RICH.isdisjoint(kept) or any("javascript" in mime or _library(mime) for mime in dropped)
-    ):
+    if dropped and (_RICH.isdisjoint(kept) or any("javascript" in mime or _library(mime) for mime in dropped)):
         _add_note(kept, _note_on(dropped))
     return kept
 

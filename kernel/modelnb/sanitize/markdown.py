@@ -72,8 +72,7 @@ def _defuse_tags(text: str) -> str:
     safe = {start for start in starts if _is_safe_tag(text, start)}
     # In an HTML block, and in marked after these inline tags, all text goes to the browser as it is.
     raw = any(
-        _may_start_line(text, start) or text[start + 1 : start + 4].lower() in ("pre", "cod", "kbd")
-        for start in safe
+        _may_start_line(text, start) or text[start + 1 : start + 4].lower() in ("pre", "cod", "kbd") for start in safe
     )
     last_closing = text.rfind(">")
 

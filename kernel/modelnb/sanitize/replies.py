@@ -18,9 +18,7 @@ def clean_reply(msg_type: str, content: dict[str, Any], allowed: Collection[str]
     if "user_expressions" in content:
         results = content["user_expressions"] if isinstance(content["user_expressions"], dict) else {}
         kept["user_expressions"] = {
-            name: clean_output(result, allowed)
-            for name, result in results.items()
-            if isinstance(result, dict)
+            name: clean_output(result, allowed) for name, result in results.items() if isinstance(result, dict)
         }
     return content if kept == content else kept
 

@@ -30,9 +30,7 @@ def clean_tag(tag: re.Match[str]) -> tuple[str, bool]:
     if closing:
         return (f"</{name}>" if rest.strip(" \t\r\n") else tag[0]), False
     given = [(found[1], found[2] or found[3] or found[4] or "") for found in _ATTRIBUTE.finditer(rest)]
-    kept = [
-        (key, _clean_value(element, key.lower(), value) if key.isascii() else None) for key, value in given
-    ]
+    kept = [(key, _clean_value(element, key.lower(), value) if key.isascii() else None) for key, value in given]
     if kept == given and _STRICT.fullmatch(rest):
         return tag[0], False
     written = "".join(f' {key}="{_quote(value)}"' for key, value in kept if value is not None)

@@ -22,9 +22,7 @@ _CONTROL_NAMES = """
     Password Play RadioButtons Select SelectMultiple SelectionRangeSlider SelectionSlider Stack Tab TagsInput
     Text Textarea Time ToggleButton ToggleButtons VBox Valid Video
 """
-_STYLE_NAMES = (
-    "Button Checkbox Description HTML HTMLMath Label Progress Slider Text ToggleButton ToggleButtons"
-)
+_STYLE_NAMES = "Button Checkbox Description HTML HTMLMath Label Progress Slider Text ToggleButton ToggleButtons"
 # A view decides how a value is shown, so each model is held to its own: (module, view's module, view).
 _STANDARD: dict[str, tuple[str, str, str | None]] = {
     **{f"{name}Model": (_CONTROLS, _CONTROLS, f"{name}View") for name in _CONTROL_NAMES.split()},
@@ -47,10 +45,7 @@ _HTML = ("HTMLModel", "HTMLMathModel")
 _MEDIA = ("ImageModel", "AudioModel", "VideoModel")
 _SHOWING_VALUE = (
     *_HTML,
-    *(
-        f"{name}Model"
-        for name in ("Combobox", "FileUpload", "Label", "Password", "TagsInput", "Text", "Textarea")
-    ),
+    *(f"{name}Model" for name in ("Combobox", "FileUpload", "Label", "Password", "TagsInput", "Text", "Textarea")),
 )
 _SHOWN = (
     *("description", "placeholder", "readout", "titles", "_titles", "tooltip", "tooltips"),

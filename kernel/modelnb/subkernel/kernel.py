@@ -175,9 +175,7 @@ class Subkernel:
         """Make a layer that was built after the start importable, without a restart."""
         shelved = self.workspace.shelf / layer.name
         if not shelved.exists():
-            await asyncio.to_thread(
-                shutil.copytree, layer, shelved, symlinks=True, copy_function=_link_or_copy
-            )
+            await asyncio.to_thread(shutil.copytree, layer, shelved, symlinks=True, copy_function=_link_or_copy)
         await self.call("add_layer", folder=str(shelved))
 
     def interrupt(self) -> None:

@@ -18,9 +18,7 @@ HINT_MARK = "modelnb: "
 
 
 class Link:
-    def __init__(
-        self, launched: Launched, receive: Callable[[str, Message], None], ended: Callable[[], None]
-    ) -> None:
+    def __init__(self, launched: Launched, receive: Callable[[str, Message], None], ended: Callable[[], None]) -> None:
         self._launched = launched
         self._deliver = receive
         self._ended = ended

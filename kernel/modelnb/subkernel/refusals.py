@@ -38,10 +38,7 @@ def explain_error(error: dict[str, object], setup: Setup, workspace: Workspace) 
     name, lines = str(error["ename"]), error["traceback"]
     if name.endswith(("MemoryError", "OutOfMemoryException")):
         limit = format_size(setup.settings.sandbox_memory)
-        return (
-            f"The memory limit is {limit}. No variables were lost. "
-            "To raise it: modelnb config sandbox.memory SIZE"
-        )
+        return f"The memory limit is {limit}. No variables were lost. To raise it: modelnb config sandbox.memory SIZE"
     assert isinstance(lines, list)
     # The first arrow of a traceback marks the cell's own failing line.
     failing = re.search(r"^-+> *\d+ (.*)", _COLOUR.sub("", "\n".join(lines[:20])[:20_000]), re.MULTILINE)
@@ -94,9 +91,7 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
     if denied and project.shows(path):
         return f"{path} was added or saved again after the sandbox started. Restart the kernel to read it."
     rule = "dot-files" if dotted else "files outside the project"
-    return f"The sandbox hides {rule}, such as {path}. " + _allow(
-        f"--read {shlex.quote(str(path))}", workspace
-    )
+    return f"The sandbox hides {rule}, such as {path}. " + _allow(f"--read {shlex.quote(str(path))}", workspace)
 
 
 _HOME_HINT = "modelnb allow --read PATH, restart the kernel, and use the absolute path."

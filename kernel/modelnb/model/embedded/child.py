@@ -45,9 +45,7 @@ def _start(orders: dict[str, Any], report: Report) -> Any:
         weights = locate(orders["name"], orders["model_dir"])
         provide(weights, report)
     except OSError as error:
-        message = (
-            f"Can't prepare the model's weights: {error}. Check the folder's permissions and free space."
-        )
+        message = f"Can't prepare the model's weights: {error}. Check the folder's permissions and free space."
         raise UnavailableError("model-weights", message) from None
     try:
         return runtime.Server(_parameters(runtime, weights.file, orders["key"]))

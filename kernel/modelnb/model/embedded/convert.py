@@ -54,9 +54,7 @@ class Conversion:
         writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{self.format}"])
         writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
         for name, tensor in self._tensors.items():
-            writer.add_tensor_info(
-                name, tensor.shape, np.dtype(np.float32), self._size_of(name), self._kind_of(name)
-            )
+            writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), self._size_of(name), self._kind_of(name))
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()

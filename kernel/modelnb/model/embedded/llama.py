@@ -50,16 +50,12 @@ class Llama:
         known = {index: (text, kind.NORMAL) for text, index in model["vocab"].items()}
         for token in self.tokenizer.get("added_tokens", []):
             known[token["id"]] = (token["content"], kind.CONTROL if token["special"] else kind.USER_DEFINED)
-        tokens = [
-            known.get(index, (f"[PAD{index}]", kind.UNUSED)) for index in range(self.config["vocab_size"])
-        ]
+        tokens = [known.get(index, (f"[PAD{index}]", kind.UNUSED)) for index in range(self.config["vocab_size"])]
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre("smollm")
         writer.add_token_list([text for text, _ in tokens])
         writer.add_token_types([kind for _, kind in tokens])
-        writer.add_token_merges(
-            [pair if isinstance(pair, str) else " ".join(pair) for pair in model["merges"]]
-        )
+        writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in model["merges"]])
         writer.add_bos_token_id(self.config["bos_token_id"])
         ends = self.config["eos_token_id"]
         writer.add_eos_token_id(ends[0] if isinstance(ends, list) else ends)

@@ -53,9 +53,7 @@ def _make(weights: Weights, work: Path, report: Report) -> None:
         if source.is_dir():
             conversion = convert.Conversion(source)
             require_space(work, conversion.size)
-            report.notice(
-                f"Converting the weights to {conversion.format} ({format_size(conversion.size)}), once."
-            )
+            report.notice(f"Converting the weights to {conversion.format} ({format_size(conversion.size)}), once.")
             conversion.write(draft, report.progress)
             source = draft
         with source.open("rb") as file:

@@ -47,7 +47,5 @@ def list_tensors(path: Path) -> list[Tensor]:
             raise ValueError(f"{path.name} is cut short")
         if entry["dtype"] not in _TYPES:
             raise ValueError(f"{path.name} holds numbers of type {entry['dtype']}")
-        tensors.append(
-            Tensor(name, tuple(entry["shape"]), entry["dtype"], path, start + entry["data_offsets"][0])
-        )
+        tensors.append(Tensor(name, tuple(entry["shape"]), entry["dtype"], path, start + entry["data_offsets"][0]))
     return tensors

@@ -66,8 +66,7 @@ def _at_path(path: Path) -> Weights:
         return found
     raise InputError(
         "model-not-found",
-        f"There is no model at {path.absolute()}. "
-        "Name one GGUF file, or a folder with config.json and safetensors.",
+        f"There is no model at {path.absolute()}. Name one GGUF file, or a folder with config.json and safetensors.",
     )
 
 

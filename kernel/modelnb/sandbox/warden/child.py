@@ -37,9 +37,7 @@ def _detach(log: int) -> None:
 
 def _run(launch: Launch, limits: Limits) -> None:
     program, *arguments = launch.argv
-    options = [
-        word for option, content in launch.option_files.items() for word in (option, _holding(content))
-    ]
+    options = [word for option, content in launch.option_files.items() for word in (option, _holding(content))]
     most_threads = _threads_on_the_machine() + 16 * limits.processes + 4096
     os.chdir(launch.cwd)
     if launch.confinement:

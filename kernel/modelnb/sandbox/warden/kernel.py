@@ -68,9 +68,7 @@ def _prctl(option: int, first: int, second: int | bytes = 0) -> None:
 
 
 def _call(function: str, *arguments: int | bytes) -> int:
-    result: int = getattr(_libc, function)(
-        *(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)
-    )
+    result: int = getattr(_libc, function)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
     if result < 0:
         code = ctypes.get_errno()
         raise OSError(code, f"{function} {arguments[0]!r}: {os.strerror(code)}")

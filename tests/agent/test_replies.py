@@ -1,0 +1,86 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from modelnb.agent.replies import Action, parse
+
+CODE = Action("python", "x = 1")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Sure!\n```py\nx = 1\n```\nThat will print 5.",
+        "``` Python \nx = 1\n```",
+        "~~~python3\nx = 1\n~~~",
+        "````python title='a'\nx = 1\n`````",
+        "```{python}\nx = 1\n```",
+        "Plan\r\n```python\r\nx = 1\r\n```\r\n",
+        "1. First:\n\n   ```python\n   x = 1\n   ```",
+        "- a\n    - b\n      ```python\n      x = 1\n      ```",
+        "> ```python\n> x = 1\n> ```",
+        "<details>\n```python\nx = 1\n```\n</details>",
+        "```python\n\n    x = 1\n\n```",
+        "```text\n```python\n```\n```python\nx = 1\n```",
+        "````markdown\n```python\nbad()\n```\n````\n```python\nx = 1\n```",
+        "<think>\n```python\nbad()\n```\n</think>\n```python\nx = 1\n```",
+        "<think>```python\nbad()</think>```python\nx = 1\n```",
+        "Hm.\n```python\nbad()\n```\n</think>\n```python\nx = 1\n```",
+        "```python\nx = 1\n```\n```answer\nIt is 1.\n```",
+        "```python\nx = 1\n```\n```python\ncut off",
+    ],
+)
+def test_only_the_code_is_the_action(reply):
+    parsed = parse(reply)
+    assert parsed.action == CODE and not parsed.cut_off
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        's = "```"\nprint(s)',
+        's = """\n```\ninside\n```\n"""\nprint(s)',
+        's = """\n```python\n</think>\n```\n"""\n!ls',
+        'print("<think>", "</think>")',
+    ],
+)
+def test_code_stays_intact_after_a_sample_table(code):
+    parsed = parse(f"The table:\n```\n| a |\n```\n```python\n{code}\n```\nDone.")
+    assert parsed.action == Action("python", code)
+    assert parsed.prose == "The table:\n```\n| a |\n```" and "Done" not in parsed.said
+
+
+@pytest.mark.parametrize(
+    "reply", ["```python\nx = 1", "```python\nx = 1\n", "```python", "```parameters\na = 1", "- ```python\n  x\nno"]
+)
+def test_an_open_fence_is_cut_off(reply):
+    assert parse(reply).cut_off and parse(reply).action is None
+
+
+def test_parameters_are_taken_out_of_the_plan():
+    parsed = parse("Plan\n```params\na = 1\n```\nmore\n```SQL\nselect 1\n```")
+    assert (parsed.prose, parsed.parameters, parsed.action) == ("Plan\nmore", "a = 1", Action("sql", "select 1"))
+
+
+def test_an_answer_may_hold_a_fence():
+    assert parse("```answer\nUse:\n```python\nf()\n```\nDone.\n```").action.text == "Use:\n```python\nf()\n```\nDone."
+
+
+def test_prose_and_unfinished_thoughts_have_no_action():
+    assert parse("Use `<think>`.\n```json\n{}\n```").prose == "Use `<think>`.\n```json\n{}\n```"
+    assert parse("<think>\n```python\nbad()\n```\n").said == ""
+
+
+PIECES = ["```", "```python", "~~~", "```answer", "> ", "- ", "  ", "\n", "\n", "\r", "x = 1", '"""', "<b>", "é\0"]
+markdown = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
+
+
+@given(markdown)
+def test_what_was_said_parses_to_the_same_action(reply):
+    parsed = parse("Plan\n" + reply)
+    assert parse(parsed.said).action == parsed.action
+
+
+@given(markdown, markdown)
+def test_a_thought_never_runs(before, after):
+    assert parse(f"<think>{before}\n```python\nbad()\n```\n{after}</think>\n```python\nx = 1\n```").action == CODE

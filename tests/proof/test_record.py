@@ -1,0 +1,55 @@
+import nbformat
+import pytest
+
+import modelnb
+from support import read, roles, shown, write_notebook
+
+
+def test_an_ordinary_notebook_is_seeded_pinned_and_replays(project, sales, each_tier):
+    original = write_notebook(
+        "plain.ipynb",
+        nbformat.v4.new_markdown_cell("Title"),
+        "import random, pandas as pd\nprint(random.random(), {'a', 'b', 'c'}, object())",
+        "pd.read_csv('sales.csv').head(1).to_csv('top.csv')",
+        "open('sales.csv', 'a').write('APAC,Toys,1\\n')",
+    )
+    before = original.read_bytes(), (project / sales).read_bytes()
+    result = modelnb.record(original, output="recorded.ipynb")
+    assert (result.read, result.written) == (["sales.csv"], ["sales.csv", "top.csv"])
+    assert any(pin.startswith("numpy==") for pin in result.pins) and not any("openai" in pin for pin in result.pins)
+    assert roles(read("recorded.ipynb")) == ["header", None, None, None, None]
+    assert modelnb.replay("recorded.ipynb").verdict == "reproduced"
+    assert (original.read_bytes(), (project / sales).read_bytes()) == before
+    assert (project / "outputs/top.csv").exists() and not (project / "top.csv").exists()
+
+
+def test_a_users_own_seed_keeps_its_meaning_and_recording_twice_changes_nothing(project):
+    path = write_notebook("a.ipynb", "import numpy as np; np.random.seed(0)", "print(round(np.random.rand(), 4))")
+    modelnb.record(path, in_place=True, seed=5)
+    once = path.read_bytes()
+    assert shown(read(path).cells[-1].outputs) == "0.5488"
+    modelnb.record(path, in_place=True)
+    assert path.read_bytes() == once
+
+
+def test_an_error_is_recorded_only_when_allowed(project):
+    path = write_notebook("a.ipynb", "1 / 0", "2")
+    before = path.read_bytes()
+    with pytest.raises(modelnb.Error, match=r"(?s)cell 1 .*ZeroDivisionError.*--allow-errors"):
+        modelnb.record(path, in_place=True)
+    assert path.read_bytes() == before
+    assert modelnb.record(path, in_place=True, allow_errors=True).errors == [1]
+    assert modelnb.replay(path).verdict == "reproduced"
+
+
+def test_planted_links_are_neither_read_nor_written_through(project, tmp_path):
+    canary = tmp_path / "canary"
+    canary.write_text("untouched")
+    (project / "outputs").mkdir()
+    (project / "outputs/a.txt").symlink_to(canary)
+    plant = f"import os\nfor make in (lambda: os.symlink({str(canary)!r}, 'link'), lambda: os.mkfifo('pipe')):\n"
+    path = write_notebook(
+        "a.ipynb", "open('outputs/a.txt', 'w').write('new')", plant + "  try: make()\n  except OSError: pass"
+    )
+    assert modelnb.record(path, in_place=True).written == ["outputs/a.txt"]
+    assert canary.read_text() == "untouched" and (project / "outputs/a.txt").read_text() == "new"
