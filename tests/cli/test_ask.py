@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import socket
 import subprocess
@@ -95,11 +96,14 @@ def test_a_failing_endpoint_exits_3_and_leaves_the_notebook_as_it_was(project, r
     assert (project / "a.ipynb").read_bytes() == before
 
 
-def test_without_a_model_or_a_sandbox_it_says_what_to_do(project, tmp_path):
+def test_without_a_model_or_a_sandbox_it_says_what_to_do(project, monkeypatch):
     done = command("ask", "?")
     assert done.returncode == 3 and "--model local" in done.stderr
-    without_bwrap = {**os.environ, "PATH": str(tmp_path), "MODELNB_SANDBOX_TIER": "bubblewrap"}
-    done = command("replay", write_notebook("a.ipynb", "open('ran', 'w')"), env=without_bwrap)
+    bwrap = shutil.which("bwrap")
+    without_bwrap = [bwrap, "--dev-bind", "/", "/", "--ro-bind", "/dev/null", bwrap] if bwrap else []
+    replay = [BIN / "modelnb", "replay", write_notebook("a.ipynb", "open('ran', 'w')")]
+    monkeypatch.setenv("MODELNB_SANDBOX_TIER", "bubblewrap")
+    done = subprocess.run([*without_bwrap, *replay], capture_output=True, text=True)
     assert done.returncode == 3 and "modelnb config sandbox.tier" in done.stderr and not (project / "ran").exists()
 
 

@@ -37,6 +37,7 @@ _MISSING = ["", "N/A", "n/a", "#N/A", "NULL", "NaN"]
 _COMMA_NUMBER = re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?")
 _POINT_NUMBER = re.compile(r"[-+]?(\d*|\d{1,3}(,\d{3})+)(\.\d+)?([eE][-+]?\d+)?")
 _NUMBER_AS_TEXT = re.compile(r"[-+−(]?\s*[$€£]?\s*[-−]?\d[\d.,'’\s]*[$€£%]?[-)]?")
+_DATE_AS_TEXT = re.compile(r"\d{1,4}[-/ ](\d{1,2}|[A-Z][a-z]{2,8})[-/ ]\d{1,4}")
 
 
 @dataclass
@@ -45,10 +46,11 @@ class Reading:
     arguments: dict[str, object] = field(default_factory=dict)
     packages: tuple[str, ...] = ("pandas",)
     notes: list[str] = field(default_factory=list)
+    afterwards: str = ""
 
     def call(self, path_name: str) -> str:
         arguments = "".join(f", {name}={literal(value)}" for name, value in self.arguments.items())
-        return f"pd.{self.function}({path_name}{arguments})"
+        return f"pd.{self.function}({path_name}{arguments}){self.afterwards}"
 
 
 def how_to_read(path: Path) -> Reading:
@@ -62,8 +64,11 @@ def how_to_read(path: Path) -> Reading:
     separator, rows = _split(text, path)
     if len(sample) == SAMPLE_BYTES and len(rows) > 2:
         rows.pop()
-    _require_clean(rows, path)
     reading = Reading("read_csv", {"sep": separator, "encoding": encoding})
+    rows = _without_padding(rows, reading)
+    _require_clean(rows, path)
+    if re.search(rf"{re.escape(separator)} ", text.partition("\n")[0]):
+        reading.arguments["skipinitialspace"] = True
     if encoding == "cp1252":
         reading.notes.append("The file is not UTF-8, and is read as Windows-1252.")
     _add_types(reading, [row for _, row in rows])
@@ -88,7 +93,7 @@ def _split(text: str, path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
     """The separator under which most rows are as wide as the usual one. Rows come with their lines."""
 
     def rows_of(text: str, separator: str) -> list[tuple[int, list[str]]]:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         return [(reader.line_num, row) for row in reader if len(row) > 1 or "".join(row).strip()]
 
     def score(separator: str) -> tuple[bool, int]:
@@ -105,6 +110,19 @@ def _split(text: str, path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
         raise _unclean(path, 1, f"it can't be split into fields ({error})") from None
 
 
+def _without_padding(rows: list[tuple[int, list[str]]], reading: Reading) -> list[tuple[int, list[str]]]:
+    """Spreadsheets save empty columns on the right, and empty rows as separators alone."""
+    filled = [(line, row) for line, row in rows if any(value.strip() for value in row)]
+    if not filled or filled[0] != rows[0]:
+        return rows
+    if len(filled) < len(rows):
+        reading.afterwards = '.dropna(how="all", ignore_index=True)'
+    width = max(index + 1 for _, row in filled for index, value in enumerate(row) if value.strip())
+    if any(len(row) > width for _, row in filled) and len(filled[0][1]) >= width:
+        reading.arguments |= {"usecols": list(range(width)), "index_col": False}
+    return [(line, row[:width]) for line, row in filled]
+
+
 def _require_clean(rows: list[tuple[int, list[str]]], path: Path) -> None:
     if len(rows) < 2:
         raise InputError("data-empty", f"{path} has no rows below its header. Name a file that holds a table.")
@@ -114,10 +132,15 @@ def _require_clean(rows: list[tuple[int, list[str]]], path: Path) -> None:
     for line, row in rows[1:]:
         if len(row) != len(names):
             raise _unclean(path, line, f"it has {len(row)} fields, and line {first} has {len(names)}")
-        if not any(value.strip() for value in row):
-            raise _unclean(path, line, "it is a row of empty fields")
         if row == names:
             raise _unclean(path, line, "it repeats the header")
+    (second, top), below = rows[1], [row for _, row in rows[2:]]
+    numeric = [
+        i for i in range(len(names)) if below and all(row[i] and _POINT_NUMBER.fullmatch(row[i]) for row in below)
+    ]
+    words = [top[i] for i in numeric if not re.search(r"\d", top[i])]
+    if len(below) > 1 and len(words) == len(numeric) and set(words) - {*_MISSING, *_WORDS}:
+        raise _unclean(path, second, "it has words above columns of numbers, like a row of units")
     if len(names) > 1 and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", final[0].strip()):
         raise _unclean(path, last, "it is a row of totals, which would be counted twice")
 
@@ -148,7 +171,7 @@ def _add_types(reading: Reading, rows: list[list[str]]) -> None:
         reading.arguments["thousands"] = ","
         if set(grouped) <= set(commas):
             reading.notes.append(f"A comma in {grouped[0]!r} is read as a thousands separator, not a decimal mark.")
-    for name in all_match(_NUMBER_AS_TEXT):
+    for name in all_match(_NUMBER_AS_TEXT) + all_match(_DATE_AS_TEXT):
         if name not in numbers and name not in dates:
             reading.notes.append(f"{name!r} is read as text: it holds values such as {max(present[name])!r}.")
     if any(columns[name] & _WORDS for name in names if present[name] and name not in numbers + dates):
