@@ -56,3 +56,14 @@ def each_tier(request, tier_problems, monkeypatch):
         pytest.skip(f"{request.param} does not work on this machine: {problem}")
     monkeypatch.setenv("MODELNB_SANDBOX_TIER", request.param)
     return request.param
+
+
+@pytest.fixture
+def index(isolated_user, tmp_path, monkeypatch):
+    """A package index on loopback. Tests give one name different contents, so each has its own cache."""
+    from wheels import Index
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "my cache"))
+    with Index(tmp_path / "index") as index:
+        index.use(monkeypatch)
+        yield index

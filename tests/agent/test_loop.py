@@ -3,7 +3,7 @@ import json
 import pytest
 
 import modelnb
-from scripted import Cut, Empty, Reasoning, ScriptedModel, Truncated
+from scripted import Cut, Empty, Reasoning, ScriptedModel, Status, Truncated
 from support import answer, ask, cells, command, editing, fence, python, read, roles, shown, write_notebook
 
 DRAW = "import random, numpy as np\nprint(random.random(), np.random.rand(), np.random.default_rng().random())"
@@ -72,6 +72,7 @@ def test_a_users_notebook_keeps_its_cells_and_its_failure_is_not_sent(project):
     write_notebook("report.ipynb", "x = 20", "raise ValueError('pri' + 'vate')")
     result, notebook, told = ask([answer("{{ x + 1 }}")], proof="auto")
     assert (result.answer, result.verdict) == ("21", "failed") and "cell 3" in result.reason
+    assert "hidden-state" not in result.causes
     assert roles(notebook)[:4] == ["header", "parameters", None, None] and "private" not in "".join(told)
 
 
@@ -189,3 +190,34 @@ def test_what_is_saved_holds_no_script_or_remote_image(project):
     result, notebook, _ = ask([f"{image}\n" + python(html), answer(image)], proof="auto")
     assert "<script" not in cells(notebook, "step")[0].outputs[0].data["text/html"]
     assert image not in json.dumps(notebook.cells) and result.verdict == "reproduced"
+
+
+def test_a_step_may_convert_a_parameter_and_a_constant_field_is_typed(project):
+    step = fence("parameters", "n = 3") + "\n" + python("import numpy; n = numpy.arange(n)")
+    result, _, _ = ask([step, answer("{{ n.max() }} and {{ 98.7 }}")])
+    assert (result.answer, result.unsupported_numbers) == ("2 and 98.7", ["98.7"])
+
+
+def test_files_end_as_a_clean_run_writes_them(project):
+    write = "f = open('outputs/a.txt', 'w'); f.write({!r})"
+    ask([python(write.format("good")), python(write.format("bad!!") + "; f.close(); 1 / 0"), "Done."], proof="auto")
+    assert (project / "outputs/a.txt").read_text() == "good"
+
+
+def test_a_turn_on_changed_data_marks_what_is_stale(project):
+    (project / "n.txt").write_text("44")
+    ask([python("n = int(open('n.txt').read()); n"), answer("It is 44, or {{ n }}.")])
+    (project / "n.txt").write_text("55")
+    _, notebook, _ = ask(["Nothing."])
+    assert notebook.metadata.modelnb.turns[0].answer == "It is 44, or 55."
+    assert roles(notebook)[4:7] == ["answer", "plan", "question"] and "no longer holds: 44" in notebook.cells[5].source
+
+
+def test_a_turn_that_fails_is_pinned_and_keeps_the_earlier_record(project):
+    (project / "n.txt").write_text("a")
+    ask([python("len(open('n.txt').read())"), "One."], proof="auto")
+    with pytest.raises(modelnb.UnavailableError):
+        ask([python("import jinja2"), Status(401)])
+    assert '"jinja2==' in read("report.ipynb").cells[0].source
+    (project / "n.txt").write_text("b")
+    assert modelnb.replay("report.ipynb").causes == ["data"]

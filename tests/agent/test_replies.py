@@ -69,6 +69,7 @@ def test_an_answer_may_hold_a_fence():
 def test_prose_and_unfinished_thoughts_have_no_action():
     assert parse("Use `<think>`.\n```json\n{}\n```").prose == "Use `<think>`.\n```json\n{}\n```"
     assert parse("<think>\n```python\nbad()\n```\n").said == ""
+    assert parse("Values such as <thought> are fine.").prose == "Values such as <thought> are fine."
 
 
 PIECES = ["```", "```python", "~~~", "```answer", "> ", "- ", "  ", "\n", "\n", "\r", "x = 1", '"""', "<b>", "é\0"]

@@ -35,6 +35,12 @@ def test_ids_dates_and_missing_numbers(tmp_path):
     assert table.zip[0] == "01234" and table.day[1].month == 2 and table.region[0] == "NA" and table.n.sum() == 3
 
 
+def test_a_saved_index_repeated_names_and_years(tmp_path):
+    table = load(tmp_path / "t.csv", ",a,a\n2020-01-01,1,007\n")
+    assert table.iloc[0].tolist() == [pd.Timestamp("2020-01-01"), 1, "007"]
+    assert list(load(tmp_path / "t.csv", "2020,2021\n1,2\n")) == ["2020", "2021"]
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [

@@ -22,6 +22,9 @@ CASES = [
         "(a['t'].name, a['t'][0]) == ('n', 1)",
     ),
     ("class Box: pass\na = Box(); a.items = []", "a.items.append(1); a.more = 2", "vars(a) == {'items': []}"),
+    ("a = pd.DataFrame({'x': [[1]]})", "a.x[0].append(2)", "a.x[0] == [1]"),
+    ("class K: n = 0\ndef f(seen=[]): return seen", "K.n += 1; K.m = 1; f().append(1)", "K.n == 0 and not f()"),
+    ("import duckdb", "duckdb.execute('create table t as select 1')", "not duckdb.execute('show tables').fetchall()"),
     ("a = np.random.default_rng(1)", "a.random()", "a.random() == np.random.default_rng(1).random()"),
     ("pass", "pd.set_option('display.max_rows', 3)", "pd.get_option('display.max_rows') == 60"),
     (

@@ -40,8 +40,8 @@ def test_fields_are_filled_and_money_is_not_a_formula():
 
 
 def test_other_parameters_are_said():
-    assert fill("{{ n }}", {"n": 1}, n=1)["text/plain"] == "1"
-    assert "written for n = 1" in fill("{{ n }}", {"n": 1}, n=2)["text/markdown"]
+    assert fill("{{ n }}", {"n": "1"}, n=1)["text/plain"] == "1"
+    assert "written for n = 1" in fill("{{ n }}", {"n": "1"}, n=2)["text/markdown"]
 
 
 @given(st.lists(st.sampled_from([*"*_`[]()<>!\\&;#|~\n a", "<b>", "&lt;", "http://x"]), max_size=12).map("".join))

@@ -6,17 +6,13 @@ import pytest
 
 from modelnb.config import Settings
 from modelnb.pins import user_environment
-from wheels import Index, Venv
+from wheels import Venv
 
 
 @pytest.fixture(autouse=True)
-def index(isolated_user, tmp_path, monkeypatch):
-    """Tests here give one name different contents, so each has its own index and cache."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "my cache"))
-    with Index(tmp_path / "index") as index:
-        index.use(monkeypatch)
-        index.add("ipykernel")
-        yield index
+def index(index):
+    index.add("ipykernel")
+    return index
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import nbformat
 import pytest
 
 import modelnb
-from support import read, roles, shown, write_notebook
+from support import editing, read, roles, shown, write_notebook
 
 
 def test_an_ordinary_notebook_is_seeded_pinned_and_replays(project, sales, each_tier):
@@ -30,6 +30,10 @@ def test_a_users_own_seed_keeps_its_meaning_and_recording_twice_changes_nothing(
     assert shown(read(path).cells[-1].outputs) == "0.5488"
     modelnb.record(path, in_place=True)
     assert path.read_bytes() == once
+    with editing(path) as notebook:
+        notebook.cells[0].source += "\n\nmine = 1"
+    modelnb.record(path, in_place=True)
+    assert read(path).cells[0].source == notebook.cells[0].source
 
 
 def test_an_error_is_recorded_only_when_allowed(project):

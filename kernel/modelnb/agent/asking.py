@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modelnb.config import Settings
-from modelnb.errors import InputError
+from modelnb.errors import Error, InputError
 from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import header
-from modelnb.notebook.edits import SetMetadata
 from modelnb.notebook.file import NotebookFile
 from modelnb.proof import prove, recording
 from modelnb.proof.report import Cause, ReplayResult, Verdict
@@ -23,9 +22,11 @@ from modelnb.subkernel.setup import Setup
 from . import datafiles
 from .events import Edited, Emit, Event, Notice, Proved, Proving, Replied
 from .loop import Status, Turn
+from .refresh import refresh
 from .workbench import Workbench
 
 MAX_QUESTION_CHARACTERS = 50_000
+_CUT_SHORT = "The turn ended before its proof."
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,11 @@ async def ask(question: str, data: Sequence[Path], path: Path | None, settings: 
             result = await _conclude(bench)
         except asyncio.CancelledError:
             _absorb_cancellation()
-            turn.tally.status, result = "interrupted", _unchecked(bench)
+            turn.tally.status, result = "interrupted", await _cut_short(bench)
             file.save()
+        except Error:
+            await _cut_short(bench)
+            raise
     tally = turn.tally
     return AskResult(
         *(tally.status, tally.answer, file.path, tally.steps, tally.attempts, result.verdict, result.causes),
@@ -110,17 +114,18 @@ async def _prepare(bench: Workbench) -> None:
     for note in setup.environment.notes:
         bench.emit(Notice(note))
     bench.add_top_cells()
-    # Until the proof has run, the file must not carry the verdict or the record of an earlier state.
-    bench.edit(SetMetadata({"cells": None, "files": None}))
-    _unchecked(bench)
+    # Until the proof has run, the file must not carry the verdict of an earlier state.
+    bench.edit(recording.verdict_edit(bench.notebook, ReplayResult(None, "unverified", reason=_CUT_SHORT)))
     await bench.live.kernel.ready()
-    await bench.catch_up()
+    await refresh(bench)
 
 
-def _unchecked(bench: Workbench) -> ReplayResult:
-    result = ReplayResult(None, "unverified", reason="The turn ended before its proof.")
-    bench.edit(recording.verdict_edit(bench.notebook, result))
-    return result
+async def _cut_short(bench: Workbench) -> ReplayResult:
+    """The work so far still gets its pins; hashes could keep the user waiting for the network."""
+    live = await bench.live_run()
+    proof = await prove.leave_unproved(bench.notebook, bench.live.setup, live, _CUT_SHORT, hashes=False)
+    bench.edit(*proof.edits)
+    return proof.result
 
 
 async def _conclude(bench: Workbench) -> ReplayResult:

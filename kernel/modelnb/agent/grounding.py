@@ -4,6 +4,11 @@ import bisect
 import re
 from collections.abc import Iterable
 
+from modelnb.notebook import parameters
+from modelnb.notebook.cells import Notebook, code_cells, role_of
+
+from .observation import output_text
+
 _NUMBER = re.compile(
     r"(?<![\w.])(?P<digits>\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?P<power>[eE][-+]?\d{1,2})?"
     r"(?P<unit> ?%| percent\b|[kKMB]\b| (?:thousand|million|billion)\b)?"
@@ -22,6 +27,13 @@ _SCALES = {
     "billion": 1e9,
 }
 MAX_EVIDENCE_CHARACTERS = 1_000_000
+
+
+def evidence_in(notebook: Notebook) -> list[str]:
+    questions = [cell["source"] for cell in notebook["cells"] if role_of(cell) == "question"]
+    cells = [cell for _, cell in code_cells(notebook) if role_of(cell) != "answer"]
+    outputs = [output_text(output) for cell in cells for output in cell["outputs"]]
+    return [*questions, repr(list(parameters.values_of(notebook).values())), *outputs]
 
 
 def unsupported(wording: str, evidence: Iterable[str]) -> list[str]:

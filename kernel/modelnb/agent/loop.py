@@ -11,7 +11,7 @@ from typing import Literal
 from modelnb.errors import UnavailableError
 from modelnb.model import Model, Reply, Restart, Token, Usage
 from modelnb.notebook import answer, parameters
-from modelnb.notebook.cells import Notebook, code_cells, fenced, ours, role_of
+from modelnb.notebook.cells import Notebook, fenced, ours
 from modelnb.notebook.edits import SetMetadata
 from modelnb.sanitize import clean_markdown
 
@@ -19,7 +19,6 @@ from . import grounding, loader, replies, steps
 from .conversation import Conversation
 from .datafiles import DataFile
 from .events import Approval, Drafted, Notice, Replied
-from .observation import output_text
 from .replies import Action, ParsedReply
 from .workbench import Outcome, Workbench
 
@@ -118,9 +117,9 @@ class Turn:
         # A field is the model's code, as much as a step is.
         if any(isinstance(part, answer.Field) for part in parts) and not await self._approved(template, shown):
             return
-        wording = " ".join(part if isinstance(part, str) else "field" for part in parts)
-        unsupported = grounding.unsupported(wording, self._evidence())
-        outcome = await self._bench.attempt("answer", answer.source(parts, self._bench.parameters, unsupported), shown)
+        unsupported = grounding.unsupported(answer.wording(parts), grounding.evidence_in(self._bench.notebook))
+        source = answer.source(parts, await self._bench.parameter_reprs(), unsupported)
+        outcome = await self._bench.attempt("answer", source, shown)
         if outcome.succeeded:
             self.tally.status, self.tally.unsupported_numbers = "answered", unsupported
             self.tally.answer = answer.text_in(outcome.run.outputs) or ""
@@ -209,11 +208,6 @@ class Turn:
     @property
     def _steps_left(self) -> int:
         return self._max_steps - self.tally.steps - self.tally.attempts
-
-    def _evidence(self) -> list[str]:
-        cells = [cell for _, cell in code_cells(self._bench.notebook) if role_of(cell) != "answer"]
-        outputs = [output_text(output) for cell in cells for output in cell["outputs"]]
-        return [self._question, repr(list(self._bench.parameters.values())), *outputs]
 
     def _record(self) -> None:
         tally = self.tally

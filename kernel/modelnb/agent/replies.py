@@ -85,6 +85,9 @@ def without_thoughts(reply: str) -> str:
             text = text[tag.end() :].lstrip(" ")
         else:
             end = _THOUGHT_END.search(text, tag.end())
+            if end is None and text[: tag.start()].rpartition("\n")[2].strip():
+                # In mid-sentence and never closed, it is a word of the prose.
+                return text
             text = text[: tag.start()] + ("\n" + text[end.end() :].lstrip(" ") if end else "")
     return ""
 

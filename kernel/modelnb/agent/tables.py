@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,7 +37,7 @@ _WORDS = {"NA", "None", "null", "nan"}
 _MISSING = ["", "N/A", "n/a", "#N/A", "NULL", "NaN"]
 _COMMA_NUMBER = re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?")
 _POINT_NUMBER = re.compile(r"[-+]?(\d*|\d{1,3}(,\d{3})+)(\.\d+)?([eE][-+]?\d+)?")
-_NUMBER_AS_TEXT = re.compile(r"[-+−(]?\s*[$€£]?\s*[-−]?\d[\d.,'’\s]*[$€£%]?[-)]?")
+_NUMBER_AS_TEXT = re.compile(r"[-+−(]?\s*+[$€£]?\s*+[-−]?\d[\d.,'’\s]*[$€£%]?[-)]?")
 _DATE_AS_TEXT = re.compile(r"\d{1,4}[-/ ](\d{1,2}|[A-Z][a-z]{2,8})[-/ ]\d{1,4}")
 
 
@@ -127,7 +128,7 @@ def _require_clean(rows: list[tuple[int, list[str]]], path: Path) -> None:
     if len(rows) < 2:
         raise InputError("data-empty", f"{path} has no rows below its header. Name a file that holds a table.")
     (first, names), (last, final) = rows[0], rows[-1]
-    if not all(name.strip() for name in names[1:]) or all(_POINT_NUMBER.fullmatch(name) for name in names):
+    if not all(name.strip() for name in names[1:]) or all(map(_is_value, names)):
         raise _unclean(path, first, "it is not a row of column names")
     for line, row in rows[1:]:
         if len(row) != len(names):
@@ -145,39 +146,54 @@ def _require_clean(rows: list[tuple[int, list[str]]], path: Path) -> None:
         raise _unclean(path, last, "it is a row of totals, which would be counted twice")
 
 
+def _is_value(name: str) -> bool:
+    """Years are numbers, and also names of columns."""
+    return bool(_POINT_NUMBER.fullmatch(name)) and not re.fullmatch(r"(19|20)\d\d", name)
+
+
 def _add_types(reading: Reading, rows: list[list[str]]) -> None:
-    names, *body = rows
+    names, body = _as_pandas_names(rows[0]), rows[1:]
     columns = {name: set(values) for name, values in zip(names, zip(*body, strict=True), strict=True)}
     present = {name: {value.strip() for value in values} - {*_MISSING, *_WORDS} for name, values in columns.items()}
 
     def all_match(pattern: re.Pattern[str] | str) -> list[str]:
         return [name for name, found in present.items() if found and all(re.fullmatch(pattern, v) for v in found)]
 
-    def any_match(pattern: str, among: list[str]) -> list[str]:
+    def any_match(pattern: str, among: Iterable[str]) -> list[str]:
         return [name for name in among if any(re.fullmatch(pattern, value) for value in present[name])]
 
     if ids := any_match(r"0\d+|\d{19,}", all_match(r"\d+")):
         reading.arguments["dtype"] = dict.fromkeys(ids, "str")
     if dates := all_match(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"):
         reading.arguments |= {"parse_dates": dates, "date_format": "ISO8601"}
-    numbers = all_match(_POINT_NUMBER)
+    numbers = set(all_match(_POINT_NUMBER))
     commas = any_match(r".*,.*", all_match(_COMMA_NUMBER))
-    if any(name not in numbers for name in commas) and set(numbers) <= set(all_match(_COMMA_NUMBER)):
+    if any(name not in numbers for name in commas) and numbers <= set(all_match(_COMMA_NUMBER)):
         reading.arguments["decimal"] = ","
-        numbers = all_match(_COMMA_NUMBER)
+        numbers = set(all_match(_COMMA_NUMBER))
         if any_match(r".*\..*", numbers):
             reading.arguments["thousands"] = "."
-    elif grouped := any_match(r".*,.*", numbers):
+    elif grouped := any_match(r".*,.*", sorted(numbers)):
         reading.arguments["thousands"] = ","
         if set(grouped) <= set(commas):
             reading.notes.append(f"A comma in {grouped[0]!r} is read as a thousands separator, not a decimal mark.")
+    typed = numbers.union(dates)
     for name in all_match(_NUMBER_AS_TEXT) + all_match(_DATE_AS_TEXT):
-        if name not in numbers and name not in dates:
+        if name not in typed:
             reading.notes.append(f"{name!r} is read as text: it holds values such as {max(present[name])!r}.")
-    if any(columns[name] & _WORDS for name in names if present[name] and name not in numbers + dates):
-        lost = {name: _MISSING + sorted(columns[name] & _WORDS) * (name in numbers + dates) for name in names}
+    if any(columns[name] & _WORDS for name in names if present[name] and name not in typed):
+        lost = {name: _MISSING + sorted(columns[name] & _WORDS) * (name in typed) for name in names}
         same = all(values == _MISSING for values in lost.values())
         reading.arguments |= {"keep_default_na": False, "na_values": _MISSING if same else lost}
+
+
+def _as_pandas_names(header: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    names = []
+    for place, name in enumerate(header):
+        names.append(f"{name}.{seen[name]}" if seen[name] else name or f"Unnamed: {place}")
+        seen[name] += 1
+    return names
 
 
 def _unclean(path: Path, line: int, why: str) -> InputError:

@@ -24,7 +24,7 @@ from modelnb.notebook.cells import (
 from modelnb.notebook.edits import Edit, Insert, Replace
 from modelnb.proof import recording
 from modelnb.proof.prove import LiveRun
-from modelnb.proof.runner import imported, runs
+from modelnb.proof.runner import runs, wind_up
 from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.kernel import CellRun, GuestError
 from modelnb.subkernel.live import LiveKernel
@@ -69,6 +69,9 @@ class Workbench:
 
     def write(self, role: Role, markdown: str) -> None:
         self.edit(self._insert(new_cell(role, self.turn, clean_markdown(markdown))))
+
+    def add_after(self, earlier: Cell, cell: Cell) -> None:
+        self.edit(self._insert(cell) if earlier["id"] == self._last else Insert(cell, earlier["id"]))
 
     def add_top_cells(self) -> None:
         self.edit(header.edit_for(self.notebook, self.live.setup.settings.seed, self.turn))
@@ -150,6 +153,12 @@ class Workbench:
         names = await self.call("names")
         return set(map(str, names)) if isinstance(names, list) else set()
 
+    async def parameter_reprs(self) -> dict[str, str]:
+        names = list(self.parameters)
+        found = await self.call("reprs", names=names)
+        reprs = {name: found.get(name) for name in names} if isinstance(found, dict) else {}
+        return {name: text for name, text in reprs.items() if isinstance(text, str) and " at 0x" not in text}
+
     def file_names(self) -> list[str]:
         """Nearest to the notebook first."""
         project = self.live.setup.project
@@ -158,7 +167,7 @@ class Workbench:
         return sorted(names, key=lambda name: (name.startswith(".."), name.count("/"), name))
 
     async def live_run(self) -> LiveRun:
-        return LiveRun(self._outputs, await imported(self.live.kernel), self._seconds)
+        return LiveRun(self._outputs, await wind_up(self.live.kernel), self._seconds)
 
     async def call(self, function: str, **arguments: object) -> Any:
         """None if the guest can't answer: the turn goes on without it, and the proof decides."""

@@ -25,6 +25,10 @@ def variables(namespace: dict[str, Any]) -> list[dict[str, Any]]:
         return [_variable(name, value) for name, value in shown[-MAX_VARIABLES:]]
 
 
+def reprs(namespace: dict[str, Any], names: list[str]) -> dict[str, str]:
+    return {name: repr(namespace[name])[:200] for name in names if name in namespace}
+
+
 def _variable(name: str, value: Any) -> dict[str, Any]:
     found: dict[str, Any] = {"name": name, "type": type(value).__name__}
     pandas = sys.modules.get("pandas")

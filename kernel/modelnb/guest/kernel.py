@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 from typing import Any, Callable
 
 import zmq
@@ -28,6 +31,8 @@ class GuestKernel(IPythonKernel):
             "imported": lambda: imports.imported(self.modules_at_start),
             "names": lambda: list(self._variables()),
             "describe": lambda: describe.variables(self._variables()),
+            "reprs": lambda names: describe.reprs(self._variables(), names),
+            "flush": lambda: _flush_files(self._variables().values()),
             "snapshot": self._snapshot,
             "restore": lambda name, source: self._snapshots[name].restore(source),
             "forget": self._forget,
@@ -122,6 +127,14 @@ def _sign_headers_only(session: Any, key: str) -> None:
     session.key = key.encode()
     sign = session.sign
     session.sign = lambda parts: sign(parts[:1])
+
+
+def _flush_files(values: Iterable[object]) -> None:
+    """A stock kernel's exit writes out the files that a notebook left open; this one is killed."""
+    for value in values:
+        if isinstance(value, io.IOBase):
+            with contextlib.suppress(OSError, ValueError):
+                value.flush()
 
 
 def _print_to_descriptors() -> None:

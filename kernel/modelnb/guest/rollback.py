@@ -20,7 +20,7 @@ from . import chance
 MAX_OBJECTS = 200_000
 MAX_COPIED_BYTES = 1_000_000_000
 
-_PLAIN = frozenset({int, float, str, bytes, bool, complex, type(None)})
+_PLAIN: frozenset[type] = frozenset({int, float, str, bytes, bool, complex, type(None)})
 _UNCHANGING: tuple[type, ...] = (
     *_PLAIN,
     range,
@@ -32,16 +32,14 @@ _UNCHANGING: tuple[type, ...] = (
     datetime.date,
     datetime.time,
     datetime.timedelta,
-    type,
     types.ModuleType,
-    types.FunctionType,
     types.BuiltinFunctionType,
 )
 # Calls whose effect lies outside the interpreter's variables.
 _BEYOND_REACH = {
     "files that it wrote": r"outputs|%%bash|%%writefile|tempfile",
-    "DuckDB's tables and random state": r"(?is)duckdb.*\b(create|insert|update|delete|drop|random|sample)\b",
-    "polars' random state": r"(?s)\b(pl|polars)\b.*\b(sample|shuffle)\b",
+    "DuckDB's state": r"(?is)\A(?=.*duckdb)(?=.*\b(insert|update|delete|drop|alter|replace|random|sample)\b)",
+    "polars' random state": r"(?s)\A(?=.*\b(pl|polars)\b)(?=.*\b(sample|shuffle)\b)",
 }
 
 Undo = Callable[[], object]
@@ -52,7 +50,7 @@ class Snapshot:
         self._namespace = namespace
         self._variables = variables
         self._names = variables()
-        self._undo: list[Undo] = [chance.save(), _save_figures(), _save_options(), _save_process()]
+        self._undo: list[Undo] = [chance.save(), _save_figures(), _save_options(), _save_duckdb(), _save_process()]
         # Holding each object keeps its id from being reused.
         self._seen: dict[int, object] = {}
         self._bytes_left = MAX_COPIED_BYTES
@@ -101,6 +99,8 @@ class Snapshot:
         """Returns the objects that `value` holds, or None if it can't be saved."""
         if isinstance(value, tuple):
             return value
+        if isinstance(value, (type, types.FunctionType)):
+            return self._save_definition(value) if value.__module__ == "__main__" else ()
         if isinstance(value, (list, bytearray, collections.deque)):
             items = list(value)
             self._undo.append(partial(_refill, value, value.extend, items))
@@ -122,6 +122,13 @@ class Snapshot:
         if library == "__main__" or isinstance(value, types.SimpleNamespace):
             return [vars(value)]
         return None
+
+    def _save_definition(self, value: Any) -> Iterable[object]:
+        if isinstance(value, types.FunctionType):
+            return [value.__defaults__, vars(value)]
+        attributes = _class_attributes(value)
+        self._undo.append(partial(_refill_class, value, attributes))
+        return [each for each in attributes.values() if not hasattr(each, "__get__")]
 
     def _save_numpy(self, value: Any) -> Iterable[object] | None:
         numpy = sys.modules["numpy"]
@@ -153,7 +160,10 @@ class Snapshot:
         if deep and not self._afford(int(sys.modules["numpy"].sum(value.memory_usage(index=False)))):
             return None
         self._undo.append(partial(_refill_table, value, value.copy(deep=deep), deep))
-        return ()
+        # No copy of a table copies the lists and dicts in its cells.
+        table = value.to_frame() if value.ndim == 1 else value
+        columns = (table.iloc[:, place] for place, kind in enumerate(table.dtypes) if kind == "object")
+        return [cell for column in columns for cell in column.to_numpy() if type(cell) not in _PLAIN]
 
     def _afford(self, size: int) -> bool:
         if size > self._bytes_left:
@@ -184,6 +194,41 @@ def _refill_table(table: Any, saved: Any, deep: bool) -> None:
     table.attrs = saved.attrs
     if table.ndim == 1:
         table.name = saved.name
+
+
+def _class_attributes(kind: type) -> dict[str, object]:
+    return {name: value for name, value in vars(kind).items() if not name.startswith("_")}
+
+
+def _refill_class(kind: type, saved: dict[str, object]) -> None:
+    now = _class_attributes(kind)
+    for name in now.keys() - saved.keys():
+        delattr(kind, name)
+    for name, value in saved.items():
+        if name not in now or now[name] is not value:
+            setattr(kind, name, value)
+
+
+def _save_duckdb() -> Undo:
+    """Drops new tables and views. A cursor of its own leaves the notebook's pending result alone."""
+
+    def tables() -> set[tuple[str, str]]:
+        if "duckdb" not in sys.modules:
+            return set()
+        with sys.modules["duckdb"].cursor() as cursor:
+            query = "SELECT table_type, table_name FROM information_schema.tables WHERE table_schema = 'main'"
+            return set(cursor.execute(query).fetchall())
+
+    def undo() -> None:
+        for kind, name in tables() - before:
+            quoted = name.replace('"', '""')
+            sys.modules["duckdb"].execute(f'DROP {"VIEW" if kind == "VIEW" else "TABLE"} "{quoted}"')
+
+    try:
+        before = tables()
+    except Exception:
+        return lambda: None
+    return undo
 
 
 def _save_figures() -> Undo:

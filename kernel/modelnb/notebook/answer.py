@@ -42,7 +42,7 @@ def _show_answer(*parts, written_for=None, unsupported=()):
             fields[name] = text = as_text(value, style)
             plain += text
             markdown += re.sub(r"[`\r\n]", " ", text) if in_code else escaped(text)
-    changed = [f"{name} = {old!r}" for name, (now, old) in (written_for or {}).items() if now != old]
+    changed = [f"{name} = {old}" for name, (now, old) in (written_for or {}).items() if repr(now)[:200] != old]
     if changed:
         note = "This answer's wording was written for " + ", ".join(changed) + "; its fields are from this run."
         plain, markdown = f"{plain}\n\n{note}", f"{markdown}\n\n> {escaped(note)}"
@@ -71,7 +71,8 @@ def parse(template: str) -> list[Part]:
     return [part for part in (*parts, template) if part != ""]
 
 
-def source(parts: Sequence[Part], parameters: Mapping[str, object], unsupported: Sequence[str] = ()) -> str:
+def source(parts: Sequence[Part], parameters: Mapping[str, str], unsupported: Sequence[str] = ()) -> str:
+    """`parameters` has each one's repr as it is now, since a step may have converted it."""
     arguments = [_argument(part) for part in _cleaned(parts)]
     if parameters:
         pairs = ", ".join(f'"{name}": ({name}, {literal(value)})' for name, value in parameters.items())
@@ -80,6 +81,23 @@ def source(parts: Sequence[Part], parameters: Mapping[str, object], unsupported:
         arguments.append(f"unsupported={list(unsupported)!r}")
     call = "".join(f"    {argument},\n" for argument in arguments)
     return f"{_SHOW}\n\n_show_answer(\n{call})\ndel _show_answer"
+
+
+def wording(parts: Sequence[Part]) -> str:
+    """What the model typed. A field that names no variable was typed too."""
+
+    def typed(part: Part) -> str:
+        if isinstance(part, str):
+            return part
+        names = {node.id for node in ast.walk(ast.parse(part.expression)) if isinstance(node, ast.Name)}
+        return "field" if names - {"round", "int", "float", "str"} else part.expression
+
+    return " ".join(map(typed, parts))
+
+
+def wording_in(source: str) -> str:
+    """The typed text of an answer cell: `source` puts each such part on a line of its own."""
+    return " ".join(re.findall(r"""(?m)^    ["'](.*)["'],$""", source.rpartition("\n_show_answer(")[2]))
 
 
 def text_in(outputs: Sequence[Output]) -> str | None:

@@ -76,7 +76,8 @@ def edit_for(notebook: Notebook, seed: int, turn: int = 0, new_code: str = "") -
     cell = own_cell(notebook)
     if cell is None:
         return Insert(new_cell("header", turn, source), after=None)
-    return Replace(cell["id"], cell["source"], source)
+    added = seeding.without_statements(cell["source"].partition(f"\n{_CLOSING}\n")[2]).strip("\n")
+    return Replace(cell["id"], cell["source"], f"{source}\n\n{added}" if added.strip() else source)
 
 
 def _render_block(header: Header) -> str:

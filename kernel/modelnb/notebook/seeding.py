@@ -63,3 +63,10 @@ _WHEN_USED = {
 def statements(seed: int, code: str) -> list[str]:
     used = [text for pattern, text in _WHEN_USED.items() if re.search(pattern, code)]
     return [text.replace("{seed}", str(seed)) for text in (_ALWAYS, *used)]
+
+
+def without_statements(source: str) -> str:
+    """What a user has added to a header."""
+    for text in (_ALWAYS, *_WHEN_USED.values()):
+        source = re.sub(re.escape(text.strip()).replace(re.escape("{seed}"), r"\d+"), "", source)
+    return source

@@ -71,7 +71,7 @@ def unsteady(notebook: Notebook, run: CleanRun, again: CleanRun) -> Iterator[Evi
 def out_of_order(notebook: Notebook, first: int) -> Iterator[Evidence]:
     """Execution counts show whether the stored outputs came from one run from the top."""
     counts = [cell["execution_count"] for _, cell in code_cells(notebook) if cell["source"].strip()]
-    if any(counts) and counts != list(range(1, len(counts) + 1)):
+    if notebook["cells"][first]["execution_count"] and counts != list(range(1, len(counts) + 1)):
         shown = ", ".join(str(count or "-") for count in counts[:12]) + ", …" * (len(counts) > 12)
         yield Evidence(
             "hidden-state",

@@ -11,7 +11,7 @@ from modelnb.notebook.cells import Output
 
 _NOISE = (
     (re.compile(r"\x1b\[[0-9;]*[A-Za-z]"), ""),
-    (re.compile(r"\r+\n"), "\n"),
+    (re.compile(r"(?<!\r)\r+\n"), "\n"),
     (re.compile(r"(?<= at )0x[0-9a-fA-F]{6,16}(?=[>,;) ])"), "0x"),
     (re.compile(r"/ipykernel_\d+/\d+\.py"), "/<cell>"),
 )
@@ -27,7 +27,10 @@ def compare(expected: Sequence[Output], actual: Sequence[Output]) -> Comparison:
     old, new = _normalised(expected), _normalised(actual)
     if old == new:
         return Comparison("same")
-    lines = difflib.unified_diff(_lines(old), _lines(new), lineterm="", n=1)
+    before, after = _lines(old), _lines(new)
+    first = next((place for place, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), 0)
+    window = slice(max(0, first - 1), first + 100)
+    lines = difflib.unified_diff(before[window], after[window], lineterm="", n=1)
     return Comparison("differs", "\n".join(list(lines)[2:22]))
 
 

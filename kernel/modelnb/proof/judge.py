@@ -73,16 +73,19 @@ def _compare(expected: Baseline, actual: list[Output], allowed: Collection[str])
 
 def _written_differences(notebook: Notebook, run: CleanRun) -> dict[str, list[str]]:
     """By the id of the cell that writes the file."""
-    if "files" not in ours(notebook):
+    expected = {notebook["cells"][index]["id"]: each for index, each in baselines(notebook).items()}
+    if "files" not in ours(notebook) or not expected:
         return {}
     then = {record.path: record for record in provenance.recorded(notebook) if record.access == "written"}
     now = {record.path: record for record in run.files if record.access == "written"}
-    ids = [cell["id"] for _, cell in code_cells(notebook)]
+    ids = list(expected)
     found: dict[str, list[str]] = {}
     for path in sorted(then.keys() | now.keys()):
         if path not in now:
             cell, change = then[path].cell, "is no longer written"
         elif path not in then:
+            if expected[now[path].cell].digest is None:
+                continue
             cell, change = now[path].cell, "was not written before"
         elif now[path].sha256 != then[path].sha256:
             cell, change = now[path].cell, "has other content"

@@ -52,7 +52,10 @@ async def prove(notebook: Notebook, setup: Setup, live: LiveRun, on_cell: OnCell
     early = asyncio.create_task(recording.pin(setup.environment, live.modules))
     try:
         async with clean_run(setup, draft.notebook, "proof", on_cell=on_cell) as run:
-            result = await verify(draft.notebook, run, "proof")
+            result = await verify(draft.notebook, run, "proof", ran_live=live.outputs.keys())
+            if result.verdict == "reproduced":
+                # A failed step may have left its own content in them.
+                recording.keep_written(run, only_outputs=True)
             pinned = await early
             if run.failed_at is None:
                 pinned = await recording.pin(setup.environment, run.modules)
@@ -67,15 +70,17 @@ async def prove(notebook: Notebook, setup: Setup, live: LiveRun, on_cell: OnCell
     return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]))
 
 
-async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason: str) -> Proof:
+async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason: str, *, hashes: bool = True) -> Proof:
     """Pin what the live kernel imported, and say that nothing was checked."""
     draft = _Draft(notebook, setup, live)
     notes = []
     if live.modules:
-        pinned = await recording.pin(setup.environment, live.modules)
+        pinned = await recording.pin(setup.environment, live.modules, hashes=hashes)
         draft.edit(*recording.pin_edits(draft.notebook, pinned))
         notes = pinned.notes
-    draft.edit(recording.run_edit(draft.notebook, setup, draft.live_outputs(), None))
+    # An earlier record of files is worth more than digests: it still tells when the data has changed.
+    if "files" not in ours(notebook):
+        draft.edit(recording.run_edit(draft.notebook, setup, draft.live_outputs(), None))
     return draft.conclude(ReplayResult(None, "unverified", reason=reason, notes=notes))
 
 

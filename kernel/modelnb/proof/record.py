@@ -1,16 +1,13 @@
 """`record`: run any notebook, and store what a later replay compares with."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from modelnb.config import Settings
 from modelnb.errors import Error, InputError
-from modelnb.files import copy_beneath, open_beneath
 from modelnb.notebook import edits, file, header
 from modelnb.notebook.cells import Notebook, name_of, ours
-from modelnb.sandbox import OUTPUTS
 from modelnb.subkernel.setup import Setup
 
 from . import recording
@@ -56,7 +53,7 @@ async def record(
         _store(notebook, run, pinned)
         if destination.resolve() == path.resolve() and path.read_bytes() != original:
             raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")
-        _keep_written(run)
+        recording.keep_written(run)
     file.write(destination, notebook)
     notes = [*run.notes, *pinned.notes]
     if run.files and destination.resolve().parent != setup.project.folder:
@@ -91,17 +88,3 @@ def _store(notebook: Notebook, run: CleanRun, pinned: recording.Pinned) -> None:
     edits.apply(notebook, [stored, recording.verdict_edit(notebook, claim)])
     # Widget state belongs to the outputs that were replaced.
     notebook["metadata"].pop("widgets", None)
-
-
-def _keep_written(run: CleanRun) -> None:
-    """Everything goes under outputs/, so that no original changes."""
-    project = run.setup.project
-    for written in (each for each in run.files if each.access == "written"):
-        source = Path(os.path.normpath(project.folder / written.path)).relative_to(project.root)
-        parts = [part for part in PurePath(written.path).parts if part != ".."]
-        target = PurePath(*parts) if parts[0] == OUTPUTS else PurePath(OUTPUTS, *parts)
-        try:
-            with open_beneath(run.workspace.root, source) as content:
-                copy_beneath(content, project.folder, target)
-        except OSError as error:
-            run.notes.append(f"Could not keep {written.path} as {target}: {error.strerror}.")

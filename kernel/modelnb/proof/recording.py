@@ -1,14 +1,17 @@
 """The edits that store a run in its notebook: outputs, pins, hashes, files and digests."""
 
 import asyncio
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path, PurePath
 
-from modelnb.files import digest
+from modelnb.files import copy_beneath, digest, open_beneath
 from modelnb.notebook import header
-from modelnb.notebook.cells import Cell, Notebook, Output, code_cells
+from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.notebook.edits import Edit, Replace, SetMetadata, SetOutputs
 from modelnb.pins import Environment, hashes_for, needed
+from modelnb.sandbox import OUTPUTS
 from modelnb.sanitize import clean_output
 from modelnb.subkernel.setup import Setup
 
@@ -29,8 +32,8 @@ class Pinned:
     notes: list[str]
 
 
-async def pin(environment: Environment, modules: Mapping[str, str]) -> Pinned:
-    return await asyncio.to_thread(_pin, environment, modules)
+async def pin(environment: Environment, modules: Mapping[str, str], *, hashes: bool = True) -> Pinned:
+    return await asyncio.to_thread(_pin, environment, modules, hashes)
 
 
 def pin_edits(notebook: Notebook, pinned: Pinned) -> list[Edit]:
@@ -38,7 +41,11 @@ def pin_edits(notebook: Notebook, pinned: Pinned) -> list[Edit]:
     cell, found = header.own_cell(notebook), header.find(notebook)
     assert cell is not None and found is not None
     source = header.with_block(cell["source"], replace(found, pins=tuple(pinned.pins), python=pinned.python))
-    metadata = SetMetadata({"hashes": pinned.hashes, "unpinned": pinned.unpinned or None})
+    # Offline, the hashes that the notebook already has for a pin still hold.
+    known = ours(notebook).get("hashes", {}) | pinned.hashes
+    metadata = SetMetadata(
+        {"hashes": {pin: known[pin] for pin in pinned.pins if pin in known}, "unpinned": pinned.unpinned or None}
+    )
     return [Replace(cell["id"], cell["source"], source), metadata]
 
 
@@ -83,9 +90,25 @@ def verdict_edit(notebook: Notebook, result: ReplayResult) -> Edit:
     return SetMetadata({"verdict": {**claim, "covers": covered(notebook)}})
 
 
-def _pin(environment: Environment, modules: Mapping[str, str]) -> Pinned:
+def keep_written(run: CleanRun, *, only_outputs: bool = False) -> None:
+    """Everything goes under outputs/, so that no original changes."""
+    project = run.setup.project
+    for written in (each for each in run.files if each.access == "written"):
+        source = Path(os.path.normpath(project.folder / written.path)).relative_to(project.root)
+        if only_outputs and not (project.root / source).is_relative_to(project.outputs):
+            continue
+        parts = [part for part in PurePath(written.path).parts if part != ".."]
+        target = PurePath(*parts) if parts[0] == OUTPUTS else PurePath(OUTPUTS, *parts)
+        try:
+            with open_beneath(run.workspace.root, source) as content:
+                copy_beneath(content, project.folder, target)
+        except OSError as error:
+            run.notes.append(f"Could not keep {written.path} as {target}: {error.strerror}.")
+
+
+def _pin(environment: Environment, modules: Mapping[str, str], with_hashes: bool) -> Pinned:
     found = needed(environment, modules)
-    hashes = hashes_for(found.pins, environment)
+    hashes = hashes_for(found.pins if with_hashes else [], environment)
     unpinned = [{"name": each.name, "version": each.version, "kind": each.kind} for each in found.unpinnable]
     notes = [*filter(None, [hashes.note]), *unpinned_notes(unpinned)]
     python = "==" + ".".join(environment.version.split(".")[:2]) + ".*"

@@ -60,7 +60,7 @@ async def clean_run(
         with contextlib.closing(FileWatch(workspace)) as watch:
             async with Subkernel(launch(setup, workspace)) as kernel:
                 await _run_cells(kernel, notebook, may_fail, run, watch, on_cell)
-                run.modules = await imported(kernel)
+                run.modules = await wind_up(kernel)
         if watch.gap:
             run.notes.append(f"The list of files that were read may be incomplete: {watch.gap}.")
         run.files = await asyncio.to_thread(provenance.records, workspace, watch.uses, notebook)
@@ -89,8 +89,10 @@ def runs(cell: Cell) -> bool:
     return bool(cell["source"].strip()) and not skipped(cell)
 
 
-async def imported(kernel: Subkernel) -> dict[str, str]:
+async def wind_up(kernel: Subkernel) -> dict[str, str]:
+    """Write out files that are still open. Returns the modules that were imported."""
     try:
+        await kernel.call("flush")
         modules = await kernel.call("imported")
     except GuestError:
         return {}

@@ -12,7 +12,7 @@ from types import TracebackType
 from typing import Any, Literal, Self
 
 from modelnb.errors import UnavailableError
-from modelnb.files import format_size
+from modelnb.files import digest, format_size
 from modelnb.notebook.cells import Output
 from modelnb.sanitize import clean_terminal
 
@@ -173,7 +173,7 @@ class Subkernel:
 
     async def add_layer(self, layer: Path) -> None:
         """Make a layer that was built after the start importable, without a restart."""
-        shelved = self.workspace.shelf / layer.name
+        shelved = self.workspace.shelf / digest(str(layer))[:12]
         if not shelved.exists():
             await asyncio.to_thread(shutil.copytree, layer, shelved, symlinks=True, copy_function=_link_or_copy)
         await self.call("add_layer", folder=str(shelved))
