@@ -14,6 +14,7 @@ from modelnb.notebook import header
 from modelnb.notebook.file import NotebookFile
 from modelnb.proof import prove, recording
 from modelnb.proof.report import Cause, ReplayResult, Verdict
+from modelnb.proof.runner import with_installs
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.live import LiveKernel
@@ -54,7 +55,7 @@ async def ask(question: str, data: Sequence[Path], path: Path | None, settings: 
         readings = [datafiles.examine(each, setup.project) for each in data]
         model = await stack.enter_async_context(contextlib.aclosing(Model(choose_endpoint(settings), settings)))
         files = [datafiles.place(*pair, setup.project) for pair in zip(data, readings, strict=True)]
-        setup = replace(setup, data=tuple(each.grant for each in files if each.grant))
+        setup = with_installs(replace(setup, data=tuple(each.grant for each in files if each.grant)), file.snapshot())
         live = LiveKernel(launch(setup, stack.enter_context(Workspace.live(setup.project, settings, setup.data))))
         stack.push_async_callback(live.close)
         asyncio.get_running_loop().run_in_executor(None, model.prepare)
@@ -116,7 +117,7 @@ async def _prepare(bench: Workbench) -> None:
     bench.add_top_cells()
     # Until the proof has run, the file must not carry the verdict of an earlier state.
     bench.edit(recording.verdict_edit(bench.notebook, ReplayResult(None, "unverified", reason=_CUT_SHORT)))
-    await bench.live.kernel.ready()
+    await bench.live.start()
     await refresh(bench)
 
 

@@ -2,13 +2,15 @@
 
 import filecmp
 import os
+import shlex
 import stat
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from modelnb.errors import InputError
 from modelnb.files import copy_beneath, format_size, open_beneath
-from modelnb.sandbox import Project
+from modelnb.sandbox import Project, Workspace
+from modelnb.subkernel import refusals
 
 from .tables import Reading, how_to_read
 
@@ -60,6 +62,20 @@ def place(path: Path, reading: Reading, project: Project) -> DataFile:
         if project.shows(Path(target)) and filecmp.cmp(real, project.folder / target, shallow=False):
             return DataFile(str(target), reading, note=f"Copied {path} to {target}, where the notebook can read it.")
     raise InputError("data-invalid", f"There is no free name for {path} in {folder}. Move it into the project.")
+
+
+def within_reach(path: Path, workspace: Workspace) -> DataFile:
+    """For a path that a notebook names, which grants nothing: a file out of the sandbox's reach is not opened."""
+    project, path = workspace.project, path.expanduser()
+    real = (project.folder / path).resolve()
+    if project.shows(path) and real not in workspace.hide:
+        return place(path, examine(path, project), project)
+    granted = [each.resolve() for each in (*workspace.reads, *workspace.grants.write)]
+    below = [real.relative_to(each) for each in granted if real.is_relative_to(each)]
+    if real not in workspace.hide and any(not any(part.startswith(".") for part in each.parts) for each in below):
+        return DataFile(str(real), examine(real, project))
+    how = refusals.how_to_allow(f"--read {shlex.quote(str(real))}", workspace)
+    raise InputError("data-hidden", f"The sandbox hides {path}. Move it into the project. {how}")
 
 
 def _copy(source: Path, project: Project, target: PurePath) -> None:

@@ -8,12 +8,14 @@ from contextlib import aclosing
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from modelnb.errors import UnavailableError
+from modelnb import pins
+from modelnb.errors import Error, UnavailableError
 from modelnb.model import Model, Reply, Restart, Token, Usage
 from modelnb.notebook import answer, parameters
 from modelnb.notebook.cells import Notebook, fenced, ours
 from modelnb.notebook.edits import SetMetadata
 from modelnb.sanitize import clean_markdown
+from modelnb.subkernel import installs
 
 from . import grounding, loader, replies, steps
 from .conversation import Conversation
@@ -102,7 +104,7 @@ class Turn:
 
     async def _step(self, action: Action) -> None:
         shown = fenced(action.text, action.kind)
-        if await self._approved(action.text, shown):
+        if await self._approved(action.text, shown) and await self._installed(action, shown):
             await self._bench.provide(steps.PACKAGES.get(action.kind, ()))
             taken = await self._bench.names() if action.kind == "sql" else ()
             source = steps.source_of(action, self._bench.parameters, taken)
@@ -162,14 +164,31 @@ class Turn:
 
     async def _approved(self, code: str, shown: str) -> bool:
         grants = self._bench.live.workspace.grants
-        if not grants.need_approval:
-            return True
         granted = ", ".join([*["the network"] * grants.network, *grants.env])
-        approval = Approval(code, f"This code can reach {granted}.", asyncio.get_running_loop().create_future())
+        return not grants.need_approval or await self._ask_user(code, f"This code can reach {granted}.", shown)
+
+    async def _installed(self, action: Action, shown: str) -> bool:
+        live = self._bench.live
+        try:
+            for install in installs.requested(action.text, live.setup.project) if action.kind == "python" else ():
+                if install.upgrade or not all(
+                    pins.is_installed(live.setup.environment, each) for each in install.requirements
+                ):
+                    reason = f"This installs {', '.join(install.requirements)} from your package index."
+                    if not await self._ask_user(action.text, reason, shown):
+                        return False
+                    await installs.carry_out(install, live, lambda text: self._emit(Notice(text)), attended=True)
+        except Error as error:
+            self._refuse(shown, error.message)
+            return False
+        return True
+
+    async def _ask_user(self, code: str, reason: str, shown: str) -> bool:
+        approval = Approval(code, reason, asyncio.get_running_loop().create_future())
         self._emit(approval)
         decision = await approval.decision
         if decision is None:
-            self._refuse(shown, f"With {granted} granted, code needs approval, and there is nobody to ask.")
+            self._refuse(shown, f"{reason} That needs approval, and there is nobody to ask.")
         elif not decision:
             self._refuse(shown, "The user did not approve it.")
         return bool(decision)

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from modelnb import pins
@@ -24,7 +25,7 @@ from modelnb.notebook.cells import (
 from modelnb.notebook.edits import Edit, Insert, Replace
 from modelnb.proof import recording
 from modelnb.proof.prove import LiveRun
-from modelnb.proof.runner import runs, wind_up
+from modelnb.proof.runner import run_cell, runs, wind_up
 from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.kernel import CellRun, GuestError
 from modelnb.subkernel.live import LiveKernel
@@ -87,7 +88,7 @@ class Workbench:
         self._seconds = 0.0
         for index, cell in list(code_cells(self.notebook)):
             if runs(cell):
-                run = await self.live.kernel.run(cell["source"])
+                run = await run_cell(self.live.kernel, cell["source"])
                 self._seconds += run.seconds
                 if run.status == "ok":
                     changes.append(self._keep_outputs(cell, run))
@@ -108,7 +109,7 @@ class Workbench:
             run = await self.run_cell(cell)
         except BaseException:
             self.keep_attempt(shown_as or fenced(source, "python"), "Interrupted.")
-            await self.call("restore", name="step", source=source)
+            await self.restore("step", source)
             raise
         succeeded = run.status == "ok" and not run.failed_commands
         self.emit(CellEnded(cell, run, succeeded))
@@ -119,6 +120,12 @@ class Workbench:
         error = "\n".join([outputs_text(run.outputs, _ATTEMPT_OUTPUT), *run.failed_commands]).strip()
         self.keep_attempt(shown_as or fenced(source, "python"), error)
         return await self._undo(cell, run)
+
+    async def restore(self, snapshot: str, source: str) -> list[str]:
+        """Go back to a snapshot and drop it. Returns what `source` may have changed and is not restored."""
+        left = await self.call("restore", name=snapshot, source=source)
+        await self.call("forget", name=snapshot)
+        return [str(each)[:80] for each in left[:20]] if isinstance(left, list) else ["the variables"]
 
     async def run_cell(self, cell: Cell) -> CellRun:
         return await self.live.kernel.run(cell["source"], lambda _, message: self.emit(CellOutput(cell, message)))
@@ -162,7 +169,9 @@ class Workbench:
     def file_names(self) -> list[str]:
         """Nearest to the notebook first."""
         project = self.live.setup.project
-        paths = (project.root / path for path in self.live.workspace.files() if path.suffix != ".ipynb")
+        files = map(Path, project.survey().files)
+        hidden = self.live.workspace.hide
+        paths = (path for path in files if path.suffix not in (".ipynb", ".pyc") and path not in hidden)
         names = [os.path.relpath(path, project.folder) for path in paths]
         return sorted(names, key=lambda name: (name.startswith(".."), name.count("/"), name))
 
@@ -192,10 +201,7 @@ class Workbench:
 
     async def _undo(self, cell: Cell, run: CellRun) -> Outcome:
         if self.live.kernel.death is None:
-            left = await self.call("restore", name="step", source=cell["source"])
-            await self.call("forget", name="step")
-            named = [str(each)[:80] for each in left[:20]] if isinstance(left, list) else ["the variables"]
-            return Outcome(cell, run, False, named)
+            return Outcome(cell, run, False, await self.restore("step", cell["source"]))
         if self.live.workspace.grants.network:
             raise Error(
                 "kernel-died",

@@ -63,6 +63,11 @@ def _running(command: argparse.ArgumentParser, data: str = "let the code read th
     command.add_argument("--cell-timeout", metavar="S", help="seconds that a cell may run")
 
 
+def _expand(command: argparse.ArgumentParser) -> None:
+    command.add_argument("notebook", type=Path)
+    command.add_argument("-o", "--output", type=Path, metavar="OUT", help="save here, not over the notebook")
+
+
 def _allow(command: argparse.ArgumentParser) -> None:
     for flag, what in (("--read", "let code read this"), ("--write", "let code write here")):
         command.add_argument(flag, type=Path, action="append", default=[], metavar="PATH", help=what)
@@ -82,6 +87,7 @@ _COMMANDS = {
     "ask": ("have a model answer a question in a notebook", _ask),
     "record": ("run any notebook, and store its pins, outputs and file hashes", _record),
     "replay": ("run notebooks again without a model, and compare", _replay),
+    "expand": ("make real cells of the questions that were answered inside a cell", _expand),
     "allow": ("show or widen what a folder's notebooks may reach", _allow),
     "config": ("show or change the settings", _config),
     "doctor": ("check the sandbox, the Python and the model", lambda command: None),

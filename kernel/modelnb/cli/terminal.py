@@ -19,8 +19,6 @@ from modelnb.notebook.cells import role_of
 from modelnb.sanitize import clean_terminal
 from modelnb.subkernel.outputs import OUTPUT_TYPES, as_output
 
-from .replay import describe
-
 MAX_SHOWN_CHARACTERS = 4000
 
 
@@ -59,7 +57,7 @@ class Terminal:
             case events.Approval():
                 self._ask(event)
             case events.Proved(result):
-                self._print("\n" + describe(result), "green" if result.verdict == "reproduced" else "yellow")
+                self._print("\n" + result.describe(), "green" if result.verdict == "reproduced" else "yellow")
 
     def close(self) -> None:
         if self._live is not None:

@@ -34,6 +34,7 @@ class Settings:
     max_steps: int = _setting(20, values.whole(1, 10_000), "steps in a turn, failed ones included")
     cell_timeout: float = _setting(600.0, values.seconds, "seconds that a cell may run")
     proof: str = _setting("auto", values.one_of("auto", "always", "never"), "when a turn is proved")
+    headless_ask: bool = _setting(False, values.switch, "whether a run that nobody attends may ask the model")
     output_allow: tuple[str, ...] = _setting(
         (), values.some_of("plotly", "vega", "bokeh", "widgets", "all"), "outputs that pass the filter"
     )

@@ -5,27 +5,28 @@ from __future__ import annotations
 import contextlib
 import random
 import sys
-from collections.abc import Iterator
-from typing import Callable
+from collections.abc import Collection, Iterator
+from typing import Any, Callable
 
 
-def save() -> Callable[[], None]:
+def save(only: Collection[str] = ("random", "numpy", "entropy", "torch")) -> Callable[[], None]:
     """Returns the function that puts the streams back."""
-    streams = [(random.setstate, random.getstate())]
+    streams: dict[str, tuple[Callable[[Any], object], object]] = {"random": (random.setstate, random.getstate())}
     numpy_random = sys.modules.get("numpy.random")
     if numpy_random is not None:
-        streams.append((numpy_random.set_state, numpy_random.get_state(legacy=False)))
+        streams["numpy"] = numpy_random.set_state, numpy_random.get_state(legacy=False)
         # The header's stand-in for entropy, from which an unseeded default_rng() draws.
         entropy = getattr(numpy_random.bit_generator.randbits, "stream", None)
         if isinstance(entropy, random.Random):
-            streams.append((entropy.setstate, entropy.getstate()))
+            streams["entropy"] = entropy.setstate, entropy.getstate()
     torch = sys.modules.get("torch")
     if torch is not None:
-        streams.append((torch.set_rng_state, torch.get_rng_state()))
+        streams["torch"] = torch.set_rng_state, torch.get_rng_state()
 
     def put_back() -> None:
-        for set_state, state in streams:
-            set_state(state)
+        for name, (set_state, state) in streams.items():
+            if name in only:
+                set_state(state)
 
     return put_back
 
@@ -37,3 +38,10 @@ def untouched() -> Iterator[None]:
         yield
     finally:
         put_back()
+
+
+def seed(source: str, keep: list[str]) -> None:
+    """Run a header's statements late, leaving alone the streams in `keep`."""
+    put_back = save(keep)
+    exec(source, {})
+    put_back()

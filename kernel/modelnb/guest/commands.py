@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import os
+import re
 import select
 import shutil
 import signal
@@ -14,11 +15,17 @@ from typing import Any
 
 from ipykernel import zmqshell
 from IPython.core import interactiveshell
+from IPython.core.error import UsageError
+
+# The host has read such lines in the cell's source, and carried them out.
+_INSTALL = re.compile(r"\s*(\S*python[\d.]* -m |uv )?pip3? +install\b")
 
 
 class Watcher:
-    def __init__(self) -> None:
+    def __init__(self, shell: Any) -> None:
         self._failures: list[dict[str, object]] = []
+        self._pip = shell.find_line_magic("pip")
+        shell.register_magic_function(self._run_pip, "line", "pip")
         shell_module: Any = zmqshell
         terminal = os.environ.pop("MODELNB_PTY", None)
         self._system = shell_module.system if terminal is None else _Terminal(terminal).run
@@ -32,7 +39,16 @@ class Watcher:
         failures, self._failures = self._failures, []
         return failures
 
+    def _run_pip(self, line: str) -> None:
+        """Install packages into a layer of modelnb's: %pip install NAME..."""
+        if line.split()[:1] == ["uninstall"]:
+            raise UsageError("The environment is read-only here. `modelnb env forget` drops what %pip has added.")
+        if not _INSTALL.match(f"pip {line}"):
+            self._pip(line)
+
     def _run(self, command: str) -> int:
+        if _INSTALL.match(command):
+            return 0
         code: int = self._system(command)
         self._note(command, code)
         return code

@@ -15,7 +15,7 @@ from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
 from traitlets.config import Config
 
-from . import commands, describe, imports
+from . import chance, commands, describe, imports
 from .rollback import Snapshot
 
 
@@ -23,7 +23,7 @@ class GuestKernel(IPythonKernel):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)  # type: ignore[no-untyped-call]
         self.shell_handlers["modelnb_request"] = self._answer_host
-        self._commands = commands.Watcher()
+        self._commands = commands.Watcher(self.shell)
         self._snapshots: dict[str, Snapshot] = {}
         self.modules_at_start: frozenset[str] = frozenset()
         self._calls: dict[str, Callable[..., object]] = {
@@ -35,7 +35,11 @@ class GuestKernel(IPythonKernel):
             "flush": lambda: _flush_files(self._variables().values()),
             "snapshot": self._snapshot,
             "restore": lambda name, source: self._snapshots[name].restore(source),
+            "seal": lambda name: self._snapshots[name].seal(),
             "forget": self._forget,
+            "seed": chance.seed,
+            "number": self._number,
+            "count_from": lambda count: setattr(self.shell, "execution_count", count),
         }
 
     def finish_metadata(self, parent: Any, metadata: dict[str, Any], reply_content: Any) -> dict[str, Any]:
@@ -61,6 +65,14 @@ class GuestKernel(IPythonKernel):
             for name, value in shell.user_ns.items()
             if name not in hidden or (hidden[name] is not value and not name.startswith("_"))
         }
+
+    def _number(self, source: str) -> int:
+        """Count a cell that the host ran."""
+        shell: Any = self.shell
+        count: int = shell.execution_count
+        shell.history_manager.store_inputs(count, source, source)
+        shell.execution_count += 1
+        return count
 
     def _snapshot(self, name: str) -> None:
         shell: Any = self.shell

@@ -53,14 +53,22 @@ class Snapshot:
         self._undo: list[Undo] = [chance.save(), _save_figures(), _save_options(), _save_duckdb(), _save_process()]
         # Holding each object keeps its id from being reused.
         self._seen: dict[int, object] = {}
+        self._sealed: dict[str, Any] | None = None
         self._bytes_left = MAX_COPIED_BYTES
         self._partly_saved = [name for name, value in self._names.items() if not self._save(value)]
 
+    def seal(self) -> None:
+        """A name that is bound anew from now on is not the step's doing, and a restore keeps it."""
+        self._sealed = self._variables()
+
     def restore(self, source: str) -> list[str]:
         """Go back, as often as asked. Returns what `source` may have changed and is not restored."""
-        for name in self._variables().keys() - self._names.keys():
+        now = self._variables()
+        sealed = now if self._sealed is None else self._sealed
+        later = {name: value for name, value in now.items() if name not in sealed or sealed[name] is not value}
+        for name in now.keys() - self._names.keys():
             del self._namespace[name]
-        self._namespace.update(self._names)
+        self._namespace.update({**self._names, **later})
         # A traceback would keep the failed step's objects, and their memory, alive.
         for name in ("last_value", "last_traceback", "last_exc"):
             vars(sys).pop(name, None)

@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from .hashes import Hashes, hashes_for
     from .imports import Needed, needed
     from .pinned import Mismatch, mismatches, pinned_environment
-    from .requirements import check_pin
+    from .requirements import check_pin, is_installed
 else:
     # A kernel imports this package as it starts, and needs none of these by then.
     _LAZY = {
         "hashes": ("Hashes", "hashes_for"),
         "imports": ("Needed", "needed"),
         "pinned": ("Mismatch", "mismatches", "pinned_environment"),
-        "requirements": ("check_pin",),
+        "requirements": ("check_pin", "is_installed"),
     }
 
     def __getattr__(name: str) -> object:
@@ -39,6 +39,7 @@ __all__ = [
     "check_pin",
     "forget_packages",
     "hashes_for",
+    "is_installed",
     "list_built",
     "mismatches",
     "needed",

@@ -19,10 +19,13 @@ class Needed(NamedTuple):
     unpinnable: list[Distribution]
 
 
-def needed(environment: Environment, modules: Mapping[str, str]) -> Needed:
-    """`modules` is untrusted: it only selects among what is installed, and its paths are never opened."""
+def needed(environment: Environment, modules: Mapping[str, str], asked: Iterable[str] = ()) -> Needed:
+    """`modules` is untrusted: it only selects among what is installed, and its paths are never opened.
+
+    `asked` are requirements that count as used whether or not they were imported.
+    """
     pins, unpinnable = [], []
-    for distribution in _used(environment, _with_parents(modules)):
+    for distribution in _used(environment, _with_parents(modules), asked):
         pin = _pin_of(distribution)
         if pin:
             pins.append(pin)
@@ -38,10 +41,10 @@ def _with_parents(modules: Iterable[str]) -> set[str]:
     return {name for parts in names for name in accumulate(parts, "{}.{}".format)}
 
 
-def _used(environment: Environment, imported: set[str]) -> list[Distribution]:
+def _used(environment: Environment, imported: set[str], asked: Iterable[str]) -> list[Distribution]:
     installed = environment.distributions
     names = {"ipykernel"} | {name for name, found in installed.items() if not imported.isdisjoint(found.roots)}
-    direct = [requirement for name in names if (requirement := _requirement_of(name))]
+    direct = [requirement for name in (*names, *asked) if (requirement := _requirement_of(name))]
     names |= {each.name for each in with_dependencies(environment, direct, skip="modelnb")}
     return [installed[name] for name in sorted(names) if name in installed and name != "modelnb"]
 

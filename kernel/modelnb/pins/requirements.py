@@ -98,6 +98,11 @@ def is_met(requirement: Requirement, environment: Environment) -> bool:
     return version is not None and requirement.specifier.contains(version, prereleases=True)
 
 
+def is_installed(environment: Environment, text: str) -> bool:
+    requirement = parse_requirement(text)
+    return not applies(requirement, environment) or is_met(requirement, environment)
+
+
 def declared_by(distribution: Distribution) -> list[Requirement]:
     return [requirement for line in distribution.requires if (requirement := _parse(line))]
 

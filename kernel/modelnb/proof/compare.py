@@ -10,6 +10,7 @@ from modelnb.files import digest
 from modelnb.notebook.cells import Output
 
 _NOISE = (
+    (re.compile(r"(?m)^modelnb: .*\n"), ""),
     (re.compile(r"\x1b\[[0-9;]*[A-Za-z]"), ""),
     (re.compile(r"(?<!\r)\r+\n"), "\n"),
     (re.compile(r"(?<= at )0x[0-9a-fA-F]{6,16}(?=[>,;) ])"), "0x"),
@@ -49,7 +50,7 @@ def _normalised(outputs: Sequence[Output]) -> list[dict[str, Any]]:
         else:
             data = output["data"].items()
             rest.append({kind: _masked(value) for kind, value in data if "widget" not in kind})
-    return [{name: _masked(text)} for name, text in streams.items() if text] + rest
+    return [{name: _masked(text)} for name, text in streams.items() if _masked(text)] + rest
 
 
 def _masked(value: Any) -> Any:

@@ -45,20 +45,30 @@ def reason_to_skip(setup: Setup, seconds: float) -> str | None:
     return f"The proof was skipped: {why}. `modelnb replay` runs it, and so does `--proof always`."
 
 
-async def prove(notebook: Notebook, setup: Setup, live: LiveRun, on_cell: OnCell = lambda done, total: None) -> Proof:
-    """`notebook` is not changed: the proof's edits say how it should be."""
+async def prove(
+    notebook: Notebook,
+    setup: Setup,
+    live: LiveRun,
+    on_cell: OnCell = lambda done, total: None,
+    *,
+    keep_files: bool = True,
+) -> Proof:
+    """`notebook` is not changed: the proof's edits say how it should be.
+
+    Where the user's cells go on running beside the proof, its files must not replace theirs: `keep_files`.
+    """
     draft = _Draft(notebook, setup, live)
     # Hashes may need the network, so they are fetched while the clean run goes.
-    early = asyncio.create_task(recording.pin(setup.environment, live.modules))
+    early = asyncio.create_task(recording.pin(setup, notebook, live.modules))
     try:
         async with clean_run(setup, draft.notebook, "proof", on_cell=on_cell) as run:
             result = await verify(draft.notebook, run, "proof", ran_live=live.outputs.keys())
-            if result.verdict == "reproduced":
+            if result.verdict == "reproduced" and keep_files:
                 # A failed step may have left its own content in them.
                 recording.keep_written(run, only_outputs=True)
             pinned = await early
             if run.failed_at is None:
-                pinned = await recording.pin(setup.environment, run.modules)
+                pinned = await recording.pin(setup, notebook, run.modules)
     finally:
         early.cancel()
     draft.edit(*recording.pin_edits(draft.notebook, pinned))
@@ -75,7 +85,7 @@ async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason
     draft = _Draft(notebook, setup, live)
     notes = []
     if live.modules:
-        pinned = await recording.pin(setup.environment, live.modules, hashes=hashes)
+        pinned = await recording.pin(setup, notebook, live.modules, hashes=hashes)
         draft.edit(*recording.pin_edits(draft.notebook, pinned))
         notes = pinned.notes
     # An earlier record of files is worth more than digests: it still tells when the data has changed.

@@ -13,7 +13,7 @@ from modelnb.subkernel.setup import Setup
 from . import recording
 from .judge import error_text
 from .report import ReplayResult
-from .runner import CleanRun, OnCell, clean_run
+from .runner import CleanRun, OnCell, clean_run, with_installs
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,13 @@ async def record(
     file.check_destination(destination)
     if destination.exists():
         file.read(destination)
-    setup = Setup.for_folder(path.resolve().parent, settings, data)
+    setup = with_installs(Setup.for_folder(path.resolve().parent, settings, data), notebook)
     notices = [cell for cell in notebook["cells"] if ours(cell).get("notice")]
     edits.apply(notebook, [edits.Remove(cell["id"], cell["source"]) for cell in notices])
     edits.apply(notebook, [header.edit_for(notebook, settings.seed)])
     async with clean_run(setup, notebook, "record", allow_errors=allow_errors, on_cell=on_cell) as run:
         _require_success(notebook, run)
-        pinned = await recording.pin(run.setup.environment, run.modules)
+        pinned = await recording.pin(run.setup, notebook, run.modules)
         _store(notebook, run, pinned)
         if destination.resolve() == path.resolve() and path.read_bytes() != original:
             raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")

@@ -13,6 +13,7 @@ from modelnb.notebook.edits import Edit, Replace, SetMetadata, SetOutputs
 from modelnb.pins import Environment, hashes_for, needed
 from modelnb.sandbox import OUTPUTS
 from modelnb.sanitize import clean_output
+from modelnb.subkernel import installs
 from modelnb.subkernel.setup import Setup
 
 from . import machine
@@ -20,7 +21,7 @@ from .baseline import covered
 from .compare import outputs_digest
 from .provenance import FileRecord
 from .report import ReplayResult
-from .runner import CleanRun
+from .runner import CleanRun, runs
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,13 @@ class Pinned:
     notes: list[str]
 
 
-async def pin(environment: Environment, modules: Mapping[str, str], *, hashes: bool = True) -> Pinned:
-    return await asyncio.to_thread(_pin, environment, modules, hashes)
+async def pin(setup: Setup, notebook: Notebook, modules: Mapping[str, str], *, hashes: bool = True) -> Pinned:
+    """What `%pip` installs is pinned even if nothing imports it, or its line would fail in a rerun."""
+    sources = (cell["source"] for _, cell in code_cells(notebook) if runs(cell))
+    asked = [
+        text for source in sources for each in installs.requested(source, setup.project) for text in each.requirements
+    ]
+    return await asyncio.to_thread(_pin, setup.environment, modules, asked, hashes)
 
 
 def pin_edits(notebook: Notebook, pinned: Pinned) -> list[Edit]:
@@ -106,8 +112,8 @@ def keep_written(run: CleanRun, *, only_outputs: bool = False) -> None:
             run.notes.append(f"Could not keep {written.path} as {target}: {error.strerror}.")
 
 
-def _pin(environment: Environment, modules: Mapping[str, str], with_hashes: bool) -> Pinned:
-    found = needed(environment, modules)
+def _pin(environment: Environment, modules: Mapping[str, str], asked: Sequence[str], with_hashes: bool) -> Pinned:
+    found = needed(environment, modules, asked)
     hashes = hashes_for(found.pins if with_hashes else [], environment)
     unpinned = [{"name": each.name, "version": each.version, "kind": each.kind} for each in found.unpinnable]
     notes = [*filter(None, [hashes.note]), *unpinned_notes(unpinned)]

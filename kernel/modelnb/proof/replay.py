@@ -8,7 +8,7 @@ from modelnb.notebook import file
 from modelnb.subkernel.setup import Setup
 
 from .report import ReplayResult
-from .runner import OnCell, clean_run
+from .runner import OnCell, clean_run, with_installs
 from .verify import verify
 
 
@@ -16,6 +16,6 @@ async def replay(
     path: Path, settings: Settings, *, data: Sequence[Path] = (), on_cell: OnCell = lambda done, total: None
 ) -> ReplayResult:
     notebook = file.read(path)
-    setup = Setup.for_folder(path.resolve().parent, settings, data)
+    setup = with_installs(Setup.for_folder(path.resolve().parent, settings, data), notebook)
     async with clean_run(setup, notebook, "replay", on_cell=on_cell) as run:
         return await verify(notebook, run, "replay", path)

@@ -1,5 +1,6 @@
 """What a replay or a proof found."""
 
+import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 Verdict = Literal["reproduced", "differs", "failed", "unverified"]
 CellStatus = Literal["same", "close", "differs", "error", "not-run", "unchecked"]
 Cause = Literal["data", "environment", "platform", "parameters", "code", "nondeterminism", "hidden-state", "unknown"]
+MAX_SHOWN_CELLS = 3
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,14 @@ class ReplayResult:
     reason: str = ""
     evidence: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def describe(self) -> str:
+        """The verdict, with its reasons and the first differences, as text for a person."""
+        causes = f" ({', '.join(self.causes)})" if self.causes else ""
+        wrong = [cell for cell in self.cells if cell.status in ("differs", "error")]
+        lines = [self.reason, *self.evidence]
+        for cell in wrong[:MAX_SHOWN_CELLS]:
+            lines += [f"cell {cell.index} ({cell.id}):", textwrap.indent(cell.detail, "  ")]
+        if len(wrong) > MAX_SHOWN_CELLS:
+            lines.append(f"{len(wrong) - MAX_SHOWN_CELLS} more cells differ.")
+        return f"{self.verdict}{causes}\n" + textwrap.indent("\n".join([*lines, *self.notes]), "  ")

@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from modelnb import pins
+from modelnb.notebook import questions
 from modelnb.notebook.cells import Cell, Notebook, code_cells
 from modelnb.sandbox import Workspace
-from modelnb.subkernel.kernel import CellRun, GuestError, Subkernel
+from modelnb.subkernel import installs
+from modelnb.subkernel.kernel import CellRun, GuestError, Subkernel, error_output
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.watch import FileWatch
@@ -79,14 +82,31 @@ async def _run_cells(
     for done, (index, cell) in enumerate(cells):
         on_cell(done, len(cells))
         watch.begin_cell(index)
-        run.cells[index] = result = await kernel.run(cell["source"])
+        run.cells[index] = result = await run_cell(kernel, cell["source"])
         if result.status == "stopped" or (result.status == "error" and index not in may_fail):
             run.failed_at = index
             return
 
 
 def runs(cell: Cell) -> bool:
-    return bool(cell["source"].strip()) and not skipped(cell)
+    return bool(cell["source"].strip()) and not skipped(cell) and not questions.is_magic(cell["source"])
+
+
+async def run_cell(kernel: Subkernel, source: str) -> CellRun:
+    """As a headless client of our kernel would see it."""
+    if questions.is_question(source):
+        return CellRun("stopped", [error_output("OpenQuestion", questions.UNANSWERED)], None, 0.0)
+    return await kernel.run(source)
+
+
+def with_installs(setup: Setup, notebook: Notebook) -> Setup:
+    """A notebook's `%pip install` lines are carried out before its first cell, as far as they are pins."""
+    environment = setup.environment
+    for _, cell in code_cells(notebook):
+        for install in installs.requested(cell["source"], setup.project) if runs(cell) else ():
+            if wanted := installs.pins_among(install, environment):
+                environment = pins.with_packages(environment, wanted)
+    return replace(setup, environment=environment)
 
 
 async def wind_up(kernel: Subkernel) -> dict[str, str]:

@@ -116,8 +116,9 @@ def _hidden(found: Survey, runtime: set[Path]) -> list[Path]:
 
 def _workspace_rules(workspace: Workspace, writes: Sequence[Path]) -> Rules:
     rules = {workspace.shelf: Access.READ, workspace.tmp: Access.WRITE}
+    rules |= dict.fromkeys(workspace.hide, Access.HIDDEN)
     if workspace.view:
-        rules |= dict.fromkeys((workspace.project.outputs, *workspace.hide), Access.HIDDEN)
+        rules[workspace.project.outputs] = Access.HIDDEN
         rules[workspace.view.mirror] = Access.READ
         writes = workspace.view_writes
         rules |= dict.fromkeys(writes, Access.WRITE)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import zmq
 
@@ -29,10 +29,10 @@ class Channel:
         self._loop.add_reader(self._descriptor, self.drain)
         self._loop.call_soon(self.drain)
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Message, identities: Sequence[bytes] = ()) -> None:
         if self._socket.closed:
             return
-        *frames, last = self._codec.encode(message)
+        *frames, last = [*identities, *self._codec.encode(message)]
         # Again: the peer is gone, and its death is reported by other means.
         with contextlib.suppress(zmq.Again):
             for frame in frames:

@@ -12,11 +12,11 @@ from types import TracebackType
 from typing import Any, Literal, Self
 
 from modelnb.errors import UnavailableError
-from modelnb.files import digest, format_size
+from modelnb.files import digest
 from modelnb.notebook.cells import Output
 from modelnb.sanitize import clean_terminal
 
-from . import fonts
+from . import fonts, refusals
 from .launch import Launched
 from .link import Link
 from .outputs import Collector, Displays
@@ -182,6 +182,16 @@ class Subkernel:
         if self.death is None:
             self._process.interrupt()
 
+    async def shut_down(self) -> None:
+        """Give the kernel a moment to end by itself, so that exit handlers run and open files are written."""
+        if self.death is None and self.info:
+            ended = asyncio.Event()
+            self.on_death = ended.set
+            self.interrupt()
+            self.send("control", new_message("shutdown_request", {"restart": False}))
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), GRACE_SECONDS)
+
     async def close(self) -> None:
         self.on_death = lambda: None
         self._kill("was shut down")
@@ -205,8 +215,7 @@ class Subkernel:
         finally:
             await self._stop(request)
         if request.flooded:
-            limit = format_size(settings.sandbox_output)
-            name, what = "OutputLimit", f"The cell passed the output limit of {limit} (sandbox.output)."
+            name, what = "OutputLimit", refusals.output_limit(settings.sandbox_output)
         elif not in_time:
             name, what = (
                 "TimeLimit",

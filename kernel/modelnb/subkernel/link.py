@@ -25,7 +25,7 @@ class Link:
         self.masker = Masker(launched.workspace.secrets)
         codec = Codec(launched.key, header_only=True)
         self._channels = {
-            name: Channel(_connect(name, address), codec, partial(self._receive, name), self._reject)
+            name: Channel(_connect(name, address), codec, partial(self._receive, name), partial(self._reject, name))
             for name, address in launched.addresses.items()
         }
         self._loop = asyncio.get_running_loop()
@@ -33,7 +33,6 @@ class Link:
         self._loop.add_reader(self._watched, self._process_ended)
 
     def send(self, channel: str, message: Message) -> None:
-        message.identities = ()
         self._channels[channel].send(message)
 
     def close(self) -> None:
@@ -63,8 +62,14 @@ class Link:
         for masked in self.masker.messages(message):
             self._deliver(channel, masked)
 
-    def _reject(self, error: BadMessage) -> None:
-        if isinstance(error, TooLarge):
+    def _reject(self, channel: str, error: BadMessage) -> None:
+        if not isinstance(error, TooLarge):
+            return
+        if channel != "iopub":
+            # Someone waits for this reply.
+            content = {"status": "error", "ename": "MessageTooLarge", "evalue": str(error), "traceback": []}
+            self._receive(channel, new_message(error.envelope.type, content, error.envelope.parent))
+        else:
             note = {"name": "stderr", "text": f"{HINT_MARK}An output was dropped: {error}.\n"}
             self._deliver("iopub", new_message("stream", note, error.envelope.parent))
 

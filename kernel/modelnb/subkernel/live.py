@@ -1,40 +1,50 @@
 """The subkernel that holds a user's variables: it works in the project itself, and can start again."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from modelnb import pins
+from modelnb.errors import UnavailableError
 
-from .kernel import Subkernel
+from .kernel import GuestError, Subkernel
 from .launch import Launched, launch
 from .setup import Setup
 
 
 class LiveKernel:
-    """Owns the workspace of `launched`."""
+    """Owns the workspace of `launched`. `on_start` is called whenever a new kernel is ready."""
 
-    def __init__(self, launched: Launched) -> None:
+    def __init__(self, launched: Launched, on_start: Callable[[], None] = lambda: None) -> None:
         self.setup = launched.setup
         self.workspace = launched.workspace
         self.kernel = Subkernel(launched)
+        self._on_start = on_start
+
+    async def start(self) -> None:
+        await self.kernel.ready()
+        self._on_start()
 
     async def restart(self, setup: Setup | None = None) -> None:
-        old = self.kernel
-        listener, on_death = old.listener, old.on_death
-        await old.close()
+        await self.kernel.close()
         self.setup = setup or self.setup
         self.kernel = Subkernel(launch(self.setup, self.workspace))
-        await self.kernel.ready()
-        self.kernel.listener, self.kernel.on_death = listener, on_death
+        await self.start()
 
     async def install(self, requirements: Sequence[str], *, upgrade: bool = False) -> list[str]:
         """Add a layer of ours, if one is needed. Returns what it holds, as pins."""
         old = self.setup.environment
+        if not requirements:
+            return []
         new = await asyncio.to_thread(pins.with_packages, old, requirements, upgrade=upgrade)
-        for layer in reversed(new.layers):
-            if layer not in old.layers:
-                await self.kernel.add_layer(layer)
+        try:
+            for layer in reversed(new.layers):
+                if layer not in old.layers:
+                    await self.kernel.add_layer(layer)
+        except (GuestError, OSError) as error:
+            raise UnavailableError(
+                "environment-unavailable", f"The packages can't be added to this kernel ({error}). Restart it."
+            ) from None
         self.setup = replace(self.setup, environment=new)
         added = (each for name, each in new.distributions.items() if each != old.distributions.get(name))
         return sorted(f"{each.name}=={each.version}" for each in added)

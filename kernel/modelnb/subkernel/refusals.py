@@ -14,6 +14,15 @@ from modelnb.sandbox import OUTPUTS, Workspace
 
 from .setup import Setup
 
+_PACKAGES = {
+    "sklearn": "scikit-learn",
+    "skimage": "scikit-image",
+    "PIL": "pillow",
+    "yaml": "pyyaml",
+    "cv2": "opencv-python-headless",
+    "bs4": "beautifulsoup4",
+    "docx": "python-docx",
+}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NETWORK = re.compile(
     r"Network is unreachable|Temporary failure in name resolution|Name or service not known"
@@ -30,8 +39,12 @@ _PATHS = (
 )
 _WRITING = re.compile(
     r"""['"][wax][bt+]*['"]|\.to_\w+\(|save|write|mkdir|makedirs|touch|unlink|remove|rename|dump"""
-    r"|cannot create|COPY\b"
+    r"|cannot create|cannot touch|COPY\b|(?m:^\s*!.*>)"
 )
+
+
+def output_limit(limit: int) -> str:
+    return f"The cell passed the output limit of {format_size(limit)} (sandbox.output)."
 
 
 def explain_error(error: dict[str, object], setup: Setup, workspace: Workspace) -> str | None:
@@ -39,6 +52,9 @@ def explain_error(error: dict[str, object], setup: Setup, workspace: Workspace) 
     if name.endswith(("MemoryError", "OutOfMemoryException")):
         limit = format_size(setup.settings.sandbox_memory)
         return f"The memory limit is {limit}. No variables were lost. To raise it: modelnb config sandbox.memory SIZE"
+    if missing := re.fullmatch(r"No module named '([A-Za-z]\w{0,60})'", str(error["evalue"])):
+        package = _PACKAGES.get(missing[1], missing[1].replace("_", "-"))
+        return f"To install it, without changing your environment: %pip install {package}"
     assert isinstance(lines, list)
     # The first arrow of a traceback marks the cell's own failing line.
     failing = re.search(r"^-+> *\d+ (.*)", _COLOUR.sub("", "\n".join(lines[:20])[:20_000]), re.MULTILINE)
@@ -54,7 +70,7 @@ def explain(text: str, code: str, setup: Setup, workspace: Workspace) -> str | N
     if setup.tier.name == "none":
         return None
     if _NETWORK.search(text) and not workspace.grants.network:
-        return "The sandbox gives code no network. " + _allow("--network", workspace)
+        return "The sandbox gives code no network. " + how_to_allow("--network", workspace)
     for pattern in _PATHS:
         if match := pattern.search(text):
             writing = match["why"].startswith(("Read-only", "non-existent")) or _WRITING.search(
@@ -68,8 +84,11 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
     project, grants = workspace.project, workspace.grants
     path = Path(os.path.normpath(workspace.cwd / name))
     if path.is_relative_to(workspace.tmp):
-        if not path.is_relative_to(workspace.tmp / ".cache") and not writing:
-            return "The home folder here is an empty private one. To read your own files: " + _HOME_HINT
+        if not writing and not re.match(r"\.cache|tmp|ipykernel", str(path.relative_to(workspace.tmp))):
+            real = shlex.quote(str(Path.home() / path.relative_to(workspace.tmp)))
+            return f"Here, ~ is an empty private folder; name {real} in full. " + how_to_allow(
+                f"--read {real}", workspace
+            )
         return None
     if path.is_relative_to(workspace.root):
         path = project.root / path.relative_to(workspace.root)
@@ -84,24 +103,21 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
         folder = path if why.startswith("non-existent") else path.parent
         return (
             f"The sandbox stopped a write to {path}. Write to {OUTPUTS}/ instead, "
-            f"such as {OUTPUTS}/{path.name}. " + _allow(f"--write {shlex.quote(str(folder))}", workspace)
+            f"such as {OUTPUTS}/{path.name}. " + how_to_allow(f"--write {shlex.quote(str(folder))}", workspace)
         )
     if _within(path, workspace.reads) or (inside and not dotted and not project.shallow and not denied):
         return None
     if denied and project.shows(path):
         return f"{path} was added or saved again after the sandbox started. Restart the kernel to read it."
     rule = "dot-files" if dotted else "files outside the project"
-    return f"The sandbox hides {rule}, such as {path}. " + _allow(f"--read {shlex.quote(str(path))}", workspace)
-
-
-_HOME_HINT = "modelnb allow --read PATH, restart the kernel, and use the absolute path."
+    return f"The sandbox hides {rule}, such as {path}. " + how_to_allow(f"--read {shlex.quote(str(path))}", workspace)
 
 
 def _within(path: Path, folders: tuple[Path, ...]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
 
 
-def _allow(flags: str, workspace: Workspace) -> str:
+def how_to_allow(flags: str, workspace: Workspace) -> str:
     folder = shlex.quote(str(workspace.project.folder))
     return (
         "To allow it, run this in a terminal; it takes effect when the kernel next starts:\n"

@@ -94,7 +94,7 @@ class Codec:
     def encode(self, message: Message) -> list[bytes]:
         parts = [_pack(message.header), _pack(message.parent), _pack(message.metadata)]
         parts.append(message.packed_content())
-        return [*message.identities, _DELIMITER, self._sign(parts), *parts, *message.buffers]
+        return [_DELIMITER, self._sign(parts), *parts, *message.buffers]
 
     def decode(self, frames: list[bytes]) -> Message:
         try:

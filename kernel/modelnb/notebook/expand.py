@@ -1,0 +1,105 @@
+"""`expand`: real cells for each `%%ask` cell whose output carries its turn."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from modelnb.errors import InputError
+from modelnb.sanitize import clean_markdown, clean_output
+
+from . import edits, file, header, parameters
+from .cells import KERNELSPEC, Cell, Notebook, code_cells, last_turn, name_of, new_cell, new_id, ours, role_of
+from .edits import Insert, Remove, Replace, SetMetadata
+from .questions import TURN_TYPE, is_question
+
+
+@dataclass(frozen=True)
+class ExpandResult:
+    """`open` has the indexes, as they were, of the questions that are left as they are."""
+
+    notebook: Path
+    turns: int
+    open: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def expand(path: Path, destination: Path, allowed: Collection[str]) -> ExpandResult:
+    notebook = file.read(path)
+    file.check_destination(destination)
+    turns, left, notes = 0, [], []
+    for index, cell in [each for each in code_cells(notebook) if is_question(each[1]["source"])]:
+        try:
+            _expand(notebook, cell, _turn_in(cell), allowed)
+            turns += 1
+        except (ValueError, InputError) as reason:
+            left.append(index)
+            notes.append(f"Left {name_of(index, cell)} as it is: {reason}")
+    if turns:
+        notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
+        # The record and the verdict were about the notebook as it was.
+        edits.apply(notebook, [SetMetadata({"verdict": None})])
+    if turns or destination != path:
+        file.write(destination, notebook)
+    return ExpandResult(destination, turns, left, notes)
+
+
+def _turn_in(cell: Cell) -> Notebook:
+    found = [output["data"][TURN_TYPE] for output in cell["outputs"] if TURN_TYPE in output.get("data", {})]
+    if not found or not isinstance(found[-1], dict):
+        raise ValueError("its output holds no turn. Run it in Jupyter, and save the notebook.")
+    if str(found[-1].get("source")).strip() != cell["source"].strip():
+        raise ValueError("it was edited after it was answered. Run it again, and save the notebook.")
+    return file.parse(found[-1].get("notebook"), "its turn")
+
+
+def _expand(notebook: Notebook, question: Cell, turn: Notebook, allowed: Collection[str]) -> None:
+    """Every refusal comes before the first edit."""
+    known, values = parameters.values_of(notebook), parameters.values_of(turn)
+    theirs, own = header.find(turn) or header.Header(), header.find(notebook) or header.Header()
+    for name in known.keys() & values.keys():
+        if known[name] != values[name]:
+            raise ValueError(f"it was answered with {name} = {values[name]!r}, which is now {known[name]!r}.")
+    number, after = last_turn(notebook) + 1, question["id"]
+    changes: list[edits.Edit] = []
+    for cell in turn["cells"]:
+        if role_of(cell) != "header" and not parameters.is_parameters(cell):
+            changes.append(Insert(added := _adopted(cell, number, allowed), after))
+            after = added["id"]
+    entries = [entry | {"turn": number} for entry in ours(turn).get("turns", [])]
+    stored = ours(notebook)
+    hashes = ours(turn).get("hashes", {}) | stored.get("hashes", {})
+    changes.append(SetMetadata({"turns": [*stored.get("turns", []), *entries], "hashes": hashes}))
+    edits.apply(notebook, [*changes, Remove(question["id"], question["source"])])
+    _merge_header(notebook, own, theirs, number)
+    _merge_parameters(notebook, {name: value for name, value in values.items() if name not in known}, number)
+
+
+def _adopted(cell: Cell, turn: int, allowed: Collection[str]) -> Cell:
+    """The file is untrusted, and these cells were out of sight in it."""
+    metadata = {**cell["metadata"], "modelnb": {**ours(cell), "turn": turn}}
+    metadata.pop("trusted", None)
+    if cell["cell_type"] != "code":
+        return {"id": new_id(), "cell_type": "markdown", "metadata": metadata, "source": clean_markdown(cell["source"])}
+    outputs = [clean_output(output, allowed) for output in cell["outputs"]]
+    return {**cell, "id": new_id(), "metadata": metadata, "outputs": outputs}
+
+
+def _merge_header(notebook: Notebook, own: header.Header, theirs: header.Header, turn: int) -> None:
+    edits.apply(notebook, [header.edit_for(notebook, theirs.seed or 0, turn)])
+    cell, found = header.own_cell(notebook), header.find(notebook)
+    assert cell is not None and found is not None
+    pins = {re.split(r"\W*==", pin)[0]: pin for pin in (*own.pins, *theirs.pins)}
+    merged = replace(found, pins=tuple(sorted(pins.values())), python=theirs.python or own.python)
+    edits.apply(notebook, [Replace(cell["id"], cell["source"], header.with_block(cell["source"], merged))])
+
+
+def _merge_parameters(notebook: Notebook, values: dict[str, object], turn: int) -> None:
+    top = header.own_cell(notebook)
+    assert top is not None
+    if parameters.cell_of(notebook) is None:
+        edits.apply(notebook, [Insert(new_cell("parameters", turn, parameters.HEADING), top["id"])])
+    cell = parameters.cell_of(notebook)
+    assert cell is not None
+    if values:
+        edits.apply(notebook, [Replace(cell["id"], cell["source"], parameters.merged(cell["source"], values, {}))])

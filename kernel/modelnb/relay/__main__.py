@@ -1,0 +1,30 @@
+"""Started with `python -P`, so that no module beside a notebook is imported outside the sandbox."""
+
+import signal
+import sys
+from pathlib import Path
+
+from modelnb.errors import Error
+
+from .start import launch_here
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, lambda number, frame: None)
+    if len(sys.argv) < 2:
+        sys.exit("This is a Jupyter kernel. Choose it in a Jupyter client; it is called modelnb.")
+    connection_file = Path(sys.argv[1]).resolve()
+    # The child boots while we import the rest. If it can't start, each cell tries again and says why not.
+    try:
+        launched = launch_here(connection_file)
+    except (Error, OSError):
+        launched = None
+
+    import asyncio
+
+    from .relay import serve
+
+    asyncio.run(serve(connection_file, launched))
+
+
+main()

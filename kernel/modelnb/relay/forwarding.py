@@ -1,0 +1,161 @@
+"""Requests that are with the subkernel. It is heard only on what it was asked."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from modelnb.subkernel import refusals
+from modelnb.subkernel.kernel import Subkernel, failed_commands
+from modelnb.subkernel.outputs import OUTPUT_TYPES
+from modelnb.subkernel.wire import Message
+
+from .frontend import COMM_TYPES, Frontend, failure, reply_type
+
+_KEPT_CHARACTERS = 600
+
+
+@dataclass
+class Forwarded:
+    """`text` is the end of what a cell showed; `announced` means that its busy status has gone out."""
+
+    channel: str
+    request: Message
+    announced: bool = False
+    reply: Message | None = None
+    idle: bool = False
+    size: int = 0
+    text: str = ""
+    started: float = 0.0
+
+    @property
+    def is_cell(self) -> bool:
+        return self.request.type == "execute_request"
+
+
+class Forwarder:
+    def __init__(self, frontend: Frontend, finished: Callable[[Forwarded], None]) -> None:
+        self.kernel: Subkernel | None = None
+        # The request of ours that is at work, and the prompt of ours that is open.
+        self.busy_with: Message | None = None
+        self.prompting = False
+        self.count = 0
+        self._frontend = frontend
+        self._finished = finished
+        self._pending: dict[str, Forwarded] = {}
+
+    def attach(self, kernel: Subkernel) -> None:
+        self.kernel = kernel
+        kernel.listener = self._receive
+
+    @property
+    def running(self) -> Message | None:
+        """The cell that the main shell is at."""
+        requests = (each.request for each in self._pending.values() if each.is_cell)
+        return next((request for request in requests if not request.header.get("subshell_id")), None)
+
+    def forward(self, channel: str, request: Message, *, announced: bool = False) -> None:
+        assert self.kernel is not None
+        if request.type in COMM_TYPES:
+            self._frontend.widgets.saw_from_browser(request.type, request.content)
+        elif channel != "stdin":
+            self._pending[request.id] = Forwarded(channel, request, announced)
+        self.kernel.send(channel, request)
+
+    def fail_all(self, name: str, message: str) -> bool:
+        """The running cell gets the error, and cells behind it are aborted. False if none was running."""
+        pending, self._pending = list(self._pending.values()), {}
+        running = next((each for each in pending if each.is_cell), None)
+        for each in pending:
+            content = {"status": "aborted"} if each.is_cell and each is not running else failure(name, message)
+            if not each.announced:
+                self._frontend.status("busy", each.request)
+            if each is running:
+                self._frontend.publish("error", content, each.request)
+                content = {**content, "execution_count": self.count}
+            if each.is_cell or each.reply is None:
+                self._frontend.reply(each.channel, content, each.request)
+            self._frontend.status("idle", each.request)
+        return running is not None
+
+    def _receive(self, channel: str, message: Message) -> None:
+        pending = self._pending.get(message.parent_id)
+        if channel == "iopub":
+            self._published(message, pending)
+        elif pending is None:
+            return
+        elif channel == "stdin":
+            # Code must not get to imitate a prompt of ours, nor to take its answer.
+            if pending.request.content.get("allow_stdin") and not self.prompting:
+                self._frontend.ask_input(message, pending.request)
+        elif channel == pending.channel and message.type == reply_type(pending.request) and pending.reply is None:
+            pending.reply = message
+            if not pending.is_cell:
+                self._frontend.pass_reply(channel, message, pending.request)
+            self._finish_if_done(pending)
+
+    def _published(self, message: Message, pending: Forwarded | None) -> None:
+        if message.type == "status":
+            self._status(message, pending)
+        elif pending is None:
+            # From a thread, or from a widget's callback.
+            self._frontend.pass_on(message, message.parent)
+        elif message.type in COMM_TYPES or self._within_limit(message, pending):
+            self._remember(message, pending)
+            self._frontend.pass_on(message, pending.request.header)
+
+    def _status(self, message: Message, pending: Forwarded | None) -> None:
+        state = message.content["execution_state"]
+        if pending is None:
+            if message.parent.get("msg_type") in COMM_TYPES and state in ("busy", "idle"):
+                self._frontend.pass_on(message, message.parent)
+                self._stay_busy(state)
+        elif state == "idle":
+            pending.idle = True
+            self._finish_if_done(pending)
+        elif not pending.announced:
+            pending.announced = True
+            self._frontend.status("busy", pending.request)
+
+    def _finish_if_done(self, pending: Forwarded) -> None:
+        """A cell's reply waits for its last output, so that clients see them in order."""
+        if pending.reply is None or not pending.idle:
+            return
+        del self._pending[pending.request.id]
+        if pending.is_cell:
+            self._explain_commands(pending)
+            self._frontend.pass_reply(pending.channel, pending.reply, pending.request)
+        self._frontend.status("idle", pending.request)
+        self._stay_busy("idle")
+        self._finished(pending)
+
+    def _stay_busy(self, state: str) -> None:
+        """Front ends show the last status, whichever request it was for."""
+        if state == "idle" and self.busy_with is not None:
+            self._frontend.status("busy", self.busy_with)
+
+    def _within_limit(self, message: Message, pending: Forwarded) -> bool:
+        assert self.kernel is not None
+        limit, before = self.kernel.setup.settings.sandbox_output, pending.size
+        # What a cell has cleared no longer counts, so that an animation can go on.
+        pending.size = 0 if message.type == "clear_output" and before <= limit else before + message.size
+        if before <= limit < pending.size:
+            self._frontend.note(refusals.output_limit(limit) + " The rest of its output is dropped.", pending.request)
+        return pending.size <= limit or (message.type == "error" and message.size <= limit)
+
+    def _remember(self, message: Message, pending: Forwarded) -> None:
+        content = message.content
+        if message.type == "execute_input":
+            self.count, pending.started = content["execution_count"], time.monotonic()
+        elif message.type in OUTPUT_TYPES:
+            text = content["text"] if message.type == "stream" else (content.get("data") or {}).get("text/plain")
+            if isinstance(text, str):
+                pending.text = (pending.text + text[-_KEPT_CHARACTERS:])[-_KEPT_CHARACTERS:]
+
+    def _explain_commands(self, pending: Forwarded) -> None:
+        """A `!command` or a shell cell that the sandbox stopped raises nothing that names the cause."""
+        assert self.kernel is not None and pending.reply is not None
+        if failed_commands(pending.reply) or pending.reply.content.get("ename") == "CalledProcessError":
+            code = pending.request.content["code"]
+            if hint := refusals.explain(pending.text, code, self.kernel.setup, self.kernel.workspace):
+                self._frontend.note(hint, pending.request)
+            pending.reply.metadata.pop("failed_commands", None)

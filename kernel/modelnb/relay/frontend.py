@@ -1,0 +1,132 @@
+"""The sockets towards Jupyter clients. All that a browser is sent passes the output filter here."""
+
+import contextlib
+import json
+import sys
+import threading
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from modelnb.sanitize import WidgetFilter, clean_output, clean_reply
+from modelnb.subkernel.channel import Channel
+from modelnb.subkernel.link import HINT_MARK
+from modelnb.subkernel.wire import BadMessage, Codec, Json, Message, TooLarge, new_message
+
+COMM_TYPES = frozenset({"comm_open", "comm_msg", "comm_close"})
+_DISPLAY_TYPES = frozenset({"display_data", "update_display_data", "execute_result"})
+# Publishing drops messages above this many that a client has not yet taken.
+_MOST_QUEUED = 200_000
+
+
+class Frontend:
+    def __init__(self, connection_file: Path) -> None:
+        self._connection = json.loads(connection_file.read_bytes())
+        algorithm = self._connection.get("signature_scheme", "hmac-sha256").removeprefix("hmac-")
+        self._codec = Codec(self._connection.get("key", "").encode(), algorithm)
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._sockets = {name: self._bind(name, zmq.ROUTER) for name in ("shell", "control", "stdin")}
+        self._sockets["iopub"] = self._bind("iopub", zmq.PUB)
+        self._channels: dict[str, Channel] = {}
+        self.allow(())
+        threading.Thread(target=_echo, args=(self._bind("hb", zmq.ROUTER),), daemon=True).start()
+
+    def listen(self, receive: Callable[[str, Message], None]) -> None:
+        for name, socket in self._sockets.items():
+            self._channels[name] = Channel(socket, self._codec, partial(receive, name), partial(self._reject, name))
+
+    def allow(self, allowed: Collection[str]) -> None:
+        """Call this for each new subkernel: the widgets of the last one are forgotten."""
+        self._allowed = allowed
+        self.widgets = WidgetFilter(allowed)
+
+    def pass_on(self, message: Message, parent: Json) -> None:
+        """Publish what the subkernel published."""
+        if message.type in _DISPLAY_TYPES:
+            message.content = _unless_same(message.content, clean_output(message.content, self._allowed))
+        elif message.type in COMM_TYPES:
+            content = self.widgets.clean(message.type, message.content, message.buffers)
+            if content is None:
+                return
+            message.content = content
+        self._send("iopub", message, parent, [message.type.encode()])
+
+    def publish(self, type: str, content: Json, request: Message, unfiltered: Json | None = None) -> None:
+        """`unfiltered` adds MIME types that hold data of ours, and that no front end renders."""
+        if type in _DISPLAY_TYPES:
+            content = clean_output(content, self._allowed)
+            content = {**content, "data": {**content["data"], **(unfiltered or {})}}
+        self._send("iopub", new_message(type, content), request.header, [type.encode()])
+
+    def status(self, state: str, request: Message) -> None:
+        self.publish("status", {"execution_state": state}, request)
+
+    def note(self, text: str, request: Message, stream: str = "stderr") -> None:
+        """Each line is marked, which is how a replay knows that it is not the cell's own output."""
+        lines = "".join(f"{HINT_MARK}{line}\n" for line in text.splitlines())
+        self.publish("stream", {"name": stream, "text": lines}, request)
+
+    def pass_reply(self, channel: str, reply: Message, request: Message) -> None:
+        reply.content = clean_reply(reply.type, reply.content, self._allowed)
+        self._send(channel, reply, request.header, request.identities)
+
+    def reply(self, channel: str, content: Json, request: Message) -> None:
+        reply = new_message(reply_type(request), content)
+        reply.metadata = {"status": content["status"]}
+        self.pass_reply(channel, reply, request)
+
+    def answer(self, channel: str, content: Json, request: Message) -> None:
+        """A whole exchange, for a request that needs no work."""
+        self.status("busy", request)
+        self.reply(channel, content, request)
+        self.status("idle", request)
+
+    def ask_input(self, message: Message, request: Message) -> None:
+        self._send("stdin", message, request.header, request.identities)
+
+    def close(self) -> None:
+        for channel in self._channels.values():
+            channel.close(linger=1000)
+        self._context.term()
+
+    def _send(self, channel: str, message: Message, parent: Json, identities: Sequence[bytes]) -> None:
+        # A header of our own: JupyterLab drops queued messages when the session changes.
+        message.header, message.parent = new_message(message.type, {}).header, parent
+        self._channels[channel].send(message, identities)
+
+    def _bind(self, name: str, kind: int) -> "zmq.Socket[bytes]":
+        socket = self._context.socket(kind)
+        socket.sndhwm = _MOST_QUEUED
+        if kind == zmq.ROUTER:
+            socket.router_handover = 1
+        place, port = self._connection["ip"], self._connection[f"{name}_port"]
+        socket.bind(f"ipc://{place}-{port}" if self._connection.get("transport") == "ipc" else f"tcp://{place}:{port}")
+        return socket
+
+    def _reject(self, channel: str, error: BadMessage) -> None:
+        print(f"{HINT_MARK}A message on {channel} was dropped: {error}.", file=sys.stderr)
+        if isinstance(error, TooLarge) and channel != "stdin" and error.envelope.type.endswith("_request"):
+            self.answer(channel, failure("MessageTooLarge", f"The request was refused: {error}."), error.envelope)
+
+
+def reply_type(request: Message) -> str:
+    return request.type.removesuffix("_request") + "_reply"
+
+
+def failure(name: str, message: str) -> Json:
+    return {"status": "error", "ename": name, "evalue": message, "traceback": [f"{name}: {message}"]}
+
+
+def _unless_same(old: Json, new: Json) -> Json:
+    """Content that is the same object goes out as the bytes that came in."""
+    return old if new == old else new
+
+
+def _echo(socket: Any) -> None:
+    """The heartbeat runs in ZMQ, without the GIL, so it goes on while we are busy."""
+    with contextlib.suppress(zmq.ContextTerminated):
+        zmq.proxy(socket, socket)
+    socket.close(0)

@@ -1,0 +1,67 @@
+"""The cells that have run in this kernel: all that it can know of the notebook without the document."""
+
+from modelnb.notebook.cells import Cell, Notebook, new_id, new_notebook
+from modelnb.subkernel.wire import Message
+
+MAX_CELLS = 500
+MAX_CHARACTERS = 2_000_000
+
+
+class History:
+    """A cell that is run again takes its old place. The oldest are forgotten, so that memory stays flat."""
+
+    def __init__(self) -> None:
+        self.complete = True
+        # The header and parameters as turns left them, and their metadata. One that ran as a cell keeps its place.
+        self.top: Notebook = new_notebook()
+        # A user's cell, or the cells of a turn, by the front end's id for the cell.
+        self._entries: dict[str, list[Cell]] = {}
+        self._size = 0
+
+    def add_cell(self, request: Message, shown: str, seconds: float) -> None:
+        """Its outputs are not kept, so a proof only needs it to run."""
+        tags = request.metadata.get("tags")
+        tags = (
+            ["unchecked", *(tag for tag in tags if isinstance(tag, str))] if isinstance(tags, list) else ["unchecked"]
+        )
+        outputs = [{"output_type": "stream", "name": "stdout", "text": shown}] if shown else []
+        cell = {
+            "id": new_id(),
+            "cell_type": "code",
+            "metadata": {"tags": tags, "seconds": seconds},
+            "source": request.content["code"],
+        }
+        self.add(key_of(request), [cell | {"outputs": outputs, "execution_count": None}])
+
+    def add(self, key: str, cells: list[Cell]) -> None:
+        self._size += _size(cells) - _size(self._entries.get(key, []))
+        self._entries[key] = cells
+        while len(self._entries) > MAX_CELLS or self._size > MAX_CHARACTERS:
+            self.complete = False
+            self.remove(next(iter(self._entries)))
+
+    def remove(self, key: str) -> None:
+        self._size -= _size(self._entries.pop(key, []))
+
+    def edits_a_cell(self, request: Message) -> bool:
+        entry = self._entries.get(key_of(request))
+        return entry is not None and [cell["source"] for cell in entry] != [request.content["code"]]
+
+    @property
+    def seconds(self) -> float:
+        return sum(cell["metadata"].get("seconds", 0.0) for entry in self._entries.values() for cell in entry)
+
+    def notebook(self) -> Notebook:
+        top = {cell["id"]: cell for cell in self.top["cells"]}
+        ran = [top.pop(cell["id"], cell) for entry in self._entries.values() for cell in entry]
+        cells = [*top.values(), *ran]
+        return {**self.top, "metadata": dict(self.top["metadata"]), "cells": [dict(cell) for cell in cells]}
+
+
+def key_of(request: Message) -> str:
+    cell_id = request.metadata.get("cellId")
+    return cell_id if isinstance(cell_id, str) else request.id
+
+
+def _size(cells: list[Cell]) -> int:
+    return sum(len(cell["source"]) for cell in cells)

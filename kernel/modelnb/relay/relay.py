@@ -1,0 +1,185 @@
+"""The order of things: which request goes to the subkernel, which is ours, and which must wait."""
+
+import asyncio
+import os
+import signal
+import sys
+import traceback
+from collections import deque
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+from modelnb.errors import Error
+from modelnb.subkernel.launch import Launched
+from modelnb.subkernel.wire import Json, Message
+
+from . import magics
+from .forwarding import Forwarded, Forwarder
+from .frontend import COMM_TYPES, Frontend, failure
+from .session import Session
+
+_FORWARDED = {
+    "shell": COMM_TYPES
+    | {f"{name}_request" for name in ("complete", "inspect", "is_complete", "history", "comm_info")},
+    "control": frozenset({f"{name}_subshell_request" for name in ("create", "delete", "list")}),
+}
+
+
+class Relay:
+    """Ordinary cells go straight through, and the subkernel queues them. A job of ours runs alone."""
+
+    def __init__(self, connection_file: Path) -> None:
+        self.stopped = asyncio.Event()
+        self.frontend = Frontend(connection_file)
+        self.forwarder = Forwarder(self.frontend, self._cell_finished)
+        self.session = Session(connection_file, self.frontend, self.forwarder, self._died)
+        self._waiting: deque[Message] = deque()
+        self._job: asyncio.Task[None] | None = None
+
+    def receive(self, channel: str, request: Message) -> None:
+        if channel == "stdin":
+            self._input(request)
+        elif request.type == "kernel_info_request":
+            self.frontend.answer(channel, self.session.info(), request)
+            if at_work := self.forwarder.busy_with or self.forwarder.running:
+                self.frontend.status("busy", at_work)
+        elif request.type == "shutdown_request":
+            content = {"status": "ok", "restart": request.content.get("restart") is True}
+            self.frontend.answer(channel, content, request)
+            self.frontend.publish("shutdown_reply", content, request)
+            self.stopped.set()
+        elif request.type == "interrupt_request":
+            self.interrupt()
+            self.frontend.answer(channel, {"status": "ok"}, request)
+        elif request.type == "execute_request" and channel == "shell":
+            self._execute(request)
+        elif request.type in _FORWARDED.get(channel, ()) and self.session.alive:
+            self.forwarder.forward(channel, request)
+        elif request.type.endswith("_request"):
+            why = "is not supported" if self.session.alive else "can't be answered while the kernel is down"
+            self.frontend.answer(channel, failure("NotAvailable", f"{request.type[:50]} {why}."), request)
+
+    def interrupt(self) -> None:
+        if self._job is not None and self.forwarder.busy_with is not None:
+            # A second cancellation would cut short the tidying up after the first.
+            if not self._job.cancelling():
+                self._job.cancel()
+        elif self.session.alive:
+            self.session.live.kernel.interrupt()
+
+    async def close(self) -> None:
+        self._waiting.clear()
+        if self._job is not None:
+            self._job.cancel()
+            await asyncio.wait([self._job], timeout=3)
+        await self.session.close()
+        self.frontend.close()
+
+    def _input(self, reply: Message) -> None:
+        if reply.type == "input_reply" and not self.session.take_input(reply) and self.session.alive:
+            self.forwarder.forward("stdin", reply)
+
+    def _execute(self, request: Message) -> None:
+        if not isinstance(request.content.get("code"), str):
+            self.frontend.answer("shell", failure("BadRequest", "An execute_request needs `code`."), request)
+        elif request.header.get("subshell_id") and self.session.alive and not magics.is_ours(request.content["code"]):
+            self.forwarder.forward("shell", request)
+        else:
+            self._waiting.append(request)
+            self._go_on()
+
+    def _go_on(self) -> None:
+        while self._waiting and self._job is None:
+            if self.session.alive and not self.session.has_work_for(self._waiting[0]):
+                self.forwarder.forward("shell", self._waiting.popleft())
+            elif self.forwarder.running:
+                return
+            else:
+                self._start(self._run(self._waiting.popleft()))
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        def done(task: asyncio.Task[None]) -> None:
+            self._job = None
+            self._go_on()
+
+        self._job = asyncio.create_task(work)
+        self._job.add_done_callback(done)
+
+    async def _run(self, request: Message) -> None:
+        self.forwarder.busy_with = request
+        self.frontend.status("busy", request)
+        try:
+            if not await self.session.handle(request):
+                self.forwarder.forward("shell", request, announced=True)
+                return
+            content: Json = {"status": "ok", "payload": [], "user_expressions": {}}
+        except asyncio.CancelledError:
+            content = failure("KeyboardInterrupt", "Interrupted.")
+        except Error as error:
+            content = failure(type(error).__name__, error.message)
+        except Exception as error:
+            traceback.print_exc(file=sys.stderr)
+            content = failure("InternalError", f"{type(error).__name__}: {error}. The Jupyter server's log has more.")
+        finally:
+            self.forwarder.busy_with = None
+        self._end(request, content)
+
+    def _end(self, request: Message, content: Json) -> None:
+        if content["status"] == "error":
+            # Papermill misses an error that is only in the reply.
+            self.frontend.publish("error", content, request)
+        self.frontend.reply("shell", {**content, "execution_count": self.session.count}, request)
+        self.frontend.status("idle", request)
+        self._abort_after(request, content)
+
+    def _cell_finished(self, cell: Forwarded) -> None:
+        if cell.is_cell and cell.reply is not None and not cell.request.header.get("subshell_id"):
+            self.session.ran(cell)
+            self._abort_after(cell.request, cell.reply.content)
+            self._go_on()
+
+    def _abort_after(self, request: Message, reply: Json) -> None:
+        stops = request.content.get("stop_on_error", True) and not request.content.get("silent")
+        if reply.get("status") == "error" and stops:
+            self._abort_waiting()
+
+    def _abort_waiting(self) -> None:
+        while self._waiting:
+            self.frontend.answer("shell", {"status": "aborted"}, self._waiting.popleft())
+
+    def _died(self) -> None:
+        """A job that was at work deals with the death itself."""
+        error = self.session.live.kernel.death_output()
+        told = self.forwarder.fail_all(error["ename"], error["evalue"] + " The next cell runs in a new kernel.")
+        if self._job is None:
+            self._abort_waiting()
+            self._start(self.session.recover(None if told else error["evalue"]))
+
+
+async def serve(connection_file: Path, launched: Launched | None) -> None:
+    relay = Relay(connection_file)
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGINT, relay.interrupt)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, relay.stopped.set)
+    watch = asyncio.create_task(_watch_parent(relay.stopped))
+    try:
+        # Requests wait in their sockets until the subkernel is there.
+        await relay.session.begin(launched)
+        relay.frontend.listen(relay.receive)
+        await relay.stopped.wait()
+    finally:
+        watch.cancel()
+        await relay.close()
+
+
+async def _watch_parent(stopped: asyncio.Event) -> None:
+    """A client that wants its kernel to outlive it names no parent."""
+    parent = os.environ.get("JPY_PARENT_PID", "")
+    if not parent.isdecimal() or parent == "1":
+        return
+    first = os.getppid()
+    while os.getppid() == first and os.path.exists(f"/proc/{parent}"):
+        await asyncio.sleep(1)
+    stopped.set()

@@ -1,0 +1,177 @@
+"""The subkernel's life, and the cells that need more from us than to be passed on."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from modelnb import __version__
+from modelnb.errors import Error, UnavailableError
+from modelnb.subkernel import installs
+from modelnb.subkernel.kernel import GuestError
+from modelnb.subkernel.launch import Launched
+from modelnb.subkernel.live import LiveKernel
+from modelnb.subkernel.wire import Json, Message, new_message
+
+from . import magics
+from .forwarding import Forwarded, Forwarder
+from .frontend import Frontend
+from .history import History
+from .start import launch_here
+
+if TYPE_CHECKING:
+    from .questions import Questions
+
+_LANGUAGE = {"name": "python", "mimetype": "text/x-python", "file_extension": ".py"}
+
+
+class Session:
+    def __init__(
+        self, connection_file: Path, frontend: Frontend, forwarder: Forwarder, on_death: Callable[[], None]
+    ) -> None:
+        self.frontend = frontend
+        self.history = History()
+        self._connection_file = connection_file
+        self._forwarder = forwarder
+        self._on_death = on_death
+        self._live: LiveKernel | None = None
+        self._info: Json = {"protocol_version": "5.3", "language_info": _LANGUAGE}
+        self._unsaid: list[str] = []
+        self._prompt: asyncio.Future[str] | None = None
+        self._questions: Questions | None = None
+
+    @property
+    def live(self) -> LiveKernel:
+        assert self._live is not None
+        return self._live
+
+    @property
+    def alive(self) -> bool:
+        return self._live is not None and self._live.kernel.death is None and bool(self._live.kernel.info)
+
+    @property
+    def count(self) -> int:
+        return self._forwarder.count
+
+    def info(self) -> Json:
+        tier = self.live.setup.tier.name if self._live else "not available"
+        return {
+            **{key: self._info.get(key) for key in ("protocol_version", "language_info")},
+            "status": "ok",
+            "implementation": "modelnb",
+            "implementation_version": __version__,
+            "banner": f"Model Notebook {__version__}, sandbox: {tier}. Ask with %%ask; %modelnb lists the magics.\n",
+            "help_links": [],
+            "debugger": False,
+            "supported_features": [each for each in self._info.get("supported_features", []) if each != "debugger"],
+        }
+
+    async def begin(self, launched: Launched | None) -> None:
+        if launched is not None:
+            with contextlib.suppress(Error):
+                await self._adopt(launched)
+
+    async def recover(self, unsaid: str | None) -> None:
+        """After a death. If this fails, the next cell tries again and says why not."""
+        self._unsaid += [f"{unsaid} This cell runs in a new kernel."] if unsaid else []
+        with contextlib.suppress(Error):
+            await self._ensure_kernel()
+
+    def has_work_for(self, request: Message) -> bool:
+        source = request.content["code"]
+        if self._unsaid and not request.content.get("silent"):
+            return True
+        return ("%" in source or "!" in source) and (magics.is_ours(source) or installs.mentioned(source))
+
+    async def handle(self, request: Message) -> bool:
+        """True if that was all; False if the cell is now ready for the subkernel."""
+        source = request.content["code"]
+        await self._ensure_kernel()
+        while self._unsaid and not request.content.get("silent"):
+            self.frontend.note(self._unsaid.pop(0), request)
+        if magics.is_ours(source):
+            await self._number(request)
+            await (await self._asking()).handle(request)
+            return True
+        for wanted in installs.requested(source, self.live.setup.project):
+            await self._install(wanted, request)
+        return False
+
+    def ran(self, cell: Forwarded) -> None:
+        content = cell.request.content
+        assert cell.reply is not None
+        if content.get("silent") or not content.get("store_history", True) or not content["code"].strip():
+            return
+        if self._questions is not None:
+            self._questions.cell_ran(edited=self.history.edits_a_cell(cell.request))
+        if cell.reply.content.get("status") == "ok":
+            self.history.add_cell(cell.request, cell.text, time.monotonic() - cell.started)
+
+    async def input(self, prompt: str, request: Message) -> str:
+        """Ask the user ourselves. The subkernel sees neither the prompt nor the answer."""
+        self._prompt, self._forwarder.prompting = asyncio.get_running_loop().create_future(), True
+        try:
+            self.frontend.ask_input(new_message("input_request", {"prompt": prompt, "password": False}), request)
+            return await self._prompt
+        finally:
+            self._prompt, self._forwarder.prompting = None, False
+
+    def take_input(self, reply: Message) -> bool:
+        if self._prompt is not None and not self._prompt.done():
+            self._prompt.set_result(str(reply.content.get("value", "")))
+        return self._prompt is not None
+
+    async def close(self) -> None:
+        if self._questions is not None:
+            await self._questions.close()
+        if self._live is not None:
+            await self._live.kernel.shut_down()
+            await self._live.close()
+
+    async def _ensure_kernel(self) -> None:
+        if self.alive:
+            return
+        if self._live is not None:
+            await self._live.close()
+        self.history = History()
+        if self._questions is not None:
+            self._questions.forget_turn()
+        try:
+            await self._adopt(launch_here(self._connection_file))
+        except OSError as error:
+            raise UnavailableError("kernel-start", f"The kernel can't start: {error}. Restart it.") from None
+        with contextlib.suppress(GuestError):
+            await self.live.kernel.call("count_from", count=self.count + 1)
+
+    async def _adopt(self, launched: Launched) -> None:
+        self._live = LiveKernel(launched, self._attach)
+        await self._live.start()
+        self._info = self._live.kernel.info
+        self._unsaid += launched.setup.environment.notes
+
+    def _attach(self) -> None:
+        self.frontend.allow(self.live.setup.settings.output_allow)
+        self._forwarder.attach(self.live.kernel)
+        self.live.kernel.on_death = self._on_death
+
+    async def _number(self, request: Message) -> None:
+        """A cell of ours takes its place in the count and in the history, like any other."""
+        content = request.content
+        if not content.get("silent"):
+            with contextlib.suppress(GuestError):
+                count = await self.live.kernel.call("number", source=content["code"])
+                self._forwarder.count = count if isinstance(count, int) else self.count + 1
+            self.frontend.publish("execute_input", {"code": content["code"], "execution_count": self.count}, request)
+
+    async def _install(self, wanted: installs.Install, request: Message) -> None:
+        attended = bool(request.content.get("allow_stdin"))
+        await installs.carry_out(wanted, self.live, lambda text: self.frontend.note(text, request), attended=attended)
+
+    async def _asking(self) -> "Questions":
+        if self._questions is None:
+            # The agent and the model's client are most of our weight, so they load at the first question.
+            module = await asyncio.to_thread(__import__, f"{__package__}.questions", fromlist=["Questions"])
+            self._questions = module.Questions(self)
+        return self._questions

@@ -1,0 +1,107 @@
+"""A real Jupyter client on a real kernel."""
+
+import contextlib
+import os
+import queue
+from dataclasses import dataclass, field
+
+from jupyter_client.manager import KernelManager
+
+TIMEOUT = 90
+
+
+@dataclass
+class Exchange:
+    """A request's reply, and what was published for it up to its idle status."""
+
+    reply: dict
+    published: list = field(default_factory=list)
+
+    @property
+    def status(self):
+        return self.reply["content"]["status"]
+
+    def of(self, *types):
+        return [message["content"] for message in self.published if message["msg_type"] in types]
+
+    @property
+    def text(self):
+        """Streams, results, displays and errors, in order."""
+        parts = []
+        for content in self.of("stream", "execute_result", "display_data", "update_display_data", "error"):
+            if "data" in content:
+                parts.append(content["data"].get("text/plain", "") + "\n")
+            else:
+                parts.append(content["text"] if "text" in content else "\n".join(content["traceback"]) + "\n")
+        return "".join(parts).strip()
+
+
+class Kernel:
+    """`published` keeps every iopub message that has been read, whatever its parent."""
+
+    def __init__(self, manager):
+        self.manager = manager
+        self.client = manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(TIMEOUT)
+        self.published = []
+        self._replies = {}
+
+    @property
+    def pid(self):
+        return self.manager.provisioner.pid
+
+    def send(self, code, metadata=None, header=None, **content):
+        """Like JupyterLab, this allows stdin. Returns the request's id."""
+        content = {"code": code, "silent": False, "store_history": True, "allow_stdin": True, **content}
+        message = self.client.session.msg("execute_request", content, metadata=metadata)
+        message["header"].update(header or {})
+        self.client.shell_channel.send(message)
+        return message["header"]["msg_id"]
+
+    def run(self, code, metadata=None, **content):
+        return self.finish(self.send(code, metadata, **content))
+
+    def finish(self, request):
+        self.wait_for(lambda message: is_idle(message, request))
+        while request not in self._replies:
+            reply = self.client.get_shell_msg(timeout=TIMEOUT)
+            self._replies[reply["parent_header"]["msg_id"]] = reply
+        own = [message for message in self.published if message["parent_header"].get("msg_id") == request]
+        return Exchange(self._replies.pop(request), own)
+
+    def wait_for(self, condition):
+        """The first published message for which `condition` holds, among those read and those to come."""
+        if found := next(filter(condition, self.published), None):
+            return found
+        while True:
+            self.published.append(message := self.client.get_iopub_msg(timeout=TIMEOUT))
+            if condition(message):
+                return message
+
+    def prompt(self):
+        return self.client.get_stdin_msg(timeout=TIMEOUT)["content"]["prompt"]
+
+    def prompted(self):
+        with contextlib.suppress(queue.Empty):
+            return bool(self.client.get_stdin_msg(timeout=0.2))
+        return False
+
+
+def is_idle(message, request):
+    return message["parent_header"].get("msg_id") == request and message["content"].get("execution_state") == "idle"
+
+
+@contextlib.contextmanager
+def kernel(name="modelnb", **options):
+    manager = KernelManager(kernel_name=name, **options)
+    # Under this variable, a stock kernel stops capturing what C code and subprocesses print.
+    manager.start_kernel(env={name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"})
+    try:
+        started = Kernel(manager)
+        try:
+            yield started
+        finally:
+            started.client.stop_channels()
+    finally:
+        manager.shutdown_kernel()
