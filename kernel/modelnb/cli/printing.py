@@ -33,4 +33,6 @@ def fail(error: Error, *, as_json: bool, **more: object) -> int:
 
 
 def _plain(value: Any) -> object:
-    return str(value) if isinstance(value, Path) else vars(value)
+    if isinstance(value, Path):
+        return str(value)
+    return {name: each for name, each in vars(value).items() if not name.startswith("_")}

@@ -35,6 +35,10 @@ def compare(expected: Sequence[Output], actual: Sequence[Output]) -> Comparison:
     return Comparison("differs", "\n".join(list(lines)[2:22]))
 
 
+def compare_files(name: str, old: bytes, new: bytes) -> Comparison:
+    return Comparison("same") if old == new else Comparison("differs")
+
+
 def outputs_digest(outputs: Sequence[Output]) -> str:
     return digest(_normalised(outputs))
 

@@ -1,6 +1,7 @@
 """Holds a clean run against the notebook, cell by cell and file by file."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.sanitize import clean_output
@@ -37,7 +38,14 @@ def judge_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
             if cell["id"] in files:
                 found = Comparison("differs", "\n".join([*files[cell["id"]], found.diff]).strip())
             results.append(CellResult(index, cell["id"], found.status, found.diff))
-    return results
+    return [_with_outputs(result, notebook, run) for result in results]
+
+
+def _with_outputs(result: CellResult, notebook: Notebook, run: CleanRun) -> CellResult:
+    if result.status not in ("close", "differs", "error"):
+        return result
+    cell = notebook["cells"][result.index]
+    return replace(result, _source=cell["source"], _expected=cell["outputs"], _actual=run.cells[result.index].outputs)
 
 
 def error_text(outputs: Sequence[Output]) -> str:

@@ -1,6 +1,6 @@
 """`replay`: run a notebook again without a model, and compare. The file never changes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from modelnb.config import Settings
@@ -13,7 +13,14 @@ from .verify import verify
 
 
 async def replay(
-    path: Path, settings: Settings, *, data: Sequence[Path] = (), on_cell: OnCell = lambda done, total: None
+    path: Path,
+    settings: Settings,
+    *,
+    data: Sequence[Path] = (),
+    recorded_data: bool = False,
+    current_env: bool = False,
+    on_cell: OnCell = lambda done, total: None,
+    on_note: Callable[[str], None] = lambda text: None,
 ) -> ReplayResult:
     notebook = file.read(path)
     setup = with_installs(Setup.for_folder(path.resolve().parent, settings, data), notebook)

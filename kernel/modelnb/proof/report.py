@@ -3,7 +3,7 @@
 import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 Verdict = Literal["reproduced", "differs", "failed", "unverified"]
 CellStatus = Literal["same", "close", "differs", "error", "not-run", "unchecked"]
@@ -19,6 +19,10 @@ class CellResult:
     id: str
     status: CellStatus
     detail: str = ""
+    # For the HTML report, in cells that are not the same: the source, and the outputs as stored and as given.
+    _source: str = field(default="", repr=False, compare=False)
+    _expected: list[dict[str, Any]] = field(default_factory=list, repr=False, compare=False)
+    _actual: list[dict[str, Any]] = field(default_factory=list, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,50 @@
+"""Files by their SHA-256: the data that recorded runs read and wrote."""
+
+import contextlib
+import hashlib
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import BinaryIO
+
+from modelnb.config import cache_folder
+
+MAX_BLOB_BYTES = 100_000_000
+
+
+def put(file: BinaryIO, sha256: str) -> bool:
+    """Keep a file that is expected to have this hash. False if it hasn't, is too large, or can't be written."""
+    target = _path(sha256)
+    if target is None or target.exists():
+        return target is not None
+    with contextlib.suppress(OSError):
+        target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
+            draft, found = Path(folder, "blob"), hashlib.sha256()
+            with draft.open("wb") as copy:
+                while copy.tell() <= MAX_BLOB_BYTES and (block := file.read(1 << 20)):
+                    found.update(block)
+                    copy.write(block)
+                whole = copy.tell() <= MAX_BLOB_BYTES and found.hexdigest() == sha256
+            if whole:
+                os.replace(draft, target)
+            return whole
+    return False
+
+
+def find(sha256: str) -> Path | None:
+    """The file is checked each time; one that is damaged is dropped, so that it can be stored again."""
+    path = _path(sha256)
+    if path is None:
+        return None
+    with contextlib.suppress(OSError):
+        with path.open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() == sha256:
+                return path
+        path.unlink()
+    return None
+
+
+def _path(sha256: str) -> Path | None:
+    return cache_folder() / "store" / sha256 if re.fullmatch(r"[0-9a-f]{64}", sha256) else None

@@ -1,0 +1,226 @@
+import json
+
+import nbclient
+import pytest
+
+import modelnb
+from kernels import kernel
+from modelnb.notebook.questions import TURN_TYPE
+from scripted import Hang, Status
+from support import answer, cells, command, editing, fence, python, read, roles, shown, wait_until, write_notebook
+
+
+def told(model, request=-1):
+    return "\n".join(message["content"] for message in model.requests[request]["messages"])
+
+
+def wait_for_text(client, words):
+    return client.wait_for(lambda message: words in message["content"].get("data", {}).get("text/plain", ""))
+
+
+def test_a_question_sees_the_variables_and_a_follow_up_sees_the_turn(model, sales, project):
+    with kernel() as client:
+        client.run("limit = 20  # my own cell")
+        client.run("raise ValueError('pri' + 'vate')")
+        (project / "uploaded.csv").write_text("a\n1\n")
+        model.replies += [
+            "My plan.\n" + python("print('trying'); limit = 0; 1 / 0"),
+            python("big = df[df.amount > limit]\nlen(big)"),
+            answer("There are {{ len(big) }}."),
+        ]
+        turn = client.run("%%ask --data sales.csv\nHow many are big?")
+        assert turn.status == "ok" and not turn.of("error", "execute_result")
+        assert [content["execution_count"] for content in turn.of("execute_input")] == [3]
+        order = [
+            turn.text.index(part)
+            for part in ("My plan.", "trying\n", "ZeroDivisionError", "There are 2.", "modelnb expand")
+        ]
+        assert order == sorted(order)
+        assert all(part in told(model, 0) for part in ("my own cell", "limit = 20", "uploaded.csv", "4 rows"))
+        assert "private" not in told(model)
+
+        model.replies += [answer("{{ big.amount.max() }}")]
+        assert "99.0" in client.run("%%ask And the largest?").text
+        assert "Earlier question: How many are big?" in told(model) and "There are 2." in told(model)
+        assert client.run("len(big)").text == "2"
+        status = client.run("%modelnb status").text
+        assert all(part in status for part in ("Sandbox: ", "scripted", "Tokens used: 60"))
+
+
+def test_the_proof_follows_the_answer_and_keeps_a_users_seed(model):
+    with kernel() as client:
+        client.run("import numpy as np; np.random.seed(4); first = np.random.rand()")
+        model.replies += [python("import random; x = np.random.rand() + random.random()"), answer("{{ x }}")]
+        assert "reproduced" not in client.run("%%ask --proof auto\nDraw.").text
+        data = wait_for_text(client, "A clean run")["content"]["data"]
+        assert data["text/plain"].startswith("reproduced")
+        assert '"numpy==' in data[TURN_TYPE]["notebook"]["cells"][0]["source"]
+
+
+def test_an_edit_cancels_the_proof_which_blocks_no_cell(model):
+    with kernel() as client:
+        slow_when_clean = "import os, time\nif not os.path.exists('outputs/live'): time.sleep(600)"
+        client.run("open('outputs/live', 'w').close()", store_history=False)
+        client.run(slow_when_clean, {"cellId": "a"})
+        model.replies += ["Done."]
+        client.run("%%ask --proof auto\nNothing.")
+        wait_for_text(client, "Proving")
+        assert client.run("1 + 1", {"cellId": "a"}).text == "2"
+        wait_for_text(client, "cancelled")
+
+
+def test_an_interrupt_cancels_the_request_and_aborts_what_is_queued(model, project):
+    model.replies += [hang := Hang("Thinking\n" + python("open('outputs/ran', 'w')"))]
+    with kernel() as client:
+        question, queued = client.send("%%ask\nGo.", {"cellId": "q"}), client.send("x = 1")
+        wait_for_text(client, "Thinking")
+        # Other requests are answered meanwhile, and the kernel goes on showing busy.
+        assert client.finish(client.client.complete("pri")).reply["content"]["matches"] == ["print"]
+        client.manager.interrupt_kernel()
+        assert client.finish(question).reply["content"]["ename"] == "KeyboardInterrupt"
+        assert [each["execution_state"] for each in client.finish(queued).of("status")] == ["busy", "idle"]
+        states = [
+            m["content"]["execution_state"]
+            for m in client.published
+            if m["parent_header"].get("msg_id") == question and m["msg_type"] == "status"
+        ]
+        assert states == ["busy", "busy", "idle"] and hang.disconnected.wait(30)
+        assert client.run("x").status == "error" and not (project / "outputs/ran").exists()
+
+
+def test_an_interrupted_step_is_undone_and_a_death_is_survived(model, project):
+    model.replies += [python("x.append(2); open('outputs/started', 'w').close()\nwhile True: pass")]
+    with kernel() as client:
+        client.run("x = [1]")
+        question = client.send("%%ask\nGo.")
+        wait_until((project / "outputs/started").exists)
+        client.manager.interrupt_kernel()
+        assert client.finish(question).status == "error" and client.run("x").text == "[1]"
+        model.replies += [python("import os; os._exit(1)"), answer("Still {{ x }}.")]
+        assert "Still [1]." in client.run("%%ask\nGo on.").text and client.run("x").text == "[1]"
+
+
+def test_a_question_that_is_edited_and_run_again_replaces_its_turn(model):
+    with kernel() as client:
+        model.replies += [python("old = 1"), "First.", "Second."]
+        client.run("%%ask\nOld question", {"cellId": "q"})
+        assert "Second." in client.run("%%ask\nNew question", {"cellId": "q"}).text
+        assert "New question" in told(model) and "Old question" not in told(model)
+        assert client.run("old").status == "error"
+
+
+def test_undo_takes_back_the_turn_and_keeps_later_names(model):
+    with kernel() as client:
+        assert "no turn to undo" in client.run("%modelnb undo").text
+        client.run("items = [1]")
+        model.replies += [fence("parameters", "n = 2") + "\n" + python("items.append(n); made = 1"), "Done.", "Again."]
+        client.run("%%ask\nAdd one.")
+        client.run("mine = 5")
+        assert "undone" in client.run("%modelnb undo").text
+        assert client.run("items, mine, {'made', 'n'} & set(globals())").text == "([1], 5, set())"
+        assert TURN_TYPE not in wait_for_text(client, "This turn was undone")["content"]["data"]
+        client.run("%%ask\nAnother.")
+        assert "Add one" not in told(model) and "n = 2" not in told(model)
+
+
+def test_mistakes_are_explained_and_spend_nothing(model, project, tmp_path):
+    (tmp_path / "canary.csv").write_text("a\n1\n")
+    (project / "link.csv").symlink_to(tmp_path / "canary.csv")
+    with kernel() as client:
+        for source, words in {
+            "%%ask\n": "question is empty",
+            "%%ask --base-url http://127.0.0.1:1\nHi": "not an option",
+            "%%ask --data missing.csv\nHi": "no data file",
+            f"%%ask --data {tmp_path}/canary.csv\nHi": "modelnb allow --read",
+            "%%ask --data link.csv\nHi": "modelnb allow --read",
+            "%modelnb status\nx = 1": "cell of its own",
+            "%modelnb sttaus": "%modelnb status",
+        }.items():
+            done = client.run(source)
+            assert done.status == "error" and words in done.text, source
+        assert not model.requests
+        model.replies += ["Hello."]
+        client.run("%modelnb model other")
+        client.run("%%ask\nHi")
+        assert model.requests[0]["model"] == "other"
+
+
+def test_approval_comes_from_the_relay_and_shows_the_code(model, monkeypatch):
+    monkeypatch.setenv("MODELNB_SANDBOX_NETWORK", "1")
+    model.replies += [python("refused = 1"), python("allowed = 1"), "Done."]
+    with kernel() as client:
+        question = client.send("%%ask\nGo.")
+        for code, reply in (("refused = 1", ""), ("allowed = 1", "y")):
+            assert code in client.prompt()
+            client.client.input(reply)
+        assert client.finish(question).status == "ok"
+        assert client.run("'refused' in globals(), allowed").text == "(False, 1)"
+
+
+def test_a_steps_widgets_and_clearing_stay_inside_the_turn(model):
+    code = "import ipywidgets, IPython.display as d\nd.clear_output()\nwith ipywidgets.Output(): d.clear_output()"
+    model.replies += [python(code), "Done."]
+    with kernel() as client:
+        request = client.send("%%ask\nGo.")
+        turn = client.finish(request)
+        assert len(turn.of("clear_output")) == 1
+        assert {"msg_id": request} in [content["data"].get("state") for content in turn.of("comm_msg")]
+
+
+@pytest.mark.parametrize(
+    "client",
+    [["papermill", "a.ipynb", "b.ipynb", "-k", "modelnb"], ["jupyter", "execute", "--kernel_name=modelnb", "a.ipynb"]],
+)
+def test_a_headless_run_spends_no_key_unless_the_user_says_so(model, monkeypatch, client):
+    write_notebook("a.ipynb", "%modelnb model dear", "%%ask --model dear\nHi", language_info={"name": "python"})
+    done = command(*client[1:], program=client[0])
+    assert done.returncode != 0 and "open question" in done.stderr and not model.requests
+    monkeypatch.setenv("MODELNB_HEADLESS_ASK", "true")
+    model.replies += [Status(500, retry_after=0)] * 4
+    assert command(*client[1:], program=client[0]).returncode != 0
+    assert {request["model"] for request in model.requests} == {"scripted"}
+
+
+def test_expand_gives_a_notebook_that_runs_without_the_model(model, sales, monkeypatch):
+    monkeypatch.setenv("MODELNB_HEADLESS_ASK", "true")
+    monkeypatch.setenv("MODELNB_PROOF", "auto")
+    model.replies += [
+        "Plan.\n" + fence("parameters", "region = 'EMEA'") + "\n" + python("nope"),
+        python("import random\ntotal = df[df.region == region].amount.sum() * factor\nprint(random.random())"),
+        answer("{{ total }}"),
+        answer("Half is {{ total / 2 }}."),
+        "Stale.",
+    ]
+    path = write_notebook("a.ipynb", "factor = 2", "%%ask --data sales.csv\nTotal?", "%%ask\nHalf?", "%%ask\nOld?")
+    with editing(path) as notebook:
+        nbclient.NotebookClient(notebook, kernel_name="modelnb").execute()
+        notebook.cells[3].source = "%%ask\nEdited?"
+    assert "modelnb expand" in modelnb.replay(path).cells[1].detail
+
+    done = command("expand", path, "--json")
+    assert (done.returncode, json.loads(done.stdout)["turns"]) == (1, 2) and "edited after" in done.stderr
+    with editing(path) as notebook:
+        assert notebook.cells.pop().source == "%%ask\nEdited?"
+    first = ["loader", "question", "plan", "attempt", "step", "answer"]
+    assert roles(notebook) == ["header", "parameters", None, *first, "question", "answer"]
+    assert [turn.answer for turn in notebook.metadata.modelnb.turns] == ["89.0", "Half is 44.5."]
+    assert '"pandas==' in notebook.cells[0].source and modelnb.replay(path).verdict == "reproduced"
+
+    before = path.read_bytes()
+    assert command("expand", path).returncode == 0 and path.read_bytes() == before
+    assert command(path, "b.ipynb", "-p", "region", "APAC", program="papermill").returncode == 0
+    assert shown(cells(read("b.ipynb"), "answer")[1].outputs).startswith("Half is 99.0.") and not model.replies
+    assert len(model.requests) == 5
+
+
+def test_a_question_below_a_finished_notebook_uses_its_header_and_parameters(model):
+    model.replies += [fence("parameters", "n = 2") + "\n" + python("import random; random.random()"), "Done."]
+    modelnb.ask("First?", output="a.ipynb", seed=9)
+    model.replies += [fence("parameters", "n = 3") + "\n" + python("1"), python("random.random()"), "Done."]
+    with kernel() as client:
+        for cell in read("a.ipynb").cells:
+            if cell.cell_type == "code":
+                client.run(cell.source)
+        client.run("%%ask --proof auto\nSecond?")
+        assert "can't change" in told(model) and "def _s" not in told(model)
+        assert wait_for_text(client, "A clean run")["content"]["data"]["text/plain"].startswith("reproduced")
