@@ -51,7 +51,7 @@ def test_plain_types_pass_as_they_are():
 def test_the_note_names_the_setting_that_works(bundle, setting):
     cleaned = clean_bundle(bundle)
     assert list(cleaned) == ["text/plain"]
-    assert cleaned["text/plain"].endswith(f"modelnb config output_allow {setting}")
+    assert cleaned["text/plain"].endswith(f"next kernel start, run: modelnb config output_allow {setting}")
     assert clean_bundle(bundle, [setting]) == bundle
     assert clean_bundle(bundle, set(ALLOWABLE) - {setting, "all"}) == cleaned
 
@@ -59,7 +59,7 @@ def test_the_note_names_the_setting_that_works(bundle, setting):
 def test_a_chart_made_of_a_script_names_both_ways_out():
     shown = clean_bundle({"text/html": "<div></div><script>vegaEmbed()</script>"}, ["vega"])["text/html"]
     assert "output_allow all" in shown
-    assert 'alt.renderers.enable("mimetype")' in shown
+    assert 'alt.renderers.enable("png")' in shown
 
 
 @pytest.mark.parametrize("html", ["<div></div>", "<script>a()</script>"])

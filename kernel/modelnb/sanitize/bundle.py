@@ -21,7 +21,8 @@ _LIBRARIES = {
 }
 # For charts that come as HTML with a script, which only `all` lets through.
 _OTHER_WAYS = {
-    "vegaEmbed": 'Or call alt.renderers.enable("mimetype") and allow only vega.',
+    # Not the "mimetype" renderer: JupyterLab can't draw Altair 6's type.
+    "vegaEmbed": 'Or, for a still image, install vl-convert-python and call alt.renderers.enable("png").',
     "Plotly": 'Or set plotly.io.renderers.default = "plotly_mimetype" and allow only plotly.',
 }
 _TYPE_NAME = re.compile(r"[\w.+-]{1,40}/[\w.+-]{1,80}", re.ASCII)

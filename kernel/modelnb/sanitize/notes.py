@@ -2,7 +2,7 @@
 
 
 def note(what: str, setting: str = "all") -> str:
-    return f"modelnb removed {what}. To allow it, run: modelnb config output_allow {setting}"
+    return f"modelnb removed {what}. To allow it from the next kernel start, run: modelnb config output_allow {setting}"
 
 
 def as_html(text: str) -> str:
