@@ -5,6 +5,7 @@ import os
 import queue
 from dataclasses import dataclass, field
 
+import pytest
 from jupyter_client.manager import KernelManager
 
 TIMEOUT = 90
@@ -59,6 +60,33 @@ class Kernel:
         self.client.shell_channel.send(message)
         return message["header"]["msg_id"]
 
+    def post(self, type, content, channel="shell", header=None, buffers=None):
+        """Send any message. Returns its id."""
+        message = self.client.session.msg(type, content)
+        message["header"].update(header or {})
+        self.client.session.send(getattr(self.client, f"{channel}_channel").socket, message, buffers=buffers)
+        return message["header"]["msg_id"]
+
+    def request(self, type, header=None, **content):
+        """The content of the reply to a request on the shell channel."""
+        return self.finish(self.post(type, content, header=header)).reply["content"]
+
+    def control(self, type, **content):
+        request = self.post(type, content, "control")
+        while (reply := self.client.get_control_msg(timeout=TIMEOUT))["parent_header"]["msg_id"] != request:
+            pass
+        return reply["content"]
+
+    def caught_up(self):
+        """Returns once the relay has read all that was sent on the shell channel, even while a cell runs."""
+        self.request("kernel_info_request")
+
+    def wait_for_text(self, text, request):
+        def shows(message):
+            return message["parent_header"].get("msg_id") == request and text in message["content"].get("text", "")
+
+        self.wait_for(shows)
+
     def run(self, code, metadata=None, **content):
         return self.finish(self.send(code, metadata, **content))
 
@@ -93,10 +121,11 @@ def is_idle(message, request):
 
 
 @contextlib.contextmanager
-def kernel(name="modelnb", **options):
+def kernel(name="modelnb", cwd=None, **options):
     manager = KernelManager(kernel_name=name, **options)
     # Under this variable, a stock kernel stops capturing what C code and subprocesses print.
-    manager.start_kernel(env={name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"})
+    variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+    manager.start_kernel(env=variables, cwd=cwd)
     try:
         started = Kernel(manager)
         try:
@@ -105,3 +134,20 @@ def kernel(name="modelnb", **options):
             started.client.stop_channels()
     finally:
         manager.shutdown_kernel()
+
+
+@contextlib.contextmanager
+def shared_kernel(tmp_path_factory, cache, **variables):
+    """For a fixture of wider scope than `isolated_user`. The kernel's folder is `.folder`."""
+    folder = tmp_path_factory.mktemp("project")
+    variables |= {"XDG_CONFIG_HOME": tmp_path_factory.mktemp("config"), "XDG_CACHE_HOME": cache, "UV_OFFLINE": 1}
+    with contextlib.ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            for name in list(os.environ):
+                if name.startswith(("MODELNB_", "VIRTUAL_ENV", "CONDA_PREFIX")):
+                    patch.delenv(name)
+            for name, value in variables.items():
+                patch.setenv(name, str(value))
+            started = stack.enter_context(kernel(cwd=folder))
+        started.folder = folder
+        yield started

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import io
 import os
 import sys
@@ -22,6 +23,8 @@ from .rollback import Snapshot
 class GuestKernel(IPythonKernel):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)  # type: ignore[no-untyped-call]
+        for handlers in (self.shell_handlers, self.control_handlers):
+            handlers.update({name: self._replying(each) for name, each in handlers.items() if "_request" in name})
         self.shell_handlers["modelnb_request"] = self._answer_host
         self._commands = commands.Watcher(self.shell)
         self._snapshots: dict[str, Snapshot] = {}
@@ -45,6 +48,21 @@ class GuestKernel(IPythonKernel):
     def finish_metadata(self, parent: Any, metadata: dict[str, Any], reply_content: Any) -> dict[str, Any]:
         failed = self._commands.take_failures()
         return {**metadata, "failed_commands": failed} if failed else metadata
+
+    def _replying(self, handler: Callable[..., Any]) -> Callable[..., Any]:
+        """ipykernel sends no reply if a handler raises, on bad content or an interrupt; the host would wait for it."""
+
+        async def handle(stream: Any, identity: Any, request: dict[str, Any]) -> None:
+            try:
+                result = handler(stream, identity, request)
+                if inspect.isawaitable(result):
+                    await result
+            except (Exception, KeyboardInterrupt) as error:
+                reply = {"status": "error", "ename": type(error).__name__, "evalue": str(error), "traceback": []}
+                assert self.session is not None
+                self.session.send(stream, request["msg_type"].replace("_request", "_reply"), reply, request, identity)
+
+        return handle
 
     def _answer_host(self, stream: Any, identity: Any, request: dict[str, Any]) -> None:
         content = request["content"]
@@ -137,6 +155,8 @@ def serve(sockets: dict[str, int], key: str) -> None:
 def _sign_headers_only(session: Any, key: str) -> None:
     """Code here can read the key, so a signature only stops stray messages; hashing content buys nothing."""
     session.key = key.encode()
+    # The host refuses replays.
+    session.digest_history_size = 0
     sign = session.sign
     session.sign = lambda parts: sign(parts[:1])
 

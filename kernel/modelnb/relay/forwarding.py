@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from modelnb.subkernel import refusals
 from modelnb.subkernel.kernel import Subkernel, failed_commands
 from modelnb.subkernel.outputs import OUTPUT_TYPES
-from modelnb.subkernel.wire import Message
+from modelnb.subkernel.wire import Message, new_message
 
 from .frontend import COMM_TYPES, Frontend, failure, reply_type
 
@@ -42,10 +42,13 @@ class Forwarder:
         self._frontend = frontend
         self._finished = finished
         self._pending: dict[str, Forwarded] = {}
+        self._subshells: set[str] = set()
+        self._lost_subshells: set[str] = set()
 
     def attach(self, kernel: Subkernel) -> None:
         self.kernel = kernel
         kernel.listener = self._receive
+        self._lost_subshells |= self._subshells
 
     @property
     def running(self) -> Message | None:
@@ -57,12 +60,15 @@ class Forwarder:
         assert self.kernel is not None
         if request.type in COMM_TYPES:
             self._frontend.widgets.saw_from_browser(request.type, request.content)
+        elif request.id in self._pending:
+            self._frontend.answer(channel, failure("BadRequest", "A request with this id is still open."), request)
+            return
         elif channel != "stdin":
             self._pending[request.id] = Forwarded(channel, request, announced)
-        self.kernel.send(channel, request)
+        self.kernel.send(channel, self._for_guest(request))
 
     def fail_all(self, name: str, message: str) -> bool:
-        """The running cell gets the error, and cells behind it are aborted. False if none was running."""
+        """The running cell gets the error, and cells behind it are aborted. False if no cell shows it."""
         pending, self._pending = list(self._pending.values()), {}
         running = next((each for each in pending if each.is_cell), None)
         for each in pending:
@@ -75,7 +81,16 @@ class Forwarder:
             if each.is_cell or each.reply is None:
                 self._frontend.reply(each.channel, content, each.request)
             self._frontend.status("idle", each.request)
-        return running is not None
+        return running is not None and not running.request.content.get("silent")
+
+    def _for_guest(self, request: Message) -> Message:
+        """ipykernel silently drops a message whose date or version it can't read, so it gets ours."""
+        header = new_message(request.type, {}).header
+        header |= {key: request.header[key] for key in ("msg_id", "session", "username") if key in request.header}
+        # A front end doesn't know of a death, and goes on sending its widgets' messages to the old subshell.
+        if (subshell := request.header.get("subshell_id")) and subshell not in self._lost_subshells:
+            header["subshell_id"] = subshell
+        return Message(header, {}, request.content, request.metadata, request.buffers)
 
     def _receive(self, channel: str, message: Message) -> None:
         pending = self._pending.get(message.parent_id)
@@ -89,6 +104,8 @@ class Forwarder:
                 self._frontend.ask_input(message, pending.request)
         elif channel == pending.channel and message.type == reply_type(pending.request) and pending.reply is None:
             pending.reply = message
+            if message.type == "create_subshell_reply":
+                self._subshells.add(str(message.content.get("subshell_id")))
             if not pending.is_cell:
                 self._frontend.pass_reply(channel, message, pending.request)
             self._finish_if_done(pending)

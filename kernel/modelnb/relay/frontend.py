@@ -11,6 +11,7 @@ from typing import Any
 
 import zmq
 
+from modelnb.notebook.questions import TURN_TYPE
 from modelnb.sanitize import WidgetFilter, clean_output, clean_reply
 from modelnb.subkernel.channel import Channel
 from modelnb.subkernel.link import HINT_MARK
@@ -46,7 +47,10 @@ class Frontend:
     def pass_on(self, message: Message, parent: Json) -> None:
         """Publish what the subkernel published."""
         if message.type in _DISPLAY_TYPES:
-            message.content = _unless_same(message.content, clean_output(message.content, self._allowed))
+            shown = clean_output(message.content, self._allowed)
+            # `expand` makes cells of this type, so it is ours alone even with the filter off.
+            shown["data"] = {mime: value for mime, value in shown["data"].items() if mime != TURN_TYPE}
+            message.content = _unless_same(message.content, shown)
         elif message.type in COMM_TYPES:
             content = self.widgets.clean(message.type, message.content, message.buffers)
             if content is None:

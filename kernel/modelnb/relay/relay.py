@@ -36,6 +36,8 @@ class Relay:
         self.session = Session(connection_file, self.frontend, self.forwarder, self._died)
         self._waiting: deque[Message] = deque()
         self._job: asyncio.Task[None] | None = None
+        # What came while a dead subkernel was being replaced; None at other times.
+        self._held: list[tuple[str, Message]] | None = None
 
     def receive(self, channel: str, request: Message) -> None:
         if channel == "stdin":
@@ -54,8 +56,16 @@ class Relay:
             self.frontend.answer(channel, {"status": "ok"}, request)
         elif request.type == "execute_request" and channel == "shell":
             self._execute(request)
+        elif request.type == "delete_subshell_request" and "subshell_id" not in request.content:
+            self.frontend.answer(channel, failure("BadRequest", "The request needs `subshell_id`."), request)
         elif request.type in _FORWARDED.get(channel, ()) and self.session.alive:
             self.forwarder.forward(channel, request)
+        elif request.type in _FORWARDED.get(channel, ()) and self._held is not None:
+            self._held.append((channel, request))
+        elif request.type in COMM_TYPES:
+            # A front end sends a widget's next change only after this status.
+            self.frontend.status("busy", request)
+            self.frontend.status("idle", request)
         elif request.type.endswith("_request"):
             why = "is not supported" if self.session.alive else "can't be answered while the kernel is down"
             self.frontend.answer(channel, failure("NotAvailable", f"{request.type[:50]} {why}."), request)
@@ -111,9 +121,12 @@ class Relay:
         self.frontend.status("busy", request)
         try:
             if not await self.session.handle(request):
-                self.forwarder.forward("shell", request, announced=True)
-                return
-            content: Json = {"status": "ok", "payload": [], "user_expressions": {}}
+                if self.session.alive:
+                    self.forwarder.forward("shell", request, announced=True)
+                    return
+                content: Json = failure("KernelDied", self.session.live.kernel.death_output()["evalue"])
+            else:
+                content = {"status": "ok", "payload": [], "user_expressions": {}}
         except asyncio.CancelledError:
             content = failure("KeyboardInterrupt", "Interrupted.")
         except Error as error:
@@ -154,7 +167,16 @@ class Relay:
         told = self.forwarder.fail_all(error["ename"], error["evalue"] + " The next cell runs in a new kernel.")
         if self._job is None:
             self._abort_waiting()
-            self._start(self.session.recover(None if told else error["evalue"]))
+            self._held = []
+            self._start(self._recover(None if told else error["evalue"]))
+
+    async def _recover(self, unsaid: str | None) -> None:
+        try:
+            await self.session.recover(unsaid)
+        finally:
+            held, self._held = self._held or [], None
+            for channel, request in held:
+                self.receive(channel, request)
 
 
 async def serve(connection_file: Path, launched: Launched | None) -> None:
@@ -180,6 +202,14 @@ async def _watch_parent(stopped: asyncio.Event) -> None:
     if not parent.isdecimal() or parent == "1":
         return
     first = os.getppid()
-    while os.getppid() == first and os.path.exists(f"/proc/{parent}"):
+    while os.getppid() == first and _exists(int(parent)):
         await asyncio.sleep(1)
     stopped.set()
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True

@@ -4,12 +4,14 @@ import hmac
 import itertools
 import json
 import os
+from collections import OrderedDict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 MAX_MESSAGE_BYTES = 256_000_000
 _DELIMITER = b"<IDS|MSG>"
+_REMEMBERED_SIGNATURES = 1000
 _numbers = itertools.count()
 
 Json = dict[str, Any]
@@ -90,6 +92,7 @@ class Codec:
     def __init__(self, key: bytes, algorithm: str = "sha256", *, header_only: bool = False) -> None:
         self._mac = hmac.new(key, digestmod=algorithm) if key else None
         self._signed_parts = 1 if header_only else 4
+        self._seen: OrderedDict[bytes, None] | None = OrderedDict() if key and not header_only else None
 
     def encode(self, message: Message) -> list[bytes]:
         parts = [_pack(message.header), _pack(message.parent), _pack(message.metadata)]
@@ -102,6 +105,7 @@ class Codec:
             signature, parts = frames[start + 1], frames[start + 2 : start + 6]
             if self._mac is not None and not hmac.compare_digest(signature, self._sign(parts)):
                 raise BadMessage("its signature is wrong")
+            self._refuse_replay(signature)
             if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
                 raise TooLarge(_envelope(parts[:2], frames[:start]))
             message = _envelope(parts[:2], frames[:start])
@@ -112,6 +116,14 @@ class Codec:
             raise BadMessage(f"it is malformed ({type(error).__name__})") from None
         message.buffers, message._packed = frames[start + 6 :], parts[3]
         return message
+
+    def _refuse_replay(self, signature: bytes) -> None:
+        if self._seen is not None:
+            if signature in self._seen:
+                raise BadMessage("it has been received before")
+            self._seen[signature] = None
+            if len(self._seen) > _REMEMBERED_SIGNATURES:
+                self._seen.popitem(last=False)
 
     def _sign(self, parts: Sequence[bytes]) -> bytes:
         if self._mac is None:
@@ -132,9 +144,9 @@ class TooLarge(BadMessage):
 
 def _envelope(parts: Sequence[bytes], identities: Sequence[bytes]) -> Message:
     header, parent = map(_unpack, parts)
-    names = (header.get("msg_id"), header.get("msg_type"), parent.get("msg_id", ""))
+    names = (header.get("msg_id"), header.get("msg_type"), parent.get("msg_id", ""), header.get("subshell_id") or "")
     if not all(isinstance(name, str) for name in names):
-        raise BadMessage("its header lacks an id or a type")
+        raise BadMessage("its header has a bad id or type")
     return Message(header, parent, {}, identities=identities)
 
 
