@@ -14,8 +14,8 @@ from modelnb.agent.events import Approval, Event
 from modelnb.config import load_settings
 from modelnb.errors import InputError
 from modelnb.model import Usage
+from modelnb.proof import bundle, page
 from modelnb.proof import record as recording
-from modelnb.proof import replay as replaying
 from modelnb.proof.record import RecordResult
 from modelnb.proof.report import CellResult, ReplayResult
 
@@ -75,11 +75,30 @@ def record(
 
 
 def replay(
-    notebook: PathLike, *, data: PathLike | Sequence[PathLike] = (), cell_timeout: float | None = None
+    notebook: PathLike,
+    *,
+    data: PathLike | Sequence[PathLike] = (),
+    recorded_data: bool = False,
+    current_env: bool = False,
+    report: PathLike | None = None,
+    cell_timeout: float | None = None,
 ) -> ReplayResult:
-    """Run a notebook again without a model, and compare. The file is never changed."""
+    """Run a notebook or a bundle again without a model, and compare. The file is never changed.
+
+    `recorded_data` runs it on its inputs as they were recorded, and `current_env` on the current packages
+    in place of the pinned ones. `report` names an HTML page to write.
+    """
     settings = load_settings(cell_timeout=cell_timeout)
-    return _wait_for(replaying.replay(Path(notebook), settings, data=_paths(data)))
+    if report is not None:
+        page.check_destination(Path(report))
+    result = _wait_for(
+        bundle.replay_file(
+            Path(notebook), settings, data=_paths(data), recorded_data=recorded_data, current_env=current_env
+        )
+    )
+    if report is not None:
+        page.write(Path(report), [result])
+    return result
 
 
 def _paths(data: PathLike | Sequence[PathLike]) -> list[Path]:

@@ -54,8 +54,37 @@ def _record(command: argparse.ArgumentParser) -> None:
 
 
 def _replay(command: argparse.ArgumentParser) -> None:
-    command.add_argument("notebooks", type=Path, nargs="+", metavar="notebook")
+    command.add_argument("notebooks", type=Path, nargs="+", metavar="notebook", help="or a bundle, or a folder")
+    command.add_argument("--recorded-data", action="store_true", help="run on the inputs as they were recorded")
+    command.add_argument("--current-env", action="store_true", help="run on your packages, not the pinned ones")
+    command.add_argument("--report", type=Path, metavar="HTML", help="also write the results as one page")
     _running(command)
+
+
+def _export(command: argparse.ArgumentParser) -> None:
+    command.add_argument("notebook", type=Path)
+    kind = command.add_mutually_exclusive_group()
+    kind.add_argument("--requirements", action="store_true", help="a requirements.txt with hashes (the default)")
+    kind.add_argument("--dockerfile", action="store_true", help="a Dockerfile that runs the notebook")
+    kind.add_argument("--bundle", action="store_true", help="a zip of the notebook and its recorded files")
+    command.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: stdout, or NAME.zip for a bundle")
+    command.add_argument(
+        "--data", type=Path, action="append", default=[], metavar="PATH", help="pack inputs from this path too"
+    )
+
+
+def _env(command: argparse.ArgumentParser) -> None:
+    actions = command.add_subparsers(dest="action", metavar="ACTION")
+    actions.add_parser("list", help="show what the cache holds (the default)")
+    build = actions.add_parser("build", help="build the notebooks' pinned environments")
+    build.add_argument("notebooks", type=Path, nargs="+", metavar="notebook")
+    prune = actions.add_parser("prune", help="remove those that were not used lately")
+    prune.add_argument("--all", action="store_true", help="remove all that no running process uses")
+    prune.add_argument("--days", type=float, default=30, metavar="N", help="unused for so long (default: 30)")
+    actions.add_parser("forget", help="stop repeating this project's %%pip installs")
+    for action in actions.choices.values():
+        # A default here would undo `env --json ACTION`.
+        action.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON")
 
 
 def _running(command: argparse.ArgumentParser, data: str = "let the code read this path") -> None:
@@ -87,6 +116,8 @@ _COMMANDS = {
     "ask": ("have a model answer a question in a notebook", _ask),
     "record": ("run any notebook, and store its pins, outputs and file hashes", _record),
     "replay": ("run notebooks again without a model, and compare", _replay),
+    "export": ("write a notebook's pins as requirements or a Dockerfile, or bundle it with its data", _export),
+    "env": ("list, build or prune the cached environments", _env),
     "expand": ("make real cells of the questions that were answered inside a cell", _expand),
     "allow": ("show or widen what a folder's notebooks may reach", _allow),
     "config": ("show or change the settings", _config),

@@ -1,0 +1,330 @@
+"""A notebook and its recorded files in one zip. Neither the notebook nor the zip is trusted.
+
+manifest.json      the format, and each member with its size and hash
+project/PATH       the notebook and its inputs, placed as the code expects them
+written/SHA256     what the recorded run wrote, to compare with
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import stat
+import struct
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import IO, Any, NamedTuple
+
+from modelnb import store
+from modelnb.config import Settings
+from modelnb.errors import Error, InputError
+from modelnb.files import format_size, open_beneath
+from modelnb.notebook import file
+from modelnb.notebook.cells import ours
+from modelnb.sandbox import OUTPUTS, Project, find_project
+from modelnb.sandbox.paths import real, within
+from modelnb.sandbox.private import protected
+
+from . import provenance
+from .provenance import FileRecord
+from .replay import replay
+from .report import ReplayResult
+from .runner import OnCell
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+MAX_FILES = 10_000
+MAX_BYTES = 2_000_000_000
+MAX_LIST_BYTES = 20_000_000
+MAX_NAME_BYTES = 1000
+# Above this size, a zip may not grow more than MAX_RATIO times.
+RATIO_FROM_BYTES, MAX_RATIO = 100_000_000, 200
+# What zipfile and json raise for a damaged or encrypted file.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, ValueError, RuntimeError)
+
+
+class Packed(NamedTuple):
+    read: list[str]
+    written: list[str]
+    notes: list[str]
+
+
+class _Member(NamedTuple):
+    source: Path
+    size: int
+    sha256: str
+
+
+async def replay_file(
+    path: Path,
+    settings: Settings,
+    *,
+    data: Sequence[Path] = (),
+    recorded_data: bool = False,
+    current_env: bool = False,
+    on_cell: OnCell = lambda done, total: None,
+    on_note: Callable[[str], None] = lambda text: None,
+) -> ReplayResult:
+    """Replay a notebook or a bundle. A bundle's inputs are the recorded ones anyway."""
+    options: dict[str, Any] = {"current_env": current_env, "on_cell": on_cell, "on_note": on_note}
+    if path.suffix.lower() != ".zip":
+        return await replay(path, settings, data=data, recorded_data=recorded_data, **options)
+    with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as folder:
+        notebook = unpack(path, Path(folder))
+        # A clean run sees an input under outputs/ only if it is granted.
+        granted = [each for each in notebook.with_name(OUTPUTS).rglob("*") if each.is_file()]
+        try:
+            result = await replay(notebook, settings, data=[*data, *granted], **options)
+        except Error as error:
+            raise type(error)(error.code, error.message.replace(str(notebook), f"{notebook.name} in {path}")) from None
+    return replace(result, notebook=path)
+
+
+def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
+    """The same notebook and files give the same bytes."""
+    notebook = file.read(path)
+    if "files" not in ours(notebook):
+        raise InputError("not-recorded", f"{path} does not list its files. Run `modelnb record` on it first.")
+    _check_destination(destination)
+    path = path.resolve()
+    project, records = find_project(path.parent), provenance.recorded(notebook)
+    inputs = [each for each in records if each.access == "read"]
+    _check_limits(path, len(inputs) + 1, sum(each.size for each in inputs))
+    sources = {each: _shown(each, project, data) for each in records}
+    members = _project_members(path, project, {each: _input(each, sources[each]) for each in inputs})
+    written = [each for each in records if each.access == "written"]
+    kept = {each: found for each in written if sources[each] and (found := store.find(each.sha256))}
+    members |= {f"written/{each.sha256}": _Member(found, each.size, each.sha256) for each, found in kept.items()}
+    _check_limits(path, len(members), sum(each.size for each in members.values()))
+    _write(destination, members)
+    notes = [
+        f"{each.path} is outside the project. The bundle's copy serves only code that names it by this relative path."
+        for each in inputs
+        if not _place(each, project).is_relative_to(project.root)
+    ]
+    if missing := [each.path for each in written if each not in kept]:
+        notes.append(
+            f"These written files are not in the store, so only their hashes are packed: {', '.join(missing)}."
+        )
+    return Packed([each.path for each in inputs], [each.path for each in kept], notes)
+
+
+def unpack(path: Path, folder: Path) -> Path:
+    """Into an empty folder; written files go to the store. Returns the notebook."""
+    try:
+        with _opened(path) as archive:
+            manifest = _manifest(path, archive)
+            for entry in manifest["files"]:
+                _extract(archive, entry, folder / entry["path"])
+    except (FileExistsError, NotADirectoryError):
+        raise _invalid(path, "two of its files claim the same place") from None
+    except _DAMAGE as error:
+        raise _invalid(path, str(error)[:200] or "it is cut short") from None
+    for written in folder.glob("written/*"):
+        with written.open("rb") as content:
+            store.put(content, written.name)
+    # The mark of a project's root, so that the code sees ../data and nothing above it.
+    (folder / "project" / ".git").mkdir()
+    return folder / str(manifest["notebook"])
+
+
+def _place(record: FileRecord, project: Project) -> Path:
+    return Path(os.path.normpath(project.folder / record.path))
+
+
+def _shown(record: FileRecord, project: Project, data: Sequence[Path]) -> Path | None:
+    """The file's real path, if the sandbox would show it."""
+    if not record.path.isprintable() or len(record.path.encode()) > MAX_NAME_BYTES:
+        return None
+    target = real(_place(record, project))
+    if project.shows(target):
+        return target
+    below = [target.relative_to(each).parts for each in map(real, data) if target.is_relative_to(each)]
+    named = any(not any(part.startswith(".") for part in parts) for parts in below)
+    return target if named and not within(target, protected()) else None
+
+
+def _input(record: FileRecord, target: Path | None) -> _Member:
+    if target is None:
+        raise InputError(
+            "input-hidden",
+            f"The notebook lists {record.path[:200]!r} as an input, which the sandbox would not show. "
+            "If you mean to share it, name it with --data.",
+        )
+    for source in filter(None, (store.find(record.sha256), target)):
+        with contextlib.suppress(OSError), _open_regular(real(source)) as content:
+            if provenance.fingerprint(content) == (record.size, record.sha256):
+                return _Member(source, record.size, record.sha256)
+    raise InputError(
+        "input-changed",
+        f"{record.path} is missing or has changed, and the store has no copy of it as it was recorded. "
+        "Bring the file back, or run `modelnb record` again.",
+    )
+
+
+def _project_members(notebook: Path, project: Project, inputs: dict[FileRecord, _Member]) -> dict[str, _Member]:
+    """The notebook comes first."""
+    with _open_regular(notebook) as content:
+        places = {notebook: _Member(notebook, *provenance.fingerprint(content))}
+    for record, member in inputs.items():
+        places.setdefault(_place(record, project), member)
+    root = os.path.commonpath([place.parent for place in places])
+    members = {f"project/{place.relative_to(root)}": member for place, member in places.items()}
+    if refused := [name.removeprefix("project/") for name in members if not _is_plain(name)]:
+        raise InputError(
+            "input-name",
+            f"A bundle can't hold {refused[0]!r}: dot-files, backslashes and control characters are refused. "
+            "Rename it, and run `modelnb record` again.",
+        )
+    return members
+
+
+def _open_regular(path: Path) -> Any:
+    return open_beneath(path.parent, PurePath(path.name))
+
+
+def _check_destination(path: Path) -> None:
+    if path.suffix.lower() != ".zip":
+        raise InputError("usage", f"{path} is not a bundle's name. Give -o a file that ends in .zip.")
+    if not path.absolute().parent.is_dir():
+        raise InputError("usage", f"The folder {path.absolute().parent} does not exist. Create it first.")
+    if os.path.lexists(path):
+        with contextlib.suppress(Error, *_DAMAGE), _opened(path) as archive:
+            _manifest(path, archive)
+            return
+        raise InputError("usage", f"{path} exists, and is not a bundle. Remove it, or choose another name with -o.")
+
+
+def _write(destination: Path, members: dict[str, _Member]) -> None:
+    files = [{"path": name, "size": members[name].size, "sha256": members[name].sha256} for name in sorted(members)]
+    manifest = json.dumps({"format": FORMAT, "notebook": next(iter(members)), "files": files}, indent=1).encode()
+    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".draft-") as folder:
+        draft = Path(folder, "bundle")
+        # What packs so well that it would be taken for a bomb is packed again, uncompressed.
+        for method in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
+            with zipfile.ZipFile(draft, "w") as archive:
+                archive.writestr(_header(MANIFEST, method), manifest)
+                for name, member in sorted(members.items()):
+                    with _open_regular(real(member.source)) as source, archive.open(_header(name, method), "w") as copy:
+                        if not _copy(source, copy, member.size, member.sha256):
+                            raise InputError(
+                                "input-changed", f"{member.source} changed while it was packed. Try again."
+                            )
+            if not _is_bomb(sum(each.size for each in members.values()), draft.stat().st_size):
+                break
+        os.replace(draft, destination)
+
+
+def _header(name: str, method: int) -> zipfile.ZipInfo:
+    """With a fixed date, system and mode."""
+    info = zipfile.ZipInfo(name)
+    info.compress_type, info.create_system, info.external_attr = method, 3, (stat.S_IFREG | 0o644) << 16
+    return info
+
+
+def _copy(source: IO[bytes], target: IO[bytes], size: int, sha256: str) -> bool:
+    found, left = hashlib.sha256(), size
+    while left and (block := source.read(min(left, 1 << 20))):
+        found.update(block)
+        target.write(block)
+        left -= len(block)
+    return not left and not source.read(1) and found.hexdigest() == sha256
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    """zipfile loads the whole list of members at once, so the record at the file's end is checked first."""
+    if not path.is_file():
+        raise InputError("bundle-missing", f"There is no bundle {path}. Check the path.")
+    with path.open("rb") as content:
+        content.seek(max(0, content.seek(0, os.SEEK_END) - 42))
+        tail = content.read().rjust(42)
+        zip64, mark, count, list_size, comment_size = struct.unpack("<4s16x4s6xHI4xH", tail)
+        if mark != b"PK\5\6" or comment_size:
+            raise _invalid(path, "it is not a zip, is cut short, or has something added at its end")
+        _check_limits(path, count - 1, 0)
+        if zip64 == b"PK\6\7" or list_size > MAX_LIST_BYTES:
+            raise _invalid(path, "it is a ZIP64 file, or its list of files is too long")
+        with zipfile.ZipFile(content) as archive:
+            yield archive
+
+
+def _manifest(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
+    """Checks all that can be checked without unpacking."""
+    infos = {info.orig_filename: info for info in archive.infolist()}
+    if len(infos) != len(archive.infolist()):
+        raise _invalid(path, "it holds a name twice")
+    for name, info in infos.items():
+        if not _is_plain(name):
+            raise _invalid(path, f"the name {name[:200]!r} is absolute, hidden, or leads out of its folder")
+        if stat.S_IFMT(info.external_attr >> 16) not in (0, stat.S_IFREG):
+            raise _invalid(path, f"{name} is a link, or not a regular file")
+        # zipfile unpacks the other methods without a bound on memory.
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or info.header_offset < 0:
+            raise _invalid(path, f"{name} is not packed with deflate")
+    listing = infos.pop(MANIFEST, None)
+    size = sum(info.file_size for info in infos.values())
+    _check_limits(path, len(infos), size)
+    if _is_bomb(size, path.stat().st_size):
+        raise _invalid(path, f"it would grow more than {MAX_RATIO} times, to {format_size(size)}")
+    if listing is None or listing.file_size > MAX_LIST_BYTES:
+        raise _invalid(path, f"it has no {MANIFEST} of at most {format_size(MAX_LIST_BYTES)}")
+    with archive.open(listing) as content:
+        manifest = json.loads(content.read(MAX_LIST_BYTES))
+    match manifest:
+        case {"format": int(version)} if version > FORMAT:
+            raise InputError(
+                "bundle-newer", f"{path} has format {version}, and this version reads format {FORMAT}. Upgrade modelnb."
+            )
+        case {"format": 1, "notebook": str(notebook), "files": list(files)} if all(map(_is_entry, files)):
+            listed = sorted((entry["path"], entry["size"]) for entry in files)
+            if listed != sorted((name, info.file_size) for name, info in infos.items()):
+                raise _invalid(path, f"its files are not those that {MANIFEST} lists")
+            if notebook in infos and notebook.startswith("project/"):
+                return {"notebook": notebook, "files": files}
+    raise _invalid(path, f"its {MANIFEST} is not that of a bundle")
+
+
+def _is_entry(entry: object) -> bool:
+    match entry:
+        case {"path": str(name), "size": int(), "sha256": str(sha256)} if re.fullmatch("[0-9a-f]{64}", sha256):
+            return name.startswith("project/") or name == f"written/{sha256}"
+    return False
+
+
+def _is_plain(name: str) -> bool:
+    if not name.isprintable() or "\\" in name or len(name.encode()) > MAX_NAME_BYTES:
+        return False
+    return all(part and not part.startswith(".") and len(part.encode()) <= 255 for part in name.split("/"))
+
+
+def _is_bomb(unpacked: int, packed: int) -> bool:
+    return unpacked > max(RATIO_FROM_BYTES, packed * MAX_RATIO)
+
+
+def _extract(archive: zipfile.ZipFile, entry: dict[str, Any], target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with archive.open(entry["path"]) as source, target.open("xb") as copy:
+        if not _copy(source, copy, entry["size"], entry["sha256"]):
+            raise zipfile.BadZipFile(f"{entry['path']} does not have the hash that {MANIFEST} lists")
+
+
+def _check_limits(path: Path, count: int, size: int) -> None:
+    if count > MAX_FILES or size > MAX_BYTES:
+        found = f"{count:,} files" if count > MAX_FILES else format_size(size)
+        raise InputError(
+            "too-large",
+            f"{path} comes to {found}; a bundle may hold {MAX_FILES:,} files and {format_size(MAX_BYTES)}. "
+            "Share the notebook and its data separately.",
+        )
+
+
+def _invalid(path: Path, reason: str) -> InputError:
+    return InputError(
+        "bundle-invalid", f"{path} is not a valid bundle: {reason}. Make it again with `modelnb export --bundle`."
+    )

@@ -1,0 +1,152 @@
+"""A notebook's pins for other tools. Every line is rebuilt from parsed parts, never from the notebook's text."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from modelnb.config import Settings
+from modelnb.errors import InputError, UnavailableError
+from modelnb.notebook import file, header
+from modelnb.notebook.cells import Notebook, ours
+from modelnb.pins import Environment, hashes_for, pinned_environment, user_environment
+from modelnb.pins.requirements import Pin, parse_pin, parse_requires_python
+from modelnb.subkernel.setup import THREAD_VARIABLES
+
+OnNote = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Exported:
+    text: str
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Requirements:
+    lines: list[str]
+    pip_options: str
+    notes: list[str]
+
+
+def build_environment(path: Path, settings: Settings, on_note: OnNote) -> Environment:
+    notebook, found = _read(path)
+    return _build(notebook, found, settings, on_note)
+
+
+def requirements(path: Path, settings: Settings, on_note: OnNote) -> Exported:
+    notebook, found = _read(path)
+    wanted = _requirements(notebook, found, settings, on_note)
+    # pip reads an encoding from the first two lines, so they hold no free text.
+    lines = [
+        f"# Made by modelnb export, for Python {parse_requires_python(found.python) or 3}.",
+        f"# pip install {wanted.pip_options} -r requirements.txt",
+        *(f"# {note}" for note in wanted.notes),
+        *wanted.lines,
+    ]
+    return Exported("\n".join(lines) + "\n", wanted.notes)
+
+
+def dockerfile(path: Path, settings: Settings, on_note: OnNote) -> Exported:
+    notebook, found = _read(path)
+    platform = ours(notebook).get("platform", {})
+    version = _python_tag(parse_requires_python(found.python), platform.get("python", ""))
+    wanted = _requirements(notebook, found, settings, on_note)
+    threads = platform.get("threads", {})
+    variables = {"PYTHONHASHSEED": 0} | {name: int(threads[name]) for name in THREAD_VARIABLES if threads.get(name)}
+    lines = [
+        "# Made by modelnb export. It runs the notebook on a stock kernel, without modelnb's sandbox or comparison.",
+        "#   docker build -t notebook - < Dockerfile",
+        '#   docker run --rm --network none -v "$PWD:/work" notebook',
+        *(f"# {note}" for note in wanted.notes),
+        f"FROM python:{version}-slim",
+        'COPY <<"END_OF_PINS" /opt/requirements.txt',
+        *wanted.lines,
+        "END_OF_PINS",
+        f"RUN pip install --no-cache-dir {wanted.pip_options} -r /opt/requirements.txt",
+        "RUN python -m ipykernel install --name pinned",
+        "# The runner has its own environment, so that it changes no pin.",
+        "RUN python -m venv /opt/runner && /opt/runner/bin/pip install --no-cache-dir nbclient",
+        "ENV " + " ".join(f"{name}={value}" for name, value in variables.items()),
+        "WORKDIR /work",
+        'ENTRYPOINT ["/opt/runner/bin/jupyter-execute", "--kernel_name=pinned", "--output=executed.ipynb"]',
+        f"CMD {json.dumps([f'./{path.name}'])}",
+    ]
+    return Exported("\n".join(lines) + "\n", wanted.notes)
+
+
+def _read(path: Path) -> tuple[Notebook, header.Header]:
+    notebook = file.read(path)
+    found = header.find(notebook)
+    if found is None or not found.pins:
+        raise InputError("no-pins", f"{path} has no pins. `modelnb record` adds them.")
+    return notebook, found
+
+
+def _build(notebook: Notebook, found: header.Header, settings: Settings, on_note: OnNote) -> Environment:
+    hashes = ours(notebook).get("hashes", {})
+    return pinned_environment(user_environment(settings), found.pins, hashes, found.python, on_note)
+
+
+def _requirements(notebook: Notebook, found: header.Header, settings: Settings, on_note: OnNote) -> _Requirements:
+    """With one hash in a file, pip wants a hash for every package, indirect ones too: so it is all or none."""
+    pins = dict(map(_line, found.pins))
+    names = {pin.name for pin in pins.values()}
+    notes = [_unpinned_note(each, names) for each in ours(notebook).get("unpinned", [])]
+    if found.format is None or "ipykernel" not in names:
+        try:
+            chosen = _build(notebook, found, settings, on_note).distributions.values()
+        except UnavailableError as error:
+            on_note(error.message)
+            notes.append("No hashes and no indirect pins: the typed pins could not be installed here to find them.")
+            return _Requirements([*pins, *["ipykernel"] * ("ipykernel" not in names)], "--only-binary :all:", notes)
+        pins |= dict(_line(f"{each.name}=={each.version}") for each in chosen if each.name not in names)
+    hashes = _hashes(list(pins.values()), ours(notebook).get("hashes", {}))
+    options = "--no-deps --only-binary :all:"
+    if missing := [pin.name for pin in pins.values() if not hashes[pin]]:
+        listed = ", ".join(missing[:5]) + f" and {len(missing) - 5} more" * (len(missing) > 5)
+        notes.append(f"No hashes, since pip takes all or none, and the index gave none for {listed}.")
+        return _Requirements(sorted(pins), options, notes)
+    lines = [" \\\n    --hash=sha256:".join([line, *hashes[pins[line]]]) for line in sorted(pins)]
+    return _Requirements(lines, f"--require-hashes {options}", notes)
+
+
+def _line(text: str) -> tuple[str, Pin]:
+    """pip finds options, comments and variables even inside a marker's quotes, and takes `a==1+b.zip` for a file."""
+    pin, marker = parse_pin(text), str(Requirement(text).marker or "")
+    is_file = re.search(r"\.(whl|zip|tar|t?gz|t?bz2?|t?xz|t?lz|lzma|zst|egg)$", str(pin))
+    if is_file or " -" in marker or not re.fullmatch(r'[\w.*+,"()<>=!~ -]*', marker):
+        raise InputError("pin-invalid", f"The pin of {pin.name} holds text that pip would misread. Correct it.")
+    return f"{pin} ; {marker}" if marker else str(pin), pin
+
+
+def _hashes(pins: Sequence[Pin], recorded: Mapping[str, Sequence[str]]) -> dict[Pin, list[str]]:
+    known = {parse_pin(text): values for text, values in recorded.items()}
+    found = hashes_for(str(pin) for pin in pins if not known.get(pin)).found
+    hashes = {pin: sorted(set(known.get(pin) or found.get(str(pin), ()))) for pin in pins}
+    for pin, values in hashes.items():
+        if not all(re.fullmatch("[0-9a-f]{64}", value) for value in values):
+            raise InputError("pin-invalid", f"A hash of {pin} is not a SHA-256. Run `modelnb record` again.")
+    return hashes
+
+
+def _unpinned_note(package: Mapping[str, str], pinned: set[str]) -> str:
+    name, version, kind = (re.sub(r"[^A-Za-z0-9._+!-]", "_", package[key][:80]) for key in ("name", "version", "kind"))
+    if name in pinned:
+        return f"{name} {version} was a {kind} package; the index's wheel may be another build."
+    return f"{name} {version} ({kind}) can't be pinned: install it yourself."
+
+
+def _python_tag(fitting: SpecifierSet, recorded: str) -> str:
+    """The recorded version, else ours, else the newest that fits."""
+    named = [clause.version for clause in fitting]
+    minors = [f"3.{minor}" for minor in (sys.version_info.minor, *range(14, 9, -1))]
+    for version in (recorded, *minors, *sorted(each.removesuffix(".*") for each in named)):
+        if re.fullmatch(r"3\.[0-9]{1,2}(\.[0-9]{1,2})?", version) and version in fitting:
+            return version
+    raise InputError("pin-invalid", f"No Python 3 fits requires-python {fitting}. Correct the notebook's header.")
