@@ -1,0 +1,94 @@
+"""Compares the outputs of two runs of a cell."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from modelnb.notebook.cells import Output
+
+from .canonical import Bundle, canonical, is_json
+from .images import compare_images
+from .result import SAME, Comparison, close, differs, titled, worst
+from .structured import compare_json
+from .tables import explain_html, explain_text
+from .text import compare_text, line_diff
+
+
+def compare(expected: Sequence[Output], actual: Sequence[Output]) -> Comparison:
+    return SAME if _identical(expected, actual) else worst(_parts(expected, actual))
+
+
+def _identical(expected: object, actual: object) -> bool:
+    """`==` alone would take True for 1."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return expected == actual and repr(expected) == repr(actual)
+    return False
+
+
+def _parts(expected: Sequence[Output], actual: Sequence[Output]) -> Iterator[Comparison]:
+    (old_streams, old), (new_streams, new) = canonical(expected), canonical(actual)
+    for name in sorted(old_streams.keys() | new_streams.keys(), reverse=True):
+        yield titled(name, compare_text(old_streams.get(name, ""), new_streams.get(name, ""), explain_text))
+    for place, (one, other) in enumerate(zip_longest(old, new), 1):
+        if one is None:
+            yield differs(f"output {place} is new ({', '.join(other)}):", *_preview(other, gone=False))
+        elif other is None:
+            yield differs(f"output {place} is gone ({', '.join(one)}):", *_preview(one, gone=True))
+        elif one != other:
+            yield _compare_bundles(f"output {place}", one, other)
+
+
+def _compare_bundles(title: str, old: Bundle, new: Bundle) -> Comparison:
+    shared = sorted(old.keys() & new.keys())
+    found = {kind: _compare_values(kind, old[kind], new[kind]) for kind in shared}
+    # The types of one output repeat each other, so one of them tells the difference.
+    if changed := [kind for kind in shared if found[kind].status == "differs"]:
+        kind = min(changed, key=lambda kind: _clumsiness(kind, found[kind]))
+        return titled(f"{title} ({kind})", found[kind])
+    if old.keys() != new.keys():
+        line = f"{title} has other types: {', '.join(old)} → {', '.join(new)}"
+        if not _stands_for_all(old, new):
+            return differs(line, *line_diff(_words(old), _words(new)) if _words(old) != _words(new) else ())
+        return close(line)
+    return next((titled(f"{title} ({kind})", found[kind]) for kind in shared if found[kind] != SAME), SAME)
+
+
+def _stands_for_all(old: Bundle, new: Bundle) -> bool:
+    """Whether the shared types show the content. "<Figure size 640x480>" doesn't, and no text shows a picture."""
+    shared = old.keys() & new.keys()
+    if not (old.keys() <= new.keys() or new.keys() <= old.keys()) and shared <= {"text/plain"}:
+        return False
+    if _has_picture(old) or _has_picture(new):
+        return any(kind.startswith("image/") or kind == "text/latex" for kind in shared)
+    return shared != {"text/plain"} or not any(_words(each).startswith("<") for each in (old, new))
+
+
+def _has_picture(bundle: Bundle) -> bool:
+    return any(kind.startswith("image/") for kind in bundle)
+
+
+def _compare_values(kind: str, old: str | bytes, new: str | bytes) -> Comparison:
+    if isinstance(old, bytes) and isinstance(new, bytes):
+        return compare_images(old, new)
+    if isinstance(old, bytes) or isinstance(new, bytes):
+        return differs("One of the two is not valid base64.")
+    if is_json(kind):
+        found = compare_json(old, new)
+        # The digest sees the spelling, so `same` must too.
+        return close("The JSON is spelt differently.") if found == SAME and old != new else found
+    return compare_text(old, new, explain_html if kind == "text/html" else explain_text)
+
+
+def _clumsiness(kind: str, found: Comparison) -> int:
+    if kind.startswith("image/") or is_json(kind) or found.diff.startswith(("row", "columns")):
+        return 0
+    return 1 if kind == "text/plain" else 2
+
+
+def _words(bundle: Bundle) -> str:
+    return next((text for kind in ("text/plain", *bundle) if isinstance(text := bundle.get(kind), str)), "")
+
+
+def _preview(bundle: Bundle, gone: bool) -> list[str]:
+    words = _words(bundle)
+    return [] if not words else line_diff(words, "") if gone else line_diff("", words)

@@ -1,0 +1,55 @@
+"""The result of a comparison, and how several become one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+MAX_LINES = 20
+_MAX_WIDTH = 200
+
+
+@dataclass(frozen=True)
+class Comparison:
+    status: Literal["same", "close", "differs"]
+    diff: str = ""
+
+
+SAME = Comparison("same")
+
+
+def close(*lines: str) -> Comparison:
+    return Comparison("close", _shown(list(lines)))
+
+
+def differs(*lines: str) -> Comparison:
+    return Comparison("differs", _shown(list(lines)))
+
+
+def titled(title: str, found: Comparison) -> Comparison:
+    if found.status == "same":
+        return found
+    return Comparison(found.status, _shown([f"{title}:", *found.diff.splitlines()]))
+
+
+def worst(parts: Iterable[Comparison]) -> Comparison:
+    """Stops reading once there are more differences than can be shown."""
+    lines: dict[str, list[str]] = {"same": [], "close": [], "differs": []}
+    for part in parts:
+        lines[part.status] += part.diff.splitlines()
+        if len(lines["differs"]) > MAX_LINES:
+            break
+    if lines["differs"]:
+        return differs(*lines["differs"])
+    return close(*lines["close"]) if lines["close"] else SAME
+
+
+def _shown(lines: list[str]) -> str:
+    if len(lines) > MAX_LINES:
+        lines = [*lines[: MAX_LINES - 1], "…"]
+    return "\n".join(map(_printable, lines))
+
+
+def _printable(line: str) -> str:
+    """A diff goes to a terminal, and an invisible character may be the whole difference."""
+    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line[: _MAX_WIDTH + 1])
+    return line if len(line) <= _MAX_WIDTH else line[: _MAX_WIDTH - 1] + "…"
