@@ -38,7 +38,7 @@ def line_diff(old: str, new: str) -> list[str]:
     start = next((place for place, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), None)
     start = min(len(before), len(after)) if start is None else start
     before, after = _window(before, start), _window(after, start)
-    lines = []
+    lines: list[str] = []
     for kind, first, last, new_first, new_last in difflib.SequenceMatcher(None, before, after).get_opcodes():
         removed, added = before[first:last], after[new_first:new_last]
         if kind == "equal" or (lines and _WINDOW in (last, new_last) and kind != "replace"):
