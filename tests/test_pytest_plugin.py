@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import nbformat
@@ -6,7 +7,9 @@ from support import command, write_notebook
 
 
 def run_pytest(*arguments):
-    return command("-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments, program="python")
+    # The other installed plugins are slow to load. `-p modelnb` still goes through our entry point.
+    variables = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return command("-m", "pytest", "-q", "-p", "modelnb", *arguments, program="python", env=variables)
 
 
 def test_notebooks_pass_or_fail_as_tests(project):
