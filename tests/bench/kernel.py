@@ -56,8 +56,10 @@ def bench_memory():
     with kernel() as started:
 
         def held_after(cells):
-            for number in range(cells):
-                run(started, f"x = {number}")
+            for first in range(0, cells, 20):
+                for number in range(first + 1, min(first + 20, cells)):
+                    started.send(f"x = {number}")
+                run(started, f"x = {first}")
             return psutil.Process(started.pid).memory_info().rss / 1e6
 
         yield Row("the relay's memory before the first question", held_after(1), None, 80, "MB")
