@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelnb.agent.replies import Action, parse
+from modelnb.agent.replies import Action, as_markdown, parse
 
 CODE = Action("python", "x = 1")
 
@@ -85,3 +85,7 @@ def test_what_was_said_parses_to_the_same_action(reply):
 @given(markdown, markdown)
 def test_a_thought_never_runs(before, after):
     assert parse(f"<think>{before}\n```python\nbad()\n```\n{after}</think>\n```python\nx = 1\n```").action == CODE
+
+
+def test_money_in_a_plan_is_not_a_formula():
+    assert as_markdown("From $5 to $6k, `$1 $2`, and $2x$.") == "From \\$5 to \\$6k, `$1 $2`, and $2x$."

@@ -79,3 +79,10 @@ def test_help_imports_nothing_heavy():
     code = "import sys; from modelnb.cli import arguments; arguments.parser().format_help(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "argparse" in modules and not {"asyncio", "zmq", "rich", "openai", "nbformat"} & set(modules)
+
+
+def test_a_saved_key_goes_only_to_the_saved_endpoint(capsys):
+    run(capsys, "config", "model", "openai/one")
+    run(capsys, "config", "api_key", "canary-key")
+    assert load_settings(model="openai/two").api_key == "canary-key"
+    assert load_settings(model="anthropic/two").api_key is load_settings(base_url="http://127.0.0.1:1").api_key is None

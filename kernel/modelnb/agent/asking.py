@@ -14,7 +14,7 @@ from modelnb.notebook import header
 from modelnb.notebook.file import NotebookFile
 from modelnb.proof import prove, recording
 from modelnb.proof.report import Cause, ReplayResult, Verdict
-from modelnb.proof.runner import with_installs
+from modelnb.proof.surroundings import to_record
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.live import LiveKernel
@@ -51,11 +51,12 @@ async def ask(question: str, data: Sequence[Path], path: Path | None, settings: 
     check_question(question)
     file = NotebookFile(path or _free_name(question))
     async with contextlib.AsyncExitStack() as stack:
-        setup = Setup.for_folder(file.path.resolve().parent, settings)
+        setup = Setup.for_notebook(file.path, settings)
         readings = [datafiles.examine(each, setup.project) for each in data]
         model = await stack.enter_async_context(contextlib.aclosing(Model(choose_endpoint(settings), settings)))
         files = [datafiles.place(*pair, setup.project) for pair in zip(data, readings, strict=True)]
-        setup = with_installs(replace(setup, data=tuple(each.grant for each in files if each.grant)), file.snapshot())
+        setup = replace(setup, data=tuple(each.grant for each in files if each.grant))
+        setup = to_record(setup, file.snapshot(), lambda text: emit(Notice(text)))
         live = LiveKernel(launch(setup, stack.enter_context(Workspace.live(setup.project, settings, setup.data))))
         stack.push_async_callback(live.close)
         asyncio.get_running_loop().run_in_executor(None, model.prepare)

@@ -14,7 +14,6 @@ from modelnb.model import Model, Reply, Restart, Token, Usage
 from modelnb.notebook import answer, parameters
 from modelnb.notebook.cells import Notebook, fenced, ours
 from modelnb.notebook.edits import SetMetadata
-from modelnb.sanitize import clean_markdown
 from modelnb.subkernel import installs
 
 from . import grounding, loader, replies, steps
@@ -76,14 +75,14 @@ class Turn:
             self._emit(Replied(""))
             await self._answer([reply.prose], reply.prose)
             return
-        self._emit(Replied(clean_markdown(reply.prose)))
+        self._emit(Replied(plan := replies.as_markdown(reply.prose)))
         if self._steps_left < (0 if action and action.kind == "answer" else 1):
             self._give_up(f"The model had not answered after {self._max_steps} steps (--max-steps).")
         elif action is not None and self._is_repeat(reply, action):
             self._object_to_repeat(reply, action)
         else:
-            if reply.prose:
-                self._bench.write("plan", reply.prose)
+            if plan:
+                self._bench.write("plan", plan)
             await self._carry_out(reply.parameters, action)
 
     async def _carry_out(self, parameter_lines: str, action: Action | None) -> None:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
+from modelnb.sanitize import clean_markdown
+
 Kind = Literal["python", "sql", "bash", "answer", "parameters"]
 
 _ALIASES: dict[Kind, str] = {
@@ -22,6 +24,7 @@ _KINDS = {alias: kind for kind, aliases in _ALIASES.items() for alias in aliases
 _THOUGHT = "(?:think|thinking|thought|reasoning)"
 _THOUGHT_TAG = re.compile(rf"(?<!`)<(/?){_THOUGHT}>", re.IGNORECASE)
 _THOUGHT_END = re.compile(rf"</{_THOUGHT}>", re.IGNORECASE)
+_MONEY = re.compile(r"(?<![\\$])\$(?=\d[\d,.]*+[kKMB]?(?![\w$^\\]))")
 _MOST_EXTENSIONS = 8
 
 
@@ -90,6 +93,14 @@ def without_thoughts(reply: str) -> str:
                 return text
             text = text[: tag.start()] + ("\n" + text[end.end() :].lstrip(" ") if end else "")
     return ""
+
+
+def as_markdown(prose: str) -> str:
+    """Prose as it is shown and saved: filtered, and with amounts of money kept from enclosing a formula."""
+    pieces = re.split(r"(`+[^`]*`+)", prose)
+    if sum(len(_MONEY.findall(piece)) for piece in pieces[::2]) > 1:
+        pieces[::2] = [_MONEY.sub(r"\\$", piece) for piece in pieces[::2]]
+    return clean_markdown("".join(pieces))
 
 
 def _inside(line: int, fences: list[_Fence]) -> bool:

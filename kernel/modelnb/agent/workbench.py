@@ -24,8 +24,9 @@ from modelnb.notebook.cells import (
 )
 from modelnb.notebook.edits import Edit, Insert, Replace
 from modelnb.proof import recording
+from modelnb.proof.baseline import runs
 from modelnb.proof.prove import LiveRun
-from modelnb.proof.runner import run_cell, runs, wind_up
+from modelnb.proof.runner import run_cell, wind_up
 from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.kernel import CellRun, GuestError
 from modelnb.subkernel.live import LiveKernel

@@ -17,6 +17,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("usage", "--unset takes the name of one setting, and no value.")
     changing = key is not None and (arguments.unset or arguments.value is not None)
     if key is not None and changing:
+        if SETTINGS[key].default == () and (old := next(each for each in choices({}) if each.key == key)).value:
+            tell(f"This replaces {_text(old)}. To keep both, give them together.")
         store(key, _typed(key) if arguments.value == "-" else arguments.value)
     shown = [_hidden(choice) for choice in choices({}) if key in (None, choice.key)]
     if arguments.json:

@@ -69,7 +69,16 @@ def variable_of(key: str) -> str:
 
 def load_settings(**flags: object) -> Settings:
     """A flag that is None was not given."""
-    return Settings(**{SETTINGS[choice.key].name: choice.value for choice in choices(flags)})
+    chosen = {SETTINGS[choice.key].name: choice for choice in choices(flags)}
+    found = {name: choice.value for name, choice in chosen.items()}
+    # A saved key belongs to the endpoint that is saved beside it, and goes to no other.
+    if chosen["api_key"].source == str(config_file()) and _endpoint(file.read()) not in (None, _endpoint(found)):
+        found["api_key"] = None
+    return Settings(**found)
+
+
+def _endpoint(found: Mapping[str, Any]) -> str | None:
+    return found.get("base_url") or str(found.get("model") or "").partition("/")[0] or None
 
 
 def choices(flags: Mapping[str, object]) -> list[Choice]:

@@ -230,7 +230,7 @@ def _save_duckdb() -> Undo:
     def undo() -> None:
         for kind, name in tables() - before:
             quoted = name.replace('"', '""')
-            sys.modules["duckdb"].execute(f'DROP {"VIEW" if kind == "VIEW" else "TABLE"} "{quoted}"')
+            sys.modules["duckdb"].execute(f'DROP {"VIEW" if kind == "VIEW" else "TABLE"} "{quoted}"').fetchall()
 
     try:
         before = tables()

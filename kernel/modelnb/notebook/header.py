@@ -64,8 +64,11 @@ def render(header: Header, code: str) -> str:
 
 def with_block(source: str, header: Header) -> str:
     """A header cell's source with another block and the same statements."""
-    _, closing, statements = source.partition(f"\n{_CLOSING}\n")
-    return f"{_render_block(header)}\n{statements if closing else ''}"
+    return f"{_render_block(header)}\n{statements_in(source)}"
+
+
+def statements_in(source: str) -> str:
+    return source.partition(f"\n{_CLOSING}\n")[2]
 
 
 def edit_for(notebook: Notebook, seed: int, turn: int = 0, new_code: str = "") -> Edit:
@@ -76,7 +79,7 @@ def edit_for(notebook: Notebook, seed: int, turn: int = 0, new_code: str = "") -
     cell = own_cell(notebook)
     if cell is None:
         return Insert(new_cell("header", turn, source), after=None)
-    added = seeding.without_statements(cell["source"].partition(f"\n{_CLOSING}\n")[2]).strip("\n")
+    added = seeding.without_statements(statements_in(cell["source"])).strip("\n")
     return Replace(cell["id"], cell["source"], f"{source}\n\n{added}" if added.strip() else source)
 
 

@@ -53,7 +53,7 @@ _WHEN_USED = {
     _imports("torch"): _LIBRARY.format(library="torch", call="manual_seed({seed})"),
     # With more threads, the order of rows and of random draws varies.
     _imports("duckdb"): _LIBRARY.format(
-        library="duckdb", call='execute("SET threads = 1; SELECT setseed({seed} / 2 ** 32)")'
+        library="duckdb", call='execute("SET threads = 1; SELECT setseed({seed} / 2 ** 32)").fetchall()'
     ),
     r"(?i)\bsvg\b": _LIBRARY.format(library="matplotlib", call='rcParams["svg.hashsalt"] = "{seed}"'),
     r"""\boutputs[/'"]""": '\n__import__("os").makedirs("outputs", exist_ok=True)',

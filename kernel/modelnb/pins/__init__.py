@@ -11,14 +11,14 @@ from .user import user_environment
 if TYPE_CHECKING:
     from .hashes import Hashes, hashes_for
     from .imports import Needed, needed
-    from .pinned import Mismatch, mismatches, pinned_environment
+    from .pinned import Mismatch, describe, mismatches, pinned_environment
     from .requirements import check_pin, is_installed
 else:
     # A kernel imports this package as it starts, and needs none of these by then.
     _LAZY = {
         "hashes": ("Hashes", "hashes_for"),
         "imports": ("Needed", "needed"),
-        "pinned": ("Mismatch", "mismatches", "pinned_environment"),
+        "pinned": ("Mismatch", "describe", "mismatches", "pinned_environment"),
         "requirements": ("check_pin", "is_installed"),
     }
 
@@ -37,6 +37,7 @@ __all__ = [
     "Mismatch",
     "Needed",
     "check_pin",
+    "describe",
     "forget_packages",
     "hashes_for",
     "is_installed",

@@ -41,6 +41,11 @@ def mismatches(environment: Environment, pins: Sequence[str], requires_python: s
     return found
 
 
+def describe(found: Sequence[Mismatch]) -> str:
+    shown = [f"{each.name} is pinned to {each.pinned} and is {each.installed or 'missing'} here" for each in found[:5]]
+    return "; ".join(shown + [f"and {len(found) - 5} more"] * (len(found) > 5))
+
+
 def pinned_environment(
     base: Environment,
     pins: Sequence[str],

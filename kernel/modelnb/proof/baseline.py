@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from modelnb.files import digest
-from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours, tags_of
+from modelnb.notebook import header, questions
+from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours, role_of, tags_of
 
 _UNCHECKED_TAGS = {"unchecked", "nbval-ignore-output"}
 _SKIPPED_TAGS = {"nbval-skip", "skip-execution"}
@@ -21,6 +22,11 @@ class Baseline:
     error: str | None
     edited: bool
 
+    @property
+    def never_run(self) -> bool:
+        """Then there is nothing to hold it to, unless it was added to a recorded notebook."""
+        return self.outputs is None and self.digest is None and not self.edited
+
 
 def baselines(notebook: Notebook) -> dict[int, Baseline]:
     entries = _recorded_entries(notebook)
@@ -33,9 +39,14 @@ def baselines(notebook: Notebook) -> dict[int, Baseline]:
             cell["outputs"] if ran else None,
             entry.get("outputs"),
             errors[-1] if errors else None if cell["outputs"] else entry.get("error"),
-            "cells" in ours(notebook) and entry.get("source") != digest(cell["source"]),
+            "cells" in ours(notebook) and entry.get("source") != source_digest(cell),
         )
     return found
+
+
+def source_digest(cell: Cell) -> str:
+    """A header's pins are not code: `packages` tells when they have changed."""
+    return digest(header.statements_in(cell["source"]) if role_of(cell) == "header" else cell["source"])
 
 
 def cells_removed(notebook: Notebook) -> int:
@@ -52,7 +63,11 @@ def unchecked(cell: Cell) -> bool:
     return not _UNCHECKED_TAGS.isdisjoint(tags_of(cell)) or _marked(cell, "(NBVAL|PYTEST_VALIDATE)_IGNORE_OUTPUT")
 
 
-def skipped(cell: Cell) -> bool:
+def runs(cell: Cell) -> bool:
+    return bool(cell["source"].strip()) and not _skipped(cell) and not questions.is_magic(cell["source"])
+
+
+def _skipped(cell: Cell) -> bool:
     return not _SKIPPED_TAGS.isdisjoint(tags_of(cell)) or _marked(cell, "NBVAL_SKIP")
 
 
@@ -69,7 +84,7 @@ def _recorded_entries(notebook: Notebook) -> dict[int, dict[str, Any]]:
     """Match by source, since ids change. An edited cell gets the entry that stood in its place."""
     entries: list[dict[str, Any]] = ours(notebook).get("cells", [])
     indexes = [index for index, _ in code_cells(notebook)]
-    now = [digest(cell["source"]) for _, cell in code_cells(notebook)]
+    now = [source_digest(cell) for _, cell in code_cells(notebook)]
     then = [entry["source"] for entry in entries]
     if now == then:
         return dict(zip(indexes, entries, strict=True))

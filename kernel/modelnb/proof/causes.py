@@ -1,15 +1,19 @@
 """Why a run differs. A cause is named only with the evidence for it."""
 
+import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from modelnb import pins
+from modelnb.errors import InputError
 from modelnb.notebook import header, parameters
 from modelnb.notebook.cells import Notebook, code_cells, name_of, ours
-from modelnb.pins import mismatches
 
 from . import machine, provenance
 from .baseline import baselines, cells_removed, unchecked
 from .compare import compare
+from .judge import written_differences
 from .report import Cause
 from .runner import CleanRun
 
@@ -22,48 +26,45 @@ class Evidence:
 
 def changed_inputs(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
     """These make a run differ even when no output shows it."""
-    if "files" not in ours(notebook):
-        return
-    then = {record.path: record for record in provenance.recorded(notebook) if record.access == "read"}
-    now = {record.path: record for record in run.files if record.access == "read"}
-    same_code = not cells_removed(notebook) and not any(cell.edited for cell in baselines(notebook).values())
-    for path in sorted(then.keys() | now.keys()):
-        if path in then and path in now:
-            if then[path].sha256 != now[path].sha256:
-                sizes = f"{then[path].size:,} bytes then, {now[path].size:,} now"
-                yield Evidence("data", f"{path} has changed since it was recorded ({sizes}).")
-        elif same_code and path in now:
-            yield Evidence("data", f"{path} is read now, and was not when the run was recorded.")
-        elif path in then and (same_code or run.failed_at is not None) and _missing(path, run):
+    now = provenance.inputs(run.files)
+    for path, then in provenance.inputs(provenance.recorded(notebook)).items():
+        if path in now and then.sha256 != now[path].sha256:
+            sizes = f"{then.size:,} bytes then, {now[path].size:,} now"
+            yield Evidence("data", f"{path} has changed since it was recorded ({sizes}).")
+        elif path not in now and (_same_code(notebook) or run.failed_at is not None) and _gone(path, run):
             yield Evidence("data", f"{path} was read when the run was recorded, and is missing or out of reach.")
+
+
+def new_inputs(notebook: Notebook, run: CleanRun) -> set[str]:
+    """Files that the same code did not read before, as when one is added to a folder that it lists."""
+    if "files" not in ours(notebook) or not _same_code(notebook):
+        return set()
+    return provenance.inputs(run.files).keys() - provenance.inputs(provenance.recorded(notebook)).keys()
 
 
 def changes_before(notebook: Notebook, run: CleanRun, first: int) -> Iterator[Evidence]:
     """What is not as it was recorded, and could have reached the cell at `first`."""
     yield from _edits(notebook, first)
-    found = header.find(notebook)
-    for mismatch in mismatches(run.setup.environment, found.pins, found.python) if found else ():
-        here = mismatch.installed or "not installed"
-        yield Evidence("environment", f"{mismatch.name} is pinned to {mismatch.pinned}, and is {here} here.")
+    yield from _other_packages(notebook, run)
 
 
-def other_platform(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
-    then, now = ours(notebook).get("platform", {}), machine.describe(run.setup)
-    for key in ("system", "machine", "cpu", "threads"):
-        if then.get(key, now[key]) != now[key]:
-            yield Evidence("platform", f"The run was recorded with {key} {then[key]}; here it is {now[key]}.")
+def in_the_error(run: CleanRun, first: int) -> Iterator[Evidence]:
+    last = run.cells[first].outputs[-1] if run.cells[first].outputs else {}
+    if last.get("ename") == "ModuleNotFoundError":
+        yield Evidence("environment", f"A package is missing: {last['evalue'][:200]}.")
+    elif last.get("ename") == "OpenQuestion":
+        yield Evidence("code", "The notebook holds a question that is not yet cells.")
+    elif last.get("ename") == "FileNotFoundError":
+        yield Evidence("data", f"A file is missing: {last['evalue'][:200]}.")
 
 
 def unsteady(notebook: Notebook, run: CleanRun, again: CleanRun) -> Iterator[Evidence]:
     """Differences between two clean runs, which nothing in the notebook or its inputs can explain."""
+    files = written_differences(run.files, lambda record: provenance.written_content(record, run.workspace), again)
     for index, cell in code_cells(notebook):
         if index in run.cells and index in again.cells and not unchecked(cell):
-            written = [
-                {(record.path, record.sha256) for record in each.files if record.cell == cell["id"]}
-                for each in (run, again)
-            ]
-            outputs = compare(run.cells[index].outputs, again.cells[index].outputs)
-            if outputs.status == "differs" or written[0] != written[1]:
+            found = [compare(run.cells[index].outputs, again.cells[index].outputs), *files.get(cell["id"], [])]
+            if any(each.status == "differs" for each in found):
                 yield Evidence("nondeterminism", f"Two clean runs disagree at {name_of(index, cell)}.")
                 return
 
@@ -71,12 +72,30 @@ def unsteady(notebook: Notebook, run: CleanRun, again: CleanRun) -> Iterator[Evi
 def out_of_order(notebook: Notebook, first: int) -> Iterator[Evidence]:
     """Execution counts show whether the stored outputs came from one run from the top."""
     counts = [cell["execution_count"] for _, cell in code_cells(notebook) if cell["source"].strip()]
-    if notebook["cells"][first]["execution_count"] and counts != list(range(1, len(counts) + 1)):
-        shown = ", ".join(str(count or "-") for count in counts[:12]) + ", …" * (len(counts) > 12)
+    counts = [count for count in counts if count is not None]
+    count = notebook["cells"][first]["execution_count"]
+    # A cell that was the first to run had no state to depend on.
+    if count is not None and count > 1 and counts != list(range(1, len(counts) + 1)):
+        shown = ", ".join(map(str, counts[:12])) + ", …" * (len(counts) > 12)
         yield Evidence(
             "hidden-state",
             f"Two clean runs agree, and the stored outputs are not from one run from the top (counts {shown}).",
         )
+
+
+def other_surroundings(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
+    """These rarely matter, so they are named only when nothing else explains a difference."""
+    then, now = ours(notebook).get("platform", {}), machine.describe(run.setup)
+    for key in ("system", "machine", "cpu", "cpus", "threads"):
+        if then.get(key, now[key]) != now[key]:
+            yield Evidence("platform", f"The run was recorded with {key} {then[key]}; here it is {now[key]}.")
+    python = then.get("python") or notebook["metadata"].get("language_info", {}).get("version")
+    if python and str(python).split(".")[:2] != now["python"].split(".")[:2]:
+        yield Evidence("environment", f"The stored run was on Python {str(python)[:20]}; this is {now['python']}.")
+    if "packages" in ours(notebook):
+        used = pins.needed(run.setup.environment, run.modules).pins
+        if extra := [pin for pin in used if pin.partition("==")[0] not in ours(notebook)["packages"]]:
+            yield Evidence("environment", f"This run imported what the recorded one did not: {', '.join(extra[:8])}.")
 
 
 def _edits(notebook: Notebook, first: int) -> Iterator[Evidence]:
@@ -86,9 +105,30 @@ def _edits(notebook: Notebook, first: int) -> Iterator[Evidence]:
             cause: Cause = "parameters" if parameters.is_parameters(cell) else "code"
             yield Evidence(cause, f"The source of {name_of(index, cell)} is not the recorded one.")
     if removed := cells_removed(notebook):
-        yield Evidence("code", f"{removed} of the recorded code cells are gone.")
+        yield Evidence("code", f"Cells of the recorded run are gone or moved: {removed}.")
 
 
-def _missing(path: str, run: CleanRun) -> bool:
-    """Paths come from the notebook: none outside the project is looked at."""
-    return run.failed_at is None or "\0" in path or not run.setup.project.shows(run.setup.project.folder / path)
+def _other_packages(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
+    environment, found = run.setup.environment, header.find(notebook)
+    recorded: dict[str, str] = ours(notebook).get("packages", {})
+    for name, version in recorded.items():
+        now = environment.distributions[name].version if name in environment.distributions else None
+        if now != version:
+            yield Evidence("environment", f"{name} was {version} when the run was recorded, and is {now or 'missing'}.")
+    # With --current-env, a block that holds more than pins does not stop the run.
+    with contextlib.suppress(InputError):
+        for mismatch in pins.mismatches(environment, found.pins, found.python) if found else ():
+            if mismatch.name not in recorded:
+                yield Evidence("environment", f"{pins.describe([mismatch])}.")
+
+
+def _same_code(notebook: Notebook) -> bool:
+    return not cells_removed(notebook) and not any(cell.edited for cell in baselines(notebook).values())
+
+
+def _gone(name: str, run: CleanRun) -> bool:
+    """Paths come from the notebook: none that the sandbox hides is looked at."""
+    if "\0" in name:
+        return True
+    path = run.setup.project.folder / name
+    return not provenance.in_reach(path, run.setup) or not os.path.isfile(path)

@@ -1,18 +1,22 @@
 """Holds a clean run against the notebook, cell by cell and file by file."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from modelnb import store
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.sanitize import clean_output
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.link import HINT_MARK
 
 from . import provenance
-from .baseline import Baseline, baselines, raises, unchecked
-from .compare import Comparison, compare, outputs_digest
+from .baseline import Baseline, baselines, raises, runs, unchecked
+from .compare import Comparison, compare, compare_files, outputs_digest
+from .provenance import FileRecord
 from .report import CellResult
-from .runner import CleanRun, runs
+from .runner import CleanRun
+
+MAX_SHOWN_FILES = 6
 
 
 def has_baseline(notebook: Notebook) -> bool:
@@ -22,7 +26,7 @@ def has_baseline(notebook: Notebook) -> bool:
 def judge_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
     expected = baselines(notebook)
     comparable = has_baseline(notebook)
-    files = _written_differences(notebook, run) if run.failed_at is None else {}
+    files = _files_against_record(notebook, run)
     results = []
     for index, cell in code_cells(notebook):
         actual = run.cells.get(index)
@@ -31,12 +35,11 @@ def judge_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
             results.append(CellResult(index, cell["id"], status))  # type: ignore[arg-type]
         elif index == run.failed_at or _other_error(cell, expected[index], actual):
             results.append(CellResult(index, cell["id"], "error", error_text(actual.outputs)))
-        elif unchecked(cell) or not comparable:
+        elif unchecked(cell) or not comparable or (expected[index].never_run and actual.outputs):
             results.append(CellResult(index, cell["id"], "unchecked"))
         else:
             found = _compare(expected[index], actual.outputs, run.setup.settings.output_allow)
-            if cell["id"] in files:
-                found = Comparison("differs", "\n".join([*files[cell["id"]], found.diff]).strip())
+            found = _worst([found, *files.get(cell["id"], [])])
             results.append(CellResult(index, cell["id"], found.status, found.diff))
     return [_with_outputs(result, notebook, run) for result in results]
 
@@ -76,28 +79,50 @@ def _compare(expected: Baseline, actual: list[Output], allowed: Collection[str])
     through_filter = compare(stored, filtered)
     if through_filter.status == "same" and expected.digest is not None and not digest_agrees:
         return Comparison("differs", "A part of the output that the filter removes has changed.")
-    return direct if direct.status == "close" else through_filter
+    return direct if direct.status == "close" and through_filter.status != "same" else through_filter
 
 
-def _written_differences(notebook: Notebook, run: CleanRun) -> dict[str, list[str]]:
-    """By the id of the cell that writes the file."""
-    expected = {notebook["cells"][index]["id"]: each for index, each in baselines(notebook).items()}
-    if "files" not in ours(notebook) or not expected:
-        return {}
-    then = {record.path: record for record in provenance.recorded(notebook) if record.access == "written"}
+def written_differences(
+    before: Sequence[FileRecord], content_of: Callable[[FileRecord], bytes | None], run: CleanRun
+) -> dict[str, list[Comparison]]:
+    """The files that `run` wrote otherwise than an earlier run, by the id of the cell that writes them."""
+    then = {record.path: record for record in before if record.access == "written"}
     now = {record.path: record for record in run.files if record.access == "written"}
-    ids = list(expected)
-    found: dict[str, list[str]] = {}
+    found: dict[str, list[Comparison]] = {}
     for path in sorted(then.keys() | now.keys()):
-        if path not in now:
-            cell, change = then[path].cell, "is no longer written"
-        elif path not in then:
-            if expected[now[path].cell].digest is None:
-                continue
-            cell, change = now[path].cell, "was not written before"
+        if path not in now or path not in then:
+            change = "is no longer written" if path in then else "was not written before"
+            result = Comparison("differs", f"The file {path} {change}.")
         elif now[path].sha256 != then[path].sha256:
-            cell, change = now[path].cell, "has other content"
+            old, new = content_of(then[path]), provenance.written_content(now[path], run.workspace)
+            result = Comparison("differs") if old is None or new is None else compare_files(path, old, new)
+            result = replace(result, diff=f"The file {path} has other content.\n{result.diff}".strip())
         else:
             continue
-        found.setdefault(cell if cell in ids else ids[-1], []).append(f"The file {path} {change}.")
+        if result.status != "same":
+            found.setdefault((now.get(path) or then[path]).cell, []).append(result)
     return found
+
+
+def _files_against_record(notebook: Notebook, run: CleanRun) -> dict[str, list[Comparison]]:
+    expected = {notebook["cells"][index]["id"]: each for index, each in baselines(notebook).items()}
+    checked = [cell["id"] for index, cell in code_cells(notebook) if index in run.cells and not unchecked(cell)]
+    if "files" not in ours(notebook) or not checked or run.failed_at is not None:
+        return {}
+    found: dict[str, list[Comparison]] = {}
+    for cell, results in written_differences(provenance.recorded(notebook), _stored_content, run).items():
+        # A cell that is gone can't be named. One that is newer than the record has nothing to be held to.
+        if cell not in expected or expected[cell].digest is not None:
+            found.setdefault(cell if cell in expected else checked[-1], []).extend(results)
+    return found
+
+
+def _stored_content(record: FileRecord) -> bytes | None:
+    blob = store.find(record.sha256)
+    return blob.read_bytes() if blob else None
+
+
+def _worst(results: Sequence[Comparison]) -> Comparison:
+    statuses = {each.status for each in results}
+    diff = "\n".join(each.diff for each in results[:MAX_SHOWN_FILES] if each.status != "same" and each.diff)
+    return Comparison("differs" if "differs" in statuses else "close" if "close" in statuses else "same", diff)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from modelnb.notebook import edits
 from modelnb.notebook.cells import Notebook, Output, code_cells, fenced, last_turn, new_cell, ours
-from modelnb.notebook.edits import Edit, Insert, Remove
+from modelnb.notebook.edits import Edit, Insert, Remove, SetMetadata
 from modelnb.subkernel.setup import Setup
 
 from . import recording
 from .report import ReplayResult
-from .runner import OnCell, clean_run
+from .runner import OnCell, RunOptions, clean_run
 from .verify import verify
 
 MAX_AUTO_SECONDS = 60
@@ -61,13 +61,14 @@ async def prove(
     # Hashes may need the network, so they are fetched while the clean run goes.
     early = asyncio.create_task(recording.pin(setup, notebook, live.modules))
     try:
-        async with clean_run(setup, draft.notebook, "proof", on_cell=on_cell) as run:
-            result = await verify(draft.notebook, run, "proof", ran_live=live.outputs.keys())
+        async with clean_run(setup, draft.notebook, RunOptions("proof"), on_cell) as run:
+            result = await verify(draft.notebook, run, ran_live=live.outputs.keys())
             if result.verdict == "reproduced" and keep_files:
                 # A failed step may have left its own content in them.
                 recording.keep_written(run, only_outputs=True)
             pinned = await early
             if run.failed_at is None:
+                await asyncio.to_thread(recording.keep_data, run)
                 pinned = await recording.pin(setup, notebook, run.modules)
     finally:
         early.cancel()
@@ -103,7 +104,8 @@ class _Draft:
         self._live = live
         self._edits: list[Edit] = []
         self.edit(*(Remove(cell["id"], cell["source"]) for cell in cells if ours(cell).get("notice")))
-        edits.apply(self.notebook, [recording.run_edit(self.notebook, setup, self.live_outputs(), None)])
+        live_record = recording.run_edit(self.notebook, setup, self.live_outputs(), None)
+        edits.apply(self.notebook, [live_record, SetMetadata({"packages": None})])
 
     def live_outputs(self) -> dict[int, Sequence[Output]]:
         known = self._live.outputs

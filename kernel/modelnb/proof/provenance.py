@@ -1,22 +1,26 @@
 """The files that a run read and wrote, each with its hash and its cell."""
 
+import contextlib
 import hashlib
 import os
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from modelnb import store
 from modelnb.config import cache_folder
 from modelnb.files import digest, open_beneath, read_cached, write_cached
 from modelnb.notebook.cells import Notebook, code_cells, ours
-from modelnb.sandbox import OUTPUTS, Project, Workspace
+from modelnb.sandbox import Project, Workspace
+from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.watch import Use
 
 # Smaller files are hashed faster than their entry in the cache is found.
 _CACHED_FROM = 1_000_000
+MAX_STORED_BYTES = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,51 @@ def recorded(notebook: Notebook) -> list[FileRecord]:
     ]
 
 
+def inputs(files: Iterable[FileRecord]) -> dict[str, FileRecord]:
+    return {record.path: record for record in files if record.access == "read"}
+
+
+def in_reach(path: Path, setup: Setup) -> bool:
+    granted = (*setup.data, *setup.project.grants(setup.settings).read)
+    return setup.project.shows(path) or any(path.resolve().is_relative_to(each.resolve()) for each in granted)
+
+
+def current_hash(path: Path, setup: Setup) -> str | None:
+    """For a path that a notebook names: only what its code could read is opened."""
+    file = _open_original(path.resolve(), setup.project) if in_reach(path, setup) else None
+    with file or contextlib.nullcontext():
+        return fingerprint(file)[1] if file else None
+
+
+def written_content(record: FileRecord, workspace: Workspace) -> bytes | None:
+    """None if it is too large to compare by anything but its hash."""
+    with open_written(record, workspace) as file:
+        return file.read() if record.size <= store.MAX_BLOB_BYTES else None
+
+
+def open_written(record: FileRecord, workspace: Workspace) -> BinaryIO:
+    return open_beneath(workspace.root, _path_of(record, workspace).relative_to(workspace.project.root))
+
+
+def keep_in_store(files: Sequence[FileRecord], workspace: Workspace) -> list[str]:
+    """Inputs first. Returns the paths of those that were not kept."""
+    room, left = MAX_STORED_BYTES, []
+    for record in sorted(files, key=lambda record: (record.access != "read", record.size)):
+        kept = False
+        if record.size <= min(room, store.MAX_BLOB_BYTES):
+            room -= record.size
+            reading = record.access == "read"
+            file = (
+                _open_original(_path_of(record, workspace), workspace.project)
+                if reading
+                else open_written(record, workspace)
+            )
+            with file or contextlib.nullcontext():
+                kept = file is not None and store.put(file, record.sha256)
+        left += [record.path] * (not kept and record.access == "read")
+    return left
+
+
 def earlier_writes(notebook: Notebook, project: Project) -> tuple[set[Path], set[Path]]:
     """What the notebook made, which a clean run must not find; and the inputs that it overwrites."""
     paths: dict[str, set[Path]] = {"read": set(), "written": set()}
@@ -47,7 +96,9 @@ def earlier_writes(notebook: Notebook, project: Project) -> tuple[set[Path], set
     return paths["written"] - paths["read"], paths["written"] & paths["read"]
 
 
-def records(workspace: Workspace, uses: Mapping[Path, Use], notebook: Notebook) -> list[FileRecord]:
+def records(
+    workspace: Workspace, uses: Mapping[Path, Use], notebook: Notebook, stored: Mapping[Path, Path]
+) -> list[FileRecord]:
     """Call this when the sandbox has ended, so that nothing changes under it."""
     project = workspace.project
     last = max((index for index, _ in code_cells(notebook)), default=0)
@@ -57,13 +108,13 @@ def records(workspace: Workspace, uses: Mapping[Path, Use], notebook: Notebook) 
         return FileRecord(os.path.relpath(path, project.folder), access, *fingerprint(file), cell)
 
     found = []
-    written = [path for path in workspace.written() if "__pycache__" not in path.parts]
+    written = workspace.written()
     for relative in written:
         path = project.root / relative
         with open_beneath(workspace.root, relative) as file:
             found.append(record(path, "written", file, _writer(path, uses)))
     for path, use in uses.items():
-        if use.opened is not None and (original := _open_input(path, workspace)):
+        if use.opened is not None and (original := _open_input(path, use, workspace, stored)):
             with original:
                 if use.read is not None or use.written is None or _appended(original, path, workspace):
                     found.append(record(path, "read", original, use.opened))
@@ -92,15 +143,25 @@ def _writer(path: Path, uses: Mapping[Path, Use]) -> int | None:
     return next((uses[place].written for place in (path, *path.parents) if place in uses), None)
 
 
-def _open_input(path: Path, workspace: Workspace) -> BinaryIO | None:
-    """None for what the run made itself, and for what is not a regular file."""
-    granted = workspace.reads
-    if path.is_relative_to(workspace.project.folder / OUTPUTS) and path not in granted:
+def _path_of(record: FileRecord, workspace: Workspace) -> Path:
+    return Path(os.path.normpath(workspace.project.folder / record.path))
+
+
+def _open_input(path: Path, use: Use, workspace: Workspace, stored: Mapping[Path, Path]) -> BinaryIO | None:
+    """What the run found at `path`. None for what it made itself."""
+    if path in stored and not use.at_original:
+        return stored[path].open("rb")
+    if path in workspace.hide or (path.is_relative_to(workspace.project.outputs) and path not in workspace.reads):
         return None
+    return _open_original(path, workspace.project)
+
+
+def _open_original(path: Path, project: Project) -> BinaryIO | None:
+    """None for what is not a regular file."""
     try:
         if not stat.S_ISREG(path.lstat().st_mode):
             return None
-        root = workspace.project.root
+        root = project.root
         return open_beneath(root, path.relative_to(root)) if path.is_relative_to(root) else path.open("rb")
     except OSError:
         return None

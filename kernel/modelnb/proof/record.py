@@ -1,5 +1,6 @@
 """`record`: run any notebook, and store what a later replay compares with."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,8 @@ from modelnb.subkernel.setup import Setup
 from . import recording
 from .judge import error_text
 from .report import ReplayResult
-from .runner import CleanRun, OnCell, clean_run, with_installs
+from .runner import CleanRun, OnCell, RunOptions, clean_run
+from .surroundings import to_record
 
 
 @dataclass(frozen=True)
@@ -43,19 +45,21 @@ async def record(
     file.check_destination(destination)
     if destination.exists():
         file.read(destination)
-    setup = with_installs(Setup.for_folder(path.resolve().parent, settings, data), notebook)
+    notes: list[str] = []
+    setup = await asyncio.to_thread(to_record, Setup.for_notebook(path, settings, data), notebook, notes.append)
     notices = [cell for cell in notebook["cells"] if ours(cell).get("notice")]
     edits.apply(notebook, [edits.Remove(cell["id"], cell["source"]) for cell in notices])
     edits.apply(notebook, [header.edit_for(notebook, settings.seed)])
-    async with clean_run(setup, notebook, "record", allow_errors=allow_errors, on_cell=on_cell) as run:
+    async with clean_run(setup, notebook, RunOptions("record", allow_errors), on_cell) as run:
         _require_success(notebook, run)
         pinned = await recording.pin(run.setup, notebook, run.modules)
         _store(notebook, run, pinned)
         if destination.resolve() == path.resolve() and path.read_bytes() != original:
             raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")
+        recording.keep_data(run)
         recording.keep_written(run)
     file.write(destination, notebook)
-    notes = [*run.notes, *pinned.notes]
+    notes += [*setup.environment.notes, *run.notes, *pinned.notes]
     if run.files and destination.resolve().parent != setup.project.folder:
         notes.append(f"The notebook's paths are relative to {setup.project.folder}: replay it from there.")
     return RecordResult(

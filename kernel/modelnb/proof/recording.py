@@ -1,12 +1,11 @@
 """The edits that store a run in its notebook: outputs, pins, hashes, files and digests."""
 
 import asyncio
-import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
-from modelnb.files import copy_beneath, digest, open_beneath
+from modelnb.files import copy_beneath
 from modelnb.notebook import header
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.notebook.edits import Edit, Replace, SetMetadata, SetOutputs
@@ -16,12 +15,12 @@ from modelnb.sanitize import clean_output
 from modelnb.subkernel import installs
 from modelnb.subkernel.setup import Setup
 
-from . import machine
-from .baseline import covered
+from . import machine, provenance
+from .baseline import covered, runs, source_digest
 from .compare import outputs_digest
 from .provenance import FileRecord
 from .report import ReplayResult
-from .runner import CleanRun, runs
+from .runner import CleanRun
 
 
 @dataclass(frozen=True)
@@ -47,10 +46,17 @@ def pin_edits(notebook: Notebook, pinned: Pinned) -> list[Edit]:
     cell, found = header.own_cell(notebook), header.find(notebook)
     assert cell is not None and found is not None
     source = header.with_block(cell["source"], replace(found, pins=tuple(pinned.pins), python=pinned.python))
+    packages = dict(pin.split("==", 1) for pin in pinned.pins) | {
+        each["name"]: each["version"] for each in pinned.unpinned
+    }
     # Offline, the hashes that the notebook already has for a pin still hold.
     known = ours(notebook).get("hashes", {}) | pinned.hashes
     metadata = SetMetadata(
-        {"hashes": {pin: known[pin] for pin in pinned.pins if pin in known}, "unpinned": pinned.unpinned or None}
+        {
+            "hashes": {pin: known[pin] for pin in pinned.pins if pin in known},
+            "unpinned": pinned.unpinned or None,
+            "packages": packages,
+        }
     )
     return [Replace(cell["id"], cell["source"], source), metadata]
 
@@ -79,7 +85,7 @@ def run_edit(
     for index, cell in code_cells(notebook):
         given = outputs.get(index, cell["outputs"])
         errors = [output["ename"] for output in given if output["output_type"] == "error"]
-        entry = {"source": digest(cell["source"]), "outputs": outputs_digest(given)}
+        entry = {"source": source_digest(cell), "outputs": outputs_digest(given)}
         entries.append(entry | ({"error": errors[-1]} if errors else {}))
     return SetMetadata(
         {
@@ -96,17 +102,22 @@ def verdict_edit(notebook: Notebook, result: ReplayResult) -> Edit:
     return SetMetadata({"verdict": {**claim, "covers": covered(notebook)}})
 
 
+def keep_data(run: CleanRun) -> None:
+    if left := provenance.keep_in_store(run.files, run.workspace):
+        names = ", ".join(left[:5]) + ", …" * (len(left) > 5)
+        run.notes.append(f"Only the hash is kept of {names}, so `--recorded-data` can't bring it back.")
+
+
 def keep_written(run: CleanRun, *, only_outputs: bool = False) -> None:
     """Everything goes under outputs/, so that no original changes."""
     project = run.setup.project
     for written in (each for each in run.files if each.access == "written"):
-        source = Path(os.path.normpath(project.folder / written.path)).relative_to(project.root)
-        if only_outputs and not (project.root / source).is_relative_to(project.outputs):
+        if only_outputs and PurePath(written.path).parts[0] != OUTPUTS:
             continue
         parts = [part for part in PurePath(written.path).parts if part != ".."]
         target = PurePath(*parts) if parts[0] == OUTPUTS else PurePath(OUTPUTS, *parts)
         try:
-            with open_beneath(run.workspace.root, source) as content:
+            with provenance.open_written(written, run.workspace) as content:
                 copy_beneath(content, project.folder, target)
         except OSError as error:
             run.notes.append(f"Could not keep {written.path} as {target}: {error.strerror}.")

@@ -2,27 +2,39 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Collection
-from dataclasses import dataclass, field, replace
-from typing import Literal
+import re
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
 
-from modelnb import pins
+from modelnb.errors import UnavailableError
 from modelnb.notebook import questions
-from modelnb.notebook.cells import Cell, Notebook, code_cells
+from modelnb.notebook.cells import Notebook, all_code, code_cells
 from modelnb.sandbox import Workspace
-from modelnb.subkernel import installs
 from modelnb.subkernel.kernel import CellRun, GuestError, Subkernel, error_output
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.watch import FileWatch
 
 from . import provenance
-from .baseline import baselines, raises, skipped
+from .baseline import baselines, raises, runs
 from .provenance import FileRecord
 
-# The proof keeps the live write rule; the others may write anywhere in the view.
-Purpose = Literal["proof", "record", "replay"]
 OnCell = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The proof keeps the live write rule; `record` and `replay` may write anywhere in the view.
+
+    `stored` gives files that stand in for inputs, by the inputs' paths.
+    """
+
+    purpose: Literal["proof", "record", "replay"]
+    allow_errors: bool = False
+    stored: Mapping[Path, Path] = field(default_factory=dict)
+    hide: frozenset[Path] = frozenset()
 
 
 @dataclass
@@ -30,6 +42,7 @@ class CleanRun:
     """`cells` is by index in the notebook, and lacks those that were not run. Outputs are unfiltered."""
 
     setup: Setup
+    options: RunOptions
     workspace: Workspace
     cells: dict[int, CellRun] = field(default_factory=dict)
     failed_at: int | None = None
@@ -37,37 +50,80 @@ class CleanRun:
     files: list[FileRecord] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def repeatable(self) -> bool:
+        """Not if a second run would meet the same limit, or could repeat a write over the network."""
+        return not self.workspace.grants.network and all(cell.status != "stopped" for cell in self.cells.values())
+
+    def again(self, notebook: Notebook) -> contextlib.AbstractAsyncContextManager["CleanRun"]:
+        return clean_run(self.setup, notebook, self.options)
+
 
 @contextlib.asynccontextmanager
 async def clean_run(
-    setup: Setup,
-    notebook: Notebook,
-    purpose: Purpose,
-    *,
-    allow_errors: bool = False,
-    on_cell: OnCell = lambda done, total: None,
+    setup: Setup, notebook: Notebook, options: RunOptions, on_cell: OnCell = lambda done, total: None
 ) -> AsyncIterator[CleanRun]:
     """The view, with the files that the run wrote, lasts as long as the context."""
+    with _scratch(setup, notebook, options) as workspace:
+        run = CleanRun(setup, options, workspace)
+        launched = launch(setup, workspace)
+        may_fail = _may_fail(notebook, options.allow_errors, recorded=options.purpose != "record")
+        with contextlib.closing(FileWatch(workspace, absolute=_names_the_project(notebook, setup))) as watch:
+            async with Subkernel(launched) as kernel:
+                await _run_cells(kernel, notebook, may_fail, run, watch, on_cell)
+                run.modules = await wind_up(kernel)
+        if watch.gap:
+            run.notes.append(f"The list of files that were read may be incomplete: {watch.gap}.")
+        _restore_paths(run)
+        uses = {path: use for path, use in watch.uses.items() if path != setup.notebook}
+        run.files = await asyncio.to_thread(provenance.records, workspace, uses, notebook, options.stored)
+        yield run
+
+
+@contextlib.contextmanager
+def _scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[Workspace]:
     hide, overwrite = provenance.earlier_writes(notebook, setup.project)
     with Workspace.scratch(
         setup.project,
         setup.settings,
         setup.data,
-        writable=purpose != "proof",
-        hide=hide,
+        writable=options.purpose != "proof",
+        hide=hide | options.hide,
         overwrite=overwrite,
-        copy_all_small=purpose == "record",
+        copy_all_small=options.purpose == "record",
     ) as workspace:
-        run = CleanRun(setup, workspace)
-        may_fail = _may_fail(notebook, allow_errors, recorded=purpose != "record")
-        with contextlib.closing(FileWatch(workspace)) as watch:
-            async with Subkernel(launch(setup, workspace)) as kernel:
-                await _run_cells(kernel, notebook, may_fail, run, watch, on_cell)
-                run.modules = await wind_up(kernel)
-        if watch.gap:
-            run.notes.append(f"The list of files that were read may be incomplete: {watch.gap}.")
-        run.files = await asyncio.to_thread(provenance.records, workspace, watch.uses, notebook)
-        yield run
+        assert workspace.view is not None
+        for path, content in options.stored.items():
+            try:
+                workspace.view.substitute(path, content)
+            except OSError as error:
+                raise UnavailableError(
+                    "data-not-stored", f"The recorded {path} can't be put in its place: {error.strerror}."
+                ) from None
+        yield workspace
+
+
+def _names_the_project(notebook: Notebook, setup: Setup) -> bool:
+    """Whether the code may hold an absolute path into the project, which leads past the view."""
+    top = setup.project.root.parts[1:2]
+    return re.search(rf"(?<![\w.])/{re.escape(''.join(top))}\b", all_code(notebook)) is not None
+
+
+def _restore_paths(run: CleanRun) -> None:
+    """Outputs name the project, not the view that stood in for it."""
+    assert run.workspace.view is not None
+    mirror = str(run.workspace.view.mirror)
+
+    def restored(value: Any) -> Any:
+        if isinstance(value, str):
+            return value.replace(mirror, "")
+        if isinstance(value, dict):
+            return {key: restored(each) for key, each in value.items()}
+        return [restored(each) for each in value] if isinstance(value, list) else value
+
+    for cell in run.cells.values():
+        with contextlib.suppress(RecursionError):
+            cell.outputs[:] = restored(cell.outputs)
 
 
 async def _run_cells(
@@ -88,25 +144,11 @@ async def _run_cells(
             return
 
 
-def runs(cell: Cell) -> bool:
-    return bool(cell["source"].strip()) and not skipped(cell) and not questions.is_magic(cell["source"])
-
-
 async def run_cell(kernel: Subkernel, source: str) -> CellRun:
     """As a headless client of our kernel would see it."""
     if questions.is_question(source):
         return CellRun("stopped", [error_output("OpenQuestion", questions.UNANSWERED)], None, 0.0)
     return await kernel.run(source)
-
-
-def with_installs(setup: Setup, notebook: Notebook) -> Setup:
-    """A notebook's `%pip install` lines are carried out before its first cell, as far as they are pins."""
-    environment = setup.environment
-    for _, cell in code_cells(notebook):
-        for install in installs.requested(cell["source"], setup.project) if runs(cell) else ():
-            if wanted := installs.pins_among(install, environment):
-                environment = pins.with_packages(environment, wanted)
-    return replace(setup, environment=environment)
 
 
 async def wind_up(kernel: Subkernel) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """From a clean run to a verdict with its causes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from modelnb.notebook.cells import Notebook, name_of, role_of
@@ -9,22 +9,26 @@ from . import causes
 from .causes import Evidence
 from .judge import has_baseline, judge_cells
 from .report import CellResult, ReplayResult, Verdict
-from .runner import CleanRun, Purpose, clean_run
+from .runner import CleanRun
+
+MAX_EVIDENCE = 12
 
 
 async def verify(
-    notebook: Notebook, run: CleanRun, purpose: Purpose, path: Path | None = None, ran_live: Collection[str] = ()
+    notebook: Notebook, run: CleanRun, path: Path | None = None, ran_live: Collection[str] = ()
 ) -> ReplayResult:
     """`ran_live` has the ids of the cells whose stored outputs a live kernel has just given."""
     cells = judge_cells(notebook, run)
-    wrong = [cell for cell in cells if cell.status in ("differs", "error")]
-    evidence = list(causes.changed_inputs(notebook, run))
+    first = next((cell for cell in cells if cell.status in ("differs", "error")), None)
+    evidence = [*causes.changed_inputs(notebook, run), *await _added_inputs(notebook, run)]
     verdict, reason = _verdict(notebook, cells, inputs_changed=bool(evidence))
-    if wrong:
-        evidence += causes.changes_before(notebook, run, wrong[0].index)
-        evidence = evidence or await _by_second_run(notebook, run, purpose, wrong[0].index, wrong[0].id in ran_live)
+    if first is not None:
+        evidence += causes.changes_before(notebook, run, first.index)
+        evidence = evidence or await _by_second_run(notebook, run, first.index, first.id in ran_live)
     names = list(dict.fromkeys(item.cause for item in evidence))
-    return ReplayResult(path, verdict, names, cells, reason, [item.text for item in evidence], run.notes)
+    texts = [item.text for item in evidence]
+    texts[MAX_EVIDENCE:] = [f"And {len(texts) - MAX_EVIDENCE} more."] * (len(texts) > MAX_EVIDENCE)
+    return ReplayResult(path, verdict, names, cells, reason, texts, run.notes)
 
 
 def _verdict(notebook: Notebook, cells: list[CellResult], *, inputs_changed: bool) -> tuple[Verdict, str]:
@@ -33,7 +37,8 @@ def _verdict(notebook: Notebook, cells: list[CellResult], *, inputs_changed: boo
         return None if index is None else name_of(index, notebook["cells"][index])
 
     if failed := first("error"):
-        return "failed", f"A clean run fails at {failed}."
+        earlier = first("differs", "error")
+        return "failed", f"A clean run fails at {failed}." + f" It first differs at {earlier}." * (earlier != failed)
     if differs := first("differs"):
         return "differs", f"A clean run first differs at {differs}."
     if inputs_changed:
@@ -41,18 +46,33 @@ def _verdict(notebook: Notebook, cells: list[CellResult], *, inputs_changed: boo
     compared = [notebook["cells"][cell.index] for cell in cells if cell.status != "unchecked"]
     if not has_baseline(notebook) or not any(cell["source"].strip() and role_of(cell) != "header" for cell in compared):
         return "unverified", "The notebook holds nothing to compare with. `modelnb record` stores a run."
-    return "reproduced", f"A clean run gives the same result in {len(compared)} of {len(cells)} code cells."
+    close = sum(cell.status == "close" for cell in cells)
+    return "reproduced", (
+        f"A clean run gives the same result in {len(compared)} of {len(cells)} code cells"
+        + f", {close} of them within the tolerance" * bool(close)
+        + ("; the others are unchecked." if len(compared) < len(cells) else ".")
+    )
 
 
-async def _by_second_run(
-    notebook: Notebook, run: CleanRun, purpose: Purpose, first: int, ran_live: bool
-) -> list[Evidence]:
-    unknown = [Evidence("unknown", "Nothing that was recorded has changed.")]
-    # A second run would hit the same limit again, or could repeat a write over the network.
-    if run.workspace.grants.network or any(cell.status == "stopped" for cell in run.cells.values()):
-        return unknown
-    async with clean_run(run.setup, notebook, purpose) as again:
-        found = list(causes.unsteady(notebook, run, again))
-    if not found and ran_live:
-        return [Evidence("hidden-state", "Two clean runs agree with each other, but not with the live kernel.")]
-    return found or list(causes.out_of_order(notebook, first)) or list(causes.other_platform(notebook, run)) or unknown
+async def _added_inputs(notebook: Notebook, run: CleanRun) -> list[Evidence]:
+    """Another program's reading of a linked file looks like the notebook's, so a second run must agree."""
+    added = causes.new_inputs(notebook, run)
+    if added and run.repeatable:
+        async with run.again(notebook) as again:
+            added &= causes.new_inputs(notebook, again)
+    return [Evidence("data", f"{path} is read now, and was not when the run was recorded.") for path in sorted(added)]
+
+
+async def _by_second_run(notebook: Notebook, run: CleanRun, first: int, ran_live: bool) -> list[Evidence]:
+    """The first kind of evidence that there is, strongest first."""
+    kinds: list[Iterable[Evidence]] = []
+    if run.repeatable:
+        async with run.again(notebook) as again:
+            kinds.append(list(causes.unsteady(notebook, run, again)))
+        live = [Evidence("hidden-state", "Two clean runs agree with each other, but not with the live kernel.")]
+        kinds += [live] if ran_live else []
+    kinds.append(causes.in_the_error(run, first))
+    if run.repeatable:
+        kinds += [causes.out_of_order(notebook, first), causes.other_surroundings(notebook, run)]
+    unknown = Evidence("unknown", "Nothing that was recorded explains it.")
+    return next(filter(None, map(list, kinds)), [unknown])

@@ -81,7 +81,9 @@ class InlineTurn:
 
     def _footer(self, type: str, proof: str) -> None:
         data = questions.as_data(self._request.content["code"], self._notebook, self._cells)
-        text = f"{fenced(proof, 'text')}\n\n" * bool(proof) + _EXPAND
+        verdict, _, details = proof.partition("\n")
+        shown = f"**{verdict}**" if verdict == "reproduced" else fenced(proof, "text") if details else proof
+        text = f"{shown}\n\n{_EXPAND}".strip()
         self._display(type, text, self._footer_id, f"{proof}\n{_EXPAND}".strip(), {questions.TURN_TYPE: data})
 
     def _show_draft(self, text: str) -> None:

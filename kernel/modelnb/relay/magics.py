@@ -13,7 +13,8 @@ HELP = """\
     The rest of the cell is a question about the variables and files here.
 %modelnb model NAME    choose the model for this kernel
 %modelnb status        show the sandbox, the Python, the model and the tokens used
-%modelnb undo          take back the last question and what its steps did"""
+%modelnb undo          take back the last question and what its steps did
+%modelnb switch        restart in the environment that the header pins"""
 _OPTIONS = ("--data", "--model", "--max-steps", "--proof")
 
 

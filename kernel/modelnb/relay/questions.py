@@ -19,7 +19,7 @@ from modelnb.notebook.questions import UNANSWERED, is_question
 from modelnb.proof import prove
 from modelnb.subkernel.wire import Message
 
-from . import magics
+from . import magics, pinning
 from .history import key_of
 from .inline import InlineTurn
 
@@ -80,6 +80,8 @@ class Questions:
                 description = choose_endpoint(load_settings(model=name)).describe()
                 self._chosen = name
                 return f"Model: {description}"
+            case ["switch"]:
+                return await pinning.switch(self._session, request)
             case ["undo"]:
                 return await self._undo()
         raise InputError("usage", f"There is no `%modelnb {' '.join(words)[:60]}`. There are:\n{magics.HELP}")

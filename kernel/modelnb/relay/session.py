@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from modelnb import __version__
 from modelnb.errors import Error, UnavailableError
+from modelnb.pins import Environment
 from modelnb.subkernel import installs
 from modelnb.subkernel.kernel import GuestError
 from modelnb.subkernel.launch import Launched
@@ -33,6 +34,8 @@ class Session:
     ) -> None:
         self.frontend = frontend
         self.history = History()
+        # The last header cell whose pins were not met.
+        self.header_source = ""
         self._connection_file = connection_file
         self._forwarder = forwarder
         self._on_death = on_death
@@ -83,6 +86,8 @@ class Session:
         source = request.content["code"]
         if self._unsaid and not request.content.get("silent"):
             return True
+        if "# /// script" in source:
+            return True
         return ("%" in source or "!" in source) and (magics.is_ours(source) or installs.mentioned(source))
 
     async def handle(self, request: Message) -> bool:
@@ -95,6 +100,10 @@ class Session:
             await self._number(request)
             await (await self._asking()).handle(request)
             return True
+        if "# /// script" in source:
+            from . import pinning
+
+            await pinning.check(self, request)
         for wanted in installs.requested(source, self.live.setup.project):
             await self._install(wanted, request)
         return False
@@ -133,13 +142,18 @@ class Session:
     async def _ensure_kernel(self) -> None:
         if self.alive:
             return
+        pinned = self._live.setup.environment if self._live and self._live.setup.environment.pinned else None
+        await self.restart(pinned)
+
+    async def restart(self, environment: Environment | None) -> None:
+        """On the user's own environment, unless one is given."""
         if self._live is not None:
             await self._live.close()
         self.history = History()
         if self._questions is not None:
             self._questions.forget_turn()
         try:
-            await self._adopt(launch_here(self._connection_file))
+            await self._adopt(launch_here(self._connection_file, environment))
         except OSError as error:
             raise UnavailableError("kernel-start", f"The kernel can't start: {error}. Restart it.") from None
         with contextlib.suppress(GuestError):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from modelnb.files import folder_beneath, open_beneath
+from modelnb.files import copy_beneath, folder_beneath, open_beneath
 
 from .paths import real
 from .project import Project
@@ -68,6 +68,13 @@ class View:
         # Following a link on the way would plant this one among the originals.
         with contextlib.suppress(OSError), folder_beneath(self.mirror, parent, create=True) as folder:
             os.symlink(target, original.name, dir_fd=folder)
+
+    def substitute(self, original: Path, content: Path) -> None:
+        """Show `content` in the place of `original`, which need not exist."""
+        with content.open("rb") as source:
+            copy_beneath(source, self.mirror, original.relative_to("/"))
+        place = str(self.place_of(original))
+        self._copies[place] = _stamp(os.lstat(place))
 
     def written(self) -> list[Path]:
         root = self.place_of(self._project.root)

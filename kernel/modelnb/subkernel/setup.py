@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modelnb.config import Settings
@@ -30,9 +30,15 @@ class Setup:
     data: tuple[Path, ...] = ()
     # Sums in BLAS depend on the number of threads. A library that is not named uses every CPU.
     threads: Mapping[str, int] = field(default_factory=_threads_here)
+    # The notebook's own file changes with every save, so reading it is no input.
+    notebook: Path | None = None
 
     @classmethod
     def for_folder(cls, folder: Path, settings: Settings, data: Sequence[Path] = ()) -> "Setup":
         project = find_project(folder)
         tier = choose_tier(settings)
         return cls(settings, project, tier, user_environment(settings, project.root), tuple(data))
+
+    @classmethod
+    def for_notebook(cls, path: Path, settings: Settings, data: Sequence[Path] = ()) -> "Setup":
+        return replace(cls.for_folder(path.resolve().parent, settings, data), notebook=path.resolve())

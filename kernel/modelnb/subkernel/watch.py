@@ -4,7 +4,6 @@ import asyncio
 import ctypes
 import errno
 import os
-import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +16,6 @@ _OVERFLOW, _DONT_FOLLOW, _IS_FOLDER = 0x4000, 0x2000000, 0x40000000
 _READS = _ACCESS | _OPEN
 _WRITES = _MODIFY | _MOVED_TO | _CREATE
 _EVENT = struct.Struct("iIII")
-_BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]*pyc$")
 MAX_GRANTED_FOLDERS = 5000
 
 
@@ -28,12 +26,18 @@ class Use:
     opened: int | None = None
     read: int | None = None
     written: int | None = None
+    at_original: bool = False
 
 
 class FileWatch:
-    """Watches a scratch workspace. Paths in `uses` are those of the originals."""
+    """Watches a scratch workspace. Paths in `uses` are those of the originals.
 
-    def __init__(self, workspace: Workspace) -> None:
+    At the originals, other programs' reads show too. So they are watched only where the view links to them,
+    or if the code may reach them by `absolute` paths.
+    """
+
+    def __init__(self, workspace: Workspace, *, absolute: bool) -> None:
+        self._absolute = absolute
         self.uses: dict[Path, Use] = {}
         self.gap: str | None = None
         self._cell = 0
@@ -44,7 +48,7 @@ class FileWatch:
         if self._descriptor < 0:
             self.gap = "the system allows no more inotify instances (fs.inotify.max_user_instances)"
             return
-        self._copies: set[Path] = set()
+        self._copies: set[str] = set()
         self._watch_view(workspace.root)
         for path in _granted(workspace):
             self._watch(path, path, _READS, in_view=False)
@@ -70,10 +74,9 @@ class FileWatch:
             with os.scandir(folder) as listing:
                 entries = list(listing)
             waiting += [Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False)]
-            # Reading through a link shows at the original. So do other programs' reads, so no more is watched.
-            if any(entry.is_symlink() for entry in entries):
+            if self._absolute or any(entry.is_symlink() for entry in entries):
                 self._watch(original, original, _READS, in_view=False)
-            self._copies.update(original / e.name for e in entries if e.is_file(follow_symlinks=False))
+            self._copies.update(f"{original}/{each.name}" for each in entries if each.is_file(follow_symlinks=False))
 
     def _watch(self, path: Path, original: Path, mask: int, *, in_view: bool) -> None:
         watch = self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), mask)
@@ -88,8 +91,8 @@ class FileWatch:
                 self.gap = "the run used files faster than they could be noted"
             elif (mask & _WRITES or not mask & _IS_FOLDER) and watch in self._folders:
                 folder, in_view = self._folders[watch]
-                if in_view or folder / name not in self._copies:
-                    self._note(folder / name, mask)
+                if in_view or self._absolute or f"{folder}/{name}" not in self._copies:
+                    self._note(folder / name, mask, in_view)
 
     def _events(self) -> Iterator[tuple[int, int, str]]:
         while self._descriptor >= 0:
@@ -103,13 +106,11 @@ class FileWatch:
                 offset += _EVENT.size + length
                 yield watch, mask, os.fsdecode(block[offset - length : offset].rstrip(b"\0"))
 
-    def _note(self, path: Path, mask: int) -> None:
+    def _note(self, path: Path, mask: int, in_view: bool) -> None:
         if "__pycache__" in path.parts:
-            # Python reads the bytecode instead of the source, for as long as they agree.
-            if not mask & _ACCESS or not _BYTECODE.search(str(path)):
-                return
-            path = Path(_BYTECODE.sub(r"\1.py", str(path)))
+            return
         use = self.uses.setdefault(path, Use())
+        use.at_original |= not in_view
         if mask & _WRITES:
             use.written = self._cell if use.written is None else use.written
         elif use.written is None:

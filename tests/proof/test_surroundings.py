@@ -1,0 +1,89 @@
+"""Pinned environments, built from the real package index."""
+
+import json
+import sys
+
+import pandas
+import pytest
+
+import modelnb
+from kernels import kernel
+from support import answer, ask, command, editing, python, read, shown, write_notebook
+from wheels import Venv
+
+TYPED = '# /// script\n# dependencies = ["pandas==2.2.3"]\n# ///'
+SHOW = "import pandas as pd\nprint(pd.__version__, pd.Series(['a']).dtype)"
+
+# These share one build.
+pytestmark = pytest.mark.xdist_group("pandas 2")
+
+
+@pytest.fixture(autouse=True)
+def online(isolated_user, monkeypatch):
+    monkeypatch.delenv("UV_OFFLINE")
+
+
+def test_a_notebook_pinned_to_pandas_2_replays_from_pandas_3(project, monkeypatch):
+    assert pandas.__version__.startswith("3")
+    path = write_notebook("a.ipynb", TYPED, SHOW)
+    result = modelnb.record(path, in_place=True)
+    assert "pandas==2.2.3" in result.pins and any(pin.startswith("pytz==") for pin in result.pins)
+    assert shown(read(path).cells[-1].outputs) == "2.2.3 object" and "http" not in path.read_text()
+    assert modelnb.replay(path).verdict == "reproduced"
+
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    assert modelnb.replay(path).verdict == "reproduced"
+    here = modelnb.replay(path, current_env=True)
+    assert (here.verdict, here.causes) == ("differs", ["environment"])
+    assert any("pandas was 2.2.3" in line for line in here.evidence)
+
+    monkeypatch.delenv("UV_OFFLINE")
+    with editing(path) as notebook:
+        notebook.metadata.modelnb.hashes["pandas==2.2.3"] = ["0" * 64]
+    with pytest.raises(modelnb.UnavailableError, match="pandas"):
+        modelnb.replay(path)
+
+
+def test_typed_pins_work_under_plain_papermill(project):
+    write_notebook("a.ipynb", TYPED, SHOW + "\nprint(word)", language_info={"name": "python"})
+    assert command("a.ipynb", "b.ipynb", "-k", "modelnb", "-p", "word", "kept", program="papermill").returncode == 0
+    assert shown(read("b.ipynb").cells[-1].outputs) == "2.2.3 object\nkept"
+
+
+def test_an_interactive_kernel_warns_and_switches_when_asked(project):
+    with kernel() as client:
+        assert "nothing to switch to" in client.run("%modelnb switch").text
+        assert "pandas is pinned to 2.2.3" in client.run(TYPED).text and client.run(SHOW).text.startswith("3")
+        assert "variables were lost" in client.run("%modelnb switch").text
+        assert client.run(TYPED).text == "" and client.run(SHOW).text == "2.2.3 object"
+        client.run("import os; os._exit(1)")
+        assert client.run(SHOW).text == "2.2.3 object"
+
+
+def test_a_failed_step_is_undone_on_pandas_2(project):
+    write_notebook("report.ipynb", TYPED, "import pandas as pd\ndf = alias = pd.DataFrame({'a': [1, 2]})")
+    failing = python("df.loc[0, 'a'] = 9; df['a'].values[1] = 8; df['b'] = 1; 1 / 0")
+    result, _, _ = ask([failing, answer("{{ pd.__version__ }} {{ alias.to_dict('list') }}")], proof="auto")
+    assert (result.answer, result.verdict) == ("2.2.3 {'a': [1, 2]}", "reproduced")
+
+
+@pytest.mark.parametrize(
+    ("pin", "code"), [("pandas==0.0.77", 3), ("pandas>=2", 2), ("a @ http://127.0.0.1:1/a.whl", 2)]
+)
+def test_a_pin_that_cannot_be_installed_is_named(project, pin, code):
+    done = command("replay", write_notebook("a.ipynb", TYPED.replace("pandas==2.2.3", pin), "1"), "--json")
+    assert done.returncode == code and pin[:4] in json.loads(done.stdout)["error"]["message"]
+
+
+def test_an_editable_package_is_reported_for_what_it_is(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    venv = Venv(tmp_path / "venv")
+    (venv.site / "borrowed.pth").write_text(next(path for path in sys.path if path.endswith("site-packages")))
+    origin = {"url": (tmp_path / "source").as_uri(), "dir_info": {"editable": True}}
+    (venv.install("mine") / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.setenv("MODELNB_PYTHON", str(venv.python))
+    path = write_notebook("a.ipynb", "import mine")
+    assert any("editable" in note and "mine" in note for note in modelnb.record(path, in_place=True).notes)
+    monkeypatch.delenv("MODELNB_PYTHON")
+    result = modelnb.replay(path)
+    assert (result.verdict, result.causes) == ("failed", ["environment"]) and "editable" in " ".join(result.notes)
