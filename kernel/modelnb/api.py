@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from modelnb.agent import asking
 from modelnb.agent.asking import AskResult
-from modelnb.agent.events import Approval, Event
+from modelnb.agent.events import Approval, Decision, Event
 from modelnb.config import load_settings
 from modelnb.errors import InputError
 from modelnb.model import Usage
@@ -49,7 +49,7 @@ def ask(
 
     def emit(event: Event) -> None:
         if isinstance(event, Approval):
-            event.decision.set_result(bool(approve(event.code)) if approve else None)
+            event.decision.set_result(Decision(bool(approve(event.code))) if approve else None)
 
     return _wait_for(asking.ask(question, _paths(data), None if output is None else Path(output), settings, emit))
 

@@ -30,6 +30,7 @@ class Conversation:
         self._limit = 1200 if small else 6000
         self.messages: list[Message] = []
         self.prefill = ""
+        self._preface = ""
 
     def open(self, question: str, earlier: Notebook, variables: Any) -> None:
         environment, grants = self._bench.live.setup.environment, self._bench.live.workspace.grants
@@ -61,6 +62,9 @@ class Conversation:
     def said(self, reply: str) -> None:
         self.messages.append(Message("assistant", reply or "(nothing)"))
 
+    def edited(self, code: str) -> None:
+        self._preface = render("objection", kind="edited", detail=code) + "\n"
+
     def report(self, outcome: Outcome, *, last: bool) -> None:
         output = "\n".join([outputs_text(outcome.run.outputs, self._limit), *outcome.run.failed_commands]).strip()
         table = re.search(r"(?m)^(\w+) = duckdb\.execute", outcome.cell["source"])
@@ -81,7 +85,8 @@ class Conversation:
         self._tell(render("objection", kind=kind, detail=detail), "")
 
     def _tell(self, text: str, prefill: str) -> None:
-        self.messages.append(Message("user", self._bench.live.kernel.mask(text)))
+        self.messages.append(Message("user", self._bench.live.kernel.mask(self._preface + text)))
+        self._preface = ""
         self.prefill = prefill if self._small else ""
 
     def _files(self) -> list[str]:

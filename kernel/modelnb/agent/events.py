@@ -11,7 +11,7 @@ from modelnb.proof.report import ReplayResult
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.wire import Message
 
-__all__ = ["Notice", "Progress"]
+__all__ = ["Edit", "Notice", "Progress"]
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,21 @@ class Edited:
 
 
 @dataclass(frozen=True)
+class Decision:
+    """`code` is the user's own version of what was to run."""
+
+    run: bool
+    code: str | None = None
+    remark: str = ""
+
+
+@dataclass(frozen=True)
 class Approval:
-    """The turn waits for `decision`: True, False, or None when there is nobody to ask."""
+    """The turn waits for `decision`, which is None when there is nobody to ask."""
 
     code: str
     reason: str
-    decision: asyncio.Future[bool | None]
+    decision: asyncio.Future[Decision | None]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The agent loop: ask the model, act on its reply, tell it what happened, until it answers."""
 
-import asyncio
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -8,18 +7,16 @@ from contextlib import aclosing
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from modelnb import pins
-from modelnb.errors import Error, UnavailableError
+from modelnb.errors import UnavailableError
 from modelnb.model import Model, Reply, Restart, Token, Usage
 from modelnb.notebook import answer, parameters
 from modelnb.notebook.cells import Notebook, fenced, ours
 from modelnb.notebook.edits import SetMetadata
-from modelnb.subkernel import installs
 
-from . import grounding, loader, replies, steps
+from . import gate, grounding, loader, replies, steps
 from .conversation import Conversation
 from .datafiles import DataFile
-from .events import Approval, Drafted, Notice, Replied
+from .events import Drafted, Notice, Replied
 from .replies import Action, ParsedReply
 from .workbench import Outcome, Workbench
 
@@ -42,7 +39,8 @@ class Tally:
 
 
 class Turn:
-    def __init__(self, question: str, bench: Workbench, model: Model) -> None:
+    def __init__(self, question: str, bench: Workbench, model: Model, *, approve: bool = False) -> None:
+        self._approve = approve
         self.tally = Tally()
         self._question = question
         self._bench = bench
@@ -58,7 +56,7 @@ class Turn:
         """The kernel has run the notebook's cells. However this ends, the notebook records the turn."""
         earlier: Notebook = {"cells": list(self._bench.notebook["cells"])}
         await loader.load(self._bench, data)
-        self._bench.write("question", self._question)
+        self._bench.write("question", self._question, self._bench.question_id)
         self._conversation.open(self._question, earlier, await self._bench.call("describe") or [])
         before = self._model.usage
         try:
@@ -93,34 +91,34 @@ class Turn:
         if action is None:
             self.tally.attempts += 1
             return self._conversation.object("no-action")
+        try:
+            proposed, action = action, await gate.admit(action, self._bench, every_step=self._approve)
+        except gate.Refused as refusal:
+            return self._refuse(_shown(action), str(refusal))
+        if action != proposed:
+            self._conversation.edited(fenced(action.text, action.kind))
         if action.kind != "answer":
             return await self._step(action)
         try:
             parts = answer.parse(action.text)
         except ValueError as error:
-            return self._refuse(fenced(action.text, "markdown"), f"{error}.")
+            return self._refuse(_shown(action), f"{error}.")
         return await self._answer(parts, action.text)
 
     async def _step(self, action: Action) -> None:
-        shown = fenced(action.text, action.kind)
-        if await self._approved(action.text, shown) and await self._installed(action, shown):
-            await self._bench.provide(steps.PACKAGES.get(action.kind, ()))
-            taken = await self._bench.names() if action.kind == "sql" else ()
-            source = steps.source_of(action, self._bench.parameters, taken)
-            outcome = await self._bench.attempt("step", source, shown)
-            if outcome.succeeded and _essence(action.text) not in self._succeeded:
-                self._succeeded.add(_essence(action.text))
-                self._tried = Counter([_essence(action.text)])
-            self._report(outcome)
+        await self._bench.provide(steps.PACKAGES.get(action.kind, ()))
+        taken = await self._bench.names() if action.kind == "sql" else ()
+        source = steps.source_of(action, self._bench.parameters, taken)
+        outcome = await self._bench.attempt("step", source, _shown(action))
+        if outcome.succeeded and _essence(action.text) not in self._succeeded:
+            self._succeeded.add(_essence(action.text))
+            self._tried = Counter([_essence(action.text)])
+        self._report(outcome)
 
     async def _answer(self, parts: Sequence[answer.Part], template: str) -> None:
-        shown = fenced(template, "markdown")
-        # A field is the model's code, as much as a step is.
-        if any(isinstance(part, answer.Field) for part in parts) and not await self._approved(template, shown):
-            return
         unsupported = grounding.unsupported(answer.wording(parts), grounding.evidence_in(self._bench.notebook))
         source = answer.source(parts, await self._bench.parameter_reprs(), unsupported)
-        outcome = await self._bench.attempt("answer", source, shown)
+        outcome = await self._bench.attempt("answer", source, fenced(template, "markdown"))
         if outcome.succeeded:
             self.tally.status, self.tally.unsupported_numbers = "answered", unsupported
             self.tally.answer = answer.text_in(outcome.run.outputs) or ""
@@ -160,37 +158,6 @@ class Turn:
                 else:
                     self._emit(item)
         raise AssertionError("a stream ends with its reply")
-
-    async def _approved(self, code: str, shown: str) -> bool:
-        grants = self._bench.live.workspace.grants
-        granted = ", ".join([*["the network"] * grants.network, *grants.env])
-        return not grants.need_approval or await self._ask_user(code, f"This code can reach {granted}.", shown)
-
-    async def _installed(self, action: Action, shown: str) -> bool:
-        live = self._bench.live
-        try:
-            for install in installs.requested(action.text, live.setup.project) if action.kind == "python" else ():
-                if install.upgrade or not all(
-                    pins.is_installed(live.setup.environment, each) for each in install.requirements
-                ):
-                    reason = f"This installs {', '.join(install.requirements)} from your package index."
-                    if not await self._ask_user(action.text, reason, shown):
-                        return False
-                    await installs.carry_out(install, live, lambda text: self._emit(Notice(text)), attended=True)
-        except Error as error:
-            self._refuse(shown, error.message)
-            return False
-        return True
-
-    async def _ask_user(self, code: str, reason: str, shown: str) -> bool:
-        approval = Approval(code, reason, asyncio.get_running_loop().create_future())
-        self._emit(approval)
-        decision = await approval.decision
-        if decision is None:
-            self._refuse(shown, f"{reason} That needs approval, and there is nobody to ask.")
-        elif not decision:
-            self._refuse(shown, "The user did not approve it.")
-        return bool(decision)
 
     def _is_repeat(self, reply: ParsedReply, action: Action) -> bool:
         essence = _essence(action.text)
@@ -232,6 +199,10 @@ class Turn:
         entry = {"turn": self._bench.turn, "model": self._model.endpoint.label, "status": tally.status}
         entry |= {"usage": asdict(tally.usage), "answer": tally.answer}
         self._bench.edit(SetMetadata({"turns": [*ours(self._bench.notebook).get("turns", []), entry]}))
+
+
+def _shown(action: Action) -> str:
+    return fenced(action.text, "markdown" if action.kind == "answer" else action.kind)
 
 
 def _essence(code: str) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -49,14 +49,21 @@ class Outcome:
 
 
 class Workbench:
-    """New cells go after the last one that was added, starting at the end of `notebook`."""
+    """New cells go after the last one that was added, starting at the end of `notebook`.
 
-    def __init__(self, live: LiveKernel, notebook: Notebook, emit: Emit) -> None:
+    A door that has its own way to run a new cell gives it as `run`.
+    """
+
+    def __init__(
+        self, live: LiveKernel, notebook: Notebook, emit: Emit, run: Callable[[Cell], Awaitable[CellRun]] | None = None
+    ) -> None:
         self.live = live
         self.notebook = notebook
         self.emit = emit
         self.turn = last_turn(notebook) + 1
-        self._last: str | None = notebook["cells"][-1]["id"] if notebook["cells"] else None
+        self.last: str | None = notebook["cells"][-1]["id"] if notebook["cells"] else None
+        self.question_id: str | None = None
+        self._run = run or self._run_here
         self._outputs: dict[str, Sequence[Output]] = {}
         self._seconds = 0.0
         self._unused_parameters: dict[str, object] = {}
@@ -69,11 +76,12 @@ class Workbench:
         edits.apply(self.notebook, changes)
         self.emit(Edited(changes))
 
-    def write(self, role: Role, markdown: str) -> None:
-        self.edit(self._insert(new_cell(role, self.turn, clean_markdown(markdown))))
+    def write(self, role: Role, markdown: str, id: str | None = None) -> None:
+        cell = new_cell(role, self.turn, clean_markdown(markdown))
+        self.edit(self._insert(cell | {"id": id or cell["id"]}))
 
     def add_after(self, earlier: Cell, cell: Cell) -> None:
-        self.edit(self._insert(cell) if earlier["id"] == self._last else Insert(cell, earlier["id"]))
+        self.edit(self._insert(cell) if earlier["id"] == self.last else Insert(cell, earlier["id"]))
 
     def add_top_cells(self) -> None:
         self.edit(header.edit_for(self.notebook, self.live.setup.settings.seed, self.turn))
@@ -81,7 +89,7 @@ class Workbench:
         assert top is not None
         if parameters.cell_of(self.notebook) is None:
             self.edit(Insert(new_cell("parameters", self.turn, parameters.HEADING), top["id"]))
-        self._last = self._last or self.notebook["cells"][-1]["id"]
+        self.last = self.last or self.notebook["cells"][-1]["id"]
 
     async def catch_up(self) -> None:
         """Run the notebook's cells in a fresh kernel. One that fails keeps the outputs that it had."""
@@ -107,7 +115,7 @@ class Workbench:
         await self._seed_for(source)
         self.emit(CellStarted(cell))
         try:
-            run = await self.run_cell(cell)
+            run = await self._run(cell)
         except BaseException:
             self.keep_attempt(shown_as or fenced(source, "python"), "Interrupted.")
             await self.restore("step", source)
@@ -128,11 +136,11 @@ class Workbench:
         await self.call("forget", name=snapshot)
         return [str(each)[:80] for each in left[:20]] if isinstance(left, list) else ["the variables"]
 
-    async def run_cell(self, cell: Cell) -> CellRun:
+    async def _run_here(self, cell: Cell) -> CellRun:
         return await self.live.kernel.run(cell["source"], lambda _, message: self.emit(CellOutput(cell, message)))
 
     def keep_attempt(self, code: str, why: str) -> None:
-        self.write("attempt", f"Attempt, not part of the run:\n\n{code}\n\n{fenced(why, 'text')}")
+        self.write("attempt", attempt_text(code, why))
 
     async def set_parameters(self, values: dict[str, object]) -> None:
         """Raises ValueError for a change that would alter what earlier cells give."""
@@ -215,9 +223,13 @@ class Workbench:
         return Outcome(cell, run, False, restarted=True)
 
     def _insert(self, cell: Cell) -> Edit:
-        after, self._last = self._last, cell["id"]
+        after, self.last = self.last, cell["id"]
         return Insert(cell, after)
 
     def _keep_outputs(self, cell: Cell, run: CellRun) -> Edit:
         self._outputs[cell["id"]] = run.outputs
         return recording.output_edit(cell, run.outputs, run.count, self.live.setup.settings.output_allow)
+
+
+def attempt_text(code: str, why: str) -> str:
+    return f"Attempt, not part of the run:\n\n{code}\n\n{fenced(why, 'text')}"

@@ -137,6 +137,6 @@ class Terminal:
         def read() -> None:
             loop.remove_reader(0)
             if not approval.decision.done():
-                approval.decision.set_result(os.read(0, 1024).strip().lower() in (b"y", b"yes"))
+                approval.decision.set_result(events.Decision(os.read(0, 1024).strip().lower() in (b"y", b"yes")))
 
         loop.add_reader(0, read)

@@ -1,7 +1,7 @@
 """The proof that ends a turn: a clean run must give what the live kernel gave."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from modelnb.notebook import edits
@@ -24,6 +24,8 @@ class LiveRun:
     outputs: Mapping[str, Sequence[Output]]
     modules: Mapping[str, str]
     seconds: float
+    # Further cells whose stored outputs the live kernel gave.
+    ran: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,14 @@ def reason_to_skip(setup: Setup, seconds: float) -> str | None:
     mode = setup.settings.proof
     if mode == "never":
         return "The proof was skipped: it is turned off."
-    if mode == "auto" and setup.project.grants(setup.settings).network:
-        why = "the network is granted, so a second run could repeat a write"
-    elif mode == "auto" and seconds > MAX_AUTO_SECONDS:
-        why = f"the cells took {seconds:.0f} s, more than {MAX_AUTO_SECONDS} s"
-    else:
-        return None
-    return f"The proof was skipped: {why}. `modelnb replay` runs it, and so does `--proof always`."
+    why = reason_to_hesitate(setup, seconds) if mode == "auto" else None
+    return why and f"The proof was skipped: {why}. `modelnb replay` runs it, and so does `--proof always`."
+
+
+def reason_to_hesitate(setup: Setup, seconds: float) -> str | None:
+    if setup.project.grants(setup.settings).network:
+        return "the network is granted, so a second run could repeat a write"
+    return f"the cells took {seconds:.0f} s, more than {MAX_AUTO_SECONDS} s" if seconds > MAX_AUTO_SECONDS else None
 
 
 async def prove(
@@ -52,17 +55,21 @@ async def prove(
     on_cell: OnCell = lambda done, total: None,
     *,
     keep_files: bool = True,
+    against_record: bool = False,
 ) -> Proof:
     """`notebook` is not changed: the proof's edits say how it should be.
 
     Where the user's cells go on running beside the proof, its files must not replace theirs: `keep_files`.
+    With `against_record` the run is also held to the recorded files and digests, as in a replay.
     """
-    draft = _Draft(notebook, setup, live)
+    draft = _Draft(notebook, live)
+    if not against_record:
+        draft.describe_live_run(setup)
     # Hashes may need the network, so they are fetched while the clean run goes.
     early = asyncio.create_task(recording.pin(setup, notebook, live.modules))
     try:
         async with clean_run(setup, draft.notebook, RunOptions("proof"), on_cell) as run:
-            result = await verify(draft.notebook, run, ran_live=live.outputs.keys())
+            result = await verify(draft.notebook, run, ran_live=() if against_record else {*live.outputs, *live.ran})
             if result.verdict == "reproduced" and keep_files:
                 # A failed step may have left its own content in them.
                 recording.keep_written(run, only_outputs=True)
@@ -72,18 +79,22 @@ async def prove(
                 pinned = await recording.pin(setup, notebook, run.modules)
     finally:
         early.cancel()
+    agrees = all(cell.status in ("same", "close", "unchecked") for cell in result.cells)
+    if against_record and not agrees:
+        # The record is what shows the difference, so it stays.
+        return draft.conclude(result, notice=False)
     draft.edit(*recording.pin_edits(draft.notebook, pinned))
     outputs = draft.live_outputs()
-    if result.verdict == "reproduced":
+    if agrees:
         draft.edit(*recording.output_edits(draft.notebook, run))
         outputs = {index: cell.outputs for index, cell in run.cells.items()}
     draft.edit(recording.run_edit(draft.notebook, setup, outputs, run.files if run.failed_at is None else None))
-    return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]))
+    return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=not against_record)
 
 
 async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason: str, *, hashes: bool = True) -> Proof:
     """Pin what the live kernel imported, and say that nothing was checked."""
-    draft = _Draft(notebook, setup, live)
+    draft = _Draft(notebook, live)
     notes = []
     if live.modules:
         pinned = await recording.pin(setup, notebook, live.modules, hashes=hashes)
@@ -96,16 +107,24 @@ async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason
 
 
 class _Draft:
-    """A copy of the notebook that describes the live run instead of an earlier one, and the edits so far."""
+    """A copy of the notebook, and the edits so far."""
 
-    def __init__(self, notebook: Notebook, setup: Setup, live: LiveRun) -> None:
+    def __init__(self, notebook: Notebook, live: LiveRun) -> None:
         cells = [dict(cell) for cell in notebook["cells"]]
         self.notebook = {**notebook, "metadata": dict(notebook["metadata"]), "cells": cells}
         self._live = live
         self._edits: list[Edit] = []
         self.edit(*(Remove(cell["id"], cell["source"]) for cell in cells if ours(cell).get("notice")))
-        live_record = recording.run_edit(self.notebook, setup, self.live_outputs(), None)
-        edits.apply(self.notebook, [live_record, SetMetadata({"packages": None})])
+
+    def describe_live_run(self, setup: Setup) -> None:
+        """Instead of an earlier one. Only unfiltered outputs have a digest that a clean run's can match."""
+        known = self.live_outputs()
+        edits.apply(
+            self.notebook, [recording.run_edit(self.notebook, setup, known, None), SetMetadata({"packages": None})]
+        )
+        for (index, _), entry in zip(code_cells(self.notebook), ours(self.notebook)["cells"], strict=True):
+            if index not in known:
+                del entry["outputs"]
 
     def live_outputs(self) -> dict[int, Sequence[Output]]:
         known = self._live.outputs
@@ -115,8 +134,8 @@ class _Draft:
         edits.apply(self.notebook, changes)
         self._edits += changes
 
-    def conclude(self, result: ReplayResult) -> Proof:
-        if result.verdict in ("differs", "failed"):
+    def conclude(self, result: ReplayResult, *, notice: bool = True) -> Proof:
+        if notice and result.verdict in ("differs", "failed"):
             self.edit(self._notice(result))
         self.edit(recording.verdict_edit(self.notebook, result))
         return Proof(result, self._edits)
@@ -124,7 +143,8 @@ class _Draft:
     def _notice(self, result: ReplayResult) -> Edit:
         """It stands just before a final answer, where a reader can't miss it."""
         cells = self.notebook["cells"]
-        after = cells[-2] if ours(cells[-1]).get("role") == "answer" else cells[-1]
+        last = max(index for index, cell in enumerate(cells) if ours(cell).get("turn", 0) == last_turn(self.notebook))
+        after = cells[last - 1] if ours(cells[last]).get("role") == "answer" else cells[last]
         why = fenced("\n".join([result.reason, *result.evidence]), "text")
         text = f"**Not reproduced.** The outputs in this notebook are not what a clean run gives.\n\n{why}"
         return Insert(new_cell("plan", last_turn(self.notebook), text, notice=True), after["id"])

@@ -88,7 +88,7 @@ def _scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[
         setup.settings,
         setup.data,
         writable=options.purpose != "proof",
-        hide=hide | options.hide,
+        hide=hide | options.hide | setup.hidden,
         overwrite=overwrite,
         copy_all_small=options.purpose == "record",
     ) as workspace:

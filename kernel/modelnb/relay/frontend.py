@@ -32,6 +32,7 @@ class Frontend:
         self._sockets = {name: self._bind(name, zmq.ROUTER) for name in ("shell", "control", "stdin")}
         self._sockets["iopub"] = self._bind("iopub", zmq.PUB)
         self._channels: dict[str, Channel] = {}
+        self.on_hint: Callable[[str], None] = lambda text: None
         self.allow(())
         threading.Thread(target=_echo, args=(self._bind("hb", zmq.ROUTER),), daemon=True).start()
 
@@ -56,6 +57,8 @@ class Frontend:
             if content is None:
                 return
             message.content = content
+        elif message.type == "error" and (last := "".join(message.content["traceback"][-1:])).startswith(HINT_MARK):
+            self.on_hint(last[:5000])
         self._send("iopub", message, parent, [message.type.encode()])
 
     def publish(self, type: str, content: Json, request: Message, unfiltered: Json | None = None) -> None:
@@ -72,6 +75,7 @@ class Frontend:
         """Each line is marked, which is how a replay knows that it is not the cell's own output."""
         lines = "".join(f"{HINT_MARK}{line}\n" for line in text.splitlines())
         self.publish("stream", {"name": stream, "text": lines}, request)
+        self.on_hint(text)
 
     def pass_reply(self, channel: str, reply: Message, request: Message) -> None:
         reply.content = clean_reply(reply.type, reply.content, self._allowed)

@@ -1,23 +1,29 @@
 """A turn inside the output of its `%%ask` cell, for clients that can't take real cells."""
 
 import asyncio
-import time
+import contextlib
 from typing import TYPE_CHECKING
 
 from modelnb.agent import events
+from modelnb.agent.loop import Tally
 from modelnb.agent.observation import output_text
 from modelnb.agent.replies import without_thoughts
+from modelnb.agent.workbench import Workbench
+from modelnb.errors import Error, InputError
 from modelnb.files import format_size
-from modelnb.notebook import questions
+from modelnb.notebook import header, parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, fenced, new_id, role_of
+from modelnb.proof import prove
 from modelnb.sanitize import clean_terminal
 from modelnb.subkernel.wire import Json, Message, new_message
+
+from . import magics
+from .drafts import Throttle
+from .history import key_of
 
 if TYPE_CHECKING:
     from .session import Session
 
-# The Jupyter server drops output above 1,000 messages or 1 MB a second.
-_SECONDS_BETWEEN_DRAFTS = 0.05
 _DRAFT_CHARACTERS = 8000
 _EXPAND = "To make real cells of this turn, save the notebook and run `modelnb expand NOTEBOOK`."
 
@@ -30,24 +36,33 @@ class InlineTurn:
         # Consoles send no cell id, and show no updates.
         self._updates = "cellId" in request.metadata
         self._draft_id: str | None = None
-        self._draft = ""
-        self._drafted_at = 0.0
-        self._timer: asyncio.TimerHandle | None = None
+        self._drafts = Throttle(self._send_draft)
         self._approval: asyncio.Task[None] | None = None
         self._footer_id = new_id()
-        self._notebook: Notebook = {}
+        self._undone = False
         self._cells: list[Cell] = []
+        self._history = session.history
+        self._history.remove(key_of(request))
+        self._top = self._history.top
+        self.bench = Workbench(session.live, _with_roles(self._history.notebook()), self._emit)
+        self.seeded = header.own_cell(self.bench.notebook) is not None
+        self.approve = False
+        self._earlier = {cell["id"] for cell in self.bench.notebook["cells"]}
 
-    @property
-    def code(self) -> str:
-        return "\n".join(cell["source"] for cell in self._cells if role_of(cell) == "step")
+    async def prepare(self, question: magics.Question) -> str:
+        if question.fix:
+            raise InputError("usage", "--fix needs the JupyterLab extension. Paste the code and its error instead.")
+        return question.text
 
-    def emit(self, event: events.Event) -> None:
+    def failed(self, error: Error) -> None:
+        """The cell's own error says it."""
+
+    def _emit(self, event: events.Event) -> None:
         match event:
             case events.Drafted(text):
-                self._show_draft(text)
+                self._drafts.update(text)
             case events.Progress(label, done, total):
-                self._show_draft(f"{label}: {format_size(done)} of {format_size(total)}")
+                self._drafts.update(f"{label}: {format_size(done)} of {format_size(total)}")
             case events.Replied(plan):
                 self._settle_draft(plan)
             case events.Notice(text):
@@ -64,45 +79,63 @@ class InlineTurn:
             case events.Approval():
                 self._approval = asyncio.create_task(self._ask(event))
 
-    def conclude(self, notebook: Notebook, cells: list[Cell]) -> None:
+    def conclude(self, tally: Tally) -> None:
         """The last output carries the turn as data. A turn in which nothing came of the model has none."""
         self._settle_draft("")
         if self._approval is not None:
             self._approval.cancel()
-        self._notebook, self._cells = notebook, cells
-        if cells and role_of(cells[-1]) != "question":
+        notebook = self.bench.notebook
+        top = list(filter(None, (header.own_cell(notebook), parameters.cell_of(notebook))))
+        self._cells = [cell for cell in notebook["cells"] if cell["id"] not in self._earlier and cell not in top]
+        self._history.top = {**notebook, "cells": top}
+        self._history.add(key_of(self._request), self._cells)
+        if self._cells and role_of(self._cells[-1]) != "question":
             self._footer("display_data", "")
 
-    def proved(self, text: str) -> None:
-        self._footer("update_display_data", text)
+    async def prove(self, live: prove.LiveRun) -> None:
+        notebook, setup = self.bench.notebook, self.bench.live.setup
+        reason = prove.reason_to_skip(setup, live.seconds + self._history.seconds)
+        if not self._history.complete:
+            reason = reason or "The proof was skipped: too many cells have run in this kernel."
+        try:
+            if reason:
+                proof = await prove.leave_unproved(notebook, setup, live, reason)
+            else:
+                self._footer("update_display_data", "Proving with a clean run…")
+                proof = await prove.prove(notebook, setup, live, keep_files=False)
+        except asyncio.CancelledError:
+            self._footer("update_display_data", "The proof was cancelled by a later change.")
+            raise
+        except Error as error:
+            self._footer("update_display_data", f"The proof could not run. {error.message}")
+        else:
+            self.bench.edit(*proof.edits)
+            self._footer("update_display_data", proof.result.describe())
 
     def withdraw(self) -> None:
+        self._history.remove(key_of(self._request))
+        self._history.top = self._top
+        self._undone = True
         self._display("update_display_data", "*This turn was undone.*", self._footer_id)
 
     def _footer(self, type: str, proof: str) -> None:
-        data = questions.as_data(self._request.content["code"], self._notebook, self._cells)
+        if self._undone:
+            return
+        data = questions.as_data(self._request.content["code"], self.bench.notebook, self._cells)
         verdict, _, details = proof.partition("\n")
         shown = f"**{verdict}**" if verdict == "reproduced" else fenced(proof, "text") if details else proof
         text = f"{shown}\n\n{_EXPAND}".strip()
         self._display(type, text, self._footer_id, f"{proof}\n{_EXPAND}".strip(), {questions.TURN_TYPE: data})
 
-    def _show_draft(self, text: str) -> None:
-        self._draft = text
-        if text and self._timer is None:
-            wait = max(0.0, self._drafted_at + _SECONDS_BETWEEN_DRAFTS - time.monotonic())
-            self._timer = asyncio.get_running_loop().call_later(wait, self._send_draft)
-
-    def _send_draft(self) -> None:
-        self._timer, self._drafted_at = None, time.monotonic()
-        if text := without_thoughts(self._draft).strip()[:_DRAFT_CHARACTERS]:
+    def _send_draft(self, reply: str) -> None:
+        if text := without_thoughts(reply).strip()[:_DRAFT_CHARACTERS]:
             type = "update_display_data" if self._draft_id else "display_data"
             self._draft_id = self._draft_id or new_id()
             self._display(type, text, self._draft_id, None if self._updates else "")
 
     def _settle_draft(self, plan: str) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-        draft_id, self._draft_id, self._timer = self._draft_id, None, None
+        self._drafts.cancel()
+        draft_id, self._draft_id = self._draft_id, None
         if draft_id:
             self._display("update_display_data", plan if self._updates else "", draft_id)
         if plan and not (draft_id and self._updates):
@@ -136,6 +169,24 @@ class InlineTurn:
             code = events.visible(approval.code)
             # In the prompt itself, where no output of the sandbox can cover or imitate it.
             reply = await self._session.input(f"{code}\n\n{approval.reason} Run it? [y/N] ", self._request)
-            decision = reply.strip().lower() in ("y", "yes")
+            decision = events.Decision(reply.strip().lower() in ("y", "yes"))
         if not approval.decision.done():
             approval.decision.set_result(decision)
+
+
+def _with_roles(notebook: Notebook) -> Notebook:
+    """A client sends only sources, so our cells from an earlier day are known by how they begin."""
+    for cell in notebook["cells"]:
+        if role_of(cell) is None and (role := _role_from(cell)):
+            tags = [*cell["metadata"]["tags"], *["parameters"] * (role == "parameters")]
+            cell["metadata"] = {"tags": tags, "modelnb": {"role": role}}
+    return notebook
+
+
+def _role_from(cell: Cell) -> str | None:
+    with contextlib.suppress(Error):
+        if (found := header.parse(cell["source"])) and found.seed is not None:
+            return "header"
+    if cell["source"].startswith(parameters.HEADING):
+        return "parameters"
+    return "answer" if "\ndef _show_answer(" in cell["source"][:200] else None

@@ -23,6 +23,7 @@ class Question:
     text: str
     data: list[Path] = field(default_factory=list)
     options: dict[str, str] = field(default_factory=dict)
+    fix: bool = False
 
 
 def is_ours(source: str) -> bool:
@@ -37,6 +38,9 @@ def question_in(source: str) -> Question:
     question = Question(body.strip())
     words = iter(_words(line))
     for word in words:
+        if word == "--fix":
+            question.fix = True
+            continue
         name, equals, value = word.partition("=")
         value = value if equals else next(words, "")
         if name not in _OPTIONS or not value:
@@ -47,6 +51,12 @@ def question_in(source: str) -> Question:
         else:
             question.options[name[2:].replace("-", "_")] = value
     return question
+
+
+def options_line(source: str) -> str:
+    """The first line of a question, without what belongs to its text."""
+    line = source.lstrip().partition("\n")[0]
+    return line.replace(" --fix", "") if line.removeprefix("%%ask").lstrip().startswith("-") else "%%ask"
 
 
 def commands_in(source: str) -> list[list[str]]:

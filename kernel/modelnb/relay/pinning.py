@@ -26,6 +26,7 @@ async def check(session: "Session", request: Message) -> None:
         return None
     session.header_source = request.content["code"]
     if attended:
+        session.lab.link.tell_all("mismatch", text=f"Results may differ: {pins.describe(wrong)}.")
         offer = "To restart the kernel in the pinned environment, run: %modelnb switch"
         return session.frontend.note(f"Results may differ: {pins.describe(wrong)}.\n{offer}", request)
     # Papermill puts its parameters first when the notebook has no cell for them.

@@ -1,48 +1,58 @@
 """`%%ask` and `%modelnb`: the agent's loop on the live kernel."""
 
 import asyncio
-import contextlib
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from modelnb.agent import datafiles
 from modelnb.agent.asking import check_question
-from modelnb.agent.loop import Turn
+from modelnb.agent.loop import Tally, Turn
 from modelnb.agent.workbench import Workbench
 from modelnb.config import Settings, load_settings
 from modelnb.errors import Error, InputError
 from modelnb.model import Model, Usage, choose_endpoint
-from modelnb.notebook import header, parameters, seeding
-from modelnb.notebook.cells import Cell, Notebook, all_code, role_of
+from modelnb.notebook import header, seeding
+from modelnb.notebook.cells import all_code, ours, role_of
 from modelnb.notebook.questions import UNANSWERED, is_question
-from modelnb.proof import prove
-from modelnb.subkernel.wire import Message
+from modelnb.subkernel.wire import Json, Message
 
 from . import magics, pinning
 from .history import key_of
 from .inline import InlineTurn
+from .lab import document, verifying
+from .lab.link import Page
+from .lab.turn import LabTurn
 
 if TYPE_CHECKING:
     from .session import Session
 
 
+SNAPSHOT_SECONDS = 15
+_ONLY_CELLS = "The turn's cells are removed. Its variables stay until the kernel restarts."
+_WHAT_IS_SENT = (
+    "A hosted model is sent your question, the notebook's code and outputs, the names of the project's files, and "
+    "each table's columns with ranges and sample values. With `local`, nothing leaves this machine, and 3.4 GB are "
+    "downloaded once. The key is saved in your modelnb settings, and never enters the notebook or its sandbox."
+)
+
+
 @dataclass
 class _LastTurn:
-    key: str
-    top: Notebook
-    view: InlineTurn
+    request: Message
+    door: InlineTurn | LabTurn
     followed: bool = False
 
 
 class Questions:
     def __init__(self, session: "Session") -> None:
+        self.usage = Usage()
         self._session = session
-        self._chosen: str | None = None
         self._model: Model | None = None
-        self._usage = Usage()
         self._last: _LastTurn | None = None
         self._proof: asyncio.Task[None] | None = None
+        self._modules: Mapping[str, str] = {}
 
     async def handle(self, request: Message) -> None:
         source = request.content["code"]
@@ -56,13 +66,21 @@ class Questions:
         if self._last is not None:
             self._last.followed = True
         if edited:
-            self._cancel_proof()
+            self.cancel_proof()
+
+    def verify(self, page: Page, message: Json) -> None:
+        self.cancel_proof()
+        self._proof = asyncio.create_task(verifying.verify(self._session, page, message, self._modules))
+
+    def cancel_proof(self) -> None:
+        if self._proof is not None and not self._proof.cancelling():
+            self._proof.cancel()
 
     def forget_turn(self) -> None:
         self._last = None
 
     async def close(self) -> None:
-        self._cancel_proof()
+        self.cancel_proof()
         if self._proof is not None:
             await asyncio.wait([self._proof], timeout=1)
         if self._model is not None:
@@ -78,19 +96,20 @@ class Questions:
                 return "The model was not changed: in a headless run, only your settings choose it."
             case ["model", name]:
                 description = choose_endpoint(load_settings(model=name)).describe()
-                self._chosen = name
+                self._session.chosen_model = name
+                self._session.lab.send_status()
                 return f"Model: {description}"
             case ["switch"]:
                 return await pinning.switch(self._session, request)
             case ["undo"]:
-                return await self._undo()
+                return await self._undo(request)
         raise InputError("usage", f"There is no `%modelnb {' '.join(words)[:60]}`. There are:\n{magics.HELP}")
 
     def _status(self) -> str:
-        live, usage = self._session.live, self._usage
+        live, usage = self._session.live, self.usage
         environment, grants = live.setup.environment, live.workspace.grants
         try:
-            model = choose_endpoint(load_settings(model=self._chosen)).describe()
+            model = choose_endpoint(load_settings(model=self._session.chosen_model)).describe()
         except Error as error:
             model = f"none. {error.message.splitlines()[0].partition('. ')[0]}; choose with %modelnb model NAME."
         granted = [*(f"read {path}" for path in grants.read), *(f"write {path}" for path in grants.write)]
@@ -103,54 +122,86 @@ class Questions:
             f"in {usage.calls} calls"
         )
 
-    async def _undo(self) -> str:
-        last, self._last = self._last, None
+    async def _undo(self, request: Message) -> str:
+        """In JupyterLab any turn's cells can be taken out; only the last one's variables can be restored."""
+        last, link = self._last, self._session.lab.link
+        cell_id = request.metadata.get("cellId") if request.content.get("silent") else None
+        if cell_id is None and last is not None and isinstance(last.door, LabTurn):
+            cell_id = key_of(last.request)
+        snapshot = await link.snapshot(cell_id, request, SNAPSHOT_SECONDS) if isinstance(cell_id, str) else None
+        if snapshot is not None:
+            notebook = document.read(snapshot)
+            question = next((cell for cell in notebook["cells"] if cell["id"] == cell_id), None)
+            if question is not None and role_of(question) == "question":
+                last = last if last and key_of(last.request) == cell_id else None
+                line = magics.options_line(last.request.content["code"]) if last else None
+                link.edit(*document.without_turn(notebook, question, line))
+                if last is None:
+                    link.send("notice", text=_ONLY_CELLS)
+                    return _ONLY_CELLS
         if last is None:
             raise InputError("usage", "There is no turn to undo: only the last one can be, and only in its own kernel.")
-        self._cancel_proof()
-        history = self._session.history
-        bench = Workbench(self._session.live, history.notebook(), lambda event: None)
-        left = await bench.restore("turn", last.view.code)
-        history.remove(last.key)
-        history.top = last.top
-        last.view.withdraw()
+        return await self._take_back(last)
+
+    async def _take_back(self, last: _LastTurn) -> str:
+        self._last = None
+        self.cancel_proof()
+        bench = last.door.bench
+        steps = [cell for cell in bench.notebook["cells"] if ours(cell).get("turn") == bench.turn]
+        left = await bench.restore("turn", "\n".join(cell["source"] for cell in steps if role_of(cell) == "step"))
+        last.door.withdraw()
         text = "The last turn is undone" + (f", except for {', '.join(left)}." if left else ".")
         later = " Names that you set since are kept; changes in place to older objects are undone too."
         return text + later * last.followed
 
     async def _ask(self, question: magics.Question, request: Message) -> None:
-        attended = bool(request.content.get("allow_stdin"))
-        settings = self._settings(question, attended)
-        check_question(question.text)
-        live, history = self._session.live, self._session.history
+        attended, live = bool(request.content.get("allow_stdin")), self._session.live
+        self._settings(question, attended)
+        if not question.fix:
+            check_question(question.text)
         files = [datafiles.within_reach(path, live.workspace) for path in question.data]
-        model = await self._model_for(settings)
-        self._cancel_proof()
-        if self._last is not None and self._last.key == key_of(request) and not self._last.followed:
-            await self._undo()
-        history.remove(key_of(request))
-        live.setup = replace(live.setup, settings=settings)
-        view = InlineTurn(self._session, request)
-        bench = Workbench(live, _with_roles(history.notebook()), view.emit)
-        turn, earlier = Turn(question.text, bench, model), {cell["id"] for cell in bench.notebook["cells"]}
-        await bench.call("snapshot", name="turn")
-        self._last = _LastTurn(key_of(request), history.top, view)
+        door = await self._door_for(request)
+        model = await self._model_for(question, attended, door)
+        turn = None
         try:
-            await _seed(bench)
+            turn = Turn(await door.prepare(question), door.bench, model, approve=door.approve)
+            await door.bench.call("snapshot", name="turn")
+            self._last = _LastTurn(request, door)
+            await _seed(door.bench, seeded=door.seeded)
             await turn.run(files)
+            run = await door.bench.live_run()
+            self._modules = run.modules
+        except Error as error:
+            door.failed(error)
+            raise
         finally:
-            self._usage += turn.tally.usage
-            await bench.call("seal", name="turn")
-            self._keep(bench, earlier, view, key_of(request))
-        self._proof = asyncio.create_task(self._prove(bench, await bench.live_run(), view, history.complete))
-        if not attended:
-            await self._proof
-        if turn.tally.status != "answered":
-            raise Error("no-answer", turn.tally.reason)
+            tally = turn.tally if turn else Tally()
+            self.usage += tally.usage
+            door.conclude(tally)
+            self._session.lab.send_status()
+            if turn:
+                await door.bench.call("seal", name="turn")
+        if isinstance(door, InlineTurn):
+            self._proof = asyncio.create_task(door.prove(run))
+            if not attended:
+                await self._proof
+        if tally.status != "answered":
+            raise Error("no-answer", tally.reason)
+
+    async def _door_for(self, request: Message) -> InlineTurn | LabTurn:
+        """Without a cell's id, as under some collaboration servers, a step could not be told from a new cell."""
+        link, cell_id, last = self._session.lab.link, request.metadata.get("cellId"), self._last
+        self.cancel_proof()
+        if last and isinstance(last.door, InlineTurn) and key_of(last.request) == key_of(request) and not last.followed:
+            await self._take_back(last)
+        snapshot = await link.snapshot(cell_id, request, SNAPSHOT_SECONDS) if isinstance(cell_id, str) else None
+        return LabTurn(self._session, request, snapshot) if snapshot else InlineTurn(self._session, request)
 
     def _settings(self, question: magics.Question, attended: bool) -> Settings:
         """Settings are read anew, so that `modelnb config` needs no restart; a headless notebook chooses none."""
-        settings = load_settings(**{"model": self._chosen, **question.options}) if attended else load_settings()
+        settings = (
+            load_settings(**{"model": self._session.chosen_model, **question.options}) if attended else load_settings()
+        )
         if not attended and not settings.headless_ask:
             raise Error("open-question", UNANSWERED)
         started = self._session.live.setup.settings
@@ -158,67 +209,24 @@ class Questions:
             settings, **{name: value for name, value in vars(started).items() if name.startswith("sandbox_")}
         )
 
-    async def _model_for(self, settings: Settings) -> Model:
-        endpoint = choose_endpoint(settings)
+    async def _model_for(self, question: magics.Question, attended: bool, door: InlineTurn | LabTurn) -> Model:
+        lab, live = self._session.lab, self._session.live
+        if isinstance(door, LabTurn) and not self._settings(question, attended).model:
+            choice = await lab.link.ask("model", text=_WHAT_IS_SENT)
+            if isinstance(choice, dict):
+                lab.set_model(choice)
+        settings = self._settings(question, attended)
+        live.setup, endpoint = replace(live.setup, settings=settings), choose_endpoint(settings)
         if self._model is None or self._model.endpoint != endpoint:
             if self._model is not None:
                 await self._model.aclose()
             self._model = Model(endpoint, settings)
         return self._model
 
-    def _keep(self, bench: Workbench, earlier: set[str], view: InlineTurn, key: str) -> None:
-        history = self._session.history
-        top = list(filter(None, (header.own_cell(bench.notebook), parameters.cell_of(bench.notebook))))
-        cells = [cell for cell in bench.notebook["cells"] if cell["id"] not in earlier and cell not in top]
-        history.top = {**bench.notebook, "cells": top}
-        history.add(key, cells)
-        view.conclude(bench.notebook, cells)
 
-    async def _prove(self, bench: Workbench, live: prove.LiveRun, view: InlineTurn, complete: bool) -> None:
-        setup = bench.live.setup
-        reason = prove.reason_to_skip(setup, live.seconds + self._session.history.seconds)
-        reason = reason or (None if complete else "The proof was skipped: too many cells have run in this kernel.")
-        try:
-            if reason:
-                proof = await prove.leave_unproved(bench.notebook, setup, live, reason)
-            else:
-                view.proved("Proving with a clean run…")
-                proof = await prove.prove(bench.notebook, setup, live, keep_files=False)
-        except asyncio.CancelledError:
-            view.proved("The proof was cancelled by a later change.")
-            raise
-        except Error as error:
-            view.proved(f"The proof could not run. {error.message}")
-        else:
-            bench.edit(*proof.edits)
-            view.proved(proof.result.describe())
-
-    def _cancel_proof(self) -> None:
-        if self._proof is not None and not self._proof.cancelling():
-            self._proof.cancel()
-
-
-def _with_roles(notebook: Notebook) -> Notebook:
-    """A client sends only sources, so our cells from an earlier day are known by how they begin."""
-    for cell in notebook["cells"]:
-        if role_of(cell) is None and (role := _role_from(cell)):
-            tags = [*cell["metadata"]["tags"], *["parameters"] * (role == "parameters")]
-            cell["metadata"] = {"tags": tags, "modelnb": {"role": role}}
-    return notebook
-
-
-def _role_from(cell: Cell) -> str | None:
-    with contextlib.suppress(Error):
-        if (found := header.parse(cell["source"])) and found.seed is not None:
-            return "header"
-    if cell["source"].startswith(parameters.HEADING):
-        return "parameters"
-    return "answer" if "\ndef _show_answer(" in cell["source"][:200] else None
-
-
-async def _seed(bench: Workbench) -> None:
+async def _seed(bench: Workbench, *, seeded: bool) -> None:
     """In a clean run the header comes first, so a stream that the user has seeded since must keep its state."""
-    seeded, code = header.own_cell(bench.notebook) is not None, all_code(bench.notebook)
+    code = all_code(bench.notebook)
     bench.add_top_cells()
     found = header.find(bench.notebook)
     if not seeded and found is not None and found.seed is not None:

@@ -44,8 +44,12 @@ class Relay:
             self._input(request)
         elif request.type == "kernel_info_request":
             self.frontend.answer(channel, self.session.info(), request)
-            if at_work := self.forwarder.busy_with or self.forwarder.running:
-                self.frontend.status("busy", at_work)
+            self._stay_busy()
+        elif self.session.lab.link.owns(request):
+            self.frontend.status("busy", request)
+            self.frontend.status("idle", request)
+            self._stay_busy()
+            self.session.lab.link.receive(request)
         elif request.type == "shutdown_request":
             content = {"status": "ok", "restart": request.content.get("restart") is True}
             self.frontend.answer(channel, content, request)
@@ -86,6 +90,10 @@ class Relay:
         await self.session.close()
         self.frontend.close()
 
+    def _stay_busy(self) -> None:
+        if at_work := self.forwarder.busy_with or self.forwarder.running:
+            self.frontend.status("busy", at_work)
+
     def _input(self, reply: Message) -> None:
         if reply.type == "input_reply" and not self.session.take_input(reply) and self.session.alive:
             self.forwarder.forward("stdin", reply)
@@ -93,6 +101,8 @@ class Relay:
     def _execute(self, request: Message) -> None:
         if not isinstance(request.content.get("code"), str):
             self.frontend.answer("shell", failure("BadRequest", "An execute_request needs `code`."), request)
+        elif request.metadata.get("modelnb_claim"):
+            self.session.lab.take_claim(request)
         elif request.header.get("subshell_id") and self.session.alive and not magics.is_ours(request.content["code"]):
             self.forwarder.forward("shell", request)
         else:
@@ -131,6 +141,8 @@ class Relay:
             content = failure("KeyboardInterrupt", "Interrupted.")
         except Error as error:
             content = failure(type(error).__name__, error.message)
+            if request.content.get("silent"):
+                self.session.lab.link.tell_all("notice", text=error.message)
         except Exception as error:
             traceback.print_exc(file=sys.stderr)
             content = failure("InternalError", f"{type(error).__name__}: {error}. The Jupyter server's log has more.")

@@ -14,12 +14,14 @@ from modelnb.subkernel import installs
 from modelnb.subkernel.kernel import GuestError
 from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.live import LiveKernel
+from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.wire import Json, Message, new_message
 
 from . import magics
 from .forwarding import Forwarded, Forwarder
 from .frontend import Frontend
 from .history import History
+from .lab.service import Lab
 from .start import launch_here
 
 if TYPE_CHECKING:
@@ -36,6 +38,9 @@ class Session:
         self.history = History()
         # The last header cell whose pins were not met.
         self.header_source = ""
+        self.chosen_model: str | None = None
+        self.lab = Lab(self)
+        frontend.on_hint = self.lab.offer_grant
         self._connection_file = connection_file
         self._forwarder = forwarder
         self._on_death = on_death
@@ -57,6 +62,20 @@ class Session:
     @property
     def count(self) -> int:
         return self._forwarder.count
+
+    @property
+    def tokens(self) -> int:
+        return self._questions.usage.total_tokens if self._questions else 0
+
+    async def setup(self) -> Setup:
+        """Raises the reason if no subkernel can be had."""
+        if self._live is None:
+            await self._ensure_kernel()
+        return self.live.setup
+
+    def cancel_proof(self) -> None:
+        if self._questions is not None:
+            self._questions.cancel_proof()
 
     def info(self) -> Json:
         tier = self.live.setup.tier.name if self._live else "not available"
@@ -98,7 +117,7 @@ class Session:
             self.frontend.note(self._unsaid.pop(0), request)
         if magics.is_ours(source):
             await self._number(request)
-            await (await self._asking()).handle(request)
+            await (await self.asking()).handle(request)
             return True
         if "# /// script" in source:
             from . import pinning
@@ -115,8 +134,11 @@ class Session:
             return
         if self._questions is not None:
             self._questions.cell_ran(edited=self.history.edits_a_cell(cell.request))
+        seconds = time.monotonic() - cell.started
+        if cell.reply.content.get("status") != "aborted":
+            self.lab.cell_ran(cell.request.metadata.get("cellId"), seconds)
         if cell.reply.content.get("status") == "ok":
-            self.history.add_cell(cell.request, cell.text, time.monotonic() - cell.started)
+            self.history.add_cell(cell.request, cell.text, seconds)
 
     async def input(self, prompt: str, request: Message) -> str:
         """Ask the user ourselves. The subkernel sees neither the prompt nor the answer."""
@@ -150,6 +172,7 @@ class Session:
         if self._live is not None:
             await self._live.close()
         self.history = History()
+        self.lab.ran.clear()
         if self._questions is not None:
             self._questions.forget_turn()
         try:
@@ -163,6 +186,7 @@ class Session:
         self._live = LiveKernel(launched, self._attach)
         await self._live.start()
         self._info = self._live.kernel.info
+        self.lab.send_status()
         self._unsaid += launched.setup.environment.notes
 
     def _attach(self) -> None:
@@ -183,9 +207,9 @@ class Session:
         attended = bool(request.content.get("allow_stdin"))
         await installs.carry_out(wanted, self.live, lambda text: self.frontend.note(text, request), attended=attended)
 
-    async def _asking(self) -> "Questions":
+    async def asking(self) -> "Questions":
         if self._questions is None:
             # The agent and the model's client are most of our weight, so they load at the first question.
             module = await asyncio.to_thread(__import__, f"{__package__}.questions", fromlist=["Questions"])
-            self._questions = module.Questions(self)
+            self._questions = self._questions or module.Questions(self)
         return self._questions

@@ -12,10 +12,10 @@ from modelnb.subkernel.setup import Setup
 
 def launch_here(connection_file: Path, environment: Environment | None = None) -> Launched:
     setup = Setup.for_folder(Path.cwd(), load_settings())
-    setup = replace(setup, environment=environment or setup.environment)
+    setup = replace(setup, environment=environment or setup.environment, hidden=frozenset([connection_file]))
     workspace = Workspace.live(setup.project, setup.settings)
     # Its key would let code send us cells, and a client may have put it inside the project.
-    workspace.hide.add(connection_file)
+    workspace.hide |= setup.hidden
     try:
         return launch(setup, workspace)
     except BaseException:

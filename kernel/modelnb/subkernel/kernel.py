@@ -135,8 +135,18 @@ class Subkernel:
             "`modelnb doctor` checks the set-up." + (f" It said:\n{log}" if log else ""),
         )
 
-    async def run(self, source: str, listener: Listener | None = None, *, silent: bool = False) -> CellRun:
-        """Run one cell. If the caller is cancelled, the cell is stopped before that goes on."""
+    async def run(
+        self,
+        source: str,
+        listener: Listener | None = None,
+        *,
+        silent: bool = False,
+        on_behalf_of: Message | None = None,
+    ) -> CellRun:
+        """Run one cell. If the caller is cancelled, the cell is stopped before that goes on.
+
+        On behalf of a client's request it runs under that request's id, which widgets and threads refer to.
+        """
         collector = Collector(self.displays)
 
         def receive(channel: str, message: Message) -> None:
@@ -147,7 +157,7 @@ class Subkernel:
         started = time.monotonic()
         content = {"code": source, "silent": silent, "store_history": not silent}
         content |= {"user_expressions": {}, "allow_stdin": False, "stop_on_error": False}
-        request = self._request("execute_request", content, receive)
+        request = self._request("execute_request", content, receive, on_behalf_of)
         stop = await self._finish(request)
         seconds = time.monotonic() - started
         outputs = collector.outputs
@@ -198,8 +208,12 @@ class Subkernel:
         self._fonts.cancel()
         await asyncio.wait([self._fonts])
 
-    def _request(self, type: str, content: Json, listener: Listener | None = None) -> _Request:
+    def _request(
+        self, type: str, content: Json, listener: Listener | None = None, client: Message | None = None
+    ) -> _Request:
         request = _Request(new_message(type, content), listener or (lambda channel, message: None))
+        if client is not None:
+            request.message.header |= {"msg_id": client.id, "session": str(client.header.get("session"))}
         if self.death is None:
             self._requests[request.message.id] = request
             self.send("shell", request.message)

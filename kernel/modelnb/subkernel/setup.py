@@ -32,6 +32,7 @@ class Setup:
     threads: Mapping[str, int] = field(default_factory=_threads_here)
     # The notebook's own file changes with every save, so reading it is no input.
     notebook: Path | None = None
+    hidden: frozenset[Path] = frozenset()
 
     @classmethod
     def for_folder(cls, folder: Path, settings: Settings, data: Sequence[Path] = ()) -> "Setup":

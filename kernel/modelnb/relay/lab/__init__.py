@@ -1,0 +1,1 @@
+"""The kernel's side of the JupyterLab extension. extension/PROTOCOL.md has the messages."""

@@ -1,0 +1,131 @@
+"""What the extension may ask of the kernel at any time, and what it is told outside a turn."""
+
+import asyncio
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from modelnb.config import Grants, grants, load_settings, settings
+from modelnb.errors import Error, InputError
+from modelnb.subkernel.wire import Json, Message
+
+from .link import LabLink, Page
+
+if TYPE_CHECKING:
+    from modelnb.relay.session import Session
+
+MAX_REMEMBERED_CELLS = 20_000
+_ALLOW = re.compile(r"modelnb allow (--network|--read|--write) (.*?) ?--folder ")
+
+
+class Lab:
+    def __init__(self, session: "Session") -> None:
+        self.link = LabLink(session.frontend, self._handle)
+        # The cells of the document that have run in this subkernel, with the seconds that each took.
+        self.ran: dict[str, float] = {}
+        self._session = session
+        self._awaited: tuple[str, str, asyncio.Future[Message | None]] | None = None
+        self._offers: list[Grants] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def cell_ran(self, cell: object, seconds: float) -> None:
+        if isinstance(cell, str) and self.link.connected and len(self.ran) < MAX_REMEMBERED_CELLS:
+            self.ran[cell] = seconds
+
+    def send_status(self) -> None:
+        session = self._session
+        if not self.link.connected:
+            return
+        try:
+            model = load_settings(model=session.chosen_model).model
+        except Error:
+            model = None
+        tier = session.live.setup.tier.name if session.alive else None
+        self.link.tell_all("status", tier=tier, model=model, tokens=session.tokens)
+
+    async def claim_of(self, cell: Json, seconds: float) -> Message | None:
+        """Have the page run a cell, so that its outputs are live there. None if it doesn't in time."""
+        claim = asyncio.get_running_loop().create_future()
+        self._awaited = cell["id"], cell["source"], claim
+        try:
+            self.link.send("run", cell=cell["id"])
+            await asyncio.wait([claim], timeout=seconds)
+        except asyncio.CancelledError:
+            if claim.done() and claim.result():
+                self._session.frontend.answer("shell", {"status": "aborted"}, claim.result())
+            raise
+        finally:
+            self._awaited = None
+        return claim.result() if claim.done() else None
+
+    def take_claim(self, request: Message) -> None:
+        """Only the source that was approved runs, and only once."""
+        cell = request.metadata.get("cellId")
+        if self._awaited is not None and self._awaited[0] == cell and not self._awaited[2].done():
+            genuine = request.content["code"] == self._awaited[1]
+            self._awaited[2].set_result(request if genuine else None)
+            if genuine:
+                return
+        outputs = self.link.journal.outputs_of(cell)
+        reply: Json = {"status": "ok", "execution_count": outputs["count"] if outputs else None, "payload": []}
+        self._session.frontend.answer("shell", reply, request)
+        # The page has just cleared what the cell showed.
+        if outputs:
+            self.link.edit({**outputs, "claimed": False})
+
+    def offer_grant(self, hint: str) -> None:
+        """Code can forge a hint. So the offer says exactly what it grants, and only for this kernel's folder."""
+        match = _ALLOW.search(hint) if self.link.connected and self._session.alive else None
+        try:
+            path = Path(shlex.split(match[2])[0]) if match and match[1] != "--network" else None
+        except (ValueError, IndexError):
+            return
+        if match is None or (path and not (path.is_absolute() and str(path).isprintable())):
+            return
+        if path is None:
+            offer, what = Grants(network=True), "use the network. A model's steps will then need your approval"
+        elif match[1] == "--read":
+            offer, what = Grants(read=(path.resolve(),)), f"read {path.resolve()}"
+        else:
+            offer, what = Grants(write=(path.resolve(),)), f"write to {path.resolve()}"
+        if offer not in self._offers and len(self._offers) < 1000:
+            self._offers.append(offer)
+        if offer in self._offers:
+            text = f"Let all notebooks in {self._session.live.setup.project.folder} {what}."
+            self.link.tell_all("refusal", id=self._offers.index(offer), text=text)
+
+    def set_model(self, choice: Json) -> None:
+        """The key is always replaced, so that one provider's never goes to another."""
+        from modelnb.model import choose_endpoint
+
+        model, key, url = (str(choice.get(name) or "").strip() or None for name in ("model", "key", "base_url"))
+        if model is None:
+            raise InputError("usage", "No model was named. Give one, such as openai/NAME or local.")
+        choose_endpoint(settings.Settings(model=model, api_key=key, base_url=url))
+        for name, value in (("api_key", None), ("model", model), ("base_url", url), ("api_key", key)):
+            settings.store(name, value)
+        self._session.chosen_model = model
+        self.send_status()
+
+    def _handle(self, page: Page, message: Json) -> None:
+        try:
+            match message:
+                case {"type": "hello"}:
+                    self.send_status()
+                case {"type": "verify"}:
+                    self._tasks.add(task := asyncio.create_task(self._verify(page, message)))
+                    task.add_done_callback(self._tasks.discard)
+                case {"type": "cancel_verify"}:
+                    self._session.cancel_proof()
+                case {"type": "set_model"}:
+                    self.set_model(message)
+                case {"type": "grant", "id": int(number)} if 0 <= number < len(self._offers):
+                    folder = self._session.live.setup.project.folder
+                    grants.remember(folder, grants.remembered().get(folder, Grants()) | self._offers[number])
+        except Error as error:
+            self.link.send("notice", page, text=error.message)
+
+    async def _verify(self, page: Page, message: Json) -> None:
+        self.link.turn_settled()
+        (await self._session.asking()).verify(page, message)
