@@ -1,10 +1,10 @@
-# Needs only Python 3.11+ and make. Everything is installed into .venv.
+# Needs only Python 3.11+ and make; `lint` and `extension` also need Node 20+. Python packages go into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := build/demo
 QUESTION := Which category sold best in EMEA, by revenue?
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint extension bench clean
 
 demo: .venv/installed-local
 	@rm -rf $(DEMO) && mkdir -p $(DEMO) && touch $(DEMO)/pyproject.toml
@@ -17,21 +17,32 @@ test: .venv/installed-dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "not real_model" $(ARGS)
 	$(BIN)/python -m pytest -m real_model
 
-lint: .venv/installed-dev
+lint: .venv/installed-dev extension/node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd extension && npm run --silent lint
+
+# The bundle is committed, so that installing needs no Node.
+extension: extension/node_modules/.installed
+	cd extension && npm run --silent build
+	$(PYTHON) extension/digest.py > extension/bundle/sources.sha256
 
 bench: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python -m bench $(ARGS)
 
 clean:
-	rm -rf .venv build dist
+	rm -rf .venv build dist extension/lib extension/node_modules
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed-%: pyproject.toml | $(BIN)/python
+# An editable install copies the bundle, so a new bundle needs a new install.
+.venv/installed-%: pyproject.toml extension/bundle/sources.sha256 | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
+
+extension/node_modules/.installed: extension/package-lock.json
+	cd extension && npm ci --no-audit --no-fund --ignore-scripts
 	@touch $@

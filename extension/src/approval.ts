@@ -1,0 +1,66 @@
+import { NotebookPanel } from "@jupyterlab/notebook";
+
+import { isBlank } from "./cells";
+import { button, element, input } from "./dom";
+import { Decision, Step } from "./protocol";
+
+/** Run, Edit or Reject. It stands outside the notebook's cells, where no output can reach. */
+export class Approval {
+  readonly node: HTMLElement;
+
+  constructor(step: Step, decide: (decision: Decision) => void) {
+    const shown = element("pre", "Approval-code", step.shown);
+    shown.tabIndex = 0;
+    const editor = element("textarea", "Approval-code");
+    editor.ariaLabel = "The step's code";
+    editor.spellcheck = false;
+    editor.value = step.code;
+    editor.rows = step.code.split("\n").length + 1;
+    // A textarea normalises line ends, which is not an edit.
+    const unedited = editor.value;
+    const remark = input("remark", "Remark for the model, if you reject");
+    remark.ariaLabel = "Remark";
+
+    const run = button("Approval-run", "Run", () =>
+      decide(editor.value === unedited ? { decision: "run" } : { decision: "run", code: editor.value }),
+    );
+    const edit = button("Approval-edit", "Edit", () => {
+      shown.replaceWith(editor);
+      editor.focus();
+    });
+    const reject = button("Approval-reject", "Reject", () => decide({ decision: "reject", remark: remark.value }));
+    [run, edit, reject].forEach((each) => each.classList.add("jp-mod-styled"));
+    remark.addEventListener("keydown", (event) => {
+      if (event.key === "Enter" && !event.isComposing) {
+        reject.click();
+      }
+    });
+
+    this.node = element(
+      "section",
+      "Approval",
+      element("div", "", element("strong", "", "Run this step? "), step.reason ?? ""),
+      shown,
+      element("div", "Approval-actions", run, edit, remark, reject),
+    );
+    this.node.ariaLabel = "A step awaits your approval";
+    this.node.tabIndex = -1;
+  }
+
+  showIn(view: NotebookPanel): void {
+    view.node.append(this.node);
+    const { mode, activeCell } = view.content;
+    const typing = mode === "edit" && activeCell && !isBlank(activeCell.model);
+    // The frame takes the focus, not Run: a key meant for the notebook must approve nothing.
+    if (!typing && view.content.node.contains(document.activeElement)) {
+      this.node.focus();
+    }
+  }
+
+  close(view: NotebookPanel | undefined): void {
+    if (this.node.contains(document.activeElement)) {
+      view?.content.activeCell?.node.focus({ preventScroll: true });
+    }
+    this.node.remove();
+  }
+}

@@ -1,0 +1,32 @@
+/** What the metadata of a cell says. It comes from the file, so any shape may turn up. */
+
+import { ICellModel, isCodeCellModel } from "@jupyterlab/cells";
+
+export function asRecord(value: unknown): Record<string, unknown> {
+  return typeof value === "object" && value !== null ? (value as Record<string, unknown>) : {};
+}
+
+export function ours(holder: { getMetadata(key: string): unknown }): Record<string, unknown> {
+  return asRecord(holder.getMetadata("modelnb"));
+}
+
+/** The header and the parameters serve all turns, so they belong to none. */
+export function turnOf(cell: ICellModel): number | null {
+  const { role, turn } = ours(cell);
+  return typeof turn === "number" && role !== "header" && role !== "parameters" ? turn : null;
+}
+
+export function isQuestion(cell: ICellModel): boolean {
+  return cell.type === "code" && /^\s*%%ask(\s|$)/.test(cell.sharedModel.getSource());
+}
+
+export function isBlank(cell: ICellModel): boolean {
+  return cell.type === "code" && !cell.sharedModel.getSource().trim();
+}
+
+export function hasFailed(cell: ICellModel): boolean {
+  if (!isCodeCellModel(cell) || isQuestion(cell)) {
+    return false;
+  }
+  return Array.from({ length: cell.outputs.length }, (_, index) => cell.outputs.get(index).type).includes("error");
+}

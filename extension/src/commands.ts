@@ -1,0 +1,132 @@
+import { JupyterFrontEnd } from "@jupyterlab/application";
+import { PathExt } from "@jupyterlab/coreutils";
+import { FileBrowser } from "@jupyterlab/filebrowser";
+import { INotebookTracker, NotebookPanel } from "@jupyterlab/notebook";
+import { ISettingRegistry } from "@jupyterlab/settingregistry";
+import { checkIcon, LabIcon, refreshIcon, undoIcon } from "@jupyterlab/ui-components";
+import { ReadonlyPartialJSONObject } from "@lumino/coreutils";
+
+import { hasFailed, turnOf } from "./cells";
+import { Controller } from "./controller";
+import { chooseModel, WHAT_IS_SENT } from "./dialogs";
+import { askIcon, fixIcon } from "./icons";
+import { Notebooks } from "./notebooks";
+import { addQuestion, ASK, askAbout, newNotebook, questionOf, startTyping } from "./questions";
+
+interface NotebookCommand {
+  label: string;
+  icon?: LabIcon;
+  applies?(view: NotebookPanel, controller: Controller): boolean;
+  run(view: NotebookPanel, controller: Controller): unknown;
+}
+
+function inTurn({ content }: NotebookPanel): boolean {
+  return content.activeCell !== null && turnOf(content.activeCell.model) !== null;
+}
+
+const NOTEBOOK_COMMANDS: Record<string, NotebookCommand> = {
+  "modelnb:ask": {
+    label: "Ask a Question",
+    icon: askIcon,
+    run({ content }) {
+      addQuestion(content, ASK);
+      return startTyping(content);
+    },
+  },
+  "modelnb:ask-again": {
+    label: "Ask Again",
+    icon: refreshIcon,
+    applies: inTurn,
+    run({ content }, controller) {
+      const question = questionOf(content);
+      void (question && controller.askAgain(question.id));
+    },
+  },
+  "modelnb:undo": {
+    label: "Undo This Turn",
+    icon: undoIcon,
+    applies: inTurn,
+    run({ content }, controller) {
+      const question = questionOf(content);
+      return question && controller.undo(question.id);
+    },
+  },
+  "modelnb:fix": {
+    label: "Fix This",
+    icon: fixIcon,
+    applies: ({ content }) => content.activeCell !== null && hasFailed(content.activeCell.model),
+    run: ({ content }, { runs }) => void runs.run(addQuestion(content, "%%ask --fix")),
+  },
+  "modelnb:verify": {
+    label: "Verify With a Clean Run",
+    icon: checkIcon,
+    run: (_, controller) => controller.verify(false),
+  },
+  "modelnb:review": {
+    label: "Go to the Step That Awaits Approval",
+    applies: (_, { requests }) => requests.approval !== null,
+    run: (_, { requests }) => requests.approval?.node.focus(),
+  },
+  "modelnb:choose-model": {
+    label: "Choose a Model…",
+    async run(_, controller) {
+      const choice = await chooseModel(WHAT_IS_SENT);
+      if (choice) {
+        controller.send({ type: "set_model", ...choice });
+      }
+    },
+  },
+};
+
+/** These act on the current notebook, or on the one whose toolbar names it as `view`. */
+export function addNotebookCommands(app: JupyterFrontEnd, tracker: INotebookTracker, notebooks: Notebooks): void {
+  for (const [id, command] of Object.entries(NOTEBOOK_COMMANDS)) {
+    const target = (args: ReadonlyPartialJSONObject) => {
+      const view = args.view ? tracker.find((each) => each.id === args.view) : tracker.currentWidget;
+      const controller = view && notebooks.controllerOf(view);
+      return controller && (command.applies?.(view, controller) ?? true) ? ([view, controller] as const) : null;
+    };
+    app.commands.addCommand(id, {
+      label: command.label,
+      caption: command.label,
+      icon: command.icon,
+      isEnabled: (args) => target(args) !== null,
+      isVisible: (args) => target(args) !== null,
+      execute(args) {
+        const found = target(args);
+        return found && command.run(...found);
+      },
+    });
+  }
+}
+
+export function refreshNotebookCommands(app: JupyterFrontEnd): void {
+  Object.keys(NOTEBOOK_COMMANDS).forEach((id) => app.commands.notifyCommandChanged(id));
+}
+
+export function addFileCommands(app: JupyterFrontEnd, browser: () => FileBrowser | null): void {
+  const selected = () => [...(browser()?.selectedItems() ?? [])].find((item) => item.type === "file");
+  app.commands.addCommand("modelnb:new", {
+    label: (args) => (args.isLauncher ? "Model Notebook" : "New Model Notebook"),
+    caption: "A notebook that starts with a question",
+    icon: askIcon,
+    execute: ({ cwd }) => newNotebook(app, typeof cwd === "string" ? cwd : (browser()?.model.path ?? ""), ASK),
+  });
+  app.commands.addCommand("modelnb:ask-about-file", {
+    label: "Ask About This File",
+    icon: askIcon,
+    isVisible: () => selected() !== undefined,
+    execute(args) {
+      const path = typeof args.path === "string" ? args.path : selected()?.path;
+      return path && newNotebook(app, PathExt.dirname(path), askAbout(PathExt.basename(path)));
+    },
+  });
+}
+
+export function addApprovalCommand(app: JupyterFrontEnd, settings: ISettingRegistry.ISettings): void {
+  app.commands.addCommand("modelnb:toggle-approval", {
+    label: "Approve Each Step",
+    isToggled: () => settings.composite.approve === true,
+    execute: () => settings.set("approve", !settings.composite.approve),
+  });
+}

@@ -1,0 +1,151 @@
+import { PathExt } from "@jupyterlab/coreutils";
+import { NotebookPanel } from "@jupyterlab/notebook";
+import { Kernel } from "@jupyterlab/services";
+import { Signal } from "@lumino/signaling";
+
+import { isQuestion, ours } from "./cells";
+import { Channel } from "./channel";
+import { confirmGrant } from "./dialogs";
+import { Document } from "./document";
+import { Editor } from "./edits";
+import { Notices } from "./notices";
+import { Proof } from "./proof";
+import { FromKernel, Status, ToKernel } from "./protocol";
+import { Requests } from "./requests";
+import { Runs } from "./runs";
+
+/** Joins one document to its kernel. All views of the document share it. */
+export class Controller {
+  readonly statusChanged = new Signal<this, void>(this);
+  readonly document: Document;
+  readonly runs: Runs;
+  readonly proof: Proof;
+  readonly requests: Requests;
+  status: Status | null = null;
+  private readonly channel: Channel;
+  private readonly editor: Editor;
+  private readonly notices: Notices;
+  private handled = Promise.resolve();
+  private inTurn = false;
+  private dueProof: { auto: boolean } | null = null;
+  private disposed = false;
+
+  constructor(
+    context: NotebookPanel["context"],
+    readonly kernel: Kernel.IKernelConnection,
+    approves: () => boolean,
+  ) {
+    this.document = new Document(context.model);
+    this.runs = new Runs(this.document, context.sessionContext);
+    this.editor = new Editor(this.document, this.runs);
+    this.proof = new Proof(this.document, this.send);
+    this.requests = new Requests(this.document, this.send, approves);
+    this.notices = new Notices(() => PathExt.basename(context.path));
+    this.document.edited.connect(() => {
+      if (!this.editor.writing) {
+        this.proof.userEdited();
+      }
+    });
+    this.channel = new Channel(kernel, {
+      hello: () => ({ path: context.path, applied: ours(context.model).applied ?? null }),
+      // Not awaited: an edit may wait for a reply, which JupyterLab delivers only after this returns.
+      receive: (message) => {
+        this.handled = this.handled.then(() => this.handle(message)).catch(console.error);
+      },
+      restarted: () => this.forgetKernel(),
+    });
+    this.channel.open();
+  }
+
+  readonly send = (message: ToKernel): void => this.channel.send(message);
+
+  /** Proves the notebook once its cells have their outputs. */
+  async verify(auto: boolean): Promise<void> {
+    this.dueProof = { auto };
+    await this.runs.idle();
+    await this.handled;
+    if (this.dueProof && !this.inTurn) {
+      this.proof.verify(this.dueProof.auto);
+      this.dueProof = null;
+    }
+  }
+
+  async undo(question: string): Promise<void> {
+    await this.magic("undo", { cellId: question });
+    await this.handled;
+  }
+
+  async askAgain(question: string): Promise<void> {
+    await this.undo(question);
+    const cell = this.document.cell(question);
+    if (cell && isQuestion(cell)) {
+      await this.runs.run(question);
+    }
+  }
+
+  dispose(): void {
+    this.disposed = true;
+    this.forgetKernel();
+    this.channel.dispose();
+    this.document.dispose();
+  }
+
+  private async magic(command: string, metadata = {}): Promise<void> {
+    await this.channel.magic(command, metadata).catch((error: Error) => this.notices.info(error.message));
+  }
+
+  private forgetKernel(): void {
+    this.inTurn = false;
+    this.dueProof = null;
+    this.requests.withdrawAll();
+    this.notices.dismissAll();
+    this.proof.abandon();
+  }
+
+  private async grant(id: number, text: string): Promise<void> {
+    if (await confirmGrant(text)) {
+      this.send({ type: "grant", id });
+    }
+  }
+
+  private async handle(message: FromKernel): Promise<void> {
+    if (this.disposed) {
+      return;
+    }
+    switch (message.type) {
+      case "status":
+        this.status = message;
+        return this.statusChanged.emit();
+      case "edits":
+        for (const edit of message.edits) {
+          await this.editor.apply(edit);
+        }
+        if (message.mark !== null) {
+          this.editor.merge({ applied: message.mark });
+        }
+        return this.proof.kernelEdited();
+      case "run":
+        return this.runs.claim(message.cell);
+      case "turn":
+        this.inTurn = message.state === "started";
+        if (this.inTurn) {
+          this.proof.abandon();
+        } else if (message.prove || this.dueProof) {
+          void this.verify(this.dueProof?.auto ?? true);
+        }
+        return;
+      case "request":
+        return void this.requests.answer(message);
+      case "withdrawn":
+        return this.requests.withdraw(message.id);
+      case "verdict":
+        return this.proof.receive(message);
+      case "refusal":
+        return this.notices.offer(message.text, "Allow…", () => void this.grant(message.id, message.text));
+      case "mismatch":
+        return this.notices.offer(message.text, "Switch", () => void this.magic("switch"));
+      case "notice":
+        return this.notices.info(message.text);
+    }
+  }
+}

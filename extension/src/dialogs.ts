@@ -1,0 +1,53 @@
+import { Dialog } from "@jupyterlab/apputils";
+import { Widget } from "@lumino/widgets";
+
+import { element, input } from "./dom";
+import { Confirmation, ModelChoice } from "./protocol";
+
+export const WHAT_IS_SENT =
+  "The provider receives your questions, the notebook's cells and outputs, and a profile of your data. " +
+  'With the model "local", nothing leaves this machine.';
+
+function body(...children: (Node | string)[]): Widget {
+  return new Widget({ node: element("div", "Dialog", ...children) });
+}
+
+async function accepted(options: Partial<Dialog.IOptions<unknown>>, withdrawn?: AbortSignal): Promise<boolean> {
+  const dialog = new Dialog(options);
+  withdrawn?.addEventListener("abort", () => dialog.reject());
+  return (await dialog.launch()).button.accept;
+}
+
+export function confirm({ title, text, accept, decline }: Confirmation, withdrawn?: AbortSignal): Promise<boolean> {
+  const buttons = [Dialog.cancelButton({ label: decline }), Dialog.okButton({ label: accept })];
+  return accepted({ title, body: body(text), buttons }, withdrawn);
+}
+
+export function confirmGrant(text: string): Promise<boolean> {
+  const buttons = [Dialog.cancelButton(), Dialog.warnButton({ label: "Allow" })];
+  // A stray Enter must not widen the sandbox.
+  return accepted({ title: "Widen the sandbox?", body: body(text), buttons, defaultButton: 0 });
+}
+
+export async function tell(title: string, text: string): Promise<void> {
+  await accepted({ title, body: body(text), buttons: [Dialog.okButton({ label: "Close" })] });
+}
+
+export async function chooseModel(text: string, withdrawn?: AbortSignal): Promise<ModelChoice | null> {
+  const model = input("model", "openai/…, anthropic/…, ollama/… or local");
+  const key = input("key", "Not needed for a local model", "password");
+  const url = input("base_url", "Only for another OpenAI-compatible endpoint");
+  model.required = true;
+  const form = body(
+    element("p", "", text),
+    element("label", "", "Model", model),
+    element("label", "", "API key", key),
+    element("label", "", "Base URL", url),
+  );
+  const buttons = [Dialog.cancelButton(), Dialog.okButton({ label: "Use this model" })];
+  const options = { title: "Choose a model", body: form, buttons, focusNodeSelector: "input" };
+  if (!(await accepted(options, withdrawn)) || !model.value.trim()) {
+    return null;
+  }
+  return { model: model.value.trim(), key: key.value.trim(), base_url: url.value.trim() };
+}

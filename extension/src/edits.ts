@@ -1,0 +1,136 @@
+import { ICellModel, isCodeCellModel, MarkdownCell } from "@jupyterlab/cells";
+
+import { ours } from "./cells";
+import { Document } from "./document";
+import { Edit, NewCell } from "./protocol";
+import { Runs } from "./runs";
+
+/** Applies the kernel's edits to the document. */
+export class Editor {
+  /** True while the document is changing on the kernel's behalf. */
+  writing = false;
+
+  constructor(
+    private readonly document: Document,
+    private readonly runs: Runs,
+  ) {}
+
+  async apply(edit: Edit): Promise<void> {
+    switch (edit.op) {
+      case "insert":
+        if (!this.document.cell(edit.cell.id)) {
+          const above = edit.after === null ? -1 : this.document.indexOf(edit.after);
+          this.insert(above === undefined ? this.document.model.cells.length : above + 1, edit.cell);
+        }
+        return;
+      case "replace":
+        return this.replace(edit.id, edit.expected, edit.source);
+      case "outputs":
+        return this.setOutputs(edit);
+      case "remove":
+        if (this.unchanged(edit.id, edit.expected)) {
+          this.takeOut(edit.id);
+        }
+        return;
+      case "convert":
+        await this.runs.replied(edit.cell.id);
+        return this.takeOut(edit.cell.id, edit.cell);
+      case "metadata":
+        return this.merge(edit.values);
+    }
+  }
+
+  merge(values: Record<string, unknown>): void {
+    const { model } = this.document;
+    const entries = Object.entries({ ...ours(model), ...values }).filter(([, value]) => value !== null);
+    model.setMetadata("modelnb", Object.fromEntries(entries));
+  }
+
+  private unchanged(id: string, expected: string | null): ICellModel | undefined {
+    const cell = this.document.cell(id);
+    return expected === null || cell?.sharedModel.getSource() === expected ? cell : undefined;
+  }
+
+  /** Kept out of the undo history, which is for the user's own edits. */
+  private write(change: () => void): void {
+    this.writing = true;
+    try {
+      this.document.model.sharedModel.transact(change, false);
+    } finally {
+      this.writing = false;
+    }
+  }
+
+  private insert(index: number, cell: NewCell): void {
+    const shared = this.document.model.sharedModel;
+    if (shared.nbformat_minor < 5) {
+      // Older files are saved without the ids that edits refer to.
+      (shared as { nbformat_minor: number }).nbformat_minor = 5;
+    }
+    // The kernel has filtered the outputs, as it does for a cell that runs.
+    const metadata = cell.cell_type === "code" ? { ...cell.metadata, trusted: true } : cell.metadata;
+    this.write(() => shared.insertCell(index, { ...cell, metadata }));
+    for (const widget of this.document.widgets(cell.id)) {
+      if (widget instanceof MarkdownCell) {
+        widget.rendered = true;
+      }
+    }
+  }
+
+  private replace(id: string, expected: string | null, source: string): void {
+    const cell = this.unchanged(id, expected);
+    if (!cell) {
+      return;
+    }
+    // Only the part that differs is written, which keeps a cursor in the cell where it is.
+    const old = cell.sharedModel.getSource();
+    let same = 0;
+    for (const character of old) {
+      if (!source.startsWith(character, same)) {
+        break;
+      }
+      same += character.length;
+    }
+    this.write(() => cell.sharedModel.updateSource(same, old.length, source.slice(same)));
+    // By itself, a markdown cell renders only after a second without changes.
+    this.document.widgets(id).forEach((widget) => widget.update());
+  }
+
+  private async setOutputs(edit: Edit & { op: "outputs" }): Promise<void> {
+    const live = await this.runs.endClaim(edit.id);
+    const cell = this.unchanged(edit.id, edit.expected);
+    if ((live && edit.claimed) || !cell || !isCodeCellModel(cell)) {
+      return;
+    }
+    // Outputs from the file must be gone before the cell is trusted.
+    cell.outputs.clear();
+    cell.trusted = true;
+    cell.outputs.fromJSON(edit.outputs);
+    cell.executionCount = edit.count;
+    cell.executionState = "idle";
+  }
+
+  private takeOut(id: string, successor?: NewCell): void {
+    const index = this.document.indexOf(id);
+    if (index === undefined) {
+      return;
+    }
+    const notebooks = [...this.document.views].map((view) => view.content);
+    const active = notebooks.filter((notebook) => notebook.activeCellIndex === index);
+    const focused = active.find((notebook) => notebook.node.contains(window.document.activeElement));
+    for (const notebook of active.filter((each) => each.mode === "edit")) {
+      // Otherwise the neighbour that becomes active would open its editor.
+      notebook.mode = "command";
+    }
+    // Two transactions: within one, JupyterLab loses track of the active cell.
+    this.write(() => this.document.model.sharedModel.deleteCell(index));
+    if (successor) {
+      this.insert(index, successor);
+    }
+    for (const notebook of active) {
+      notebook.activeCellIndex = index;
+    }
+    const cell = focused?.activeCell;
+    void cell?.ready.then(() => cell.node.focus({ preventScroll: true }));
+  }
+}

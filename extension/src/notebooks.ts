@@ -1,0 +1,62 @@
+import { NotebookPanel } from "@jupyterlab/notebook";
+import { CommandRegistry } from "@lumino/commands";
+import { IDisposable } from "@lumino/disposable";
+import { Signal } from "@lumino/signaling";
+
+import { Controller } from "./controller";
+import { KERNEL } from "./protocol";
+import { decorate } from "./view";
+
+/** Gives a document a controller for as long as it is open on our kernel. */
+export class Notebooks {
+  readonly changed = new Signal<this, void>(this);
+  private readonly joined = new Map<NotebookPanel, { controller: Controller; decoration: IDisposable }>();
+
+  constructor(
+    private readonly commands: CommandRegistry,
+    private readonly approves: () => boolean,
+  ) {}
+
+  controllerOf(view: NotebookPanel): Controller | undefined {
+    return this.joined.get(view)?.controller;
+  }
+
+  async watch(view: NotebookPanel): Promise<void> {
+    await view.context.ready;
+    if (!view.isDisposed) {
+      view.sessionContext.kernelChanged.connect(() => this.update(view), view);
+      view.disposed.connect(() => this.leave(view));
+      this.update(view);
+    }
+  }
+
+  private update(view: NotebookPanel): void {
+    this.leave(view);
+    const kernel = view.sessionContext.session?.kernel;
+    if (kernel?.name === KERNEL) {
+      const shared = [...this.joined].find(
+        ([other, { controller }]) => other.context === view.context && controller.kernel === kernel,
+      );
+      const controller = shared?.[1].controller ?? new Controller(view.context, kernel, this.approves);
+      controller.document.views.add(view);
+      this.joined.set(view, { controller, decoration: decorate(view, controller, this.commands) });
+    }
+    this.changed.emit();
+  }
+
+  private leave(view: NotebookPanel): void {
+    const entry = this.joined.get(view);
+    if (!entry) {
+      return;
+    }
+    const { controller, decoration } = entry;
+    this.joined.delete(view);
+    decoration.dispose();
+    controller.document.views.delete(view);
+    if (controller.document.views.size) {
+      controller.requests.showApproval();
+    } else {
+      controller.dispose();
+    }
+  }
+}

@@ -1,0 +1,44 @@
+import { Notification } from "@jupyterlab/apputils";
+
+import { tell } from "./dialogs";
+
+/** JupyterLab cuts a notification's text here. */
+const SHOWN_LENGTH = 140;
+const NOTICE_MS = 10_000;
+
+/** One notebook's notifications. The same text is never up twice. */
+export class Notices {
+  private readonly shown = new Map<string, string>();
+
+  constructor(private readonly title: () => string) {}
+
+  info(text: string): void {
+    this.show(text, "info", NOTICE_MS, []);
+  }
+
+  offer(text: string, label: string, callback: () => void): void {
+    this.show(text, "warning", false, [{ label, callback, displayType: "accent" }]);
+  }
+
+  dismissAll(): void {
+    this.shown.forEach((id) => Notification.dismiss(id));
+    this.shown.clear();
+  }
+
+  private show(text: string, type: "info" | "warning", autoClose: number | false, actions: Notification.IAction[]) {
+    const earlier = this.shown.get(text);
+    if (earlier) {
+      Notification.dismiss(earlier);
+    }
+    const message = `${this.title()}: ${text}`;
+    if (message.length > SHOWN_LENGTH) {
+      const callback = (event: MouseEvent) => {
+        // This keeps the notification, with its offer.
+        event.preventDefault();
+        void tell(this.title(), text);
+      };
+      actions.push({ label: "Details", callback });
+    }
+    this.shown.set(text, Notification.emit(message, type, { autoClose, actions }));
+  }
+}

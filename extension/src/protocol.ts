@@ -1,0 +1,78 @@
+/** The messages of PROTOCOL.md. */
+
+import type { ICell, INotebookContent, IOutput } from "@jupyterlab/nbformat";
+
+export const KERNEL = "modelnb";
+
+export type NewCell = ICell & { id: string };
+
+export type Edit =
+  | { op: "insert"; cell: NewCell; after: string | null }
+  | { op: "replace"; id: string; expected: string | null; source: string }
+  | { op: "outputs"; id: string; expected: string; outputs: IOutput[]; count: number | null; claimed?: boolean }
+  | { op: "remove"; id: string; expected: string | null }
+  | { op: "convert"; cell: NewCell }
+  | { op: "metadata"; values: Record<string, unknown> };
+
+export interface Status {
+  tier: string | null;
+  model: string | null;
+  tokens: number;
+}
+
+export interface Verdict {
+  verdict: "running" | "reproduced" | "differs" | "failed" | "unverified";
+  causes?: string[];
+  reason?: string;
+  evidence?: string[];
+  notes?: string[];
+  cells?: { id: string; index: number; status: string; detail: string }[];
+}
+
+export interface Step {
+  cell: string;
+  code: string;
+  shown: string;
+  reason: string | null;
+}
+
+export interface Confirmation {
+  title: string;
+  text: string;
+  accept: string;
+  decline: string;
+}
+
+export interface ModelChoice {
+  model: string;
+  key: string;
+  base_url: string;
+}
+
+export type Decision = { decision: "run"; code?: string } | { decision: "reject"; remark: string };
+
+export type Request = { id: number } & (
+  | { kind: "snapshot"; cell: string }
+  | ({ kind: "approval" } & Step)
+  | ({ kind: "confirm" } & Confirmation)
+  | { kind: "model"; text: string }
+);
+
+export type FromKernel =
+  | ({ type: "status" } & Status)
+  | { type: "edits"; mark: string | null; edits: Edit[] }
+  | { type: "run"; cell: string }
+  | { type: "turn"; state: "started" | "ended"; cell: string; prove?: boolean }
+  | ({ type: "request" } & Request)
+  | { type: "withdrawn"; id: number }
+  | ({ type: "verdict" } & Verdict)
+  | { type: "refusal"; id: number; text: string }
+  | { type: "mismatch"; text: string }
+  | { type: "notice"; text: string };
+
+export type ToKernel =
+  | { type: "response"; id: number; value: unknown }
+  | { type: "verify"; notebook: INotebookContent; auto: boolean }
+  | { type: "cancel_verify" }
+  | { type: "grant"; id: number }
+  | ({ type: "set_model" } & ModelChoice);

@@ -1,0 +1,67 @@
+import { Dialog } from "@jupyterlab/apputils";
+import { NotebookPanel } from "@jupyterlab/notebook";
+import { Widget } from "@lumino/widgets";
+
+import { button, element } from "./dom";
+import { Proof } from "./proof";
+
+const LABELS = {
+  running: "Verifying…",
+  reproduced: "Reproduced",
+  differs: "Differs",
+  failed: "Failed",
+  unverified: "Unverified",
+};
+const CAVEATS = {
+  fresh: "",
+  stale: "The code has changed since this verdict.",
+  claim: "This is what the file claims. It has not been verified here.",
+};
+
+function isQualified({ result, state }: Proof): boolean {
+  return state !== "fresh" && result.verdict !== "running" && result.verdict !== "unverified";
+}
+
+export function labelOf(proof: Proof): string {
+  const label = LABELS[proof.result.verdict];
+  return isQualified(proof) ? `${label} (${proof.state === "claim" ? "claimed" : "stale"})` : label;
+}
+
+function diff(detail: string): HTMLElement {
+  const lines = detail.split("\n").map((line) => {
+    const name = line.startsWith("+") ? "added" : line.startsWith("-") ? "removed" : "line";
+    return element("div", `Report-${name}`, line || " ");
+  });
+  return element("pre", "", ...lines);
+}
+
+function goTo({ content }: NotebookPanel, id: string): void {
+  const index = content.widgets.findIndex((cell) => cell.model.id === id);
+  if (index >= 0) {
+    content.activeCellIndex = index;
+    void content.scrollToItem(index).then(() => content.activate());
+  }
+}
+
+/** The verdict's causes, and the cells that differ. */
+export async function showReport(proof: Proof, view: NotebookPanel): Promise<void> {
+  const { causes = [], reason = "", evidence = [], notes = [], cells = [] } = proof.result;
+  const caveat = isQualified(proof) ? CAVEATS[proof.state] : "";
+  const texts = [caveat, causes.length ? `Cause: ${causes.join(", ")}` : "", reason, ...evidence, ...notes];
+  const node = element("div", "Report", ...texts.filter(Boolean).map((text) => element("p", "", text)));
+  let chosen = "";
+  for (const cell of cells.filter(({ status }) => status === "differs" || status === "error")) {
+    const link = button("Report-cell", `Cell ${cell.index}: ${cell.status}`, () => {
+      chosen = cell.id;
+      dialog.reject();
+    });
+    node.append(link, diff(cell.detail));
+  }
+  const dialog = new Dialog({
+    title: labelOf(proof),
+    body: new Widget({ node }),
+    buttons: [Dialog.okButton({ label: "Close" })],
+  });
+  await dialog.launch();
+  goTo(view, chosen);
+}

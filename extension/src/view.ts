@@ -1,0 +1,80 @@
+/** What we add to one view of a notebook: toolbar items, and each cell's role for the style sheet. */
+
+import { Cell } from "@jupyterlab/cells";
+import { NotebookPanel } from "@jupyterlab/notebook";
+import { CommandToolbarButton } from "@jupyterlab/ui-components";
+import { CommandRegistry } from "@lumino/commands";
+import { DisposableDelegate, IDisposable } from "@lumino/disposable";
+import { Signal } from "@lumino/signaling";
+import { Widget } from "@lumino/widgets";
+
+import { ours } from "./cells";
+import { Controller } from "./controller";
+import { button, element } from "./dom";
+import { labelOf, showReport } from "./report";
+
+const CLASS = "modelnb-Notebook";
+
+function toolbarItem(node: HTMLElement, changed: Signal<unknown, void>, render: () => void): Widget {
+  const widget = new Widget({ node: element("div", "Item", node) });
+  changed.connect(render, widget);
+  render();
+  return widget;
+}
+
+function badge({ proof }: Controller, view: NotebookPanel): Widget {
+  const node = button("Badge", "", () => void showReport(proof, view));
+  node.ariaLive = "polite";
+  node.title = "Show the result of the last clean run";
+  return toolbarItem(node, proof.changed, () => {
+    node.textContent = labelOf(proof);
+    node.dataset.verdict = proof.result.verdict;
+    node.dataset.state = proof.state;
+  });
+}
+
+function status(controller: Controller, choose: () => void): Widget {
+  const node = button("Status", "", choose);
+  return toolbarItem(node, controller.statusChanged, () => {
+    const { tier, model, tokens = 0 } = controller.status ?? {};
+    const sandbox = tier === "none" ? "no sandbox" : tier;
+    const parts = [sandbox, model ?? "no model", `${tokens.toLocaleString("en")} tokens`];
+    node.textContent = controller.status ? parts.filter(Boolean).join(" · ") : "Connecting…";
+    node.title = `Sandbox: ${tier ?? "not started"}\nModel: ${model ?? "none"}\nClick to choose a model`;
+    node.dataset.tier = tier ?? "";
+  });
+}
+
+function markRoles(cells: readonly Cell[]): void {
+  for (const cell of cells) {
+    const { role } = ours(cell.model);
+    if (typeof role === "string") {
+      cell.node.dataset.modelnbRole = role;
+    }
+  }
+}
+
+export function decorate(view: NotebookPanel, controller: Controller, commands: CommandRegistry): IDisposable {
+  const args = { view: view.id };
+  const items = {
+    ask: new CommandToolbarButton({ commands, id: "modelnb:ask", args, label: "Ask" }),
+    verify: new CommandToolbarButton({ commands, id: "modelnb:verify", args, label: "Verify" }),
+    badge: badge(controller, view),
+    status: status(controller, () => void commands.execute("modelnb:choose-model", args)),
+  };
+  for (const [name, item] of Object.entries(items)) {
+    if (!view.toolbar.insertBefore("spacer", `modelnb-${name}`, item)) {
+      view.toolbar.addItem(`modelnb-${name}`, item);
+    }
+  }
+  view.addClass(CLASS);
+  markRoles(view.content.widgets);
+  controller.document.model.cells.changed.connect((_, { newIndex, newValues }) => {
+    markRoles(view.content.widgets.slice(newIndex, newIndex + newValues.length));
+  }, items);
+  return new DisposableDelegate(() => {
+    Signal.clearData(items);
+    Object.values(items).forEach((item) => item.dispose());
+    view.removeClass(CLASS);
+  });
+}
