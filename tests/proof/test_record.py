@@ -57,3 +57,16 @@ def test_planted_links_are_neither_read_nor_written_through(project, tmp_path):
     )
     assert modelnb.record(path, in_place=True).written == ["outputs/a.txt"]
     assert canary.read_text() == "untouched" and (project / "outputs/a.txt").read_text() == "new"
+
+
+@pytest.mark.parametrize(("cells", "verdict"), [([], "unverified"), (["", "print(1)"], "reproduced")])
+def test_an_old_or_empty_notebook_of_another_kernel(project, cells, verdict):
+    old = nbformat.v3.new_notebook(
+        worksheets=[nbformat.v3.new_worksheet(cells=list(map(nbformat.v3.new_code_cell, cells)))]
+    )
+    old.metadata.kernelspec = {"name": "conda-env-mine-py", "display_name": "mine", "language": "python"}
+    (project / "a.ipynb").write_text(nbformat.v3.writes_json(old), encoding="utf-8-sig")
+    assert modelnb.replay("a.ipynb").verdict == "unverified"
+    modelnb.record("a.ipynb", in_place=True)
+    assert modelnb.replay("a.ipynb").verdict == verdict
+    assert read("a.ipynb").metadata.kernelspec.name == "conda-env-mine-py"

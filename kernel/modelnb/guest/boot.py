@@ -27,9 +27,15 @@ def main() -> None:
     launch = json.loads(os.environ.pop("MODELNB_LAUNCH"))
     for layer in reversed(launch["layers"]):
         importlib.import_module(PACKAGE + ".imports").add_layer(layer)
-    if launch["job"] == "fonts":
+    if launch["job"] == "matplotlib":
         os.chdir(os.environ["TMPDIR"])
         importlib.import_module("matplotlib.font_manager")
+    elif launch["job"] == "jedi":
+        os.chdir(os.environ["TMPDIR"])
+        for text in ("pri", "text.s", "items.a", "os.pa"):
+            names = {"text": "", "items": [], "os": os}
+            for completion in importlib.import_module("jedi").Interpreter(text, [names]).complete()[:5]:
+                completion.get_signatures()
     else:
         # The debugger is not relayed, and importing it is a good part of a kernel's start.
         sys.modules["debugpy"] = None  # type: ignore[assignment]

@@ -9,7 +9,7 @@ from modelnb.errors import InputError
 from modelnb.sanitize import clean_markdown, clean_output
 
 from . import edits, file, header, parameters
-from .cells import KERNELSPEC, Cell, Notebook, code_cells, last_turn, name_of, new_cell, new_id, ours, role_of
+from .cells import Cell, Notebook, code_cells, last_turn, name_of, new_cell, new_id, ours, role_of
 from .edits import Insert, Remove, Replace, SetMetadata
 from .questions import TURN_TYPE, is_question
 
@@ -36,7 +36,6 @@ def expand(path: Path, destination: Path, allowed: Collection[str]) -> ExpandRes
             left.append(index)
             notes.append(f"Left {name_of(index, cell)} as it is: {reason}")
     if turns:
-        notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
         # The record and the verdict were about the notebook as it was.
         edits.apply(notebook, [SetMetadata({"verdict": None})])
     if turns or destination != path:

@@ -13,7 +13,7 @@ from modelnb.errors import InputError
 from modelnb.files import format_size, write_atomically
 
 from . import edits, header
-from .cells import FORMAT, Notebook, new_notebook
+from .cells import FORMAT, KERNELSPEC, Notebook, new_notebook
 
 MAX_BYTES = 500_000_000
 MAX_CELLS = 20_000
@@ -58,6 +58,8 @@ def write(path: Path, notebook: Notebook) -> None:
     from nbformat import from_dict
     from nbformat.v4.nbjson import writes
 
+    # Papermill needs one, and another kernel's name is the user's choice.
+    notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
     # A lone surrogate can only be inside a JSON string, where its escape is valid.
     content = (writes(from_dict(notebook)) + "\n").encode("utf-8", "backslashreplace")
     try:

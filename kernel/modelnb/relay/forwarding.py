@@ -58,6 +58,8 @@ class Forwarder:
 
     def forward(self, channel: str, request: Message, *, announced: bool = False) -> None:
         assert self.kernel is not None
+        if request.type == "complete_request":
+            self.kernel.warm("jedi")
         if request.type in COMM_TYPES:
             self._frontend.widgets.saw_from_browser(request.type, request.content)
         elif request.id in self._pending:

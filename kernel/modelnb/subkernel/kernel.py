@@ -16,7 +16,7 @@ from modelnb.files import digest
 from modelnb.notebook.cells import Output
 from modelnb.sanitize import clean_terminal
 
-from . import fonts, refusals
+from . import caches, refusals
 from .launch import Launched
 from .link import Link
 from .outputs import Collector, Displays
@@ -99,7 +99,8 @@ class Subkernel:
         self._process = launched.process
         self._requests: dict[str, _Request] = {}
         self._link = Link(launched, self._receive, self._died)
-        self._fonts = asyncio.create_task(fonts.provide(self.setup, self.workspace))
+        self._caches: dict[str, asyncio.Task[None]] = {}
+        self.warm("matplotlib")
         self.send = self._link.send
         self.mask = self._link.masker.text
 
@@ -188,6 +189,10 @@ class Subkernel:
             await asyncio.to_thread(shutil.copytree, layer, shelved, symlinks=True, copy_function=_link_or_copy)
         await self.call("add_layer", folder=str(shelved))
 
+    def warm(self, library: caches.Library) -> None:
+        if library not in self._caches:
+            self._caches[library] = asyncio.create_task(caches.provide(library, self.setup, self.workspace))
+
     def interrupt(self) -> None:
         if self.death is None:
             self._process.interrupt()
@@ -205,8 +210,9 @@ class Subkernel:
     async def close(self) -> None:
         self.on_death = lambda: None
         self._kill("was shut down")
-        self._fonts.cancel()
-        await asyncio.wait([self._fonts])
+        for task in self._caches.values():
+            task.cancel()
+        await asyncio.wait(self._caches.values())
 
     def _request(
         self, type: str, content: Json, listener: Listener | None = None, client: Message | None = None
