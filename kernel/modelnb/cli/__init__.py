@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from modelnb.errors import Error
 
-from .arguments import parser
+from .arguments import parse
 from .printing import fail
 
 INTERRUPTED = 130
@@ -16,7 +16,7 @@ INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        arguments = parser().parse_args(words)
+        arguments = parse(words)
         code: int = importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
         sys.stdout.flush()
         return code

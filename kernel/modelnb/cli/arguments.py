@@ -17,6 +17,15 @@ class _Parser(argparse.ArgumentParser):
         raise InputError("usage", f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
+def parse(words: list[str]) -> argparse.Namespace:
+    top = parser()
+    arguments, rest = top.parse_known_args(words)
+    if rest and arguments.command != "lab":
+        top.error(f"unrecognized arguments: {' '.join(rest)}")
+    arguments.rest = rest
+    return arguments
+
+
 def parser() -> argparse.ArgumentParser:
     top = _Parser(
         prog="modelnb",
@@ -112,8 +121,13 @@ def _config(command: argparse.ArgumentParser) -> None:
     command.add_argument("--unset", action="store_true", help="remove the saved value")
 
 
+def _lab(command: argparse.ArgumentParser) -> None:
+    command.epilog = "All other arguments go to JupyterLab; --help-all lists them."
+
+
 _COMMANDS = {
     "ask": ("have a model answer a question in a notebook", _ask),
+    "lab": ("start JupyterLab with the kernel and the extension", _lab),
     "record": ("run any notebook, and store its pins, outputs and file hashes", _record),
     "replay": ("run notebooks again without a model, and compare", _replay),
     "export": ("write a notebook's pins as requirements or a Dockerfile, or bundle it with its data", _export),
