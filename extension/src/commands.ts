@@ -3,10 +3,10 @@ import { PathExt } from "@jupyterlab/coreutils";
 import { FileBrowser } from "@jupyterlab/filebrowser";
 import { INotebookTracker, NotebookPanel } from "@jupyterlab/notebook";
 import { ISettingRegistry } from "@jupyterlab/settingregistry";
-import { checkIcon, LabIcon, refreshIcon, undoIcon } from "@jupyterlab/ui-components";
+import { checkIcon, LabIcon, notebookIcon, refreshIcon, undoIcon } from "@jupyterlab/ui-components";
 import { ReadonlyPartialJSONObject } from "@lumino/coreutils";
 
-import { hasFailed, turnOf } from "./cells";
+import { hasFailed } from "./cells";
 import { Controller } from "./controller";
 import { chooseModel, WHAT_IS_SENT } from "./dialogs";
 import { askIcon, fixIcon } from "./icons";
@@ -21,7 +21,15 @@ interface NotebookCommand {
 }
 
 function inTurn({ content }: NotebookPanel): boolean {
-  return content.activeCell !== null && turnOf(content.activeCell.model) !== null;
+  return questionOf(content) !== undefined;
+}
+
+/** The question is the one cell of its turn that stays, so the selection goes there. */
+function selectQuestion({ content }: NotebookPanel, { document }: Controller): string {
+  const { id } = questionOf(content)!;
+  content.activeCellIndex = document.indexOf(id)!;
+  content.deselectAll();
+  return id;
 }
 
 const NOTEBOOK_COMMANDS: Record<string, NotebookCommand> = {
@@ -37,19 +45,13 @@ const NOTEBOOK_COMMANDS: Record<string, NotebookCommand> = {
     label: "Ask Again",
     icon: refreshIcon,
     applies: inTurn,
-    run({ content }, controller) {
-      const question = questionOf(content);
-      void (question && controller.askAgain(question.id));
-    },
+    run: (view, controller) => void controller.askAgain(selectQuestion(view, controller)),
   },
   "modelnb:undo": {
     label: "Undo This Turn",
     icon: undoIcon,
     applies: inTurn,
-    run({ content }, controller) {
-      const question = questionOf(content);
-      return question && controller.undo(question.id);
-    },
+    run: (view, controller) => controller.undo(selectQuestion(view, controller)),
   },
   "modelnb:fix": {
     label: "Fix This",
@@ -109,7 +111,8 @@ export function addFileCommands(app: JupyterFrontEnd, browser: () => FileBrowser
   app.commands.addCommand("modelnb:new", {
     label: (args) => (args.isLauncher ? "Model Notebook" : "New Model Notebook"),
     caption: "A notebook that starts with a question",
-    icon: askIcon,
+    // The launcher heads a category with the icon of its first card.
+    icon: notebookIcon,
     execute: ({ cwd }) => newNotebook(app, typeof cwd === "string" ? cwd : (browser()?.model.path ?? ""), ASK),
   });
   app.commands.addCommand("modelnb:ask-about-file", {

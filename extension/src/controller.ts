@@ -8,6 +8,7 @@ import { Channel } from "./channel";
 import { confirmGrant } from "./dialogs";
 import { Document } from "./document";
 import { Editor } from "./edits";
+import { Follower } from "./follower";
 import { Notices } from "./notices";
 import { Proof } from "./proof";
 import { FromKernel, Status, ToKernel } from "./protocol";
@@ -24,6 +25,7 @@ export class Controller {
   status: Status | null = null;
   private readonly channel: Channel;
   private readonly editor: Editor;
+  private readonly follower: Follower;
   private readonly notices: Notices;
   private handled = Promise.resolve();
   private inTurn = false;
@@ -38,6 +40,7 @@ export class Controller {
     this.document = new Document(context.model);
     this.runs = new Runs(this.document, context.sessionContext);
     this.editor = new Editor(this.document, this.runs);
+    this.follower = new Follower(this.document);
     this.proof = new Proof(this.document, this.send);
     this.requests = new Requests(this.document, this.send, approves);
     this.notices = new Notices(() => PathExt.basename(context.path));
@@ -94,7 +97,22 @@ export class Controller {
     await this.channel.magic(command, metadata).catch((error: Error) => this.notices.info(error.message));
   }
 
+  private startTurn(question: string): void {
+    this.inTurn = true;
+    this.proof.abandon();
+    this.follower.start(question);
+  }
+
+  private endTurn(prove: boolean): void {
+    this.inTurn = false;
+    this.follower.stop();
+    if (prove || this.dueProof) {
+      void this.verify(this.dueProof?.auto ?? true);
+    }
+  }
+
   private forgetKernel(): void {
+    this.follower.stop();
     this.inTurn = false;
     this.dueProof = null;
     this.requests.withdrawAll();
@@ -123,17 +141,12 @@ export class Controller {
         if (message.mark !== null) {
           this.editor.merge({ applied: message.mark });
         }
+        this.follower.follow(message.edits);
         return this.proof.kernelEdited();
       case "run":
         return this.runs.claim(message.cell);
       case "turn":
-        this.inTurn = message.state === "started";
-        if (this.inTurn) {
-          this.proof.abandon();
-        } else if (message.prove || this.dueProof) {
-          void this.verify(this.dueProof?.auto ?? true);
-        }
-        return;
+        return message.state === "started" ? this.startTurn(message.cell) : this.endTurn(message.prove === true);
       case "request":
         return void this.requests.answer(message);
       case "withdrawn":

@@ -6,6 +6,7 @@ import { INotebookTracker, NotebookActions } from "@jupyterlab/notebook";
 import { ISettingRegistry } from "@jupyterlab/settingregistry";
 
 import { addApprovalCommand, addFileCommands, addNotebookCommands, refreshNotebookCommands } from "./commands";
+import { CARD_IMAGE } from "./icons";
 import { Notebooks } from "./notebooks";
 
 const ID = "modelnb:plugin";
@@ -24,7 +25,13 @@ async function activate(
   addNotebookCommands(app, tracker, notebooks);
   addFileCommands(app, () => browsers?.tracker.currentWidget ?? null);
   addApprovalCommand(app, settings);
-  launcher?.add({ command: "modelnb:new", args: { isLauncher: true }, category: "Notebook", rank: 0 });
+  launcher?.add({
+    command: "modelnb:new",
+    args: { isLauncher: true },
+    category: "Notebook",
+    rank: 0,
+    kernelIconUrl: CARD_IMAGE,
+  });
   for (const command of app.commands.listCommands().filter((id) => id.startsWith("modelnb:"))) {
     palette?.addItem({ command, category: "Model Notebook" });
   }

@@ -47,6 +47,7 @@ export class Runs {
     }
     const whole = await Promise.race([claim, pause(REPLY_WAIT_MS)]);
     if (!whole) {
+      this.claims.delete(id);
       futuresOf(this.document.widgets(id)).forEach((future) => future.dispose());
     }
     return whole;

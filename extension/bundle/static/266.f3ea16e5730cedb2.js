@@ -1,0 +1,176 @@
+"use strict";(self.rspackChunkmodelnb=self.rspackChunkmodelnb||[]).push([[266],{646(o,e,r){var t=r(601),n=r.n(t),a=r(314),d=(r.n(a))()(n());d.push([o.id,`/* Cells, by role */
+
+.modelnb-Notebook [data-modelnb-role="question"] .jp-MarkdownOutput,
+.modelnb-Notebook [data-modelnb-role="answer"] .jp-OutputArea-output {
+  padding: 8px 12px 0;
+  border-left: 3px solid var(--jp-brand-color1);
+  background: var(--jp-cell-editor-background);
+}
+.modelnb-Notebook [data-modelnb-role="question"] .jp-MarkdownOutput {
+  font-weight: 600;
+}
+.modelnb-Notebook [data-modelnb-role="answer"] .jp-OutputArea-output {
+  border-left-color: var(--jp-success-color1);
+}
+.modelnb-Notebook [data-modelnb-role="plan"] .jp-MarkdownOutput {
+  color: var(--jp-content-font-color2);
+}
+.modelnb-Notebook [data-modelnb-role="attempt"] :is(.jp-MarkdownOutput, .jp-Placeholder-content) {
+  border-left: 3px solid var(--jp-warn-color1);
+}
+
+/* Toolbar */
+
+.modelnb-Item {
+  align-items: center;
+}
+
+.modelnb-Badge,
+.modelnb-Status {
+  padding: 1px 8px;
+  border: var(--jp-border-width) solid transparent;
+  background: none;
+  color: var(--jp-ui-font-color1);
+  font: var(--jp-ui-font-size1) var(--jp-ui-font-family);
+  white-space: nowrap;
+  cursor: pointer;
+}
+:is(.modelnb-Badge, .modelnb-Status):hover {
+  background: var(--jp-layout-color2);
+}
+:is(.modelnb-Badge, .modelnb-Status, .modelnb-Approval button, .modelnb-Report-cell):focus-visible {
+  outline: 2px solid var(--jp-brand-color1);
+  outline-offset: 1px;
+}
+
+.modelnb-Status {
+  max-width: 24em;
+  overflow: hidden;
+  color: var(--jp-ui-font-color2);
+  text-overflow: ellipsis;
+}
+.modelnb-Status[data-tier="none"] {
+  color: var(--jp-error-color1);
+}
+
+.modelnb-Badge {
+  --modelnb-verdict: var(--jp-border-color1);
+
+  margin: 0 4px;
+  border-color: var(--modelnb-verdict);
+  border-radius: 1em;
+}
+.modelnb-Badge::before {
+  content: "";
+  display: inline-block;
+  width: 8px;
+  height: 8px;
+  margin-right: 6px;
+  border-radius: 50%;
+  background: var(--modelnb-verdict);
+}
+.modelnb-Badge[data-verdict="running"] {
+  --modelnb-verdict: var(--jp-brand-color1);
+}
+.modelnb-Badge[data-state="fresh"][data-verdict="reproduced"] {
+  --modelnb-verdict: var(--jp-success-color1);
+}
+.modelnb-Badge[data-state="fresh"][data-verdict="differs"] {
+  --modelnb-verdict: var(--jp-warn-color1);
+}
+.modelnb-Badge[data-state="fresh"][data-verdict="failed"] {
+  --modelnb-verdict: var(--jp-error-color1);
+}
+.modelnb-Badge[data-state="claim"] {
+  border-style: dashed;
+}
+
+/* Approval */
+
+.modelnb-Approval {
+  position: absolute;
+  inset: auto 24px 16px;
+  z-index: 10;
+  display: flex;
+  flex-direction: column;
+  gap: 8px;
+  max-width: 60em;
+  max-height: 60%;
+  margin: auto;
+  padding: 12px;
+  border: var(--jp-border-width) solid var(--jp-brand-color1);
+  border-radius: var(--jp-border-radius);
+  background: var(--jp-layout-color1);
+  box-shadow: var(--jp-elevation-z6);
+  color: var(--jp-ui-font-color1);
+  font-size: var(--jp-ui-font-size1);
+}
+
+/* Long lines wrap, so that no code is out of sight. */
+.modelnb-Approval-code,
+.modelnb-Report pre {
+  margin: 0;
+  padding: 6px;
+  overflow: auto;
+  border: var(--jp-border-width) solid var(--jp-cell-editor-border-color);
+  background: var(--jp-cell-editor-background);
+  color: var(--jp-content-font-color1);
+  font: var(--jp-code-font-size) / var(--jp-code-line-height) var(--jp-code-font-family);
+  white-space: pre-wrap;
+  overflow-wrap: anywhere;
+  resize: none;
+}
+.modelnb-Approval-actions {
+  display: flex;
+  gap: 8px;
+}
+.modelnb-Approval-actions input.jp-mod-styled {
+  flex: 1;
+  min-width: 0;
+  height: 32px;
+}
+.modelnb-Approval-actions button.jp-mod-styled {
+  background: var(--jp-layout-color2);
+  color: var(--jp-ui-font-color0);
+  cursor: pointer;
+}
+.modelnb-Approval-actions button.modelnb-Approval-run {
+  box-shadow: inset 0 0 0 2px var(--jp-brand-color1);
+  font-weight: 600;
+}
+
+/* Dialogs */
+
+.modelnb-Dialog,
+.modelnb-Report {
+  max-width: 48em;
+  white-space: pre-wrap;
+  overflow-wrap: anywhere;
+}
+:is(.modelnb-Dialog, .modelnb-Report) p {
+  margin: 0 0 8px;
+}
+.modelnb-Dialog label {
+  display: flex;
+  flex-direction: column;
+  gap: 4px;
+  margin-top: 8px;
+}
+.modelnb-Report > * {
+  flex: none;
+}
+.modelnb-Report button.modelnb-Report-cell {
+  align-self: flex-start;
+  padding: 0;
+  border: none;
+  background: none;
+  color: var(--jp-content-link-color);
+  cursor: pointer;
+}
+.modelnb-Report-added {
+  background: color-mix(in srgb, var(--jp-success-color1) 20%, transparent);
+}
+.modelnb-Report-removed {
+  background: color-mix(in srgb, var(--jp-error-color1) 20%, transparent);
+}
+`,""]),r.d(e,{},{A:d})},314(o){o.exports=function(o){var e=[];return e.toString=function(){return this.map(function(e){var r="",t=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),t&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=o(e),t&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(o,r,t,n,a){"string"==typeof o&&(o=[[null,o,void 0]]);var d={};if(t)for(var l=0;l<this.length;l++){var i=this[l][0];null!=i&&(d[i]=!0)}for(var p=0;p<o.length;p++){var c=[].concat(o[p]);t&&d[c[0]]||(void 0!==a&&(void 0===c[5]||(c[1]="@layer".concat(c[5].length>0?" ".concat(c[5]):""," {").concat(c[1],"}")),c[5]=a),r&&(c[2]&&(c[1]="@media ".concat(c[2]," {").concat(c[1],"}")),c[2]=r),n&&(c[4]?(c[1]="@supports (".concat(c[4],") {").concat(c[1],"}"),c[4]=n):c[4]="".concat(n)),e.push(c))}},e}},601(o){o.exports=function(o){return o[1]}},665(o,e,r){r.r(e);var t=r(72),n=r.n(t),a=r(825),d=r.n(a),l=r(659),i=r.n(l),p=r(56),c=r.n(p),s=r(540),u=r.n(s),b=r(113),m=r.n(b),v=r(646),f={};f.styleTagTransform=m(),f.setAttributes=c(),f.insert=i().bind(null,"head"),f.domAPI=d(),f.insertStyleElement=u(),n()(v.A,f);let g=v.A&&v.A.locals?v.A.locals:void 0;r.d(e,{},{default:g})},72(o){var e=[];function r(o){for(var r=-1,t=0;t<e.length;t++)if(e[t].identifier===o){r=t;break}return r}function t(o,t){for(var n={},a=[],d=0;d<o.length;d++){var l=o[d],i=t.base?l[0]+t.base:l[0],p=n[i]||0,c="".concat(i," ").concat(p);n[i]=p+1;var s=r(c),u={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==s)e[s].references++,e[s].updater(u);else{var b=function(o,e){var r=e.domAPI(e);return r.update(o),function(e){e?(e.css!==o.css||e.media!==o.media||e.sourceMap!==o.sourceMap||e.supports!==o.supports||e.layer!==o.layer)&&r.update(o=e):r.remove()}}(u,t);t.byIndex=d,e.splice(d,0,{identifier:c,updater:b,references:1})}a.push(c)}return a}o.exports=function(o,n){var a=t(o=o||[],n=n||{});return function(o){o=o||[];for(var d=0;d<a.length;d++){var l=r(a[d]);e[l].references--}for(var i=t(o,n),p=0;p<a.length;p++){var c=r(a[p]);0===e[c].references&&(e[c].updater(),e.splice(c,1))}a=i}}},659(o){var e={};o.exports=function(o,r){var t=function(o){if(void 0===e[o]){var r=document.querySelector(o);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(o){r=null}e[o]=r}return e[o]}(o);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(r)}},540(o){o.exports=function(o){var e=document.createElement("style");return o.setAttributes(e,o.attributes),o.insert(e,o.options),e}},56(o,e,r){o.exports=function(o){var e=r.nc;e&&o.setAttribute("nonce",e)}},825(o){o.exports=function(o){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=o.insertStyleElement(o);return{update:function(r){var t,n,a;t="",r.supports&&(t+="@supports (".concat(r.supports,") {")),r.media&&(t+="@media ".concat(r.media," {")),(n=void 0!==r.layer)&&(t+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),t+=r.css,n&&(t+="}"),r.media&&(t+="}"),r.supports&&(t+="}"),(a=r.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(a))))," */")),o.styleTagTransform(t,e,o.options)},remove:function(){var o;null===(o=e).parentNode||o.parentNode.removeChild(o)}}}},113(o){o.exports=function(o,e){if(e.styleSheet)e.styleSheet.cssText=o;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(o))}}}}]);
