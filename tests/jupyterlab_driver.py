@@ -22,6 +22,7 @@ PANEL = "jupyterapp.shell.currentWidget"
 _BROWSER_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu",
     "--disable-quic",
     "--disable-sync",
     "--no-first-run",
@@ -35,6 +36,7 @@ _SERVER_FLAGS = [
     "--LabApp.expose_app_in_browser=True",
     "--JupyterNotebookApp.expose_app_in_browser=True",
     "--LabApp.news_url=None",
+    "--ServerApp.tornado_settings={'page_config_data': {'buildCheck': False, 'buildAvailable': False}}",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     "--LabApp.extension_manager=readonly",
 ]
@@ -176,6 +178,18 @@ class Lab:
 
     def ready(self):
         self.page.wait_for_function(f"{PANEL}?.sessionContext?.session?.kernel?.status === 'idle'")
+
+    def show(self, name):
+        """Open a notebook in this page, or bring it to the front."""
+        self.command("docmanager:open", path=self.path(name))
+        self.page.wait_for_function(f"path => {PANEL}?.context?.path === path", arg=self.path(name))
+        self.page.wait_for_function(f"{PANEL}.sessionContext.session?.kernel?.connectionStatus === 'connected'")
+
+    def evaluate(self, expression):
+        """An expression's repr in the kernel, once what is queued has run."""
+        request = {"code": "", "silent": True, "user_expressions": {"value": expression}}
+        script = f"async r => (await {PANEL}.sessionContext.session.kernel.requestExecute(r).done).content"
+        return self.page.evaluate(script, request)["user_expressions"]["value"]["data"]["text/plain"]
 
     def until(self, condition):
         return until(condition, lambda seconds: self.page.wait_for_timeout(seconds * 1000))

@@ -11,8 +11,8 @@ from modelnb.agent.workbench import Workbench, attempt_text
 from modelnb.errors import Error
 from modelnb.files import format_size
 from modelnb.notebook import header, parameters
-from modelnb.notebook.cells import Cell, code_cells, fenced, last_turn, name_of, new_cell, role_of
-from modelnb.notebook.edits import Insert, Replace, SetOutputs
+from modelnb.notebook.cells import Cell, code_cells, fenced, last_turn, name_of, new_cell, ours, role_of
+from modelnb.notebook.edits import Insert, Replace, SetMetadata, SetOutputs
 from modelnb.notebook.questions import is_question
 from modelnb.proof import recording
 from modelnb.proof.baseline import runs
@@ -51,7 +51,9 @@ class LabTurn:
         self._patience = CLAIM_SECONDS
         self._replied = False
         self._fixing: Cell | None = None
+        self._folded = False
         self._asking: asyncio.Task[None] | None = None
+        self._turns_before = list(ours(whole).get("turns", []))
         self._before = parameters.cell_of(self.bench.notebook)
         self._parameters_before = self._before["source"] if self._before else parameters.HEADING
 
@@ -84,9 +86,12 @@ class LabTurn:
         if self._fixing and tally.status == "answered" and tally.steps:
             kept = attempt_text(fenced(self._fixing["source"], "python"), self._error(self._fixing))
             self._link.edit(_convert(new_cell("attempt", 0, clean_markdown(kept)), self._fixing["id"]))
+            self._folded = True
         # Until the model has said something, the question stays open, with its error.
         if question and self._replied:
             self._link.edit(_convert(question, self._id))
+        elif question:
+            self._link.edit(as_json(SetMetadata({"turns": self._turns_before})))
         self._link.turn(state="ended", cell=self._id, prove=tally.status != "interrupted")
 
     def failed(self, error: Error) -> None:
@@ -97,6 +102,11 @@ class LabTurn:
         """The turn's cells are removed by a fresh snapshot; only here is it known what the parameters were."""
         if cell := parameters.cell_of(self.bench.notebook):
             self._link.edit(as_json(Replace(cell["id"], cell["source"], self._parameters_before)))
+        if self._fixing:
+            # The page trusts the cells that we insert, and other outputs may have come unfiltered from the file.
+            failed = {**self._fixing, "outputs": _errors(self._fixing)}
+            reopened = {"op": "replace", "id": self._id, "expected": None, "source": self._request.content["code"]}
+            self._link.edit(*[_convert(failed, failed["id"])] * self._folded, reopened)
 
     def _emit(self, event: events.Event) -> None:
         match event:
@@ -206,7 +216,11 @@ class LabTurn:
             approval.decision.set_result(decision)
 
     def _error(self, cell: Cell) -> str:
-        return outputs_text([output for output in cell["outputs"] if output["output_type"] == "error"], 4000)
+        return outputs_text(_errors(cell), 4000)
+
+
+def _errors(cell: Cell) -> list[Json]:
+    return [output for output in cell["outputs"] if output["output_type"] == "error"]
 
 
 def _convert(cell: Cell, id: str) -> Json:
