@@ -12,6 +12,7 @@ from modelnb.notebook.edits import Insert
 from support import editing, read, write_notebook
 
 CODE = {"cell_type": "code", "source": ["a\n", "b"], "metadata": {}, "outputs": [], "execution_count": None}
+FILE = {"access": "read", "size": 1, "sha256": "0" * 64, "cell": "a"}
 OLD_CODE = {
     "cell_type": "code",
     "input": "a\nb",
@@ -52,11 +53,13 @@ def test_older_files_are_read_as_4_5_with_steady_ids(tmp_path, document):
         (json.dumps(v4({"cell_type": "code"})), "not a valid notebook"),
         (json.dumps(v4(CODE | {"cell_type": "code", "outputs": [3]})), "not a valid notebook"),
         (json.dumps(v4(modelnb={"files": [{"path": 1}]})), "modelnb.files"),
+        (json.dumps(v4(modelnb={"files": [FILE | {"path": "\ud800"}]})), "path must match"),
+        (json.dumps(v4(modelnb={"files": [FILE | {"path": "a\0"}]})), "path must match"),
         (json.dumps(v4(modelnb={"format": 2, "files": 1})), "Upgrade modelnb"),
         (json.dumps(v4(language_info={"name": "R"})), "written in R"),
         (json.dumps(v4(*[{}] * 20_001)), "the limit is 20000"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_what_is_not_a_notebook_is_named(tmp_path, content, words):
     (tmp_path / "a.ipynb").write_text(content)

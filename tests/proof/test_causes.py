@@ -164,3 +164,30 @@ def test_thread_counts_are_restored(project, monkeypatch):
     path = recorded("import os; print(os.environ.get('OMP_NUM_THREADS'))")
     monkeypatch.delenv("OMP_NUM_THREADS")
     assert outcome(path) == ("reproduced", [], [])
+
+
+def test_blank_cells_and_later_edits_hide_no_change_of_data(project):
+    for name in "ab":
+        (project / f"{name}.csv").write_text("1")
+    path = recorded("import glob\ntexts = [open(name).read() for name in glob.glob('*.csv')]\nprint('done')", "", "1")
+    (project / "b.csv").rename(project / "c.csv")
+    with editing(path) as notebook:
+        del notebook.cells[2]
+        notebook.cells[2].source = "1  # edited"
+        notebook.cells.insert(1, tagged(" "))
+    result = modelnb.replay(path)
+    assert (result.verdict, result.causes, len(result.evidence)) == ("differs", ["data"], 2)
+
+
+def test_an_output_that_is_gone_from_a_notebook_stripped_with_its_counts(project):
+    path = recorded("x = 5", "if x > 3: print('alert')")
+    with editing(path) as notebook:
+        notebook.cells[1].source, notebook.cells[2].outputs = "x = 1", []
+    assert outcome(path) == ("differs", ["code"], [2])
+
+
+def test_a_later_cell_does_not_explain_an_earlier_one(project):
+    path = recorded("x = 1", "print(x)", "import uuid; print(uuid.uuid4())")
+    with editing(path) as notebook:
+        notebook.cells[2].execution_count, notebook.cells[2].outputs[0].text = 7, "2\n"
+    assert outcome(path) == ("differs", ["hidden-state", "nondeterminism"], [2, 3])

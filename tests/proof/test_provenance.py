@@ -91,3 +91,37 @@ def test_the_store_takes_and_gives_only_what_has_its_hash(tmp_path):
         assert store.put(file, sha256)
     store.find(sha256).write_bytes(b"damaged")
     assert store.find(sha256) is None
+
+
+def test_a_folder_that_the_run_makes_is_watched_and_later_hidden(project):
+    path = write_notebook("a.ipynb", "import os; os.makedirs('made/deep')", "open('made/deep/a.txt', 'w').close()")
+    modelnb.record(path, in_place=True)
+    assert files(path) == {("made/deep/a.txt", "written"): 2}
+    (project / "made/deep").mkdir(parents=True)
+    assert modelnb.replay(path).verdict == "reproduced"
+
+
+def test_a_renamed_or_mapped_file_is_an_input(project):
+    for name in ("moved.txt", "mapped.txt"):
+        (project / name).write_text("old")
+    mapped = "with open('mapped.txt') as f, mmap.mmap(f.fileno(), 0, access=mmap.ACCESS_READ) as m: print(m[:])"
+    path = write_notebook(
+        "a.ipynb", "import os, mmap; os.rename('moved.txt', 'b.txt')", mapped, "open('mapped.txt', 'w').close()"
+    )
+    assert modelnb.record(path, in_place=True).read == ["mapped.txt", "moved.txt"]
+
+
+def test_recording_again_replaces_no_file_of_the_users_and_may_read_what_was_written(project):
+    (project / "outputs").mkdir()
+    (project / "outputs/result.txt").write_text("mine")
+    path = write_notebook("a.ipynb", "open('result.txt', 'w').write('run')")
+    for _ in range(2):
+        modelnb.record(path, in_place=True)
+    assert {each.name: each.read_text() for each in (project / "outputs").iterdir()} == {
+        "result.txt": "mine",
+        "result-2.txt": "run",
+    }
+    (project / "result.txt").write_text("run")
+    with editing(path) as notebook:
+        notebook.cells[1].source = "open('result.txt').read()"
+    assert modelnb.record(path, in_place=True).read == ["result.txt"]

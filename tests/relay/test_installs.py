@@ -59,6 +59,8 @@ def test_the_usual_spellings_are_read(project):
     (project / "needs.txt").write_text("\ufeffa>=1  # why\r\n\r\nb\r\n")
     source = "%pip install -qU 'a>=1' \\\n b  # why\n  !python -m pip install -r needs.txt\n'''\n%pip install text\n'''"
     assert requested(source, find_project(project)) == [Install(("a>=1", "b"), True), Install(("a>=1", "b"))]
+    for tail in ("> /dev/null", "2>&1 | tail -1", "| grep -v x"):
+        assert requested(f"!pip install a>=1 {tail}", find_project(project)) == [Install(("a>=1",))]
     assert requested("%%writefile a.sh\n!pip install a", find_project(project)) == []
 
 

@@ -123,17 +123,19 @@ async def test_no_process_or_folder_is_left(project, each_tier):
 async def test_refusals_name_the_command(project, tmp_path, each_tier):
     canary = tmp_path / "canary.txt"
     canary.write_text("outside")
+    (project / "plain.txt").touch()
     (project / ".env").write_text("dotted")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         async with subkernel(project) as kernel:
             for code, words in {
                 f"open({str(canary)!r}).read()": f"modelnb allow --read {canary} --folder {project}",
+                "open('plain.txt', 'r+')": "stopped a write",
                 "open('.env').read()": f"modelnb allow --read {project}/.env",
                 "open('new.txt', 'w')": "Write to outputs/ instead, such as outputs/new.txt",
                 f"import socket; socket.create_connection({listener.getsockname()})": "modelnb allow --network",
             }.items():
                 assert words in shown((await kernel.run(code)).outputs)
-            assert "modelnb allow" not in shown((await kernel.run("open('typo.csv')")).outputs)
+            assert "modelnb allow" not in shown((await kernel.run("open('saved_dump_typo.csv')")).outputs)
 
 
 @synchronous

@@ -19,5 +19,8 @@ def run(arguments: argparse.Namespace) -> int:
             f"Expanded {result.notebook} (turns: {result.turns}). Reload it if it is open; `modelnb replay` checks it."
         )
     else:
-        show(f"{arguments.notebook} has no answered %%ask cell, and is unchanged.")
+        show(
+            f"{arguments.notebook} has no answered %%ask cell."
+            + f" It is copied to {result.notebook}." * bool(arguments.output)
+        )
     return 1 if result.open else 0

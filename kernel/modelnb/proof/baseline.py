@@ -39,19 +39,28 @@ def baselines(notebook: Notebook) -> dict[int, Baseline]:
             cell["outputs"] if ran else None,
             entry.get("outputs"),
             errors[-1] if errors else None if cell["outputs"] else entry.get("error"),
-            "cells" in ours(notebook) and entry.get("source") != source_digest(cell),
+            "cells" in ours(notebook) and bool(cell["source"].strip()) and entry.get("source") != source_digest(cell),
         )
     return found
 
 
 def source_digest(cell: Cell) -> str:
     """A header's pins are not code: `packages` tells when they have changed."""
+    if not cell["source"].strip():
+        return digest("")
     return digest(header.statements_in(cell["source"]) if role_of(cell) == "header" else cell["source"])
 
 
 def cells_removed(notebook: Notebook) -> int:
     """How many cells of the recorded run are gone."""
-    return len(ours(notebook).get("cells", [])) - len(_recorded_entries(notebook))
+    return len(_entries(notebook)) - len(_recorded_entries(notebook))
+
+
+def unchanged_cells(notebook: Notebook) -> set[str]:
+    """The ids of the cells above which, and in which, the code is as it was recorded."""
+    expected = baselines(notebook)
+    edited = min((index for index, each in expected.items() if each.edited), default=len(notebook["cells"]))
+    return set() if cells_removed(notebook) else {cell["id"] for cell in notebook["cells"][:edited]}
 
 
 def covered(notebook: Notebook) -> str:
@@ -80,11 +89,16 @@ def _marked(cell: Cell, mark: str) -> bool:
     return re.search(rf"(?m)^[ \t]*#+[ \t]*{mark}[ \t]*$", cell["source"]) is not None
 
 
+def _entries(notebook: Notebook) -> list[dict[str, Any]]:
+    """Blank cells come and go, and mean nothing."""
+    return [entry for entry in ours(notebook).get("cells", []) if entry["source"] != digest("")]
+
+
 def _recorded_entries(notebook: Notebook) -> dict[int, dict[str, Any]]:
     """Match by source, since ids change. An edited cell gets the entry that stood in its place."""
-    entries: list[dict[str, Any]] = ours(notebook).get("cells", [])
-    indexes = [index for index, _ in code_cells(notebook)]
-    now = [source_digest(cell) for _, cell in code_cells(notebook)]
+    entries = _entries(notebook)
+    indexes = [index for index, cell in code_cells(notebook) if cell["source"].strip()]
+    now = [source_digest(notebook["cells"][index]) for index in indexes]
     then = [entry["source"] for entry in entries]
     if now == then:
         return dict(zip(indexes, entries, strict=True))

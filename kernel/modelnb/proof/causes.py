@@ -11,7 +11,7 @@ from modelnb.notebook import header, parameters
 from modelnb.notebook.cells import Notebook, code_cells, name_of, ours
 
 from . import machine, provenance
-from .baseline import baselines, cells_removed, unchecked
+from .baseline import baselines, cells_removed, unchanged_cells, unchecked
 from .compare import compare
 from .judge import written_differences
 from .report import Cause
@@ -26,20 +26,26 @@ class Evidence:
 
 def changed_inputs(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
     """These make a run differ even when no output shows it."""
-    now = provenance.inputs(run.files)
+    now, unchanged = provenance.inputs(run.files), unchanged_cells(notebook)
+    # When ids have been renumbered, the last code cell stands for the one that read the file.
+    ids = [cell["id"] for _, cell in code_cells(notebook)]
     for path, then in provenance.inputs(provenance.recorded(notebook)).items():
+        still_wanted = run.failed_at is not None or not unchanged.isdisjoint(
+            [then.cell] if then.cell in ids else ids[-1:]
+        )
         if path in now and then.sha256 != now[path].sha256:
             sizes = f"{then.size:,} bytes then, {now[path].size:,} now"
             yield Evidence("data", f"{path} has changed since it was recorded ({sizes}).")
-        elif path not in now and (_same_code(notebook) or run.failed_at is not None) and _gone(path, run):
+        elif path not in now and still_wanted and _gone(path, run):
             yield Evidence("data", f"{path} was read when the run was recorded, and is missing or out of reach.")
 
 
 def new_inputs(notebook: Notebook, run: CleanRun) -> set[str]:
     """Files that the same code did not read before, as when one is added to a folder that it lists."""
-    if "files" not in ours(notebook) or not _same_code(notebook):
+    if "files" not in ours(notebook):
         return set()
-    return provenance.inputs(run.files).keys() - provenance.inputs(provenance.recorded(notebook)).keys()
+    then, unchanged = provenance.inputs(provenance.recorded(notebook)), unchanged_cells(notebook)
+    return {path for path, now in provenance.inputs(run.files).items() if path not in then and now.cell in unchanged}
 
 
 def changes_before(notebook: Notebook, run: CleanRun, first: int) -> Iterator[Evidence]:
@@ -58,15 +64,15 @@ def in_the_error(run: CleanRun, first: int) -> Iterator[Evidence]:
         yield Evidence("data", f"A file is missing: {last['evalue'][:200]}.")
 
 
-def unsteady(notebook: Notebook, run: CleanRun, again: CleanRun) -> Iterator[Evidence]:
-    """Differences between two clean runs, which nothing in the notebook or its inputs can explain."""
+def unsteady(notebook: Notebook, run: CleanRun, again: CleanRun) -> tuple[int, Evidence] | None:
+    """The first difference between two clean runs, which nothing in the notebook or its inputs can explain."""
     files = written_differences(run.files, lambda record: provenance.written_content(record, run.workspace), again)
     for index, cell in code_cells(notebook):
         if index in run.cells and index in again.cells and not unchecked(cell):
             found = [compare(run.cells[index].outputs, again.cells[index].outputs), *files.get(cell["id"], [])]
             if any(each.status == "differs" for each in found):
-                yield Evidence("nondeterminism", f"Two clean runs disagree at {name_of(index, cell)}.")
-                return
+                return index, Evidence("nondeterminism", f"Two clean runs disagree at {name_of(index, cell)}.")
+    return None
 
 
 def out_of_order(notebook: Notebook, first: int) -> Iterator[Evidence]:
@@ -122,13 +128,7 @@ def _other_packages(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
                 yield Evidence("environment", f"{pins.describe([mismatch])}.")
 
 
-def _same_code(notebook: Notebook) -> bool:
-    return not cells_removed(notebook) and not any(cell.edited for cell in baselines(notebook).values())
-
-
 def _gone(name: str, run: CleanRun) -> bool:
     """Paths come from the notebook: none that the sandbox hides is looked at."""
-    if "\0" in name:
-        return True
     path = run.setup.project.folder / name
     return not provenance.in_reach(path, run.setup) or not os.path.isfile(path)

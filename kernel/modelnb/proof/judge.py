@@ -26,6 +26,7 @@ def has_baseline(notebook: Notebook) -> bool:
 def judge_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
     expected = baselines(notebook)
     comparable = has_baseline(notebook)
+    stripped = not any(each.outputs for each in expected.values())
     files = _files_against_record(notebook, run)
     results = []
     for index, cell in code_cells(notebook):
@@ -38,7 +39,7 @@ def judge_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
         elif unchecked(cell) or not comparable or (expected[index].never_run and actual.outputs):
             results.append(CellResult(index, cell["id"], "unchecked"))
         else:
-            found = _compare(expected[index], actual.outputs, run.setup.settings.output_allow)
+            found = _compare(expected[index], actual.outputs, run.setup.settings.output_allow, stripped=stripped)
             found = _worst([found, *files.get(cell["id"], [])])
             results.append(CellResult(index, cell["id"], found.status, found.diff))
     return [_with_outputs(result, notebook, run) for result in results]
@@ -63,10 +64,10 @@ def _other_error(cell: Cell, expected: Baseline, actual: CellRun) -> bool:
     return actual.status == "error" and not raises(cell) and expected.error not in names
 
 
-def _compare(expected: Baseline, actual: list[Output], allowed: Collection[str]) -> Comparison:
+def _compare(expected: Baseline, actual: list[Output], allowed: Collection[str], *, stripped: bool) -> Comparison:
     digest_agrees = expected.digest is not None and expected.digest == outputs_digest(actual)
     if not expected.outputs and expected.digest is not None:
-        if digest_agrees or (expected.outputs is not None and not actual):
+        if digest_agrees or (expected.outputs is not None and not actual and not stripped):
             return Comparison("same")
         shown = compare([], actual).diff
         return Comparison("differs", f"The outputs do not have the recorded digest. They are now:\n{shown}")

@@ -5,8 +5,8 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,18 +25,22 @@ MAX_STORED_BYTES = 1_000_000_000
 
 @dataclass(frozen=True)
 class FileRecord:
-    """`path` is relative to the notebook's folder; `access` is "read" or "written"."""
+    """`path` is relative to the notebook's folder; `access` is "read" or "written".
+
+    `folder` is the topmost folder around a written file that the run made itself.
+    """
 
     path: str
     access: str
     size: int
     sha256: str
     cell: str
+    folder: str | None = None
 
 
 def recorded(notebook: Notebook) -> list[FileRecord]:
     return [
-        FileRecord(entry["path"], entry["access"], entry["size"], entry["sha256"], entry["cell"])
+        FileRecord(entry["path"], entry["access"], entry["size"], entry["sha256"], entry["cell"], entry.get("folder"))
         for entry in ours(notebook).get("files", [])
     ]
 
@@ -86,14 +90,23 @@ def keep_in_store(files: Sequence[FileRecord], workspace: Workspace) -> list[str
     return left
 
 
-def earlier_writes(notebook: Notebook, project: Project) -> tuple[set[Path], set[Path]]:
-    """What the notebook made, which a clean run must not find; and the inputs that it overwrites."""
-    paths: dict[str, set[Path]] = {"read": set(), "written": set()}
-    for record in recorded(notebook):
-        path = Path(os.path.normpath(project.folder / record.path))
-        if record.access in paths and "\0" not in record.path and path.is_relative_to(project.root):
-            paths[record.access].add(path)
-    return paths["written"] - paths["read"], paths["written"] & paths["read"]
+def earlier_writes(notebook: Notebook, project: Project, edited: Collection[str]) -> tuple[set[Path], set[Path]]:
+    """What the notebook made, which a clean run must not find; and the inputs that it overwrites.
+
+    What an `edited` cell wrote is left in place: the notebook may now read it.
+    """
+
+    def places(names: Iterable[str | None]) -> set[Path]:
+        paths = (Path(os.path.normpath(project.folder / name)) for name in names if name)
+        return {path for path in paths if path.is_relative_to(project.root) and not project.folder.is_relative_to(path)}
+
+    records = recorded(notebook)
+    writes = [record for record in records if record.access == "written"]
+    read = places(inputs(records))
+    made = places(name for record in writes if record.cell not in edited for name in (record.path, record.folder))
+    return made - read - {folder for path in read for folder in path.parents}, places(
+        each.path for each in writes
+    ) & read
 
 
 def records(
@@ -112,7 +125,9 @@ def records(
     for relative in written:
         path = project.root / relative
         with open_beneath(workspace.root, relative) as file:
-            found.append(record(path, "written", file, _writer(path, uses)))
+            made = [place for place in path.parents if place in uses and uses[place].written is not None]
+            folder = os.path.relpath(made[-1], project.folder) if made else None
+            found.append(replace(record(path, "written", file, _writer(path, uses)), folder=folder))
     for path, use in uses.items():
         if use.opened is not None and (original := _open_input(path, use, workspace, stored)):
             with original:
@@ -151,7 +166,9 @@ def _open_input(path: Path, use: Use, workspace: Workspace, stored: Mapping[Path
     """What the run found at `path`. None for what it made itself."""
     if path in stored and not use.at_original:
         return stored[path].open("rb")
-    if path in workspace.hide or (path.is_relative_to(workspace.project.outputs) and path not in workspace.reads):
+    if not workspace.hide.isdisjoint((path, *path.parents)) or (
+        path.is_relative_to(workspace.project.outputs) and path not in workspace.reads
+    ):
         return None
     return _open_original(path, workspace.project)
 

@@ -11,7 +11,7 @@ from modelnb.notebook import edits, file, header
 from modelnb.notebook.cells import Notebook, name_of, ours
 from modelnb.subkernel.setup import Setup
 
-from . import recording
+from . import provenance, recording
 from .judge import error_text
 from .report import ReplayResult
 from .runner import CleanRun, OnCell, RunOptions, clean_run
@@ -47,6 +47,7 @@ async def record(
         file.read(destination)
     notes: list[str] = []
     setup = await asyncio.to_thread(to_record, Setup.for_notebook(path, settings, data), notebook, notes.append)
+    before = {each.sha256 for each in provenance.recorded(notebook) if each.access == "written"}
     notices = [cell for cell in notebook["cells"] if ours(cell).get("notice")]
     edits.apply(notebook, [edits.Remove(cell["id"], cell["source"]) for cell in notices])
     edits.apply(notebook, [header.edit_for(notebook, settings.seed)])
@@ -57,7 +58,7 @@ async def record(
         if destination.resolve() == path.resolve() and path.read_bytes() != original:
             raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")
         recording.keep_data(run)
-        recording.keep_written(run)
+        recording.keep_written(run, ours_before=before)
     file.write(destination, notebook)
     notes += [*setup.environment.notes, *run.notes, *pinned.notes]
     if run.files and destination.resolve().parent != setup.project.folder:

@@ -1,11 +1,12 @@
 """The edits that store a run in its notebook: outputs, pins, hashes, files and digests."""
 
 import asyncio
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
-from modelnb.files import copy_beneath
+from modelnb.files import copy_beneath, open_beneath
 from modelnb.notebook import header
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.notebook.edits import Edit, Replace, SetMetadata, SetOutputs
@@ -90,7 +91,9 @@ def run_edit(
     return SetMetadata(
         {
             "cells": entries,
-            "files": None if files is None else [asdict(record) for record in files],
+            "files": None
+            if files is None
+            else [{key: value for key, value in asdict(each).items() if value is not None} for each in files],
             "platform": machine.describe(setup),
             "sandbox": setup.tier.name,
         }
@@ -108,19 +111,37 @@ def keep_data(run: CleanRun) -> None:
         run.notes.append(f"Only the hash is kept of {names}, so `--recorded-data` can't bring it back.")
 
 
-def keep_written(run: CleanRun, *, only_outputs: bool = False) -> None:
-    """Everything goes under outputs/, so that no original changes."""
-    project = run.setup.project
-    for written in (each for each in run.files if each.access == "written"):
-        if only_outputs and PurePath(written.path).parts[0] != OUTPUTS:
-            continue
-        parts = [part for part in PurePath(written.path).parts if part != ".."]
-        target = PurePath(*parts) if parts[0] == OUTPUTS else PurePath(OUTPUTS, *parts)
+def keep_written(run: CleanRun, *, only_outputs: bool = False, ours_before: Collection[str] = ()) -> None:
+    """Everything goes under outputs/. A file from elsewhere replaces only a copy whose hash is `ours_before`."""
+    folder = run.setup.project.folder
+    written = [each for each in run.files if each.access == "written"]
+    taken = {PurePath(each.path) for each in written}
+    for record in written:
+        target = PurePath(record.path)
+        if target.parts[0] != OUTPUTS:
+            if only_outputs:
+                continue
+            usual = PurePath(OUTPUTS, *(part for part in target.parts if part != ".."))
+            names = (
+                usual.with_stem(f"{usual.stem}-{number}") if number > 1 else usual for number in itertools.count(1)
+            )
+            replaceable = {None, record.sha256, *ours_before}
+            target = next(name for name in names if name not in taken and _hash_at(folder, name) in replaceable)
+            taken.add(target)
+            run.notes += [f"{record.path} is kept as {target}, since {usual} is another file."] * (target != usual)
         try:
-            with provenance.open_written(written, run.workspace) as content:
-                copy_beneath(content, project.folder, target)
+            with provenance.open_written(record, run.workspace) as content:
+                copy_beneath(content, folder, target)
         except OSError as error:
-            run.notes.append(f"Could not keep {written.path} as {target}: {error.strerror}.")
+            run.notes.append(f"Could not keep {record.path} as {target}: {error.strerror}.")
+
+
+def _hash_at(folder: Path, name: PurePath) -> str | None:
+    try:
+        with open_beneath(folder, name) as file:
+            return provenance.fingerprint(file)[1]
+    except OSError:
+        return None
 
 
 def _pin(environment: Environment, modules: Mapping[str, str], asked: Sequence[str], with_hashes: bool) -> Pinned:

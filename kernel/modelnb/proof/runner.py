@@ -82,7 +82,8 @@ async def clean_run(
 
 @contextlib.contextmanager
 def _scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[Workspace]:
-    hide, overwrite = provenance.earlier_writes(notebook, setup.project)
+    edited = {notebook["cells"][index]["id"] for index, each in baselines(notebook).items() if each.edited}
+    hide, overwrite = provenance.earlier_writes(notebook, setup.project, edited if options.purpose == "record" else ())
     with Workspace.scratch(
         setup.project,
         setup.settings,

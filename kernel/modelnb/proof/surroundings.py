@@ -43,7 +43,7 @@ def recorded_inputs(notebook: Notebook, setup: Setup) -> dict[Path, Path]:
     """The stored copy of each input, by the input's path. One that is not stored must still be as it was."""
     copies = {}
     for record in provenance.recorded(notebook):
-        if record.access == "read" and "\0" not in record.path:
+        if record.access == "read":
             path = Path(os.path.normpath(setup.project.folder / record.path))
             if blob := store.find(record.sha256):
                 copies[path] = blob

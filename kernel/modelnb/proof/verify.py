@@ -66,13 +66,18 @@ async def _added_inputs(notebook: Notebook, run: CleanRun) -> list[Evidence]:
 async def _by_second_run(notebook: Notebook, run: CleanRun, first: int, ran_live: bool) -> list[Evidence]:
     """The first kind of evidence that there is, strongest first."""
     kinds: list[Iterable[Evidence]] = []
+    later: list[Evidence] = []
     if run.repeatable:
         async with run.again(notebook) as again:
-            kinds.append(list(causes.unsteady(notebook, run, again)))
+            unsteady = causes.unsteady(notebook, run, again)
+        if unsteady and unsteady[0] <= first:
+            return [unsteady[1]]
+        # A later cell can't explain this one, but is a cause of its own.
+        later = [unsteady[1]] if unsteady else []
         live = [Evidence("hidden-state", "Two clean runs agree with each other, but not with the live kernel.")]
         kinds += [live] if ran_live else []
     kinds.append(causes.in_the_error(run, first))
     if run.repeatable:
         kinds += [causes.out_of_order(notebook, first), causes.other_surroundings(notebook, run)]
     unknown = Evidence("unknown", "Nothing that was recorded explains it.")
-    return next(filter(None, map(list, kinds)), [unknown])
+    return next(filter(None, map(list, kinds)), [unknown]) + later

@@ -21,6 +21,8 @@ _LINE = re.compile(r"(?m)^[ \t]*+[%!](?:(?:python3?|\{sys\.executable\}) -m |uv 
 _WITHOUT_EFFECT = re.compile(
     r"-q+|--(quiet|user|no-cache-dir|prefer-binary|disable-pip-version-check|only-binary=:all:)"
 )
+# Where the output goes means nothing to us. A marker's `>` or `<` stands in quotes or before a version.
+_REDIRECTED = re.compile(r"""\s(?:[12&]?>>? ?[&/a-zA-Z]|\|)(?=[^'"]*$)""")
 _MAX_FILE_BYTES = 1_000_000
 
 
@@ -82,7 +84,7 @@ def _without_strings(source: str) -> str:
 
 def _parse(line: str, project: Project) -> Install:
     try:
-        words = iter(shlex.split(line, comments=True))
+        words = iter(shlex.split(_REDIRECTED.split(line)[0], comments=True))
     except ValueError as error:
         raise InputError("usage", f"Can't read `pip install{line[:80]}`: {error}.") from None
     requirements: list[str] = []

@@ -38,8 +38,8 @@ _PATHS = (
     re.compile(r'(?P<why>No files found) that match the pattern "(?P<path>[^"\n]+)"'),
 )
 _WRITING = re.compile(
-    r"""['"][wax][bt+]*['"]|\.to_\w+\(|save|write|mkdir|makedirs|touch|unlink|remove|rename|dump"""
-    r"|cannot create|cannot touch|COPY\b|(?m:^\s*!.*>)"
+    r"""['"]([wax][bt+]*|r[bt]?\+b?)['"]|\.to_\w+\(|(save|write|dump)\w*\(|(mkdir|makedirs|touch|unlink|remove|rename)\("""
+    r"|cannot (create|touch|remove)|COPY\b|(?m:^\s*!.*>)"
 )
 
 
@@ -71,6 +71,8 @@ def explain(text: str, code: str, setup: Setup, workspace: Workspace) -> str | N
         return None
     if _NETWORK.search(text) and not workspace.grants.network:
         return "The sandbox gives code no network. " + how_to_allow("--network", workspace)
+    if "unable to open database file" in text or "attempt to write a readonly database" in text:
+        return f"The sandbox lets code read only the project, and write only to {OUTPUTS}/. `modelnb allow` widens it."
     for pattern in _PATHS:
         if match := pattern.search(text):
             writing = match["why"].startswith(("Read-only", "non-existent")) or _WRITING.search(
@@ -92,7 +94,13 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
         return None
     if path.is_relative_to(workspace.root):
         path = project.root / path.relative_to(workspace.root)
-    if _within(path, (project.folder / OUTPUTS, *grants.write)):
+    if workspace.view and path.is_relative_to(project.outputs):
+        return (
+            f"A clean run starts with an empty {OUTPUTS}/: the notebook must make the folders and files it uses there."
+        )
+    if workspace.view and not workspace.hide.isdisjoint((path, *path.parents)):
+        return f"{path} is hidden from a clean run, since the notebook wrote it when it was recorded."
+    if _within(path, (project.outputs, *grants.write)):
         return None
     inside = path.is_relative_to(project.root)
     dotted = inside and any(part.startswith(".") for part in path.relative_to(project.root).parts)

@@ -1,6 +1,7 @@
 """Which files a run reads and writes, by inotify: it also sees C libraries and subprocesses."""
 
 import asyncio
+import contextlib
 import ctypes
 import errno
 import os
@@ -9,13 +10,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from modelnb.files import folder_beneath
 from modelnb.sandbox import Workspace
 
-_ACCESS, _MODIFY, _OPEN, _MOVED_TO, _CREATE = 0x1, 0x2, 0x20, 0x80, 0x100
+_ACCESS, _MODIFY, _CLOSED_UNWRITTEN, _OPEN, _MOVED_FROM, _MOVED_TO, _CREATE = 0x1, 0x2, 0x10, 0x20, 0x40, 0x80, 0x100
 _OVERFLOW, _DONT_FOLLOW, _IS_FOLDER = 0x4000, 0x2000000, 0x40000000
-_READS = _ACCESS | _OPEN
+# A mapped file is read with no event but its closing, and one that is renamed is read under its new name.
+_USES_CONTENT = _ACCESS | _CLOSED_UNWRITTEN | _MOVED_FROM
+_READS = _USES_CONTENT | _OPEN
 _WRITES = _MODIFY | _MOVED_TO | _CREATE
 _EVENT = struct.Struct("iIII")
+MAX_FOLDERS = 100_000
 MAX_GRANTED_FOLDERS = 5000
 
 
@@ -93,6 +98,19 @@ class FileWatch:
                 folder, in_view = self._folders[watch]
                 if in_view or self._absolute or f"{folder}/{name}" not in self._copies:
                     self._note(folder / name, mask, in_view)
+                if in_view and mask & _IS_FOLDER and name != "__pycache__":
+                    self._watch_new(folder / name)
+
+    def _watch_new(self, original: Path) -> None:
+        """A folder that the code has made. What is in it already was written before the watch began."""
+        root, view = self._workspace.project.root, self._workspace.root
+        relative = original.relative_to(root)
+        with contextlib.suppress(OSError), folder_beneath(view, relative) as top:
+            for folder, _, names, descriptor in os.fwalk(dir_fd=top):
+                if len(self._folders) < MAX_FOLDERS:
+                    self._watch(Path(f"/proc/self/fd/{descriptor}"), original / folder, _WRITES, in_view=True)
+                for name in names:
+                    self._note(original / folder / name, _CREATE, in_view=True)
 
     def _events(self) -> Iterator[tuple[int, int, str]]:
         while self._descriptor >= 0:
@@ -115,7 +133,7 @@ class FileWatch:
             use.written = self._cell if use.written is None else use.written
         elif use.written is None:
             use.opened = self._cell if use.opened is None else use.opened
-            if mask & _ACCESS and use.read is None:
+            if mask & _USES_CONTENT and use.read is None:
                 use.read = self._cell
 
 
