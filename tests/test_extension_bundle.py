@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 import subprocess
+import sys
 import tomllib
 import zipfile
 from pathlib import Path
@@ -50,7 +51,7 @@ def test_nothing_tells_where_the_bundle_was_built():
 
 
 def test_a_wheel_built_from_the_sdist_installs_the_bundle(tmp_path):
-    build = [find_uv_bin(), "build", "--quiet", "--system-certs", "--out-dir", tmp_path, ROOT]
+    build = [find_uv_bin(), "build", "--no-build-isolation", "--python", sys.executable, "-o", tmp_path, ROOT]
     subprocess.run(build, check=True, timeout=200)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         shipped = {name.partition("/data/share/jupyter/labextensions/modelnb/")[2] for name in wheel.namelist()}
