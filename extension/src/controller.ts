@@ -55,7 +55,10 @@ export class Controller {
       receive: (message) => {
         this.handled = this.handled.then(() => this.handle(message)).catch(console.error);
       },
-      restarted: () => this.forgetKernel(),
+      restarted: () => {
+        this.forgetKernel();
+        this.handled = this.handled.then(() => this.editor.dropDrafts()).catch(console.error);
+      },
     });
     this.channel.open();
   }

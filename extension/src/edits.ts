@@ -40,6 +40,11 @@ export class Editor {
     }
   }
 
+  /** A kernel that was killed could not remove the reply that it was writing. */
+  dropDrafts(): void {
+    [...this.document.model.cells].filter((cell) => ours(cell).draft).forEach((cell) => this.takeOut(cell.id));
+  }
+
   merge(values: Record<string, unknown>): void {
     const { model } = this.document;
     const entries = Object.entries({ ...ours(model), ...values }).filter(([, value]) => value !== null);

@@ -4,6 +4,7 @@ import { IFileBrowserFactory } from "@jupyterlab/filebrowser";
 import { ILauncher } from "@jupyterlab/launcher";
 import { INotebookTracker, NotebookActions } from "@jupyterlab/notebook";
 import { ISettingRegistry } from "@jupyterlab/settingregistry";
+import { IStatusBar } from "@jupyterlab/statusbar";
 
 import { addApprovalCommand, addFileCommands, addNotebookCommands, refreshNotebookCommands } from "./commands";
 import { CARD_IMAGE } from "./icons";
@@ -18,9 +19,10 @@ async function activate(
   browsers: IFileBrowserFactory | null,
   launcher: ILauncher | null,
   palette: ICommandPalette | null,
+  statusBar: IStatusBar | null,
 ): Promise<void> {
   const settings = await registry.load(ID);
-  const notebooks = new Notebooks(app.commands, () => settings.composite.approve === true);
+  const notebooks = new Notebooks(app, statusBar, () => settings.composite.approve === true);
 
   addNotebookCommands(app, tracker, notebooks);
   addFileCommands(app, () => browsers?.tracker.currentWidget ?? null);
@@ -50,7 +52,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
   description: "Turns questions into real cells, in notebooks on the Model Notebook kernel.",
   autoStart: true,
   requires: [INotebookTracker, ISettingRegistry],
-  optional: [IFileBrowserFactory, ILauncher, ICommandPalette],
+  optional: [IFileBrowserFactory, ILauncher, ICommandPalette, IStatusBar],
   activate,
 };
 

@@ -1,5 +1,6 @@
+import { JupyterFrontEnd } from "@jupyterlab/application";
 import { NotebookPanel } from "@jupyterlab/notebook";
-import { CommandRegistry } from "@lumino/commands";
+import { IStatusBar } from "@jupyterlab/statusbar";
 import { IDisposable } from "@lumino/disposable";
 import { Signal } from "@lumino/signaling";
 
@@ -13,7 +14,8 @@ export class Notebooks {
   private readonly joined = new Map<NotebookPanel, { controller: Controller; decoration: IDisposable }>();
 
   constructor(
-    private readonly commands: CommandRegistry,
+    private readonly app: JupyterFrontEnd,
+    private readonly statusBar: IStatusBar | null,
     private readonly approves: () => boolean,
   ) {}
 
@@ -39,7 +41,7 @@ export class Notebooks {
       );
       const controller = shared?.[1].controller ?? new Controller(view.context, kernel, this.approves);
       controller.document.views.add(view);
-      this.joined.set(view, { controller, decoration: decorate(view, controller, this.commands) });
+      this.joined.set(view, { controller, decoration: decorate(view, controller, this.app, this.statusBar) });
     }
     this.changed.emit();
   }

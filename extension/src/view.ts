@@ -1,9 +1,10 @@
 /** What we add to one view of a notebook: toolbar items, and each cell's role for the style sheet. */
 
+import { JupyterFrontEnd } from "@jupyterlab/application";
 import { Cell } from "@jupyterlab/cells";
 import { NotebookPanel } from "@jupyterlab/notebook";
+import { IStatusBar } from "@jupyterlab/statusbar";
 import { CommandToolbarButton } from "@jupyterlab/ui-components";
-import { CommandRegistry } from "@lumino/commands";
 import { DisposableDelegate, IDisposable } from "@lumino/disposable";
 import { Signal } from "@lumino/signaling";
 import { Widget } from "@lumino/widgets";
@@ -54,7 +55,12 @@ function markRoles(cells: readonly Cell[]): void {
   }
 }
 
-export function decorate(view: NotebookPanel, controller: Controller, commands: CommandRegistry): IDisposable {
+export function decorate(
+  view: NotebookPanel,
+  controller: Controller,
+  { commands, shell }: JupyterFrontEnd,
+  statusBar: IStatusBar | null,
+): IDisposable {
   const args = { view: view.id };
   const items = {
     ask: new CommandToolbarButton({ commands, id: "modelnb:ask", args, label: "Ask" }),
@@ -62,7 +68,14 @@ export function decorate(view: NotebookPanel, controller: Controller, commands: 
     badge: badge(controller, view),
     status: status(controller, () => void commands.execute("modelnb:choose-model", args)),
   };
-  for (const [name, item] of Object.entries(items)) {
+  // In a window of ordinary width the toolbar has no room for the status. Notebook 7 has no status bar.
+  const inStatusBar = statusBar?.registerStatusItem(`modelnb-${view.id}`, {
+    item: items.status,
+    align: "left",
+    rank: 2,
+    isActive: () => shell.currentWidget === view,
+  });
+  for (const [name, item] of Object.entries(items).filter(([, item]) => !inStatusBar || item !== items.status)) {
     if (!view.toolbar.insertBefore("spacer", `modelnb-${name}`, item)) {
       view.toolbar.addItem(`modelnb-${name}`, item);
     }
@@ -74,6 +87,7 @@ export function decorate(view: NotebookPanel, controller: Controller, commands: 
   }, items);
   return new DisposableDelegate(() => {
     Signal.clearData(items);
+    inStatusBar?.dispose();
     Object.values(items).forEach((item) => item.dispose());
     view.removeClass(CLASS);
   });

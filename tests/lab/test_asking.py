@@ -156,7 +156,10 @@ def test_other_notebooks_stay_untouched_and_other_kernels_get_nothing(lab, model
     lab.show("report.ipynb")
     lab.answered()
     assert lab.roles() == ["header", "parameters", "question", "step", "answer"]
+    status = lab.page.locator(".modelnb-Status:visible")
+    expect(status).to_contain_text("30 tokens")
     lab.show("copy.ipynb")
+    expect(status).to_contain_text("· 0 tokens")
     assert lab.cells() == before.cells
     assert "modelnb" not in lab.page.evaluate(f"{PANEL}.content.model.metadata")
     assert not lab.errors

@@ -1,7 +1,8 @@
+import psutil
 from playwright.sync_api import expect
 
 from jupyterlab_driver import PANEL, until
-from scripted import Hang
+from scripted import Hang, Status
 from support import answer, python, shown
 
 
@@ -54,16 +55,15 @@ def test_reloads_and_a_closed_tab_neither_lose_nor_double_a_cell(lab, model):
     assert not lab.errors
 
 
-def test_a_restart_keeps_finished_steps_and_leaves_nothing_half_done(lab, model):
+def test_a_restart_or_a_crash_keeps_finished_steps_and_leaves_nothing_half_done(lab, model):
     lab.server.configure(model="scripted", base_url=model.url, proof="never")
     model.replies += [held_step("a"), held_step("b"), Hang("Half a **thought**")]
-    restart = f"{PANEL}.sessionContext.restartKernel()"
     lab.open("%%ask\nDo two things")
     lab.run(0)
     lab.until(lambda: runs(lab) == "a")
     release(lab, "a")
     lab.until(lambda: runs(lab) == "ab")
-    lab.page.evaluate(restart)
+    lab.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
     lab.ready()
     lab.answered()
     assert lab.roles() == ["header", "parameters", "question", "step", "attempt"]
@@ -72,9 +72,26 @@ def test_a_restart_keeps_finished_steps_and_leaves_nothing_half_done(lab, model)
     lab.ask("Go on")
     lab.page.locator(".jp-Dialog").get_by_role("button", name="Skip").click()
     expect(lab.cell(6).locator("strong")).to_have_text("thought")
-    lab.page.evaluate(restart)
-    lab.ready()
+    (relay,) = [each for each in psutil.Process(lab.server.pid).children() if "modelnb.relay" in each.cmdline()]
+    relay.kill()
     lab.until(lambda: len(lab.cells()) == 6)
     assert lab.cells()[5].source == "%%ask\nGo on"
     assert runs(lab) == "ab"
+    assert not lab.errors
+
+
+def test_a_step_that_ends_the_sandbox_and_a_model_that_fails_leave_the_work_so_far(lab, model):
+    lab.server.configure(model="scripted", base_url=model.url, proof="never")
+    model.replies += [python("x = 6\nx"), python("import os\nos._exit(1)"), python("x * 7"), Status(401)]
+    lab.open("%%ask\nMultiply")
+    lab.run(0)
+    lab.answered()
+    expect(lab.page.locator(".jp-toast-message", has_text="401")).to_be_visible()
+    assert lab.roles() == ["header", "parameters", "question", "step", "attempt", "step"]
+    assert [shown(cell.outputs).strip() for cell in lab.cells("step")] == ["6", "42"]
+
+    model.replies += [answer("{{ x }}")]
+    lab.ask("Go on")
+    lab.answered(2)
+    assert shown(lab.cells()[-1].outputs).strip() == "6"
     assert not lab.errors
