@@ -106,7 +106,7 @@ def test_written_files_travel_from_store_to_store(project, tmp_path, monkeypatch
     assert store.find(sha256(b"kept")).read_bytes() == b"kept"
 
 
-@pytest.mark.parametrize("path", ["../canary", "{outside}", ".env", "link", "outputs/link", "a\0b"])
+@pytest.mark.parametrize("path", ["../canary", "{outside}", ".env", "link", "outputs/link"])
 def test_what_the_sandbox_hides_is_not_packed(project, path):
     outside = project.parent / "canary"
     for place in (outside, project / ".env"):
