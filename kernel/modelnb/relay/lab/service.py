@@ -1,6 +1,7 @@
 """What the extension may ask of the kernel at any time, and what it is told outside a turn."""
 
 import asyncio
+import os
 import re
 import shlex
 from pathlib import Path
@@ -24,6 +25,8 @@ class Lab:
         self.link = LabLink(session.frontend, self._handle)
         # The cells of the document that have run in this subkernel, with the seconds that each took.
         self.ran: dict[str, float] = {}
+        # By page, the `verify` message whose verdict it still waits for.
+        self.verifying: dict[str, Json] = {}
         self._session = session
         self._awaited: tuple[str, str, asyncio.Future[Message | None]] | None = None
         self._offers: list[Grants] = []
@@ -102,6 +105,10 @@ class Lab:
         model, key, url = (str(choice.get(name) or "").strip() or None for name in ("model", "key", "base_url"))
         if model is None:
             raise InputError("usage", "No model was named. Give one, such as openai/NAME or local.")
+        # A variable beats the saved setting, and would pair a key with another endpoint.
+        for name in ("MODELNB_API_KEY", "MODELNB_BASE_URL"):
+            if (key or url) and os.environ.get(name):
+                raise InputError("usage", f"{name} is set and would override this. Start Jupyter without it.")
         choose_endpoint(settings.Settings(model=model, api_key=key, base_url=url))
         for name, value in (("api_key", None), ("model", model), ("base_url", url), ("api_key", key)):
             settings.store(name, value)
@@ -114,9 +121,11 @@ class Lab:
                 case {"type": "hello"}:
                     self.send_status()
                 case {"type": "verify"}:
+                    self.verifying[page.id] = message
                     self._tasks.add(task := asyncio.create_task(self._verify(page, message)))
                     task.add_done_callback(self._tasks.discard)
                 case {"type": "cancel_verify"}:
+                    self.verifying.pop(page.id, None)
                     self._session.cancel_proof()
                 case {"type": "set_model"}:
                     self.set_model(message)
@@ -128,4 +137,6 @@ class Lab:
 
     async def _verify(self, page: Page, message: Json) -> None:
         self.link.turn_settled()
-        (await self._session.asking()).verify(page, message)
+        questions = await self._session.asking()
+        if self.verifying.get(page.id) is message:
+            questions.verify(page, message)

@@ -1,6 +1,5 @@
 """The proof on a snapshot of the document: after a turn, and for the Verify button."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -22,16 +21,18 @@ if TYPE_CHECKING:
 
 async def verify(session: "Session", page: Page, message: Json, modules: Mapping[str, str]) -> None:
     """`modules` are those of the last turn: they give the pins when the proof is skipped."""
-    link = session.lab.link
+    lab = session.lab
+    result = ReplayResult(None, "unverified", reason="The proof was cancelled by a later change.")
     try:
         result = await _prove(session, page, document.read(message), message.get("auto") is True, modules)
-    except asyncio.CancelledError:
-        _tell(session, page, ReplayResult(None, "unverified", reason="The proof was cancelled by a later change."))
-        raise
     except Error as error:
         result = ReplayResult(None, "unverified", reason=f"The proof could not run. {error.message}")
-        link.send("notice", page, text=result.reason)
-    _tell(session, page, result)
+        lab.link.send("notice", page, text=result.reason)
+    finally:
+        # A page that has asked again would take this for the verdict of its later request.
+        if lab.verifying.get(page.id) is message:
+            del lab.verifying[page.id]
+            _tell(session, page, result)
 
 
 async def _prove(

@@ -1,0 +1,94 @@
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+import modelnb
+from support import SALES, answer, editing, python, write_notebook
+
+KERNEL = {"name": "modelnb", "display_name": "modelnb", "language": "python"}
+
+
+def badge(lab, verdict, state="fresh"):
+    found = lab.page.locator(f".modelnb-Badge[data-verdict='{verdict}'][data-state='{state}']")
+    expect(found).to_be_visible()
+    return found
+
+
+def report(lab):
+    lab.page.locator(".modelnb-Badge").press("Enter")
+    return lab.page.locator(".modelnb-Report")
+
+
+@pytest.fixture
+def recorded(lab):
+    (lab.folder / "sales.csv").write_text(SALES)
+    path = write_notebook(lab.folder / "report.ipynb", "print(open('sales.csv').read())", kernelspec=KERNEL)
+    modelnb.record(path, in_place=True)
+    return path
+
+
+def test_a_turn_ends_with_a_badge_that_an_edit_makes_stale(lab, model):
+    model.replies += [python("total = 6 * 7\ntotal"), answer("It is {{ total }}.")]
+    lab.open("%%ask\nWhat is the total?")
+    lab.run(0)
+    badge(lab, "reproduced")
+    assert lab.notebook().metadata.modelnb.verdict.verdict == "reproduced"
+    assert "ipykernel==" in lab.cells("header")[0].source
+
+    step = lab.roles().index("step")
+    lab.set_source(step, "total = 6 * 7\ntotal + missing")
+    expect(badge(lab, "reproduced", "stale")).to_contain_text("stale")
+    lab.page.locator("[data-command='modelnb:verify']").click()
+    badge(lab, "failed")
+    expect(report(lab)).to_contain_text("missing")
+    assert len(model.requests) == 2 and not lab.errors
+
+
+def test_an_edited_cell_that_was_run_again_verifies(lab, recorded):
+    lab.open()
+    lab.set_source(1, "print('edited')")
+    lab.run(1)
+    lab.command("modelnb:verify")
+    # A second click cancels the first run, whose end must not pass for the verdict.
+    expect(lab.page.locator(".modelnb-Badge")).not_to_have_attribute("data-verdict", "unverified")
+    lab.command("modelnb:verify")
+    badge(lab, "reproduced")
+    assert modelnb.replay(lab.save()).verdict == "reproduced"
+
+
+def test_a_stored_verdict_is_a_claim_and_the_report_has_cause_and_diff(lab, recorded):
+    with editing(recorded) as notebook:
+        notebook.metadata.modelnb.verdict = {"verdict": "reproduced", "covers": "0" * 64}
+    (lab.folder / "sales.csv").write_text(SALES.replace("99", "98"))
+    lab.open()
+    expect(badge(lab, "reproduced", "claim")).to_contain_text("claimed")
+
+    lab.command("modelnb:verify")
+    badge(lab, "differs")
+    shown = report(lab)
+    expect(shown).to_contain_text("Cause: data")
+    expect(shown.locator(".modelnb-Report-removed", has_text="APAC,Toys,99")).to_be_visible()
+    expect(shown.locator(".modelnb-Report-added", has_text="APAC,Toys,98")).to_be_visible()
+    assert "APAC,Toys,99" in json.dumps(lab.cells()[1].outputs)
+
+    lab.page.keyboard.press("Escape")
+    lab.run(1)
+    lab.command("modelnb:verify")
+    lab.until(lambda: "the data is not" in lab.notebook().metadata.modelnb.verdict.reason)
+    badge(lab, "differs")
+    lab.command("modelnb:verify")
+    badge(lab, "reproduced")
+
+
+def test_with_the_network_granted_verify_asks_first(lab, recorded):
+    config = lab.server.home / ".config/modelnb/config.toml"
+    config.parent.mkdir(parents=True)
+    config.write_text("[sandbox]\nnetwork = true\n")
+    lab.open()
+    dialog = lab.page.locator(".jp-Dialog")
+    for choice, verdict in (("Cancel", "unverified"), ("Verify", "reproduced")):
+        lab.command("modelnb:verify")
+        expect(dialog).to_contain_text("could repeat a write")
+        dialog.get_by_role("button", name=choice).click()
+        badge(lab, verdict)
