@@ -12,7 +12,8 @@ export function ours(holder: { getMetadata(key: string): unknown }): Record<stri
 
 /** The header and the parameters serve all turns, so they belong to none. */
 export function turnOf(cell: ICellModel): number | null {
-  const { role, turn } = ours(cell);
+  // One view may still hold a cell that the other has just removed.
+  const { role, turn } = cell.isDisposed ? {} : ours(cell);
   return typeof turn === "number" && role !== "header" && role !== "parameters" ? turn : null;
 }
 
@@ -25,7 +26,7 @@ export function isBlank(cell: ICellModel): boolean {
 }
 
 export function hasFailed(cell: ICellModel): boolean {
-  if (!isCodeCellModel(cell) || isQuestion(cell)) {
+  if (cell.isDisposed || !isCodeCellModel(cell) || isQuestion(cell)) {
     return false;
   }
   return Array.from({ length: cell.outputs.length }, (_, index) => cell.outputs.get(index).type).includes("error");
