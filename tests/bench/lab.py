@@ -1,0 +1,95 @@
+import contextlib
+import statistics
+import time
+from pathlib import Path
+
+import nbformat
+
+from jupyterlab_driver import CHROMIUM, PANEL, Lab, Server, chromium
+from scripted import ScriptedModel
+from support import answer, python
+
+from .measure import Row, side_by_side
+
+TURN = ["Firstword of a plan.\n\n" + python("total = 6 * 7\ntotal"), answer("It is {{ total }}.")]
+# Resolves to the wall clock, in seconds. The second frame starts once the first is painted.
+WATCH_FOR_TOKEN = f"""() => {{
+    window.seen = new Promise(done => {{
+        const look = () => [...{PANEL}.node.querySelectorAll('.jp-RenderedMarkdown')]
+            .some(node => node.textContent.includes('Firstword') && node.checkVisibility())
+            ? requestAnimationFrame(() => done(Date.now() / 1000)) : requestAnimationFrame(look);
+        look();
+    }})
+}}"""
+RUN_TURN = f"""async () => {{
+    const cells = {PANEL}.content.model.cells, index = {PANEL}.content.activeCellIndex, id = cells.get(index).id;
+    const started = performance.now();
+    await new Promise(done => {{
+        const look = () => [...cells].some(cell => cell.id === id && cell.type === 'markdown') && done();
+        cells.changed.connect(look);
+        jupyterapp.commands.execute('notebook:run-cell');
+    }});
+    return (performance.now() - started) / 1000;
+}}"""
+
+
+class TimedModel(ScriptedModel):
+    def next_reply(self, path, headers, body):
+        reply = super().next_reply(path, headers, body)
+        if reply == TURN[0]:
+            self.first_token = time.time()
+        return reply
+
+
+@contextlib.contextmanager
+def tabs(*sizes):
+    """For each size, a tab on a notebook with so many cells, which have run, and one turn."""
+    with Server(Path.cwd()) as server, chromium() as browser, TimedModel() as model:
+        server.configure(model="scripted", base_url=model.url, proof="never")
+        labs = []
+        for size in sizes:
+            (folder := server.root / str(size)).mkdir()
+            labs.append(lab := Lab(server, browser, folder, height=900))
+            note = nbformat.v4.new_markdown_cell
+            cells = [note(f"Note {n}") if n % 2 else f"x{n} = {n}\nx{n}" for n in range(size)]
+            lab.write(*cells, "%%ask\nWhat is the total?")
+            # Tabs that share a workspace would restore each other's notebooks.
+            lab.open(route=f"lab/workspaces/{size}/tree")
+            model.replies += TURN
+            lab.command("notebook:run-all-cells")
+            lab.answered()
+            lab.page.wait_for_selector(".modelnb-Badge[data-state='fresh']")
+        yield model, *labs
+
+
+def turn(model, lab, watch=False):
+    """Undoes the last turn, and asks again."""
+    lab.select(lab.roles().index("question"))
+    lab.command("modelnb:undo")
+    lab.answered(0)
+    lab.select(next(n for n, cell in enumerate(lab.cells()) if cell.source.startswith("%%ask")))
+    lab.page.evaluate(f"() => {PANEL}.content.scrollToItem({PANEL}.content.activeCellIndex, 'center')")
+    if watch:
+        lab.page.evaluate(WATCH_FOR_TOKEN)
+    model.replies += TURN
+    seconds = lab.page.evaluate(RUN_TURN)
+    lab.page.wait_for_selector(".modelnb-Badge[data-state='fresh']")
+    return lab.page.evaluate("window.seen") - model.first_token if watch else seconds
+
+
+def bench_jupyterlab():
+    if CHROMIUM is None:
+        print("JupyterLab's rows need chromium on PATH.")
+        return
+    with tabs(0, 500) as (model, empty, long):
+        delays = [turn(model, empty, watch=True) for _ in range(7)]
+        yield Row(
+            "JupyterLab: from the model's first token to the screen", statistics.median(delays) * 1000, None, 100, "ms"
+        )
+        yield side_by_side(
+            "JupyterLab: a turn under 500 cells / in an empty notebook",
+            lambda: turn(model, long),
+            lambda: turn(model, empty),
+            1.5,
+            rounds=5,
+        )
