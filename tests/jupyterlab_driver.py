@@ -239,6 +239,11 @@ class Lab:
         """A locator. JupyterLab draws only the cells near the viewport."""
         return self.page.locator(f".jp-Notebook:visible .jp-Cell[data-windowed-list-index='{index}']")
 
+    def notifications(self):
+        """A locator for their list, which keeps what a toast shows for only a few seconds."""
+        self.command("apputils:display-notifications")
+        return self.page.locator(".jp-Notification-Center")
+
     def save(self):
         path = self.page.evaluate(f"async () => {{ await {PANEL}.context.save(); return {PANEL}.context.path }}")
         return self.server.root / path

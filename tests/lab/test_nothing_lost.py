@@ -86,7 +86,6 @@ def test_a_step_that_ends_the_sandbox_and_a_model_that_fails_leave_the_work_so_f
     lab.open("%%ask\nMultiply")
     lab.run(0)
     lab.answered()
-    expect(lab.page.locator(".jp-toast-message", has_text="401")).to_be_visible()
     assert lab.roles() == ["header", "parameters", "question", "step", "attempt", "step"]
     assert [shown(cell.outputs).strip() for cell in lab.cells("step")] == ["6", "42"]
 
@@ -94,4 +93,5 @@ def test_a_step_that_ends_the_sandbox_and_a_model_that_fails_leave_the_work_so_f
     lab.ask("Go on")
     lab.answered(2)
     assert shown(lab.cells()[-1].outputs).strip() == "6"
+    expect(lab.notifications()).to_contain_text("401")
     assert not lab.errors

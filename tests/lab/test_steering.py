@@ -48,7 +48,7 @@ def test_each_step_is_run_edited_or_rejected_by_keyboard(lab, model):
     assert not lab.errors
 
 
-def test_a_grant_forces_approval_which_outlasts_a_reload_and_ends_with_stop(lab, model):
+def test_a_grant_forces_approval_which_moves_to_a_new_tab_and_ends_with_stop(lab, model):
     allowed = command("allow", "--env", "DATABASE_NAME", cwd=lab.folder, env=lab.server.env)
     assert allowed.returncode == 0, allowed.stderr
     model.replies += [python("a = 1"), python("b = 2")]
@@ -57,7 +57,11 @@ def test_a_grant_forces_approval_which_outlasts_a_reload_and_ends_with_stop(lab,
     lab.run(0)
     expect(approval).to_contain_text("This code can reach DATABASE_NAME.")
 
-    lab.visit("report.ipynb")
+    told = lab.notifications()
+    lab.new_tab()
+    lab.visit("report.ipynb", route="lab/workspaces/second/tree")
+    expect(told).to_contain_text("Another page has opened")
+    approval = lab.page.locator(".modelnb-Approval")
     approval.get_by_role("button", name="Run").click()
     expect(approval).to_contain_text("b = 2")
     lab.command("notebook:interrupt-kernel")

@@ -126,6 +126,8 @@ class LabLink:
             del self._pages[next(iter(self._pages))]
         self._handle(page, {"type": "hello"})
         if self.page is None or self.page.path == page.path or self.journal.knows(applied):
+            if self.page and self.page.id != page.id and self._turn and self._turn["state"] == "started":
+                self.send("notice", text="Another page has opened this notebook, and gets the rest of this turn.")
             self.page = page
             for mark, edits in self.journal.after(applied):
                 self.send("edits", mark=mark, edits=edits)

@@ -28,7 +28,7 @@ from .journal import as_json
 if TYPE_CHECKING:
     from modelnb.relay.session import Session
 
-CLAIM_SECONDS = 3.0
+CLAIM_SECONDS = 6.0
 _MAX_DRAFT = 20_000
 
 
