@@ -125,7 +125,7 @@ def kernel(name="modelnb", cwd=None, **options):
     manager = KernelManager(kernel_name=name, **options)
     # Under this variable, a stock kernel stops capturing what C code and subprocesses print.
     variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
-    manager.start_kernel(env=variables, cwd=cwd)
+    manager.start_kernel(extra_arguments=["--log-level=ERROR"], env=variables, cwd=cwd)
     try:
         started = Kernel(manager)
         try:

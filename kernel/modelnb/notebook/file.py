@@ -12,7 +12,7 @@ from typing import Any
 from modelnb.errors import InputError
 from modelnb.files import format_size, write_atomically
 
-from . import edits, header
+from . import edits, header, nbjson
 from .cells import FORMAT, KERNELSPEC, Notebook, new_notebook
 
 MAX_BYTES = 500_000_000
@@ -46,7 +46,7 @@ def parse(document: Any, name: str) -> Notebook:
     try:
         notebook = _upgraded(document)
     except Exception as error:
-        # nbformat meets a broken file with whatever its code happens to raise.
+        # A broken file is met with whatever the code that walks it happens to raise.
         reason = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
         raise _invalid(name, str(reason)[:200]) from None
     _check_language(notebook, name)
@@ -55,13 +55,10 @@ def parse(document: Any, name: str) -> Notebook:
 
 
 def write(path: Path, notebook: Notebook) -> None:
-    from nbformat import from_dict
-    from nbformat.v4.nbjson import writes
-
     # Papermill needs one, and another kernel's name is the user's choice.
     notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
     # A lone surrogate can only be inside a JSON string, where its escape is valid.
-    content = (writes(from_dict(notebook)) + "\n").encode("utf-8", "backslashreplace")
+    content = nbjson.dumps(notebook).encode("utf-8", "backslashreplace")
     try:
         write_atomically(path.resolve(), content)
     except OSError as error:
@@ -116,20 +113,21 @@ class NotebookFile:
 
 
 def _upgraded(document: dict[str, Any]) -> Notebook:
+    is_old = document["nbformat"] == 3
+    notebook = nbjson.loaded(_from_version_3(document) if is_old else document)
+    _give_ids(notebook, keep=not is_old)
+    notebook["nbformat_minor"] = 5
+    nbjson.validate(notebook)
+    return notebook
+
+
+def _from_version_3(document: dict[str, Any]) -> Notebook:
     import nbformat
 
-    minor = document.get("nbformat_minor", 0)
-    notebook = nbformat.versions[document["nbformat"]].to_notebook_json(document, minor=minor)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        if document["nbformat"] == 3:
-            notebook = nbformat.convert(notebook, 4)
-        _give_ids(notebook, keep=document["nbformat"] == 4)
-        notebook.nbformat_minor = 5
-        for key in ("orig_nbformat", "orig_nbformat_minor"):
-            notebook.metadata.pop(key, None)
-        nbformat.validate(notebook, relax_add_props=True)
-    plain: Notebook = json.loads(json.dumps(notebook))
+        converted = nbformat.convert(nbformat.v3.to_notebook_json(document), 4)
+    plain: Notebook = json.loads(json.dumps(converted))
     return plain
 
 

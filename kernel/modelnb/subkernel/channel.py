@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import zmq
 
 from .wire import BadMessage, Codec, Message
 
 _BATCH = 100
+# A frame of this size is used where ZMQ has put it, without a copy.
+_LARGE = 1_000_000
 _EVENTS, _READABLE, _NOW, _MORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
 
@@ -70,7 +73,7 @@ class Channel:
         frames = []
         while True:
             frame = self._socket.recv(_NOW, copy=False)
-            frames.append(frame.bytes)
+            frames.append(frame.bytes if len(frame) < _LARGE else cast(bytes, frame.buffer))
             if not frame.more:
                 return frames
 

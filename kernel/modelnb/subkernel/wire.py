@@ -160,7 +160,7 @@ def _pack(value: Json) -> bytes:
 def _unpack(part: bytes) -> Json:
     if part == b"{}":
         return {}
-    value = json.loads(part.decode("utf-8", "replace"))
+    value = json.loads(str(part, "utf-8", "replace"))
     if not isinstance(value, dict):
         raise ValueError("not an object")
     return value

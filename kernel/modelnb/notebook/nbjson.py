@@ -1,0 +1,81 @@
+"""nbformat 4's JSON, as the nbformat package reads and writes it.
+
+Importing that package imports jsonschema, which takes seconds where JupyterLab's extras are installed.
+So only its schema is used here, and a test holds these functions to its own.
+"""
+
+import importlib.util
+import json
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from .cells import Cell, Notebook
+
+_SPLIT_TYPES = ("text/", "application/javascript", "image/svg+xml")
+_TRANSIENT = ("orig_nbformat", "orig_nbformat_minor", "signature")
+
+
+def loaded(document: Notebook) -> Notebook:
+    """A copy in which each text is one string."""
+    return _converted(document, lambda kind, value: value if _is_json(kind) else _joined(value))
+
+
+def dumps(notebook: Notebook) -> str:
+    def split(kind: str, value: Any) -> Any:
+        return value.splitlines(True) if isinstance(value, str) and kind.startswith(_SPLIT_TYPES) else value
+
+    return json.dumps(_converted(notebook, split), indent=1, sort_keys=True, ensure_ascii=False) + "\n"
+
+
+def validate(notebook: Notebook) -> None:
+    """Raises ValueError. Keys that the schema doesn't know are tolerated."""
+    _validator()(notebook)
+
+
+@cache
+def _validator() -> Any:
+    import fastjsonschema
+
+    spec = importlib.util.find_spec("nbformat")
+    assert spec is not None and spec.origin is not None
+    text = (Path(spec.origin).parent / "v4/nbformat.v4.5.schema.json").read_bytes()
+    schema = json.loads(
+        text,
+        object_hook=lambda each: {
+            key: value for key, value in each.items() if (key, value) != ("additionalProperties", False)
+        },
+    )
+    return fastjsonschema.compile(schema)
+
+
+def _converted(notebook: Notebook, convert: Callable[[str, Any], Any]) -> Notebook:
+    def bundle(data: dict[str, Any]) -> dict[str, Any]:
+        return {kind: convert(kind, value) for kind, value in data.items()}
+
+    def output(old: dict[str, Any]) -> dict[str, Any]:
+        if old["output_type"] in ("display_data", "execute_result"):
+            return {**old, "data": bundle(old["data"])}
+        return {**old, "text": convert("text/plain", old["text"])} if old["output_type"] == "stream" else old
+
+    def cell(old: Cell) -> Cell:
+        new = {**old, "source": convert("text/plain", old["source"]), "metadata": _without(old["metadata"], "trusted")}
+        if "attachments" in old:
+            new["attachments"] = {name: bundle(data) for name, data in old["attachments"].items()}
+        return new | {"outputs": list(map(output, old["outputs"]))} if old["cell_type"] == "code" else new
+
+    metadata = _without(notebook["metadata"], *_TRANSIENT)
+    return {**notebook, "metadata": metadata, "cells": list(map(cell, notebook["cells"]))}
+
+
+def _without(metadata: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in metadata.items() if key not in keys}
+
+
+def _is_json(kind: str) -> bool:
+    return kind == "application/json" or (kind.startswith("application/") and kind.endswith("+json"))
+
+
+def _joined(value: Any) -> Any:
+    return "".join(value) if isinstance(value, list) and all(isinstance(line, str) for line in value) else value
