@@ -1,3 +1,4 @@
+import contextlib
 import json
 import subprocess
 import sys
@@ -20,10 +21,15 @@ def test_jupyterlab_starts_on_our_kernel_and_imports_nothing_from_the_folder(pro
         found = tmp_path / "RUNTIME" / f"jpserver-{server.pid}.json"
         return found.exists() and found.read_text().endswith("}") and json.loads(found.read_text())["url"]
 
-    try:
+    def listed():
+        """The server writes its address before it listens."""
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"{wait_until(address, 120)}api/kernelspecs?token=own", timeout=60) as response:
-            kernels = json.load(response)
+        url = f"{wait_until(address, 120)}api/kernelspecs?token=own"
+        with contextlib.suppress(urllib.error.URLError), direct.open(url, timeout=60) as response:
+            return json.load(response)
+
+    try:
+        kernels = wait_until(listed, 120)
     finally:
         server.terminate()
         server.wait(60)

@@ -246,8 +246,8 @@ def test_the_heartbeat_answers_during_a_cell(shared):
 
 def test_a_death_fails_the_cell_and_aborts_the_queue(shared):
     count = shared.run("x = 7").reply["content"]["execution_count"]
-    died, *behind = queued(shared, DIE, "1", "%modelnb status", "2")
-    assert died.status == "error"
+    ended, died, *behind = queued(shared, "0", DIE, "1", "%modelnb status", "2")
+    assert (ended.status, died.status) == ("ok", "error")
     assert "exited with code 3. All variables were lost." in died.text
     assert [each.status for each in behind] == ["aborted"] * 3
     after = shared.run("'x' in dir()")

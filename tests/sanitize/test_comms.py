@@ -52,6 +52,8 @@ class Wire:
 
 @pytest.fixture
 def wire(monkeypatch):
+    # A reload reports every widget of the process, also those that other tests have left.
+    w.Widget.close_all()
     wire = Wire()
 
     class Comm(comm.base_comm.BaseComm):

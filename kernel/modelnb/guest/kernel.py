@@ -27,6 +27,7 @@ class GuestKernel(IPythonKernel):
             handlers.update({name: self._replying(each) for name, each in handlers.items() if "_request" in name})
         self.shell_handlers["modelnb_request"] = self._answer_host
         self._commands = commands.Watcher(self.shell)
+        self._running = os.open(os.path.join(os.environ["TMPDIR"], ".running"), os.O_WRONLY | os.O_CREAT, 0o600)
         self._snapshots: dict[str, Snapshot] = {}
         self.modules_at_start: frozenset[str] = frozenset()
         self._calls: dict[str, Callable[..., object]] = {
@@ -44,6 +45,13 @@ class GuestKernel(IPythonKernel):
             "number": self._number,
             "count_from": lambda count: setattr(self.shell, "execution_count", count),
         }
+
+    def init_metadata(self, parent: Any) -> Any:
+        """Messages that are still in a queue die with the process, so the cell at work is noted in a file."""
+        if not self._aborting and not parent["header"].get("subshell_id"):
+            with contextlib.suppress(OSError):
+                os.pwrite(self._running, parent["header"]["msg_id"].encode().ljust(200), 0)
+        return super().init_metadata(parent)
 
     def finish_metadata(self, parent: Any, metadata: dict[str, Any], reply_content: Any) -> dict[str, Any]:
         failed = self._commands.take_failures()

@@ -72,9 +72,16 @@ class Forwarder:
     def fail_all(self, name: str, message: str) -> bool:
         """The running cell gets the error, and cells behind it are aborted. False if no cell shows it."""
         pending, self._pending = list(self._pending.values()), {}
-        running = next((each for each in pending if each.is_cell), None)
+        assert self.kernel is not None
+        cells, started = [each for each in pending if each.is_cell], self.kernel.last_started()
+        place = next((place for place, each in enumerate(cells) if each.request.id == started), 0)
+        running = cells[place] if cells else None
+        # These had ended, though their last messages died with the process.
+        ended = {each.request.id for each in cells[:place] if not each.request.header.get("subshell_id")}
         for each in pending:
             content = {"status": "aborted"} if each.is_cell and each is not running else failure(name, message)
+            if each.request.id in ended:
+                content = {"status": "ok", "execution_count": self.count, **(each.reply.content if each.reply else {})}
             if not each.announced:
                 self._frontend.status("busy", each.request)
             if each is running:

@@ -12,7 +12,7 @@ from types import TracebackType
 from typing import Any, Literal, Self
 
 from modelnb.errors import UnavailableError
-from modelnb.files import digest
+from modelnb.files import digest, open_beneath
 from modelnb.notebook.cells import Output
 from modelnb.sanitize import clean_terminal
 
@@ -246,6 +246,12 @@ class Subkernel:
         else:
             return None
         return error_output(name, f"{what} {'All' if self.death else 'No'} variables were lost.")
+
+    def last_started(self) -> str:
+        """The id of the request that the guest began last, if it has noted one."""
+        with contextlib.suppress(OSError), open_beneath(self.workspace.tmp, Path(".running")) as file:
+            return file.read(200).decode(errors="replace").rstrip()
+        return ""
 
     def death_output(self) -> Output:
         return error_output("KernelDied", f"The kernel {self.death}. All variables were lost.")
