@@ -51,7 +51,7 @@ class GuestKernel(IPythonKernel):
         if not self._aborting and not parent["header"].get("subshell_id"):
             with contextlib.suppress(OSError):
                 os.pwrite(self._running, parent["header"]["msg_id"].encode().ljust(200), 0)
-        return super().init_metadata(parent)
+        return super().init_metadata(parent)  # type: ignore[no-untyped-call]
 
     def finish_metadata(self, parent: Any, metadata: dict[str, Any], reply_content: Any) -> dict[str, Any]:
         failed = self._commands.take_failures()
