@@ -299,6 +299,8 @@ def test_replies(tiny, connect, ask, run, project, monkeypatch):
         ask(model, "x" * 9000)
     assert caught.value.code == "context-overflow"
 
+    # A killed process takes a moment to end, and the other tests' retries allow it none.
+    monkeypatch.setattr("modelnb.model.retry.BACKOFF", (0.5, 2.0, 10.0))
     children()[0].kill()
     assert ask(model, prefill="ab ")[-1] == reply
     run(model.aclose())
