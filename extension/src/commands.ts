@@ -8,7 +8,7 @@ import { ReadonlyPartialJSONObject } from "@lumino/coreutils";
 
 import { hasFailed } from "./cells";
 import { Controller } from "./controller";
-import { chooseModel, WHAT_IS_SENT } from "./dialogs";
+import { chooseModel } from "./dialogs";
 import { askIcon, fixIcon } from "./icons";
 import { Notebooks } from "./notebooks";
 import { addQuestion, ASK, askAbout, newNotebook, questionOf, startTyping } from "./questions";
@@ -71,8 +71,9 @@ const NOTEBOOK_COMMANDS: Record<string, NotebookCommand> = {
   },
   "modelnb:choose-model": {
     label: "Choose a Model…",
+    applies: (_, { status }) => status !== null,
     async run(_, controller) {
-      const choice = await chooseModel(WHAT_IS_SENT);
+      const choice = await chooseModel(controller.status?.sent ?? "");
       if (choice) {
         controller.send({ type: "set_model", ...choice });
       }

@@ -4,11 +4,6 @@ import { Widget } from "@lumino/widgets";
 import { element, input } from "./dom";
 import { Confirmation, ModelChoice } from "./protocol";
 
-export const WHAT_IS_SENT =
-  "A hosted model is sent your question, the notebook's code and outputs, the names of the project's files, and " +
-  "each table's columns with ranges and sample values. With `local`, nothing leaves this machine, and 3.4 GB are " +
-  "downloaded once. The key is saved in your modelnb settings, and never enters the notebook or its sandbox.";
-
 function body(...children: (Node | string)[]): Widget {
   return new Widget({ node: element("div", "Dialog", ...children) });
 }

@@ -18,6 +18,7 @@ export interface Status {
   tier: string | null;
   model: string | null;
   tokens: number;
+  sent: string;
 }
 
 export interface Verdict {

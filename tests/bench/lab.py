@@ -32,6 +32,20 @@ RUN_TURN = f"""async () => {{
     return (performance.now() - started) / 1000;
 }}"""
 
+# What JupyterLab alone takes to show as many cells as the turn has.
+INSERT_CELLS = f"""async () => {{
+    const model = {PANEL}.content.model.sharedModel, count = model.cells.length, started = performance.now();
+    const frame = () => new Promise(done => requestAnimationFrame(() => setTimeout(done)));
+    for (const cell_type of ['markdown', 'code', 'code', 'markdown']) {{
+        model.insertCell(model.cells.length, {{cell_type, source: 'x = 1'}});
+        await frame();
+        await frame();
+    }}
+    const seconds = (performance.now() - started) / 1000;
+    model.deleteCellRange(count, count + 4);
+    return seconds;
+}}"""
+
 
 class TimedModel(ScriptedModel):
     def next_reply(self, path, headers, body):
@@ -91,5 +105,11 @@ def bench_jupyterlab():
             lambda: turn(model, long),
             lambda: turn(model, empty),
             1.5,
-            rounds=5,
+            rounds=9,
+        )
+        yield side_by_side(
+            "JupyterLab alone: four new cells under 500 / in an empty one",
+            lambda: long.page.evaluate(INSERT_CELLS),
+            lambda: empty.page.evaluate(INSERT_CELLS),
+            None,
         )

@@ -163,3 +163,14 @@ def test_other_notebooks_stay_untouched_and_other_kernels_get_nothing(lab, model
     assert lab.cells() == before.cells
     assert "modelnb" not in lab.page.evaluate(f"{PANEL}.content.model.metadata")
     assert not lab.errors
+
+
+def test_running_the_cells_above_checks_their_pins_and_carries_out_their_installs(lab, model):
+    model.replies += [answer("Fine.")]
+    pins = '# /// script\n# dependencies = ["pandas==0.1"]\n# ///'
+    lab.open(pins, "%pip install ./here", "%%ask\nHow is it?")
+    lab.run(2)
+    lab.page.locator(".jp-Dialog").get_by_role("button", name="Run").click()
+    expect(lab.notifications()).to_contain_text("Results may differ")
+    lab.until(lambda: any(output.output_type == "error" for output in lab.cells()[2].outputs))
+    assert "./here" in shown(lab.cells()[2].outputs) and not model.requests

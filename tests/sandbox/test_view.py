@@ -85,6 +85,12 @@ def test_a_grant_above_the_project_leaves_its_originals_alone(site):
 
 
 @without_a_sandbox
+def files_in(workspace):
+    """Whether each file of a view is a link."""
+    files = sorted(path for path in workspace.root.rglob("*") if path.is_file())
+    return {str(path.relative_to(workspace.root)): path.is_symlink() for path in files}
+
+
 def test_the_nearest_small_files_are_copied(site, tiny_budget):
     plant(site.project, "pyproject.toml", "far/a", "notes/a", "notes/sub/a", "notes/__pycache__/a.pyc")
     (site.project / "notes/large").write_text("x" * 50)
@@ -92,12 +98,12 @@ def test_the_nearest_small_files_are_copied(site, tiny_budget):
     site.folder = site.project / "notes"
     with site.scratch() as near, site.scratch(copy_all_small=True) as whole:
         assert near.cwd == near.root / "notes"
-        assert [str(p) for p in near.files() if not (near.root / p).is_symlink()] == [
+        assert [name for name, linked in files_in(near).items() if not linked] == [
             "notes/a",
             "notes/sub/a",
         ]
         assert (near.cwd / "a").stat().st_mtime == 5
-        assert [(whole.root / path).is_symlink() for path in whole.files()] == [False] * 5
+        assert list(files_in(whole).values()) == [False] * 5
         assert near.written() == whole.written() == []
     assert not (site.folder / "outputs").exists()
 

@@ -69,10 +69,11 @@ def test_grants_are_remembered_from_the_root_down(site):
     assert find_project(site.project / "a").grants(site.settings) == Grants(env=("ROOT", "OWN"))
 
 
-def test_files_are_those_of_the_survey(site):
+def test_a_view_has_the_files_of_the_survey(site):
     plant(site.project, "b.csv", "a/c.csv", ".env", "outputs/old", "node_modules/x", "__pycache__/x.pyc")
-    with site.live() as workspace:
-        assert workspace.files() == [Path("a/c.csv"), Path("b.csv")]
+    with site.scratch() as workspace:
+        files = sorted(path.relative_to(workspace.root) for path in workspace.root.rglob("*") if path.is_file())
+        assert files == [Path("a/c.csv"), Path("b.csv")]
 
 
 def test_a_huge_project_is_refused_with_a_fix(site, monkeypatch):

@@ -27,8 +27,6 @@ class ExpandResult:
 def expand(path: Path, destination: Path, allowed: Collection[str]) -> ExpandResult:
     notebook = file.read(path)
     file.check_destination(destination)
-    if destination.exists():
-        file.read(destination)
     turns, left, notes = 0, [], []
     for index, cell in [each for each in code_cells(notebook) if is_question(each[1]["source"])]:
         try:

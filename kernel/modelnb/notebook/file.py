@@ -67,8 +67,8 @@ def write(path: Path, notebook: Notebook) -> None:
         ) from None
 
 
-def check_destination(path: Path) -> None:
-    """Refuse, before any work is done, a place where a notebook can't or shouldn't be saved."""
+def check_destination(path: Path) -> Notebook | None:
+    """Refuse, before any work is done, a place where a notebook can't or shouldn't be saved. Returns what is there."""
     if path.suffix != ".ipynb" or path.is_dir():
         raise InputError("usage", f"{path} is not a notebook's name. Give a file that ends in .ipynb.")
     folder = path.resolve().parent
@@ -76,16 +76,16 @@ def check_destination(path: Path) -> None:
         raise InputError("usage", f"The folder {folder} does not exist. Create it first.")
     if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
         raise InputError("cannot-write", f"Can't save {path}: no permission. Choose another place with -o.")
+    return read(path) if path.exists() else None
 
 
 class NotebookFile:
     """A notebook that is saved as it is edited. What someone else saves meanwhile is kept."""
 
     def __init__(self, path: Path) -> None:
-        check_destination(path)
         self.path = path
         self._stamp = self._current_stamp()
-        self._notebook = read(path) if self._stamp else new_notebook()
+        self._notebook = check_destination(path) or new_notebook()
         self._pending: list[edits.Edit] = []
 
     def snapshot(self) -> Notebook:
@@ -107,7 +107,7 @@ class NotebookFile:
     def _current_stamp(self) -> tuple[int, int, int] | None:
         try:
             status = self.path.stat()
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns
 

@@ -43,8 +43,6 @@ async def record(
     notebook = file.read(path)
     original = path.read_bytes()
     file.check_destination(destination)
-    if destination.exists():
-        file.read(destination)
     notes: list[str] = []
     setup = await asyncio.to_thread(to_record, Setup.for_notebook(path, settings, data), notebook, notes.append)
     before = {each.sha256 for each in provenance.recorded(notebook) if each.access == "written"}

@@ -4,6 +4,9 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from modelnb.agent.events import Drafted, Progress
+from modelnb.files import format_size
+
 # The server drops output above 1,000 messages or 1 MB a second.
 _SECONDS_BETWEEN = 0.05
 
@@ -17,7 +20,11 @@ class Throttle:
         self._shown_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
-    def update(self, text: str) -> None:
+    def update(self, event: Drafted | Progress) -> None:
+        if isinstance(event, Progress):
+            text = f"{event.label}: {format_size(event.done)} of {format_size(event.total)}"
+        else:
+            text = event.text
         self._text = text
         if text and self._timer is None:
             wait = max(0.0, self._shown_at + _SECONDS_BETWEEN - time.monotonic())

@@ -10,7 +10,6 @@ from modelnb.agent.observation import output_text
 from modelnb.agent.replies import without_thoughts
 from modelnb.agent.workbench import Workbench
 from modelnb.errors import Error, InputError
-from modelnb.files import format_size
 from modelnb.notebook import header, parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, fenced, new_id, role_of
 from modelnb.proof import prove
@@ -59,10 +58,8 @@ class InlineTurn:
 
     def _emit(self, event: events.Event) -> None:
         match event:
-            case events.Drafted(text):
-                self._drafts.update(text)
-            case events.Progress(label, done, total):
-                self._drafts.update(f"{label}: {format_size(done)} of {format_size(total)}")
+            case events.Drafted() | events.Progress():
+                self._drafts.update(event)
             case events.Replied(plan):
                 self._settle_draft(plan)
             case events.Notice(text):

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from .session import Session
 
 
-async def check(session: "Session", request: Message) -> None:
+async def check(session: "Session", source: str, request: Message) -> None:
     """A headless run switches before the cell runs; a person is warned, and keeps the choice."""
     attended = bool(request.content.get("allow_stdin"))
     try:
-        found = header.parse(request.content["code"])
+        found = header.parse(source)
         wrong = pins.mismatches(session.live.setup.environment, found.pins, found.python) if found else []
     except InputError as error:
         if not attended:
@@ -24,7 +24,7 @@ async def check(session: "Session", request: Message) -> None:
         return session.frontend.note(error.message, request)
     if found is None or not wrong:
         return None
-    session.header_source = request.content["code"]
+    session.header_source = source
     if attended:
         session.lab.link.tell_all("mismatch", text=f"Results may differ: {pins.describe(wrong)}.")
         offer = "To restart the kernel in the pinned environment, run: %modelnb switch"

@@ -23,6 +23,7 @@ from .history import key_of
 from .inline import InlineTurn
 from .lab import document, verifying
 from .lab.link import Page
+from .lab.service import WHAT_IS_SENT
 from .lab.turn import LabTurn
 
 if TYPE_CHECKING:
@@ -31,11 +32,6 @@ if TYPE_CHECKING:
 
 SNAPSHOT_SECONDS = 15
 _ONLY_CELLS = "The turn's cells are removed. Its variables stay until the kernel restarts."
-_WHAT_IS_SENT = (
-    "A hosted model is sent your question, the notebook's code and outputs, the names of the project's files, and "
-    "each table's columns with ranges and sample values. With `local`, nothing leaves this machine, and 3.4 GB are "
-    "downloaded once. The key is saved in your modelnb settings, and never enters the notebook or its sandbox."
-)
 
 
 @dataclass
@@ -212,7 +208,7 @@ class Questions:
     async def _model_for(self, question: magics.Question, attended: bool, door: InlineTurn | LabTurn) -> Model:
         lab, live = self._session.lab, self._session.live
         if isinstance(door, LabTurn) and not self._settings(question, attended).model:
-            choice = await lab.link.ask("model", text=_WHAT_IS_SENT)
+            choice = await lab.link.ask("model", text=WHAT_IS_SENT)
             if isinstance(choice, dict):
                 lab.set_model(choice)
         settings = self._settings(question, attended)

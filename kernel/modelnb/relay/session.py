@@ -119,13 +119,17 @@ class Session:
             await self._number(request)
             await (await self.asking()).handle(request)
             return True
+        await self.prepare_for(source, request)
+        return False
+
+    async def prepare_for(self, source: str, request: Message) -> None:
+        """Check the pins that a cell states, and install what it asks for."""
         if "# /// script" in source:
             from . import pinning
 
-            await pinning.check(self, request)
+            await pinning.check(self, source, request)
         for wanted in installs.requested(source, self.live.setup.project):
             await self._install(wanted, request)
-        return False
 
     def ran(self, cell: Forwarded) -> None:
         content = cell.request.content

@@ -12,7 +12,7 @@ from modelnb.errors import InputError, UnavailableError
 from .paths import links_along, real, within
 from .private import private_folder, protected
 from .project import Project
-from .survey import BYTECODE, Survey, survey
+from .survey import Survey, survey
 from .view import ALL_SMALL, NEAREST, View
 
 MOST_GRANTED_ENTRIES = 1_000_000
@@ -63,11 +63,6 @@ class Workspace:
             workspace.hide = {real(path.parent) / path.name for path in hide} - {real(path) for path in data}
             workspace._enter_view(writable, {real(path) for path in overwrite}, copy_all_small)
         return workspace
-
-    def files(self) -> list[Path]:
-        """What `outputs/` holds, and bytecode, are left out."""
-        files = (Path(file) for file in sorted(self._survey.files) if f"/{BYTECODE}/" not in file)
-        return [file.relative_to(self.project.root) for file in files if file not in self.hide]
 
     def written(self) -> list[Path]:
         return self.view.written() if self.view else []

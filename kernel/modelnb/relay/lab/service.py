@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from modelnb.relay.session import Session
 
 MAX_REMEMBERED_CELLS = 20_000
+WHAT_IS_SENT = (
+    "A hosted model is sent your question, the notebook's code and outputs, the names of the project's files, and "
+    "each table's columns with ranges and sample values. With `local`, nothing leaves this machine, and 3.4 GB are "
+    "downloaded once. The key is saved in your modelnb settings, and never enters the notebook or its sandbox."
+)
 _ALLOW = re.compile(r"modelnb allow (--network|--read|--write) (.*?) ?--folder ")
 
 
@@ -45,7 +50,7 @@ class Lab:
         except Error:
             model = None
         tier = session.live.setup.tier.name if session.alive else None
-        self.link.tell_all("status", tier=tier, model=model, tokens=session.tokens)
+        self.link.tell_all("status", tier=tier, model=model, tokens=session.tokens, sent=WHAT_IS_SENT)
 
     async def claim_of(self, cell: Json, seconds: float) -> Message | None:
         """Have the page run a cell, so that its outputs are live there. None if it doesn't in time."""

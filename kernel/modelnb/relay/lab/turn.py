@@ -9,7 +9,6 @@ from modelnb.agent.observation import outputs_text
 from modelnb.agent.replies import as_markdown, without_thoughts
 from modelnb.agent.workbench import Workbench, attempt_text
 from modelnb.errors import Error
-from modelnb.files import format_size
 from modelnb.notebook import header, parameters
 from modelnb.notebook.cells import Cell, code_cells, fenced, last_turn, name_of, new_cell, ours, role_of
 from modelnb.notebook.edits import Insert, Replace, SetMetadata, SetOutputs
@@ -110,10 +109,8 @@ class LabTurn:
 
     def _emit(self, event: events.Event) -> None:
         match event:
-            case events.Drafted(text):
-                self._drafts.update(text)
-            case events.Progress(label, done, total):
-                self._drafts.update(f"{label}: {format_size(done)} of {format_size(total)}")
+            case events.Drafted() | events.Progress():
+                self._drafts.update(event)
             case events.Replied():
                 self._replied = True
                 self._drafts.cancel()
@@ -193,12 +190,13 @@ class LabTurn:
         ran = self._session.lab.ran
         cells = [each for each in code_cells(self.bench.notebook) if each[1]["id"] not in ran and runs(each[1])]
         cells = [(index, cell) for index, cell in cells if not is_question(cell["source"])]
-        if all(role_of(cell) == "header" for _, cell in cells):
+        if all(role_of(cell) == "header" or cell["source"].strip() == parameters.HEADING for _, cell in cells):
             return
         text = f"Code cells above the question that have not run in this kernel: {len(cells)}. "
         text += "The model sees only the variables that exist."
         if await self._link.ask("confirm", title="Run the cells above?", text=text, accept="Run", decline="Skip"):
             for index, cell in cells:
+                await self._session.prepare_for(cell["source"], self._request)
                 run = await self._run(cell)
                 allowed = self.bench.live.setup.settings.output_allow
                 self.bench.edit(recording.output_edit(cell, run.outputs, run.count, allowed))

@@ -54,6 +54,13 @@
   color: var(--jp-ui-font-color2);
   text-overflow: ellipsis;
 }
+.jp-StatusBar-Item .modelnb-Status {
+  height: 100%;
+  padding-block: 0;
+  border-block: 0;
+  line-height: var(--jp-statusbar-height);
+  vertical-align: top;
+}
 .modelnb-Status[data-tier="none"] {
   color: var(--jp-error-color1);
 }
