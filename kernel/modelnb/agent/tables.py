@@ -1,8 +1,6 @@
 """How to read a data file with pandas. A table that would be misread is refused instead."""
 
-import codecs
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -11,14 +9,9 @@ from pathlib import Path
 
 from modelnb.errors import InputError
 from modelnb.notebook.parameters import literal
+from modelnb.tabular.text import Row, decode, split
 
 SAMPLE_BYTES = 2_000_000
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _OTHER_FORMATS = {
     ".xlsx",
     ".xls",
@@ -77,41 +70,22 @@ def how_to_read(path: Path) -> Reading:
 
 
 def _decode(sample: bytes, path: Path) -> tuple[str, str]:
-    marked = [encoding for mark, encoding in _MARKS if sample.startswith(mark)][:1]
-    for encoding in marked or ("utf-8", "cp1252"):
-        try:
-            text = codecs.getincrementaldecoder(encoding)().decode(sample, len(sample) < SAMPLE_BYTES)
-        except UnicodeError:
-            continue
-        if not text.strip():
-            raise InputError("data-empty", f"{path} is empty. Name a file that holds a table.")
-        if "\0" not in text and path.suffix.lower() not in _OTHER_FORMATS:
-            return encoding, text
-    raise InputError("data-invalid", f"{path} is not CSV or Parquet. Export the table as CSV (UTF-8).")
+    decoded = decode(sample, complete=len(sample) < SAMPLE_BYTES)
+    if decoded and not decoded[1].strip():
+        raise InputError("data-empty", f"{path} is empty. Name a file that holds a table.")
+    if not decoded or path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError("data-invalid", f"{path} is not CSV or Parquet. Export the table as CSV (UTF-8).")
+    return decoded
 
 
-def _split(text: str, path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
-    """The separator under which most rows are as wide as the usual one. Rows come with their lines."""
-
-    def rows_of(text: str, separator: str) -> list[tuple[int, list[str]]]:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-        return [(reader.line_num, row) for row in reader if len(row) > 1 or "".join(row).strip()]
-
-    def score(separator: str) -> tuple[bool, int]:
-        widths = [len(row) for _, row in rows_of(text[:100_000], separator)] or [1]
-        width, count = Counter(widths).most_common(1)[0]
-        return width > 1, count
-
-    csv.field_size_limit(max(csv.field_size_limit(), SAMPLE_BYTES))
+def _split(text: str, path: Path) -> tuple[str, list[Row]]:
     try:
-        separator = max("\t;|,", key=score)
-        separator = separator if score(separator)[0] else ","
-        return separator, rows_of(text, separator)
+        return split(text)
     except csv.Error as error:
         raise _unclean(path, 1, f"it can't be split into fields ({error})") from None
 
 
-def _without_padding(rows: list[tuple[int, list[str]]], reading: Reading) -> list[tuple[int, list[str]]]:
+def _without_padding(rows: list[Row], reading: Reading) -> list[Row]:
     """Spreadsheets save empty columns on the right, and empty rows as separators alone."""
     filled = [(line, row) for line, row in rows if any(value.strip() for value in row)]
     if not filled or filled[0] != rows[0]:
@@ -124,7 +98,7 @@ def _without_padding(rows: list[tuple[int, list[str]]], reading: Reading) -> lis
     return [(line, row[:width]) for line, row in filled]
 
 
-def _require_clean(rows: list[tuple[int, list[str]]], path: Path) -> None:
+def _require_clean(rows: list[Row], path: Path) -> None:
     if len(rows) < 2:
         raise InputError("data-empty", f"{path} has no rows below its header. Name a file that holds a table.")
     (first, names), (last, final) = rows[0], rows[-1]

@@ -178,14 +178,17 @@ def _overridden(original: Parameter | None, injected: Parameter) -> Parameter:
 
 
 def _converted(given: object, parameter: Parameter, spelling: Spelling) -> object:
-    value, kind = _plain(given), parameter.kind
+    kind = parameter.kind
+    if isinstance(given, Spelled) and kind is str and given.value is not None:
+        given = given.text
+    value = _plain(given)
     if value is None:
         if parameter.default is None:
             return None
         raise ValueError("is null. Give a value (in quotes if it is text), or leave it out to get the default")
     if kind is None:
         return _guessed(value) if isinstance(given, str) else value
-    if isinstance(given, Spelled) and (kind is str or not isinstance(value, bool)):
+    if isinstance(given, Spelled) and kind in (int, float) and not isinstance(value, bool):
         # JSON's 1.234 has a decimal point whatever its neighbours have.
         spelling = spelling if isinstance(value, str) else replace(spelling, marks=frozenset("."))
         value = _plain(given.text)
@@ -275,9 +278,7 @@ def _plain(value: object, depth: int = 0) -> object:
     if depth > MAX_DEPTH:
         raise ValueError(f"is nested more than {MAX_DEPTH} deep. Put such data in a file, and pass its path")
     if isinstance(value, Spelled):
-        # YAML reads a bare `nan` as text but `.nan` as a number, which only a text parameter can take.
-        finite = not isinstance(value.value, float) or math.isfinite(value.value)
-        return _plain(value.value if finite or depth else value.text, depth)
+        return _plain(value.value, depth)
     if hasattr(value, "dtype") and hasattr(value, "tolist"):
         value = _from_numpy(value)
     if isinstance(value, Mapping):
