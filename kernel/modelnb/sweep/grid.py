@@ -302,7 +302,7 @@ class _Yaml:
         items = []
         while not type(inner := next(self._events)).__name__.endswith("EndEvent"):
             items.append(self._value(inner, depth + 1))
-            if depth == 0:
+            if depth <= 1:
                 _require_size(len(items), self._source)
         return items if type(event).__name__ == "SequenceStartEvent" else self._mapping(event, items)
 

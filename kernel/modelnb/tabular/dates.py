@@ -1,7 +1,8 @@
 """Dates as spreadsheets spell them."""
 
+import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
@@ -25,7 +26,8 @@ def is_datelike(text: str) -> bool:
     return bool(_THREE_PARTS.match(_bare(text)) or re.fullmatch(r"\d{5}([.,]\d+)?|\d{8}", text.strip()))
 
 
-def readings(text: str) -> dict[str, date]:
+@functools.lru_cache(4096)
+def readings(text: str) -> Mapping[str, date]:
     """The date that `text` spells, under each order of day and month that makes it one."""
     found = {}
     for order, (year, month, day) in _layouts(_bare(text)).items():

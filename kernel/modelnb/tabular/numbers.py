@@ -20,6 +20,8 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 def readings(text: str) -> dict[str, Decimal]:
     """The number that `text` spells, under each decimal mark that makes it one."""
     text = text.strip().replace("−", "-")
+    if text.isascii() and text.isdigit():
+        return dict.fromkeys(_PATTERNS, Decimal(text))
     return {
         mark: Decimal(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
         for mark, pattern in _PATTERNS.items()

@@ -85,8 +85,13 @@ def rows(text: str, separator: str | None) -> Iterator[Row]:
     pad = rf"[^\S\r\n{between}]*+"
     end = rf"\r\n?|\n|\Z|{between}" if separator else r"\r\n?|\n|\Z"
     cell = re.compile(rf'{pad}(?:"((?:[^"]++|"")*+)"{pad}|(?!")([^\r\n{between}]*+))({end})')
+    blank = re.compile(rf"[ \r\n{between}]*[\r\n]")
     place = number = 0
     while place < len(text):
+        # A spreadsheet can save a million empty rows, so they are passed over in one step.
+        if gap := blank.match(text, place):
+            number += gap[0].count("\n") + gap[0].count("\r") - gap[0].count("\r\n")
+            place = gap.end()
         number += 1
         if line := _UNQUOTED_LINE.match(text, place):
             cells = [part.strip() for part in (line[1].split(separator) if separator else [line[1]])]
