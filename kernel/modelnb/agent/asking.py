@@ -12,13 +12,12 @@ from modelnb.errors import Error, InputError
 from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import header
 from modelnb.notebook.file import NotebookFile
-from modelnb.proof import prove, recording
+from modelnb.proof import origin, prove, recording
 from modelnb.proof.report import Cause, ReplayResult, Verdict
 from modelnb.proof.surroundings import to_record
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.live import LiveKernel
-from modelnb.subkernel.setup import Setup
 
 from . import datafiles
 from .events import Edited, Emit, Event, Notice, Proved, Proving, Replied
@@ -51,7 +50,7 @@ async def ask(question: str, data: Sequence[Path], path: Path | None, settings: 
     check_question(question)
     file = NotebookFile(path or _free_name(question))
     async with contextlib.AsyncExitStack() as stack:
-        setup = Setup.for_notebook(file.path, settings)
+        setup = origin.setup_for(file.path, file.snapshot(), settings)
         readings = [datafiles.examine(each, setup.project) for each in data]
         model = await stack.enter_async_context(contextlib.aclosing(Model(choose_endpoint(settings), settings)))
         files = [datafiles.place(*pair, setup.project) for pair in zip(data, readings, strict=True)]

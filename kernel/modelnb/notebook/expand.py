@@ -27,20 +27,25 @@ class ExpandResult:
 def expand(path: Path, destination: Path, allowed: Collection[str]) -> ExpandResult:
     notebook = file.read(path)
     file.check_destination(destination)
-    turns, left, notes = 0, [], []
+    turns, notes = expand_cells(notebook, allowed)
+    if turns or destination != path:
+        file.write(destination, notebook)
+    return ExpandResult(destination, turns, list(notes), list(notes.values()))
+
+
+def expand_cells(notebook: Notebook, allowed: Collection[str]) -> tuple[int, dict[int, str]]:
+    """Returns the number of turns, and a note for each question that is left, by the index that it had."""
+    turns, notes = 0, {}
     for index, cell in [each for each in code_cells(notebook) if is_question(each[1]["source"])]:
         try:
             _expand(notebook, cell, _turn_in(cell), allowed)
             turns += 1
         except (ValueError, InputError) as reason:
-            left.append(index)
-            notes.append(f"Left {name_of(index, cell)} as it is: {reason}")
+            notes[index] = f"Left {name_of(index, cell)} as it is: {reason}"
     if turns:
         # The record and the verdict were about the notebook as it was.
         edits.apply(notebook, [SetMetadata({"verdict": None})])
-    if turns or destination != path:
-        file.write(destination, notebook)
-    return ExpandResult(destination, turns, left, notes)
+    return turns, notes
 
 
 def _turn_in(cell: Cell) -> Notebook:

@@ -1,19 +1,34 @@
 """`%%ask` cells: open questions, whose output may carry their answered turn as data."""
 
 import re
+import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+from modelnb.errors import InputError
 
 from .cells import FORMAT, Cell, Notebook, ours
 
 TURN_TYPE = "application/vnd.modelnb.turn+json"
 UNANSWERED = (
     "This %%ask cell is an open question, and a run that nobody attends makes no model call. If its output holds "
-    "an answer, `modelnb expand NOTEBOOK` makes real cells of it; if not, run the cell in Jupyter. To let your "
-    "headless runs ask the model, set MODELNB_HEADLESS_ASK=true."
+    "an answer, `modelnb expand NOTEBOOK` makes real cells of it; if not, run the cell in Jupyter. To have the "
+    "model answer it in a headless run, use `papermill --engine modelnb`, or set MODELNB_HEADLESS_ASK=true."
 )
+USAGE = "%%ask [--data PATH]... [--model M] [--max-steps N] [--proof auto|always|never]"
+_OPTIONS = ("--data", "--model", "--max-steps", "--proof")
 _QUESTION = re.compile(r"\s*%%ask(\s|\Z)")
 _MAGIC = re.compile(r"(\s*+#.*+)*+\s*+%modelnb(\s|\Z)")
+
+
+@dataclass
+class Question:
+    text: str
+    data: list[Path] = field(default_factory=list)
+    options: dict[str, str] = field(default_factory=dict)
+    fix: bool = False
 
 
 def is_question(source: str) -> bool:
@@ -22,6 +37,36 @@ def is_question(source: str) -> bool:
 
 def is_magic(source: str) -> bool:
     return _MAGIC.match(source) is not None
+
+
+def question_in(source: str) -> Question:
+    """A first line that has no option is a part of the question."""
+    line, _, body = source.lstrip().removeprefix("%%ask").partition("\n")
+    if not line.lstrip().startswith("-"):
+        return Question(f"{line}\n{body}".strip())
+    question = Question(body.strip())
+    words = iter(words_in(line))
+    for word in words:
+        if word == "--fix":
+            question.fix = True
+            continue
+        name, equals, value = word.partition("=")
+        value = value if equals else next(words, "")
+        if name not in _OPTIONS or not value:
+            problem = f"{name} needs a value" if name in _OPTIONS else f"{name[:40]} is not an option"
+            raise InputError("usage", f"{problem}. Put the question below the first line:\n{USAGE}")
+        if name == "--data":
+            question.data.append(Path(value))
+        else:
+            question.options[name[2:].replace("-", "_")] = value
+    return question
+
+
+def words_in(line: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise InputError("usage", f"Can't read `{line.strip()[:80]}`: {error}.") from None
 
 
 def as_data(source: str, notebook: Notebook, cells: Sequence[Cell]) -> dict[str, Any]:

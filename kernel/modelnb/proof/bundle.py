@@ -25,12 +25,12 @@ from modelnb.config import Settings
 from modelnb.errors import Error, InputError
 from modelnb.files import format_size, open_beneath
 from modelnb.notebook import file
-from modelnb.notebook.cells import ours
+from modelnb.notebook.cells import Notebook, ours
 from modelnb.sandbox import OUTPUTS, Project, find_project
 from modelnb.sandbox.paths import real, within
 from modelnb.sandbox.private import protected
 
-from . import provenance
+from . import origin, provenance
 from .provenance import FileRecord
 from .replay import replay
 from .report import ReplayResult
@@ -92,16 +92,18 @@ def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
         raise InputError("not-recorded", f"{path} does not list its files. Run `modelnb record` on it first.")
     _check_destination(destination)
     path = path.resolve()
-    project, records = find_project(path.parent), provenance.recorded(notebook)
+    project, records = find_project(origin.folder_of(path, notebook, data)), provenance.recorded(notebook)
     inputs = [each for each in records if each.access == "read"]
     _check_limits(path, len(inputs) + 1, sum(each.size for each in inputs))
     sources = {each: _shown(each, project, data) for each in records}
-    members = _project_members(path, project, {each: _input(each, sources[each]) for each in inputs})
+    found_inputs = {each: _input(each, sources[each]) for each in inputs}
     written = [each for each in records if each.access == "written"]
     kept = {each: found for each in written if sources[each] and (found := store.find(each.sha256))}
-    members |= {f"written/{each.sha256}": _Member(found, each.size, each.sha256) for each, found in kept.items()}
-    _check_limits(path, len(members), sum(each.size for each in members.values()))
-    _write(destination, members)
+    with _at_home(path, notebook) as source:
+        members = _project_members(source, project, found_inputs)
+        members |= {f"written/{each.sha256}": _Member(found, each.size, each.sha256) for each, found in kept.items()}
+        _check_limits(path, len(members), sum(each.size for each in members.values()))
+        _write(destination, members)
     notes = [
         f"{each.path} is outside the project. The bundle's copy serves only code that names it by this relative path."
         for each in inputs
@@ -131,6 +133,18 @@ def unpack(path: Path, folder: Path) -> Path:
     # The mark of a project's root, so that the code sees ../data and nothing above it.
     (folder / "project" / ".git").mkdir()
     return folder / str(manifest["notebook"])
+
+
+@contextlib.contextmanager
+def _at_home(path: Path, notebook: Notebook) -> Iterator[Path]:
+    """The file to pack. In a bundle the notebook lies in the folder in which it ran, so it names no other."""
+    if "folder" not in ours(notebook):
+        yield path
+        return
+    origin.unmark(notebook)
+    with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as folder:
+        file.write(Path(folder, path.name), notebook)
+        yield Path(folder, path.name)
 
 
 def _place(record: FileRecord, project: Project) -> Path:
@@ -170,7 +184,7 @@ def _input(record: FileRecord, target: Path | None) -> _Member:
 def _project_members(notebook: Path, project: Project, inputs: dict[FileRecord, _Member]) -> dict[str, _Member]:
     """The notebook comes first."""
     with _open_regular(notebook) as content:
-        places = {notebook: _Member(notebook, *provenance.fingerprint(content))}
+        places = {project.folder / notebook.name: _Member(notebook, *provenance.fingerprint(content))}
     for record, member in inputs.items():
         places.setdefault(_place(record, project), member)
     root = os.path.commonpath([place.parent for place in places])

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from modelnb.config import Settings
 from modelnb.errors import Error, InputError
-from modelnb.notebook import edits, file, header
-from modelnb.notebook.cells import Notebook, name_of, ours
-from modelnb.subkernel.setup import Setup
+from modelnb.notebook import answer, edits, file, header
+from modelnb.notebook.cells import Notebook, code_cells, name_of, ours, role_of
 
-from . import provenance, recording
+from . import origin, provenance, recording
 from .judge import error_text
 from .report import ReplayResult
 from .runner import CleanRun, OnCell, RunOptions, clean_run
@@ -44,23 +43,21 @@ async def record(
     original = path.read_bytes()
     file.check_destination(destination)
     notes: list[str] = []
-    setup = await asyncio.to_thread(to_record, Setup.for_notebook(path, settings, data), notebook, notes.append)
-    before = {each.sha256 for each in provenance.recorded(notebook) if each.access == "written"}
-    notices = [cell for cell in notebook["cells"] if ours(cell).get("notice")]
-    edits.apply(notebook, [edits.Remove(cell["id"], cell["source"]) for cell in notices])
-    edits.apply(notebook, [header.edit_for(notebook, settings.seed)])
+    setup = origin.setup_for(path, notebook, settings, data)
+    notes += origin.notes(path, notebook, setup.project.folder)
+    setup = await asyncio.to_thread(to_record, setup, notebook, notes.append)
+    make_ready(notebook, settings.seed)
     async with clean_run(setup, notebook, RunOptions("record", allow_errors), on_cell) as run:
         _require_success(notebook, run)
         pinned = await recording.pin(run.setup, notebook, run.modules)
-        _store(notebook, run, pinned)
         if destination.resolve() == path.resolve() and path.read_bytes() != original:
             raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")
-        recording.keep_data(run)
-        recording.keep_written(run, ours_before=before)
+        store(notebook, run, pinned)
+    origin.mark(notebook, destination, setup.project.folder)
     file.write(destination, notebook)
     notes += [*setup.environment.notes, *run.notes, *pinned.notes]
     if run.files and destination.resolve().parent != setup.project.folder:
-        notes.append(f"The notebook's paths are relative to {setup.project.folder}: replay it from there.")
+        notes.append(f"The notebook's paths are relative to {setup.project.folder}: `replay` will run it there.")
     return RecordResult(
         destination,
         len(run.cells),
@@ -72,6 +69,47 @@ async def record(
     )
 
 
+def make_ready(notebook: Notebook, seed: int) -> None:
+    """Give it a header, and take out our remarks about an earlier run."""
+    notices = [cell for cell in notebook["cells"] if ours(cell).get("notice")]
+    edits.apply(notebook, [edits.Remove(cell["id"], cell["source"]) for cell in notices])
+    edits.apply(notebook, [header.edit_for(notebook, seed)])
+
+
+def store(notebook: Notebook, run: CleanRun, pinned: recording.Pinned | None) -> None:
+    """Call this while the run's view lasts. Without `pinned`, the pins stay as they are."""
+    before = {each.sha256 for each in provenance.recorded(notebook) if each.access == "written"}
+    pins = recording.pin_edits(notebook, pinned) if pinned else []
+    edits.apply(notebook, [*recording.output_edits(notebook, run), *pins, *_not_reached(notebook, run)])
+    edits.apply(notebook, [*_record_edits(notebook, run), _answers_edit(notebook)])
+    # Widget state belongs to the outputs that were replaced.
+    notebook["metadata"].pop("widgets", None)
+    recording.keep_data(run)
+    recording.keep_written(run, ours_before=before)
+
+
+def _not_reached(notebook: Notebook, run: CleanRun) -> list[edits.Edit]:
+    below = [] if run.failed_at is None else notebook["cells"][run.failed_at + 1 :]
+    return [edits.SetOutputs(cell["id"], cell["source"], [], None) for cell in below]
+
+
+def _record_edits(notebook: Notebook, run: CleanRun) -> list[edits.Edit]:
+    outputs = {index: cell.outputs for index, cell in run.cells.items()}
+    claim = ReplayResult(None, "unverified", reason="Recorded from one clean run, and not yet replayed.")
+    if run.failed_at is not None:
+        failed = name_of(run.failed_at, notebook["cells"][run.failed_at])
+        claim = ReplayResult(None, "failed", reason=f"A clean run fails at {failed}.")
+    return [recording.run_edit(notebook, run.setup, outputs, run.files), recording.verdict_edit(notebook, claim)]
+
+
+def _answers_edit(notebook: Notebook) -> edits.Edit:
+    answers = (cell for _, cell in code_cells(notebook) if role_of(cell) == "answer")
+    texts = {ours(cell).get("turn"): answer.text_in(cell["outputs"]) for cell in answers}
+    turns = ours(notebook).get("turns", [])
+    updated = [turn | {"answer": texts.get(turn["turn"], turn.get("answer"))} for turn in turns]
+    return edits.SetMetadata({"turns": updated or None})
+
+
 def _require_success(notebook: Notebook, run: CleanRun) -> None:
     if run.failed_at is not None:
         failed = run.cells[run.failed_at]
@@ -81,13 +119,3 @@ def _require_success(notebook: Notebook, run: CleanRun) -> None:
             f"Nothing was recorded: {name_of(run.failed_at, notebook['cells'][run.failed_at])} failed.\n"
             f"{error_text(failed.outputs)}\n{fix}.",
         )
-
-
-def _store(notebook: Notebook, run: CleanRun, pinned: recording.Pinned) -> None:
-    edits.apply(notebook, [*recording.output_edits(notebook, run), *recording.pin_edits(notebook, pinned)])
-    outputs = {index: cell.outputs for index, cell in run.cells.items()}
-    claim = ReplayResult(None, "unverified", reason="Recorded from one clean run, and not yet replayed.")
-    stored = recording.run_edit(notebook, run.setup, outputs, run.files)
-    edits.apply(notebook, [stored, recording.verdict_edit(notebook, claim)])
-    # Widget state belongs to the outputs that were replaced.
-    notebook["metadata"].pop("widgets", None)

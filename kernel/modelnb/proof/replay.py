@@ -7,15 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelnb.config import Settings
-from modelnb.notebook import file
-from modelnb.notebook.cells import ours
-from modelnb.subkernel.setup import Setup
+from modelnb.notebook import file, parameters
+from modelnb.notebook.cells import Notebook, ours, tags_of
 
-from . import causes, surroundings
+from . import causes, origin, surroundings
+from .baseline import baselines
 from .recording import unpinned_notes
 from .report import ReplayResult
 from .runner import OnCell, RunOptions, clean_run
 from .verify import verify
+
+_OUTDATED = (
+    "papermill ran this notebook with other parameters than the recorded ones, so only its stored outputs are "
+    "compared, not its files. `papermill --engine modelnb` records them too."
+)
 
 
 async def replay(
@@ -29,17 +34,36 @@ async def replay(
     on_note: surroundings.OnNote = lambda text: None,
 ) -> ReplayResult:
     notebook = file.read(path)
-    setup = Setup.for_notebook(path, settings, data)
+    expected = _without_record(notebook) if _rerun_by_papermill(notebook) else notebook
+    setup = origin.setup_for(path, notebook, settings, data)
     setup = await asyncio.to_thread(surroundings.as_recorded, setup, notebook, on_note, current_env=current_env)
     options = RunOptions("replay", stored=surroundings.recorded_inputs(notebook, setup) if recorded_data else {})
     async with clean_run(setup, notebook, options, on_cell) as run:
-        added = causes.new_inputs(notebook, run) if recorded_data else set()
+        added = causes.new_inputs(expected, run) if recorded_data else set()
         if not added:
-            result = await verify(notebook, run, path)
+            result = await verify(expected, run, path)
     if added:
         # The data as it was had none of these.
         hide = frozenset(Path(os.path.normpath(setup.project.folder / name)) for name in added)
         async with clean_run(setup, notebook, replace(options, hide=hide), on_cell) as run:
-            result = await verify(notebook, run, path)
+            result = await verify(expected, run, path)
     notes = [*setup.environment.notes, *unpinned_notes(ours(notebook).get("unpinned", [])), *result.notes]
+    notes += [_OUTDATED] * (expected is not notebook) + origin.notes(path, notebook, setup.project.folder)
     return replace(result, notes=["It ran in its pinned environment."] * setup.environment.pinned + notes)
+
+
+def _rerun_by_papermill(notebook: Notebook) -> bool:
+    """Plain papermill keeps the record of the run before. A cell that was edited since is no such rerun."""
+    for index, baseline in baselines(notebook).items():
+        cell = notebook["cells"][index]
+        if baseline.edited and "injected-parameters" in tags_of(cell):
+            match cell["metadata"].get("papermill"), notebook["metadata"].get("papermill"):
+                case {"status": "completed"}, {"parameters": dict(given)}:
+                    values = parameters.values_of({"cells": [cell]})
+                    return all(given.get(name) == value for name, value in values.items())
+    return False
+
+
+def _without_record(notebook: Notebook) -> Notebook:
+    kept = {key: value for key, value in ours(notebook).items() if key not in ("files", "cells")}
+    return notebook | {"metadata": notebook["metadata"] | {"modelnb": kept}}

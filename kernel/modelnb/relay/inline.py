@@ -12,11 +12,11 @@ from modelnb.agent.workbench import Workbench
 from modelnb.errors import Error, InputError
 from modelnb.notebook import header, parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, fenced, new_id, role_of
+from modelnb.notebook.questions import Question
 from modelnb.proof import prove
 from modelnb.sanitize import clean_terminal
 from modelnb.subkernel.wire import Json, Message, new_message
 
-from . import magics
 from .drafts import Throttle
 from .history import key_of
 
@@ -48,7 +48,7 @@ class InlineTurn:
         self.approve = False
         self._earlier = {cell["id"] for cell in self.bench.notebook["cells"]}
 
-    async def prepare(self, question: magics.Question) -> str:
+    async def prepare(self, question: Question) -> str:
         if question.fix:
             raise InputError("usage", "--fix needs the JupyterLab extension. Paste the code and its error instead.")
         return question.text

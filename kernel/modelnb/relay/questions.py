@@ -15,7 +15,7 @@ from modelnb.errors import Error, InputError
 from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import header, seeding
 from modelnb.notebook.cells import all_code, ours, role_of
-from modelnb.notebook.questions import UNANSWERED, is_question
+from modelnb.notebook.questions import UNANSWERED, Question, is_question, question_in
 from modelnb.subkernel.wire import Json, Message
 
 from . import magics, pinning
@@ -53,7 +53,7 @@ class Questions:
     async def handle(self, request: Message) -> None:
         source = request.content["code"]
         if is_question(source):
-            return await self._ask(magics.question_in(source), request)
+            return await self._ask(question_in(source), request)
         for words in magics.commands_in(source):
             self._session.frontend.note(await self._command(words, request), request, "stdout")
         return None
@@ -150,7 +150,7 @@ class Questions:
         later = " Names that you set since are kept; changes in place to older objects are undone too."
         return text + later * last.followed
 
-    async def _ask(self, question: magics.Question, request: Message) -> None:
+    async def _ask(self, question: Question, request: Message) -> None:
         attended, live = bool(request.content.get("allow_stdin")), self._session.live
         self._settings(question, attended)
         if not question.fix:
@@ -193,7 +193,7 @@ class Questions:
         snapshot = await link.snapshot(cell_id, request, SNAPSHOT_SECONDS) if isinstance(cell_id, str) else None
         return LabTurn(self._session, request, snapshot) if snapshot else InlineTurn(self._session, request)
 
-    def _settings(self, question: magics.Question, attended: bool) -> Settings:
+    def _settings(self, question: Question, attended: bool) -> Settings:
         """Settings are read anew, so that `modelnb config` needs no restart; a headless notebook chooses none."""
         settings = (
             load_settings(**{"model": self._session.chosen_model, **question.options}) if attended else load_settings()
@@ -205,7 +205,7 @@ class Questions:
             settings, **{name: value for name, value in vars(started).items() if name.startswith("sandbox_")}
         )
 
-    async def _model_for(self, question: magics.Question, attended: bool, door: InlineTurn | LabTurn) -> Model:
+    async def _model_for(self, question: Question, attended: bool, door: InlineTurn | LabTurn) -> Model:
         lab, live = self._session.lab, self._session.live
         if isinstance(door, LabTurn) and not self._settings(question, attended).model:
             choice = await lab.link.ask("model", text=WHAT_IS_SENT)

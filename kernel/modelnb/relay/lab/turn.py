@@ -12,10 +12,9 @@ from modelnb.errors import Error
 from modelnb.notebook import header, parameters
 from modelnb.notebook.cells import Cell, code_cells, fenced, last_turn, name_of, new_cell, ours, role_of
 from modelnb.notebook.edits import Insert, Replace, SetMetadata, SetOutputs
-from modelnb.notebook.questions import is_question
+from modelnb.notebook.questions import Question, is_question
 from modelnb.proof import recording
 from modelnb.proof.baseline import runs
-from modelnb.relay import magics
 from modelnb.relay.drafts import Throttle
 from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.kernel import CellRun
@@ -61,7 +60,7 @@ class LabTurn:
         cell = header.own_cell(self.bench.notebook)
         return cell is not None and cell["id"] in self._session.lab.ran
 
-    async def prepare(self, question: magics.Question) -> str:
+    async def prepare(self, question: Question) -> str:
         """Returns the question as the model is to hear it."""
         self._link.turn(state="started", cell=self._id, prove=False)
         text = question.text

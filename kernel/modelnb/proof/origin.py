@@ -1,0 +1,92 @@
+"""A notebook that is saved away from the folder in which it ran.
+
+The notebook names that folder, but is untrusted: its word counts only where it shows the code nothing new.
+"""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from modelnb.config import Settings, cache_folder, load_settings
+from modelnb.errors import InputError
+from modelnb.files import digest
+from modelnb.notebook import edits
+from modelnb.notebook.cells import Notebook, ours
+from modelnb.sandbox import Project, find_project
+from modelnb.sandbox.paths import real
+from modelnb.subkernel.setup import Setup
+
+
+def mark(notebook: Notebook, saved_at: Path, folder: Path) -> None:
+    saved_at, folder = real(saved_at), real(folder)
+    if saved_at.parent == folder:
+        return unmark(notebook)
+    edits.apply(notebook, [edits.SetMetadata({"folder": os.path.relpath(folder, saved_at.parent)})])
+    # The name says it all, so runs that save at the same time can't spoil one another's entry.
+    entry = _entry(saved_at, folder)
+    with contextlib.suppress(OSError):
+        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        entry.touch()
+    return None
+
+
+def unmark(notebook: Notebook) -> None:
+    ours(notebook).pop("folder", None)
+
+
+def folder_of(path: Path, notebook: Notebook, data: Sequence[Path] = ()) -> Path:
+    """The folder that the notebook's relative paths mean."""
+    path = real(path)
+    named = _named(path, notebook)
+    if named and (_entry(path, named.folder).exists() or _granted(named, data) or _in_own_project(named, path)):
+        return named.folder
+    return path.parent
+
+
+def setup_for(path: Path, notebook: Notebook, settings: Settings, data: Sequence[Path] = ()) -> Setup:
+    return replace(Setup.for_folder(folder_of(path, notebook, data), settings, data), notebook=real(path))
+
+
+def notes(path: Path, notebook: Notebook, folder: Path, option: str = "--data") -> list[str]:
+    """What to tell the user if `folder` is not the one that the notebook names."""
+    if "folder" not in ours(notebook):
+        return []
+    named = _named(real(path), notebook)
+    if named is None:
+        return [f"The notebook says that it ran in {ours(notebook)['folder'][:200]!r}, which is not there."]
+    if named.folder == folder:
+        return []
+    place = named.root if option == "--data" else named.folder
+    return [
+        f"The notebook says that it ran in {named.folder}, but only you can open that folder to it. "
+        f"To run it there, add `{option} {shlex.quote(str(place))}`."
+    ]
+
+
+def _named(path: Path, notebook: Notebook) -> Project | None:
+    if name := ours(notebook).get("folder"):
+        with contextlib.suppress(InputError, OSError):
+            return find_project(path.parent / name)
+    return None
+
+
+def _entry(saved_at: Path, folder: Path) -> Path:
+    return cache_folder() / "origins" / digest([str(saved_at), str(folder)])
+
+
+def _granted(named: Project, data: Sequence[Path]) -> bool:
+    """Code reads the whole project around its folder, so all of that must have been granted."""
+    return any(
+        named.root.is_relative_to(each) and Project(each, each, shallow=False).shows(named.folder)
+        for each in map(real, data)
+    )
+
+
+def _in_own_project(named: Project, path: Path) -> bool:
+    """Not a folder for which the user has allowed more than for the notebook's own."""
+    own, settings = find_project(path.parent), load_settings()
+    shown = own.shows(named.folder) and not named.folder.is_relative_to(own.outputs)
+    return shown and named.root.is_relative_to(own.root) and named.grants(settings) == own.grants(settings)

@@ -1,0 +1,191 @@
+"""`papermill --engine modelnb`."""
+
+import io
+import json
+import logging
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import papermill
+import pytest
+from nbformat.v4 import new_code_cell, new_output
+
+import modelnb
+from modelnb.notebook import file, questions
+from modelnb.notebook.cells import new_cell
+from modelnb.proof import bundle, origin
+from scripted import ScriptedModel
+from support import answer, cells, command, editing, fence, python, read, roles, shown, write_notebook
+
+TOTAL = """\
+import csv
+total = scale * sum(float(row["amount"]) for row in csv.DictReader(open("sales.csv")) if row["region"] == region)
+print(region, total)"""
+
+
+def defaults():
+    return new_code_cell('region = "EMEA"\nscale = 1.0', metadata={"tags": ["parameters"]})
+
+
+def run(source="in.ipynb", target="out.ipynb", **options):
+    return papermill.execute_notebook(source, target, engine_name="modelnb", **{"progress_bar": False} | options)
+
+
+def write(*sources):
+    return write_notebook("in.ipynb", *sources, kernelspec=file.KERNELSPEC).resolve()
+
+
+@pytest.fixture
+def report(sales):
+    return write(defaults(), TOTAL)
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with ScriptedModel() as model:
+        monkeypatch.setenv("MODELNB_MODEL", "scripted")
+        monkeypatch.setenv("MODELNB_BASE_URL", model.url)
+        yield model
+
+
+def test_loading_the_engine_imports_little():
+    code = "import modelnb.engine, sys; print(sorted(name for name in sys.modules if name.startswith('modelnb.')))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['modelnb.engine', 'modelnb.errors']\n"
+
+
+def test_a_run_from_another_folder_is_recorded_and_replays(report, tmp_path, monkeypatch, caplog):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    caplog.set_level(logging.INFO, "papermill")
+    stdout = io.StringIO()
+    run(report, parameters={"region": "APAC", "scale": 2}, stdout_file=stdout, log_output=True)
+    notebook = read("out.ipynb")
+    assert notebook.cells[2].source == '# Parameters\nregion = "APAC"\nscale = 2.0\n'
+    assert stdout.getvalue() == "APAC 198.0\n" and "APAC 198.0" in caplog.text
+    assert [each.path for each in notebook.metadata.modelnb.files] == ["sales.csv"]
+    assert all(cell.metadata.papermill.duration is not None for cell in notebook.cells)
+    assert modelnb.replay("out.ipynb").verdict == "reproduced"
+
+    bundle.pack(Path("out.ipynb"), tmp_path / "out.zip")
+    shutil.rmtree(report.parent)
+    assert modelnb.replay(tmp_path / "out.zip").verdict == "reproduced"
+
+
+def test_a_notebook_cannot_open_a_folder_by_naming_it(report, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    modelnb.record(report, output=elsewhere / "own.ipynb")
+    stranger = Path(shutil.copy(elsewhere / "own.ipynb", elsewhere / "stranger.ipynb"))
+    assert origin.folder_of(elsewhere / "own.ipynb", file.read(stranger)) == report.parent
+    result = modelnb.replay(stranger)
+    assert result.verdict == "failed" and f"--data {report.parent}" in result.notes[-1]
+    assert modelnb.replay(stranger, data=report.parent).verdict == "reproduced"
+
+
+@pytest.mark.parametrize(("name", "followed"), [("../data", True), ("../.hidden", False), ("../trusted", False)])
+def test_a_folder_of_the_own_project_counts_if_it_adds_nothing(project, name, followed):
+    for folder in (".git", "runs", "data", ".hidden", "trusted"):
+        (project / folder).mkdir()
+    if name == "../trusted":
+        assert command("allow", "--network", cwd=project / "trusted").returncode == 0
+    notebook = {"metadata": {"modelnb": {"folder": name}}}
+    assert origin.folder_of(project / "runs/a.ipynb", notebook).name == (name[3:] if followed else "runs")
+
+
+def test_an_explicit_cwd_wins_even_where_it_changes_nothing(report, tmp_path, monkeypatch):
+    (other := tmp_path / "other").mkdir()
+    (other / "sales.csv").write_text("region,amount\nEMEA,7\n")
+    monkeypatch.chdir(other)
+    assert "EMEA 7.0" in shown(run(report, cwd=".").cells[-1].outputs)
+
+
+@pytest.mark.parametrize(
+    ("first", "given", "message"),
+    [
+        (defaults(), {"regoin": "APAC"}, "Did you mean 'region'"),
+        (defaults(), {"scale": "big"}, "'scale'"),
+        ("region = 'EMEA'", {"region": "APAC"}, "has no parameters"),
+    ],
+)
+def test_bad_parameters_are_refused_before_anything_is_written(project, first, given, message):
+    write(first, "print(region)")
+    with pytest.raises(modelnb.InputError, match=message) as caught:
+        run(parameters=given)
+    assert pickle.loads(pickle.dumps(caught.value)).code == caught.value.code
+    assert not Path("out.ipynb").exists()
+
+
+def test_the_command_refuses_without_a_traceback(report):
+    done = command(report, "out.ipynb", "--engine", "modelnb", "-p", "regoin", "APAC", program="papermill")
+    assert done.returncode == 2 and "Did you mean" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_stdout_holds_only_the_notebook(report):
+    done = command(report, "-", "--engine", "modelnb", "--log-output", "--inject-paths", program="papermill")
+    assert "EMEA 44.5" in shown(nbformat.reads(done.stdout, 4).cells[-1].outputs)
+
+
+@pytest.mark.parametrize(("code", "error"), [("1 / 0", "division"), ("import time; time.sleep(60)", "time limit")])
+def test_a_failing_cell_gives_papermills_error(project, model, code, error):
+    stale = new_code_cell("print(1)", outputs=[new_output("stream", text="1\n")], execution_count=9)
+    write("print('before')", code, stale, *["%%ask\nWhy?"] * (code == "1 / 0"))
+    with pytest.raises(papermill.PapermillExecutionError, match=error):
+        run(execution_timeout=2)
+    before, failed, after = [cell for cell in read("out.ipynb").cells if cell.cell_type == "code"][1:4]
+    assert "before" in shown(before.outputs) and not after.outputs and not model.requests
+    assert [cell.metadata.papermill.status for cell in (before, failed, after)] == ["completed", "failed", "pending"]
+
+
+def test_open_questions_become_cells_in_their_place(sales, model):
+    write(defaults(), TOTAL, "%%ask --model dear\nDoubled?", "print(double + 1)", "%%ask\nAnd now?", "print('end')")
+    model.replies += [
+        f"{fence('parameters', 'factor = 2')}\n{python('double = total * factor')}",
+        answer("It is {{ double }}."),
+        answer("Still {{ double }}."),
+    ]
+    notebook = run(parameters={"region": "APAC"})
+    turns = ["question", "step", "answer", None, "question", "answer"]
+    assert roles(notebook) == ["header", None, None, None, *turns, None]
+    assert {request["model"] for request in model.requests} == {"scripted"}
+    assert [turn.answer for turn in notebook.metadata.modelnb.turns] == ["It is 198.0.", "Still 198.0."]
+    assert modelnb.replay("out.ipynb").verdict == "reproduced"
+
+    again = run("out.ipynb", "again.ipynb", parameters={"factor": 4})
+    assert again.metadata.modelnb.turns[0].answer.startswith("It is 178.0.\n\nThis answer's wording was written for")
+    assert len(model.requests) == 3
+
+
+def test_a_stored_turn_is_expanded_with_its_parameters(project, model):
+    source = "%%ask\nWhich?"
+    stored = {"metadata": {}, "cells": [new_cell("parameters", 1, "n = 1")]}
+    turn = questions.as_data(source, stored, [new_cell("question", 1, "Which?"), new_cell("step", 1, "print(n)")])
+    write(new_code_cell(source, outputs=[new_output("display_data", {questions.TURN_TYPE: turn})]))
+    assert shown(cells(run(parameters={"n": 5}), "step")[0].outputs).strip() == "5"
+    assert not model.requests
+
+
+def test_a_questions_data_grants_nothing(project, model, tmp_path):
+    (tmp_path / "canary.csv").write_text("a\n1\n")
+    write(f"%%ask --data {tmp_path / 'canary.csv'}\nWhat is in it?")
+    with pytest.raises(modelnb.InputError, match="The sandbox hides"):
+        run()
+    assert not model.requests
+
+
+def test_no_answer_is_an_error_and_the_work_is_saved(project, model, monkeypatch):
+    monkeypatch.setenv("MODELNB_MAX_STEPS", "1")
+    write("%%ask\nWhy?")
+    model.replies += [python("x = 1"), python("x = 2")]
+    with pytest.raises(modelnb.Error, match="no answer"):
+        run()
+    assert json.loads(Path("out.ipynb").read_text())["metadata"]["modelnb"]["turns"][0]["status"] == "limit"
+
+
+def test_an_edit_to_the_injected_cell_is_named_as_the_cause(report):
+    run(parameters={"region": "APAC"})
+    with editing("out.ipynb") as notebook:
+        notebook.cells[2].source = 'region = "EMEA"'
+    assert modelnb.replay("out.ipynb").causes == ["parameters"]
