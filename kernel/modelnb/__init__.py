@@ -5,20 +5,37 @@ The names in `__all__` are the public interface; every module of this package is
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .api import AskResult, CellResult, RecordResult, ReplayResult, Usage, ask, record, replay
+    from .api import (
+        AskResult,
+        BatchResult,
+        CellResult,
+        RecordResult,
+        ReplayResult,
+        RunResult,
+        Usage,
+        ask,
+        batch,
+        form,
+        record,
+        replay,
+    )
     from .errors import Error, InputError, UnavailableError
 
 __version__ = "0.1.0"
 __all__ = [
     "AskResult",
+    "BatchResult",
     "CellResult",
     "Error",
     "InputError",
     "RecordResult",
     "ReplayResult",
+    "RunResult",
     "UnavailableError",
     "Usage",
     "ask",
+    "batch",
+    "form",
     "record",
     "replay",
 ]

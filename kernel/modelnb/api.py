@@ -1,27 +1,27 @@
 """The public functions. They print nothing, and also work inside a running event loop."""
 
-import asyncio
-import concurrent.futures
 import os
-import threading
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from modelnb.agent import asking
 from modelnb.agent.asking import AskResult
 from modelnb.agent.events import Approval, Decision, Event
 from modelnb.config import load_settings
-from modelnb.errors import InputError
+from modelnb.errors import InputError, missing_extra
 from modelnb.model import Usage
 from modelnb.proof import bundle, page
 from modelnb.proof import record as recording
 from modelnb.proof.record import RecordResult
 from modelnb.proof.report import CellResult, ReplayResult
+from modelnb.sweep import batch as sweeping
+from modelnb.sweep.results import BatchResult, RunResult
+from modelnb.waiting import wait_for
 
-__all__ = ["AskResult", "CellResult", "RecordResult", "ReplayResult", "Usage", "ask", "record", "replay"]
+__all__ = ["AskResult", "BatchResult", "CellResult", "RecordResult", "ReplayResult", "RunResult", "Usage"]
+__all__ += ["ask", "batch", "form", "record", "replay"]
 
-T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
 
@@ -51,7 +51,7 @@ def ask(
         if isinstance(event, Approval):
             event.decision.set_result(Decision(bool(approve(event.code))) if approve else None)
 
-    return _wait_for(asking.ask(question, _paths(data), None if output is None else Path(output), settings, emit))
+    return wait_for(asking.ask(question, _paths(data), None if output is None else Path(output), settings, emit))
 
 
 def record(
@@ -69,7 +69,7 @@ def record(
         raise InputError("usage", "Give either `output` or `in_place=True`.")
     settings = load_settings(seed=seed, cell_timeout=cell_timeout)
     destination = Path(notebook if output is None else output)
-    return _wait_for(
+    return wait_for(
         recording.record(Path(notebook), destination, settings, data=_paths(data), allow_errors=allow_errors)
     )
 
@@ -91,7 +91,7 @@ def replay(
     settings = load_settings(cell_timeout=cell_timeout)
     if report is not None:
         page.check_destination(Path(report))
-    result = _wait_for(
+    result = wait_for(
         bundle.replay_file(
             Path(notebook), settings, data=_paths(data), recorded_data=recorded_data, current_env=current_env
         )
@@ -101,32 +101,34 @@ def replay(
     return result
 
 
+def batch(
+    notebook: PathLike,
+    grid: Any,
+    *,
+    output: PathLike,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    cache: bool = True,
+    data: PathLike | Sequence[PathLike] = (),
+    cell_timeout: float | None = None,
+) -> BatchResult:
+    """Run a notebook without a model for each row of `grid`, into the folder `output`.
+
+    `grid` is a CSV, JSON or YAML file, a list of dicts, a DataFrame, or a dict of lists to cross.
+    """
+    rows = Path(grid) if isinstance(grid, str | os.PathLike) else grid
+    request = sweeping.Request(Path(notebook), rows, Path(output), {}, _paths(data), jobs, scheduler, cache)
+    return wait_for(sweeping.batch(request, load_settings(cell_timeout=cell_timeout)))
+
+
+def form(notebook: PathLike, *, data: PathLike | Sequence[PathLike] = (), cell_timeout: float | None = None) -> Any:
+    """An ipywidgets form of the notebook's parameters, which runs it again and shows the answer and the plots."""
+    try:
+        from modelnb.sweep.form import Form
+    except ModuleNotFoundError as error:
+        raise missing_extra("A form", "lab", error) from None
+    return Form(Path(notebook), load_settings(cell_timeout=cell_timeout), _paths(data))
+
+
 def _paths(data: PathLike | Sequence[PathLike]) -> list[Path]:
     return [Path(data)] if isinstance(data, str | os.PathLike) else [Path(each) for each in data]
-
-
-def _wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Run on a thread of its own, since this one may have a loop. Ctrl-C goes on once the work has tidied up."""
-    started: concurrent.futures.Future[Callable[[], object]] = concurrent.futures.Future()
-    finished: concurrent.futures.Future[T] = concurrent.futures.Future()
-
-    async def main() -> T:
-        task, loop = asyncio.current_task(), asyncio.get_running_loop()
-        assert task is not None
-        started.set_result(lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel))
-        return await work
-
-    def run() -> None:
-        try:
-            finished.set_result(asyncio.run(main()))
-        except BaseException as error:
-            finished.set_exception(error)
-
-    threading.Thread(target=run, name="modelnb").start()
-    try:
-        concurrent.futures.wait([finished])
-    except KeyboardInterrupt:
-        started.result()()
-        concurrent.futures.wait([finished])
-        raise
-    return finished.result()

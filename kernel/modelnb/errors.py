@@ -25,3 +25,10 @@ class UnavailableError(Error):
     """Something needed can't be had: a sandbox, a model endpoint, an environment."""
 
     exit_code = 3
+
+
+def missing_extra(what: str, extra: str, error: ImportError) -> UnavailableError:
+    return UnavailableError(
+        "missing-extra",
+        f'{what} needs the package {error.name}. In a clone of Model Notebook, run: pip install ".[{extra}]"',
+    )

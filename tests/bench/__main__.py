@@ -25,9 +25,10 @@ def show(row):
     unit = f" {row.unit}" if row.theirs is None else "x"
     scale, shown = (1000, "ms") if row.unit == "s" else (1, row.unit)
     sides = "" if row.theirs is None else f"{row.ours * scale:,.1f} / {row.theirs * scale:,.1f} {shown}"
-    verdict = (
-        "" if row.target is None else f"{'met' if figure <= row.target else 'MISSED'} (at most {row.target:g}{unit})"
-    )
+    verdict = ""
+    if row.target is not None:
+        met = figure >= row.target if row.at_least else figure <= row.target
+        verdict = f"{'met' if met else 'MISSED'} (at {'least' if row.at_least else 'most'} {row.target:g}{unit})"
     print(f"{row.name:<62} {f'{figure:.2f}{unit}':>9}  {sides:<24} {verdict}", flush=True)
 
 

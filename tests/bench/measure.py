@@ -15,6 +15,7 @@ class Row:
     theirs: float | None
     target: float | None
     unit: str = "s"
+    at_least: bool = False
 
 
 def timed(work):

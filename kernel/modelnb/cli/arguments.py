@@ -70,6 +70,42 @@ def _replay(command: argparse.ArgumentParser) -> None:
     _running(command)
 
 
+def _batch(command: argparse.ArgumentParser) -> None:
+    command.add_argument("notebook", type=Path)
+    command.add_argument(
+        "--grid", type=Path, metavar="FILE", help="CSV, JSON or YAML: a list of runs, or lists to cross"
+    )
+    command.add_argument(
+        *("-p", "--parameter"),
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="values to cross",
+    )
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="for the runs and the summary")
+    command.add_argument("-j", "--jobs", type=int, metavar="N", help="runs at once (default: one for each CPU)")
+    command.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    command.add_argument("--no-cache", action="store_true", help="neither read nor fill the run cache")
+    _running(command)
+
+
+def _cache(command: argparse.ArgumentParser) -> None:
+    actions = command.add_subparsers(dest="action", metavar="ACTION")
+    actions.add_parser("show", help="show what the cache holds (the default)")
+    prune = actions.add_parser("prune", help="remove the least recently used, down to the limit")
+    prune.add_argument("--max-size", metavar="SIZE", help="in place of the setting cache_size")
+    prune.add_argument("--all", action="store_true", help="remove all but recorded data")
+    prune.add_argument("--recorded-data", action="store_true", help="also remove what `replay --recorded-data` needs")
+    _json_after(actions)
+
+
+def _json_after(actions: Any) -> None:
+    for action in actions.choices.values():
+        # A default here would undo `COMMAND --json ACTION`.
+        action.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON")
+
+
 def _export(command: argparse.ArgumentParser) -> None:
     command.add_argument("notebook", type=Path)
     kind = command.add_mutually_exclusive_group()
@@ -91,9 +127,7 @@ def _env(command: argparse.ArgumentParser) -> None:
     prune.add_argument("--all", action="store_true", help="remove all that no running process uses")
     prune.add_argument("--days", type=float, default=30, metavar="N", help="unused for so long (default: 30)")
     actions.add_parser("forget", help="stop repeating this project's %%pip installs")
-    for action in actions.choices.values():
-        # A default here would undo `env --json ACTION`.
-        action.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON")
+    _json_after(actions)
 
 
 def _running(command: argparse.ArgumentParser, data: str = "let the code read this path") -> None:
@@ -130,6 +164,8 @@ _COMMANDS = {
     "lab": ("start JupyterLab with the kernel and the extension", _lab),
     "record": ("run any notebook, and store its pins, outputs and file hashes", _record),
     "replay": ("run notebooks again without a model, and compare", _replay),
+    "batch": ("run a notebook for each row of a grid of parameters, without a model", _batch),
+    "cache": ("show or prune the cache", _cache),
     "export": ("write a notebook's pins as requirements or a Dockerfile, or bundle it with its data", _export),
     "env": ("list, build or prune the cached environments", _env),
     "expand": ("make real cells of the questions that were answered inside a cell", _expand),

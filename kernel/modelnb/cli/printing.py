@@ -33,6 +33,6 @@ def fail(error: Error, *, as_json: bool, **more: object) -> int:
 
 
 def _plain(value: Any) -> object:
-    if isinstance(value, Path):
+    if isinstance(value, Path) or not hasattr(value, "__dict__"):
         return str(value)
     return {name: each for name, each in vars(value).items() if not name.startswith("_")}

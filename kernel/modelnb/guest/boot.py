@@ -39,7 +39,11 @@ def main() -> None:
     else:
         # The debugger is not relayed, and importing it is a good part of a kernel's start.
         sys.modules["debugpy"] = None  # type: ignore[assignment]
-        importlib.import_module(PACKAGE + ".kernel").serve(launch["sockets"], launch["key"])
+        kernel = importlib.import_module(PACKAGE + ".kernel")
+        app = kernel.prepare()
+        if launch["job"] == "nursery":
+            launch = importlib.import_module(PACKAGE + ".nursery").fork_on_request(app.shell, launch)
+        kernel.serve(app, launch["sockets"], launch["key"])
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import inspect
 import io
 import os
@@ -12,11 +13,13 @@ from collections.abc import Iterable
 from typing import Any, Callable
 
 import zmq
+from ipykernel.compiler import XCachingCompiler
 from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
+from ipykernel.zmqshell import ZMQInteractiveShell
 from traitlets.config import Config
 
-from . import chance, commands, describe, imports
+from . import chance, commands, describe, imports, probes
 from .rollback import Snapshot
 
 
@@ -43,6 +46,8 @@ class GuestKernel(IPythonKernel):
             "forget": self._forget,
             "seed": chance.seed,
             "number": self._number,
+            "watch_probes": probes.watch,
+            "probes": probes.found,
             "count_from": lambda count: setattr(self.shell, "execution_count", count),
         }
 
@@ -121,6 +126,15 @@ class GuestApp(IPKernelApp):
         s.bind(f"ipc://{self.ip}-{port}")
         return port
 
+    def parse_command_line(self, argv: Any = None) -> None:
+        pass
+
+    def load_config_file(self, *arguments: Any, **options: Any) -> None:
+        pass
+
+    def log_connection_info(self) -> None:
+        self._ports: dict[str, int] = {}
+
     def init_connection_file(self) -> None:
         pass
 
@@ -131,32 +145,39 @@ class GuestApp(IPKernelApp):
         pass
 
 
-def serve(sockets: dict[str, int], key: str) -> None:
+def prepare() -> Any:
+    """All of the start that needs no socket and no thread, so that a fork can go on from here."""
     config = Config()
     config.HistoryManager.hist_file = ":memory:"
     # The host waits for the idle status, so replies need not be held back for outputs.
     config.Kernel._execute_sleep = 0.0
-    ports = {f"{channel}_port": port for port, channel in enumerate(sockets, 1)}
     app: Any = GuestApp.instance(
-        config=config,
-        kernel_class=GuestKernel,
-        transport="ipc",
-        ip=os.path.join(os.environ["TMPDIR"], "kernel"),
-        **ports,
+        config=config, kernel_class=GuestKernel, transport="ipc", ip=os.path.join(os.environ["TMPDIR"], "kernel")
     )
-    app.listeners = dict(enumerate(sockets.values(), 1))
-    for descriptor in sockets.values():
+    app.init_profile_dir()
+    app.shell = ZMQInteractiveShell.instance(parent=app, profile_dir=app.profile_dir, compiler_class=XCachingCompiler)
+    # The banner's tip draws from `random` at each kernel_info request.
+    app.shell.enable_tip = False
+    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+    importlib.import_module("ipykernel.debugger")
+    del sys.modules["debugpy"]
+    app.modules_at_start = frozenset(sys.modules)
+    return app
+
+
+def serve(app: Any, sockets: dict[str, int], key: str) -> None:
+    for port, (channel, descriptor) in enumerate(sockets.items(), 1):
+        setattr(app, f"{channel}_port", port)
         os.set_inheritable(descriptor, False)
+    app.listeners = dict(enumerate(sockets.values(), 1))
     _sign_headers_only(app.session, key)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Couldn't bind IOPub Pipe")
         app.initialize([])
-    del sys.modules["debugpy"]
-    # The banner's tip draws from `random` at each kernel_info request.
-    app.kernel.shell.enable_tip = False
+    app.shell.kernel = app.shell.parent = app.kernel
     if not app.iopub_thread._pipe_flag:
         os.register_at_fork(after_in_child=_print_to_descriptors)
-    app.kernel.modules_at_start = frozenset(sys.modules)
+    app.kernel.modules_at_start = app.modules_at_start
     app.start()
 
 

@@ -1,6 +1,7 @@
 """An answer's template, and the self-contained cell that fills it in."""
 
 import ast
+import contextlib
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -29,7 +30,7 @@ def _show_answer(*parts, written_for=None, unsupported=()):
             return "\n\n" + re.sub(r"(?m)^", "    ", text.replace("\r", "")) + "\n\n"
         return re.sub(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|\b_|_\b|^[#>]", r"\\\g<0>", text)
 
-    plain, markdown, fields, in_code = "", "", {}, False
+    plain, markdown, fields, numbers, in_code = "", "", {}, {}, False
     # Two amounts of money would enclose a formula.
     money = len(re.findall(r"\$\d", "".join(part if isinstance(part, str) else "0" for part in parts))) > 1
     for part in parts:
@@ -40,6 +41,8 @@ def _show_answer(*parts, written_for=None, unsupported=()):
         else:
             name, value, style = part
             fields[name] = text = as_text(value, style)
+            if re.fullmatch(r"-?\d[\d.e+-]*", as_text(value)) and hasattr(value, "real"):
+                numbers[name] = as_text(value)
             plain += text
             markdown += re.sub(r"[`\r\n]", " ", text) if in_code else escaped(text)
     changed = [f"{name} = {old}" for name, (now, old) in (written_for or {}).items() if repr(now)[:200] != old]
@@ -48,7 +51,8 @@ def _show_answer(*parts, written_for=None, unsupported=()):
         plain, markdown = f"{plain}\n\n{note}", f"{markdown}\n\n> {escaped(note)}"
     if unsupported:
         markdown += "\n\n> Not computed by this notebook: " + ", ".join(unsupported)
-    display({"text/markdown": markdown, "text/plain": plain}, metadata={"modelnb": {"fields": fields}}, raw=True)
+    details = {"modelnb": {"fields": fields, "numbers": numbers}}
+    display({"text/markdown": markdown, "text/plain": plain}, metadata=details, raw=True)
 """
 
 
@@ -107,6 +111,21 @@ def text_in(outputs: Sequence[Output]) -> str | None:
         if "modelnb" in output.get("metadata", {}) and isinstance(text, str):
             return text
     return None
+
+
+def fields_in(outputs: Sequence[Output]) -> dict[str, str | int | float]:
+    """Each field's value by its expression: a number as it was before formatting, anything else as text."""
+    found: dict[str, str | int | float] = {}
+    for output in outputs:
+        match output.get("metadata", {}).get("modelnb"):
+            case {"fields": dict(fields), **rest}:
+                numbers = rest.get("numbers")
+                for name, text in fields.items():
+                    found[name] = str(text)
+                    with contextlib.suppress(ValueError, LookupError, TypeError):
+                        number = numbers[name]  # type: ignore[index]
+                        found[name] = int(number) if re.fullmatch(r"-?\d+", number) else float(number)
+    return found
 
 
 def _field_at(template: str, start: int) -> tuple[Field, int]:

@@ -54,13 +54,16 @@ def parse(document: Any, name: str) -> Notebook:
     return notebook
 
 
-def write(path: Path, notebook: Notebook) -> None:
+def as_bytes(notebook: Notebook) -> bytes:
     # Papermill needs one, and another kernel's name is the user's choice.
     notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
     # A lone surrogate can only be inside a JSON string, where its escape is valid.
-    content = nbjson.dumps(notebook).encode("utf-8", "backslashreplace")
+    return nbjson.dumps(notebook).encode("utf-8", "backslashreplace")
+
+
+def write(path: Path, notebook: Notebook) -> None:
     try:
-        write_atomically(path.resolve(), content)
+        write_atomically(path.resolve(), as_bytes(notebook))
     except OSError as error:
         raise InputError(
             "cannot-write", f"Can't save {path}: {error.strerror}. What was saved before is unharmed."

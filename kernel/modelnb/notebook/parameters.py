@@ -2,8 +2,9 @@
 
 import ast
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
+from . import syntax
 from .cells import Cell, Notebook, code_cells, tags_of
 
 HEADING = "# Parameters. Change them here, or for one run with papermill's -p."
@@ -46,6 +47,17 @@ def merged(source: str, values: Mapping[str, object], replacing: Mapping[str, ob
     old = {lines({name: value}) for name, value in replacing.items() if name in values}
     kept = [line for line in source.rstrip().split("\n") if line not in old]
     return "\n".join([*kept, lines(values)]).strip("\n")
+
+
+def rebound(source: str, names: Collection[str]) -> dict[str, ast.stmt]:
+    """Top-level statements that give one of `names` a value which doesn't depend on its old one."""
+    found: dict[str, ast.stmt] = {}
+    for statement in getattr(syntax.tree(source), "body", ()):
+        match statement:
+            case ast.Assign([ast.Name(name)], node) | ast.AnnAssign(ast.Name(name), _, ast.expr() as node):
+                if name in names and name not in syntax.names(node):
+                    found[name] = statement
+    return found
 
 
 def literal(value: object) -> str:

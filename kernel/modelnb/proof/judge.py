@@ -1,9 +1,14 @@
 """Holds a clean run against the notebook, cell by cell and file by file."""
 
+import contextlib
+import hashlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from modelnb import store
+from modelnb.files import open_beneath
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.sanitize import clean_output
 from modelnb.subkernel.kernel import CellRun
@@ -111,16 +116,23 @@ def _files_against_record(notebook: Notebook, run: CleanRun) -> dict[str, list[C
     if "files" not in ours(notebook) or not checked or run.failed_at is not None:
         return {}
     found: dict[str, list[Comparison]] = {}
-    for cell, results in written_differences(provenance.recorded(notebook), _stored_content, run).items():
+    content_of = partial(_stored_content, run.setup.notebook)
+    for cell, results in written_differences(provenance.recorded(notebook), content_of, run).items():
         # A cell that is gone can't be named. One that is newer than the record has nothing to be held to.
         if cell not in expected or expected[cell].digest is not None:
             found.setdefault(cell if cell in expected else checked[-1], []).extend(results)
     return found
 
 
-def _stored_content(record: FileRecord) -> bytes | None:
-    blob = store.find(record.sha256)
-    return blob.read_bytes() if blob else None
+def _stored_content(notebook: Path | None, record: FileRecord) -> bytes | None:
+    """From the store, or else from the copy beside the notebook."""
+    if blob := store.find(record.sha256):
+        return blob.read_bytes()
+    if notebook is not None:
+        with contextlib.suppress(OSError), open_beneath(notebook.parent, provenance.kept_at(record)) as file:
+            content = file.read(store.MAX_BLOB_BYTES)
+            return content if hashlib.sha256(content).hexdigest() == record.sha256 else None
+    return None
 
 
 def _worst(results: Sequence[Comparison]) -> Comparison:

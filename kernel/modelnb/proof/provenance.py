@@ -7,14 +7,14 @@ import stat
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from modelnb import store
 from modelnb.config import cache_folder
 from modelnb.files import digest, open_beneath, read_cached, write_cached
 from modelnb.notebook.cells import Notebook, code_cells, ours
-from modelnb.sandbox import Project, Workspace
+from modelnb.sandbox import OUTPUTS, Project, Workspace
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.watch import Use
 
@@ -65,6 +65,12 @@ def written_content(record: FileRecord, workspace: Workspace) -> bytes | None:
     """None if it is too large to compare by anything but its hash."""
     with open_written(record, workspace) as file:
         return file.read() if record.size <= store.MAX_BLOB_BYTES else None
+
+
+def kept_at(record: FileRecord) -> PurePath:
+    """Where the copy of a written file is usually kept, relative to the notebook."""
+    parts = [part for part in PurePath(record.path).parts if part not in ("..", "/")]
+    return PurePath(*parts) if PurePath(record.path).parts[:1] == (OUTPUTS,) else PurePath(OUTPUTS, *parts)
 
 
 def open_written(record: FileRecord, workspace: Workspace) -> BinaryIO:

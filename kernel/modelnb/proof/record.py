@@ -79,13 +79,17 @@ def make_ready(notebook: Notebook, seed: int) -> None:
 def store(notebook: Notebook, run: CleanRun, pinned: recording.Pinned | None) -> None:
     """Call this while the run's view lasts. Without `pinned`, the pins stay as they are."""
     before = {each.sha256 for each in provenance.recorded(notebook) if each.access == "written"}
-    pins = recording.pin_edits(notebook, pinned) if pinned else []
-    edits.apply(notebook, [*recording.output_edits(notebook, run), *pins, *_not_reached(notebook, run)])
-    edits.apply(notebook, [*_record_edits(notebook, run), _answers_edit(notebook)])
-    # Widget state belongs to the outputs that were replaced.
-    notebook["metadata"].pop("widgets", None)
+    write_in(notebook, run, pinned)
     recording.keep_data(run)
     recording.keep_written(run, ours_before=before)
+
+
+def write_in(notebook: Notebook, run: CleanRun, pinned: recording.Pinned | None) -> None:
+    pins = recording.pin_edits(notebook, pinned) if pinned else []
+    edits.apply(notebook, [*recording.output_edits(notebook, run), *pins, *_not_reached(notebook, run)])
+    edits.apply(notebook, [*_record_edits(notebook, run), answers_edit(notebook)])
+    # Widget state belongs to the outputs that were replaced.
+    notebook["metadata"].pop("widgets", None)
 
 
 def _not_reached(notebook: Notebook, run: CleanRun) -> list[edits.Edit]:
@@ -102,7 +106,7 @@ def _record_edits(notebook: Notebook, run: CleanRun) -> list[edits.Edit]:
     return [recording.run_edit(notebook, run.setup, outputs, run.files), recording.verdict_edit(notebook, claim)]
 
 
-def _answers_edit(notebook: Notebook) -> edits.Edit:
+def answers_edit(notebook: Notebook) -> edits.Edit:
     answers = (cell for _, cell in code_cells(notebook) if role_of(cell) == "answer")
     texts = {ours(cell).get("turn"): answer.text_in(cell["outputs"]) for cell in answers}
     turns = ours(notebook).get("turns", [])

@@ -111,9 +111,11 @@ def keep_data(run: CleanRun) -> None:
         run.notes.append(f"Only the hash is kept of {names}, so `--recorded-data` can't bring it back.")
 
 
-def keep_written(run: CleanRun, *, only_outputs: bool = False, ours_before: Collection[str] = ()) -> None:
+def keep_written(
+    run: CleanRun, folder: Path | None = None, *, only_outputs: bool = False, ours_before: Collection[str] = ()
+) -> None:
     """Everything goes under outputs/. A file from elsewhere replaces only a copy whose hash is `ours_before`."""
-    folder = run.setup.project.folder
+    folder = folder or run.setup.project.folder
     written = [each for each in run.files if each.access == "written"]
     taken = {PurePath(each.path) for each in written}
     for record in written:
@@ -121,7 +123,7 @@ def keep_written(run: CleanRun, *, only_outputs: bool = False, ours_before: Coll
         if target.parts[0] != OUTPUTS:
             if only_outputs:
                 continue
-            usual = PurePath(OUTPUTS, *(part for part in target.parts if part != ".."))
+            usual = provenance.kept_at(record)
             names = (
                 usual.with_stem(f"{usual.stem}-{number}") if number > 1 else usual for number in itertools.count(1)
             )

@@ -13,7 +13,7 @@ from modelnb.notebook import questions
 from modelnb.notebook.cells import Notebook, all_code, code_cells
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.kernel import CellRun, GuestError, Subkernel, error_output
-from modelnb.subkernel.launch import launch
+from modelnb.subkernel.launch import Launched, launch
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.watch import FileWatch
 
@@ -35,6 +35,8 @@ class RunOptions:
     allow_errors: bool = False
     stored: Mapping[Path, Path] = field(default_factory=dict)
     hide: frozenset[Path] = frozenset()
+    # Also note the folders that the code lists, and the paths that it asks about.
+    probes: bool = False
 
 
 @dataclass
@@ -49,6 +51,10 @@ class CleanRun:
     modules: dict[str, str] = field(default_factory=dict)
     files: list[FileRecord] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    listed: set[Path] = field(default_factory=set)
+    # None if they are not known in full.
+    probed: set[Path] | None = None
+    watched_all: bool = True
 
     @property
     def repeatable(self) -> bool:
@@ -64,24 +70,48 @@ async def clean_run(
     setup: Setup, notebook: Notebook, options: RunOptions, on_cell: OnCell = lambda done, total: None
 ) -> AsyncIterator[CleanRun]:
     """The view, with the files that the run wrote, lasts as long as the context."""
-    with _scratch(setup, notebook, options) as workspace:
-        run = CleanRun(setup, options, workspace)
-        launched = launch(setup, workspace)
-        may_fail = _may_fail(notebook, options.allow_errors, recorded=options.purpose != "record")
-        with contextlib.closing(FileWatch(workspace, absolute=_names_the_project(notebook, setup))) as watch:
-            async with Subkernel(launched) as kernel:
-                await _run_cells(kernel, notebook, may_fail, run, watch, on_cell)
-                run.modules = await wind_up(kernel)
-        if watch.gap:
-            run.notes.append(f"The list of files that were read may be incomplete: {watch.gap}.")
-        _restore_paths(run)
-        uses = {path: use for path, use in watch.uses.items() if path != setup.notebook}
-        run.files = await asyncio.to_thread(provenance.records, workspace, uses, notebook, options.stored)
-        yield run
+    with scratch(setup, notebook, options) as workspace:
+        yield await run_in(launch(setup, workspace), notebook, options, on_cell)
+
+
+async def run_in(
+    launched: Launched, notebook: Notebook, options: RunOptions, on_cell: OnCell = lambda done, total: None
+) -> CleanRun:
+    """`launched` is a new kernel in an unused scratch workspace. It has ended when this returns."""
+    setup, workspace = launched.setup, launched.workspace
+    run = CleanRun(setup, options, workspace)
+    may_fail = _may_fail(notebook, options.allow_errors, recorded=options.purpose != "record")
+    with contextlib.closing(FileWatch(workspace, absolute=_names_the_project(notebook, setup))) as watch:
+        async with Subkernel(launched) as kernel:
+            if options.probes:
+                roots = [workspace.root, setup.project.root, *workspace.reads]
+                with contextlib.suppress(GuestError):
+                    await kernel.call("watch_probes", roots=list(map(str, roots)))
+                watch.forget_listings()
+            await _run_cells(kernel, notebook, may_fail, run, watch, on_cell)
+            run.modules = await wind_up(kernel)
+            run.probed = await _probed(kernel) if options.probes else None
+    run.listed, run.watched_all = watch.listed, watch.gap is None
+    if watch.gap:
+        run.notes.append(f"The list of files that were read may be incomplete: {watch.gap}.")
+    _restore_paths(run)
+    uses = {path: use for path, use in watch.uses.items() if path != setup.notebook}
+    run.files = await asyncio.to_thread(provenance.records, workspace, uses, notebook, options.stored)
+    return run
+
+
+async def _probed(kernel: Subkernel) -> set[Path] | None:
+    assert kernel.workspace.view is not None
+    mirror = str(kernel.workspace.view.mirror)
+    with contextlib.suppress(GuestError):
+        paths = await kernel.call("probes")
+        if isinstance(paths, list) and all(isinstance(path, str) and "\0" not in path for path in paths):
+            return {Path(path.removeprefix(mirror)) for path in paths}
+    return None
 
 
 @contextlib.contextmanager
-def _scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[Workspace]:
+def scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[Workspace]:
     edited = {notebook["cells"][index]["id"] for index, each in baselines(notebook).items() if each.edited}
     hide, overwrite = provenance.earlier_writes(notebook, setup.project, edited if options.purpose == "record" else ())
     with Workspace.scratch(

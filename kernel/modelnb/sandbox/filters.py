@@ -58,6 +58,11 @@ def beside_landlock(*, network: bool, unix_sockets: bool, truncation: bool) -> b
     )
 
 
+def between_forks() -> bytes:
+    """What would outlast a fork, or change its parent."""
+    return assemble(on_calls(_SHARED_IPC, fail(EPERM)), _only_on_itself())
+
+
 def _always() -> bytes:
     new_user = on_argument(0, [_NEW_USER_NAMESPACE], fail(EPERM), mask=_NEW_USER_NAMESPACE)
     return (

@@ -98,6 +98,13 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
     return Launch(list(argv), dict(policy.env), str(policy.cwd), confinement=confinement)
 
 
+def fork_layer() -> dict[str, object] | None:
+    """How a fork shuts itself off from its parent, inside any tier. None if this kernel can't do that."""
+    version = abi()
+    scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES else 0
+    return {"scopes": scopes, "seccomp": filters.between_forks().hex()} if version >= _REFER else None
+
+
 def _system_grants(policy: Policy) -> Iterator[tuple[str, Right]]:
     yield from ((f"/dev/{name}", _EDIT) for name in _DEVICES)
     yield from ((f"/proc/{name}", _READ) for name in (*_PROC, "self/."))

@@ -53,12 +53,12 @@ class Process:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         # A workspace that nobody holds removes its folders.
         self._workspace = workspace
-        self._limits = plan.limits
+        self.limits = plan.limits
         self._ending: Ending | None = None
         self._lock = threading.Lock()
         self._report, report = os.pipe()
         # Open for as long as this object lives, since an event loop may still hold the number.
-        weakref.finalize(self, os.close, self._report)
+        weakref.finalize(self, os.close, self._report).atexit = False
         commands, lifeline = os.pipe()
         self._lifeline = open(lifeline, "wb")  # noqa: SIM115
         try:
@@ -87,7 +87,7 @@ class Process:
             if self._ending is None:
                 with open(self._report, "rb", closefd=False) as pipe:
                     report = pipe.read().decode(errors="replace")
-                self._ending = _parse(report, self._warden.wait(), self._limits)
+                self._ending = _parse(report, self._warden.wait(), self.limits)
                 with contextlib.suppress(OSError):
                     self._lifeline.close()
             return self._ending

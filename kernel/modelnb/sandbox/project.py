@@ -21,6 +21,8 @@ class Project:
     root: Path
     folder: Path
     shallow: bool
+    # Folders that are not walked. Whoever names one also hides it.
+    apart: frozenset[Path] = frozenset()
 
     @property
     def outputs(self) -> Path:
@@ -43,7 +45,7 @@ class Project:
         return not any(_is_hidden(step) for step in _steps(self.root, target))
 
     def survey(self) -> Survey:
-        skip = protected() | {self.outputs}
+        skip = protected() | {self.outputs} | self.apart
         if self.shallow:
             return survey_plain_files(self.root, skip, limit=MOST_ENTRIES)
         fix = (

@@ -30,6 +30,8 @@ class View:
         self.mirror = mirror
         self._project = project
         self._copies: dict[str, tuple[int, ...]] = {}
+        # The originals whose change would outdate the view.
+        self.sources: list[str] = []
 
     def place_of(self, original: Path | str) -> Path:
         return Path(f"{self.mirror}{original}")
@@ -50,6 +52,7 @@ class View:
         for folder in sorted(folders | {str(self._project.outputs)}):
             os.makedirs(f"{self.mirror}{folder}", exist_ok=True)
         copies = {str(path) for path in overwrite}.union(_affordable(self._by_claim(files, first), budget))
+        self.sources = [*folders, *copies]
         for file in sorted(files):
             if file not in copies or not self._copy(file):
                 os.symlink(file, f"{self.mirror}{file}")
@@ -74,14 +77,14 @@ class View:
         with content.open("rb") as source:
             copy_beneath(source, self.mirror, original.relative_to("/"))
         place = str(self.place_of(original))
-        self._copies[place] = _stamp(os.lstat(place))
+        self._copies[place] = stamp(os.lstat(place))
 
     def written(self) -> list[Path]:
         root = self.place_of(self._project.root)
         return sorted(
             Path(path).relative_to(root)
             for path, status in _regular_files(str(root))
-            if self._copies.get(path) != _stamp(status)
+            if self._copies.get(path) != stamp(status)
         )
 
     def _link_entries(self, folder: Path) -> None:
@@ -114,7 +117,7 @@ class View:
             copy.flush()
             os.fchmod(copy.fileno(), status.st_mode & 0o777 | 0o600)
             os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
-            self._copies[place] = _stamp(os.fstat(copy.fileno()))
+            self._copies[place] = stamp(os.fstat(copy.fileno()))
         return True
 
 
@@ -155,6 +158,6 @@ def _regular_files(root: str) -> Iterator[tuple[str, os.stat_result]]:
                         yield entry.path, entry.stat(follow_symlinks=False)
 
 
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
+def stamp(status: os.stat_result) -> tuple[int, ...]:
     """Code can set the time of modification back, but not the time of change."""
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

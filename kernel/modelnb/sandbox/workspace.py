@@ -9,6 +9,7 @@ from typing import Self
 from modelnb.config import Settings
 from modelnb.errors import InputError, UnavailableError
 
+from . import renewal
 from .paths import links_along, real, within
 from .private import private_folder, protected
 from .project import Project
@@ -34,6 +35,9 @@ class Workspace:
         self.view: View | None = None
         self.hide: set[Path] = set()
         self.view_writes: list[Path] = []
+        self._fill: Callable[[Workspace], None] | None = None
+        self._baseline: renewal.Baseline | None = None
+        self._sources: renewal.Stamps = {}
         self._cleanup = contextlib.ExitStack()
         self.own = self._cleanup.enter_context(private_folder())
         self.private, self.shelf, self.tmp = self.own / "host", self.own / "shelf", self.own / "tmp"
@@ -61,8 +65,23 @@ class Workspace:
         workspace = cls(project, settings, data)
         with workspace._setting_up():
             workspace.hide = {real(path.parent) / path.name for path in hide} - {real(path) for path in data}
-            workspace._enter_view(writable, {real(path) for path in overwrite}, copy_all_small)
+            workspace._fill = lambda each: each._enter_view(writable, set(map(real, overwrite)), copy_all_small)
+            workspace._fill(workspace)
         return workspace
+
+    def renew(self) -> None:
+        """Make a writable scratch workspace as new, and up to date. Call it before the first run too."""
+        assert self.view is not None and self._fill is not None
+        for folder in (self.tmp, self.shm, self.private):
+            renewal.clear(folder)
+        if self._baseline is None or self._sources != renewal.stamps_of(self._sources) or not self._baseline.restore():
+            # Taken first: a change while the view is filled then shows at the next renewal.
+            self._sources = renewal.stamps_of(self.view.sources)
+            renewal.clear(self.root)
+            self._survey = self.project.survey()
+            self._fill(self)
+            self._sources = renewal.stamps_of(self.view.sources) | self._sources
+            self._baseline = renewal.Baseline(self.root)
 
     def written(self) -> list[Path]:
         return self.view.written() if self.view else []

@@ -25,15 +25,14 @@ _MAX_BYTES = 50_000_000
 
 
 async def provide(library: Library, setup: Setup, workspace: Workspace) -> None:
-    """Copy the library's files into the workspace, or else build them for the next start."""
+    """Copy the library's files into the workspace. The first time, they are built."""
     if not setup.environment.provides(library):
         return
     kept = cache_folder() / "homes" / f"{library}-{setup.environment.key[:32]}"
     with contextlib.suppress(OSError, Error):
-        if kept.is_dir():
-            _copy(kept, library, workspace.tmp)
-        else:
+        if not kept.is_dir():
             await _build(library, setup, kept)
+        _copy(kept, library, workspace.tmp)
 
 
 async def _build(library: Library, setup: Setup, kept: Path) -> None:

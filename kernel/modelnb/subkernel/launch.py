@@ -3,12 +3,13 @@
 import json
 import os
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from modelnb import sandbox
-from modelnb.sandbox import Process, Workspace
+from modelnb.sandbox import Ending, Process, Workspace
 
 from .setup import Setup
 
@@ -18,17 +19,31 @@ CHANNELS = ("shell", "control", "stdin", "iopub")
 _PASSED_ON = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
+class Running(Protocol):
+    """A sandboxed process, or a fork inside one."""
+
+    def fileno(self) -> int: ...
+    def interrupt(self) -> None: ...
+    def stop(self) -> None: ...
+    def ending(self) -> Ending: ...
+
+
 @dataclass(frozen=True)
 class Launched:
     setup: Setup
     workspace: Workspace
-    process: Process
+    process: Running
     key: bytes
     addresses: Mapping[str, str]
 
 
-def launch(setup: Setup, workspace: Workspace) -> Launched:
-    """The sockets listen before the guest exists, in a folder that it can't see; it only inherits them."""
+def launch(
+    setup: Setup, workspace: Workspace, start: Callable[[str, dict[str, int]], Running] | None = None
+) -> Launched:
+    """The sockets listen before the guest exists, in a folder that it can't see; it only inherits them.
+
+    `start` is another way to a kernel than a new sandbox. It gets the key and the sockets.
+    """
     key = os.urandom(16).hex()
     paths = {channel: workspace.private / f"{key[:4]}-{channel}" for channel in CHANNELS}
     listeners = {channel: socket.socket(socket.AF_UNIX) for channel in CHANNELS}
@@ -38,7 +53,7 @@ def launch(setup: Setup, workspace: Workspace) -> Launched:
             listener.listen()
         sockets = {channel: listener.fileno() for channel, listener in listeners.items()}
         job = {"job": "kernel", "sockets": sockets, "key": key}
-        process = start_guest(setup, workspace, job, list(sockets.values()))
+        process = start(key, sockets) if start else start_guest(setup, workspace, job, list(sockets.values()))
     finally:
         for listener in listeners.values():
             listener.close()

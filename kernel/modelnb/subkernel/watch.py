@@ -44,6 +44,7 @@ class FileWatch:
     def __init__(self, workspace: Workspace, *, absolute: bool) -> None:
         self._absolute = absolute
         self.uses: dict[Path, Use] = {}
+        self.listed: set[Path] = set()
         self.gap: str | None = None
         self._cell = 0
         self._workspace = workspace
@@ -62,6 +63,10 @@ class FileWatch:
     def begin_cell(self, index: int) -> None:
         self._drain()
         self._cell = index
+
+    def forget_listings(self) -> None:
+        self._drain()
+        self.listed.clear()
 
     def close(self) -> None:
         if self._descriptor >= 0:
@@ -94,6 +99,11 @@ class FileWatch:
         for watch, mask, name in self._events():
             if mask & _OVERFLOW:
                 self.gap = "the run used files faster than they could be noted"
+            elif mask & _IS_FOLDER and mask & _ACCESS and not name and watch in self._folders:
+                folder, in_view = self._folders[watch]
+                # Other programs list the project too.
+                if in_view or self._absolute or not folder.is_relative_to(self._workspace.project.root):
+                    self.listed.add(folder)
             elif (mask & _WRITES or not mask & _IS_FOLDER) and watch in self._folders:
                 folder, in_view = self._folders[watch]
                 if in_view or self._absolute or f"{folder}/{name}" not in self._copies:

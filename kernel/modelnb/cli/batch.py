@@ -1,0 +1,72 @@
+"""`modelnb batch`."""
+
+import argparse
+import asyncio
+import contextlib
+import time
+from collections import Counter
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.text import Text
+
+from modelnb.config import load_settings
+from modelnb.errors import InputError
+from modelnb.notebook.parameters import lines
+from modelnb.sanitize import clean_terminal
+from modelnb.sweep.batch import Request, batch
+from modelnb.sweep.results import RunResult
+
+from . import INTERRUPTED
+from .printing import show, show_json, tell
+
+MAX_SHOWN_FAILURES = 10
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = load_settings(cell_timeout=arguments.cell_timeout)
+    crossed = {name: given for name, *given in arguments.parameter}
+    if len(crossed) < len(arguments.parameter) or not all(crossed.values()) or not (crossed or arguments.grid):
+        raise InputError("usage", "Give --grid FILE, or -p NAME VALUE... once for each parameter, or both.")
+    request = Request(
+        *(arguments.notebook, arguments.grid, arguments.output, crossed, arguments.data),
+        *(arguments.jobs, arguments.scheduler, not arguments.no_cache),
+    )
+    with contextlib.closing(_Bar()) as bar:
+        result = asyncio.run(batch(request, settings, bar.advance, bar.note))
+    if result.interrupted:
+        tell("Interrupted. The same command does what is left.")
+    if arguments.json:
+        show_json(result)
+    else:
+        counts = Counter(each.status for each in result.runs) + Counter(cached=sum(each.cached for each in result.runs))
+        show(f"Saved {result.summary} ({', '.join(f'{name}: {count}' for name, count in counts.items())}).")
+    return INTERRUPTED if result.interrupted else int(any(each.status != "ok" for each in result.runs))
+
+
+class _Bar:
+    """A log gets a line every ten seconds in its place."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, soft_wrap=True)
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
+        self._task = self._bar.add_task("Running", total=None)
+        self._failures, self._logged = 0, time.monotonic()
+        self._bar.start()
+
+    def advance(self, run: RunResult, done: int, total: int) -> None:
+        self._bar.update(self._task, completed=done, total=total)
+        self._failures += run.status == "failed"
+        if run.status == "failed" and self._failures <= MAX_SHOWN_FAILURES:
+            self.note(f"Failed with {', '.join(lines(run.parameters).splitlines())[:200]}: {run.error}")
+        if self._bar.disable and time.monotonic() - self._logged > 10:
+            self._logged = time.monotonic()
+            self.note(f"{done} of {total} runs are done.")
+
+    def note(self, text: str) -> None:
+        self._console.print(Text(clean_terminal(text)))
+
+    def close(self) -> None:
+        if not self._bar.disable:
+            self._bar.stop()

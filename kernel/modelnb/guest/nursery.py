@@ -1,0 +1,109 @@
+"""A process that imports once, and forks a kernel for each run. No notebook's code ever runs in it.
+
+The host sends a job with the kernel's sockets, then perhaps `i` to interrupt, then `s` to stop. The answer is one
+report on the pipe that came with the job, when none of the run's processes is left.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import json
+import os
+import select
+import signal
+import socket
+import struct
+import time
+from typing import Any
+
+from . import warming
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_PIDFD_OPEN, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 434, 444, 445, 446
+_SECCOMP, _SUBREAPER, _NO_NEW_PRIVS = 22, 36, 38
+_REFER = 1 << 13
+_SECONDS_TO_END = 0.2
+
+
+def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
+    """Returns in each fork, with its job."""
+    control = socket.socket(fileno=launch["control"])
+    # What one run left in a shared terminal, the next could read.
+    for end in filter(None, os.environ.pop("MODELNB_PTY", "").split(",")):
+        os.close(int(end))
+    problem = warming.warm_up(shell, launch["seeding"], launch["libraries"])
+    _call("prctl", _SUBREAPER, 1, 0, 0, 0)
+    # A collection in a fork would touch, and so copy, every page.
+    gc.collect()
+    gc.freeze()
+    control.send(json.dumps(problem).encode())
+    while True:
+        message, descriptors, _, _ = socket.recv_fds(control, 1 << 16, 16)
+        if not message:
+            os._exit(0)
+        if not descriptors:
+            continue
+        job, (report, *sockets) = json.loads(message), descriptors
+        child = os.fork()
+        if child == 0:
+            control.close()
+            os.close(report)
+            os.setsid()
+            os.chdir(job["folder"])
+            _separate(launch["scopes"], bytes.fromhex(launch["seccomp"]))
+            return {"key": job["key"], "sockets": dict(zip(job["channels"], sockets))}
+        for descriptor in sockets:
+            os.close(descriptor)
+        os.write(report, _supervise(child, control).encode())
+        os.close(report)
+
+
+def _supervise(child: int, control: socket.socket) -> str:
+    ended = _call("syscall", _PIDFD_OPEN, child, 0)
+    stopped = False
+    while not stopped and ended not in select.select([control.fileno(), ended], [], [])[0]:
+        stopped = control.recv(1) != b"i"
+        if not stopped:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child, signal.SIGINT)
+    os.close(ended)
+    for kill in (os.kill, os.killpg):
+        with contextlib.suppress(ProcessLookupError):
+            kill(child, signal.SIGKILL)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    reason = "stopped" if stopped else "signal" if code < 0 else "exit"
+    return f"{reason} {abs(code)} {'clean' if _reaped_all() else 'littered'}"
+
+
+def _reaped_all() -> bool:
+    """Orphans come to us. One that has left the run's group can only be ended with the whole sandbox."""
+    deadline = time.monotonic() + _SECONDS_TO_END
+    try:
+        while time.monotonic() < deadline:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                time.sleep(0.002)
+    except ChildProcessError:
+        return True
+    return False
+
+
+def _separate(scopes: int, seccomp: bytes) -> None:
+    """In a Landlock domain of its own, which takes no right to a file, a fork can't trace or signal its parent."""
+    _call("prctl", _NO_NEW_PRIVS, 1, 0, 0, 0)
+    ruleset = _call("syscall", _CREATE_RULESET, struct.pack("=QQQ", _REFER, 0, scopes), 24, 0)
+    root = os.open("/", os.O_PATH)
+    _call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", _REFER, root), 0)
+    _call("syscall", _RESTRICT_SELF, ruleset, 0)
+    os.close(root)
+    os.close(ruleset)
+    steps = ctypes.create_string_buffer(seccomp)
+    _call("prctl", _SECCOMP, 2, struct.pack("HP", len(seccomp) // 8, ctypes.addressof(steps)), 0, 0)
+
+
+def _call(function: str, *arguments: int | bytes) -> int:
+    result: int = getattr(_libc, function)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result

@@ -1,0 +1,110 @@
+"""Warm starts: one sandbox that has done the imports, and a fork in it for each run, one at a time."""
+
+import asyncio
+import contextlib
+import json
+import os
+import select
+import socket
+import weakref
+from collections.abc import Sequence
+
+from modelnb.sandbox import Ending, Process, Workspace, landlock
+
+from . import caches
+from .channel import readable
+from .kernel import START_SECONDS
+from .launch import Launched, launch, start_guest
+from .setup import Setup
+
+_SECONDS_TO_STOP = 10
+
+
+class Unforkable(Exception):
+    """Says why runs must start cold."""
+
+
+class Nursery:
+    """Belongs to no event loop. Its process ends with its workspace."""
+
+    def __init__(self, setup: Setup, workspace: Workspace, control: socket.socket, process: Process) -> None:
+        self.usable = True
+        self._setup = setup
+        self._workspace = workspace
+        self._control = control
+        self._process = process
+
+    @classmethod
+    async def start(cls, setup: Setup, workspace: Workspace, seeding: str, libraries: Sequence[str]) -> "Nursery":
+        layer = landlock.fork_layer()
+        if layer is None:
+            raise Unforkable("this system lacks the Landlock that keeps forks apart (Linux 5.19)")
+        await caches.provide("matplotlib", setup, workspace)
+        control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        workspace.before_close(control.close)
+        with theirs:
+            job = {"job": "nursery", "control": theirs.fileno(), "seeding": seeding, "libraries": libraries, **layer}
+            process = start_guest(setup, workspace, job, [theirs.fileno()])
+        try:
+            await asyncio.wait_for(readable(control.fileno()), START_SECONDS)
+            problem = json.loads(control.recv(1000))
+        except (OSError, ValueError):
+            problem = "the libraries could not be loaded ahead"
+        if problem is not None:
+            raise Unforkable(str(problem))
+        return cls(setup, workspace, control, process)
+
+    def launch(self) -> Launched:
+        return launch(self._setup, self._workspace, self._fork)
+
+    def command(self, letter: bytes) -> None:
+        with contextlib.suppress(OSError):
+            self._control.send(letter, socket.MSG_DONTWAIT)
+
+    def retire(self) -> Ending:
+        self.usable = False
+        self._process.stop()
+        return self._process.ending()
+
+    def _fork(self, key: str, sockets: dict[str, int]) -> "_Fork":
+        report, theirs = os.pipe()
+        fork = _Fork(self, self._process, report)
+        job = {"key": key, "channels": list(sockets), "folder": str(self._workspace.cwd)}
+        try:
+            socket.send_fds(self._control, [json.dumps(job).encode()], [theirs, *sockets.values()])
+        finally:
+            os.close(theirs)
+        return fork
+
+
+class _Fork:
+    def __init__(self, nursery: Nursery, parent: Process, report: int) -> None:
+        self._nursery = nursery
+        self._parent = parent
+        self._report = report
+        self._ending: Ending | None = None
+        weakref.finalize(self, os.close, report)
+
+    def fileno(self) -> int:
+        return self._report
+
+    def interrupt(self) -> None:
+        self._nursery.command(b"i")
+
+    def stop(self) -> None:
+        if self._ending is None:
+            self._nursery.command(b"s")
+        self.ending()
+
+    def ending(self) -> Ending:
+        """Where the nursery can't vouch that all of the run has ended, the whole sandbox is ended."""
+        if self._ending is None:
+            poll = select.poll()
+            poll.register(self._report, select.POLLIN)
+            words = os.read(self._report, 100).decode().split() if poll.poll(_SECONDS_TO_STOP * 1000) else []
+            if words[2:] != ["clean"]:
+                self._ending = self._nursery.retire()
+            if words:
+                self._ending = Ending(words[0], int(words[1]), "", self._parent.limits)
+        assert self._ending is not None
+        return self._ending

@@ -1,0 +1,1 @@
+"""Many runs of one notebook: the grid, the workers, the run cache and the summary."""

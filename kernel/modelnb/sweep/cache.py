@@ -1,0 +1,161 @@
+"""The run cache: runs/KEY/STATE/ holds an outcome and the files that it wrote.
+
+KEY covers what is known before a run, and STATE the files that the run turned out to need.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from modelnb import __version__, caching
+from modelnb.config import cache_folder
+from modelnb.files import digest, open_beneath
+from modelnb.notebook import edits, header, syntax
+from modelnb.notebook.cells import Notebook, code_cells, ours, role_of, tags_of
+from modelnb.proof import machine
+from modelnb.proof.baseline import covered, raises, runs, source_digest
+from modelnb.proof.record import answers_edit
+from modelnb.sandbox import OUTPUTS
+from modelnb.subkernel.setup import Setup
+
+from . import template
+from .needs import World
+from .outcome import Outcome
+
+_STATES_KEPT = 3
+_CLOCK = re.compile(
+    r"""(?ix) \b(now|today|utcnow|time|time_ns|localtime|gmtime|asctime|ctime|get[acm]time|getdate|uuid[147]|urandom)\(
+    | \.(now|today|utcnow)\b | \btime\.strftime\b | \bst_[acm]time | \bimport\ secrets\b
+    | \bfrom\ time\ import\ [^\n]*\b(time|strftime|localtime|gmtime)\b | \\?['"](now|today)\\?['"]
+    | \b(current_(date|time|timestamp)|localtimestamp)\b"""
+)
+_DATE_COMMAND = re.compile(
+    r"""(?m)(^\s*|[!`;|&]\s*|\$\(|(system|popen|run|output|call)\(\[?['"])date\b(?!\s*[=.,:(\[])"""
+)
+
+
+def why_not(notebook: Notebook, setup: Setup) -> str | None:
+    """Why this notebook's runs can't be cached."""
+    grants = setup.project.grants(setup.settings)
+    if grants.network or grants.env or grants.write:
+        return "the sandbox grants the network, a variable or a folder to write"
+    sources = (cell["source"] for _, cell in code_cells(notebook) if runs(cell) and role_of(cell) != "header")
+    found = next(filter(None, map(_reads_the_clock, sources)), None)
+    return found and f"the code reads the clock or fresh entropy (`{found}`)"
+
+
+def _reads_the_clock(source: str) -> str | None:
+    code = syntax.normalised(source)
+    found = _CLOCK.search(code) or _DATE_COMMAND.search(
+        re.sub(r"(?m)^date$", "" if syntax.tree(source) else "date", code)
+    )
+    return found[0].strip("( \n") if found else None
+
+
+class Keys:
+    """The key of each run of one notebook."""
+
+    def __init__(self, notebook: Notebook, setup: Setup, *, remote: bool) -> None:
+        found, folder = header.find(notebook), setup.project.folder
+        assert found is not None
+        cells = [cell for _, cell in code_cells(notebook)]
+        self._common = digest(
+            {
+                "version": __version__,
+                "code": [
+                    (syntax.normalised(cell["source"]), runs(cell), raises(cell), tags_of(cell)) for cell in cells
+                ],
+                "header": [sorted(found.pins), found.python, found.seed, template.has_pins(notebook)],
+                "where": "cluster" if remote else machine.describe(setup),
+                "locale": {name: value for name, value in os.environ.items() if re.fullmatch("TZ|LANG|LC_.*", name)},
+                "shown": sorted(setup.settings.output_allow),
+                # A module that is added beside the notebook can take an installed one's place.
+                "modules": sorted(
+                    str(path.relative_to(folder)) for each in ("*.py", "*/__init__.py") for path in folder.glob(each)
+                ),
+            }
+        )
+
+    def of(self, values: Mapping[str, object]) -> str:
+        return digest([self._common, sorted((name, repr(value)) for name, value in values.items())])
+
+
+class RunCache:
+    """A cache that can't be read or written costs time, never the result."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._root = cache_folder() / "runs"
+        self._added = 0
+
+    def find(self, key: str, notebook: Notebook, world: World) -> tuple[Outcome, Path] | None:
+        """`notebook` is this run's, which may differ from the cached one in comments and markdown."""
+        for state in (self._root / key).glob("[!.]*"):
+            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+                outcome = Outcome.loads((state / "outcome.json").read_bytes())
+                if outcome.needs and world.meets(outcome.needs) and _transplant(outcome.notebook, notebook):
+                    for used in (state, state.parent):
+                        os.utime(used)
+                    return replace(outcome, notebook=notebook, notes=[]), state
+        return None
+
+    def keep(self, key: str, values: Mapping[str, object], outcome: Outcome, folder: Path) -> None:
+        limit = self._setup.settings.cache_size
+        size = sum(each["size"] for each in ours(outcome.notebook)["files"] if each["access"] == "written")
+        if outcome.needs is None or size > limit // 4 or self._hidden_clock(values, outcome):
+            return
+        with contextlib.suppress(OSError):
+            (entry := self._root / key).mkdir(parents=True, exist_ok=True, mode=0o700)
+            state = entry / digest(asdict(outcome.needs))[:32]
+            for old in [state, *sorted(entry.glob("[!.]*"), key=os.path.getmtime)[: -_STATES_KEPT + 1]]:
+                shutil.rmtree(old, ignore_errors=True)
+            with tempfile.TemporaryDirectory(dir=entry, prefix=".draft-") as top:
+                (draft := Path(top, "state")).mkdir()
+                if (folder / OUTPUTS).is_dir():
+                    shutil.copytree(folder / OUTPUTS, draft / OUTPUTS)
+                self._added += size + (draft / "outcome.json").write_bytes(outcome.dumps())
+                draft.rename(state)
+        if self._added > limit // 10:
+            self.prune()
+
+    def prune(self) -> None:
+        if self._added:
+            self._added = 0
+            caching.prune(self._setup.settings.cache_size)
+
+    def _hidden_clock(self, values: Mapping[str, object], outcome: Outcome) -> bool:
+        """pandas takes "today" for a date, and a script beside the notebook may read the clock for it."""
+        assert outcome.needs is not None
+        texts = [repr(list(values.values()))]
+        for name in outcome.needs.files:
+            if name.endswith((".py", ".sh", ".sql")):
+                path = (self._setup.project.folder / name).resolve()
+                with contextlib.suppress(OSError), open_beneath(path.parent, Path(path.name)) as file:
+                    texts.append(file.read(1_000_000).decode(errors="replace"))
+        return any(map(_reads_the_clock, texts))
+
+
+def _transplant(old: Notebook, new: Notebook) -> bool:
+    """Give `new` the run that `old` holds. Not if its outputs quote a source that has changed."""
+    pairs = [(then, now) for (_, then), (_, now) in zip(code_cells(old), code_cells(new), strict=True)]
+    quoting = any(each.get("name") == "stderr" or "traceback" in each for then, _ in pairs for each in then["outputs"])
+    if quoting and any(source_digest(then) != source_digest(now) for then, now in pairs):
+        return False
+    record, ids = dict(ours(old)), {then["id"]: now["id"] for then, now in pairs}
+    for then, now in pairs:
+        now.update(outputs=then["outputs"], execution_count=then["execution_count"])
+        if role_of(now) == "header" and (found := header.parse(then["source"])):
+            now["source"] = header.with_block(now["source"], found)
+    record["cells"] = [
+        each | {"source": source_digest(now)} for each, (_, now) in zip(record["cells"], pairs, strict=True)
+    ]
+    record["files"] = [each | {"cell": ids[each["cell"]]} for each in record["files"]]
+    record |= {"verdict": record["verdict"] | {"covers": covered(new)}, "turns": ours(new).get("turns")}
+    edits.apply(new, [edits.SetMetadata(record), answers_edit(new)])
+    new["metadata"].pop("widgets", None)
+    return True

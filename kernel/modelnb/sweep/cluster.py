@@ -1,0 +1,193 @@
+"""The sweep's side of a Dask cluster. Workers share no disk with us, so files go to them by hash."""
+
+import asyncio
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
+
+from modelnb import __version__
+from modelnb.errors import InputError, UnavailableError, missing_extra
+from modelnb.files import format_size, open_beneath
+from modelnb.notebook.cells import Notebook
+from modelnb.proof import provenance
+from modelnb.subkernel.setup import Setup
+
+from . import remote, template
+from .outcome import Outcome
+
+MAX_FILES, MAX_BYTES = 10_000, 2_000_000_000
+MAX_UNNAMED_BYTES = 200_000_000
+CONNECT_SECONDS, WORKER_SECONDS = 10, 120
+_PIECE = 8 << 20
+_TRIES = 20
+
+
+@contextlib.asynccontextmanager
+async def connect(
+    address: str, setup: Setup, notebook: Notebook, rows: Sequence[Mapping[str, object]]
+) -> AsyncIterator["Cluster"]:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise missing_extra("--scheduler", "cluster", error) from None
+    if not template.has_pins(notebook):
+        raise InputError("not-recorded", "Workers need the notebook's pins. Run `modelnb record` on it first.")
+    job, paths, note = await asyncio.to_thread(_pack, setup, notebook, rows)
+    try:
+        client = await Client(address, asynchronous=True, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UnavailableError(
+            "cluster-unavailable", f"No Dask scheduler answers at {address} ({error}). Start one, or check the address."
+        ) from None
+    try:
+        cluster = Cluster(client, job, paths, note)
+        await cluster.check_workers()
+        yield cluster
+    finally:
+        with contextlib.suppress(Exception):
+            await asyncio.wait_for(client.run(remote.release, job.id, on_error="ignore"), CONNECT_SECONDS)
+        await client.close()
+
+
+class Cluster:
+    def __init__(self, client: Any, job: remote.Job, paths: Mapping[str, Path], note: str | None) -> None:
+        self.threads = 1
+        self._client = client
+        self._job = job
+        self._paths = paths
+        self._note = note
+        self._sending: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._sent: dict[str, int] = defaultdict(int)
+
+    async def check_workers(self) -> None:
+        await self._any_worker()
+        self.threads = sum((await self._client.nthreads()).values())
+        # Nothing of ours can be sent before this is known.
+        asked = await self._client.run(eval, "__import__('modelnb').__version__", on_error="return")
+        if wrong := [address for address, version in asked.items() if version != __version__]:
+            raise UnavailableError(
+                "cluster-unavailable", f"The worker {wrong[0]} lacks modelnb {__version__}. Install it on every worker."
+            )
+
+    async def run(self, values: dict[str, object], folder: Path) -> Outcome:
+        from distributed import KilledWorker
+
+        for _ in range(_TRIES):
+            seen = dict(self._sent)
+            try:
+                reply = await self._result(self._client.submit(remote.run, self._job.id, repr(values), pure=False))
+            except KilledWorker:
+                notebook = template.for_run(self._job.notebook, values)
+                return Outcome(notebook, "failed", 0.0, "Several workers died while they had this run.")
+            if isinstance(reply, remote.Done):
+                outcome = reply.unpack(folder)
+                return replace(outcome, needs=None, notes=[*outcome.notes, self._note]) if self._note else outcome
+            async with self._sending[reply]:
+                if self._sent[reply] == seen.get(reply, 0):
+                    await self._supply(reply)
+                    self._sent[reply] += 1
+        raise UnavailableError("cluster-unavailable", "The workers don't keep the sweep's files. Check their disks.")
+
+    async def _result(self, future: Any) -> Any:
+        """Dask itself moves a run from a dead worker to another, and would wait for one for ever."""
+        from distributed.client import FutureCancelledError
+
+        waiting = asyncio.ensure_future(future.result())
+        try:
+            while not (await asyncio.wait([waiting], timeout=CONNECT_SECONDS))[0]:
+                await self._any_worker()
+            return waiting.result()
+        except FutureCancelledError:
+            raise _lost("The scheduler has gone") from None
+        finally:
+            waiting.cancel()
+
+    async def _any_worker(self) -> None:
+        try:
+            await self._client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except Exception as error:
+            raise _lost(f"The cluster has no worker ({type(error).__name__})") from None
+
+    async def _supply(self, worker: str) -> None:
+        async def call(function: Any, *arguments: object) -> Any:
+            return (await self._client.run(function, *arguments, workers=[worker]))[worker]
+
+        # A worker that dies meanwhile needs nothing more.
+        with contextlib.suppress(ConnectionError, KeyError, TimeoutError, _comm_closed()):
+            for sha256 in await call(remote.offer, self._job):
+                with _opened(self._paths[sha256]) as content:
+                    while True:
+                        offset, piece = content.tell(), content.read(_PIECE)
+                        await call(remote.receive, self._job.id, sha256, offset, piece, len(piece) < _PIECE)
+                        if len(piece) < _PIECE:
+                            break
+
+
+def _comm_closed() -> type[Exception]:
+    from distributed.comm.core import CommClosedError
+
+    return CommClosedError
+
+
+def _lost(what: str) -> UnavailableError:
+    return UnavailableError("cluster-unavailable", f"{what}. Mend that; the same command then does what is left.")
+
+
+def _opened(path: Path) -> Any:
+    return open_beneath(path.parent, PurePath(path.name))
+
+
+def _pack(
+    setup: Setup, notebook: Notebook, rows: Sequence[Mapping[str, object]]
+) -> tuple[remote.Job, dict[str, Path], str | None]:
+    """Code can compute a file's name, so besides the files that are named, all small ones go."""
+    project = setup.project
+    named = {
+        *provenance.inputs(provenance.recorded(notebook)),
+        *(v for row in rows for v in row.values() if isinstance(v, str)),
+    }
+    wanted = {Path(os.path.normpath(project.folder / name)) for name in named if "\0" not in name}
+    sizes = {path: path.stat().st_size for path in _visible(setup)}
+    first = [path for path in sizes if path in wanted]
+    if len(first) > MAX_FILES or sum(sizes[path] for path in first) > MAX_BYTES:
+        raise InputError(
+            "too-large", f"A cluster is sent at most {MAX_FILES:,} inputs and {format_size(MAX_BYTES)}. Run it here."
+        )
+    chosen, room = list(first), MAX_UNNAMED_BYTES
+    left: list[Path] = []
+    for path in sorted(sizes.keys() - wanted, key=sizes.__getitem__):
+        room -= sizes[path]
+        (chosen if room >= 0 and len(chosen) < MAX_FILES else left).append(path)
+    top = Path(os.path.commonpath([project.root, *(path.parent for path in chosen)]))
+    files, paths = {}, {}
+    for path in chosen:
+        with _opened(path.resolve()) as content:
+            files[str(path.relative_to(top))] = sha256 = provenance.fingerprint(content)[1]
+        paths[sha256] = path.resolve()
+    root, folder = (str(each.relative_to(top)) for each in (project.root, project.folder))
+    settings = setup.settings
+    job = remote.Job(os.urandom(8).hex(), notebook, files, root, folder, settings.cell_timeout, settings.output_allow)
+    note = (
+        f"{len(left)} large files, such as {left[0].name}, were not sent, so these runs are not cached."
+        if left
+        else None
+    )
+    return job, paths, note
+
+
+def _visible(setup: Setup) -> Iterator[Path]:
+    found = setup.project.survey()
+    granted = [Path(os.path.abspath(each)) for each in setup.data]
+    inner = (path for each in granted for path in each.rglob("[!.]*") if "/." not in f"/{path.relative_to(each)}")
+    for path in dict.fromkeys((*map(Path, (*found.files, *found.links)), *granted, *inner)):
+        if (
+            "__pycache__" not in path.parts
+            and path.suffix != ".ipynb"
+            and path.is_file()
+            and provenance.in_reach(path, setup)
+        ):
+            yield path

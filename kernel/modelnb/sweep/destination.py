@@ -1,0 +1,152 @@
+"""A sweep's folder: one folder for each run, the summary, and a journal for as long as it is unfinished."""
+
+import contextlib
+import fcntl
+import io
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path, PurePath
+from typing import Any
+
+from modelnb import store
+from modelnb.errors import InputError
+from modelnb.files import copy_beneath, digest, folder_beneath, open_beneath
+from modelnb.notebook import file
+from modelnb.proof import origin, provenance
+from modelnb.proof.provenance import FileRecord
+from modelnb.sandbox import OUTPUTS, Project
+
+from .needs import Needs, World
+from .outcome import Outcome
+from .results import RunResult, as_csv, findings
+
+SUMMARY = "summary.csv"
+_OWN, _JOURNAL = PurePath(".modelnb"), PurePath(".modelnb/unfinished")
+
+
+class Destination:
+    """It may lie under outputs/, where notebook code can plant links, so none is followed."""
+
+    def __init__(self, folder: Path, notebook: Path, project: Project) -> None:
+        self.folder = folder
+        self._name = notebook.name
+        self._project = project
+        absolute = Path(os.path.abspath(folder))
+        self.real = absolute if absolute.is_relative_to(project.outputs) else folder.resolve()
+        self._root = project.folder if self.real.is_relative_to(project.outputs) else Path(self.real.anchor)
+        self._top = self.real.relative_to(self._root)
+        self._copies: dict[str, PurePath] = {}
+        if project.folder.is_relative_to(self.real):
+            raise InputError("usage", f"{folder} holds the notebook itself. Give -o a folder of its own.")
+        if os.path.lexists(self.real / SUMMARY) and not (self.real / _OWN).is_dir():
+            raise InputError("usage", f"{folder / SUMMARY} was not written by a sweep. Give -o another folder.")
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            try:
+                own = stack.enter_context(folder_beneath(self._root, self._top / _OWN, create=True))
+                fcntl.flock(own, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError("usage", f"Another sweep is writing to {self.folder}. Wait for it to end.") from None
+            except OSError as error:
+                raise InputError(
+                    "cannot-write", f"Can't use the folder {self.folder}: {error.strerror}. Give -o another."
+                ) from None
+            yield
+
+    def publish(
+        self, key: str, values: dict[str, object], outcome: Outcome, written: Path, *, cached: bool
+    ) -> RunResult:
+        run = PurePath(_folder_name(values))
+        self._remove(run / OUTPUTS)
+        for folder, _, names in os.walk(written / OUTPUTS):
+            for path in (Path(folder, name) for name in names):
+                with path.open("rb") as content:
+                    copy_beneath(content, self._root, self._top / run / path.relative_to(written))
+        if not self._furnish(run, outcome):
+            origin.mark(outcome.notebook, self.real / run / self._name, self._project.folder)
+        self._write(run / self._name, file.as_bytes(outcome.notebook))
+        details = {"seconds": round(outcome.seconds, 3), **findings(outcome.notebook)}
+        if outcome.status == "ok" and not cached:
+            files = {
+                each.path: each.sha256 for each in provenance.inputs(provenance.recorded(outcome.notebook)).values()
+            }
+            entry = {"needs": asdict(outcome.needs or Needs(files)), "details": details}
+            self._write(_JOURNAL / key, json.dumps(entry).encode())
+        return RunResult(
+            values, outcome.status, cached, self.folder / run / self._name, error=outcome.error or None, **details
+        )
+
+    def finished_before(self, key: str, values: dict[str, object], world: World) -> RunResult | None:
+        """A run of an earlier call that was cut short, if nothing that it rests on has changed."""
+        path = self.folder / _folder_name(values) / self._name
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            with open_beneath(self._root, self._top / _JOURNAL / key) as content:
+                entry: Any = json.load(content)
+            if path.is_file() and world.meets(Needs(**entry["needs"])):
+                return RunResult(values, "ok", True, path, **entry["details"])
+        return None
+
+    def conclude(self, runs: list[RunResult]) -> Path:
+        self._write(PurePath(SUMMARY), as_csv(runs, self.folder))
+        if all(run.status != "not-run" for run in runs):
+            self._remove(_JOURNAL)
+        return self.folder / SUMMARY
+
+    def _furnish(self, run: PurePath, outcome: Outcome) -> bool:
+        """Put the inputs beside the run's notebook, so that it runs there on any kernel. False if that won't do."""
+        inputs = list(provenance.inputs(provenance.recorded(outcome.notebook)).values())
+        needs = outcome.needs
+        looked_around = (
+            needs is None or needs.listings or needs.tree or set(needs.probes.values()) - {"missing", "folder"}
+        )
+        fitting = (PurePath(each.path).parts[0] not in ("..", OUTPUTS, self._name) for each in inputs)
+        if looked_around or not all(fitting) or sum(each.size for each in inputs) > store.MAX_BLOB_BYTES:
+            return False
+        try:
+            for record in inputs:
+                self._link(self._copy_of(record), run / record.path)
+        except OSError:
+            return False
+        return True
+
+    def _copy_of(self, record: FileRecord) -> PurePath:
+        """One copy serves all runs. Linking the original would tie the runs to its later changes."""
+        if record.sha256 not in self._copies:
+            copy = _OWN / "inputs" / record.sha256
+            with open_beneath(self._project.folder, PurePath(record.path)) as content:
+                copy_beneath(content, self._root, self._top / copy)
+            with open_beneath(self._root, self._top / copy) as content:
+                if provenance.fingerprint(content)[1] != record.sha256:
+                    raise OSError("the file has changed since the run read it")
+                os.fchmod(content.fileno(), 0o444)
+            self._copies[record.sha256] = copy
+        return self._copies[record.sha256]
+
+    def _link(self, source: PurePath, target: PurePath) -> None:
+        with (
+            folder_beneath(self._root, self._top / source.parent) as here,
+            folder_beneath(self._root, self._top / target.parent, create=True) as there,
+        ):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(target.name, dir_fd=there)
+            os.link(source.name, target.name, src_dir_fd=here, dst_dir_fd=there, follow_symlinks=False)
+
+    def _write(self, path: PurePath, content: bytes) -> None:
+        copy_beneath(io.BytesIO(content), self._root, self._top / path)
+
+    def _remove(self, path: PurePath) -> None:
+        with contextlib.suppress(FileNotFoundError), folder_beneath(self._root, self._top / path.parent) as parent:
+            shutil.rmtree(path.name, dir_fd=parent)
+
+
+def _folder_name(values: Mapping[str, object]) -> str:
+    """Readable, safe on any file system, and the same for the same values in any grid."""
+    pairs = sorted((name, repr(value)) for name, value in values.items())
+    words = re.findall(r"[A-Za-z0-9]+(?:[.-][0-9]+)*", " ".join(str(value)[:60] for value in values.values()))
+    return f"{'_'.join(words)[:60] or 'run'}-{digest(pairs)[:8]}"

@@ -1,0 +1,132 @@
+"""All that a run learnt from files, so that a change invalidates just the runs that it could affect."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from modelnb.files import digest
+from modelnb.notebook.cells import Notebook, all_code
+from modelnb.proof import provenance
+from modelnb.proof.runner import CleanRun
+from modelnb.sandbox.survey import BYTECODE, is_hidden_name
+from modelnb.subkernel.setup import Setup
+
+# File times are coarse.
+_TICK_NS = 20_000_000
+# These look for files in native code, where a miss that the notebook catches goes unseen.
+_NATIVE = re.compile(r"\b(duckdb|polars|pyarrow|sqlite3|h5py|ctypes)\b")
+_CATCHES = re.compile(r"\b(except|suppress)\b")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Paths are relative to the notebook's folder. `tree` covers the project, where the run's probes are unknown."""
+
+    files: dict[str, str]
+    listings: dict[str, str] = field(default_factory=dict)
+    probes: dict[str, str] = field(default_factory=dict)
+    tree: str | None = None
+    packages: dict[str, str] = field(default_factory=dict)
+    # Modules of editable packages, by absolute path.
+    modules: dict[str, str] = field(default_factory=dict)
+
+
+def of(run: CleanRun, notebook: Notebook, packages: dict[str, str], since_ns: int) -> Needs | None:
+    """None if the run may have seen something else than is there now."""
+    setup, code = run.setup, all_code(notebook)
+    world, folder = World(setup), setup.project.folder
+    made = {Path(os.path.normpath(folder / each.path)) for each in run.files if each.access == "written"}
+    files = {each.path: each.sha256 for each in provenance.inputs(run.files).values()}
+
+    def named(paths: Iterable[Path]) -> list[str]:
+        seen = (path for path in paths if not path.is_relative_to(setup.project.outputs) and world.shows(path))
+        return sorted({os.path.relpath(path, folder) for path in seen} - files.keys())
+
+    blind = run.probed is None or bool(_NATIVE.search(code) and _CATCHES.search(code))
+    sources = (Path(file) for file in run.modules.values())
+    modules = [str(file) for file in sources if any(map(file.is_relative_to, setup.environment.sources))]
+    needs = Needs(
+        files,
+        {name: world.listing(name) for name in named(run.listed)},
+        {name: world.probe(name) for name in named((run.probed or set()) - (made & run.workspace.hide))},
+        world.tree() if blind and run.options.probes else None,
+        packages,
+        {file: world.module(file) for file in modules},
+    )
+    touched = [
+        *files,
+        *needs.listings,
+        *needs.modules,
+        *(name for name, was in needs.probes.items() if was != "folder"),
+    ]
+    touched += ["."] * bool(needs.tree)
+    steady = all(_changed_at(folder / name) < since_ns - _TICK_NS for name in touched)
+    return needs if steady and run.watched_all else None
+
+
+class World:
+    """The files as they are now. Each is looked at once."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._folder = setup.project.folder
+        self._hashes: dict[str, str | None] = {}
+        self._tree: str | None = None
+
+    def meets(self, needs: Needs) -> bool:
+        installed = self._setup.environment.distributions
+        return (
+            all(name in installed and installed[name].version == version for name, version in needs.packages.items())
+            and all(self.probe(name) == was for name, was in needs.probes.items())
+            and all(self.listing(name) == was for name, was in needs.listings.items())
+            and all(self._hash(name) == was for name, was in needs.files.items())
+            and all(self.module(name) == was for name, was in needs.modules.items())
+            and needs.tree in (None, needs.tree and self.tree())
+        )
+
+    def shows(self, path: Path) -> bool:
+        hidden = any(map(path.is_relative_to, self._setup.hidden))
+        return not hidden and provenance.in_reach(path, self._setup)
+
+    def probe(self, name: str) -> str:
+        with contextlib.suppress(OSError):
+            status = os.stat(self._folder / name)
+            return "folder" if stat.S_ISDIR(status.st_mode) else f"{status.st_size} bytes"
+        return "missing"
+
+    def listing(self, name: str) -> str:
+        folder = Path(os.path.normpath(self._folder / name))
+        unseen = {self._setup.project.outputs, folder / BYTECODE, *self._setup.hidden}
+        with contextlib.suppress(OSError):
+            return digest(sorted(e.name for e in folder.iterdir() if e not in unseen and not is_hidden_name(e.name)))
+        return "missing"
+
+    def tree(self) -> str:
+        if self._tree is None:
+            found = self._setup.project.survey()
+            names = (os.path.relpath(path, self._folder) for path in (*found.files, *found.folders, *found.links))
+            self._tree = digest(sorted(name for name in names if BYTECODE not in name))
+        return self._tree
+
+    def module(self, file: str) -> str:
+        with contextlib.suppress(OSError):
+            status = os.stat(file)
+            return f"{status.st_size} {status.st_ctime_ns}"
+        return "missing"
+
+    def _hash(self, name: str) -> str | None:
+        if name not in self._hashes:
+            self._hashes[name] = provenance.current_hash(Path(os.path.normpath(self._folder / name)), self._setup)
+        return self._hashes[name]
+
+
+def _changed_at(path: Path) -> int:
+    """A missing file has been missing since its folder last changed."""
+    for place in (path, *path.parents):
+        with contextlib.suppress(OSError):
+            return os.stat(place).st_ctime_ns
+    return 0

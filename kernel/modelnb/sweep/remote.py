@@ -1,0 +1,164 @@
+"""What runs in a Dask worker. The worker's own settings choose its sandbox and its grants."""
+
+import ast
+import asyncio
+import contextlib
+import io
+import os
+import shutil
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+
+from modelnb import caching
+from modelnb.config import cache_folder, load_settings
+from modelnb.errors import UnavailableError
+from modelnb.files import copy_beneath
+from modelnb.notebook.cells import Notebook
+from modelnb.proof import provenance, surroundings
+from modelnb.sandbox.private import private_folder
+from modelnb.subkernel.setup import Setup
+
+from . import cache
+from .outcome import Outcome
+from .worker import Worker
+
+IDLE_SECONDS = 600
+MAX_RETURNED_BYTES = 500_000_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """`files` has each hash by its path. All paths are relative to one top folder."""
+
+    id: str
+    notebook: Notebook
+    files: dict[str, str]
+    root: str
+    folder: str
+    cell_timeout: float
+    output_allow: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Done:
+    outcome: bytes
+    written: dict[str, bytes]
+
+    def unpack(self, folder: Path) -> Outcome:
+        for name, content in self.written.items():
+            copy_beneath(io.BytesIO(content), folder, PurePath(name))
+        return Outcome.loads(self.outcome)
+
+
+class _Visit:
+    """One sweep's copy of the project here, and its idle workers."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.cleanup = contextlib.ExitStack()
+        self.top = self.cleanup.enter_context(private_folder())
+        self.missing = {sha256 for sha256 in job.files.values() if not _blob(sha256).exists()}
+        self.idle: list[Worker] = []
+        self.busy = 0
+        self._setup: Setup | None = None
+        self._lock = threading.Lock()
+        self._timer = threading.Timer(0, release)
+        self.touch()
+
+    def touch(self) -> None:
+        """A client that was killed says no goodbye."""
+        self._timer.cancel()
+        self._timer = threading.Timer(IDLE_SECONDS, lambda: self.touch() if self.busy else release(self.job.id))
+        self._timer.daemon = True
+        self._timer.start()
+
+    def setup(self) -> Setup:
+        with self._lock:
+            self._setup = self._setup or self._lay_out()
+            return self._setup
+
+    def close(self) -> None:
+        self._timer.cancel()
+        self.cleanup.close()
+        caching.prune(load_settings().cache_size)
+
+    def _lay_out(self) -> Setup:
+        job, top = self.job, self.top / "files"
+        for folder in (top / job.root / ".git", top / job.folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        for name, sha256 in job.files.items():
+            with _blob(sha256).open("rb") as content:
+                copy_beneath(content, top, PurePath(name))
+            os.utime(_blob(sha256))
+        outside = [top / name for name in job.files if not PurePath(name).is_relative_to(job.root)]
+        settings = replace(load_settings(), cell_timeout=job.cell_timeout, output_allow=job.output_allow)
+        return surroundings.as_recorded(Setup.for_folder(top / job.folder, settings, outside), job.notebook, print)
+
+
+_visits: dict[str, _Visit] = {}
+
+
+def offer(job: Job) -> list[str]:
+    """Returns the hashes that this worker lacks."""
+    if job.id not in _visits:
+        _visits[job.id] = _Visit(job)
+    return sorted(_visits[job.id].missing)
+
+
+def receive(id: str, sha256: str, offset: int, piece: bytes, last: bool) -> None:
+    visit = _visits[id]
+    visit.touch()
+    with (draft := visit.top / "arriving").open("r+b" if offset else "w+b") as file:
+        file.seek(offset)
+        file.write(piece)
+        file.flush()
+        if last and provenance.fingerprint(file)[1] != sha256:
+            raise UnavailableError("input-changed", "A file changed while it was sent to the cluster. Try again.")
+    if last:
+        _blob(sha256).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        os.replace(shutil.move(draft, _blob(sha256).with_name(f".{visit.top.name}")), _blob(sha256))
+        visit.missing.discard(sha256)
+
+
+def run(id: str, values: str) -> Done | str:
+    """Returns this worker's address if it needs the job first. `values` is text, which Dask leaves as it is."""
+    from distributed import get_worker
+
+    visit = _visits.get(id)
+    if visit is None or visit.missing:
+        return str(get_worker().address)
+    visit.busy += 1
+    try:
+        return _run(visit, ast.literal_eval(values))
+    finally:
+        visit.busy -= 1
+        visit.touch()
+
+
+def release(id: str) -> None:
+    if visit := _visits.pop(id, None):
+        visit.close()
+
+
+def _run(visit: _Visit, values: dict[str, object]) -> Done:
+    setup = visit.setup()
+    try:
+        worker = visit.idle.pop()
+    except IndexError:
+        worker = visit.cleanup.enter_context(contextlib.closing(Worker(setup, visit.job.notebook)))
+    with private_folder() as folder:
+        outcome = asyncio.run(worker.run(values, folder))
+        visit.idle.append(worker)
+        files = [path for path in folder.rglob("*") if path.is_file()]
+        if sum(path.stat().st_size for path in files) > MAX_RETURNED_BYTES:
+            error = f"The run wrote more than {MAX_RETURNED_BYTES // 10**6} MB, which a worker doesn't send back."
+            outcome, files = replace(outcome, status="failed", error=error, needs=None), []
+        # The client has neither this worker's grants nor its packages.
+        needs = None if cache.why_not(visit.job.notebook, setup) else outcome.needs
+        outcome = replace(outcome, needs=needs and replace(needs, packages={}, modules={}))
+        return Done(outcome.dumps(), {str(path.relative_to(folder)): path.read_bytes() for path in files})
+
+
+def _blob(sha256: str) -> Path:
+    return cache_folder() / "received" / sha256

@@ -1,0 +1,107 @@
+"""What a sweep returns, and its summary table."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from modelnb.notebook import answer
+from modelnb.notebook.cells import Notebook, code_cells, role_of
+
+MAX_VALUES, MAX_VALUE_CHARACTERS = 500, 10_000
+_SCRAP = re.compile(r"application/scrapbook\.scrap\.(json|text)\+json")
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_OWN_COLUMNS = ("status", "cached", "seconds", "answer", "notebook", "error")
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """`parameters` has the values that the grid set. `cached`: it was not run by this call."""
+
+    parameters: dict[str, object]
+    status: Literal["ok", "failed", "not-run"]
+    cached: bool = False
+    notebook: Path | None = None
+    answer: str | None = None
+    seconds: float | None = None
+    fields: dict[str, object] = field(default_factory=dict)
+    scraps: dict[str, object] = field(default_factory=dict)
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """`runs` are in the order of the grid. `summary` is the CSV file."""
+
+    runs: list[RunResult]
+    summary: Path
+    interrupted: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def table(self) -> Any:
+        """The summary as a pandas DataFrame."""
+        import pandas
+
+        columns = _columns(self.runs)
+        return pandas.DataFrame(list(_rows(self.runs, columns, self.summary.parent)), columns=list(columns.values()))
+
+
+def findings(notebook: Notebook) -> dict[str, Any]:
+    """The last answer, the fields of all answers, and what the code glued with scrapbook."""
+    text = None
+    fields: dict[str, object] = {}
+    scraps: dict[str, object] = {}
+    for _, cell in code_cells(notebook):
+        if role_of(cell) == "answer":
+            text = answer.text_in(cell["outputs"])
+            fields |= answer.fields_in(cell["outputs"])
+        for kind, scrap in (item for output in cell["outputs"] for item in output.get("data", {}).items()):
+            if _SCRAP.fullmatch(kind) and isinstance(scrap, dict) and isinstance(scrap.get("name"), str):
+                scraps[scrap["name"]] = scrap.get("data")
+    return {"answer": text and text[:MAX_VALUE_CHARACTERS], "fields": _bounded(fields), "scraps": _bounded(scraps)}
+
+
+def as_csv(runs: list[RunResult], folder: Path) -> bytes:
+    text, columns = io.StringIO(), _columns(runs)
+    csv.writer(text).writerows(map(_cell, row) for row in (columns.values(), *_rows(runs, columns, folder)))
+    return text.getvalue().encode(errors="replace")
+
+
+def _bounded(values: Mapping[str, object]) -> dict[str, object]:
+    return {
+        name[:200]: value if len(json.dumps(value)) <= MAX_VALUE_CHARACTERS else "(too long: see the notebook)"
+        for name, value in list(values.items())[:MAX_VALUES]
+    }
+
+
+def _columns(runs: list[RunResult]) -> dict[tuple[str, str], str]:
+    """A name that is taken gets its kind in front. A field that only repeats a parameter is left out."""
+    columns: dict[tuple[str, str], str] = {}
+    taken = set(_OWN_COLUMNS)
+    for kind in ("parameters", "fields", "scraps"):
+        for name in dict.fromkeys(name for run in runs for name in getattr(run, kind)):
+            shown = (run for run in runs if name in run.fields)
+            if kind != "fields" or any(run.fields[name] != run.parameters.get(name) for run in shown):
+                columns[kind, name] = title = f"{kind[:-1]}.{name}" if name in taken else name
+                taken.add(title)
+        own = {"parameters": _OWN_COLUMNS[:4], "scraps": _OWN_COLUMNS[4:]}.get(kind, ())
+        columns |= {("", name): name for name in own}
+    return columns
+
+
+def _rows(runs: list[RunResult], columns: Mapping[tuple[str, str], str], folder: Path) -> Iterator[list[object]]:
+    for run in runs:
+        own = {**vars(run), "notebook": run.notebook and str(run.notebook.relative_to(folder))}
+        yield [own[kind].get(name) if kind else own[name] for kind, name in columns]
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet shows text after an apostrophe as text."""
+    if isinstance(value, list | tuple | dict):
+        value = json.dumps(value, ensure_ascii=False, default=repr)
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

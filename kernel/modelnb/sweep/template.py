@@ -1,0 +1,83 @@
+"""The notebook that a sweep runs, and its copy for each run."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from modelnb.errors import InputError
+from modelnb.notebook import edits, header, parameters, questions, syntax
+from modelnb.notebook.cells import Cell, Notebook, code_cells, name_of, ours, role_of, tags_of
+from modelnb.notebook.edits import Insert, Remove
+from modelnb.proof import origin
+from modelnb.proof.baseline import runs
+
+_INJECTED = "injected-parameters"
+
+
+def prepare(notebook: Notebook, seed: int) -> None:
+    """Give it a header, and drop what was said about an earlier run."""
+    for index, cell in code_cells(notebook):
+        if runs(cell) and questions.is_question(cell["source"]):
+            raise InputError(
+                "open-question",
+                f"{name_of(index, cell)} is an open question, and a sweep makes no model call. Make real cells of "
+                "it first, with `modelnb expand` or `papermill --engine modelnb`.",
+            )
+    stale = [
+        cell for cell in notebook["cells"] if ours(cell).get("notice") or "papermill-error-cell-tag" in tags_of(cell)
+    ]
+    edits.apply(notebook, [Remove(cell["id"], cell["source"]) for cell in stale])
+    if header.own_cell(notebook) is None:
+        edits.apply(notebook, [header.edit_for(notebook, seed)])
+    for _, cell in code_cells(notebook):
+        cell.update(outputs=[], execution_count=None)
+    origin.unmark(notebook)
+
+
+def has_pins(notebook: Notebook) -> bool:
+    return "packages" in ours(notebook)
+
+
+def check_effect(notebook: Notebook, varied: Collection[str]) -> list[str]:
+    """Refuse a parameter that the code overwrites before it reads it. Returns notes on those it never reads."""
+    unread = set(varied)
+    below = notebook["cells"][notebook["cells"].index(parameters.cell_of(notebook)) + 1 :]
+    for cell in (each for each in below if each["cell_type"] == "code" and runs(each)):
+        if parameters.is_parameters(cell):
+            continue
+        source = cell["source"].partition("    written_for=")[0] if role_of(cell) == "answer" else cell["source"]
+        for name, statement in parameters.rebound(source, unread).items():
+            if not _mentions("\n".join(source.split("\n")[: statement.lineno - 1]), name):
+                raise InputError(
+                    "parameter-overwritten",
+                    f"{name_of(notebook['cells'].index(cell), cell)} sets `{name}` again, so the grid's values "
+                    "would have no effect. Remove that line.",
+                )
+        unread = {name for name in unread if not _mentions(source, name)}
+    return [f"No cell uses the parameter `{name}`, so its values change nothing." for name in sorted(unread)]
+
+
+def for_run(notebook: Notebook, values: Mapping[str, object]) -> Notebook:
+    """The values go in a cell of their own, as papermill's do. They replace an earlier such cell's."""
+    copy = {**notebook, "metadata": dict(notebook["metadata"]), "cells": [dict(cell) for cell in notebook["cells"]]}
+    old = [cell for cell in copy["cells"] if _INJECTED in tags_of(cell)]
+    values = {**parameters.values_of({"cells": old}), **values}
+    anchor = parameters.cell_of(copy)
+    assert anchor is not None
+    source = f"# Parameters of this run\n{parameters.lines(values)}"
+    cell: Cell = {"id": _INJECTED, "cell_type": "code", "metadata": {"tags": [_INJECTED]}, "source": source}
+    cell |= {"outputs": [], "execution_count": None}
+    edits.apply(copy, [*(Remove(each["id"], each["source"]) for each in old), Insert(cell, anchor["id"])])
+    copy["metadata"]["papermill"] = {"parameters": {name: _as_json(value) for name, value in values.items()}}
+    return copy
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return list(map(_as_json, value))
+    if isinstance(value, dict):
+        return {str(key): _as_json(each) for key, each in value.items()}
+    return value if isinstance(value, str | int | float | None) else repr(value)
+
+
+def _mentions(source: str, name: str) -> bool:
+    return re.search(rf"\b{re.escape(name)}\b", syntax.normalised(source)) is not None

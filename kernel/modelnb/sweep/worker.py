@@ -1,0 +1,95 @@
+"""One run after another on this machine: in forks of one warm sandbox where that is safe, else cold."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from modelnb.notebook import header, seeding
+from modelnb.notebook.cells import Notebook, name_of
+from modelnb.proof import record, recording
+from modelnb.proof.judge import error_text
+from modelnb.proof.runner import CleanRun, RunOptions, clean_run, run_in, scratch
+from modelnb.sandbox import Workspace
+from modelnb.subkernel.forks import Nursery, Unforkable
+from modelnb.subkernel.launch import Launched
+from modelnb.subkernel.setup import Setup
+
+from . import forking, needs, template
+from .outcome import Outcome
+
+
+class Worker:
+    """`notebook` has been through `template.prepare`. Each run may be on another event loop."""
+
+    def __init__(self, setup: Setup, notebook: Notebook, *, forks: bool = True) -> None:
+        self._setup = setup
+        self._notebook = notebook
+        self._options = RunOptions("replay", probes=True)
+        self._forks = forks
+        self._warm: tuple[Workspace, Nursery] | None = None
+        self._cleanup = contextlib.ExitStack()
+        self._pins: dict[frozenset[str], recording.Pinned] = {}
+        self._notes: list[str] = []
+
+    async def run(self, values: Mapping[str, object], folder: Path) -> Outcome:
+        """What the run writes is put in `folder`."""
+        notebook = template.for_run(self._notebook, values)
+        warm = await self._warm_up()
+        since, started = time.time_ns(), time.monotonic()
+        async with contextlib.AsyncExitStack() as stack:
+            if warm and (launched := self._fork(*warm)):
+                run = await run_in(launched, notebook, self._options)
+            else:
+                run = await stack.enter_async_context(clean_run(self._setup, notebook, self._options))
+            recording.keep_written(run, folder)
+        pinned = await self._pinned(notebook, run)
+        record.write_in(notebook, run, None if template.has_pins(self._notebook) else pinned)
+        seconds, notes = time.monotonic() - started, [*self._notes, *run.notes]
+        if run.failed_at is not None:
+            cell = name_of(run.failed_at, notebook["cells"][run.failed_at])
+            error = f"{error_text(run.cells[run.failed_at].outputs)}\nIn {cell}."
+            return Outcome(notebook, "failed", seconds, error, notes=notes)
+        packages = dict(pin.split("==", 1) for pin in pinned.pins)
+        return Outcome(notebook, "ok", seconds, needs=needs.of(run, notebook, packages, since), notes=notes)
+
+    def close(self) -> None:
+        self._warm = None
+        self._cleanup.close()
+
+    async def _warm_up(self) -> tuple[Workspace, Nursery] | None:
+        if self._forks and not (self._warm and self._warm[1].usable):
+            try:
+                *better, last = forking.libraries_for(self._notebook, self._setup)
+                for libraries in better:
+                    with contextlib.suppress(Unforkable):
+                        return await self._start(libraries)
+                return await self._start(last)
+            except Unforkable as reason:
+                self.close()
+                self._forks = False
+                self._notes.append(f"Each run starts cold, since {reason}.")
+        return self._warm
+
+    async def _start(self, libraries: list[str]) -> tuple[Workspace, Nursery]:
+        self.close()
+        found = header.find(self._notebook)
+        workspace = self._cleanup.enter_context(scratch(self._setup, self._notebook, self._options))
+        statements = seeding.statements((found and found.seed) or 0, "")[0]
+        self._warm = workspace, await Nursery.start(self._setup, workspace, statements, libraries)
+        return self._warm
+
+    def _fork(self, workspace: Workspace, nursery: Nursery) -> Launched | None:
+        try:
+            workspace.renew()
+            return nursery.launch()
+        except OSError:
+            self.close()
+            return None
+
+    async def _pinned(self, notebook: Notebook, run: CleanRun) -> recording.Pinned:
+        modules = frozenset(run.modules)
+        if modules not in self._pins:
+            wanted = not template.has_pins(self._notebook)
+            self._pins = {modules: await recording.pin(self._setup, notebook, run.modules, hashes=wanted)}
+        return self._pins[modules]

@@ -1,0 +1,36 @@
+"""Running async work from plain code."""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Run on a thread of its own, since this one may have a loop. Ctrl-C goes on once the work has tidied up."""
+    started: concurrent.futures.Future[Callable[[], object]] = concurrent.futures.Future()
+    finished: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    async def main() -> T:
+        task, loop = asyncio.current_task(), asyncio.get_running_loop()
+        assert task is not None
+        started.set_result(lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel))
+        return await work
+
+    def run() -> None:
+        try:
+            finished.set_result(asyncio.run(main()))
+        except BaseException as error:
+            finished.set_exception(error)
+
+    threading.Thread(target=run, name="modelnb").start()
+    try:
+        concurrent.futures.wait([finished])
+    except KeyboardInterrupt:
+        started.result()()
+        concurrent.futures.wait([finished])
+        raise
+    return finished.result()

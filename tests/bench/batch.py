@@ -1,0 +1,90 @@
+"""A sweep of the small report against papermill. Times are for each run."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from support import BIN
+from sweeps import parameterised
+
+from .measure import Row, run, timed
+from .replay import REPORT, small_report
+
+LOOP = """
+import papermill, time
+for number in range(6):
+    started = time.perf_counter()
+    papermill.execute_notebook("report.ipynb", "out.ipynb", {"n": number}, kernel_name="python3", progress_bar=False)
+    print(time.perf_counter() - started)
+"""
+
+
+def report(*more):
+    small_report()
+    parameterised("n = 0", REPORT[0], REPORT[1].replace("df[df", "df.iloc[n:].loc[lambda df: df"), REPORT[2], *more)
+    run("modelnb", "record", "report.ipynb", "--in-place")
+
+
+def batch(count, *flags):
+    Path("grid.json").write_text(json.dumps({"n": list(range(count))}))
+    return run("modelnb", "batch", "report.ipynb", "--grid", "grid.json", "-o", "out", *flags) / count
+
+
+def without_jupyterlab(*arguments):
+    """One of JupyterLab's dependencies adds seconds to papermill's start, which would flatter us."""
+    (folder := Path("../stubs")).mkdir(exist_ok=True)
+    (folder / "rfc3987_syntax.py").write_text("raise ImportError")
+    variables = os.environ | {"PYTHONPATH": str(folder.resolve())}
+    return subprocess.run(arguments, env=variables, check=True, capture_output=True, text=True).stdout
+
+
+def papermill(times=3):
+    words = (BIN / "papermill", "report.ipynb", "out.ipynb", "-k", "python3", "-p", "n", "1")
+    return [timed(lambda: without_jupyterlab(*words)) for _ in range(times)]
+
+
+def median(values):
+    return sorted(values)[len(values) // 2]
+
+
+def bench_small_report():
+    report()
+    before = papermill(4)[1:]
+    one, two = (batch(100, "-j", jobs, "--no-cache") for jobs in (1, 2))
+    stock = median(before + papermill(2))
+    loop = median(list(map(float, without_jupyterlab(sys.executable, "-c", LOOP).split()))[1:])
+    yield Row("throughput of batch, one worker / the papermill command", stock, one, 7, at_least=True)
+    yield Row("the same / papermill's API in a loop", loop, one, None)
+    yield Row("throughput of two workers / one", one, two, 1.7, at_least=True)
+    batch(100)
+    yield Row("throughput of a cached sweep / the papermill command", stock, batch(100), 50, at_least=True)
+
+
+def bench_slow_report():
+    report("sum(number * number for number in range(50_000_000))")
+    yield Row(
+        "throughput, work of seconds / the papermill command", median(papermill()), batch(8, "-j1", "--no-cache"), None
+    )
+
+
+def bench_thousand_runs():
+    """The first 100 runs of one sweep against its last 100."""
+    report()
+    Path("grid.json").write_text(json.dumps({"n": list(range(1000))}))
+    marks = {}
+    words = [BIN / "modelnb", "batch", "report.ipynb", "--grid", "grid.json", "-o", "out", "--no-cache"]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        for count in (10, 110, 890, 990):
+            while len(list(Path("out").glob("[!.]*"))) < count:
+                assert process.poll() is None
+                time.sleep(0.2)
+            marks[count] = time.perf_counter(), psutil.Process(process.pid).memory_info().rss / 10**6
+    yield Row(
+        "time of a run, late / early in 1,000", *((marks[n + 100][0] - marks[n][0]) / 100 for n in (890, 10)), 1.1
+    )
+    yield Row("memory, late / early in 1,000 runs", marks[990][1], marks[110][1], 1.1, "MB")

@@ -1,0 +1,119 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import modelnb
+from support import BIN, all_ended, command, descendants, read, wait_until, write_notebook
+from sweeps import parameterised, printed, sales_report, summary, sweep
+
+
+def test_each_run_has_its_answer_its_files_and_a_notebook_that_replays_anywhere(sales, project, tmp_path):
+    sales_report()
+    (tmp_path / "grid.csv").write_text("\ufeffregion\r\nEMEA\r\n\r\nAPAC\r\nMars\r\n")
+    done = command("batch", project / "report.ipynb", "--grid", "grid.csv", "-o", "out", "--json", cwd=tmp_path)
+    runs = json.loads(done.stdout)["runs"]
+    assert done.returncode == 1 and [run["status"] for run in runs] == ["ok", "ok", "failed"]
+    assert runs[0]["answer"] == "Books: 30"
+    assert runs[1]["answer"].startswith("Toys: 99\n\nThis answer's wording was written for region = 'EMEA'")
+    assert runs[2]["answer"] is None and "ValueError" in runs[2]["error"] and "Mars" in done.stderr
+    rows = summary(tmp_path / "out")
+    assert [(row["region"], row["best"], row["totals.max()"]) for row in rows[:2]] == [
+        ("EMEA", "Books", "30.0"),
+        ("APAC", "Toys", "99.0"),
+    ]
+    moved = Path(shutil.copytree((tmp_path / runs[1]["notebook"]).parent, tmp_path / "elsewhere"))
+    assert (moved / "outputs/totals.csv").read_text() == "category,amount\nToys,99.0\n"
+    assert read(moved / "report.ipynb").metadata.modelnb.turns[0].answer == runs[1]["answer"]
+    assert modelnb.replay(moved / "report.ipynb").verdict == "reproduced"
+    assert "Books" in Path("outputs/totals.csv").read_text()
+
+
+def test_a_run_whose_input_lies_above_the_notebook_replays_in_the_notebooks_folder(project, tmp_path):
+    for name in ("pyproject.toml", "up.txt"):
+        (project / name).write_text("# up")
+    (project / "notebooks").mkdir()
+    path = parameterised("n = 1", "print(open('../up.txt').read() * n)", path="notebooks/report.ipynb")
+    result = sweep({"n": [2]}, path, tmp_path / "out")
+    assert printed(result) == ["# up# up"]
+    assert "ipykernel==" in read(result.runs[0].notebook).cells[0].source
+    assert modelnb.replay(result.runs[0].notebook).verdict == "reproduced"
+
+
+def test_values_stay_data_in_the_notebook_the_folder_and_the_summary(project):
+    texts = ["=1+1", "../../x", "a'\"\n!touch outputs/x\n", "%%ask", "@SUM(1)", "-2", "\\N{x} {y} ü"]
+    parameterised('status = ""\nn = 0', "import scrapbook\nscrapbook.glue('n', [n])", "print(repr(status))")
+    result = sweep({"status": texts, "n": [-1]})
+    assert printed(result) == list(map(repr, texts))
+    assert {run.notebook.parent.parent for run in result.runs} == {Path("out")}
+    assert [row["parameter.status"] for row in summary()] == ["'" * (text[0] in "=@-") + text for text in texts]
+    assert {(row["n"], row["scrap.n"]) for row in summary()} == {("-1", "[-1]")}
+    assert result.table["parameter.status"].tolist() == texts and result.table["status"].eq("ok").all()
+
+
+def test_a_run_that_hangs_or_dies_does_not_stop_the_others(project):
+    parameterised('how = ""', "import os\nif how == 'die': os._exit(9)\nif how == 'hang': sum(range(10**12))")
+    runs = sweep({"how": ["die", "fine", "hang", "well"]}, cell_timeout=2).runs
+    assert [run.status for run in runs] == ["failed", "ok", "failed", "ok"]
+    assert "exited with code 9" in runs[0].error and "time limit of 2 s" in runs[2].error
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_after_an_interrupt_or_a_kill_the_same_command_does_what_is_left(project, ending):
+    parameterised("n = 0", "import os, time\nwhile n == 3 and not os.path.getsize('gate'): time.sleep(0.05)")
+    Path("gate").touch()
+    words = ["batch", "report.ipynb", "-p", "n", "1", "2", "3", "4", "-o", "out", "-j", "1", "--no-cache", "--json"]
+    with subprocess.Popen([BIN / "modelnb", *words], stdout=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: len(list(Path("out").glob(".modelnb/unfinished/[!.]*"))) == 2)
+        children = descendants(process.pid)
+        process.send_signal(ending)
+        said = process.communicate()[0]
+    wait_until(lambda: all_ended(children))
+    if ending == signal.SIGINT:
+        assert process.returncode == 130
+        assert [run["status"] for run in json.loads(said)["runs"]] == ["ok", "ok", "not-run", "not-run"]
+    Path("gate").write_text("open")
+    assert [run["cached"] for run in json.loads(command(*words).stdout)["runs"]] == [True, True, False, False]
+    assert not any(run["cached"] for run in json.loads(command(*words).stdout)["runs"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "grid", "output", "message"),
+    [
+        (["region"], {"regoin": ["x"]}, "out", "region"),
+        (["region = 'EMEA'\nprint(region)"], {"region": ["x"]}, "out", "sets `region` again"),
+        (["%%ask\nWhy?"], {"region": ["x"]}, "out", "open question"),
+        (["region"], {"region": ["x"]}, ".", "holds the notebook"),
+        (["region"], {"region": ["x"]}, "mine", "not written by a sweep"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_runs(project, cells, grid, output, message):
+    parameterised("region = 'EMEA'", *cells)
+    os.mkdir("mine")
+    Path("mine/summary.csv").write_text("mine")
+    with pytest.raises(modelnb.InputError, match=message):
+        sweep(grid, output=output)
+    assert sorted(map(str, Path().rglob("*"))) == ["mine", "mine/summary.csv", "report.ipynb"]
+
+
+def test_a_notebook_without_parameters_is_refused_and_an_unused_one_is_named(project):
+    write_notebook("plain.ipynb", "1")
+    done = command("batch", "plain.ipynb", "-p", "n", "1", "-o", "out")
+    assert done.returncode == 2 and "parameters" in done.stderr
+    parameterised("n = 1", "print(2)  # n")
+    assert "No cell uses the parameter `n`" in sweep({"n": [1]}).notes[0]
+
+
+def test_a_link_planted_in_outputs_is_not_followed(project, tmp_path):
+    parameterised("n = 1", "n")
+    (project / "outputs").mkdir()
+    (canary := tmp_path / "canary").mkdir()
+    (project / "outputs/sweep").symlink_to(canary)
+    with pytest.raises(modelnb.InputError, match="Can't use the folder"):
+        sweep({"n": [1]}, output="outputs/sweep")
+    assert not list(canary.iterdir())
+    assert sweep({"n": [1]}, output="outputs/real").runs[0].status == "ok"

@@ -1,0 +1,95 @@
+import contextlib
+import json
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import modelnb
+from support import BIN, command, wait_until
+from sweeps import parameterised
+
+
+@contextlib.contextmanager
+def dask(folder, *words):
+    """Each process has its own folder, cache and temporary files."""
+    folder.mkdir()
+    variables = os.environ | {"XDG_CACHE_HOME": str(folder), "DASK_TEMPORARY_DIRECTORY": str(folder)}
+    arguments = [
+        BIN / "dask",
+        *map(str, words),
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
+    with subprocess.Popen(arguments, cwd=folder, env=variables) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_sweep_survives_a_killed_worker_and_its_inputs_travel_by_hash(project, tmp_path):
+    Path("data").mkdir()
+    for number in range(10):
+        Path(f"data/{number}.txt").write_text(f"text {number}")
+    (canary := tmp_path / "canary").write_text("canary")
+    code = f"""
+import contextlib, time
+time.sleep(0.3)
+for path in ["{canary}", *["{project}/data/0.txt"] * (n > 0)]:
+    with contextlib.suppress(OSError):
+        raise AssertionError(open(path))
+open("outputs/copy.txt", "w").write(open(f"data/{{n}}.txt").read())
+"""
+    parameterised("n = 0", code)
+    modelnb.record("report.ipynb", in_place=True)
+    details = tmp_path / "scheduler.json"
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(dask(tmp_path / "scheduler", "scheduler", "--port", "0", "--scheduler-file", details))
+        address = json.loads(wait_until(lambda: details.exists() and details.read_text()))["address"]
+        workers = [
+            stack.enter_context(dask(tmp_path / name, "worker", address, "--no-nanny", "--nthreads", "1"))
+            for name in ("one", "two")
+        ]
+        words = [
+            "batch",
+            "report.ipynb",
+            "-p",
+            "n",
+            *"123456789",
+            "-o",
+            "out",
+            "--scheduler",
+            address,
+            "-j",
+            "4",
+            "--json",
+        ]
+        with subprocess.Popen([BIN / "modelnb", *words], stdout=subprocess.PIPE, text=True) as process:
+            wait_until(
+                lambda: any((tmp_path / "one").glob("modelnb/received/*")) and any(Path("out").glob("*/*.ipynb"))
+            )
+            workers[0].kill()
+            runs = json.loads(process.communicate()[0])["runs"]
+    assert [(run["status"], run["error"]) for run in runs] == [("ok", None)] * 9
+    copies = [Path(run["notebook"]).with_name("outputs").joinpath("copy.txt").read_text() for run in runs]
+    assert copies == [f"text {number}" for number in range(1, 10)]
+    assert len(list((tmp_path / "two").glob("modelnb/received/*"))) == 10
+    assert modelnb.replay(runs[4]["notebook"]).verdict == "reproduced"
+    assert all(run["cached"] for run in json.loads(command(*words).stdout)["runs"])
+
+
+def test_an_address_where_nothing_answers_is_named(project, monkeypatch):
+    parameterised("n = 0", "n")
+    modelnb.record("report.ipynb", in_place=True)
+    monkeypatch.setattr("modelnb.sweep.cluster.CONNECT_SECONDS", 1)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(modelnb.UnavailableError, match=f"No Dask scheduler answers at {address}"):
+            modelnb.batch("report.ipynb", {"n": [1]}, output="out", scheduler=address)

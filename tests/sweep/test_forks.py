@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import pytest
+
+from modelnb.config import load_settings
+from modelnb.notebook import file
+from modelnb.notebook.cells import code_cells, ours
+from modelnb.proof.compare import compare
+from modelnb.sandbox import landlock
+from modelnb.subkernel.setup import Setup
+from modelnb.sweep import template
+from modelnb.sweep.worker import Worker
+from support import all_ended, descendants, synchronous
+from sweeps import parameterised, printed, sweep
+
+pytestmark = pytest.mark.skipif(landlock.fork_layer() is None, reason="forks need Landlock of Linux 5.19")
+
+VARIED = {
+    "chance": [
+        "import random, numpy as np, scipy.stats\nfrom sklearn.cluster import KMeans",
+        "print(random.random(), np.random.rand(n), np.random.default_rng().random(), {'a', 'b', 'c'})",
+        "scipy.stats.norm.rvs(size=n), KMeans(2).fit(np.random.rand(30, 2)).labels_",
+    ],
+    "plots": [
+        "import pandas as pd, numpy as np, matplotlib.pyplot as plt\nplt.ioff(); plt.isinteractive()",
+        "wide = pd.DataFrame(np.random.rand(70, 30 + n))\nwide",
+        "wide[0].plot(title='x');",
+        "plt.style.use('ggplot'); plt.hist(wide[1]); plt.savefig('outputs/a.pdf'); plt.show()",
+        "%config InlineBackend.figure_formats = ['svg']\nwide.sample(3)[[0, 1]].plot.bar();",
+    ],
+    "other backend": ["import matplotlib\nmatplotlib.use('Agg')\nimport matplotlib.pyplot as plt\nplt.plot([n]);"],
+    "shell": [
+        "import asyncio, os, sys, logging, multiprocessing, helper\nawait asyncio.sleep(0)\nhelper.NAME",
+        "logging.warning('w'); display({'text/html': '<b>b</b>'}, raw=True); _ = os.system('echo out')",
+        "!echo $n",
+        "%%bash\nls",
+        "with multiprocessing.Pool(2) as pool: print(pool.map(abs, [-n]), _i3[:6], get_ipython().kernel is not None)",
+        "import duckdb, polars\nduckdb.sql('select random()').fetchall(), polars.Series([1, 2, 3]).shuffle().to_list()",
+        "import ipywidgets\nipywidgets.IntSlider(n)",
+    ],
+}
+
+
+@pytest.mark.parametrize("name", VARIED)
+@synchronous
+async def test_a_forked_run_gives_what_a_cold_one_gives(project, tmp_path, name):
+    Path("helper.py").write_text("NAME = 'helper'")
+    path = parameterised("n = 1", *VARIED[name])
+    template.prepare(notebook := file.read(path), 0)
+    setup = Setup.for_notebook(path, load_settings())
+    if setup.tier.name != "bubblewrap" and name == "shell":
+        pytest.skip("this notebook forks only under bubblewrap")
+    warm, cold = Worker(setup, notebook), Worker(setup, notebook, forks=False)
+    try:
+        await warm.run({"n": 2}, tmp_path)
+        forked, fresh = await warm.run({"n": 3}, tmp_path), await cold.run({"n": 3}, tmp_path)
+    finally:
+        warm.close()
+    assert (forked.status, forked.error, forked.notes) == ("ok", "", [])
+    for (_, ours_), (_, theirs) in zip(code_cells(forked.notebook), code_cells(fresh.notebook), strict=True):
+        assert ours_["execution_count"] == theirs["execution_count"]
+        found = compare(theirs["outputs"], ours_["outputs"])
+        assert found.status == "same", f"{ours_['source']}\n{found.diff}"
+    assert ours(forked.notebook)["files"] == ours(fresh.notebook)["files"]
+    assert ("image/png" in str(forked.notebook)) == ("image/png" in str(fresh.notebook))
+
+
+LOOK = """
+import os, numpy, tempfile
+print(sorted(os.listdir()), os.listdir('outputs'), os.path.exists(tempfile.gettempdir() + '/left'))
+print(open('input.txt').read(), hasattr(numpy, 'mark'), os.getpriority(os.PRIO_PROCESS, 0))
+print(__import__('resource').getrlimit(7), oct(os.stat('.').st_mode))
+"""
+LITTER = """
+import contextlib, resource, subprocess
+for name in ('new.txt', 'outputs/x', tempfile.gettempdir() + '/left', *['input.txt'] * (n == 2)):
+    open(name, 'w').write('litter')
+numpy.mark = 1
+os.makedirs('a/b'); os.chmod('a', 0); os.chmod('.', 0o500)
+subprocess.Popen(['sleep', '600'], start_new_session=n == 3)
+"""
+REACH = """
+for act in (
+    lambda: open(f'/pro' + f'c/{os.getppid()}/mem', 'r+b'),
+    lambda: resource.prlimit(os.getppid(), 7, (50, 50)),
+    lambda: os.setpriority(os.PRIO_PROCESS, os.getppid(), 10),
+):
+    with contextlib.suppress(OSError):
+        act()
+        raise AssertionError('the parent was reached')
+"""
+
+
+def test_runs_neither_see_nor_affect_one_another(project, each_tier):
+    Path("input.txt").write_text("input")
+    parameterised("n = 0", LOOK, LITTER, REACH)
+    before = set(descendants())
+    result = sweep({"n": [1, 2, 3, 4]})
+    assert [(run.status, run.error) for run in result.runs] == [("ok", None)] * 4 and not result.notes
+    seen = {str(file.read(run.notebook)["cells"][3]["outputs"]) for run in result.runs}
+    assert len(seen) == 1 and "['input.txt', 'outputs', 'report.ipynb'] [] False\\ninput False" in seen.pop()
+    assert all_ended(set(descendants()) - before) and Path("input.txt").read_text() == "input"
+
+
+def test_other_runs_results_are_hidden_even_by_their_full_path(project, each_tier):
+    parameterised("n = 0", f"import glob\n[open(name).close() for name in glob.glob('{project}/out/*/*.ipynb')]")
+    result = sweep({"n": [1, 2]})
+    assert printed(result)[1] == "[]" or "PermissionError" in result.runs[1].error
+
+
+def test_where_a_fork_could_differ_the_run_starts_cold(project):
+    code = "import os\nos.environ['MPLBACKEND'] = 'pdf'\nimport matplotlib\nprint(matplotlib.get_backend(), n)"
+    parameterised("n = 0", code)
+    result = sweep({"n": [1]})
+    assert printed(result) == ["pdf 1"] and "starts cold" in result.notes[0]
