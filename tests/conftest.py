@@ -15,14 +15,24 @@ def shared_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_state(tmp_path_factory):
+    """Kernels and servers that outlive a test leave their traces here."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def isolated_user(tmp_path_factory, shared_cache, monkeypatch):
     """No test sees the developer's settings or keys, and none asks a package index unless it says so."""
     for name in list(os.environ):
-        if name.startswith(("MODELNB_", "VIRTUAL_ENV", "CONDA_PREFIX", *VENDORS)):
+        if name.startswith(("MODELNB_", "VIRTUAL_ENV", "CONDA_PREFIX", "OTEL_", *VENDORS)):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
     monkeypatch.setenv("XDG_CACHE_HOME", str(shared_cache))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("MODELNB_REPLY_CACHE", "false")
     monkeypatch.setenv("UV_OFFLINE", "1")
 
 

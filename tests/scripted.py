@@ -56,6 +56,15 @@ class Reasoning:
 
 
 @dataclass
+class Call:
+    """A streamed tool call, after any text. Arguments that are a string are sent as they are."""
+
+    name: str
+    arguments: dict
+    text: str = ""
+
+
+@dataclass
 class Empty:
     """The content is null."""
 
@@ -80,7 +89,10 @@ class Raw:
 
 
 class ScriptedModel:
-    """`requests`, `headers` (names in any case) and `paths` have one entry for each request."""
+    """`requests`, `headers` (names in any case) and `paths` have one entry for each request.
+
+    A reply may be a function, which gets the request's body and returns the reply.
+    """
 
     def __init__(self, replies=()):
         self.replies = list(replies)
@@ -107,7 +119,8 @@ class ScriptedModel:
             self.paths.append(path)
             self.headers.append(headers)
             self.requests.append(body)
-            return self.replies.pop(0) if self.replies else Status(400, message="the script has run out")
+            reply = self.replies.pop(0) if self.replies else Status(400, message="the script has run out")
+        return reply(body) if callable(reply) else reply
 
 
 def event(delta, finish_reason=None):
@@ -159,12 +172,22 @@ class _Handler(BaseHTTPRequestHandler):
             self._words("content", reply if isinstance(reply, str) else reply.text)
         if isinstance(reply, Hang):
             self._hang(reply)
+        elif isinstance(reply, Call):
+            self._call(reply)
         elif not isinstance(reply, Cut):
             self._finish("length" if isinstance(reply, Truncated) else "stop")
 
     def _words(self, key, text):
         for word in re.findall(r"\s*\S+|\s+", text):
             self._write(event({key: word}))
+
+    def _call(self, call):
+        opening = {"id": f"call_{len(self.server.script.requests)}", "type": "function"}
+        self._write(event({"tool_calls": [{"index": 0, **opening, "function": {"name": call.name, "arguments": ""}}]}))
+        text = call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)
+        for piece in re.findall(r"(?s).{1,16}", text):
+            self._write(event({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]}))
+        self._finish("tool_calls")
 
     def _finish(self, reason):
         self._write(event({}, reason))

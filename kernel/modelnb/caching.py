@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from modelnb.config import cache_folder
 
-DISPOSABLE = ("runs", "received")
+DISPOSABLE = ("runs", "received", "replies")
 
 
 class Entry(NamedTuple):

@@ -4,7 +4,7 @@ import contextlib
 import pytest
 
 from modelnb.config import Settings
-from modelnb.model import Message, Model, choose_endpoint, retry
+from modelnb.model import Message, Model, Options, choose_endpoint, retry
 
 
 @pytest.fixture(autouse=True)
@@ -23,8 +23,8 @@ def run():
 def connect(run):
     with contextlib.ExitStack() as stack:
 
-        def connect(base_url=None, model="test-model", **options):
-            settings = Settings(model=model, base_url=base_url, **options)
+        def connect(base_url=None, model="test-model", reply_cache=False, **options):
+            settings = Settings(model=model, base_url=base_url, reply_cache=reply_cache, **options)
             made = Model(choose_endpoint(settings), settings)
             stack.callback(lambda: run(made.aclose()))
             return made
@@ -36,7 +36,7 @@ def connect(run):
 def ask(run):
     """All the items of one reply."""
 
-    async def collect(model, question, prefill):
-        return [item async for item in model.reply([Message("user", question)], prefill=prefill)]
+    async def collect(model, question, trace, options):
+        return [item async for item in model.reply([Message("user", question)], Options(**options), trace)]
 
-    return lambda model, question="hi", prefill="": run(collect(model, question, prefill))
+    return lambda model, question="hi", trace=None, **options: run(collect(model, question, trace, options))

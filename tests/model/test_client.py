@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modelnb.errors import UnavailableError
-from modelnb.model import Message, Notice, Reply, Restart, Token, Usage, client, connection, retry
+from modelnb.model import Message, Notice, Reply, Restart, Token, Usage, connection, draft, retry
 from modelnb.model.chunks import read_chunk
 from modelnb.model.failures import Failure
 from scripted import Cut, Empty, Hang, Raw, Reasoning, ScriptedModel, Status, Truncated, event
@@ -179,7 +179,7 @@ def test_a_server_that_rejects_stream_options(server, connect, ask):
 
 
 def test_an_endless_reply_is_cut(server, connect, ask, monkeypatch):
-    monkeypatch.setattr(client, "MOST_CHARACTERS", 5)
+    monkeypatch.setattr(draft, "MOST_CHARACTERS", 5)
     server.replies.append(hang := Hang("abc def ghi"))
     assert ask(connect(server.url))[-1] == Reply("abc d", "length")
     assert hang.disconnected.wait(30)

@@ -21,8 +21,9 @@ import pytest
 from modelnb.config import Settings
 from modelnb.errors import Error, UnavailableError
 from modelnb.model import Message, Notice, Progress, Token, choose_endpoint
-from modelnb.model.embedded import convert, server, status, store
+from modelnb.model.embedded import convert, status, store
 from modelnb.model.embedded.weights import best_gguf, locate, models_folder
+from modelnb.model.request import EMBEDDED
 from scripted import use_real_models
 
 WIDTH = 64
@@ -115,7 +116,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-        monkeypatch.setitem(server.OPTIONS, "max_tokens", 8)
+        monkeypatch.setitem(EMBEDDED, "max_tokens", 8)
         threading.Thread(target=hub.serve_forever, args=(0.02,), daemon=True).start()
         yield hub
         hub.flowing.set()
@@ -370,7 +371,7 @@ def test_the_server_ends_with_a_killed_parent(tiny):
 @pytest.mark.real_model
 def test_a_real_model_knows_a_fact(connect, ask, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setitem(server.OPTIONS, "max_tokens", 12)
+    monkeypatch.setitem(EMBEDDED, "max_tokens", 12)
     use_real_models()
     model = connect(model="local/SmolLM2-360M-Instruct")
     assert "Paris" in ask(model, "What is the capital of France?")[-1].text

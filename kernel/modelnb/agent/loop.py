@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from modelnb.errors import UnavailableError
-from modelnb.model import Model, Reply, Restart, Token, Usage
+from modelnb.model import Model, Options, Reply, Restart, Token, Usage
 from modelnb.notebook import answer, parameters
 from modelnb.notebook.cells import Notebook, fenced, ours
 from modelnb.notebook.edits import SetMetadata
@@ -148,7 +148,7 @@ class Turn:
         text = ""
         self._emit(Drafted(text))
         conversation = self._conversation
-        async with aclosing(self._model.reply(conversation.messages, prefill=conversation.prefill)) as items:
+        async with aclosing(self._model.reply(conversation.messages, Options(conversation.prefill))) as items:
             async for item in items:
                 if isinstance(item, Reply):
                     return item

@@ -1,7 +1,7 @@
 """The user's settings and grants. Nothing here is ever read from a notebook or its folder."""
 
-from .folders import cache_folder, config_file
+from .folders import cache_folder, config_file, state_folder
 from .grants import Grants, grants_for
 from .settings import Settings, load_settings
 
-__all__ = ["Grants", "Settings", "cache_folder", "config_file", "grants_for", "load_settings"]
+__all__ = ["Grants", "Settings", "cache_folder", "config_file", "grants_for", "load_settings", "state_folder"]

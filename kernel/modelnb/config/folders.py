@@ -11,3 +11,7 @@ def config_file() -> Path:
 
 def cache_folder() -> Path:
     return platformdirs.user_cache_path("modelnb")
+
+
+def state_folder() -> Path:
+    return platformdirs.user_state_path("modelnb")

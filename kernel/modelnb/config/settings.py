@@ -35,6 +35,8 @@ class Settings:
     cell_timeout: float = _setting(600.0, values.seconds, "seconds that a cell may run")
     proof: str = _setting("auto", values.one_of("auto", "always", "never"), "when a turn is proved")
     headless_ask: bool = _setting(False, values.switch, "whether a run that nobody attends may ask the model")
+    reply_cache: bool = _setting(True, values.switch, "whether the same request gets the reply that it got before")
+    trace: bool = _setting(True, values.switch, "whether each turn's events and requests are kept")
     cache_size: int = _setting(2 * 10**9, values.size, "the most that cached runs and replies may take")
     output_allow: tuple[str, ...] = _setting(
         (), values.some_of("plotly", "vega", "bokeh", "widgets", "all"), "outputs that pass the filter"

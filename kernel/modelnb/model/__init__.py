@@ -2,7 +2,7 @@
 
 from .client import Model
 from .endpoint import Endpoint, choose_endpoint
-from .items import Item, Message, Notice, Progress, Reply, Restart, Token, Usage
+from .items import Item, Message, Notice, Options, Progress, Reply, Restart, Token, ToolCall, Usage
 
 __all__ = [
     "Endpoint",
@@ -10,10 +10,12 @@ __all__ = [
     "Message",
     "Model",
     "Notice",
+    "Options",
     "Progress",
     "Reply",
     "Restart",
     "Token",
+    "ToolCall",
     "Usage",
     "choose_endpoint",
 ]

@@ -1,9 +1,20 @@
 """Reading a chat completion, streamed or whole, without trusting its shape."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
 from .items import Usage
+
+_LONGEST_NAME = 2000
+
+
+@dataclass(frozen=True)
+class CallPiece:
+    index: int | None
+    id: str
+    name: str
+    arguments: str
 
 
 @dataclass(frozen=True)
@@ -13,19 +24,22 @@ class Chunk:
     # The total for the request so far, never an increment.
     usage: Usage | None
     error: object
+    calls: tuple[CallPiece, ...]
 
 
 def read_chunk(data: object) -> Chunk:
     body = _table(data)
     choices = body.get("choices")
     choice = _table(choices[0] if isinstance(choices, list) and choices else None)
-    content = _table(choice.get("delta") or choice.get("message")).get("content")
+    message = _table(choice.get("delta") or choice.get("message"))
+    calls = message.get("tool_calls")
     reason = choice.get("finish_reason")
     return Chunk(
-        _text(content),
+        _text(message.get("content")),
         reason if reason and isinstance(reason, str) else None,
         _usage(_table(body.get("usage"))) or _timings(_table(body.get("timings"))),
         body.get("error") or choice.get("error") or ("the reply failed" if reason == "error" else None),
+        tuple(_call_piece(_table(call)) for call in calls) if isinstance(calls, list) else (),
     )
 
 
@@ -39,6 +53,18 @@ def _text(content: object) -> str:
         parts = [part.get("text") for part in map(_table, content) if part.get("type") == "text"]
         content = "".join(part for part in parts if isinstance(part, str))
     return encodable(content) if isinstance(content, str) else ""
+
+
+def _call_piece(call: dict[str, Any]) -> CallPiece:
+    index, function = call.get("index"), _table(call.get("function"))
+    arguments = function.get("arguments") or ""
+    return CallPiece(
+        index if type(index) is int else None,
+        _text(call.get("id"))[:_LONGEST_NAME],
+        _text(function.get("name"))[:_LONGEST_NAME],
+        # Some servers send an object in place of its JSON.
+        arguments if isinstance(arguments, str) else json.dumps(arguments),
+    )
 
 
 def _usage(usage: dict[str, Any]) -> Usage | None:

@@ -8,16 +8,21 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from modelnb.config import Settings
+from modelnb.trace import Trace
 
 from . import failures, retry
+from .cache import ReplyCache
+from .call import Call
+from .draft import Draft
 from .endpoint import Endpoint
-from .items import Item, Message, Notice, Reply, Restart, Token, Usage
+from .items import Item, Message, Notice, Options, Restart, Token, Usage
+from .request import Body, body_of, prefill_of
 
 if TYPE_CHECKING:
     from .connection import Connection
     from .embedded.server import Server
 
-MOST_CHARACTERS = 200_000
+_PLAIN = Options()
 
 
 class Model:
@@ -27,6 +32,7 @@ class Model:
         self.endpoint = endpoint
         self.usage = Usage()
         self._timeout = settings.model_timeout
+        self._cache = ReplyCache(endpoint, settings)
         self._connection: Connection | None = None
         self._server: Server | None = None
         self._preparing = threading.Lock()
@@ -37,18 +43,26 @@ class Model:
             from .connection import Connection
 
             if not self._connection and not self.endpoint.embedded:
-                self._connection = Connection(self.endpoint, self._timeout, {})
+                self._connection = Connection(self.endpoint, self._timeout)
 
-    async def reply(self, messages: Sequence[Message], *, prefill: str = "") -> AsyncGenerator[Item, None]:
+    async def reply(
+        self, messages: Sequence[Message], options: Options = _PLAIN, trace: Trace | None = None
+    ) -> AsyncGenerator[Item, None]:
         """Iterate under `contextlib.aclosing`, so that leaving the loop closes the request at once.
 
         A hosted server reports usage last: a stream that is closed early counts as a call with no tokens.
         Only the embedded model continues a `prefill`, and then the tokens and the reply begin with it.
         """
+        body = body_of(self.endpoint, messages, options)
+        if not options.fresh and (reply := self._cache.get(body, options.variant)):
+            Call(self.endpoint, options, trace).record(body, reply)
+            yield Token(reply.text)
+            yield reply
+            return
         for tries in itertools.count(1):
             started = False
             try:
-                async with aclosing(self._try(messages, prefill if self.endpoint.embedded else "")) as items:
+                async with aclosing(self._try(body, options, trace)) as items:
                     async for item in items:
                         started = started or isinstance(item, Token)
                         yield item
@@ -67,14 +81,14 @@ class Model:
         if connection:
             await connection.aclose()
 
-    async def _try(self, messages: Sequence[Message], prefill: str) -> AsyncGenerator[Item, None]:
+    async def _try(self, body: Body, options: Options, trace: Trace | None) -> AsyncGenerator[Item, None]:
         if self.endpoint.embedded and not (self._connection and self._server and self._server.running):
             async with aclosing(self._start_embedded()) as items:
                 async for item in items:
                     yield item
         if not self._connection:
             await asyncio.to_thread(self.prepare)
-        async with aclosing(self._request(messages, prefill)) as items:
+        async with aclosing(self._request(body, options, trace)) as items:
             async for item in items:
                 yield item
 
@@ -89,26 +103,30 @@ class Model:
         await asyncio.to_thread(self.prepare)
         from .connection import Connection
 
-        self._connection = Connection(self._server.endpoint, max(self._timeout, server.TIMEOUT), server.OPTIONS)
+        self._connection = Connection(self._server.endpoint, max(self._timeout, server.TIMEOUT))
 
-    async def _request(self, messages: Sequence[Message], prefill: str) -> AsyncGenerator[Item, None]:
-        assert self._connection
-        text, reason = "", None
+    async def _request(self, body: Body, options: Options, trace: Trace | None) -> AsyncGenerator[Item, None]:
+        connection = self._connection
+        assert connection
+        draft, call = Draft(prefill_of(self.endpoint, options)), Call(self.endpoint, options, trace)
         self.usage = before = self.usage + Usage(calls=1)
-        turns = [*messages, Message("assistant", prefill)] if prefill else messages
-        async with aclosing(self._connection.complete(turns)) as chunks:
-            async for chunk in chunks:
-                if chunk.usage:
-                    self.usage = before + chunk.usage
-                if chunk.error:
-                    raise failures.reported(self.endpoint, chunk.error)
-                if piece := (("" if text else prefill) + chunk.text)[: MOST_CHARACTERS - len(text)]:
-                    text += piece
-                    yield Token(piece)
-                if len(text) >= MOST_CHARACTERS:
-                    reason = "length"
-                    break
-                reason = chunk.finish_reason or reason
-        if reason is None:
-            raise failures.cut_short(self.endpoint)
-        yield Reply(text, reason)
+        try:
+            async with aclosing(connection.complete(body)) as chunks:
+                async for chunk in chunks:
+                    call.usage = chunk.usage or call.usage
+                    self.usage = before + call.usage
+                    if chunk.error:
+                        raise failures.reported(self.endpoint, chunk.error)
+                    if piece := draft.add(chunk):
+                        yield Token(piece)
+                    if draft.full:
+                        break
+            if draft.reason is None:
+                raise failures.cut_short(self.endpoint)
+        except BaseException as error:
+            call.record(connection.sent, draft.reply(), error)
+            raise
+        # Before the last item, at which a reader may leave.
+        call.record(connection.sent, reply := draft.reply())
+        self._cache.put(body, options.variant, reply, prefill_of(self.endpoint, options))
+        yield reply

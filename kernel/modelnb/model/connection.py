@@ -1,10 +1,9 @@
 """Requests to one endpoint through the openai library. Importing this module is slow."""
 
 import contextlib
-import ipaddress
 import json
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -14,9 +13,9 @@ import openai
 from modelnb.errors import UnavailableError
 
 from . import failures
-from .chunks import Chunk, encodable, read_chunk
+from .chunks import Chunk, read_chunk
 from .endpoint import Endpoint
-from .items import Message
+from .request import Body
 
 # Each token comes in about 300 bytes of JSON, and a model may reason for 100,000 tokens.
 MOST_BYTES = 64 * 2**20
@@ -24,10 +23,11 @@ _HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "U
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint, timeout: float, options: Mapping[str, object]) -> None:
+    def __init__(self, endpoint: Endpoint, timeout: float) -> None:
         self._endpoint = endpoint
         self._timeout = timeout
-        self._options = options
+        # The body of the latest request, for the trace.
+        self.sent: Body = {}
         self._asks_for_usage = True
         try:
             self._client = self._build_client()
@@ -38,10 +38,8 @@ class Connection:
                 "Check the URL, and the variables HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE.",
             ) from None
 
-    async def complete(self, messages: Sequence[Message]) -> AsyncGenerator[Chunk, None]:
+    async def complete(self, body: Body) -> AsyncGenerator[Chunk, None]:
         """One streamed completion. Whatever goes wrong is raised as a Failure."""
-        turns = [{"role": message.role, "content": encodable(message.content)} for message in messages]
-        body = {"model": encodable(self._endpoint.name), "messages": turns, **self._options}
         finished = False
         try:
             async with await self._open(body) as stream, contextlib.aclosing(self._read(stream)) as events:
@@ -61,7 +59,7 @@ class Connection:
         url = urlsplit(self._endpoint.url)
         http = httpx2.AsyncClient(
             verify=_tls_context(url.scheme),
-            trust_env=not _is_loopback(url.hostname or ""),
+            trust_env=not self._endpoint.on_this_machine,
             follow_redirects=False,
             # llama.cpp silently drops a connection after a stream, which would fail the next request.
             limits=httpx2.Limits(max_keepalive_connections=0 if self._endpoint.embedded else 1),
@@ -90,7 +88,7 @@ class Connection:
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _LimitedStream(response.stream, self._endpoint)
 
-    async def _open(self, body: dict[str, object]) -> openai.AsyncStream[object]:
+    async def _open(self, body: Body) -> openai.AsyncStream[object]:
         if self._asks_for_usage:
             try:
                 return await self._post(body | {"stream_options": {"include_usage": True}})
@@ -100,11 +98,12 @@ class Connection:
                 self._asks_for_usage = False
         return await self._post(body)
 
-    async def _post(self, body: dict[str, object]) -> openai.AsyncStream[object]:
+    async def _post(self, body: Body) -> openai.AsyncStream[object]:
+        self.sent = body | {"stream": True}
         # Plain JSON: `chat.completions` would import more and build models that fit only OpenAI's answers.
         return await self._client.post(
             "/chat/completions",
-            body=body | {"stream": True},
+            body=self.sent,
             cast_to=object,
             stream=True,
             stream_cls=openai.AsyncStream[object],
@@ -176,10 +175,3 @@ def _events_in(body: bytes) -> list[Any]:
 def _tls_context(scheme: str) -> ssl.SSLContext:
     """Plain HTTP need not spend time loading certificates. An empty context trusts nobody."""
     return httpx2.create_ssl_context() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

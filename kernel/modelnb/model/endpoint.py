@@ -1,5 +1,6 @@
 """From the settings to one endpoint, and the one key that may be sent to it."""
 
+import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
@@ -26,6 +27,14 @@ class Endpoint:
     @property
     def embedded(self) -> bool:
         return self.preset == "local"
+
+    @property
+    def on_this_machine(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return self.embedded or host == "localhost"
 
     @property
     def secrets(self) -> tuple[str, ...]:

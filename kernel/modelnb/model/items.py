@@ -1,12 +1,46 @@
 """What goes to a model, and what comes back."""
 
 from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """`arguments` is what the model wrote, which may not be JSON."""
+
+    id: str
+    name: str
+    arguments: str
 
 
 @dataclass(frozen=True)
 class Message:
+    """`images` are data URLs. A message of the role "tool" answers the call `call_id`."""
+
     role: str
     content: str
+    images: tuple[str, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    """Only the embedded model heeds `prefill`, `grammar`, `stop` and `max_tokens`."""
+
+    prefill: str = ""
+    # OpenAI function tools.
+    tools: tuple[dict[str, Any], ...] = ()
+    # Don't read the reply cache, but refill it.
+    fresh: bool = False
+    # Part of the cache's key. Above 0, the embedded model samples with this seed.
+    variant: int = 0
+    # GBNF for what follows the prefill.
+    grammar: str = ""
+    stop: tuple[str, ...] = ()
+    max_tokens: int | None = None
+    # For the trace: step, plan, candidate, review, lesson or summary.
+    purpose: str = "step"
 
 
 @dataclass(frozen=True)
@@ -59,6 +93,8 @@ class Reply:
 
     text: str
     finish_reason: str
+    calls: tuple[ToolCall, ...] = ()
+    cached: bool = False
 
 
 Item = Token | Notice | Progress | Restart | Reply

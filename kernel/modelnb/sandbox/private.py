@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from modelnb.config import cache_folder, config_file
+from modelnb.config import cache_folder, config_file, state_folder
 from modelnb.errors import UnavailableError
 
 from .paths import real
@@ -20,7 +20,9 @@ _ABANDONED_AFTER = 60
 
 
 def protected_folders() -> set[Path]:
-    return {real(path) for path in (*_bases(), config_file().parent, cache_folder(), _jupyter_runtime())}
+    return {
+        real(path) for path in (*_bases(), config_file().parent, cache_folder(), state_folder(), _jupyter_runtime())
+    }
 
 
 def protected() -> set[Path]:

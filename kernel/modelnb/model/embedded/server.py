@@ -20,7 +20,6 @@ from .status import missing_packages
 
 # Seconds of silence: a slow CPU reads a long prompt for many minutes.
 TIMEOUT = 3600.0
-OPTIONS = {"temperature": 0, "max_tokens": 1024, "cache_prompt": True, "timings_per_token": True}
 
 
 class Server:

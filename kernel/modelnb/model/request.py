@@ -1,0 +1,55 @@
+"""The body of a chat completion request."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .chunks import encodable
+from .endpoint import Endpoint
+from .items import Message, Options
+
+Body = dict[str, Any]
+EMBEDDED = {"temperature": 0, "max_tokens": 1024, "cache_prompt": True, "timings_per_token": True}
+_VARIANT_TEMPERATURE = 0.7
+
+
+def body_of(endpoint: Endpoint, messages: Sequence[Message], options: Options) -> Body:
+    body: Body = {"model": encodable(endpoint.name), "messages": [_turn(message) for message in messages]}
+    if options.tools:
+        body["tools"] = list(options.tools)
+    if prefill := prefill_of(endpoint, options):
+        body["messages"].append(_turn(Message("assistant", prefill)))
+    # Some hosted models reject each of the sampling options.
+    return body | _sampling(options) if endpoint.embedded else body
+
+
+def prefill_of(endpoint: Endpoint, options: Options) -> str:
+    return options.prefill if endpoint.embedded else ""
+
+
+def _sampling(options: Options) -> Body:
+    # llama.cpp refuses a grammar beside tools, which bring their own.
+    grammar = "" if options.tools else options.grammar
+    chosen: Body = {"grammar": grammar, "stop": list(options.stop), "max_tokens": options.max_tokens}
+    if options.variant > 0:
+        chosen |= {"temperature": _VARIANT_TEMPERATURE, "seed": options.variant}
+    return EMBEDDED | {name: value for name, value in chosen.items() if value}
+
+
+def _turn(message: Message) -> Body:
+    turn: Body = {"role": message.role, "content": _content(message)}
+    if message.calls:
+        turn["tool_calls"] = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": encodable(call.arguments)}}
+            for call in message.calls
+        ]
+    if message.call_id is not None:
+        turn["tool_call_id"] = message.call_id
+    return turn
+
+
+def _content(message: Message) -> object:
+    text = encodable(message.content)
+    if not message.images:
+        return None if message.calls and not text else text
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
+    return [{"type": "text", "text": text}, *images] if text else images
