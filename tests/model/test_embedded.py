@@ -288,6 +288,14 @@ def test_a_runtime_that_crashes_is_quoted(tiny, connect, ask, tmp_path, monkeypa
         ask(connect(model=f"local/{tiny}"))
 
 
+def test_a_grammar_governs_what_follows_the_prefill(tiny, connect, ask):
+    model = connect(model=f"local/{tiny}", reply_cache=True)
+    options = {"prefill": "ab ", "grammar": 'root ::= "xyz"', "variant": 1}
+    assert ask(model, **options)[-1].text == "ab xyz"
+    assert ask(model, **options)[-1].cached
+    assert ask(model, **options, stop=("z",))[-1].text == "ab xy"
+
+
 def test_replies(tiny, connect, ask, run, project, monkeypatch):
     (project / "xllamacpp.py").write_text("raise SystemExit('imported from the working folder')")
     model = connect(model=f"local/{tiny}")

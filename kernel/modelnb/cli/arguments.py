@@ -112,10 +112,17 @@ def _export(command: argparse.ArgumentParser) -> None:
     kind.add_argument("--requirements", action="store_true", help="a requirements.txt with hashes (the default)")
     kind.add_argument("--dockerfile", action="store_true", help="a Dockerfile that runs the notebook")
     kind.add_argument("--bundle", action="store_true", help="a zip of the notebook and its recorded files")
+    kind.add_argument("--training", action="store_true", help="the proved turns as JSON Lines in chat format")
     command.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: stdout, or NAME.zip for a bundle")
     command.add_argument(
-        "--data", type=Path, action="append", default=[], metavar="PATH", help="pack inputs from this path too"
+        "--data", type=Path, action="append", default=[], metavar="PATH", help="also pack, or replay with, this path"
     )
+
+
+def _trace(command: argparse.ArgumentParser) -> None:
+    command.add_argument("notebook", type=Path, nargs="?", help="default: the latest turn of any notebook")
+    command.add_argument("--turn", type=int, metavar="N", help="default: the notebook's latest")
+    command.add_argument("--full", action="store_true", help="also print each request exactly as it was sent")
 
 
 def _env(command: argparse.ArgumentParser) -> None:
@@ -165,8 +172,9 @@ _COMMANDS = {
     "record": ("run any notebook, and store its pins, outputs and file hashes", _record),
     "replay": ("run notebooks again without a model, and compare", _replay),
     "batch": ("run a notebook for each row of a grid of parameters, without a model", _batch),
+    "trace": ("show a turn's model calls, steps and refusals, and what left the machine", _trace),
     "cache": ("show or prune the cache", _cache),
-    "export": ("write a notebook's pins as requirements or a Dockerfile, or bundle it with its data", _export),
+    "export": ("write a notebook's requirements, a Dockerfile, a bundle with its data, or training data", _export),
     "env": ("list, build or prune the cached environments", _env),
     "expand": ("make real cells of the questions that were answered inside a cell", _expand),
     "allow": ("show or widen what a folder's notebooks may reach", _allow),

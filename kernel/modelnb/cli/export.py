@@ -1,20 +1,22 @@
 """`modelnb export`."""
 
 import argparse
+import asyncio
+import json
 from pathlib import Path
 
 from modelnb.config import load_settings
 from modelnb.errors import InputError
 from modelnb.files import format_size, write_atomically
-from modelnb.proof import bundle, export
+from modelnb.proof import bundle, export, training
 
 from .printing import show, show_json, tell
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.data and not arguments.bundle:
-        raise InputError("usage", "--data names files to pack. Add --bundle, or leave it out.")
-    result = _bundle(arguments) if arguments.bundle else _text(arguments)
+    if arguments.data and not (arguments.bundle or arguments.training):
+        raise InputError("usage", "--data names files to pack or replay. Add --bundle or --training, or leave it out.")
+    result = (_bundle if arguments.bundle else _training if arguments.training else _text)(arguments)
     if arguments.json:
         show_json({"notebook": arguments.notebook, **result})
     return 0
@@ -30,6 +32,24 @@ def _bundle(arguments: argparse.Namespace) -> dict[str, object]:
         files = [*packed.read, *(f"{path} (written)" for path in packed.written)]
         show("\n  ".join([f"Saved {output} ({format_size(output.stat().st_size)}):", arguments.notebook.name, *files]))
     return {"output": output, **packed._asdict()}
+
+
+def _training(arguments: argparse.Namespace) -> dict[str, object]:
+    from modelnb.agent.replies import parse
+
+    output = arguments.output
+    if output:
+        _check_destination(output, arguments.notebook)
+    examples = asyncio.run(
+        training.export(arguments.notebook, load_settings(), lambda reply: parse(reply).said, tell, arguments.data)
+    )
+    text = "".join(f"{json.dumps(example)}\n" for example in examples)
+    if output:
+        # It quotes the user's data, as the trace does.
+        write_atomically(output, text.encode(), 0o600)
+    if not arguments.json:
+        show(f"Saved {output}. Conversations: {len(examples)}." if output else text.removesuffix("\n"))
+    return {"output": output, "count": len(examples), "examples": None if output else examples}
 
 
 def _text(arguments: argparse.Namespace) -> dict[str, object]:

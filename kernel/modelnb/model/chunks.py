@@ -57,7 +57,7 @@ def _text(content: object) -> str:
 
 def _call_piece(call: dict[str, Any]) -> CallPiece:
     index, function = call.get("index"), _table(call.get("function"))
-    arguments = function.get("arguments") or ""
+    arguments = "" if function.get("arguments") is None else function["arguments"]
     return CallPiece(
         index if type(index) is int else None,
         _text(call.get("id"))[:_LONGEST_NAME],

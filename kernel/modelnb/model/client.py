@@ -53,6 +53,8 @@ class Model:
         A hosted server reports usage last: a stream that is closed early counts as a call with no tokens.
         Only the embedded model continues a `prefill`, and then the tokens and the reply begin with it.
         """
+        for note in trace.take_notes() if trace else ():
+            yield Notice(note)
         body = body_of(self.endpoint, messages, options)
         if not options.fresh and (reply := self._cache.get(body, options.variant)):
             Call(self.endpoint, options, trace).record(body, reply)

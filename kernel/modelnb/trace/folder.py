@@ -10,6 +10,10 @@ from modelnb.config import state_folder
 from .events import Event, unpack
 
 MOST_BYTES = 500 * 10**6
+MISSING = (
+    "has no trace here: it was asked elsewhere or with the setting `trace` off, or its trace was removed. "
+    "Ask the question again to make one."
+)
 _ID = re.compile(r"[0-9a-f]{32}")
 
 

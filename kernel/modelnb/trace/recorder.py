@@ -6,7 +6,9 @@ import time
 from pathlib import Path
 
 from modelnb.config import Settings
+from modelnb.errors import Error
 
+from . import spans
 from .events import Event, Packer, masked
 from .folder import make_room, path_of
 
@@ -16,11 +18,9 @@ _SHORTEST_KEY = 8
 
 
 class Trace:
-    """`notes` are for the user: why the trace is incomplete, or why its spans were not sent."""
-
     def __init__(self, settings: Settings, *, question: str, model: str, turn: int, folder: Path) -> None:
         self.id = os.urandom(16).hex()
-        self.notes: list[str] = []
+        self._notes: list[str] = []
         self._path = path_of(self.id) if settings.trace else None
         self._packer = Packer()
         self._lock = threading.Lock()
@@ -28,6 +28,7 @@ class Trace:
         self._secrets: set[str] = set()
         self._started = time.monotonic()
         self._closed = False
+        self._spans = self._open_spans(model, turn)
         self.hide(settings.api_key or "")
         self.add("start", "started", question=question, model=model, turn=turn, folder=str(folder))
 
@@ -39,26 +40,44 @@ class Trace:
         event = {"kind": kind, "outcome": outcome, "seconds": round(seconds, 4), "time": time.time()}
         event |= {name: value for name, value in details.items() if name not in event}
         with self._lock:
-            self._write(event)
+            if self._path:
+                self._write(self._path, event)
+        if self._spans and kind != "start":
+            self._spans.add(event)
 
     def close(self, status: str) -> None:
         if not self._closed:
             self._closed = True
             self.add("end", status, time.monotonic() - self._started)
 
-    def _write(self, event: Event) -> None:
-        if not self._path:
-            return None
+    def take_notes(self) -> list[str]:
+        """What the user has not been told yet: why the trace is incomplete, or why no spans are sent."""
+        notes, self._notes = self._notes, []
+        return notes
+
+    def _open_spans(self, model: str, turn: int) -> spans.Spans | None:
+        try:
+            return spans.Spans(self.id, model, turn) if spans.wanted() else None
+        except Error as error:
+            self._notes.append(error.message)
+        # The SDK reads many variables, and raises as it likes at a bad one.
+        except Exception as error:
+            self._notes.append(f"No spans are sent ({type(error).__name__}). Check the OTEL_* variables.")
+        return None
+
+    def _write(self, path: Path, event: Event) -> None:
         try:
             line = self._packer.line(masked(event, self._secrets))
-            if self._size + len(line) <= MOST_BYTES:
-                return self._append(self._path, line)
-            cut = {"kind": "cut", "outcome": "too-large", "seconds": 0.0, "time": event["time"]}
-            self._append(self._path, self._packer.line(cut))
-            self.notes.append("The trace of this turn grew too large, so its later events are not kept.")
+            if self._size + len(line) > MOST_BYTES:
+                self._stop("The trace of this turn grew too large, so its later events are not kept.")
+                line = self._packer.line({"kind": "cut", "outcome": "too-large", "seconds": 0.0})
+            self._append(path, line)
         except (OSError, ValueError, TypeError, RecursionError) as error:
-            self.notes.append(f"The trace can't be written ({error}). Mend that, or set XDG_STATE_HOME.")
+            self._stop(f"The trace can't be written ({error}). Mend that, or set XDG_STATE_HOME to another folder.")
+
+    def _stop(self, why: str) -> None:
         self._path = None
+        self._notes.append(why)
 
     def _append(self, path: Path, line: bytes) -> None:
         if not self._size:
