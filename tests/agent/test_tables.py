@@ -1,62 +1,14 @@
+"""Data files on their way through `ask`. What each format gives is tested in reading/."""
+
+import duckdb
 import pandas as pd
 import pytest
 
 import modelnb
 from modelnb.agent import datafiles
-from modelnb.agent.tables import how_to_read
+from modelnb.agent.reading import delimited
 from modelnb.sandbox import find_project
-from support import SALES, answer, ask, cells
-
-
-def load(path, content):
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return eval(how_to_read(path).call("path"), {"pd": pd, "path": path})
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "name,amount\nCafé,1234.5\nNA,2\n",
-        "name, amount\nCafé, 1234.5\nNA, 2\n",
-        "name,amount,\nCafé,1234.5,\n,,\nNA,2,\n",
-        "name,amount\nCafé,1234.5,\nNA,2,\n",
-        b"\xef\xbb\xbfname,amount\r\nCaf\xc3\xa9,1234.5\r\nNA,2\r\n",
-        "name\tamount\nCafé\t1234.5\nNA\t2\n".encode("utf-16"),
-        "name;amount\nCafé;1.234,5\nNA;2\n".encode("cp1252"),
-        'name,amount\nCafé,"1,234.5"\n\nNA,2',
-    ],
-)
-def test_ordinary_spellings_give_the_same_table(tmp_path, content):
-    assert load(tmp_path / "t.csv", content).to_dict("list") == {"name": ["Café", "NA"], "amount": [1234.5, 2]}
-
-
-def test_ids_dates_and_missing_numbers(tmp_path):
-    table = load(tmp_path / "t.csv", "zip,day,region,n\n01234,2025-01-31,NA,NA\n99999,2025-02-01,EU,3\n")
-    assert table.zip[0] == "01234" and table.day[1].month == 2 and table.region[0] == "NA" and table.n.sum() == 3
-
-
-def test_a_saved_index_repeated_names_and_years(tmp_path):
-    table = load(tmp_path / "t.csv", ",a,a\n2020-01-01,1,007\n")
-    assert table.iloc[0].tolist() == [pd.Timestamp("2020-01-01"), 1, "007"]
-    assert list(load(tmp_path / "t.csv", "2020,2021\n1,2\n")) == ["2020", "2021"]
-
-
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [
-        ("", "is empty"),
-        ("a,b\n", "no rows"),
-        ("Report\na,b\n1,2\n3,4\n", "line 2"),
-        ("Report,,\na,b,c\n1,2,3\n", "line 1"),
-        ("a,b\n1,2,5\n3,4,6\n", "line 1|3 fields"),
-        ("a,b\n,kg\nx,2\ny,3\n", "units"),
-        ("a,b\nx,2\nTotal,2\n", "totals"),
-        (b"PK\x03\x04\0\0", "not CSV or Parquet"),
-    ],
-)
-def test_what_would_be_misread_is_refused(tmp_path, content, words):
-    with pytest.raises(modelnb.InputError, match=words):
-        load(tmp_path / "t.csv", content)
+from support import SALES, answer, ask, cells, fence
 
 
 def test_parquet_from_outside_is_copied_and_replays(project, tmp_path):
@@ -85,3 +37,31 @@ def test_a_link_planted_in_outputs_is_not_followed(project, tmp_path):
     (project / "outputs/result.csv").symlink_to(tmp_path / "canary.csv")
     with pytest.raises(modelnb.InputError):
         datafiles.examine(project / "outputs/result.csv", find_project(project))
+
+
+def test_a_folder_from_outside_is_copied_and_replays(project, tmp_path):
+    folder = tmp_path / "shop"
+    folder.mkdir()
+    pd.DataFrame({"n": [1, 2]}).to_excel(folder / "a.xlsx", index=False)
+    with duckdb.connect(folder / "b.duckdb") as database:
+        database.execute("CREATE TABLE stock AS SELECT 4 AS n")
+    (folder / "private.txt").write_text("not a table")
+    result, notebook, _ = ask([answer("{{ df.n.sum() + df_b_stock.n.sum() }}")], data=folder, proof="auto")
+    assert (result.answer, result.verdict) == ("7", "reproduced")
+    assert sorted(each.name for each in (project / "data/shop").iterdir()) == ["a.xlsx", "b.duckdb"]
+    assert "openpyxl==" in cells(notebook, "header")[0].source
+    assert "# `df_b_stock` is from table 'stock'" in cells(notebook, "loader")[0].source
+
+
+def test_sql_steps_see_all_of_a_file_that_is_too_large_for_memory(project, monkeypatch):
+    monkeypatch.setattr(delimited, "GROWTH", 10**12)
+    (project / "big.csv").write_text(SALES)
+    replies = [fence("sql", "SELECT sum(amount) AS n FROM df_all"), answer("{{ result.n[0] }}")]
+    result, _, _ = ask(replies, data="big.csv", proof="auto")
+    assert (result.answer, result.verdict) == ("143.5", "reproduced")
+
+
+def test_a_damaged_parquet_file_is_bad_input(project):
+    (project / "t.parquet").write_bytes(b"PAR1" + bytes(50))
+    with pytest.raises(modelnb.InputError, match=r"Can't load t\.parquet"):
+        ask([answer("none")], data="t.parquet")

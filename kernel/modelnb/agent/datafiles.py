@@ -1,18 +1,19 @@
-"""A `--data` file: checked, and placed where the notebook can read it."""
+"""A `--data` file or folder: checked, and placed where the notebook can read it."""
 
 import filecmp
 import os
 import shlex
 import stat
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from modelnb.errors import InputError
-from modelnb.files import copy_beneath, format_size, open_beneath
+from modelnb.files import copy_beneath, folder_beneath, format_size, open_beneath
 from modelnb.sandbox import Project, Workspace
 from modelnb.subkernel import refusals
 
-from .tables import Reading, how_to_read
+from .reading import Reading, read_file, read_folder
 
 MAX_COPIED_BYTES = 50_000_000
 
@@ -29,39 +30,63 @@ class DataFile:
 
 def examine(path: Path, project: Project) -> Reading:
     """Raises InputError for a file that can't be a table. Nothing is changed."""
+    return _examine(path, project, ())
+
+
+def _examine(path: Path, project: Project, hidden: Collection[Path]) -> Reading:
     try:
         absolute = Path(os.path.abspath(path))
         if absolute.is_relative_to(project.outputs):
             # Notebook code can write there, and may have left a link.
-            open_beneath(project.folder, absolute.relative_to(project.folder)).close()
+            _require_no_link(project.folder, absolute.relative_to(project.folder))
         status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            return read_folder(path, lambda member: member.resolve() not in hidden)
         if not stat.S_ISREG(status.st_mode):
-            raise InputError("data-invalid", f"{path} is not a file. Name a CSV or Parquet file.")
-        return how_to_read(path)
+            raise InputError("data-invalid", f"{path} is not a file or a folder. Save the data to a file.")
+        return read_file(path)
     except FileNotFoundError:
         raise InputError("data-missing", f"There is no data file {path}. Check the path.") from None
     except OSError as error:
         raise InputError("data-invalid", f"Can't read {path}: {error.strerror}.") from None
 
 
+def _require_no_link(root: Path, relative: PurePath) -> None:
+    if (root / relative).is_dir():
+        with folder_beneath(root, relative):
+            return
+    open_beneath(root, relative).close()
+
+
 def place(path: Path, reading: Reading, project: Project) -> DataFile:
     real = path.resolve()
-    if project.shows(real) and not real.is_relative_to(project.outputs):
+    # A file is its own only member.
+    members = [PurePath(name) for name in reading.members] or [PurePath()]
+    if all(project.shows(real / each) for each in members) and not real.is_relative_to(project.outputs):
         return DataFile(os.path.relpath(real, project.folder), reading)
-    size = real.stat().st_size
+    size = sum((real / each).stat().st_size for each in members)
     if size > MAX_COPIED_BYTES:
         note = f"{path} ({format_size(size)}) is too large to copy into the project: give `replay` the same --data."
         return DataFile(str(real), reading, real, note)
     # In the home folder, only the files directly there are visible.
+    if project.shallow and reading.members:
+        return DataFile(str(real), reading, real, f"{path} stays where it is: give `replay` the same --data.")
     folder = PurePath() if project.shallow else PurePath("data")
-    stem = path.stem.lstrip(".")
+    name = real if reading.members else path
+    stem = name.stem.lstrip(".")
     for number in range(1, 1000):
-        target = folder / (f"{stem}{path.suffix}" if number == 1 else f"{stem}-{number}{path.suffix}")
+        target = folder / (f"{stem}{name.suffix}" if number == 1 else f"{stem}-{number}{name.suffix}")
         if not os.path.lexists(project.folder / target):
-            _copy(real, project, target)
-        if project.shows(Path(target)) and filecmp.cmp(real, project.folder / target, shallow=False):
+            for each in members:
+                _copy(real / each, project, target / each)
+        if all(_is_copy(real / each, project, target / each) for each in members):
             return DataFile(str(target), reading, note=f"Copied {path} to {target}, where the notebook can read it.")
     raise InputError("data-invalid", f"There is no free name for {path} in {folder}. Move it into the project.")
+
+
+def _is_copy(source: Path, project: Project, target: PurePath) -> bool:
+    copy = project.folder / target
+    return project.shows(Path(target)) and copy.is_file() and filecmp.cmp(source, copy, shallow=False)
 
 
 def within_reach(path: Path, workspace: Workspace) -> DataFile:
@@ -69,11 +94,11 @@ def within_reach(path: Path, workspace: Workspace) -> DataFile:
     project, path = workspace.project, path.expanduser()
     real = (project.folder / path).resolve()
     if project.shows(path) and real not in workspace.hide:
-        return place(path, examine(path, project), project)
+        return place(path, _examine(path, project, workspace.hide), project)
     granted = [each.resolve() for each in (*workspace.reads, *workspace.grants.write)]
     below = [real.relative_to(each) for each in granted if real.is_relative_to(each)]
     if real not in workspace.hide and any(not any(part.startswith(".") for part in each.parts) for each in below):
-        return DataFile(str(real), examine(real, project))
+        return DataFile(str(real), _examine(real, project, workspace.hide))
     how = refusals.how_to_allow(f"--read {shlex.quote(str(real))}", workspace)
     raise InputError("data-hidden", f"The sandbox hides {path}. Move it into the project. {how}")
 

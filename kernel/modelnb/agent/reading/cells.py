@@ -1,0 +1,92 @@
+"""Cells as text, and a bounded summary of a column that still holds every spelling in it."""
+
+import datetime
+import re
+import string
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+# A cell that has a type of its own in the file starts with one of these. Text never holds a NUL.
+TYPED = "\0"
+NUMBER, DATE, OTHER, LIST = (TYPED + letter for letter in "#@?[")
+
+MISSING = ["", "N/A", "n/a", "#N/A", "NULL", "NaN"]
+# pandas takes these for missing values, though they are also a region, a country and an answer.
+WORDS = frozenset({"NA", "None", "null", "nan"})
+PANDAS_MISSING = WORDS | {*MISSING, "<NA>", "#NA", "-nan", "-NaN"}
+# Among numbers or dates, these too mean that there is no value.
+GAPS = PANDAS_MISSING | {
+    *("-", "--", "–", "—", "?", ".", "..", "na", "n.a.", "N.A.", "none", "Null", "NAN", "NaT", "\\N", "0000-00-00"),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+}
+_KEPT = 300
+_LONGEST = 80
+_SHAPE = str.maketrans(string.digits + string.ascii_letters, "9" * 10 + "a" * 52)
+# What a value's shape doesn't tell: a leading zero, where the day stands, a year out of range, padding.
+_TELLING = [
+    re.compile(f"\n({each})(?=\n)")
+    for each in (
+        r" *0\d+ *",
+        r"-?0[.,]\d{3}",
+        r"(?:1[3-9]|[23]\d)[-/.]\d\d?[-/.].*",
+        r"\d\d?[-/.](?:1[3-9]|[23]\d)[-/.].*",
+        r"(?:9999|0001)-.*",
+    )
+]
+
+
+def cell(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return (value or "").replace("\0", "")
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return f"{NUMBER}{int(value) if isinstance(value, float) and value.is_integer() else value}"
+    if isinstance(value, datetime.date):
+        return f"{DATE}{value}"
+    return LIST if isinstance(value, list | dict | bytes) else f"{OTHER}{value}"
+
+
+def shown(text: str) -> str:
+    return text[2:] if text.startswith(TYPED) else text
+
+
+@dataclass
+class Column:
+    """Keeps the first values, and of the later ones those that are spelled in a new way."""
+
+    name: str
+    values: dict[str, None] = field(default_factory=dict)
+    gaps: set[str] = field(default_factory=set)
+    padded: bool = False
+    _shapes: set[str] = field(default_factory=set)
+
+    def add(self, cells: Iterable[str]) -> None:
+        raw = dict.fromkeys(cells)
+        distinct = dict.fromkeys(map(str.strip, raw))
+        self.padded |= raw.keys() != distinct.keys()
+        self.gaps |= GAPS.intersection(distinct)
+        values = [value[:_LONGEST].replace("\n", "\r") for value in distinct if value not in GAPS]
+        room = max(_KEPT - len(self.values), 0)
+        self.values |= dict.fromkeys(values[:room])
+        if rest := values[room:]:
+            self._add_unusual(rest)
+
+    def _add_unusual(self, values: list[str]) -> None:
+        if len(self.values) > 10 * _KEPT:
+            return
+        text = "\n".join(values)
+        by_shape = dict(zip(text.translate(_SHAPE).split("\n"), values, strict=True))
+        new = [shape for shape in by_shape if shape not in self._shapes][: 10 * _KEPT]
+        self._shapes.update(new)
+        self.values |= dict.fromkeys(by_shape[shape] for shape in new)
+        for telling in _TELLING:
+            if telling.pattern not in self._shapes and (match := telling.search(f"\n{text}\n")):
+                self._shapes.add(telling.pattern)
+                self.values[match[1]] = None
+
+    @property
+    def texts(self) -> list[str]:
+        return [value for value in self.values if not value.startswith(TYPED)]
+
+    @property
+    def types(self) -> set[str]:
+        return {value[:2] for value in self.values if value.startswith(TYPED)}

@@ -1,0 +1,71 @@
+"""Parquet and DuckDB. Their engines are native code, so only the sandbox opens these files."""
+
+from typing import Any
+
+from .plan import DATABASE, FRAME, PATH, Part, Probe, Table, first_tables, named, spelled, sql_name
+
+_CELL_BYTES = 40
+_PARQUET = f"""
+import pyarrow as pa, pyarrow.parquet as pq
+file = pq.ParquetFile({PATH})
+fields = list(file.schema_arrow)
+found = dict(
+    rows=file.metadata.num_rows,
+    width=len(fields),
+    unpacked=sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)),
+    dates=[each.name for each in fields if pa.types.is_date(each.type)],
+    decimals=[each.name for each in fields if pa.types.is_decimal(each.type) and each.type.scale],
+)
+index = (file.schema_arrow.pandas_metadata or dict()).get("index_columns", [])
+found["dates"] = [name for name in found["dates"] if name not in index]
+"""
+_DUCKDB = f"""
+import duckdb
+with duckdb.connect(str({PATH}), read_only=True) as database:
+    found = database.execute(
+        "SELECT schema_name, table_name, estimated_size, column_count FROM duckdb_tables() "
+        "ORDER BY estimated_size = 0, table_oid LIMIT 500"
+    ).fetchall()
+"""
+
+
+def parquet() -> Part:
+    return Part(packages=("pyarrow",), probe=Probe(_PARQUET, _parquet_tables))
+
+
+def duckdb() -> Part:
+    return Part(packages=("duckdb",), probe=Probe(_DUCKDB, _duckdb_tables))
+
+
+def _parquet_tables(found: Any) -> list[Table]:
+    code = [f'{FRAME} = pd.read_parquet({PATH}, engine="pyarrow")']
+    # pandas leaves these as Python objects.
+    types = {str(name): "datetime64[s]" for name in found["dates"]} | {str(name): "float" for name in found["decimals"]}
+    if types:
+        code.append(f"{FRAME} = {FRAME}.astype({spelled(types)})")
+    width = int(found["width"])
+    memory = max(int(found["rows"]) * width * _CELL_BYTES, int(found["unpacked"]) * 3)
+    return [Table(code, width=width, memory=memory, view=f"duckdb.read_parquet(str({PATH}))")]
+
+
+def _duckdb_tables(found: Any) -> list[Table]:
+    entries = {str(each[1]) if each[0] == "main" else f"{each[0]}.{each[1]}": each for each in found}
+    notes: list[str] = []
+    tables = [_duckdb_table(name, *entries[name]) for name in first_tables(list(entries), notes)]
+    if tables:
+        tables[0].notes += notes
+    return tables
+
+
+def _duckdb_table(label: str, schema: object, name: object, rows: int, width: int) -> Table:
+    table = f"{sql_name(str(schema))}.{sql_name(str(name))}"
+    code = [
+        f"with duckdb.connect(str({PATH}), read_only=True) as _database:",
+        f"    {FRAME} = _database.sql({spelled(f'SELECT * FROM {table}')}).df()",
+    ]
+    # ATTACH takes no bound parameter.
+    path = f"""str({PATH}).replace("'", "''")"""
+    attach = f"""duckdb.execute("ATTACH IF NOT EXISTS '" + {path} + "' AS {DATABASE} (READ_ONLY)")"""
+    view = f'{attach}\nduckdb.sql("SELECT * FROM {DATABASE}." + {spelled(table)})'
+    memory = int(rows) * int(width) * _CELL_BYTES
+    return Table(code, [], label, f"table {named([label])}", int(width), memory, view, imports=("import duckdb",))

@@ -1,0 +1,159 @@
+"""Where a table starts among the first rows of a file or sheet, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from .amounts import UNIT
+from .cells import GAPS, NUMBER, shown
+from .kinds import kind_of
+
+Row = tuple[int, list[str]]
+WITHIN = 50
+_YEAR = re.compile(r"(19|20)\d\d")
+_UNIT = re.compile(rf"[(\[].*[)\]]|{UNIT}|-|(?i:units?|text)")
+
+
+@dataclass
+class Header:
+    """Rows count from 0. `own` is set when pandas can't take `names` from the row at `row`."""
+
+    row: int
+    first_data: int
+    names: list[str]
+    own: bool = False
+    units: int | None = None
+    cells: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def find(rows: Sequence[Row]) -> Header:
+    """`rows` are the first that hold something."""
+    kinds = _column_kinds(rows)
+    place = _place(rows, kinds)
+    (number, cells), below = rows[place], rows[place + 1 :]
+    if _is_data(cells, kinds):
+        names = [f"column_{index + 1}" for index in range(max(len(row) for _, row in rows[place:]))]
+        note = "Ambiguous: the first row looks like data, not names, so it is kept and the columns are numbered."
+        header = Header(number, number, names, own=True, notes=[note])
+    else:
+        header = Header(number, number + 1, [shown(cell) for cell in cells], cells=cells)
+        if place and rows[place - 1][0] == number - 1 and _needs_groups(rows[place - 1][1], cells):
+            _join(header, rows[place - 1][1], cells)
+        elif len(below) > 1 and _heads(below[0][1], kinds):
+            _second_row(header, cells, below[0], kinds)
+    if place:
+        header.notes.insert(0, f"The table starts in row {number + 1}; the rows above it are not loaded.")
+    _make_distinct(header)
+    return header
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def _column_kinds(rows: Sequence[Row]) -> dict[int, str]:
+    """The columns of numbers or dates, judged from the lower rows, which are surely data."""
+    lower = [cells[:200] for _, cells in rows[max(len(rows) // 2, min(2, len(rows) - 1)) :][-20:]]
+    kinds = {}
+    for index, cells in enumerate(zip_longest(*lower, fillvalue="")):
+        found = [_kind(cell.strip()) for cell in cells if cell.strip() not in GAPS]
+        for kind, count in Counter(found).most_common(1):
+            if kind and count * 2 > len(found):
+                kinds[index] = kind
+    return kinds
+
+
+def _kind(cell: str) -> str:
+    return "year" if _YEAR.fullmatch(shown(cell)) else kind_of(cell)
+
+
+def _over(cells: Sequence[str], kinds: dict[int, str]) -> list[tuple[str, str]]:
+    pairs = [(cells[index].strip(), kind) for index, kind in kinds.items() if index < len(cells)]
+    return [(cell, kind) for cell, kind in pairs if cell not in GAPS]
+
+
+def _heads(cells: Sequence[str], kinds: dict[int, str], *, years: bool = False) -> bool:
+    """Whether the row has only words above the columns of numbers and dates. Years and dates are names too."""
+    over = [(_kind(cell), kind) for cell, kind in _over(cells, kinds)]
+    return bool(over) and all(not own or (years and own not in (kind, NUMBER)) for own, kind in over)
+
+
+def _place(rows: Sequence[Row], kinds: dict[int, str]) -> int:
+    counts = [filled(cells) for _, cells in rows]
+    usual = Counter(counts[len(counts) // 2 :]).most_common(1)[0][0]
+    place = 0
+    for index in range(1, min(len(rows) - 1, WITHIN)):
+        above, (number, cells) = counts[:index], rows[index]
+        heads = _heads(cells, kinds, years=True)
+        if counts[index] > max(above):
+            slight = max(above) == 1 or (max(above) * 2 <= counts[index] and not kinds)
+            settled = _heads(rows[place][1], kinds, years=True) and counts[place] >= max(usual, 2)
+            if (heads or slight) and not settled and not (max(above) > 1 and _lacks_only_index(rows[place][1], cells)):
+                place = index
+        elif heads and counts[index] == max(above) and _is_preamble(rows[:index], number, kinds):
+            place = index
+    return place
+
+
+def _lacks_only_index(upper: Sequence[str], lower: Sequence[str]) -> bool:
+    return not upper[0].strip() and filled(upper) == filled(lower) - 1 and len(set(upper)) == len(upper)
+
+
+def _is_preamble(rows: Sequence[Row], next_number: int, kinds: dict[int, str]) -> bool:
+    """Rows such as `Exported:, 2025-01-31` can be as wide as a narrow table."""
+    if all(cells[0].strip().endswith(":") or cells[0].startswith(("#", "```")) for _, cells in rows):
+        return True
+    apart = rows[-1][0] < next_number - 1 and all(filled(cells) <= 2 for _, cells in rows)
+    return apart and not (len(rows) > 2 and all(_is_data(cells, kinds) for _, cells in rows[1:]))
+
+
+def _is_data(cells: Sequence[str], kinds: dict[int, str]) -> bool:
+    over = _over(cells, kinds)
+    texts = [shown(cell) for cell, _ in over]
+    counting = len(texts) > 1 and texts in ([str(start + n) for n in range(len(texts))] for start in (0, 1))
+    return bool(over) and not counting and all(_kind(cell) == kind for cell, kind in over)
+
+
+def _needs_groups(upper: Sequence[str], lower: Sequence[str]) -> bool:
+    names = [cell.strip() for cell in lower if cell.strip()]
+    only_above = any(a.strip() and not b.strip() for a, b in zip(upper, lower, strict=False))
+    return filled(upper) > 1 and (len(set(names)) < len(names) or only_above)
+
+
+def _join(header: Header, upper: Sequence[str], lower: Sequence[str]) -> None:
+    group, header.names, header.own = "", [], True
+    for above, name in zip_longest(upper, lower, fillvalue=""):
+        group = shown(above).strip() or group
+        header.names.append(f"{group} {shown(name).strip()}".strip() if above.strip() or name.strip() else "")
+    header.notes.append("The column names are joined from two header rows.")
+
+
+def _second_row(header: Header, cells: list[str], row: Row, kinds: dict[int, str]) -> None:
+    number, lower = row
+    words = [cell.strip() for index, cell in enumerate(lower[:200]) if index not in kinds and cell.strip()]
+    if len(set(cells)) < len(cells) or (filled(cells) < len(cells) and filled(lower) > 1):
+        _join(header, cells, lower)
+    elif len(cells) > 1 and (all(map(_UNIT.fullmatch, words)) or len(_over(lower, kinds)) > 2):
+        header.units = number
+        header.notes.append(f"Row {number + 1} has words above numbers, like a row of units, and is not loaded.")
+    else:
+        return
+    header.first_data = number + 1
+
+
+def _make_distinct(header: Header) -> None:
+    """As pandas does it."""
+    names = [name.strip() or f"Unnamed: {index}" for index, name in enumerate(header.names)]
+    taken, seen = set(names), Counter[str]()
+    header.own |= len(taken) < len(names) or any(name and not name.strip() for name in header.names)
+    for index, name in enumerate(names):
+        while seen[name] and (new := f"{name}.{seen[name]}") in taken:
+            seen[name] += 1
+        if seen[name]:
+            names[index] = new
+            taken.add(new)
+        seen[name] += 1
+    header.names = names

@@ -1,0 +1,178 @@
+"""Excel and OpenDocument workbooks: a table for each sheet that holds one."""
+
+import io
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from modelnb.errors import InputError
+from modelnb.files import format_size
+
+from . import grid as grids
+from .cells import cell
+from .plan import FRAME, MOST_TABLES, PATH, Part, Table, call, empty, invalid, named
+from .tidying import tidy
+
+MOST_UNPACKED = 300_000_000
+MOST_CELLS = 10_000_000
+# Its name, whether it is shown, and its rows.
+Sheet = tuple[str, bool, Iterable[Iterable[object]]]
+_TABLE, _OFFICE, _TEXT = (
+    f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("table", "office", "text")
+)
+
+
+def from_zip(path: Path, archive: zipfile.ZipFile) -> Part | None:
+    """None for an archive that is no workbook."""
+    names = set(archive.namelist())
+    if "xl/workbook.bin" in names:
+        raise invalid(f"{path} is a binary workbook (.xlsb). Save it as .xlsx.")
+    is_ods = {"content.xml", "mimetype"} <= names
+    if not is_ods and "[Content_Types].xml" not in names:
+        return None
+    # zipfile unpacks no more than a member declares.
+    if (size := sum(each.file_size for each in archive.infolist())) > MOST_UNPACKED:
+        raise _too_large(path, f"unpacks to {format_size(size)}")
+    if not is_ods:
+        return _part(path, lambda: _xlsx(path), "openpyxl", "openpyxl")
+    if "META-INF/manifest.xml" in names and b"encryption-data" in archive.read("META-INF/manifest.xml"):
+        raise protected(path)
+    return _part(path, lambda: _ods(archive), "calamine", "python_calamine")
+
+
+def from_compound(path: Path) -> Part:
+    """The container of .xls, and of an .xlsx that has a password."""
+    if (size := path.stat().st_size) > MOST_UNPACKED:
+        raise _too_large(path, f"has {format_size(size)}")
+    if "EncryptedPackage".encode("utf-16-le") in path.read_bytes():
+        raise protected(path)
+    return _part(path, lambda: _xls(path), "calamine", "python_calamine")
+
+
+def protected(path: Path) -> InputError:
+    return invalid(f"{path} is protected by a password. Open it, remove the password, and save it again.")
+
+
+def damaged(path: Path) -> InputError:
+    return invalid(f"{path} is damaged or incomplete. Download or save it again, or let a spreadsheet repair it.")
+
+
+def _too_large(path: Path, why: str) -> InputError:
+    return invalid(f"{path} {why}, which is too much for a workbook. Export its sheets as CSV.")
+
+
+def _part(path: Path, sheets: Callable[[], Iterator[Sheet]], engine: str, package: str) -> Part:
+    part = Part(packages=(package,))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            _add_sheets(part, path, sheets(), engine)
+    except InputError:
+        raise
+    except Exception as error:  # The readers raise whatever a broken file leads them to.
+        raise (protected(path) if "encrypted" in str(error) else damaged(path)) from None
+    if not part.tables:
+        raise empty(path, "has no visible sheet with rows below a header")
+    return part
+
+
+def _add_sheets(part: Part, path: Path, sheets: Iterator[Sheet], engine: str) -> None:
+    left: dict[str, list[str]] = {}
+    budget = MOST_CELLS
+
+    def counted(rows: Iterable[Iterable[object]]) -> Iterator[list[str]]:
+        nonlocal budget
+        for row in rows:
+            cells = list(map(cell, row))
+            if (budget := budget - len(cells) - 1) < 0:
+                raise _too_large(path, f"has more than {MOST_CELLS:,} cells")
+            while cells and not cells[-1]:
+                cells.pop()
+            yield cells
+
+    for name, visible, rows in sheets:
+        why = "they are hidden" if not visible else f"{MOST_TABLES} is the limit" * (len(part.tables) >= MOST_TABLES)
+        try:
+            if not why:
+                part.tables.append(_table(name, grids.scan(counted(rows), str(path), sheet=True), engine))
+        except InputError as error:
+            if error.code != "data-empty":
+                raise
+            why = "they hold no table"
+        if why:
+            left.setdefault(why, []).append(name)
+    part.notes += [f"Sheets that are not loaded, since {why}: {named(names)}." for why, names in left.items()]
+    # A cover sheet should not become `df`.
+    part.tables.sort(key=lambda table: table.width == 1)
+
+
+def _table(name: str, grid: grids.Grid, engine: str) -> Table:
+    tidying = tidy(grid)
+    read = call("pd.read_excel", PATH, sheet_name=name, engine=engine, **tidying.arguments)
+    if hollow := [each.name for each in grid.columns if each.name in tidying.recipes and not each.values]:
+        tidying.notes.append(f"Empty, or formulas that were saved without their results: {named(hollow)}.")
+    code = [f"{FRAME} = {read}", *tidying.statements]
+    return Table(code, tidying.notes, name, f"sheet {named([name])}", len(tidying.recipes))
+
+
+def _xlsx(path: Path) -> Iterator[Sheet]:
+    import openpyxl
+
+    with path.open("rb") as file:
+        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False).worksheets:
+            sheet.reset_dimensions()
+            yield sheet.title, sheet.sheet_state == "visible", sheet.iter_rows(values_only=True)
+
+
+def _xls(path: Path) -> Iterator[Sheet]:
+    import xlrd
+
+    def value(each: Any) -> object:
+        if each.ctype == xlrd.XL_CELL_DATE:
+            moment = xlrd.xldate_as_datetime(each.value, book.datemode)
+            return moment.time() if each.value < 1 else moment
+        return {xlrd.XL_CELL_BOOLEAN: bool(each.value), xlrd.XL_CELL_ERROR: None}.get(each.ctype, each.value)
+
+    with xlrd.open_workbook(path, logfile=io.StringIO(), on_demand=True, ragged_rows=True) as book:
+        for sheet in book:
+            yield sheet.name, not sheet.visibility, (map(value, row) for row in sheet.get_rows())
+
+
+def _ods(archive: zipfile.ZipFile) -> Iterator[Sheet]:
+    with archive.open("content.xml") as file:
+        rows: list[tuple[int, list[tuple[int, object]]]] = []
+        for _, element in ElementTree.iterparse(file):
+            if element.tag == f"{_TABLE}table-row":
+                cells = [(int(each.get(f"{_TABLE}number-columns-repeated", 1)), _ods_value(each)) for each in element]
+                while cells and cells[-1][1] is None:
+                    cells.pop()
+                rows.append((int(element.get(f"{_TABLE}number-rows-repeated", 1)), cells))
+                element.clear()
+            elif element.tag == f"{_TABLE}table":
+                yield element.get(f"{_TABLE}name", ""), True, _repeated(rows)
+                rows = []
+
+
+def _repeated(rows: list[tuple[int, list[tuple[int, object]]]]) -> Iterator[list[object]]:
+    while rows and not rows[-1][1]:
+        rows.pop()
+    for times, cells in rows:
+        if sum(count for count, _ in cells) > grids.MOST_COLUMNS:
+            raise ValueError("more columns than a sheet can have")
+        row = [value for count, value in cells for _ in range(count)]
+        yield from (row for _ in range(times))
+
+
+def _ods_value(element: ElementTree.Element) -> object:
+    kind = element.get(f"{_OFFICE}value-type")
+    if kind in ("float", "percentage", "currency"):
+        return float(element.attrib[f"{_OFFICE}value"])
+    if kind == "date":
+        return datetime.fromisoformat(element.attrib[f"{_OFFICE}date-value"])
+    if kind in ("boolean", "time"):
+        return True
+    return "".join("".join(each.itertext()) for each in element.findall(f"{_TEXT}p")) or None
