@@ -36,12 +36,14 @@ def file(tmp_path):
         "name;amount\nCafé;1.234,5\nNA;2\n".encode("cp1252"),
         'name,amount\nCafé,"1,234.5"\n\nNA,2',
         "sep=|\n" + BODY.replace(",", "|"),
+        "name  amount\nCafé  1234.5\n  NA       2\n",
         "Report\n\n" + BODY,
         ("Report\n\n" + BODY).replace("\n", "\r"),
         '"A title,\non two lines",\n' + BODY,
         "Exported:,2025-01-31\nBy:,Ann\n\n" + BODY,
         "# made by a script\n" + BODY,
         BODY.replace("amount\n", "amount\n,kg\n"),
+        BODY.replace("amount\n", "amount\n,-\n"),
         BODY + "Total,1236.5\n",
         BODY + "Total,1236.5\n\nSource: the shop\n",
         "name,amount\nCafé,1234.5\nname,amount\nNA,2\n",
@@ -71,6 +73,7 @@ def test_ordinary_spellings_give_the_same_table(file, content):
         (["31/01/2025", "01/02/2025"], [datetime(2025, 1, 31), datetime(2025, 2, 1)], ""),
         (["1/31/2025 1:05 PM", "NA"], [datetime(2025, 1, 31, 13, 5), None], ""),
         (["03/04/2025", "05/06/2025"], [datetime(2025, 3, 4), datetime(2025, 5, 6)], "Ambiguous"),
+        (["24-01-25"], [datetime(2025, 1, 24)], "year last"),
         (["March 1st, 2025", "May 22nd, 2025"], [datetime(2025, 3, 1), datetime(2025, 5, 22)], ""),
         (["31.01.2025", "01.02.2025 10:30"], [datetime(2025, 1, 31), datetime(2025, 2, 1, 10, 30)], ""),
         (["2025-02-30", "2025-01-01"], ["2025-02-30", "2025-01-01"], "Left as text"),
@@ -90,6 +93,7 @@ def test_a_column_gets_its_type_and_doubt_is_said(file, cells, values, note):
         ("2020,2021\n1,2\n", {"2020": [1], "2021": [2]}),
         ("Title\nland,2020,2021\nx,1,2\ny,3,4\n", {"land": ["x", "y"], "2020": [1, 3], "2021": [2, 4]}),
         ("x,5\ny,7\n", {"column_1": ["x", "y"], "column_2": [5, 7]}),
+        ("Title\n\nname\nann\nbo\n", {"name": ["ann", "bo"]}),
         ("price\n1,5\n2,25\n", {"price": [1.5, 2.25]}),
         ("a,b\nx,unknown\ny,1\nz,2\n", {"a": ["x", "y", "z"], "b": ["unknown", "1", "2"]}),
         (",In,,Out,\nk,n,m,n,m\nx,1,2,3,4\n", {"k": ["x"], "In n": [1], "In m": [2], "Out n": [3], "Out m": [4]}),
@@ -118,6 +122,12 @@ def test_layouts(file, content, expected):
 def test_what_is_no_table_is_refused_with_the_cause(file, content, words):
     with pytest.raises(InputError, match=words):
         load(file, content)
+
+
+@pytest.mark.parametrize("rows", ["Total sales,3\n", ",3\n", "North Total,3\nz,4\n"])
+def test_a_row_that_may_be_a_sum_is_kept_and_said(file, rows):
+    loaded = load(file, f"k,n\nx,1\ny,2\n{rows}")
+    assert loaded.df.n[2] == 3 and "kept" in loaded.notes
 
 
 def test_the_loader_holds_for_next_month_or_fails(file):

@@ -44,6 +44,15 @@ def test_each_sheet_with_a_table_is_loaded(tmp_path):
     assert "`df` is from sheet 'Sales'" in loaded.notes and "no table: 'Sheet'" in loaded.notes
 
 
+def test_zeros_that_only_a_format_shows_are_kept(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["zip", "n"], [501, 1], [None, 2], [10001, 3]]:
+        book.active.append(row)
+        book.active.cell(book.active.max_row, 1).number_format = "00000"
+    book.save(tmp_path / "t.xlsx")
+    assert columns(load(tmp_path / "t.xlsx").df)["zip"] == ["00501", None, "10001"]
+
+
 def test_xls(tmp_path):
     book = xlwt.Workbook()
     sheet = book.add_sheet("Sales")

@@ -35,7 +35,7 @@ def table(text: Text) -> Table:
         arguments["lineterminator"] = "\r"
     return Table(
         [f"{FRAME} = {call('pd.read_csv', text.stream.code, **arguments)}", *tidying.statements],
-        text.notes + tidying.notes,
+        text.notes + ["Spaces are read as separators."] * (separator == " ") + tidying.notes,
         width=len(tidying.recipes),
         memory=text.stream.size * GROWTH,
         view=_view(text, separator, dialect, grid, tidying),
@@ -50,13 +50,24 @@ def _separator(start: str) -> str:
     # One column, whose commas belong to its numbers.
     if lines and not re.search("[,;\t|]", first) and all(map(numbers.readings, lines)):
         return ";" if any("," in line and '"' not in line for line in lines) else ","
-    return split(start[:100_000])[0]
+    return " " if _is_aligned(first, lines) else split(start[:100_000])[0]
+
+
+def _is_aligned(first: str, lines: list[str]) -> bool:
+    """Whether spaces part the columns, and not the words of one column."""
+    rows = [line.split() for line in lines if line.strip()]
+    width = len(first.split())
+    if width < 2 or not rows or re.search("[,;\t|]", "".join([first, *lines])):
+        return False
+    return all(len(row) == width for row in rows) and any(
+        all(map(numbers.readings, each)) for each in zip(*rows, strict=True)
+    )
 
 
 def _scan(text: Text, separator: str) -> tuple[Grid, dict[str, Any]]:
     """Under the first way of quoting that fits all rows."""
     start = text.start[:100_000]
-    spaced = separator != "\t" and start.count(f"{separator} ") > 0.7 * start.count(separator)
+    spaced = separator == " " or (separator != "\t" and start.count(f"{separator} ") > 0.7 * start.count(separator))
     base: dict[str, Any] = {"skipinitialspace": True} if spaced else {}
     ways: list[tuple[dict[str, Any], bool]] = [({}, True)]
     ways += [({"escapechar": "\\"}, True)] * ('\\"' in text.start)
@@ -106,7 +117,7 @@ def _allow_for_the_rest(grid: Grid) -> None:
 
 def _view(text: Text, separator: str, dialect: dict[str, Any], grid: Grid, tidying: Tidying) -> str:
     encoding = _DUCKDB_ENCODINGS.get(text.encoding)
-    if not encoding or "zipfile" in text.stream.code or not all(rule.sql for rule in grid.rules):
+    if not encoding or separator == " " or "zipfile" in text.stream.code or not all(rule.sql for rule in grid.rules):
         return ""
     names = [column.name for column in grid.columns]
     if len({name.lower() for name in names}) < len(names):

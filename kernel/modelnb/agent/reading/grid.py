@@ -17,6 +17,8 @@ MOST_COLUMNS = 20_000
 TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|totaal|totale|итого|合计|合計)\s*(:|\(.*\))?\s*$"
 _TOTAL = re.compile(TOTAL)
 _REMARK = re.compile(r"(?i)\s*([*#©]|```|\(?\d+ rows|(source|note|generated|exported|printed|end of)s?\b)")
+_SUBTOTAL = re.compile(r"(?i).{1,40} (sub-?)?total\s*$")
+_SUMMARY = re.compile(r"(?i)\s*((grand )?totals?\b|(all|overall|average|mean|insgesamt)\s*:?\s*$|$)")
 _TAIL = 30
 _BATCH_CELLS = 200_000
 
@@ -74,6 +76,7 @@ class _Scanner:
         self.last_blank = -1
         self.repeated = False
         self.totals: set[int] = set()
+        self.subtotals: set[int] = set()
 
     def numbered(self, rows: Iterable[list[str]]) -> Iterator[Row]:
         for number, cells in enumerate(rows):
@@ -98,7 +101,10 @@ class _Scanner:
             held = held[-_TAIL:]
         body, footer = _split_footer(held, len(header.names))
         total = _total_column(body[-1][1]) if len(body) > 1 else None
-        self._add(grid, body if total is None else body[:-1])
+        self._add(grid, body[:-1])
+        if total is None and body:
+            _suspect_summary(grid, body[-1][1])
+            self._add(grid, body[-1:])
         if not grid.rows:
             raise empty(self.label, "has no rows below its header")
         self._add_rules(grid, footer, body[-1][1], total)
@@ -125,8 +131,11 @@ class _Scanner:
         for index, column in enumerate(grid.columns):
             cells = by_column[index] if index < len(by_column) else ("",)
             column.add(cells)
-            if index < 3 and any(map(_TOTAL.match, set(cells))):
+            labels = set(cells) if index < 3 and _mentions_total(cells) else ()
+            if any(map(_TOTAL.match, labels)):
                 self.totals.add(index)
+            if any(map(_SUBTOTAL.match, labels)):
+                self.subtotals.add(index)
 
     def _check_widths(self, grid: Grid, rows: list[Row]) -> None:
         for number, cells in rows:
@@ -152,8 +161,8 @@ class _Scanner:
         elif total is not None:
             self._add(grid, [(0, last)])
         grid.notes += [rule.note for rule in grid.rules]
-        if self.totals and len(names) > 1:
-            labels = named(names[index] for index in sorted(self.totals))
+        if (kept := self.totals | self.subtotals) and len(names) > 1:
+            labels = named(names[index] for index in sorted(kept))
             grid.notes.append(f"Some rows are labelled as totals in {labels} and are kept: don't count them twice.")
         if self.short and not self.sheet:
             grid.notes.append("Some rows have fewer fields than the header; their last columns are read as missing.")
@@ -165,6 +174,22 @@ class _Scanner:
         others = ", ".join(sql_name(grid.columns[index].name) for index in grid.used[1:])
         code = f"{FRAME} = {FRAME}[{FRAME}.iloc[:, 1:].notna().any(axis=1)]"
         return Rule(code, f"coalesce({others}) IS NOT NULL", note)
+
+
+def _mentions_total(cells: Iterable[str]) -> bool:
+    """Much quicker than a match on each cell."""
+    text = "".join(cells).lower()
+    return any(stem in text for stem in ("tota", "sum", "gesamt", "итого", "合"))
+
+
+def _suspect_summary(grid: Grid, last: list[str]) -> None:
+    """A label that may also be a name, or none at all, is not enough to drop a row."""
+    if grid.rows < 2 or not grid.used or (index := grid.used[0]) >= len(last):
+        return
+    label, column = last[index].strip(), grid.columns[index]
+    is_new = label not in column.values and label not in column.gaps
+    if is_new and _SUMMARY.match(label) and any(kind_of(cell.strip()) for cell in last[index + 1 :]):
+        grid.notes.append("Ambiguous: the last row is kept, but could be a summary of the others.")
 
 
 def _repeat_rule(grid: Grid) -> Rule:

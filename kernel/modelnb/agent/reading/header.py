@@ -42,7 +42,7 @@ def find(rows: Sequence[Row]) -> Header:
         header = Header(number, number + 1, [shown(cell) for cell in cells], cells=cells)
         if place and rows[place - 1][0] == number - 1 and _needs_groups(rows[place - 1][1], cells):
             _join(header, rows[place - 1][1], cells)
-        elif len(below) > 1 and _heads(below[0][1], kinds):
+        elif len(below) > 1 and (_heads(below[0][1], kinds) or _only_units(below[0][1], kinds)):
             _second_row(header, cells, below[0], kinds)
     if place:
         header.notes.insert(0, f"The table starts in row {number + 1}; the rows above it are not loaded.")
@@ -81,9 +81,15 @@ def _heads(cells: Sequence[str], kinds: dict[int, str], *, years: bool = False) 
     return bool(over) and all(not own or (years and own not in (kind, NUMBER)) for own, kind in over)
 
 
+def _only_units(cells: Sequence[str], kinds: dict[int, str]) -> bool:
+    return bool(kinds) and all(_UNIT.fullmatch(cell.strip()) for cell in cells if cell.strip())
+
+
 def _place(rows: Sequence[Row], kinds: dict[int, str]) -> int:
     counts = [filled(cells) for _, cells in rows]
     usual = Counter(counts[len(counts) // 2 :]).most_common(1)[0][0]
+    if max(counts) == 1 and len(rows) > 2 and rows[1][0] > rows[0][0] + 1 and not kinds and _has_no_gap(rows[1:]):
+        return 1
     place = 0
     for index in range(1, min(len(rows) - 1, WITHIN)):
         above, (number, cells) = counts[:index], rows[index]
@@ -96,6 +102,10 @@ def _place(rows: Sequence[Row], kinds: dict[int, str]) -> int:
         elif heads and counts[index] == max(above) and _is_preamble(rows[:index], number, kinds):
             place = index
     return place
+
+
+def _has_no_gap(rows: Sequence[Row]) -> bool:
+    return rows[-1][0] - rows[0][0] == len(rows) - 1
 
 
 def _lacks_only_index(upper: Sequence[str], lower: Sequence[str]) -> bool:
@@ -134,12 +144,14 @@ def _join(header: Header, upper: Sequence[str], lower: Sequence[str]) -> None:
 def _second_row(header: Header, cells: list[str], row: Row, kinds: dict[int, str]) -> None:
     number, lower = row
     words = [cell.strip() for index, cell in enumerate(lower[:200]) if index not in kinds and cell.strip()]
-    if len(set(cells)) < len(cells) or (filled(cells) < len(cells) and filled(lower) > 1):
+    has_groups = len(set(cells)) < len(cells) or filled(cells) < len(cells)
+    if has_groups and filled(lower) > 1 and not _only_units(lower, kinds):
         _join(header, cells, lower)
     elif len(cells) > 1 and (all(map(_UNIT.fullmatch, words)) or len(_over(lower, kinds)) > 2):
         header.units = number
         header.notes.append(f"Row {number + 1} has words above numbers, like a row of units, and is not loaded.")
     else:
+        header.notes.append(f"Row {number + 1} has words above numbers. It is kept, but could be part of the header.")
         return
     header.first_data = number + 1
 

@@ -43,6 +43,8 @@ def recipe(texts: Sequence[str], around: frozenset[str], separator: str) -> Reci
         return Recipe("id", remarks=(_LEFT,))
     order, remarks = _order(found, texts, around, separator)
     formats = found[order]
+    if all(re.match(r"\d\d-\d\d-\d\d(?!\d)", text) for text in texts):
+        remarks += ("Ambiguous: the dates in {} are read with the year last, but it could be first.",)
     if any("%y" in each for each in formats):
         remarks += ("Years of two digits are read as 1969 to 2068: {}.",)
     edits = (_ORDINAL,) * any(re.search(_ORDINAL[0], text) for text in texts)

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks: a table for each sheet that holds one."""
 
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -14,16 +15,23 @@ from modelnb.files import format_size
 
 from . import grid as grids
 from .cells import cell
-from .plan import FRAME, MOST_TABLES, PATH, Part, Table, call, empty, invalid, named
+from .plan import FRAME, MOST_TABLES, PATH, Part, Table, call, empty, invalid, named, spelled
 from .tidying import tidy
 
 MOST_UNPACKED = 300_000_000
 MOST_CELLS = 10_000_000
 # Its name, whether it is shown, and its rows.
 Sheet = tuple[str, bool, Iterable[Iterable[object]]]
+_ZEROS = re.compile("0{3,20}")
 _TABLE, _OFFICE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("table", "office", "text")
 )
+
+
+class _Padded(int):
+    """A number that its cell's format shows with leading zeros, such as a postal code."""
+
+    digits = 0
 
 
 def from_zip(path: Path, archive: zipfile.ZipFile) -> Part | None:
@@ -84,9 +92,10 @@ def _add_sheets(part: Part, path: Path, sheets: Iterator[Sheet], engine: str) ->
     left: dict[str, list[str]] = {}
     budget = MOST_CELLS
 
-    def counted(rows: Iterable[Iterable[object]]) -> Iterator[list[str]]:
+    def counted(rows: Iterable[Iterable[object]], padded: dict[int, int]) -> Iterator[list[str]]:
         nonlocal budget
-        for row in rows:
+        for row in map(list, rows):
+            padded.update((index, each.digits) for index, each in enumerate(row) if isinstance(each, _Padded))
             cells = list(map(cell, row))
             if (budget := budget - len(cells) - 1) < 0:
                 raise _too_large(path, f"has more than {MOST_CELLS:,} cells")
@@ -98,7 +107,9 @@ def _add_sheets(part: Part, path: Path, sheets: Iterator[Sheet], engine: str) ->
         why = "they are hidden" if not visible else f"{MOST_TABLES} is the limit" * (len(part.tables) >= MOST_TABLES)
         try:
             if not why:
-                part.tables.append(_table(name, grids.scan(counted(rows), str(path), sheet=True), engine))
+                padded: dict[int, int] = {}
+                grid = grids.scan(counted(rows, padded), str(path), sheet=True)
+                part.tables.append(_table(name, grid, engine, padded))
         except InputError as error:
             if error.code != "data-empty":
                 raise
@@ -110,12 +121,16 @@ def _add_sheets(part: Part, path: Path, sheets: Iterator[Sheet], engine: str) ->
     part.tables.sort(key=lambda table: table.width == 1)
 
 
-def _table(name: str, grid: grids.Grid, engine: str) -> Table:
+def _table(name: str, grid: grids.Grid, engine: str, padded: dict[int, int]) -> Table:
     tidying = tidy(grid)
     read = call("pd.read_excel", PATH, sheet_name=name, engine=engine, **tidying.arguments)
     if hollow := [each.name for each in grid.columns if each.name in tidying.recipes and not each.values]:
         tidying.notes.append(f"Empty, or formulas that were saved without their results: {named(hollow)}.")
     code = [f"{FRAME} = {read}", *tidying.statements]
+    for index, digits in padded.items():
+        if index in grid.used:
+            column = f"{FRAME}[{spelled(grid.columns[index].name)}]"
+            code.append(f'{column} = {column}.astype("string").str.removesuffix(".0").str.zfill({digits})')
     return Table(code, tidying.notes, name, f"sheet {named([name])}", len(tidying.recipes))
 
 
@@ -125,7 +140,15 @@ def _xlsx(path: Path) -> Iterator[Sheet]:
     with path.open("rb") as file:
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False).worksheets:
             sheet.reset_dimensions()
-            yield sheet.title, sheet.sheet_state == "visible", sheet.iter_rows(values_only=True)
+            yield sheet.title, sheet.sheet_state == "visible", (map(_xlsx_value, row) for row in sheet.iter_rows())
+
+
+def _xlsx_value(each: Any) -> object:
+    value = each.value
+    if type(value) is int and _ZEROS.fullmatch(each.number_format) and len(str(value)) < len(each.number_format):
+        value = _Padded(value)
+        value.digits = len(each.number_format)
+    return value
 
 
 def _xls(path: Path) -> Iterator[Sheet]:
