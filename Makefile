@@ -4,7 +4,7 @@ BIN := .venv/bin
 DEMO := build/demo
 QUESTION := Which category sold best in EMEA, by revenue?
 
-.PHONY: demo test lint extension bench clean
+.PHONY: demo test lint extension bench eval clean
 
 demo: .venv/installed-local
 	@rm -rf $(DEMO) && mkdir -p $(DEMO) && touch $(DEMO)/pyproject.toml
@@ -31,6 +31,9 @@ extension: extension/node_modules/.installed
 
 bench: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python -m bench $(ARGS)
+
+eval: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python -m evaluation $(DIR) $(ARGS)
 
 clean:
 	rm -rf .venv build dist extension/lib extension/node_modules

@@ -36,22 +36,33 @@ def ask(
     max_steps: int | None = None,
     cell_timeout: float | None = None,
     proof: Literal["auto", "always", "never"] | None = None,
-    approve: Callable[[str], bool] | None = None,
+    approve: Callable[[str], bool | str] | None = None,
+    mode: str | Sequence[str] | None = None,
+    candidates: int | None = None,
+    privacy: Literal["values", "schema"] | None = None,
+    max_tokens: int | None = None,
+    max_time: float | None = None,
+    max_cost: float | None = None,
+    fresh: bool = False,
 ) -> AskResult:
     """Have a model answer `question` in the notebook `output`; an existing notebook gets one more turn.
 
     Options that are None come from the settings. Where the model's code needs approval, `approve` gets
-    the code and says whether it may run; without it, such code is refused.
+    the code and says whether it may run, or returns its own version; without it, such code is refused. In the mode
+    `plan` it gets the plan too. `fresh` uses no cached reply.
     """
-    settings = load_settings(
-        model=model, base_url=base_url, seed=seed, max_steps=max_steps, cell_timeout=cell_timeout, proof=proof
-    )
+    limits = {"max_steps": max_steps, "max_tokens": max_tokens, "max_time": max_time, "max_cost": max_cost}
+    ways = {"proof": proof, "mode": mode, "candidates": candidates, "privacy": privacy}
+    settings = load_settings(model=model, base_url=base_url, seed=seed, cell_timeout=cell_timeout, **limits, **ways)
 
     def emit(event: Event) -> None:
         if isinstance(event, Approval):
-            event.decision.set_result(Decision(bool(approve(event.code))) if approve else None)
+            given = approve(event.code) if approve else None
+            edited = given if isinstance(given, str) else None
+            event.decision.set_result(Decision(bool(given), edited) if approve else None)
 
-    return wait_for(asking.ask(question, _paths(data), None if output is None else Path(output), settings, emit))
+    path = None if output is None else Path(output)
+    return wait_for(asking.ask(question, _paths(data), path, settings, emit, fresh=fresh))
 
 
 def record(

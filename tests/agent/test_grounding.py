@@ -1,6 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from modelnb.agent.grounding import unsupported
+from support import answer, ask, python
 
 
 @pytest.mark.parametrize("claim", ["1,234,568", "1234567.9", "1.2 million", "$1.23M", "25.7%", "0.26", "Q3", "1. item"])
@@ -10,3 +13,37 @@ def test_rounding_scales_and_separators_are_supported(claim):
 
 def test_invented_numbers_are_listed_once():
     assert unsupported("1,234,569, 26.7% and 26.7%", ["1234567.89 0.2567"]) == ["1,234,569", "26.7%"]
+
+
+@pytest.mark.parametrize(
+    "claim", ["1.234.567,89", "1 234 568", "1'234'568", "25,7 %", "-0.55", "fell by 0.55", "3-5", "3,5"]
+)
+def test_other_spellings_signs_and_ranges_are_supported(claim):
+    assert unsupported(claim, ["1234567.89 0.2567 -0.5495 [3, 5]"]) == []
+
+
+def test_a_wrong_sign_is_not_supported():
+    assert unsupported("r is -0.26", ["0.2567"]) == ["-0.26"]
+
+
+@given(st.floats(-1e12, 1e12), st.sampled_from([",.0f", ",.2f", ".3f", ".1%", ".2e", ".4g"]))
+def test_no_rounding_of_an_output_is_a_false_alarm(number, style):
+    assert unsupported(f"It is {number:{style}}.", [repr(number)]) == []
+
+
+def test_an_unsupported_number_goes_back_once_and_is_then_marked(sales):
+    step = python("total = df.amount.sum()")
+    result, notebook, told = ask([step, answer("It is 150."), answer("It is {{ total }}.")], data=sales)
+    assert (result.answer, result.unsupported_numbers) == (
+        "It is 143.5.",
+        [],
+    ) and "numbers in your answer: 150" in told[-1]
+    result, notebook, _ = ask([step, answer("It is 150."), answer("It is 150.")], data=sales, output="b.ipynb")
+    assert result.unsupported_numbers == ["150"]
+    assert "Not computed by this notebook: 150" in notebook.cells[-1].outputs[0].data["text/markdown"]
+
+
+def test_a_number_that_was_only_put_in_a_variable_is_not_computed(sales):
+    step = python("mean = 34.65\nn = 0\nfor _ in range(4): n += 1\nprint(mean)")
+    result, _, _ = ask([step, *[answer("{{ mean }} of {{ n }}")] * 2], data=sales)
+    assert result.unsupported_numbers == ["34.65"]

@@ -45,14 +45,25 @@ class AskResult:
     reason: str = ""
 
 
-async def ask(question: str, data: Sequence[Path], path: Path | None, settings: Settings, emit: Emit) -> AskResult:
+async def ask(
+    question: str,
+    data: Sequence[Path],
+    path: Path | None,
+    settings: Settings,
+    emit: Emit,
+    *,
+    fresh: bool = False,
+    model: Model | None = None,
+) -> AskResult:
     """When cancelled, this saves the work so far and returns, with the status `interrupted`."""
     check_question(question)
     file = NotebookFile(path or _free_name(question))
     async with contextlib.AsyncExitStack() as stack:
         setup = origin.setup_for(file.path, file.snapshot(), settings)
         readings = [datafiles.examine(each, setup.project) for each in data]
-        model = await stack.enter_async_context(contextlib.aclosing(Model(choose_endpoint(settings), settings)))
+        model = model or await stack.enter_async_context(
+            contextlib.aclosing(Model(choose_endpoint(settings), settings))
+        )
         files = [datafiles.place(*pair, setup.project) for pair in zip(data, readings, strict=True)]
         setup = replace(setup, data=tuple(each.grant for each in files if each.grant))
         setup = to_record(setup, file.snapshot(), lambda text: emit(Notice(text)))
@@ -61,11 +72,11 @@ async def ask(question: str, data: Sequence[Path], path: Path | None, settings: 
         asyncio.get_running_loop().run_in_executor(None, model.prepare)
         saver = _Saver(file, emit)
         bench = Workbench(live, file.snapshot(), saver.emit)
-        turn = Turn(question, bench, model)
+        turn = Turn(question, bench, model, fresh=fresh)
         try:
             await _prepare(bench)
             await turn.run(files)
-            result = await _conclude(bench)
+            result = await _conclude(bench, turn)
         except asyncio.CancelledError:
             _absorb_cancellation()
             turn.tally.status, result = "interrupted", await _cut_short(bench)
@@ -129,17 +140,25 @@ async def _cut_short(bench: Workbench) -> ReplayResult:
     return proof.result
 
 
-async def _conclude(bench: Workbench) -> ReplayResult:
-    live, setup = await bench.live_run(), bench.live.setup
-    # The proof may need the memory that the live kernel holds.
-    await bench.live.close()
-    if reason := prove.reason_to_skip(setup, live.seconds):
-        proof = await prove.leave_unproved(bench.notebook, setup, live, reason)
-    else:
-        proof = await prove.prove(bench.notebook, setup, live, lambda *place: bench.emit(Proving(*place)))
+async def _conclude(bench: Workbench, turn: Turn) -> ReplayResult:
+    proof = await _prove(bench)
+    # With the network granted, steps that are written again could repeat a write.
+    if turn.can_mend(proof.result) and not bench.live.workspace.grants.network:
+        await turn.mend(proof.result)
+        proof = await _prove(bench)
     bench.edit(*proof.edits)
+    turn.proved(proof.result)
     bench.emit(Proved(proof.result))
     return proof.result
+
+
+async def _prove(bench: Workbench) -> prove.Proof:
+    live, setup = await bench.live_run(), bench.live.setup
+    # The proof may need the memory that the live kernel holds.
+    await bench.live.kernel.close()
+    if reason := prove.reason_to_skip(setup, live.seconds):
+        return await prove.leave_unproved(bench.notebook, setup, live, reason)
+    return await prove.prove(bench.notebook, setup, live, lambda *place: bench.emit(Proving(*place)))
 
 
 def _absorb_cancellation() -> None:

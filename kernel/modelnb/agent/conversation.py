@@ -1,38 +1,60 @@
-"""The messages of one turn. They are only ever added to, so that a server's prefix cache keeps hitting."""
+"""The messages of one turn. They are only added to, so that a server's prefix cache keeps hitting.
+
+When they outgrow the model's window, the older half is summarised in one go, and the prefix is stable again.
+"""
 
 import re
-from functools import cache
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from modelnb.model import Message
-from modelnb.notebook import parameters
-from modelnb.notebook.cells import Cell, Notebook, fenced, role_of
+from modelnb.model import Message, ToolCall
+from modelnb.notebook import syntax
+from modelnb.notebook.cells import Notebook, role_of
 
-from .observation import outputs_text, shortened, variables_text
+from .calls import tokens_in
+from .observation import shortened
+from .prompting import examples, render
+from .sight import as_data, sight_for
 from .workbench import Outcome, Workbench
 
-_PROMPTS = Path(__file__).with_name("prompts")
 _NOTABLE = (
     "pandas numpy matplotlib scipy statsmodels scikit-learn seaborn duckdb polars pyarrow openpyxl xlrd "
     "sympy networkx torch xgboost lightgbm geopandas xarray pillow"
 )
 _MISSING_FILE = re.compile(r"FileNotFoundError|No such file|No files found")
 MAX_FILES = 40
+SMALL_WINDOW = 4000
+
+
+@dataclass(frozen=True)
+class Opening:
+    """`notes` are about the data files; `memory` is the project's notes and what earlier turns have left."""
+
+    question: str
+    earlier: Notebook
+    variables: Any
+    notes: Sequence[str] = ()
+    memory: str = ""
+    wanted: Sequence[str] = ()
 
 
 class Conversation:
-    """A `small` model gets a short prompt, worked examples, and the opening of its replies."""
+    """A `small` model gets a short prompt and worked examples."""
 
     def __init__(self, bench: Workbench, *, small: bool) -> None:
         self._bench = bench
         self._small = small
-        self._limit = 1200 if small else 6000
+        self._settings = settings = bench.live.setup.settings
+        self.window = SMALL_WINDOW if small else settings.context_window
+        self.sight = sight_for(bench, 1200 if small else min(6000, self.window // 6))
         self.messages: list[Message] = []
-        self.prefill = ""
+        self._fixed = 0
         self._preface = ""
+        # A line for each step, by the place of its result in `messages`; those that are summarised have place 0.
+        self._digests: list[tuple[int, str]] = []
 
-    def open(self, question: str, earlier: Notebook, variables: Any) -> None:
+    def open(self, opening: Opening) -> None:
         environment, grants = self._bench.live.setup.environment, self._bench.live.workspace.grants
         installed = [environment.distributions.get(name) for name in _NOTABLE.split()]
         system = render(
@@ -41,101 +63,126 @@ class Conversation:
             packages=[f"{each.name} {each.version}" for each in installed if each],
             network=grants.network,
             variables=grants.env,
+            modes=self._settings.mode,
+            schema=not self.sight.shows_values,
         )
-        values = self._bench.parameters
-        tables = variables_text(variables, 3 * self._limit)
+        variables = opening.variables if isinstance(opening.variables, list) else []
         # Shown a path, a small model loads the file again instead of using the table.
-        terse = self._small and "DataFrame" in tables
+        terse = self._small and "DataFrame" in self.sight.variables(variables, 0)
         if terse:
-            tables = variables_text([each for each in variables if each.get("name") not in values], 3 * self._limit)
-        opening = render(
+            variables = [each for each in variables if not str(each.get("name")).endswith("_path")]
+        self.messages = [Message("system", system), *(examples() if self._small else [])]
+        text = render(
             "question",
-            earlier=self._earlier(earlier),
+            memory=opening.memory,
+            earlier=self.cells(opening.earlier),
             files=[] if terse else self._files(),
-            parameters="" if terse else shortened(parameters.lines(values), self._limit),
-            variables=tables,
-            question=question,
+            parameters="" if terse else self.sight.parameters(),
+            variables=self.sight.variables(variables, 4 if self._small else 1000),
+            notes=[shortened(note, 500) for note in opening.notes[:10]],
+            question=opening.question,
+            wanted=opening.wanted,
         )
-        self.messages = [Message("system", system), *(_examples() if self._small else [])]
-        self._tell(opening, "Plan:")
+        self._tell(text)
+        self._fixed = len(self.messages)
 
-    def said(self, reply: str) -> None:
-        self.messages.append(Message("assistant", reply or "(nothing)"))
+    def said(self, reply: str, call: ToolCall | None = None) -> None:
+        text = shortened(reply, self.window) or ("" if call else "(nothing)")
+        self.messages.append(Message("assistant", text, calls=(call,) if call else ()))
 
-    def edited(self, code: str) -> None:
-        self._preface = render("objection", kind="edited", detail=code) + "\n"
+    def preface(self, kind: str, detail: str) -> None:
+        """Something to say before the next result."""
+        self._preface += self.phrase(kind, detail) + "\n"
+
+    def object(self, kind: str, detail: str = "") -> None:
+        self._tell(self.phrase(kind, detail))
+
+    def phrase(self, kind: str, detail: str = "") -> str:
+        return render("objection", kind=kind, detail=detail)
 
     def report(self, outcome: Outcome, *, last: bool) -> None:
-        output = "\n".join([outputs_text(outcome.run.outputs, self._limit), *outcome.run.failed_commands]).strip()
+        output = self.sight.outcome(outcome)
+        if self._small and outcome.succeeded and self.sight.shows_values:
+            output = "\n".join([output, self.sight.results(outcome.results)]).strip()
         table = re.search(r"(?m)^(\w+) = duckdb\.execute", outcome.cell["source"])
         text = render(
             "result",
             what=role_of(outcome.cell),
             succeeded=outcome.succeeded,
-            output=_as_data(output),
+            output=as_data(output or "(no output)"),
             name=table[1] if table and outcome.succeeded else None,
             files=self._files() if _MISSING_FILE.search(output) else None,
-            left=outcome.left,
+            left=self.sight.left(outcome),
             restarted=outcome.restarted,
             last=last,
         )
-        self._tell(text, "```answer\n" if outcome.succeeded and output else "")
+        self._digests.append((len(self.messages), _digest(outcome, output)))
+        self._tell(text)
+        if "vision" in self._settings.mode and not self._small and (images := self.sight.images(outcome)):
+            self.messages.append(Message("user", "The step's figures:", images))
 
-    def object(self, kind: str, detail: str = "") -> None:
-        self._tell(render("objection", kind=kind, detail=detail), "")
+    def retry(self, hint: str) -> None:
+        """Forget the last reply, which a small model would only repeat, and add to what it was asked."""
+        while self.messages.pop().role != "assistant":
+            pass
+        self._digests = [each for each in self._digests if each[0] < len(self.messages)]
+        self.add(hint)
 
-    def _tell(self, text: str, prefill: str) -> None:
-        self.messages.append(Message("user", self._bench.live.kernel.mask(self._preface + text)))
-        self._preface = ""
-        self.prefill = prefill if self._small else ""
+    def add(self, text: str) -> None:
+        """To the last message, which the model has not yet answered."""
+        last = self.messages.pop()
+        self.messages.append(replace(last, content=f"{last.content}\n{self._bench.live.kernel.mask(text)}"))
+
+    def fit(self) -> bool:
+        """Returns whether anything had to be summarised."""
+        if tokens_in(self.messages) <= self.window * 3 // 4:
+            return False
+        starts = [
+            place for place, each in enumerate(self.messages) if each.role == "assistant" and place >= self._fixed
+        ]
+        room = (self.window * 3 // 4 - tokens_in(self.messages[: self._fixed])) // 3
+        cut = next((place for place in starts if tokens_in(self.messages[place:]) <= room), starts[-1] if starts else 0)
+        if cut <= self._fixed + 2:
+            return False
+        old = [text for place, text in self._digests if place < cut]
+        summary = render("summary", steps=as_data(_latest(old, max(600, 2 * room))))
+        head = [
+            Message("assistant", "(My earlier steps are left out.)"),
+            Message("user", self._bench.live.kernel.mask(summary)),
+        ]
+        self.messages[self._fixed : cut] = head
+        shift = cut - self._fixed - len(head)
+        self._digests = [(place - shift if place >= cut else 0, text) for place, text in self._digests]
+        return True
+
+    def cells(self, notebook: Notebook) -> str:
+        """The latest that fit."""
+        texts = list(filter(None, map(self.sight.cell, notebook["cells"][-500:])))
+        return self._bench.live.kernel.mask(_latest(texts, 4 * self.sight.limit, "\n\n"))
+
+    def _tell(self, text: str) -> None:
+        calls = self.messages[-1].calls
+        text, self._preface = self._bench.live.kernel.mask(self._preface + text), ""
+        self.messages.append(Message("tool", text, call_id=calls[0].id) if calls else Message("user", text))
 
     def _files(self) -> list[str]:
         names = self._bench.file_names()
         return names[:MAX_FILES] + [f"and {len(names) - MAX_FILES} more"] * (len(names) > MAX_FILES)
 
-    def _earlier(self, notebook: Notebook) -> str:
-        """The latest cells that fit."""
-        texts: list[str] = []
-        room = 4 * self._limit
-        for cell in reversed(notebook["cells"]):
-            if text := self._cell_text(cell):
-                room -= len(text)
-                texts.append(text if room >= 0 else "[earlier cells are left out]")
-                if room < 0:
-                    break
-        return "\n\n".join(reversed(texts))
 
-    def _cell_text(self, cell: Cell) -> str:
-        role, source = role_of(cell), shortened(cell["source"], self._limit // 2)
-        if role in ("header", "attempt", "plan") or parameters.is_parameters(cell) or not source.strip():
-            return ""
-        if cell["cell_type"] != "code":
-            return f"Earlier question: {source}" if role == "question" else source
-        # A failure in one of the user's own cells is theirs to see.
-        outputs = [output for output in cell["outputs"] if output["output_type"] != "error"]
-        shown = _as_data(outputs_text(outputs, self._limit // 4))
-        output = f"\n<output>\n{shown}\n</output>" if shown else ""
-        return f"Its answer:{output}" if role == "answer" else fenced(source, "python") + output
+def _digest(outcome: Outcome, output: str) -> str:
+    source = outcome.cell["source"]
+    code, result = (" ".join(text.split()) for text in (source, output))
+    if not outcome.succeeded:
+        return f"Failed: {code[:100]} → {result[-100:]}"
+    return f"Set {', '.join(syntax.assigned(source)[:12]) or 'nothing'}: {code[:120]} → {result[:120]}"
 
 
-def render(name: str, /, **values: object) -> str:
-    text: str = _templates().get_template(f"{name}.md").render(**values)
-    return text.strip("\n")
-
-
-@cache
-def _templates() -> Any:
-    import jinja2
-
-    loader = jinja2.FileSystemLoader(_PROMPTS)
-    return jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True)
-
-
-def _examples() -> list[Message]:
-    parts = re.split(r"(?m)^=== (\w+)\n", (_PROMPTS / "examples-small.md").read_text())[1:]
-    return [Message(role, text.strip()) for role, text in zip(parts[::2], parts[1::2], strict=True)]
-
-
-def _as_data(text: str) -> str:
-    """Data can't close its own frame."""
-    return re.sub(r"(?i)<(/?output>)", r"&lt;\1", text)
+def _latest(texts: Sequence[str], room: int, gap: str = "\n") -> str:
+    kept: list[str] = []
+    for text in reversed(texts):
+        room -= len(text)
+        kept.append(text if room >= 0 else "[earlier ones are left out]")
+        if room < 0:
+            break
+    return gap.join(reversed(kept))

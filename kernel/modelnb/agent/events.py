@@ -90,6 +90,12 @@ Event = (
 Emit = Callable[[Event], None]
 
 
+def typed_decision(reply: str) -> Decision:
+    """Anything but yes or no is a remark, and refuses."""
+    word = reply.strip().lower()
+    return Decision(word in ("y", "yes"), remark="" if word in ("y", "yes", "n", "no") else reply.strip()[:2000])
+
+
 def visible(code: str) -> str:
     """Code as it is shown for approval: a character that could hide or reorder text is spelt out."""
     return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in code)

@@ -1,13 +1,15 @@
 """What needs the user's word before it runs: code with a grant in reach, installs, or every step."""
 
 import asyncio
+import time
 from dataclasses import replace
 
 from modelnb import pins
 from modelnb.errors import Error
 from modelnb.subkernel import installs
+from modelnb.trace import Trace
 
-from .events import Approval, Notice
+from .events import Approval, Decision, Notice
 from .replies import Action
 from .workbench import Workbench
 
@@ -16,24 +18,55 @@ class Refused(Exception):
     """Its text is for the model and the notebook."""
 
 
-async def admit(action: Action, bench: Workbench, *, every_step: bool) -> Action:
-    """Returns the action as the user has let it run, with its packages installed."""
-    grants = bench.live.workspace.grants
-    granted = ", ".join([*["the network"] * grants.network, *grants.env])
-    # A field of an answer is the model's code, as much as a step is.
-    runs_code = action.kind != "answer" or "{{" in action.text
-    reasons = [f"This code can reach {granted}."] * (grants.need_approval and runs_code)
-    if wanted := _installs(action, bench):
-        names = ", ".join(text for install in wanted for text in install.requirements)
-        reasons.append(f"This installs {names} from your package index.")
-    if reasons or (every_step and action.kind != "answer"):
-        action = await _ask(action, " ".join(reasons) or "Approval mode is on.", bench)
-    for install in _installs(action, bench):
+class Gate:
+    def __init__(self, bench: Workbench, trace: Trace, *, every_step: bool) -> None:
+        self._bench = bench
+        self._trace = trace
+        self._every_step = every_step
+
+    def is_open_to(self, action: Action) -> bool:
+        """Whether it can run with no question and no install, and so also out of sight."""
         try:
-            await installs.carry_out(install, bench.live, lambda text: bench.emit(Notice(text)), attended=True)
-        except Error as error:
-            raise Refused(error.message) from None
-    return action
+            return not self._reason(action) and not _installs(action, self._bench)
+        except Refused:
+            return False
+
+    async def admit(self, action: Action) -> Action:
+        """Returns the action as the user has let it run, with its packages installed."""
+        bench = self._bench
+        if reason := self._reason(action):
+            decision = await self.decide(action.text, reason)
+            if decision is None:
+                raise Refused(f"{reason} That needs approval, and there is nobody to ask.")
+            if not decision.run:
+                raise Refused("The user did not approve it." + f" They say: {decision.remark}" * bool(decision.remark))
+            action = action if decision.code is None else replace(action, text=decision.code)
+        for install in _installs(action, bench):
+            try:
+                await installs.carry_out(install, bench.live, lambda text: bench.emit(Notice(text)), attended=True)
+            except Error as error:
+                raise Refused(error.message) from None
+        return action
+
+    async def decide(self, text: str, reason: str) -> Decision | None:
+        approval, started = Approval(text, reason, asyncio.get_running_loop().create_future()), time.monotonic()
+        self._bench.emit(approval)
+        decision = await approval.decision
+        outcome = "unattended" if decision is None else "rejected" if not decision.run else "approved"
+        edited = decision.code if decision and decision.code != text else None
+        self._trace.add("approval", outcome, time.monotonic() - started, reason=reason, code=text, edited=edited)
+        return decision
+
+    def _reason(self, action: Action) -> str:
+        grants = self._bench.live.workspace.grants
+        granted = ", ".join([*["the network"] * grants.network, *grants.env])
+        # A field of an answer is the model's code, as much as a step is.
+        runs_code = action.is_step or "{{" in action.text
+        reasons = [f"This code can reach {granted}."] * (grants.need_approval and runs_code)
+        if wanted := _installs(action, self._bench):
+            names = ", ".join(text for install in wanted for text in install.requirements)
+            reasons.append(f"This installs {names} from your package index.")
+        return " ".join(reasons) or "Approval mode is on." * (self._every_step and action.is_step)
 
 
 def _installs(action: Action, bench: Workbench) -> list[installs.Install]:
@@ -46,14 +79,3 @@ def _installs(action: Action, bench: Workbench) -> list[installs.Install]:
         ]
     except Error as error:
         raise Refused(error.message) from None
-
-
-async def _ask(action: Action, reason: str, bench: Workbench) -> Action:
-    approval = Approval(action.text, reason, asyncio.get_running_loop().create_future())
-    bench.emit(approval)
-    decision = await approval.decision
-    if decision is None:
-        raise Refused(f"{reason} That needs approval, and there is nobody to ask.")
-    if not decision.run:
-        raise Refused("The user did not approve it." + f" They say: {decision.remark}" * bool(decision.remark))
-    return action if decision.code is None else replace(action, text=decision.code)

@@ -1,20 +1,24 @@
 """Numbers in an answer's wording that nothing in the notebook supports."""
 
+import ast
 import bisect
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from modelnb.notebook import parameters
+from modelnb.notebook import answer, parameters, syntax
 from modelnb.notebook.cells import Notebook, code_cells, role_of
 
 from .observation import output_text
 
 _NUMBER = re.compile(
-    r"(?<![\w.])(?P<digits>\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?P<power>[eE][-+]?\d{1,2})?"
+    r"(?P<sign>(?<![\w.%)\]-])[-−](?=[\d.]))?(?<![\w.])"
+    r"(?P<digits>\d{1,3}(?:[,.'’\u00a0\u202f ]\d{3}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,]\d+)?|\.\d+)"
+    r"(?P<power>[eE][-+]?\d{1,3})?"
     r"(?P<unit> ?%| percent\b|[kKMB]\b| (?:thousand|million|billion)\b)?"
 )
-_ANY_NUMBER = re.compile(r"\d{1,30}(?:\.\d+)?(?:[eE][-+]?\d{1,2})?")
-_GROUPED = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_ANY_NUMBER = re.compile(r"-?\d{1,30}(?:\.\d+)?(?:[eE][-+]?\d{1,3})?")
+_GROUPED = re.compile(r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_LITERAL = r"(round\()?'?-?[\d.]+(e[-+]?\d+)?'?(, \d+\))?"
 _LIST_MARK = re.compile(r"(?m)^[ \t>#]*\d{1,3}[.)](?=\s)")
 _SCALES = {
     "%": 0.01,
@@ -29,6 +33,19 @@ _SCALES = {
 MAX_EVIDENCE_CHARACTERS = 1_000_000
 
 
+def unsupported_in(parts: Sequence[answer.Part], notebook: Notebook) -> list[str]:
+    """A number that the model put in a variable is typed all the same, and printing it proves nothing."""
+    typed = _typed_variables(notebook)
+    used = [typed[part.expression] for part in parts if isinstance(part, answer.Field) and part.expression in typed]
+    others = [
+        cell
+        for cell in notebook["cells"]
+        if role_of(cell) != "step" or not any(each in cell["source"] for each in used)
+    ]
+    laundered = unsupported(" ; ".join(used), evidence_in({"cells": others}))
+    return list(dict.fromkeys([*unsupported(answer.wording(parts), evidence_in(notebook)), *laundered]))
+
+
 def evidence_in(notebook: Notebook) -> list[str]:
     questions = [cell["source"] for cell in notebook["cells"] if role_of(cell) == "question"]
     cells = [cell for _, cell in code_cells(notebook) if role_of(cell) != "answer"]
@@ -39,7 +56,9 @@ def evidence_in(notebook: Notebook) -> list[str]:
 def unsupported(wording: str, evidence: Iterable[str]) -> list[str]:
     """A number is supported by one in `evidence` that rounds to it, also as a percentage or in thousands."""
     claims = list(_NUMBER.finditer(_LIST_MARK.sub("", wording)))
-    known = sorted({number for text in evidence for number in _numbers(text)}) if claims else []
+    found = {number for text in evidence for number in _numbers(text)} if claims else set()
+    # "Fell by 5" is said of -5, but "-5" is not said of 5.
+    known = sorted(found | set(map(abs, found)))
     return list(dict.fromkeys(claim[0] for claim in claims if not _supported(claim, known)))
 
 
@@ -49,11 +68,39 @@ def _numbers(text: str) -> list[float]:
 
 
 def _supported(claim: re.Match[str], known: list[float]) -> bool:
-    digits, power = claim["digits"].replace(",", ""), claim["power"] or ""
-    value = float(digits + power)
-    half = 0.5 * 10.0 ** -len(digits.partition(".")[2]) * float("1" + power) * (1 + 1e-9)
-    for scale in {1.0, _SCALES.get((claim["unit"] or "").strip().lower(), 1.0)}:
-        place = bisect.bisect_left(known, (value - half) * scale)
-        if place < len(known) and known[place] <= (value + half) * scale:
-            return True
-    return False
+    """Under either decimal mark, or as several numbers that stand side by side."""
+    digits, sign, power = claim["digits"], -1 if claim["sign"] else 1, claim["power"] or ""
+    scales = {1.0, _SCALES.get((claim["unit"] or "").strip().lower(), 1.0)}
+
+    def holds(text: str) -> bool:
+        value, half = (
+            sign * float(text + power),
+            0.5 * 10.0 ** -len(text.partition(".")[2]) * float("1" + power) * (1 + 1e-9),
+        )
+        places = ((bisect.bisect_left(known, (value - half) * scale), scale) for scale in scales)
+        return any(place < len(known) and known[place] <= (value + half) * scale for place, scale in places)
+
+    bare = re.sub(r"['’\s]", "", digits)
+    readings = [bare.replace(",", "")] if re.fullmatch(r"(\d*|\d{1,3}(,\d{3})+)(\.\d+)?", bare) else []
+    # "1.234" and "1,234" alone are read the English way.
+    if not readings and re.fullmatch(r"(\d+|\d{1,3}(\.\d{3})+)(,\d+)?", bare):
+        readings.append(bare.replace(".", "").replace(",", "."))
+    parts = re.split(r"[ ]|,(?!\d{3})", digits)
+    listed = len(parts) > 1 and all(re.fullmatch(r"\d+(\.\d+)?", part) and holds(part) for part in parts)
+    return listed or any(map(holds, readings))
+
+
+def _typed_variables(notebook: Notebook) -> dict[str, str]:
+    """Variables that the steps only ever set to a number as it stands."""
+    steps = [cell["source"] for _, cell in code_cells(notebook) if role_of(cell) == "step"]
+    typed: dict[str, str] = {}
+    for source in steps:
+        statements = getattr(syntax.tree(source), "body", [])
+        for statement in statements:
+            match statement:
+                case ast.Assign([ast.Name(name)], value) if re.fullmatch(_LITERAL, ast.unparse(value)):
+                    typed[name] = ast.unparse(value)
+                case _:
+                    for name in syntax.assigned(ast.unparse(statement)):
+                        typed.pop(name, None)
+    return typed

@@ -1,28 +1,39 @@
 """The agent loop: ask the model, act on its reply, tell it what happened, until it answers."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import aclosing
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from modelnb.errors import UnavailableError
-from modelnb.model import Model, Options, Reply, Restart, Token, Usage
-from modelnb.notebook import answer, parameters
-from modelnb.notebook.cells import Notebook, fenced, ours
+from modelnb.model import Model, Usage
+from modelnb.notebook import answer, parameters, syntax
+from modelnb.notebook.cells import Cell, Notebook, fenced, ours, role_of
 from modelnb.notebook.edits import SetMetadata
+from modelnb.proof.report import ReplayResult
+from modelnb.subkernel.refusals import is_refusal
+from modelnb.trace import Trace
 
-from . import gate, grounding, loader, replies, steps
-from .conversation import Conversation
+from . import checks, grounding, loader, opinions, replies, steps
+from .asker import Asker
+from .calls import Caller, Limit, check_budget
+from .conversation import Conversation, Opening
 from .datafiles import DataFile
-from .events import Drafted, Notice, Replied
+from .events import Notice, Replied
+from .gate import Gate, Refused
+from .guides import Guide, SmallGuide
+from .memory import Memory
+from .planning import Planner
 from .replies import Action, ParsedReply
 from .workbench import Outcome, Workbench
 
 Status = Literal["answered", "needs-input", "unanswerable", "limit", "interrupted"]
-MAX_UNUSABLE_REPLIES = 3
 MAX_REPEATS = 2
+# A small model that has failed so often rarely recovers, and each try is slow.
+MAX_SMALL_ATTEMPTS = 5
+_ENDINGS: dict[str, tuple[Status, str]] = {
+    "ask": ("needs-input", "The model asks:"),
+    "unanswerable": ("unanswerable", "The data can't answer this."),
+}
 
 
 @dataclass
@@ -39,172 +50,257 @@ class Tally:
 
 
 class Turn:
-    def __init__(self, question: str, bench: Workbench, model: Model, *, approve: bool = False) -> None:
-        self._approve = approve
+    """With `approve` every step waits for the user; with `fresh` no cached reply is used."""
+
+    def __init__(
+        self, question: str, bench: Workbench, model: Model, *, approve: bool = False, fresh: bool = False
+    ) -> None:
+        setup, small = bench.live.setup, model.endpoint.embedded
+        check_budget(setup.settings)
         self.tally = Tally()
         self._question = question
         self._bench = bench
-        self._model = model
         self._emit = bench.emit
-        self._max_steps = bench.live.setup.settings.max_steps
-        self._conversation = Conversation(bench, small=model.endpoint.embedded)
+        self._settings = setup.settings
+        self._small = small
+        self._trace = Trace(
+            setup.settings, question=question, model=model.endpoint.label, turn=bench.turn, folder=setup.project.folder
+        )
+        self._caller = Caller(model, setup.settings, self._trace, bench.emit, fresh=fresh)
+        self._conversation = Conversation(bench, small=small)
+        self._guide = (SmallGuide if small else Guide)(question, bench, self._conversation, self._caller)
+        self._gate = Gate(bench, self._trace, every_step=approve)
+        self._asker = Asker(bench, self._conversation, self._guide, self._caller, self._gate, self._trace)
+        self._planner = Planner(bench, self._conversation, self._caller, self._gate)
+        self._memory = Memory(setup.project)
+        self._remembers = setup.settings.memory and self._conversation.sight.shows_values
         self._succeeded: set[str] = set()
         # Code that was tried since the last step that was new: running it again can show nothing more.
         self._tried: Counter[str] = Counter()
+        # An answer is sent back at most once for each kind of fault.
+        self._objected: set[str] = set()
 
     async def run(self, data: Sequence[DataFile] = ()) -> None:
         """The kernel has run the notebook's cells. However this ends, the notebook records the turn."""
-        earlier: Notebook = {"cells": list(self._bench.notebook["cells"])}
-        await loader.load(self._bench, data)
-        self._bench.write("question", self._question, self._bench.question_id)
-        self._conversation.open(self._question, earlier, await self._bench.call("describe") or [])
-        before = self._model.usage
+        bench, limit = self._bench, self._conversation.sight.limit
+        earlier: Notebook = {"cells": list(bench.notebook["cells"])}
+        notes = await loader.load(bench, data)
+        bench.write("question", self._question, bench.question_id)
+        variables = await bench.call("describe", question=self._question) or []
+        self._guide.begin(variables)
+        memory = [self._memory.notes(2 * limit), self._memory.recall(self._question, limit) if self._remembers else ""]
+        self._conversation.open(
+            Opening(self._question, earlier, variables, notes, "\n\n".join(filter(None, memory)), self._guide.wanted)
+        )
+        await self._converse(plan="plan" in self._settings.mode)
+
+    def can_mend(self, proof: ReplayResult) -> bool:
+        """A failure in an earlier cell is not the model's to mend, nor to see."""
+        wrong = next((cell.id for cell in proof.cells if cell.status in ("differs", "error")), None)
+        return self.tally.status == "answered" and wrong in [cell["id"] for cell in self._cells("step", "answer")]
+
+    async def mend(self, proof: ReplayResult) -> None:
+        self._emit(Notice(f"{proof.reason} The model gets one try to mend that."))
+        self._trace.add("proof", proof.verdict, causes=proof.causes)
+        await self._bench.start_over(f"Not reproduced. {proof.reason}")
+        self._conversation.object("unproved", self._conversation.sight.proof(proof))
+        self._guide.failed(proof.reason, anew=False)
+        self.tally = Tally(attempts=self.tally.attempts + self.tally.steps)
+        self._succeeded, self._tried = set(), Counter()
+        await self._converse(plan=False)
+
+    def proved(self, proof: ReplayResult) -> None:
+        self._trace.add("proof", proof.verdict, causes=proof.causes)
+        if self._remembers and proof.verdict == "reproduced" and self.tally.status == "answered" and self.tally.steps:
+            code = "\n\n".join(cell["source"] for cell in self._cells("step"))
+            self._memory.keep_turn(self._question, fenced(code, "python"))
+
+    async def _converse(self, *, plan: bool) -> None:
         try:
+            if plan:
+                await self._planner.begin()
             while self.tally.status == "interrupted":
-                await self._act(await self._next_reply())
+                if self._small and self.tally.attempts >= MAX_SMALL_ATTEMPTS:
+                    raise Limit(f"The model failed {MAX_SMALL_ATTEMPTS} times. Ask more simply, or use a larger model.")
+                await self._act(await self._asker.next_reply())
+        except Limit as limit:
+            self._end("limit", "No answer.", str(limit))
         finally:
-            spent = asdict(self._model.usage).items()
-            self.tally.usage = Usage(**{name: count - getattr(before, name) for name, count in spent})
             self._record()
 
     async def _act(self, reply: ParsedReply) -> None:
         action = reply.action
         if action is None and not reply.parameters:
             self._emit(Replied(""))
-            await self._answer([reply.prose], reply.prose)
-            return
+            return await self._answer([reply.prose], reply.prose)
         self._emit(Replied(plan := replies.as_markdown(reply.prose)))
-        if self._steps_left < (0 if action and action.kind == "answer" else 1):
-            self._give_up(f"The model had not answered after {self._max_steps} steps (--max-steps).")
-        elif action is not None and self._is_repeat(reply, action):
-            self._object_to_repeat(reply, action)
-        else:
-            if plan:
-                self._bench.write("plan", plan)
-            await self._carry_out(reply.parameters, action)
+        if self._steps_left < (0 if action and action.kind in ("answer", *_ENDINGS) else 1):
+            raise Limit(f"The model had not answered after {self._settings.max_steps} steps (--max-steps).")
+        if action is not None and self._is_repeat(reply, action):
+            return self._object_to_repeat(action)
+        if plan:
+            self._bench.write("plan", plan)
+        if action and action.kind in _ENDINGS:
+            return self._end(*_ENDINGS[action.kind], action.text)
+        if action and action.kind == "plan":
+            self.tally.attempts += 1
+            return await self._planner.agree(action.text)
+        return await self._carry_out(reply.parameters, action)
 
     async def _carry_out(self, parameter_lines: str, action: Action | None) -> None:
         try:
             await self._bench.set_parameters(parameters.parse(parameter_lines))
         except ValueError as error:
-            return self._refuse(fenced(parameter_lines, "python"), f"The parameters were refused: {error}.")
+            why = f"The parameters were refused: {error}."
+            return self._refuse("invalid", fenced(parameter_lines, "python"), why)
         if action is None:
             self.tally.attempts += 1
             return self._conversation.object("no-action")
+        if problem := checks.problem(action, self._bench):
+            return self._refuse("sandbox" if problem[0] == "sandbox" else "invalid", action.shown, problem[1])
         try:
-            proposed, action = action, await gate.admit(action, self._bench, every_step=self._approve)
-        except gate.Refused as refusal:
-            return self._refuse(_shown(action), str(refusal))
+            proposed, action = action, await self._gate.admit(action)
+        except Refused as refusal:
+            return self._refuse("unapproved", action.shown, str(refusal))
         if action != proposed:
-            self._conversation.edited(fenced(action.text, action.kind))
-        if action.kind != "answer":
+            self._conversation.preface("edited", fenced(action.text, action.kind))
+        if action.is_step:
             return await self._step(action)
         try:
             parts = answer.parse(action.text)
         except ValueError as error:
-            return self._refuse(_shown(action), f"{error}.")
+            return self._refuse("invalid", action.shown, f"{error}.")
         return await self._answer(parts, action.text)
 
     async def _step(self, action: Action) -> None:
         await self._bench.provide(steps.PACKAGES.get(action.kind, ()))
         taken = await self._bench.names() if action.kind == "sql" else ()
         source = steps.source_of(action, self._bench.parameters, taken)
-        outcome = await self._bench.attempt("step", source, _shown(action))
-        if outcome.succeeded and _essence(action.text) not in self._succeeded:
-            self._succeeded.add(_essence(action.text))
-            self._tried = Counter([_essence(action.text)])
-        self._report(outcome)
+        outcome = await self._bench.attempt("step", source, action.shown)
+        if outcome.succeeded and (essence := syntax.normalised(action.text)) not in self._succeeded:
+            self._succeeded.add(essence)
+            self._tried = Counter([essence])
+        await self._report(outcome)
 
-    async def _answer(self, parts: Sequence[answer.Part], template: str) -> None:
-        unsupported = grounding.unsupported(answer.wording(parts), grounding.evidence_in(self._bench.notebook))
+    async def _answer(self, parts: list[answer.Part], template: str) -> None:
+        parts = self._guide.bind(parts)
+        unsupported = grounding.unsupported_in(parts, self._bench.notebook)
         source = answer.source(parts, await self._bench.parameter_reprs(), unsupported)
+        if unsupported and self._may_object("unsupported"):
+            return self._send_back("unsupported", template, ", ".join(unsupported))
+        if (
+            "review" in self._settings.mode
+            and self._may_object("review")
+            and (why := await self._review(source, template))
+        ):
+            return self._send_back("review", template, why)
         outcome = await self._bench.attempt("answer", source, fenced(template, "markdown"))
-        if outcome.succeeded:
-            self.tally.status, self.tally.unsupported_numbers = "answered", unsupported
-            self.tally.answer = answer.text_in(outcome.run.outputs) or ""
-        else:
-            self._report(outcome)
+        if not outcome.succeeded:
+            return await self._report(outcome)
+        self.tally.status, self.tally.unsupported_numbers = "answered", unsupported
+        self.tally.answer = answer.text_in(outcome.run.outputs) or ""
+        return None
 
-    async def _next_reply(self) -> ParsedReply:
-        for _ in range(MAX_UNUSABLE_REPLIES):
-            whole = await self._stream()
-            reply = replies.parse(whole.text)
-            self._conversation.said(reply.said)
-            if reply.cut_off or (whole.finish_reason == "length" and reply.action is None):
-                fault = "cut-off"
-            elif not (reply.action.text if reply.action else reply.prose or reply.parameters):
-                fault = "empty"
-            else:
-                return reply
-            self._emit(Notice(f"The model's reply was {fault.replace('-', ' ')}; nothing was run."))
-            self._conversation.object(fault)
-        raise UnavailableError(
-            "model-reply",
-            f"{self._model.endpoint.label} gave {MAX_UNUSABLE_REPLIES} replies in a row that were empty or cut "
-            "off. Ask again, or choose another model with --model.",
-        )
+    async def _review(self, source: str, template: str) -> str | None:
+        """The reviewer sees the answer filled in, unless that would show values or run its fields unasked."""
+        if self._conversation.sight.shows_values and self._gate.is_open_to(Action("answer", template)):
+            template = answer.text_in((await self._bench.rehearse(source)).run.outputs) or template
+        cells = self._conversation.cells(self._bench.notebook)
+        why = await opinions.objection(self._caller, self._question, cells, template)
+        self._trace.add("check", "objected" if why else "agreed", check="review")
+        return why
 
-    async def _stream(self) -> Reply:
-        text = ""
-        self._emit(Drafted(text))
-        conversation = self._conversation
-        async with aclosing(self._model.reply(conversation.messages, Options(conversation.prefill))) as items:
-            async for item in items:
-                if isinstance(item, Reply):
-                    return item
-                if isinstance(item, Token | Restart):
-                    text = text + item.text if isinstance(item, Token) else ""
-                    self._emit(Drafted(text))
-                else:
-                    self._emit(item)
-        raise AssertionError("a stream ends with its reply")
+    def _may_object(self, kind: str) -> bool:
+        first = kind not in self._objected
+        self._objected.add(kind)
+        return first and self._steps_left > 0
+
+    def _send_back(self, kind: str, template: str, detail: str) -> None:
+        why = f"Nothing supports {detail}." if kind == "unsupported" else f"The reviewer objects: {detail}"
+        self.tally.attempts += 1
+        self._trace.add("refusal", kind, reason=why)
+        self._bench.keep_attempt(fenced(template, "markdown"), f"Sent back. {why}")
+        self._emit(Notice(f"The answer is sent back. {why}"))
+        self._conversation.object(kind, detail)
+        self._guide.failed(why, anew=False)
+        # It may stand by its answer.
+        self._tried = Counter()
 
     def _is_repeat(self, reply: ParsedReply, action: Action) -> bool:
-        essence = _essence(action.text)
+        essence = syntax.normalised(action.text)
         if reply.parameters and self._tried[reply.parameters] == 0:
             self._tried[reply.parameters] = 1
             self._tried[essence] = 0
         self._tried[essence] += 1
         return self._tried[essence] > 1
 
-    def _object_to_repeat(self, reply: ParsedReply, action: Action) -> None:
-        if self._tried[_essence(action.text)] > MAX_REPEATS:
-            self._give_up("The model repeated the same code again and again, so the turn was stopped.")
-        else:
-            self.tally.attempts += 1
-            self._emit(Notice("The model repeated itself; the code was not run again."))
-            self._conversation.object("repeated")
-
-    def _refuse(self, shown: str, why: str) -> None:
+    def _object_to_repeat(self, action: Action) -> None:
+        if self._tried[syntax.normalised(action.text)] > MAX_REPEATS:
+            raise Limit("The model repeated the same code again and again, so the turn was stopped.")
         self.tally.attempts += 1
+        self._trace.add("refusal", "repeated")
+        self._emit(Notice("The model repeated itself; the code was not run again."))
+        self._conversation.object("repeated")
+        self._guide.failed("")
+
+    def _refuse(self, kind: str, shown: str, why: str) -> None:
+        self.tally.attempts += 1
+        self._trace.add("refusal", kind, reason=why, code=shown)
         self._bench.keep_attempt(shown, f"Not run. {why}")
         self._emit(Notice(f"Not run. {why}"))
         self._conversation.object("refused", why)
+        self._guide.failed(why)
 
-    def _report(self, outcome: Outcome) -> None:
+    async def _report(self, outcome: Outcome) -> None:
+        conversation, source = self._conversation, outcome.cell["source"]
         self.tally.steps += outcome.succeeded
         self.tally.attempts += not outcome.succeeded
-        self._conversation.report(outcome, last=self._steps_left <= 0)
+        refused = any(map(is_refusal, outcome.run.outputs))
+        self._trace.add(
+            "step", "ok" if outcome.succeeded else "sandbox" if refused else "failed", outcome.run.seconds, code=source
+        )
+        conversation.report(outcome, last=self._steps_left <= 0)
+        if outcome.succeeded:
+            self._guide.succeeded(outcome)
+        else:
+            self._guide.failed(why := conversation.sight.outcome(outcome))
+            if "lessons" in self._settings.mode and not refused and role_of(outcome.cell) == "step":
+                await self._learn(self._bench.live.kernel.mask(source), why)
+        if "plan" in self._settings.mode and not self._small and self._planner.is_surprised_by(outcome):
+            conversation.add(conversation.phrase("surprise"))
 
-    def _give_up(self, reason: str) -> None:
-        self.tally.status, self.tally.reason = "limit", reason
-        self._bench.write("plan", f"**No answer.** {reason}")
+    async def _learn(self, code: str, error: str) -> None:
+        if lesson := await opinions.lesson(self._caller, code, error):
+            self._emit(Notice(f"Lesson: {lesson}"))
+            self._conversation.add(self._conversation.phrase("lesson", lesson))
+            if self._remembers:
+                self._memory.keep_lesson(lesson)
+
+    def _end(self, status: Status, title: str, text: str) -> None:
+        tally = self.tally
+        tally.status, tally.reason = status, text if status == "limit" else f"{title} {text}"
+        if status != "limit":
+            tally.unsupported_numbers = grounding.unsupported(text, grounding.evidence_in(self._bench.notebook))
+        flag = f"\n\n> Not computed by this notebook: {', '.join(tally.unsupported_numbers)}" * bool(
+            tally.unsupported_numbers
+        )
+        self._bench.write("plan", f"**{title}** {replies.as_markdown(text)}{flag}", status=status)
+
+    def _cells(self, *roles: str) -> list[Cell]:
+        cells = self._bench.notebook["cells"]
+        return [cell for cell in cells if role_of(cell) in roles and ours(cell).get("turn") == self._bench.turn]
 
     @property
     def _steps_left(self) -> int:
-        return self._max_steps - self.tally.steps - self.tally.attempts
+        return self._settings.max_steps - self.tally.steps - self.tally.attempts
 
     def _record(self) -> None:
-        tally = self.tally
-        entry = {"turn": self._bench.turn, "model": self._model.endpoint.label, "status": tally.status}
-        entry |= {"usage": asdict(tally.usage), "answer": tally.answer}
-        self._bench.edit(SetMetadata({"turns": [*ours(self._bench.notebook).get("turns", []), entry]}))
-
-
-def _shown(action: Action) -> str:
-    return fenced(action.text, "markdown" if action.kind == "answer" else action.kind)
-
-
-def _essence(code: str) -> str:
-    """Code without its comment lines, blank lines and trailing space."""
-    return "\n".join(line.rstrip() for line in code.splitlines() if not re.fullmatch(r"\s*(#.*)?", line))
+        tally, bench = self.tally, self._bench
+        tally.usage = self._caller.usage
+        self._trace.close(tally.status)
+        entry = {"turn": bench.turn, "model": self._caller.model.endpoint.label, "status": tally.status}
+        entry |= {"usage": asdict(tally.usage), "answer": tally.answer, "trace": self._trace.id}
+        others = [each for each in ours(bench.notebook).get("turns", []) if each.get("trace") != self._trace.id]
+        bench.edit(SetMetadata({"turns": [*others, entry]}))
+        for note in self._trace.take_notes():
+            self._emit(Notice(note))

@@ -47,15 +47,16 @@ def _error_text(error: Output) -> str:
     return "\n".join([*lines, f"{error['ename']}: {error['evalue']}", *hints])
 
 
-def variables_text(variables: Any, limit: int) -> str:
+def variables_text(variables: Any, limit: int, detailed: int = 1000) -> str:
+    """Only so many columns of a table are `detailed`, besides those that the question names."""
     try:
-        tables = [_table_text(each) for each in variables if "table" in each]
+        tables = [_table_text(each, detailed) for each in variables if "table" in each]
         others = [
             f"{each['name']} = {each['value']}" if "value" in each else f"{each['name']} ({each['type']})"
             for each in variables
             if "table" not in each
         ]
-    except (TypeError, KeyError, ValueError):
+    except (TypeError, KeyError, ValueError, AttributeError):
         return ""
     share = limit // max(1, min(len(tables), 4))
     lines = [shortened(table, share) for table in tables]
@@ -63,12 +64,14 @@ def variables_text(variables: Any, limit: int) -> str:
     return clean_terminal(shortened("\n".join(lines), limit + limit // 4))
 
 
-def _table_text(variable: dict[str, Any]) -> str:
+def _table_text(variable: dict[str, Any], detailed: int) -> str:
     table = variable["table"]
+    count = max(detailed, sum(bool(column.get("asked")) for column in table["columns"]))
+    more = [*(column["name"] for column in table["columns"][count:]), *table["more"]][: 8 * detailed]
     lines = [f"`{variable['name']}` is a DataFrame with {table['rows']} rows and {table['width']} columns:"]
-    lines += [_column_text(column) for column in table["columns"]]
-    if table["more"]:
-        lines.append("- and: " + ", ".join(table["more"]))
+    lines += [_column_text(column) for column in table["columns"][:count]]
+    if more:
+        lines.append("- and: " + ", ".join(more + ["…"] * (count + len(more) < table["width"])))
     if table["sampled"]:
         lines.append("(The figures for its columns are from a sample of the rows.)")
     return "\n".join(lines)
@@ -82,6 +85,6 @@ def _column_text(column: dict[str, Any]) -> str:
         whole = column.get("distinct") == len(column["values"])
         count = f"{column['distinct']} values, " if "distinct" in column else ""
         facts.append(("" if whole else f"{count}such as ") + ", ".join(column["values"]))
-    if column["missing"]:
+    if column.get("missing"):
         facts.append(f"{column['missing']} missing")
-    return f"- {column['name']} ({column['type']}): {'; '.join(facts)}"
+    return f"- {column['name']} ({column['type']}): {'; '.join(facts)}".removesuffix(": ")

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
+from modelnb.notebook.cells import fenced
 from modelnb.sanitize import clean_markdown
 
-Kind = Literal["python", "sql", "bash", "answer", "parameters"]
+Kind = Literal["python", "sql", "bash", "answer", "parameters", "ask", "unanswerable", "plan"]
 
 _ALIASES: dict[Kind, str] = {
     "python": "python py python3 py3 ipython ipython3",
@@ -19,6 +20,9 @@ _ALIASES: dict[Kind, str] = {
     "bash": "bash sh shell zsh",
     "answer": "answer final final_answer final-answer",
     "parameters": "parameters parameter params",
+    "ask": "ask ask_user clarify needs-input",
+    "unanswerable": "unanswerable",
+    "plan": "plan",
 }
 _KINDS = {alias: kind for kind, aliases in _ALIASES.items() for alias in aliases.split()}
 _THOUGHT = "(?:think|thinking|thought|reasoning)"
@@ -32,6 +36,14 @@ _MOST_EXTENSIONS = 8
 class Action:
     kind: Kind
     text: str
+
+    @property
+    def is_step(self) -> bool:
+        return self.kind in ("python", "sql", "bash")
+
+    @property
+    def shown(self) -> str:
+        return fenced(self.text, self.kind if self.is_step else "markdown")
 
 
 @dataclass(frozen=True)
@@ -55,13 +67,14 @@ class _Fence:
     closed: bool
 
 
-def parse(reply: str) -> ParsedReply:
+def parse(reply: str, *, plans: bool = False) -> ParsedReply:
+    """A `plan` fence is an action only where `plans` need approval; elsewhere it is prose."""
     lines = without_thoughts(reply).split("\n")
     prose: list[str] = []
     parameters: list[str] = []
     place = 0
     for fence in _fences(lines):
-        if fence.kind is None and fence.closed:
+        if (fence.kind is None or (fence.kind == "plan" and not plans)) and fence.closed:
             continue
         prose += lines[place : fence.start]
         if not fence.closed:

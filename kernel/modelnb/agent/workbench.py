@@ -2,14 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from modelnb import pins
 from modelnb.errors import Error
-from modelnb.notebook import edits, header, parameters, seeding
+from modelnb.notebook import edits, header, parameters, seeding, syntax
 from modelnb.notebook.cells import (
     Cell,
     Notebook,
@@ -21,8 +21,10 @@ from modelnb.notebook.cells import (
     last_turn,
     name_of,
     new_cell,
+    ours,
+    role_of,
 )
-from modelnb.notebook.edits import Edit, Insert, Replace
+from modelnb.notebook.edits import Edit, Insert, Remove, Replace
 from modelnb.proof import recording
 from modelnb.proof.baseline import runs
 from modelnb.proof.prove import LiveRun
@@ -31,8 +33,10 @@ from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.kernel import CellRun, GuestError
 from modelnb.subkernel.live import LiveKernel
 
+from . import results
 from .events import CellEnded, CellOutput, CellStarted, Edited, Emit, Notice
 from .observation import outputs_text
+from .results import Result
 
 _ATTEMPT_OUTPUT = 4000
 
@@ -46,6 +50,7 @@ class Outcome:
     succeeded: bool
     left: list[str] = field(default_factory=list)
     restarted: bool = False
+    results: dict[str, Result] = field(default_factory=dict)
 
 
 class Workbench:
@@ -76,8 +81,8 @@ class Workbench:
         edits.apply(self.notebook, changes)
         self.emit(Edited(changes))
 
-    def write(self, role: Role, markdown: str, id: str | None = None) -> None:
-        cell = new_cell(role, self.turn, clean_markdown(markdown))
+    def write(self, role: Role, markdown: str, id: str | None = None, **details: object) -> None:
+        cell = new_cell(role, self.turn, clean_markdown(markdown), **details)
         self.edit(self._insert(cell | {"id": id or cell["id"]}))
 
     def add_after(self, earlier: Cell, cell: Cell) -> None:
@@ -125,10 +130,42 @@ class Workbench:
         if succeeded:
             self._commit(cell, run)
             await self.call("forget", name="step")
-            return Outcome(cell, run, succeeded)
+            return Outcome(cell, run, succeeded, results=await self.results(syntax.assigned(source)))
         error = "\n".join([outputs_text(run.outputs, _ATTEMPT_OUTPUT), *run.failed_commands]).strip()
         self.keep_attempt(shown_as or fenced(source, "python"), error)
         return await self._undo(cell, run)
+
+    async def rehearse(self, source: str, values: Mapping[str, object] | None = None) -> Outcome:
+        """Run code out of sight, with these further parameters, and undo it whether or not it succeeds."""
+        await self.call("snapshot", name="step")
+        await self._seed_for(source)
+        try:
+            await self.live.kernel.run(parameters.lines(values or {}), silent=True)
+            run = await self.live.kernel.run(source, counted=False)
+            found = await self.results(syntax.assigned(source)) if run.status == "ok" else {}
+        except BaseException:
+            await self.restore("step", source)
+            raise
+        undone = await self._undo(new_cell("step", self.turn, source), run)
+        return replace(undone, succeeded=run.status == "ok" and not run.failed_commands, results=found)
+
+    async def results(self, names: Sequence[str]) -> dict[str, Result]:
+        wanted = [name for name in names if not name.startswith("_")][-results.MAX_RESULTS :]
+        return results.read(await self.call("results", names=wanted), wanted) if wanted else {}
+
+    async def start_over(self, why: str) -> None:
+        """This turn's steps and answer become attempts, and a new kernel runs what is left."""
+        for cell in [each for each in self.notebook["cells"] if ours(each).get("turn") == self.turn]:
+            if role_of(cell) == "step":
+                kept = new_cell(
+                    "attempt", self.turn, clean_markdown(attempt_text(fenced(cell["source"], "python"), why))
+                )
+                self.edit(Insert(kept, cell["id"]))
+            if role_of(cell) in ("step", "answer"):
+                self.edit(Remove(cell["id"], cell["source"]))
+        self.last, self._outputs = self.notebook["cells"][-1]["id"], {}
+        await self.live.restart()
+        await self.catch_up()
 
     async def restore(self, snapshot: str, source: str) -> list[str]:
         """Go back to a snapshot and drop it. Returns what `source` may have changed and is not restored."""

@@ -43,13 +43,22 @@ def parser() -> argparse.ArgumentParser:
 
 def _ask(command: argparse.ArgumentParser) -> None:
     command.add_argument("question")
-    _running(command, data="a CSV or Parquet file to load; the first is `df`")
+    _running(command, data="a table, workbook, database or folder to load; the first table is `df`")
     command.add_argument("-o", "--output", type=Path, metavar="NOTEBOOK", help="an existing one gets one more turn")
     command.add_argument("--model", help="such as openai/NAME, anthropic/NAME, ollama/NAME, or local")
     command.add_argument("--base-url", metavar="URL", help="any OpenAI-compatible endpoint")
     command.add_argument("--seed", metavar="N", help="the seed of a new notebook")
     command.add_argument("--max-steps", metavar="N", help="steps in the turn, failed ones included")
     command.add_argument("--proof", choices=("auto", "always", "never"), help="when to end with a clean run")
+    command.add_argument(
+        "--mode", action="append", help="plan, lessons, candidates, review, tools or vision; repeatable"
+    )
+    command.add_argument("--candidates", metavar="N", help="replies to compare in the mode candidates (default: 3)")
+    command.add_argument("--privacy", choices=("values", "schema"), help="schema: send no value from the data")
+    command.add_argument("--max-tokens", metavar="N", help="tokens that the turn may use")
+    command.add_argument("--max-time", metavar="S", help="seconds after which no more model calls are made")
+    command.add_argument("--max-cost", metavar="AMOUNT", help="at the settings price_in and price_out")
+    command.add_argument("--fresh", action="store_true", help="ask again: use no cached reply")
 
 
 def _record(command: argparse.ArgumentParser) -> None:
@@ -162,6 +171,11 @@ def _config(command: argparse.ArgumentParser) -> None:
     command.add_argument("--unset", action="store_true", help="remove the saved value")
 
 
+def _notes(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--forget", action="append", default=[], metavar="FILE", help="delete this kept file")
+    command.add_argument("--forget-all", action="store_true", help="delete all lessons and turns of this project")
+
+
 def _lab(command: argparse.ArgumentParser) -> None:
     command.epilog = "All other arguments go to JupyterLab; --help-all lists them."
 
@@ -177,6 +191,7 @@ _COMMANDS = {
     "export": ("write a notebook's requirements, a Dockerfile, a bundle with its data, or training data", _export),
     "env": ("list, build or prune the cached environments", _env),
     "expand": ("make real cells of the questions that were answered inside a cell", _expand),
+    "notes": ("list this project's notes, lessons and remembered turns", _notes),
     "allow": ("show or widen what a folder's notebooks may reach", _allow),
     "config": ("show or change the settings", _config),
     "doctor": ("check the sandbox, the Python and the model", lambda command: None),

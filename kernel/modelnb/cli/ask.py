@@ -6,18 +6,20 @@ import contextlib
 
 from modelnb.agent.asking import AskResult, ask
 from modelnb.config import load_settings
+from modelnb.config.settings import TURN_OPTIONS
 
 from . import INTERRUPTED
 from .printing import show, show_json, tell
 from .terminal import Terminal
 
-_SETTINGS = ("model", "base_url", "seed", "max_steps", "cell_timeout", "proof")
+_SETTINGS = (*TURN_OPTIONS, "base_url", "seed", "cell_timeout")
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(**{name: getattr(arguments, name) for name in _SETTINGS})
     with contextlib.closing(Terminal()) as terminal:
-        result = asyncio.run(ask(arguments.question, arguments.data, arguments.output, settings, terminal.emit))
+        work = ask(arguments.question, arguments.data, arguments.output, settings, terminal.emit, fresh=arguments.fresh)
+        result = asyncio.run(work)
     _summarise(result)
     if arguments.json:
         show_json(result)

@@ -2,10 +2,15 @@
 
 import asyncio
 import os
+import shlex
+import shutil
+import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -131,12 +136,25 @@ class Terminal:
         self._print("\n" + textwrap.indent(events.visible(approval.code), "    "), "cyan")
         # What was typed before the code was on screen is no answer to it.
         termios.tcflush(0, termios.TCIFLUSH)
-        self._console.print(Text(f"{approval.reason} Run it? [y/N] ", "bold"), end="")
+        self._console.print(Text(f"{approval.reason} Run it? [y/N, e to edit, or a remark] ", "bold"), end="")
         loop = asyncio.get_running_loop()
 
         def read() -> None:
             loop.remove_reader(0)
             if not approval.decision.done():
-                approval.decision.set_result(events.Decision(os.read(0, 1024).strip().lower() in (b"y", b"yes")))
+                approval.decision.set_result(
+                    _decision(os.read(0, 4096).decode(errors="replace").strip(), approval.code)
+                )
 
         loop.add_reader(0, read)
+
+
+def _decision(reply: str, text: str) -> events.Decision:
+    if reply.lower() != "e":
+        return events.typed_decision(reply)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "edit.txt")).write_text(text, errors="replace")
+        editor = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi")
+        saved = shutil.which(editor[0]) and subprocess.run([*editor, path], stdout=sys.stderr).returncode == 0
+        edited = path.read_text(errors="replace").strip()
+    return events.Decision(True, edited) if saved and edited else events.Decision(False)

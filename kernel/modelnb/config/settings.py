@@ -12,6 +12,9 @@ from . import file, values
 from .folders import config_file
 
 T = TypeVar("T")
+MODES = ("plan", "lessons", "candidates", "review", "tools", "vision")
+# What each door takes as options of one question.
+TURN_OPTIONS = ("model", "max_steps", "proof", "mode", "candidates", "privacy", "max_tokens", "max_time", "max_cost")
 
 
 def _setting(default: T, parse: Callable[[object], T], meaning: str, *, secret: bool = False) -> T:
@@ -34,6 +37,16 @@ class Settings:
     max_steps: int = _setting(20, values.whole(1, 10_000), "steps in a turn, failed ones included")
     cell_timeout: float = _setting(600.0, values.seconds, "seconds that a cell may run")
     proof: str = _setting("auto", values.one_of("auto", "always", "never"), "when a turn is proved")
+    mode: tuple[str, ...] = _setting((), values.some_of(*MODES), "ways in which a turn takes more care")
+    candidates: int = _setting(3, values.whole(2, 16), "replies to compare for each step, in the mode candidates")
+    privacy: str = _setting("values", values.one_of("values", "schema"), "what the model may see of the data")
+    max_tokens: int | None = _setting(None, values.whole(1, 10**12), "tokens that a turn may use")
+    max_time: float | None = _setting(None, values.seconds, "seconds after which a turn makes no more model calls")
+    max_cost: float | None = _setting(None, values.amount, "what a turn may cost, at the two prices")
+    price_in: float | None = _setting(None, values.amount, "the price of a million prompt tokens")
+    price_out: float | None = _setting(None, values.amount, "the price of a million completion tokens")
+    context_window: int = _setting(64_000, values.whole(2000, 10**8), "tokens that a hosted model can read")
+    memory: bool = _setting(False, values.switch, "whether lessons and proved turns are kept for later questions")
     headless_ask: bool = _setting(False, values.switch, "whether a run that nobody attends may ask the model")
     reply_cache: bool = _setting(True, values.switch, "whether the same request gets the reply that it got before")
     trace: bool = _setting(True, values.switch, "whether each turn's events and requests are kept")

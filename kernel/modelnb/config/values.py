@@ -1,5 +1,6 @@
 """Parsers for the kinds of setting. Each takes text or a TOML value; its ValueError says what is expected."""
 
+import contextlib
 import math
 import os
 import re
@@ -34,12 +35,19 @@ def whole(lowest: int, highest: int) -> Callable[[object], int]:
 
 
 def seconds(value: object) -> float:
+    with contextlib.suppress(ValueError):
+        if number := amount(value):
+            return number
+    raise ValueError("a number of seconds above 0")
+
+
+def amount(value: object) -> float:
     try:
         number = float(str(value))
     except ValueError:
         number = math.nan
-    if not 0 < number < math.inf:
-        raise ValueError("a number of seconds above 0")
+    if not 0 <= number < math.inf:
+        raise ValueError("a number of 0 or more")
     return number
 
 
@@ -61,7 +69,10 @@ def one_of(*choices: str) -> Callable[[object], str]:
 
 
 def some_of(*choices: str) -> Callable[[object], tuple[str, ...]]:
-    return lambda value: tuple(map(one_of(*choices), _items(value, r"[,\s]")))
+    def parse(value: object) -> tuple[str, ...]:
+        return tuple(one_of(*choices)(word) for item in _items(value, ",") for word in _items(item, r"[,\s]"))
+
+    return parse
 
 
 def paths(value: object) -> tuple[Path, ...]:

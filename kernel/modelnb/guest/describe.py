@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 import sys
 import types
 from typing import Any
@@ -15,40 +17,71 @@ MAX_ROWS = 200_000
 FEW_VALUES = 12
 
 
-def variables(namespace: dict[str, Any]) -> list[dict[str, Any]]:
+def variables(namespace: dict[str, Any], question: str = "") -> list[dict[str, Any]]:
+    """In a wide table, the columns that `question` names are the first to be profiled."""
     shown = [
         (name, value)
         for name, value in namespace.items()
         if not name.startswith("_") and not isinstance(value, types.ModuleType)
     ]
     with chance.untouched():
-        return [_variable(name, value) for name, value in shown[-MAX_VARIABLES:]]
+        return [_variable(name, value, _words(question)) for name, value in shown[-MAX_VARIABLES:]]
 
 
 def reprs(namespace: dict[str, Any], names: list[str]) -> dict[str, str]:
     return {name: repr(namespace[name])[:200] for name in names if name in namespace}
 
 
-def _variable(name: str, value: Any) -> dict[str, Any]:
+def results(namespace: dict[str, Any], names: list[str]) -> dict[str, dict[str, Any]]:
+    """What kind of result each name holds, so that the host can compare it or put it in an answer."""
+    with chance.untouched():
+        return {name: _result(namespace[name]) for name in names if name in namespace}
+
+
+def _result(value: Any) -> dict[str, Any]:
+    shape = getattr(value, "shape", None)
+    if isinstance(shape, tuple) and shape == () and hasattr(value, "item"):
+        value = value.item()
+    found = {"type": type(value).__name__, "shape": list(shape) if isinstance(shape, tuple) else None}
+    if isinstance(value, (bool, str, int, float)):
+        kind = next(each.__name__ for each in (bool, str, int, float) if isinstance(value, each))
+        return {**found, "kind": kind, "text": str(value)[:300]}
+    if isinstance(value, (list, tuple, set, dict)) or (isinstance(shape, tuple) and len(shape) == 1):
+        kind = "dict" if isinstance(value, dict) else "list"
+        labelled = hasattr(value, "items")
+        items = itertools.islice(value.items() if labelled else value, FEW_VALUES)
+        texts = [": ".join(map(_short, each)) if labelled else _short(each) for each in items]
+        text = ", ".join(texts + ["…"] * (len(value) > FEW_VALUES))
+        return {**found, "kind": kind, "shape": [len(value)], "text": f"[{text}]"}
+    return {**found, "kind": "other" if shape or callable(value) else "thing", "text": "" if shape else _short(value)}
+
+
+def _words(text: object) -> str:
+    return " " + " ".join(re.findall(r"[^\W_]+", str(text)[:50_000].lower())) + " "
+
+
+def _variable(name: str, value: Any, question: str) -> dict[str, Any]:
     found: dict[str, Any] = {"name": name, "type": type(value).__name__}
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(value, pandas.DataFrame):
-        found["table"] = _table(value)
+        found["table"] = _table(value, question)
     elif type(value) in (str, bool, float, type(None)) or (type(value) is int and abs(value) < 10**30):
         found["value"] = _short(value)
     return found
 
 
-def _table(frame: Any) -> dict[str, Any]:
+def _table(frame: Any, question: str) -> dict[str, Any]:
     rows, width = frame.shape
     # Evenly spaced rows, so that sorted data shows its whole range.
     sample = frame.iloc[:: rows // MAX_ROWS + 1]
+    asked = [index for index, name in enumerate(frame.columns) if _words(name).strip() and _words(name) in question]
+    order = list(dict.fromkeys([*asked, *range(min(width, MAX_NAMES))]))
     return {
         "rows": rows,
         "width": width,
         "sampled": len(sample) < rows,
-        "columns": [_column(sample.iloc[:, index]) for index in range(min(width, MAX_COLUMNS))],
-        "more": [_short(name) for name in frame.columns[MAX_COLUMNS:MAX_NAMES]],
+        "columns": [{**_column(sample.iloc[:, index]), "asked": index in asked} for index in order[:MAX_COLUMNS]],
+        "more": [_short(frame.columns[index]) for index in order[MAX_COLUMNS:MAX_NAMES]],
     }
 
 

@@ -75,6 +75,11 @@ def parse(template: str) -> list[Part]:
     return [part for part in (*parts, template) if part != ""]
 
 
+def spelt(part: Part) -> str:
+    """As it stands in a template."""
+    return part if isinstance(part, str) else f"{{{{ {part.expression}{':' * bool(part.style)}{part.style} }}}}"
+
+
 def source(parts: Sequence[Part], parameters: Mapping[str, str], unsupported: Sequence[str] = ()) -> str:
     """`parameters` has each one's repr as it is now, since a step may have converted it."""
     arguments = [_argument(part) for part in _cleaned(parts)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from modelnb.config.settings import TURN_OPTIONS
 from modelnb.errors import InputError
 
 from .cells import FORMAT, Cell, Notebook, ours
@@ -17,8 +18,8 @@ UNANSWERED = (
     "an answer, `modelnb expand NOTEBOOK` makes real cells of it; if not, run the cell in Jupyter. To have the "
     "model answer it in a headless run, use `papermill --engine modelnb`, or set MODELNB_HEADLESS_ASK=true."
 )
-USAGE = "%%ask [--data PATH]... [--model M] [--max-steps N] [--proof auto|always|never]"
-_OPTIONS = ("--data", "--model", "--max-steps", "--proof")
+USAGE = "%%ask [--data PATH]... [--model M] [--max-steps N] [--proof auto|always|never] [--mode MODE]... [--fresh]"
+_OPTIONS = ("--data", *(f"--{name.replace('_', '-')}" for name in TURN_OPTIONS))
 _QUESTION = re.compile(r"\s*%%ask(\s|\Z)")
 _MAGIC = re.compile(r"(\s*+#.*+)*+\s*+%modelnb(\s|\Z)")
 
@@ -29,6 +30,7 @@ class Question:
     data: list[Path] = field(default_factory=list)
     options: dict[str, str] = field(default_factory=dict)
     fix: bool = False
+    fresh: bool = False
 
 
 def is_question(source: str) -> bool:
@@ -47,8 +49,8 @@ def question_in(source: str) -> Question:
     question = Question(body.strip())
     words = iter(words_in(line))
     for word in words:
-        if word == "--fix":
-            question.fix = True
+        if word in ("--fix", "--fresh"):
+            setattr(question, word[2:], True)
             continue
         name, equals, value = word.partition("=")
         value = value if equals else next(words, "")
@@ -57,6 +59,8 @@ def question_in(source: str) -> Question:
             raise InputError("usage", f"{problem}. Put the question below the first line:\n{USAGE}")
         if name == "--data":
             question.data.append(Path(value))
+        elif name == "--mode":
+            question.options["mode"] = f"{question.options.get('mode', '')},{value}".lstrip(",")
         else:
             question.options[name[2:].replace("-", "_")] = value
     return question

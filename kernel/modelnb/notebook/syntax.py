@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from collections.abc import Iterable
 
 _MAGIC = re.compile(r"(?m)^([ \t]*(?:[\w, ]+=[ \t]*)?)([!%][^=\n].*)")
 
@@ -37,3 +38,26 @@ def normalised(source: str) -> str:
         return ast.unparse(parsed) + ";" * bool(re.match(rb"[\s\\]*;", rest))
     except (RecursionError, ValueError):
         return source
+
+
+def assigned(source: str) -> list[str]:
+    """The variables that a cell sets, in order. Those of its functions and comprehensions are left out."""
+    found: dict[str, None] = {}
+    waiting: list[ast.AST] = [tree(source) or ast.Pass()]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            found[node.id] = None
+        elif not isinstance(node, ast.FunctionDef | ast.Lambda | ast.ClassDef | ast.comprehension):
+            waiting += reversed(list(ast.iter_child_nodes(node)))
+    return list(found)
+
+
+def replaced(source: str, changes: Iterable[tuple[ast.expr | ast.stmt, str]]) -> str:
+    """`source` with other text for some nodes of its tree, which must not overlap. Comments stay."""
+    lines = [line.encode(errors="replace") for line in source.split("\n")]
+    for node, text in sorted(changes, key=lambda change: (-change[0].lineno, -change[0].col_offset)):
+        first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
+        line = lines[first][: node.col_offset] + text.encode() + lines[last][node.end_col_offset :]
+        lines[first : last + 1] = [line] if line.strip() else []
+    return b"\n".join(lines).decode(errors="replace").strip("\n")

@@ -107,6 +107,7 @@ class InlineTurn:
             self._footer("update_display_data", f"The proof could not run. {error.message}")
         else:
             self.bench.edit(*proof.edits)
+            (await self._session.asking()).proved(proof.result)
             self._footer("update_display_data", proof.result.describe())
 
     def withdraw(self) -> None:
@@ -166,7 +167,7 @@ class InlineTurn:
             code = events.visible(approval.code)
             # In the prompt itself, where no output of the sandbox can cover or imitate it.
             reply = await self._session.input(f"{code}\n\n{approval.reason} Run it? [y/N] ", self._request)
-            decision = events.Decision(reply.strip().lower() in ("y", "yes"))
+            decision = events.typed_decision(reply)
         if not approval.decision.done():
             approval.decision.set_result(decision)
 

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from modelnb.agent import datafiles
 from modelnb.agent.asking import check_question
@@ -16,6 +16,7 @@ from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import header, seeding
 from modelnb.notebook.cells import all_code, ours, role_of
 from modelnb.notebook.questions import UNANSWERED, Question, is_question, question_in
+from modelnb.proof.report import ReplayResult
 from modelnb.subkernel.wire import Json, Message
 
 from . import magics, pinning
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 
 SNAPSHOT_SECONDS = 15
+_BUDGETS = ("max_tokens", "max_time", "max_cost")
 _ONLY_CELLS = "The turn's cells are removed. Its variables stay until the kernel restarts."
 
 
@@ -49,6 +51,9 @@ class Questions:
         self._last: _LastTurn | None = None
         self._proof: asyncio.Task[None] | None = None
         self._modules: Mapping[str, str] = {}
+        # To run a question's cell a second time is to ask again, which no cached reply may answer.
+        self._asked: set[str] = set()
+        self._turn: Turn | None = None
 
     async def handle(self, request: Message) -> None:
         source = request.content["code"]
@@ -67,6 +72,12 @@ class Questions:
     def verify(self, page: Page, message: Json) -> None:
         self.cancel_proof()
         self._proof = asyncio.create_task(verifying.verify(self._session, page, message, self._modules))
+
+    def proved(self, result: ReplayResult) -> None:
+        """The first proof after a turn is that turn's."""
+        turn, self._turn = self._turn, None
+        if turn is not None:
+            turn.proved(result)
 
     def cancel_proof(self) -> None:
         if self._proof is not None and not self._proof.cancelling():
@@ -129,6 +140,7 @@ class Questions:
             notebook = document.read(snapshot)
             question = next((cell for cell in notebook["cells"] if cell["id"] == cell_id), None)
             if question is not None and role_of(question) == "question":
+                self._asked.add(question["id"])
                 last = last if last and key_of(last.request) == cell_id else None
                 line = magics.options_line(last.request.content["code"]) if last else None
                 link.edit(*document.without_turn(notebook, question, line))
@@ -160,7 +172,9 @@ class Questions:
         model = await self._model_for(question, attended, door)
         turn = None
         try:
-            turn = Turn(await door.prepare(question), door.bench, model, approve=door.approve)
+            fresh = question.fresh or key_of(request) in self._asked
+            turn = self._turn = Turn(await door.prepare(question), door.bench, model, approve=door.approve, fresh=fresh)
+            self._asked.add(key_of(request))
             await door.bench.call("snapshot", name="turn")
             self._last = _LastTurn(request, door)
             await _seed(door.bench, seeded=door.seeded)
@@ -200,7 +214,11 @@ class Questions:
         )
         if not attended and not settings.headless_ask:
             raise Error("open-question", UNANSWERED)
-        started = self._session.live.setup.settings
+        started, own = self._session.live.setup.settings, load_settings()
+        # A cell may come from a stranger: it can tighten the user's privacy and budgets, never loosen them.
+        limits = {name: filter(_is_set, (getattr(own, name), getattr(settings, name))) for name in _BUDGETS}
+        budgets: dict[str, Any] = {name: min(given, default=None) for name, given in limits.items()}
+        settings = replace(settings, privacy="schema" if own.privacy == "schema" else settings.privacy, **budgets)
         return replace(
             settings, **{name: value for name, value in vars(started).items() if name.startswith("sandbox_")}
         )
@@ -218,6 +236,10 @@ class Questions:
                 await self._model.aclose()
             self._model = Model(endpoint, settings)
         return self._model
+
+
+def _is_set(limit: float | None) -> bool:
+    return limit is not None
 
 
 async def _seed(bench: Workbench, *, seeded: bool) -> None:

@@ -142,6 +142,7 @@ class Subkernel:
         listener: Listener | None = None,
         *,
         silent: bool = False,
+        counted: bool = True,
         on_behalf_of: Message | None = None,
     ) -> CellRun:
         """Run one cell. If the caller is cancelled, the cell is stopped before that goes on.
@@ -156,7 +157,7 @@ class Subkernel:
                 listener(channel, message)
 
         started = time.monotonic()
-        content = {"code": source, "silent": silent, "store_history": not silent}
+        content = {"code": source, "silent": silent, "store_history": counted and not silent}
         content |= {"user_expressions": {}, "allow_stdin": False, "stop_on_error": False}
         request = self._request("execute_request", content, receive, on_behalf_of)
         stop = await self._finish(request)

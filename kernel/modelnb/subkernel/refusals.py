@@ -7,7 +7,9 @@ the model.
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from modelnb.files import format_size
 from modelnb.sandbox import OUTPUTS, Workspace
@@ -45,6 +47,10 @@ _WRITING = re.compile(
 
 def output_limit(limit: int) -> str:
     return f"The cell passed the output limit of {format_size(limit)} (sandbox.output)."
+
+
+def is_refusal(output: Mapping[str, Any]) -> bool:
+    return any("modelnb allow" in line for line in output.get("traceback", ())[-1:])
 
 
 def explain_error(error: dict[str, object], setup: Setup, workspace: Workspace) -> str | None:

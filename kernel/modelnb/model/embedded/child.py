@@ -70,6 +70,8 @@ def _parameters(runtime: Any, file: Path, key: str) -> Any:
     parameters.n_ctx = CONTEXT
     parameters.n_parallel = 1
     parameters.warmup = False
+    # On a CPU, plain attention reads and writes about one and a half times as fast.
+    parameters.flash_attn_type = type(parameters.flash_attn_type)(0)
     parameters.verbosity = 1
     # The one slot keeps its prefix. Further copies of it would cost gigabytes.
     parameters.cache_prompt = True

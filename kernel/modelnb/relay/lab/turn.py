@@ -68,7 +68,9 @@ class LabTurn:
             self._fixing = document.failed_cell(self.bench.notebook)
             self.bench.notebook["cells"].remove(self._fixing)
             self.bench.last = self._fixing["id"]
-            failed = f"{fenced(self._fixing['source'], 'python')}\n\n{fenced(self._error(self._fixing), 'text')}"
+            private = self.bench.live.setup.settings.privacy == "schema"
+            error = "(The error is withheld.)" if private else self._error(self._fixing)
+            failed = f"{fenced(self._fixing['source'], 'python')}\n\n{fenced(error, 'text')}"
             text = f"{text or 'This cell failed. Write one step that does what it was meant to do.'}\n\n{failed}"
         await self._offer_to_catch_up()
         return text

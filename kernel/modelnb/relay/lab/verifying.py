@@ -57,6 +57,8 @@ async def _prove(
     else:
         _tell(session, page, ReplayResult(None, "unverified"), "running")
         proof = await prove.prove(notebook, setup, live, keep_files=False, against_record=not auto)
+    if auto:
+        (await session.asking()).proved(proof.result)
     if lab.link.page is None or lab.link.page.path == page.path:
         lab.link.take_over(page)
     # The document keeps its own outputs: they are live, and a clean run has just given the same.

@@ -1,0 +1,119 @@
+"""Slips that a small model makes in code, and would only make again if it were told of them."""
+
+import ast
+import builtins
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from modelnb.notebook import parameters, syntax
+
+Change = tuple[ast.expr | ast.stmt, str]
+
+_IMPORTS = {
+    "np": "import numpy as np",
+    "pd": "import pandas as pd",
+    "plt": "import matplotlib.pyplot as plt",
+    "stats": "from scipy import stats",
+    **{name: f"import {name}" for name in ("math", "re", "scipy", "statistics")},
+    **{
+        name: f"from {module} import {name}"
+        for module, names in {
+            "scipy.stats": "anderson chi2_contingency f_oneway kstest kurtosis normaltest pearsonr shapiro skew "
+            "spearmanr ttest_ind zscore",
+            "sklearn.linear_model": "LinearRegression LogisticRegression",
+            "sklearn.metrics": "accuracy_score mean_squared_error r2_score",
+            "sklearn.model_selection": "train_test_split",
+            "sklearn.preprocessing": "LabelEncoder MinMaxScaler StandardScaler",
+        }.items()
+        for name in names.split()
+    },
+}
+
+
+def mended(source: str, names: Collection[str], columns: Collection[str], folder: Path) -> str:
+    """`names` are the variables that exist, and `columns` those of their tables."""
+    if tree := syntax.tree(source):
+        source = syntax.replaced(source, _reloads(tree, names, folder))
+    if tree := syntax.tree(source):
+        source = syntax.replaced(source, _misspelt_columns(tree, columns))
+    return _with_imports(source, names)
+
+
+def lifted(
+    source: str, question: str, taken: Collection[str], known: Mapping[str, object]
+) -> tuple[str, dict[str, object]]:
+    """A value that the question names and the code filters by becomes a parameter, named after its column."""
+    values: dict[str, object] = {}
+    changes: list[Change] = []
+    tree = syntax.tree(source) or ast.Pass()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Compare(ast.Subscript(_, ast.Constant(str(column))), [ast.Eq()], [ast.Constant(value) as literal]):
+                if (
+                    isinstance(value, str | int)
+                    and len(str(value)) > 1
+                    and re.search(rf"\b{re.escape(str(value))}\b", question)
+                ):
+                    stem = re.sub(r"[^a-z0-9]+", "_", column.lower()).strip("_")
+                    free = (
+                        each for each in (stem, *(f"{stem}_{number}" for number in range(2, 9))) if _is_free(each, tree)
+                    )
+                    both = {**known, **values}
+                    name = next((each for each in free if both.get(each) == value or each not in {*taken, *both}), None)
+                    if name:
+                        values[name] = value
+                        changes.append((literal, name))
+    return syntax.replaced(source, changes), values
+
+
+def without_parameters(source: str, known: Mapping[str, object]) -> str:
+    """Lines that only set a parameter to its own value."""
+    again = parameters.rebound(source, known).items()
+    return syntax.replaced(
+        source, [(each, "") for name, each in again if ast.unparse(each) == f"{name} = {known[name]!r}"]
+    )
+
+
+def _is_free(name: str, tree: ast.AST) -> bool:
+    usable = name.isidentifier() and syntax.tree(f"{name} = 1") is not None and not hasattr(builtins, name)
+    return usable and name not in syntax.names(tree)
+
+
+def _reloads(tree: ast.Module, names: Collection[str], folder: Path) -> Iterator[Change]:
+    """The table is loaded already, and the file that the model names is made up."""
+    for statement in tree.body if "df" in names else ():
+        match statement:
+            case ast.Assign(
+                [ast.Name(name)], ast.Call(ast.Attribute(_, "read_csv" | "read_excel"), [ast.Constant(str(path)), *_])
+            ):
+                if name == "df" or not (folder / path.replace("\0", "")[:200]).exists():
+                    yield statement, "" if name == "df" else f"{name} = df"
+
+
+def _misspelt_columns(tree: ast.Module, columns: Collection[str]) -> Iterator[Change]:
+    """A name that differs from just one column's in case, spaces or punctuation."""
+    made = {
+        node.slice.value
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store) and isinstance(node.slice, ast.Constant)
+    }
+    for node in ast.walk(tree):
+        match node:
+            case ast.Subscript(_, ast.Constant(str(name)) as key) | ast.Call(
+                ast.Attribute(_, "groupby"), [ast.Constant(str(name)) as key, *_]
+            ):
+                alike = [column for column in columns if _letters(column) == _letters(name)]
+                if name not in columns and name not in made and len(alike) == 1:
+                    yield key, parameters.literal(alike[0])
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _with_imports(source: str, names: Collection[str]) -> str:
+    tree = syntax.tree(source) or ast.Pass()
+    imported = {(each.asname or each.name).partition(".")[0] for each in ast.walk(tree) if isinstance(each, ast.alias)}
+    missing = (syntax.names(tree) & _IMPORTS.keys()) - imported - set(names) - set(syntax.assigned(source))
+    return "\n".join([*sorted(_IMPORTS[name] for name in missing), "", source]).lstrip("\n")

@@ -1,0 +1,90 @@
+"""A format that a question asks for, where it shows one by example: labels, each with a placeholder in brackets."""
+
+import keyword
+import re
+from dataclasses import dataclass
+
+from modelnb.notebook.answer import Field, Part
+
+from .results import Result
+
+MAX_SLOTS = 20
+# Such as `total=<number>`, `Best: {name}` or `count[n]`. Code such as `df["x"]` has quotes, and a range has digits.
+_SLOT = re.compile(
+    r"""(?P<label>(?P<mark>[^\w\s(\[{<,;.]?)(?<![\w.])(?P<name>[^\W\d][\w.-]{0,79})"?(?P<joint> ?[:=] ?"?)?)"""
+    r"(?P<brackets>\[[^\[\]\n]{0,300}\]|<[^<>\n]{1,100}>|\{[^{}\n]{1,100}\})"
+)
+_COUNTS = {
+    word: count for count, word in enumerate(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight"])
+}
+_PLACES = re.compile(
+    rf"(?i)\b(?P<count>\d|{'|'.join(_COUNTS)})[ -](?:decimals?|digits after|d\.?p\b)"
+    r"|nearest (?P<unit>whole|integer|tenth|hundredth)"
+)
+_UNITS = {"whole": 0, "integer": 0, "tenth": 1, "hundredth": 2}
+
+
+@dataclass(frozen=True)
+class Slot:
+    """`before` and `after` stand around the value of `variable`. `about` is what the question says of it."""
+
+    variable: str
+    before: str
+    after: str
+    places: int | None
+    about: str
+
+    def filled(self, result: Result) -> list[Part]:
+        return [self.before, self._field(result), self.after]
+
+    def _field(self, result: Result) -> Field:
+        name, places = self.variable, self.places
+        if result.kind == "list" and result.type == "Series" and result.shape == (1,):
+            return Field(f"{name}.item()", "" if places is None or "'" in result.text else f".{places}f")
+        if result.kind == "list":
+            return Field(f"', '.join(map(str, {name}))")
+        if result.kind == "bool" and (words := re.search(r"(?i)\b(yes)\b.*?\b(no)\b", self.about)):
+            return Field(f"{words[1]!r} if {name} else {words[2]!r}")
+        return Field(name, f".{places}f" if result.kind == "float" and places is not None else "")
+
+
+def slots_in(question: str) -> list[Slot]:
+    found = [each for each in _SLOT.finditer(question) if _is_placeholder(each)]
+    slots: dict[str, Slot] = {}
+    for each in found[:MAX_SLOTS]:
+        variable = re.sub(r"\W", "_", each["name"]).strip("_")
+        variable += "_" * (keyword.iskeyword(variable) or variable in ("df", "pd", "np", "sum", "min", "max", "len"))
+        about = _about(each, question, found[-1].end())
+        # Brackets straight after a label belong to the format; after `=` or `:` they only mark the placeholder.
+        opening, closing = (
+            ("", '"' * each["joint"].endswith('"')) if each["joint"] else (each["brackets"][0], each["brackets"][-1])
+        )
+        whole = re.search(r"(?i)\b(integer|whole number)\b", about.partition(".")[0])
+        places = 0 if whole and _places(about.partition(".")[0]) is None else _places(about)
+        slots[variable] = Slot(
+            variable, each["label"] + opening, closing, _places(question) if places is None else places, about
+        )
+    return list(slots.values())
+
+
+def _is_placeholder(slot: re.Match[str]) -> bool:
+    inside = slot["brackets"][1:-1]
+    if not slot["joint"]:
+        return bool(slot["mark"].strip("`'\"")) or re.fullmatch(r"[A-Za-z][\w /]{2,}", inside) is not None
+    return slot["brackets"][0] != "[" and re.match(r"[^\W\d]", inside) is not None
+
+
+def _about(slot: re.Match[str], question: str, end: int) -> str:
+    """The placeholder, the rest of its line, and the text from where it is next named."""
+    inside, rest = slot["brackets"][1:-1], question[slot.end() :]
+    line = _SLOT.split(rest.partition("\n")[0])[0]
+    mentions = (re.search(rf"\b{re.escape(word)}\b", question[end:]) for word in (inside, slot["name"]) if word)
+    named = next(filter(None, mentions), None)
+    return " ".join([inside, line * (slot.end() < end), question[end + (named.start() if named else 0) :]])
+
+
+def _places(text: str) -> int | None:
+    found = _PLACES.search(text)
+    if found is None:
+        return None
+    return _UNITS[found["unit"].lower()] if found["unit"] else int(_COUNTS.get(found["count"].lower(), found["count"]))

@@ -1,0 +1,76 @@
+"""The help that the embedded model gets, with a scripted model in its place."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import modelnb
+from modelnb.agent import mending, slots
+from modelnb.agent.asking import ask
+from modelnb.config import load_settings
+from modelnb.model import Endpoint, Model, Reply
+from support import cells, read
+
+
+class Small(Model):
+    def __init__(self, *continuations):
+        super().__init__(Endpoint("local", "", preset="local"), load_settings())
+        self.continuations, self.asked = list(continuations), []
+
+    def prepare(self):
+        pass
+
+    async def reply(self, messages, options, trace=None):
+        self.asked.append(messages[-1].content)
+        yield Reply(options.prefill + self.continuations.pop(0), "stop")
+
+
+def asked(question, model):
+    settings = load_settings(proof="always")
+    return asyncio.run(ask(question, [Path("sales.csv")], Path("r.ipynb"), settings, lambda event: None, model=model))
+
+
+def test_a_small_models_typed_answer_stays_true_for_another_region(sales):
+    code = 'df = pd.read_csv("data.csv")\nt = df[df["Region"] == "EMEA"].groupby("category")["amount"].sum()\n'
+    model = Small(
+        f" add up.\n```python\n{code}best = t.idxmax()\ntop = np.max(t)", "Books sold best in EMEA, with 30.0."
+    )
+    result = asked("Which category sold best in EMEA?", model)
+    assert (result.answer, result.verdict) == ("Books sold best in EMEA, with 30.0.", "reproduced")
+    assert 'region = "EMEA"' in cells(read("r.ipynb"), "parameters")[0].source
+    (run,) = modelnb.batch("r.ipynb", {"region": ["APAC"]}, output="out").runs
+    assert run.answer.startswith("Toys sold best in APAC, with 99.0.")
+
+
+def test_a_requested_format_is_filled_from_variables(sales):
+    model = Small(
+        " x.\n```python\nmean = df['nope']\nbig = 1", " x.\n```python\nmean = df['amount'].mean()", " mean > 30"
+    )
+    result = asked("Reply as: mean=<number, to one decimal place>, big=<Yes or No>", model)
+    assert (result.answer, result.attempts) == ("mean=35.9\n\nbig=Yes", 1)
+    assert model.asked[1].startswith(model.asked[0]) and "KeyError" in model.asked[1]
+
+
+@pytest.mark.parametrize(
+    ("question", "found"),
+    [
+        ('Give {"total": <sum>, "best": "<name>"} with 3 decimals', [('"total": ', "", 3), ('"best": "', '"', 3)]),
+        (
+            "Write #low[a] #high[b], where a is an integer. b has two decimal places",
+            [("#low[", "]", 0), ("#high[", "]", 2)],
+        ),
+        ("Winner: {team}", [("Winner: ", "", None)]),
+        ("What is df['x'] where a[0] is in [0, 1] and x<3, y>2? Columns: [a, b]. See $x_{i}$.", []),
+    ],
+)
+def test_formats_are_recognised_and_code_is_not_one(question, found):
+    assert [(each.before, each.after, each.places) for each in slots.slots_in(question)] == found
+
+
+@given(st.text("ab_ \n=[]()'\"#é<>{}:1.@;", max_size=40))
+def test_any_text_is_safe_to_read_and_to_mend(text):
+    assert all(slot.variable.isidentifier() for slot in slots.slots_in(text))
+    assert mending.mended(text, {"df"}, [], Path()).strip() == text.strip()

@@ -1,0 +1,102 @@
+import argparse
+import asyncio
+import contextlib
+import json
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from modelnb import Error, trace
+from modelnb.agent.asking import ask
+from modelnb.agent.events import Approval
+from modelnb.config import load_settings
+from modelnb.model import choose_endpoint
+
+from . import scoring
+from .metering import Metered
+
+LEVELS = ("easy", "medium", "hard")
+
+
+def arguments():
+    parser = argparse.ArgumentParser(prog="make eval DIR=FOLDER ARGS=...")
+    parser.add_argument("folder", type=Path, help="holds questions.jsonl and tables/")
+    parser.add_argument("--model", help="default: the configured one, or local")
+    parser.add_argument("--mode", action="append")
+    parser.add_argument("--level", action="append", choices=LEVELS)
+    parser.add_argument("--sample", type=int, metavar="N", help="only so many questions of each level, evenly spaced")
+    parser.add_argument("-k", type=int, default=1, help="tries of each question")
+    parser.add_argument("--results", type=Path, default=Path("build/eval"), help="a run goes on from what is here")
+    parser.add_argument("--name", help="of the run; default: its model and modes")
+    return parser.parse_args()
+
+
+def chosen(options):
+    lines = (options.folder / "questions.jsonl").read_text().splitlines()
+    questions = [{"id": number, **json.loads(line)} for number, line in enumerate(lines) if line.strip()]
+    for level in options.level or LEVELS:
+        part = [each for each in questions if each["level"] == level]
+        count = min(options.sample or len(part), len(part))
+        yield from (part[place * len(part) // count] for place in range(count))
+
+
+def unattended(event):
+    if isinstance(event, Approval):
+        event.decision.set_result(None)
+
+
+async def answer(question, tables, settings, model, keep_as):
+    row = {"status": "error", "answer": None, "verdict": None, "unsupported": [], "steps": 0}
+    before, saved, started, events = model.usage, model.saved_seconds, time.monotonic(), []
+    with tempfile.TemporaryDirectory() as folder:
+        data, path = Path(shutil.copy(tables / question["file_name"], folder)), Path(folder, "answer.ipynb")
+        text = "\n".join(question[key] for key in ("question", "constraints", "format"))
+        try:
+            result = await ask(text, [data], path, settings, unattended, model=model)
+            if result.status == "interrupted":
+                raise KeyboardInterrupt
+            row = {key: getattr(result, key) for key in ("status", "answer", "verdict")}
+            row |= {"unsupported": result.unsupported_numbers, "steps": result.steps + result.attempts}
+        except Error as error:
+            if error.code not in ("model-reply", "context-overflow") and error.exit_code == 3:
+                raise
+            row["error"] = error.message
+        if path.exists():
+            shutil.copy(path, keep_as)
+            events = trace.read(json.loads(path.read_text())["metadata"]["modelnb"]["turns"][-1]["trace"])
+    outcomes = [event["outcome"] for event in events if event["kind"] in ("step", "refusal")]
+    return row | {
+        "strict": scoring.strict(row["answer"], question["answers"]),
+        "lenient": scoring.lenient(row["answer"], question["answers"]),
+        "failed": outcomes.count("failed"),
+        "invalid": outcomes.count("invalid") + outcomes.count("repeated"),
+        "refused": outcomes.count("sandbox"),
+        "prompt_tokens": model.usage.prompt_tokens - before.prompt_tokens,
+        "tokens": model.usage.total_tokens - before.total_tokens,
+        "seconds": round(time.monotonic() - started + model.saved_seconds - saved, 1),
+    }
+
+
+async def main(options):
+    settings = load_settings(
+        model=options.model or load_settings().model or "local", mode=options.mode, cell_timeout=60
+    )
+    folder = options.results / (options.name or "-".join([settings.model.replace("/", "_"), *settings.mode]))
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = []
+    async with contextlib.aclosing(Metered(choose_endpoint(settings), settings, options.results / "replies")) as model:
+        for model.repeat, question in ((repeat, each) for repeat in range(options.k) for each in chosen(options)):
+            kept = folder / f"{question['id']}-{model.repeat}.json"
+            if not kept.exists():
+                row = await answer(question, options.folder / "tables", settings, model, kept.with_suffix(".ipynb"))
+                kept.write_text(json.dumps({"id": question["id"], "level": question["level"], **row}))
+                print(question["id"], "right" if row["strict"] else "wrong", f"{row['seconds']:.0f} s", flush=True)
+            rows.append(json.loads(kept.read_text()))
+    print(scoring.report(rows))
+
+
+try:
+    asyncio.run(main(arguments()))
+except Error as error:
+    raise SystemExit(error.message) from None
