@@ -43,7 +43,8 @@ def test_an_unsupported_number_goes_back_once_and_is_then_marked(sales):
     assert "Not computed by this notebook: 150" in notebook.cells[-1].outputs[0].data["text/markdown"]
 
 
-def test_a_number_that_was_only_put_in_a_variable_is_not_computed(sales):
-    step = python("mean = 34.65\nn = 0\nfor _ in range(4): n += 1\nprint(mean)")
-    result, _, _ = ask([step, *[answer("{{ mean }} of {{ n }}")] * 2], data=sales)
-    assert result.unsupported_numbers == ["34.65"]
+def test_an_answer_that_was_sent_back_stands_if_the_budget_ends_first(project, monkeypatch):
+    monkeypatch.setenv("MODELNB_PRICE_IN", "0")
+    monkeypatch.setenv("MODELNB_PRICE_OUT", "1e6")
+    result, _, _ = ask([answer("It is 150.")], max_cost=1)
+    assert (result.status, result.unsupported_numbers) == ("answered", ["150"])

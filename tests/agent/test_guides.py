@@ -47,7 +47,7 @@ def test_a_small_models_typed_answer_stays_true_for_another_region(sales):
 
 def test_a_requested_format_is_filled_from_variables(sales):
     model = Small(
-        " x.\n```python\nmean = df['nope']\nbig = 1", " x.\n```python\nmean = df['amount'].mean()", " mean > 30"
+        " x.\n```python\nmean = df['nope']\nbig = mean", " x.\n```python\nmean = df['amount'].mean()", ' mean > 30 else "No"'
     )
     result = asked("Reply as: mean=<number, to one decimal place>, big=<Yes or No>", model)
     assert (result.answer, result.attempts) == ("mean=35.9\n\nbig=Yes", 1)
@@ -74,3 +74,14 @@ def test_formats_are_recognised_and_code_is_not_one(question, found):
 def test_any_text_is_safe_to_read_and_to_mend(text):
     assert all(slot.variable.isidentifier() for slot in slots.slots_in(text))
     assert mending.mended(text, {"df"}, [], Path()).strip() == text.strip()
+
+
+def test_a_number_that_was_only_typed_into_a_variable_is_flagged(sales):
+    model = Small(" x.\n```python\nmean = 34.65\nprint(mean)", "{{ mean }}", "\n```answer\n{{ mean }}")
+    assert asked("The mean?", model).unsupported_numbers == ["34.65"]
+
+
+def test_numbers_in_text_are_taken_out_before_they_are_computed_with(project):
+    Path("sales.csv").write_text("weight\n" + "".join(f"{n}0 [{n}-99]\n" for n in range(1, 20)))
+    code = "df['weight'] = df['weight'].str.strip().astype(int)\ntotal = df['weight'].sum()"
+    assert asked("Sum up weight, as total=<sum>", Small(f" x.\n```python\n{code}")).answer == "total=1900"

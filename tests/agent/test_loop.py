@@ -78,7 +78,7 @@ def test_a_users_notebook_keeps_its_cells_and_its_failure_is_not_sent(project):
 
 def test_state_that_a_rollback_missed_fails_the_proof_plainly(project):
     replies = [python("it = iter([1, 2])"), python("next(it); 1 / 0"), python("n = next(it); n"), answer("{{ n }}")]
-    result, notebook, told = ask(replies, proof="auto")
+    result, notebook, told = ask([*replies, Status(401)], proof="auto")
     assert "undone, except for `it`" in told[5]
     assert (result.verdict, result.causes) == ("differs", ["hidden-state"])
     assert notebook.cells[-2].source.startswith("**Not reproduced.**")
@@ -150,7 +150,7 @@ def test_the_question_reaches_the_model_unchanged_and_data_stays_data(project):
 
 def test_a_broken_answer_goes_back_and_typed_numbers_are_flagged(project):
     replies = [python("n = 41.26; n"), answer("{{ m }}"), answer("{{ n + }}"), answer("{{ n }}, or 41.3, not 99.")]
-    result, notebook, told = ask(replies)
+    result, notebook, told = ask([*replies, replies[-1]])
     assert "NameError" in told[5] and "is not a field" in told[7]
     assert (result.answer, result.unsupported_numbers) == ("41.26, or 41.3, not 99.", ["99"])
     assert "Not computed by this notebook: 99" in notebook.cells[-1].outputs[0].data["text/markdown"]
@@ -194,7 +194,7 @@ def test_what_is_saved_holds_no_script_or_remote_image(project):
 
 def test_a_step_may_convert_a_parameter_and_a_constant_field_is_typed(project):
     step = fence("parameters", "n = 3") + "\n" + python("import numpy; n = numpy.arange(n)")
-    result, _, _ = ask([step, answer("{{ n.max() }} and {{ 98.7 }}")])
+    result, _, _ = ask([step, *[answer("{{ n.max() }} and {{ 98.7 }}")] * 2])
     assert (result.answer, result.unsupported_numbers) == ("2 and 98.7", ["98.7"])
 
 

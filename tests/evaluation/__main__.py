@@ -1,10 +1,12 @@
 import argparse
 import asyncio
 import contextlib
+import itertools
 import json
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from modelnb import Error, trace
@@ -23,12 +25,12 @@ def arguments():
     parser = argparse.ArgumentParser(prog="make eval DIR=FOLDER ARGS=...")
     parser.add_argument("folder", type=Path, help="holds questions.jsonl and tables/")
     parser.add_argument("--model", help="default: the configured one, or local")
-    parser.add_argument("--mode", action="append")
+    parser.add_argument("--mode", action="append", help="one run for each: plain, a mode, or several with commas")
     parser.add_argument("--level", action="append", choices=LEVELS)
     parser.add_argument("--sample", type=int, metavar="N", help="only so many questions of each level, evenly spaced")
     parser.add_argument("-k", type=int, default=1, help="tries of each question")
     parser.add_argument("--results", type=Path, default=Path("build/eval"), help="a run goes on from what is here")
-    parser.add_argument("--name", help="of the run; default: its model and modes")
+    parser.add_argument("--name", help="of the runs' folders, before their modes; default: the model")
     return parser.parse_args()
 
 
@@ -79,21 +81,27 @@ async def answer(question, tables, settings, model, keep_as):
 
 
 async def main(options):
-    settings = load_settings(
-        model=options.model or load_settings().model or "local", mode=options.mode, cell_timeout=60
-    )
-    folder = options.results / (options.name or "-".join([settings.model.replace("/", "_"), *settings.mode]))
-    folder.mkdir(parents=True, exist_ok=True)
-    rows = []
-    async with contextlib.aclosing(Metered(choose_endpoint(settings), settings, options.results / "replies")) as model:
-        for model.repeat, question in ((repeat, each) for repeat in range(options.k) for each in chosen(options)):
+    """Modes take turns at each question, so that a local server reads their shared prompt once."""
+    name = options.model or load_settings().model or "local"
+    runs = {
+        mode: load_settings(model=name, mode=[] if mode == "plain" else mode, cell_timeout=60)
+        for mode in options.mode or ["plain"]
+    }
+    rows, first = defaultdict(list), next(iter(runs.values()))
+    async with contextlib.aclosing(Metered(choose_endpoint(first), first, options.results / "replies")) as model:
+        for model.repeat, question, mode in itertools.product(range(options.k), chosen(options), runs):
+            folder = options.results / f"{options.name or name.replace('/', '_')}-{mode}"
+            folder.mkdir(parents=True, exist_ok=True)
             kept = folder / f"{question['id']}-{model.repeat}.json"
             if not kept.exists():
-                row = await answer(question, options.folder / "tables", settings, model, kept.with_suffix(".ipynb"))
+                row = await answer(question, options.folder / "tables", runs[mode], model, kept.with_suffix(".ipynb"))
                 kept.write_text(json.dumps({"id": question["id"], "level": question["level"], **row}))
-                print(question["id"], "right" if row["strict"] else "wrong", f"{row['seconds']:.0f} s", flush=True)
-            rows.append(json.loads(kept.read_text()))
-    print(scoring.report(rows))
+                print(
+                    question["id"], mode, "right" if row["strict"] else "wrong", f"{row['seconds']:.0f} s", flush=True
+                )
+            rows[mode].append(json.loads(kept.read_text()))
+    for mode, found in rows.items():
+        print(f"\n{name}, {mode}\n\n{scoring.report(found)}")
 
 
 try:

@@ -40,7 +40,7 @@ print(text + "!" * os.path.exists(f"{name}.flag"))
     parameterised("name = 'a'", code)
     grid = {"name": list("abc")}
     assert hits(grid) == ("", ["a", "b", "c"])
-    save("unrelated.txt", "x")
+    save("unrelated.py", "x")
     assert hits(grid, output="other") == ("abc", ["a", "b", "c"])
     save("a/1.txt", "A")
     save("b/2.txt", "2")

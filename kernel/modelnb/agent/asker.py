@@ -27,13 +27,17 @@ class Asker:
         self._gate = gate
         self._trace = trace
         self._modes = bench.live.setup.settings.mode
+        self._drawn: Reply | None = None
+
+    async def draw_ahead(self) -> None:
+        self._drawn = await self._propose()
 
     async def next_reply(self) -> ParsedReply:
         if ready := self._guide.answer_at_hand():
             self._conversation.said(ready.said)
             return ready
         for _ in range(MAX_UNUSABLE_REPLIES):
-            whole = await self._propose()
+            whole, self._drawn = self._drawn or await self._propose(), None
             reply, fault, detail = await self._read(whole)
             if fault is None:
                 return await self._best(whole, reply)
@@ -44,7 +48,7 @@ class Asker:
             self._guide.failed("a reply that is too long or empty")
         raise UnavailableError(
             "model-reply",
-            f"{self._label} gave {MAX_UNUSABLE_REPLIES} replies in a row that were empty, malformed or cut "
+            f"{self._label} gave {MAX_UNUSABLE_REPLIES} replies in a row that were malformed, empty or cut "
             "off. Ask again, or choose another model with --model.",
         )
 

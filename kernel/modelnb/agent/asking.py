@@ -143,8 +143,7 @@ async def _cut_short(bench: Workbench) -> ReplayResult:
 async def _conclude(bench: Workbench, turn: Turn) -> ReplayResult:
     proof = await _prove(bench)
     # With the network granted, steps that are written again could repeat a write.
-    if turn.can_mend(proof.result) and not bench.live.workspace.grants.network:
-        await turn.mend(proof.result)
+    if not bench.live.workspace.grants.network and await turn.mend(proof.result):
         proof = await _prove(bench)
     bench.edit(*proof.edits)
     turn.proved(proof.result)

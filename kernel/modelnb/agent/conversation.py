@@ -37,6 +37,7 @@ class Opening:
     notes: Sequence[str] = ()
     memory: str = ""
     wanted: Sequence[str] = ()
+    recipes: Sequence[str] = ()
 
 
 class Conversation:
@@ -79,9 +80,10 @@ class Conversation:
             files=[] if terse else self._files(),
             parameters="" if terse else self.sight.parameters(),
             variables=self.sight.variables(variables, 4 if self._small else 1000),
-            notes=[shortened(note, 500) for note in opening.notes[:10]],
+            notes=[shortened(note, self.sight.limit // 8) for note in opening.notes[: 3 if self._small else 20]],
             question=opening.question,
             wanted=opening.wanted,
+            recipes=opening.recipes,
         )
         self._tell(text)
         self._fixed = len(self.messages)

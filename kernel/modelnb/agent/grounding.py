@@ -19,7 +19,8 @@ _NUMBER = re.compile(
 _ANY_NUMBER = re.compile(r"-?\d{1,30}(?:\.\d+)?(?:[eE][-+]?\d{1,3})?")
 _GROUPED = re.compile(r"-?\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _LITERAL = r"(round\()?'?-?[\d.]+(e[-+]?\d+)?'?(, \d+\))?"
-_LIST_MARK = re.compile(r"(?m)^[ \t>#]*\d{1,3}[.)](?=\s)")
+# The mark of a list's item, and an address.
+_NO_CLAIM = re.compile(r"(?m)^[ \t>#]*\d{1,3}[.)](?=\s)|\bhttps?://[^\s)]+")
 _SCALES = {
     "%": 0.01,
     "percent": 0.01,
@@ -33,17 +34,16 @@ _SCALES = {
 MAX_EVIDENCE_CHARACTERS = 1_000_000
 
 
-def unsupported_in(parts: Sequence[answer.Part], notebook: Notebook) -> list[str]:
-    """A number that the model put in a variable is typed all the same, and printing it proves nothing."""
+def guessed(parts: Sequence[answer.Part], notebook: Notebook) -> list[str]:
+    """Numbers that reach a field from a variable into which they were typed. Printing them proves nothing."""
     typed = _typed_variables(notebook)
     used = [typed[part.expression] for part in parts if isinstance(part, answer.Field) and part.expression in typed]
-    others = [
-        cell
-        for cell in notebook["cells"]
-        if role_of(cell) != "step" or not any(each in cell["source"] for each in used)
+    steps = [
+        cell for cell in notebook["cells"] if role_of(cell) == "step" and any(each in cell["source"] for each in used)
     ]
-    laundered = unsupported(" ; ".join(used), evidence_in({"cells": others}))
-    return list(dict.fromkeys([*unsupported(answer.wording(parts), evidence_in(notebook)), *laundered]))
+    return unsupported(
+        " ; ".join(used), evidence_in({"cells": [cell for cell in notebook["cells"] if cell not in steps]})
+    )
 
 
 def evidence_in(notebook: Notebook) -> list[str]:
@@ -55,7 +55,7 @@ def evidence_in(notebook: Notebook) -> list[str]:
 
 def unsupported(wording: str, evidence: Iterable[str]) -> list[str]:
     """A number is supported by one in `evidence` that rounds to it, also as a percentage or in thousands."""
-    claims = list(_NUMBER.finditer(_LIST_MARK.sub("", wording)))
+    claims = list(_NUMBER.finditer(_NO_CLAIM.sub("", wording)))
     found = {number for text in evidence for number in _numbers(text)} if claims else set()
     # "Fell by 5" is said of -5, but "-5" is not said of 5.
     known = sorted(found | set(map(abs, found)))
@@ -77,6 +77,7 @@ def _supported(claim: re.Match[str], known: list[float]) -> bool:
             sign * float(text + power),
             0.5 * 10.0 ** -len(text.partition(".")[2]) * float("1" + power) * (1 + 1e-9),
         )
+        half += abs(value) * 1e-14 + 1e-300
         places = ((bisect.bisect_left(known, (value - half) * scale), scale) for scale in scales)
         return any(place < len(known) and known[place] <= (value + half) * scale for place, scale in places)
 

@@ -3,27 +3,27 @@
 import ast
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from modelnb.model import Options, Reply
 from modelnb.notebook import answer, parameters, syntax
 from modelnb.notebook.answer import Field, Part
-from modelnb.notebook.cells import fenced, ours, role_of
+from modelnb.notebook.cells import fenced
 
 from . import grounding, mending, native, slots
 from .calls import Caller
 from .conversation import Conversation
+from .prompting import recipes
 from .replies import Action, ParsedReply
 from .results import Result
 from .workbench import Outcome, Workbench
 
-MAX_SMALL_RETRIES = 3
-
 
 class Guide:
     wanted: Sequence[str] = ()
+    recipes: Sequence[str] = ()
 
     def __init__(self, question: str, bench: Workbench, conversation: Conversation, caller: Caller) -> None:
         self._question = question
@@ -49,11 +49,21 @@ class Guide:
     def bind(self, parts: list[Part]) -> list[Part]:
         return parts
 
+    def unsupported(self, parts: list[Part]) -> list[str]:
+        return grounding.unsupported(answer.wording(parts), grounding.evidence_in(self._bench.notebook))
+
+    def objection(self, results: Mapping[str, Result]) -> str | None:
+        """Why a step that ran should count as failed."""
+        return None
+
     def succeeded(self, outcome: Outcome) -> None:
         """Called after the model has been told of it."""
 
     def failed(self, why: str, *, anew: bool = True) -> None:
         """Called after the model has been told of it. `anew`: the last reply has had no effect."""
+
+    def start_over(self) -> None:
+        """The turn's steps are taken out."""
 
 
 class SmallGuide(Guide):
@@ -62,7 +72,12 @@ class SmallGuide(Guide):
     def begin(self, variables: Any) -> None:
         self._slots = slots.slots_in(self._question)
         self.wanted = [slot.variable for slot in self._slots]
-        self._columns = _column_names(variables)
+        self._columns = _columns_in(variables)
+        self.recipes = recipes(
+            self._question,
+            [each.name for each in self._columns if each.asked and (each.numeric or each.amounts)]
+            or [each.name for each in self._columns if each.asked],
+        )
         self._results: dict[str, Result] = {}
         self._prefill = "Plan:"
         self._failures = 0
@@ -72,9 +87,7 @@ class SmallGuide(Guide):
         if "tools" in self._modes:
             return await super().propose(variant)
         # At its most likely words it would fail in the same way again.
-        options = Options(
-            self._prefill, variant=variant + 16 * max(0, self._failures - 1), stop=("\n```\n",), max_tokens=500
-        )
+        options = Options(self._prefill, variant=variant + 16 * self._failures, stop=("\n```\n",), max_tokens=400)
         reply = await self._caller.reply(self._conversation.messages, _for_variant(options, variant))
         open_fence = reply.finish_reason == "stop" and reply.text.count("```") % 2
         return replace(reply, text=reply.text.rstrip() + "\n```") if open_fence else reply
@@ -127,17 +140,16 @@ class SmallGuide(Guide):
             bound.append(part)
         return bound
 
+    def unsupported(self, parts: list[Part]) -> list[str]:
+        return list(dict.fromkeys([*super().unsupported(parts), *grounding.guessed(parts, self._bench.notebook)]))
+
+    def objection(self, results: Mapping[str, Result]) -> str | None:
+        found = {**self._results, **results}
+        return next(filter(None, (slot.misfit(found.get(slot.variable)) for slot in self._slots)), None)
+
     def succeeded(self, outcome: Outcome) -> None:
         self._results |= outcome.results
-        self._prefill = "```answer\n"
-        if not self._slots:
-            return
-        wrong = [name for name in self.wanted if not _fits(self._results.get(name))]
-        self._ready = not wrong or (self._failures >= MAX_SMALL_RETRIES and self._results.keys() >= set(self.wanted))
-        if not self._ready:
-            self._failures += 1
-            self._prefill = "```python\n"
-            self._conversation.add(f"Set {', '.join(wrong)} to a single value that is not NaN.")
+        self._prefill, self._ready = "```answer\n", bool(self._slots)
 
     def failed(self, why: str, *, anew: bool = True) -> None:
         self._failures += 1
@@ -145,20 +157,22 @@ class SmallGuide(Guide):
             self._conversation.retry(why and f"Avoid this mistake: {' '.join(why.split())[-300:]}")
         else:
             self._prefill = "Plan:"
-        steps = (each for each in self._bench.notebook["cells"] if role_of(each) == "step")
-        if not any(ours(each)["turn"] == self._bench.turn for each in steps):
-            self._results, self._prefill = {}, "Plan:"
+
+    def start_over(self) -> None:
+        self._failures += 1
+        self._results, self._prefill = {}, "Plan:"
 
     async def _completed(self, reply: ParsedReply) -> str:
         """Have it write one more line for each wanted variable that its code doesn't set."""
         assert reply.action is not None
-        code = reply.action.text
-        for name in self.wanted:
-            if name not in syntax.assigned(code) and not _fits(self._results.get(name)) and syntax.tree(code):
-                opening = f"{reply.prose}\n\n```python\n{code}\n{name} =".lstrip()
+        code = mending.without_constants(reply.action.text, self.wanted)
+        for slot in self._slots:
+            if slot.variable not in (*syntax.assigned(code), *self._results) and syntax.tree(code):
+                start = f"{slot.variable} =" + "".join(f" {parameters.literal(word)} if" for word in slot.choices[:1])
+                opening = f"{reply.prose}\n\n```python\n{code}".strip() + f"\n{start}"
                 options = Options(opening, stop=("\n",), max_tokens=80, purpose="completion")
-                line = (await self._caller.reply(self._conversation.messages, options)).text.removeprefix(opening)
-                code += f"\n{name} ={line}" if syntax.tree(f"{name} ={line}") else ""
+                line = start + (await self._caller.reply(self._conversation.messages, options)).text[len(opening) :]
+                code = mending.without_constants(f"{code}\n{line}", self.wanted) if syntax.tree(line) else code
         return code
 
 
@@ -166,15 +180,15 @@ def _for_variant(options: Options, variant: int) -> Options:
     return replace(options, purpose="candidate") if variant else options
 
 
-def _fits(result: Result | None) -> bool:
-    return result is not None and (result.kind in ("list", "dict") or (result.single and not result.void))
-
-
-def _column_names(variables: Any) -> list[str]:
-    names = []
+def _columns_in(variables: Any) -> list[mending.Column]:
+    found = []
     with contextlib.suppress(TypeError, KeyError):
         for table in (each["table"] for each in variables if "table" in each):
-            for text in (*(column["name"] for column in table["columns"]), *table["more"]):
+            for column in (*table["columns"], *({"name": name, "type": ""} for name in table["more"])):
                 with contextlib.suppress(ValueError, SyntaxError):
-                    names.append(ast.literal_eval(text[:200]))
-    return list(dict.fromkeys(name for name in names if isinstance(name, str)))
+                    if isinstance(name := ast.literal_eval(column["name"][:200]), str):
+                        numeric = re.match(r"(?i)u?int|float", column["type"]) is not None
+                        found.append(
+                            mending.Column(name, numeric, "asked" in column and column["asked"], "amounts" in column)
+                        )
+    return list(dict.fromkeys(found))

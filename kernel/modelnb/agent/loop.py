@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
+from modelnb.errors import UnavailableError
 from modelnb.model import Model, Usage
 from modelnb.notebook import answer, parameters, syntax
 from modelnb.notebook.cells import Cell, Notebook, fenced, ours, role_of
@@ -29,7 +30,7 @@ from .workbench import Outcome, Workbench
 Status = Literal["answered", "needs-input", "unanswerable", "limit", "interrupted"]
 MAX_REPEATS = 2
 # A small model that has failed so often rarely recovers, and each try is slow.
-MAX_SMALL_ATTEMPTS = 5
+MAX_SMALL_ATTEMPTS = 4
 _ENDINGS: dict[str, tuple[Status, str]] = {
     "ask": ("needs-input", "The model asks:"),
     "unanswerable": ("unanswerable", "The data can't answer this."),
@@ -79,6 +80,8 @@ class Turn:
         self._tried: Counter[str] = Counter()
         # An answer is sent back at most once for each kind of fault.
         self._objected: set[str] = set()
+        # It stands after all, with its marks, if the turn meets a limit before a better one.
+        self._sent_back: tuple[list[answer.Part], str] | None = None
 
     async def run(self, data: Sequence[DataFile] = ()) -> None:
         """The kernel has run the notebook's cells. However this ends, the notebook records the turn."""
@@ -89,25 +92,31 @@ class Turn:
         variables = await bench.call("describe", question=self._question) or []
         self._guide.begin(variables)
         memory = [self._memory.notes(2 * limit), self._memory.recall(self._question, limit) if self._remembers else ""]
-        self._conversation.open(
-            Opening(self._question, earlier, variables, notes, "\n\n".join(filter(None, memory)), self._guide.wanted)
-        )
+        known, guide = "\n\n".join(filter(None, memory)), self._guide
+        self._conversation.open(Opening(self._question, earlier, variables, notes, known, guide.wanted, guide.recipes))
         await self._converse(plan="plan" in self._settings.mode)
 
-    def can_mend(self, proof: ReplayResult) -> bool:
-        """A failure in an earlier cell is not the model's to mend, nor to see."""
+    async def mend(self, proof: ReplayResult) -> bool:
+        """Whether the model has tried. A failure in an earlier cell is not the model's to mend, nor to see."""
         wrong = next((cell.id for cell in proof.cells if cell.status in ("differs", "error")), None)
-        return self.tally.status == "answered" and wrong in [cell["id"] for cell in self._cells("step", "answer")]
-
-    async def mend(self, proof: ReplayResult) -> None:
+        if self.tally.status != "answered" or wrong not in [cell["id"] for cell in self._cells("step", "answer")]:
+            return False
         self._emit(Notice(f"{proof.reason} The model gets one try to mend that."))
+        self._conversation.object("unproved", self._conversation.sight.proof(proof))
+        self._guide.start_over()
+        try:
+            # The answer is given up only for a model that replies.
+            await self._asker.draw_ahead()
+        except (Limit, UnavailableError) as reason:
+            self._emit(Notice(str(reason)))
+            self._record()
+            return False
         self._trace.add("proof", proof.verdict, causes=proof.causes)
         await self._bench.start_over(f"Not reproduced. {proof.reason}")
-        self._conversation.object("unproved", self._conversation.sight.proof(proof))
-        self._guide.failed(proof.reason, anew=False)
         self.tally = Tally(attempts=self.tally.attempts + self.tally.steps)
-        self._succeeded, self._tried = set(), Counter()
+        self._succeeded, self._tried, self._sent_back = set(), Counter(), None
         await self._converse(plan=False)
+        return True
 
     def proved(self, proof: ReplayResult) -> None:
         self._trace.add("proof", proof.verdict, causes=proof.causes)
@@ -124,7 +133,11 @@ class Turn:
                     raise Limit(f"The model failed {MAX_SMALL_ATTEMPTS} times. Ask more simply, or use a larger model.")
                 await self._act(await self._asker.next_reply())
         except Limit as limit:
-            self._end("limit", "No answer.", str(limit))
+            if self._sent_back:
+                self._objected |= {"unsupported", "review"}
+                await self._answer(*self._sent_back)
+            if self.tally.status != "answered":
+                self._end("limit", "No answer.", str(limit))
         finally:
             self._record()
 
@@ -176,7 +189,7 @@ class Turn:
         await self._bench.provide(steps.PACKAGES.get(action.kind, ()))
         taken = await self._bench.names() if action.kind == "sql" else ()
         source = steps.source_of(action, self._bench.parameters, taken)
-        outcome = await self._bench.attempt("step", source, action.shown)
+        outcome = await self._bench.attempt("step", source, action.shown, self._guide.objection)
         if outcome.succeeded and (essence := syntax.normalised(action.text)) not in self._succeeded:
             self._succeeded.add(essence)
             self._tried = Counter([essence])
@@ -184,16 +197,16 @@ class Turn:
 
     async def _answer(self, parts: list[answer.Part], template: str) -> None:
         parts = self._guide.bind(parts)
-        unsupported = grounding.unsupported_in(parts, self._bench.notebook)
+        unsupported = self._guide.unsupported(parts)
         source = answer.source(parts, await self._bench.parameter_reprs(), unsupported)
         if unsupported and self._may_object("unsupported"):
-            return self._send_back("unsupported", template, ", ".join(unsupported))
+            return self._send_back("unsupported", parts, template, ", ".join(unsupported))
         if (
             "review" in self._settings.mode
             and self._may_object("review")
             and (why := await self._review(source, template))
         ):
-            return self._send_back("review", template, why)
+            return self._send_back("review", parts, template, why)
         outcome = await self._bench.attempt("answer", source, fenced(template, "markdown"))
         if not outcome.succeeded:
             return await self._report(outcome)
@@ -215,7 +228,8 @@ class Turn:
         self._objected.add(kind)
         return first and self._steps_left > 0
 
-    def _send_back(self, kind: str, template: str, detail: str) -> None:
+    def _send_back(self, kind: str, parts: list[answer.Part], template: str, detail: str) -> None:
+        self._sent_back = parts, template
         why = f"Nothing supports {detail}." if kind == "unsupported" else f"The reviewer objects: {detail}"
         self.tally.attempts += 1
         self._trace.add("refusal", kind, reason=why)
@@ -248,7 +262,7 @@ class Turn:
         self._trace.add("refusal", kind, reason=why, code=shown)
         self._bench.keep_attempt(shown, f"Not run. {why}")
         self._emit(Notice(f"Not run. {why}"))
-        self._conversation.object("refused", why)
+        self._conversation.object("refused", why + " No more steps can be run: answer now." * (self._steps_left <= 0))
         self._guide.failed(why)
 
     async def _report(self, outcome: Outcome) -> None:

@@ -37,7 +37,7 @@ class Memory:
         return text and f"The user's notes on this project:\n{shortened(text, limit)}"
 
     def recall(self, question: str, limit: int) -> str:
-        lessons = sorted(self._lessons()[::-1], key=lambda line: -_likeness(line, question))[:_RECALLED_LESSONS]
+        lessons = sorted(self._lessons(), key=lambda line: _likeness(line, question))[-_RECALLED_LESSONS:]
         turns = [_read(path) for path in self.folder.glob("turn-*.md")]
         ranked = sorted(((_likeness(text.partition("\n")[0], question), text) for text in turns), reverse=True)
         similar = [shortened(text, limit) for score, text in ranked[:_RECALLED_TURNS] if score >= _LEAST_LIKENESS]

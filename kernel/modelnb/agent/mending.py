@@ -3,13 +3,19 @@
 import ast
 import builtins
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from modelnb.notebook import parameters, syntax
 
 Change = tuple[ast.expr | ast.stmt, str]
 
+_COMPUTES = re.compile(r"mean|median|sum|std|corr|pearsonr|astype|to_numeric|max|min|quantile|skew")
+_TAKE_NUMBER = (
+    r"""df[COLUMN] = pd.to_numeric(df[COLUMN].astype(str).str.replace(",", "").str.extract(r"(-?[\d.]+)")[0])"""
+)
 _IMPORTS = {
     "np": "import numpy as np",
     "pd": "import pandas as pd",
@@ -31,13 +37,44 @@ _IMPORTS = {
 }
 
 
-def mended(source: str, names: Collection[str], columns: Collection[str], folder: Path) -> str:
+@dataclass(frozen=True)
+class Column:
+    """`asked`: the question names it. `amounts`: its text is numbers with a unit or a remark."""
+
+    name: str
+    numeric: bool = False
+    asked: bool = False
+    amounts: bool = False
+
+
+def mended(source: str, names: Collection[str], columns: Sequence[Column], folder: Path) -> str:
     """`names` are the variables that exist, and `columns` those of their tables."""
     if tree := syntax.tree(source):
         source = syntax.replaced(source, _reloads(tree, names, folder))
     if tree := syntax.tree(source):
-        source = syntax.replaced(source, _misspelt_columns(tree, columns))
-    return _with_imports(source, names)
+        source = syntax.replaced(source, _misspelt_columns(tree, [each.name for each in columns]))
+    computes = "df" in names and _COMPUTES.search(source)
+    amounts = [each.name for each in columns if computes and each.amounts and each.name in source]
+    if tree := syntax.tree(source):
+        source = syntax.replaced(
+            source, _reconversions(tree, {*amounts, *(each.name for each in columns if each.numeric)})
+        )
+    lines = [_TAKE_NUMBER.replace("COLUMN", parameters.literal(name)) for name in amounts]
+    return _with_imports("\n".join([*lines, source]), names)
+
+
+def without_constants(source: str, wanted: Collection[str]) -> str:
+    """A result that is only ever typed in is a guess."""
+    tree = syntax.tree(source) or ast.Module([], [])
+    stores = Counter(
+        node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    )
+    typed = (
+        (statement, "")
+        for name, statement in parameters.rebound(source, wanted).items()
+        if stores[name] == 1 and isinstance(getattr(statement, "value", None), ast.Constant)
+    )
+    return syntax.replaced(source, typed)
 
 
 def lifted(
@@ -89,6 +126,15 @@ def _reloads(tree: ast.Module, names: Collection[str], folder: Path) -> Iterator
             ):
                 if name == "df" or not (folder / path.replace("\0", "")[:200]).exists():
                     yield statement, "" if name == "df" else f"{name} = df"
+
+
+def _reconversions(tree: ast.Module, numeric: Collection[str]) -> Iterator[Change]:
+    """Text methods on a column that holds numbers already."""
+    for statement in tree.body:
+        match statement:
+            case ast.Assign([ast.Subscript(ast.Name("df"), ast.Constant(str(name))) as column], value):
+                if name in numeric and f"{ast.unparse(column)}.str." in ast.unparse(value):
+                    yield statement, ""
 
 
 def _misspelt_columns(tree: ast.Module, columns: Collection[str]) -> Iterator[Change]:

@@ -1,12 +1,15 @@
 """The templates in prompts/."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from modelnb.model import Message
+from modelnb.notebook.parameters import literal
 
+MAX_RECIPES = 2
 _PROMPTS = Path(__file__).with_name("prompts")
 
 
@@ -16,8 +19,19 @@ def render(name: str, /, **values: object) -> str:
 
 
 def examples() -> list[Message]:
-    parts = re.split(r"(?m)^=== (\w+)\n", (_PROMPTS / "examples-small.md").read_text())[1:]
-    return [Message(role, text.strip()) for role, text in zip(parts[::2], parts[1::2], strict=True)]
+    return [Message(role, text) for role, text in _sections("examples-small")]
+
+
+def recipes(question: str, columns: Sequence[str]) -> list[str]:
+    """The usual code for the methods that a question names, on the `columns` that it names."""
+    found = [code for pattern, code in _sections("recipes-small") if re.search(pattern, question[:4000].lower())]
+    names = dict(zip("AB", map(literal, columns), strict=False))
+    return [re.sub(r"\b[AB]\b", lambda letter: names.get(letter[0], "COLUMN"), code) for code in found[:MAX_RECIPES]]
+
+
+def _sections(name: str) -> list[tuple[str, str]]:
+    parts = re.split(r"(?m)^=== (.+)\n", (_PROMPTS / f"{name}.md").read_text())[1:]
+    return [(title, text.strip()) for title, text in zip(parts[::2], parts[1::2], strict=True)]
 
 
 @cache

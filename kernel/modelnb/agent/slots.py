@@ -34,6 +34,27 @@ class Slot:
     places: int | None
     about: str
 
+    @property
+    def choices(self) -> list[str]:
+        """The words that it may hold, if the question lists them."""
+        inside = self.about.partition("\n")[0]
+        if re.fullmatch(r"[A-Za-z_ ]{1,20}((/| or )[A-Za-z_ ]{1,20})+", inside):
+            return re.split(r"/| or ", inside)
+        quoted = re.findall(r"""["'“]([A-Za-z][\w -]{0,30})["'”]""", re.split(r"\.\s", self.about)[0])
+        words = list(dict.fromkeys(word for word in quoted if word not in (inside, self.variable)))
+        return words if len(words) > 1 and re.search(r"\b(or|otherwise|either)\b|\bif\b", self.about) else []
+
+    def misfit(self, result: Result | None) -> str | None:
+        """Why the result can't stand here."""
+        several = re.search(
+            r"(?i)\b(lists?|commas?|dict\w*|names|array|set)\b|\{|\A[^\n]*,", self.about.partition(". ")[0]
+        )
+        if result is None or (not result.single and result.shape != (1,) and not (several and result.kind != "other")):
+            return f"{self.variable} must be one single value"
+        if result.single and result.void:
+            return f"{self.variable} is NaN: use .dropna() first"
+        return None
+
     def filled(self, result: Result) -> list[Part]:
         return [self.before, self._field(result), self.after]
 
@@ -41,9 +62,11 @@ class Slot:
         name, places = self.variable, self.places
         if result.kind == "list" and result.type == "Series" and result.shape == (1,):
             return Field(f"{name}.item()", "" if places is None or "'" in result.text else f".{places}f")
+        if result.kind == "list" and result.type == "Series" and re.search(r"(?i)\{|\bdict", self.about):
+            return Field(f"{name}.to_dict()")
         if result.kind == "list":
             return Field(f"', '.join(map(str, {name}))")
-        if result.kind == "bool" and (words := re.search(r"(?i)\b(yes)\b.*?\b(no)\b", self.about)):
+        if result.kind == "bool" and (words := re.search(r"(?is)\b(yes)\b.*?\b(no)\b", self.about)):
             return Field(f"{words[1]!r} if {name} else {words[2]!r}")
         return Field(name, f".{places}f" if result.kind == "float" and places is not None else "")
 
@@ -70,7 +93,7 @@ def slots_in(question: str) -> list[Slot]:
 def _is_placeholder(slot: re.Match[str]) -> bool:
     inside = slot["brackets"][1:-1]
     if not slot["joint"]:
-        return bool(slot["mark"].strip("`'\"")) or re.fullmatch(r"[A-Za-z][\w /]{2,}", inside) is not None
+        return bool(slot["mark"].strip("`'\"$\\")) or re.fullmatch(r"[A-Za-z][\w /]{2,}", inside) is not None
     return slot["brackets"][0] != "[" and re.match(r"[^\W\d]", inside) is not None
 
 
@@ -80,7 +103,7 @@ def _about(slot: re.Match[str], question: str, end: int) -> str:
     line = _SLOT.split(rest.partition("\n")[0])[0]
     mentions = (re.search(rf"\b{re.escape(word)}\b", question[end:]) for word in (inside, slot["name"]) if word)
     named = next(filter(None, mentions), None)
-    return " ".join([inside, line * (slot.end() < end), question[end + (named.start() if named else 0) :]])
+    return "\n".join([inside, line * (slot.end() < end), question[end + (named.start() if named else 0) :]])
 
 
 def _places(text: str) -> int | None:

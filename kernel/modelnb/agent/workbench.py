@@ -30,7 +30,7 @@ from modelnb.proof.baseline import runs
 from modelnb.proof.prove import LiveRun
 from modelnb.proof.runner import run_cell, wind_up
 from modelnb.sanitize import clean_markdown
-from modelnb.subkernel.kernel import CellRun, GuestError
+from modelnb.subkernel.kernel import CellRun, GuestError, error_output
 from modelnb.subkernel.live import LiveKernel
 
 from . import results
@@ -113,7 +113,13 @@ class Workbench:
                 self.emit(Notice(text[:500]))
         self.edit(*changes)
 
-    async def attempt(self, role: Role, source: str, shown_as: str | None = None) -> Outcome:
+    async def attempt(
+        self,
+        role: Role,
+        source: str,
+        shown_as: str | None = None,
+        objection: Callable[[Mapping[str, Result]], str | None] = lambda found: None,
+    ) -> Outcome:
         """Run new code. It becomes a cell; or it is undone, and an `attempt` that holds `shown_as` stays."""
         cell = new_cell(role, self.turn, source)
         await self.call("snapshot", name="step")
@@ -125,12 +131,15 @@ class Workbench:
             self.keep_attempt(shown_as or fenced(source, "python"), "Interrupted.")
             await self.restore("step", source)
             raise
+        found = await self.results(syntax.assigned(source)) if run.status == "ok" else {}
+        if run.status == "ok" and (why := objection(found)):
+            run = replace(run, status="error", outputs=[*run.outputs, error_output("ResultError", why)])
         succeeded = run.status == "ok" and not run.failed_commands
         self.emit(CellEnded(cell, run, succeeded))
         if succeeded:
             self._commit(cell, run)
             await self.call("forget", name="step")
-            return Outcome(cell, run, succeeded, results=await self.results(syntax.assigned(source)))
+            return Outcome(cell, run, succeeded, results=found)
         error = "\n".join([outputs_text(run.outputs, _ATTEMPT_OUTPUT), *run.failed_commands]).strip()
         self.keep_attempt(shown_as or fenced(source, "python"), error)
         return await self._undo(cell, run)

@@ -15,6 +15,8 @@ MAX_COLUMNS = 60
 MAX_NAMES = 300
 MAX_ROWS = 200_000
 FEW_VALUES = 12
+# A number with a unit, or with a remark such as a margin of error.
+_AMOUNT = re.compile(r" *-?\d[\d,]{0,30}(\.\d+)? *([\[(±].{0,40}| [A-Za-z]{1,8})? *")
 
 
 def variables(namespace: dict[str, Any], question: str = "") -> list[dict[str, Any]]:
@@ -74,7 +76,7 @@ def _table(frame: Any, question: str) -> dict[str, Any]:
     rows, width = frame.shape
     # Evenly spaced rows, so that sorted data shows its whole range.
     sample = frame.iloc[:: rows // MAX_ROWS + 1]
-    asked = [index for index, name in enumerate(frame.columns) if _words(name).strip() and _words(name) in question]
+    asked = _asked(list(map(_words, frame.columns)), question)
     order = list(dict.fromkeys([*asked, *range(min(width, MAX_NAMES))]))
     return {
         "rows": rows,
@@ -83,6 +85,17 @@ def _table(frame: Any, question: str) -> dict[str, Any]:
         "columns": [{**_column(sample.iloc[:, index]), "asked": index in asked} for index in order[:MAX_COLUMNS]],
         "more": [_short(frame.columns[index]) for index in order[MAX_COLUMNS:MAX_NAMES]],
     }
+
+
+def _asked(names: list[str], question: str) -> list[int]:
+    """In the question's order. A name that stands only inside a longer one comes last."""
+    named = [index for index, name in enumerate(names) if name.strip() and name in question][:MAX_NAMES]
+
+    def place(index: int) -> tuple[bool, int]:
+        inner = any(names[index] in names[other] and names[index] != names[other] for other in named)
+        return inner or len(names[index]) < 5, question.index(names[index])
+
+    return sorted(named, key=place)
 
 
 def _column(column: Any) -> dict[str, Any]:
@@ -101,6 +114,9 @@ def _column(column: Any) -> dict[str, Any]:
     except (TypeError, NotImplementedError):
         return {**found, "values": [_short(value) for value in present.iloc[:2]]}
     shown = distinct if len(distinct) <= FEW_VALUES else distinct.iloc[:3]
+    texts = [value for value in distinct.iloc[:200] if isinstance(value, str)]
+    if len(texts) > FEW_VALUES and all(map(_AMOUNT.fullmatch, texts)) and not all(map(str.isdigit, texts)):
+        found["amounts"] = True
     return {**found, "distinct": len(distinct), "values": [_short(value) for value in shown]}
 
 

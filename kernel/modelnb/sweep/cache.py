@@ -16,7 +16,7 @@ from modelnb import __version__, caching
 from modelnb.config import cache_folder
 from modelnb.files import digest, open_beneath
 from modelnb.notebook import edits, header, syntax
-from modelnb.notebook.cells import Notebook, code_cells, ours, role_of, tags_of
+from modelnb.notebook.cells import Notebook, all_code, code_cells, ours, role_of, tags_of
 from modelnb.proof import machine
 from modelnb.proof.baseline import covered, raises, runs, source_digest
 from modelnb.proof.record import answers_edit
@@ -57,11 +57,18 @@ def _reads_the_clock(source: str) -> str | None:
     return found[0].strip("( \n") if found else None
 
 
+def _modules_beside(notebook: Notebook, setup: Setup) -> list[str]:
+    """Those that could take an installed module's place, or end an import's failure."""
+    folder, words = setup.project.folder, set(re.findall(r"\w+", all_code(notebook)))
+    names = [*(path.stem for path in folder.glob("*.py")), *(path.parent.name for path in folder.glob("*/__init__.py"))]
+    return sorted(name for name in names if name in words or setup.environment.provides(name))
+
+
 class Keys:
     """The key of each run of one notebook."""
 
     def __init__(self, notebook: Notebook, setup: Setup, *, remote: bool) -> None:
-        found, folder = header.find(notebook), setup.project.folder
+        found = header.find(notebook)
         assert found is not None
         cells = [cell for _, cell in code_cells(notebook)]
         self._common = digest(
@@ -74,10 +81,7 @@ class Keys:
                 "where": "cluster" if remote else machine.describe(setup),
                 "locale": {name: value for name, value in os.environ.items() if re.fullmatch("TZ|LANG|LC_.*", name)},
                 "shown": sorted(setup.settings.output_allow),
-                # A module that is added beside the notebook can take an installed one's place.
-                "modules": sorted(
-                    str(path.relative_to(folder)) for each in ("*.py", "*/__init__.py") for path in folder.glob(each)
-                ),
+                "modules": _modules_beside(notebook, setup),
             }
         )
 

@@ -37,7 +37,7 @@ class Destination:
         self._project = project
         absolute = Path(os.path.abspath(folder))
         self.real = absolute if absolute.is_relative_to(project.outputs) else folder.resolve()
-        self._root = project.folder if self.real.is_relative_to(project.outputs) else Path(self.real.anchor)
+        self._root = project.folder if self.real.is_relative_to(project.outputs) else self.real
         self._top = self.real.relative_to(self._root)
         self._copies: dict[str, PurePath] = {}
         if project.folder.is_relative_to(self.real):
@@ -49,6 +49,7 @@ class Destination:
     def claimed(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             try:
+                self._root.mkdir(parents=True, exist_ok=True)
                 own = stack.enter_context(folder_beneath(self._root, self._top / _OWN, create=True))
                 fcntl.flock(own, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

@@ -73,9 +73,9 @@ def _parameters(runtime: Any, file: Path, key: str) -> Any:
     # On a CPU, plain attention reads and writes about one and a half times as fast.
     parameters.flash_attn_type = type(parameters.flash_attn_type)(0)
     parameters.verbosity = 1
-    # The one slot keeps its prefix. Further copies of it would cost gigabytes.
+    # The one slot keeps its prefix, and a copy outlasts a call in a fresh context, such as a review.
     parameters.cache_prompt = True
-    parameters.cache_ram_mib = 0
+    parameters.cache_ram_mib = 768
     # A closed request is noticed between batches.
     parameters.n_batch = parameters.n_ubatch = 256
     _close_to_others(parameters, key)
