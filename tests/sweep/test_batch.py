@@ -3,11 +3,13 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 import modelnb
+from modelnb.sweep import destination, needs
 from support import BIN, all_ended, command, descendants, read, wait_until, write_notebook
 from sweeps import parameterised, printed, sales_report, summary, sweep
 
@@ -42,6 +44,52 @@ def test_a_run_whose_input_lies_above_the_notebook_replays_in_the_notebooks_fold
     assert printed(result) == ["# up# up"]
     assert "ipykernel==" in read(result.runs[0].notebook).cells[0].source
     assert modelnb.replay(result.runs[0].notebook).verdict == "reproduced"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open('results/n.txt', 'w').write('n' * n)",
+        "import os\nos.path.isdir('results')",
+        "open('PROJECT/in.txt').read()",
+    ],
+)
+def test_a_run_that_needs_a_folder_or_an_absolute_path_replays(project, tmp_path, code):
+    Path("results").mkdir()
+    Path("in.txt").write_text("in")
+    parameterised("n = 1", code.replace("PROJECT", str(project)))
+    (run,) = sweep({"n": [2]}, output=tmp_path / "out").runs
+    assert run.status == "ok" and modelnb.replay(run.notebook).verdict == "reproduced"
+
+
+def test_a_replay_does_not_find_an_input_that_an_earlier_sweep_left(project):
+    Path("extra.txt").write_text("extra")
+    parameterised("n = 1", "import os\nos.path.exists('extra.txt') and open('extra.txt').read()")
+    sweep({"n": [2]})
+    Path("extra.txt").unlink()
+    time.sleep(0.05)
+    assert modelnb.replay(sweep({"n": [2]}).runs[0].notebook).verdict == "reproduced"
+
+
+@pytest.fixture
+def cut_short(monkeypatch):
+    """Sweeps leave their journal, as after a kill."""
+    monkeypatch.setattr(destination.Destination, "conclude", lambda self, runs: self.folder / "summary.csv")
+
+
+def test_a_run_that_other_code_has_replaced_is_not_taken_as_finished(project, cut_short):
+    for word in ("one", "two", "one"):
+        parameterised("n = 1", f"print('{word}', n)")
+        assert printed(sweep({"n": [2]}, cache=False)) == [f"{word} 2"]
+
+
+def test_a_run_whose_input_changed_under_it_is_not_taken_as_finished(project, cut_short, monkeypatch):
+    Path("in.txt").write_text("in")
+    parameterised("n = 1", "open('in.txt').read() * n")
+    with monkeypatch.context() as changing:
+        changing.setattr(needs, "of", lambda *arguments: Path("in.txt").touch())
+        sweep({"n": [2]}, cache=False)
+    assert not sweep({"n": [2]}, cache=False).runs[0].cached
 
 
 def test_values_stay_data_in_the_notebook_the_folder_and_the_summary(project):

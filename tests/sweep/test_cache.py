@@ -1,4 +1,5 @@
 import json
+import py_compile
 import time
 from pathlib import Path
 
@@ -67,6 +68,48 @@ else: print(subprocess.run(["test", "-f", "2.csv"]).returncode)
     assert hits({"name": ["a", "b"]}) == ("", ["2", "0"])
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "print(open('latest/n.csv').read()[-1])",
+        "import duckdb\nprint(duckdb.sql(\"from 'latest/n.csv'\").fetchall()[0][0])",
+    ],
+)
+def test_a_link_that_leads_elsewhere_invalidates_a_run(project, code):
+    for month in "12":
+        save(f"{month}/n.csv", f"n\n{month}")
+    parameterised("name = 'a'", code)
+    for month in "12":
+        Path("latest").unlink(missing_ok=True)
+        Path("latest").symlink_to(month)
+        assert hits({"name": ["a"]}) == ("", [month])
+    assert hits({"name": ["a"]}) == ("a", ["2"])
+    assert modelnb.replay(sweep({"name": ["a"]}).runs[0].notebook).verdict == "reproduced"
+
+
+def test_a_module_that_is_imported_from_its_bytecode_counts(project):
+    parameterised("name = 'a'", f"import sys\nsys.path.append('{project}/lib')\nimport helper\nprint(helper.N)")
+    for number in ("1", "22"):
+        save("lib/helper.py", f"N = {number}")
+        if number == "1":
+            py_compile.compile("lib/helper.py")
+        assert hits({"name": ["a"]}) == ("", [number])
+
+
+def test_a_run_that_asks_for_its_folder_is_not_reused_in_another(project):
+    for client in ("one", "two"):
+        Path(client).mkdir()
+        path = parameterised("name = 'a'", "import pathlib\nprint(pathlib.Path.cwd().name)", path=f"{client}/r.ipynb")
+        assert hits({"name": ["a"]}, path=path) == ("", [client])
+
+
+def test_an_entry_that_has_lost_a_file_is_a_miss(project, tmp_path):
+    parameterised("name = 'a'", "print(open('outputs/x', 'w').write(name))")
+    hits({"name": ["a"]})
+    next((tmp_path / "cache").glob("modelnb/runs/*/*/outputs/x")).unlink()
+    assert hits({"name": ["a"]})[0] == ""
+
+
 def test_comments_do_not_count_but_code_and_the_seed_do(project):
     parameterised("name = 'a'", "import random\nopen('outputs/x', 'w').write(name); print(random.random())")
     modelnb.record("report.ipynb", in_place=True)
@@ -100,6 +143,7 @@ def test_failures_and_the_date_are_not_cached(project):
             for each in ("dt.now()", "time.time()", "np.datetime64('today')", "!date", "%%bash\necho $(date)")
         ),
         *((each, True) for each in ("sql('select current_date')", "time.strftime('%Y')", "uuid.uuid4()")),
+        *((each, True) for each in ("from secrets import token_hex", "random.SystemRandom()")),
         *(
             (each, False)
             for each in ("x = 1  # now()", "date = df.date\ndate", "df.time.max()", "stamp.strftime('%Y')")

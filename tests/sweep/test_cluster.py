@@ -35,11 +35,13 @@ def dask(folder, *words):
 
 def test_a_sweep_survives_a_killed_worker_and_its_inputs_travel_by_hash(project, tmp_path):
     Path("data").mkdir()
+    Path("empty").mkdir()
     for number in range(10):
         Path(f"data/{number}.txt").write_text(f"text {number}")
     (canary := tmp_path / "canary").write_text("canary")
     code = f"""
-import contextlib, time
+import contextlib, os, time
+assert os.path.isdir("empty")
 time.sleep(0.3)
 for path in ["{canary}", *["{project}/data/0.txt"] * (n > 0)]:
     with contextlib.suppress(OSError):

@@ -30,7 +30,7 @@ from .outcome import Outcome
 _STATES_KEPT = 3
 _CLOCK = re.compile(
     r"""(?ix) \b(now|today|utcnow|time|time_ns|localtime|gmtime|asctime|ctime|get[acm]time|getdate|uuid[147]|urandom)\(
-    | \.(now|today|utcnow)\b | \btime\.strftime\b | \bst_[acm]time | \bimport\ secrets\b
+    | \.(now|today|utcnow)\b | \btime\.strftime\b | \bst_[acm]time | \b(import|from)\ secrets\b | \bSystemRandom\b
     | \bfrom\ time\ import\ [^\n]*\b(time|strftime|localtime|gmtime)\b | \\?['"](now|today)\\?['"]
     | \b(current_(date|time|timestamp)|localtimestamp)\b"""
 )
@@ -102,7 +102,8 @@ class RunCache:
         for state in (self._root / key).glob("[!.]*"):
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                 outcome = Outcome.loads((state / "outcome.json").read_bytes())
-                if outcome.needs and world.meets(outcome.needs) and _transplant(outcome.notebook, notebook):
+                holds = outcome.needs and world.meets(outcome.needs) and _is_whole(state, outcome)
+                if holds and _transplant(outcome.notebook, notebook):
                     for used in (state, state.parent):
                         os.utime(used)
                     return replace(outcome, notebook=notebook, notes=[]), state
@@ -142,6 +143,12 @@ class RunCache:
                 with contextlib.suppress(OSError), open_beneath(path.parent, Path(path.name)) as file:
                     texts.append(file.read(1_000_000).decode(errors="replace"))
         return any(map(_reads_the_clock, texts))
+
+
+def _is_whole(state: Path, outcome: Outcome) -> bool:
+    """A full disk or a prune that was cut short can leave an entry without some of its files."""
+    written = sum(each["access"] == "written" for each in ours(outcome.notebook)["files"])
+    return not written or written == sum(len(names) for _, _, names in os.walk(state / OUTPUTS))
 
 
 def _transplant(old: Notebook, new: Notebook) -> bool:

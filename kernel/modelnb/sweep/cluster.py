@@ -170,7 +170,10 @@ def _pack(
         paths[sha256] = path.resolve()
     root, folder = (str(each.relative_to(top)) for each in (project.root, project.folder))
     settings = setup.settings
-    job = remote.Job(os.urandom(8).hex(), notebook, files, root, folder, settings.cell_timeout, settings.output_allow)
+    folders = tuple(os.path.relpath(each, top) for each in sorted(project.survey().folders, key=len)[:MAX_FILES])
+    job = remote.Job(
+        os.urandom(8).hex(), notebook, files, root, folder, settings.cell_timeout, settings.output_allow, folders
+    )
     note = (
         f"{len(left)} large files, such as {left[0].name}, were not sent, so these runs are not cached."
         if left

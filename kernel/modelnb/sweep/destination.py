@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path, PurePath
@@ -20,7 +21,7 @@ from modelnb.proof import origin, provenance
 from modelnb.proof.provenance import FileRecord
 from modelnb.sandbox import OUTPUTS, Project
 
-from .needs import Needs, World
+from .needs import Needs, World, changed_at
 from .outcome import Outcome
 from .results import RunResult, as_csv, findings
 
@@ -40,6 +41,7 @@ class Destination:
         self._root = project.folder if self.real.is_relative_to(project.outputs) else self.real
         self._top = self.real.relative_to(self._root)
         self._copies: dict[str, PurePath] = {}
+        self._began = time.time_ns()
         if project.folder.is_relative_to(self.real):
             raise InputError("usage", f"{folder} holds the notebook itself. Give -o a folder of its own.")
         if os.path.lexists(self.real / SUMMARY) and not (self.real / _OWN).is_dir():
@@ -64,6 +66,8 @@ class Destination:
         self, key: str, values: dict[str, object], outcome: Outcome, written: Path, *, cached: bool
     ) -> RunResult:
         run = PurePath(_folder_name(values))
+        # Other code, run with the same values, shares this folder. Its entry must not outlive its files.
+        self._forget(run)
         self._remove(run / OUTPUTS)
         for folder, _, names in os.walk(written / OUTPUTS):
             for path in (Path(folder, name) for name in names):
@@ -73,23 +77,20 @@ class Destination:
             origin.mark(outcome.notebook, self.real / run / self._name, self._project.folder)
         self._write(run / self._name, file.as_bytes(outcome.notebook))
         details = {"seconds": round(outcome.seconds, 3), **findings(outcome.notebook)}
-        if outcome.status == "ok" and not cached:
-            files = {
-                each.path: each.sha256 for each in provenance.inputs(provenance.recorded(outcome.notebook)).values()
-            }
-            entry = {"needs": asdict(outcome.needs or Needs(files)), "details": details}
-            self._write(_JOURNAL / key, json.dumps(entry).encode())
+        if outcome.status == "ok" and not cached and (needs := outcome.needs or self._inputs_if_steady(outcome)):
+            self._write(_JOURNAL / run, json.dumps({"key": key, "needs": asdict(needs), "details": details}).encode())
         return RunResult(
             values, outcome.status, cached, self.folder / run / self._name, error=outcome.error or None, **details
         )
 
     def finished_before(self, key: str, values: dict[str, object], world: World) -> RunResult | None:
         """A run of an earlier call that was cut short, if nothing that it rests on has changed."""
-        path = self.folder / _folder_name(values) / self._name
+        run = _folder_name(values)
+        path = self.folder / run / self._name
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            with open_beneath(self._root, self._top / _JOURNAL / key) as content:
+            with open_beneath(self._root, self._top / _JOURNAL / run) as content:
                 entry: Any = json.load(content)
-            if path.is_file() and world.meets(Needs(**entry["needs"])):
+            if entry["key"] == key and path.is_file() and world.meets(Needs(**entry["needs"])):
                 return RunResult(values, "ok", True, path, **entry["details"])
         return None
 
@@ -99,22 +100,38 @@ class Destination:
             self._remove(_JOURNAL)
         return self.folder / SUMMARY
 
+    def _inputs_if_steady(self, outcome: Outcome) -> Needs | None:
+        """Hashes are taken after a run, so that of a file which changed meanwhile may not be of what it read."""
+        files = {name: each.sha256 for name, each in provenance.inputs(provenance.recorded(outcome.notebook)).items()}
+        return Needs(files) if all(changed_at(self._project.folder / name) < self._began for name in files) else None
+
     def _furnish(self, run: PurePath, outcome: Outcome) -> bool:
         """Put the inputs beside the run's notebook, so that it runs there on any kernel. False if that won't do."""
-        inputs = list(provenance.inputs(provenance.recorded(outcome.notebook)).values())
-        needs = outcome.needs
-        looked_around = (
-            needs is None or needs.listings or needs.tree or set(needs.probes.values()) - {"missing", "folder"}
-        )
-        fitting = (PurePath(each.path).parts[0] not in ("..", OUTPUTS, self._name) for each in inputs)
-        if looked_around or not all(fitting) or sum(each.size for each in inputs) > store.MAX_BLOB_BYTES:
+        files, needs = provenance.recorded(outcome.notebook), outcome.needs
+        if needs is None or self._would_see_otherwise(run, needs):
+            return False
+        inputs, folders = list(provenance.inputs(files).values()), _folders_found(files, needs)
+        paths = (*folders, *(PurePath(each.path) for each in inputs))
+        fitting = all(path.parts[0] not in ("..", OUTPUTS, self._name) for path in paths)
+        if not fitting or sum(each.size for each in inputs) > store.MAX_BLOB_BYTES:
             return False
         try:
+            for folder in folders:
+                with folder_beneath(self._root, self._top / run / folder, create=True):
+                    pass
             for record in inputs:
                 self._link(self._copy_of(record), run / record.path)
         except OSError:
             return False
         return True
+
+    def _would_see_otherwise(self, run: PurePath, needs: Needs) -> bool:
+        """An earlier sweep may have left an input in the run's folder that has since been removed."""
+        missing = (name for name, was in needs.probes.items() if was == "missing")
+        looked_around = (
+            needs.listings or needs.tree or needs.place or set(needs.probes.values()) - {"missing", "folder"}
+        )
+        return bool(looked_around) or any(os.path.lexists(self.real / run / name) for name in missing)
 
     def _copy_of(self, record: FileRecord) -> PurePath:
         """One copy serves all runs. Linking the original would tie the runs to its later changes."""
@@ -141,9 +158,22 @@ class Destination:
     def _write(self, path: PurePath, content: bytes) -> None:
         copy_beneath(io.BytesIO(content), self._root, self._top / path)
 
+    def _forget(self, run: PurePath) -> None:
+        with contextlib.suppress(FileNotFoundError), folder_beneath(self._root, self._top / _JOURNAL) as journal:
+            os.unlink(run.name, dir_fd=journal)
+
     def _remove(self, path: PurePath) -> None:
         with contextlib.suppress(FileNotFoundError), folder_beneath(self._root, self._top / path.parent) as parent:
             shutil.rmtree(path.name, dir_fd=parent)
+
+
+def _folders_found(files: list[FileRecord], needs: Needs) -> set[PurePath]:
+    """The project's folders that a run asked about or wrote in."""
+    written = (PurePath(each.folder or each.path) for each in files if each.access == "written")
+    asked = (PurePath(name) for name, was in needs.probes.items() if was == "folder")
+    # Making a path absolute asks about each folder above it.
+    folders = {path for path in asked if path.name != ".."}
+    return (folders | {path.parent for path in written if path.parts[0] != OUTPUTS}) - {PurePath()}
 
 
 def _folder_name(values: Mapping[str, object]) -> str:

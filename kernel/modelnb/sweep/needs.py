@@ -12,6 +12,7 @@ from modelnb.files import digest
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.proof import provenance
 from modelnb.proof.runner import CleanRun
+from modelnb.sandbox.paths import links_along, real
 from modelnb.sandbox.survey import BYTECODE, is_hidden_name
 from modelnb.subkernel.setup import Setup
 
@@ -20,6 +21,9 @@ _TICK_NS = 20_000_000
 # These look for files in native code, where a miss that the notebook catches goes unseen.
 _NATIVE = re.compile(r"\b(duckdb|polars|pyarrow|sqlite3|h5py|ctypes)\b")
 _CATCHES = re.compile(r"\b(except|suppress)\b")
+# The loader of a SQLite file makes a URI only to open it.
+_ASKS_WHERE = re.compile(r"\b(getcwd|abspath|realpath)\b|\.(cwd|resolve|absolute)\((?!\)\.as_uri)|[%!]pwd\b")
+_INSTALLED = re.compile(r"/(site-packages|lib(64)?/python[\d.]+t?)/")
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,10 @@ class Needs:
     probes: dict[str, str] = field(default_factory=dict)
     tree: str | None = None
     packages: dict[str, str] = field(default_factory=dict)
-    # Modules of editable packages, by absolute path.
+    # The user's modules that were imported from outside the view, by absolute path.
     modules: dict[str, str] = field(default_factory=dict)
+    # The notebook's folder, if the code names it or asks for it.
+    place: str | None = None
 
 
 def of(run: CleanRun, notebook: Notebook, packages: dict[str, str], since_ns: int) -> Needs | None:
@@ -47,15 +53,15 @@ def of(run: CleanRun, notebook: Notebook, packages: dict[str, str], since_ns: in
         return sorted({os.path.relpath(path, folder) for path in seen} - files.keys())
 
     blind = run.probed is None or bool(_NATIVE.search(code) and _CATCHES.search(code))
-    sources = (Path(file) for file in run.modules.values())
-    modules = [str(file) for file in sources if any(map(file.is_relative_to, setup.environment.sources))]
+    links = _links_to(run, files) if run.probed is None or _NATIVE.search(code) else set()
     needs = Needs(
         files,
         {name: world.listing(name) for name in named(run.listed)},
-        {name: world.probe(name) for name in named((run.probed or set()) - (made & run.workspace.hide))},
+        {name: world.probe(name) for name in named((run.probed or set()) - (made & run.workspace.hide) | links)},
         world.tree() if blind and run.options.probes else None,
         packages,
-        {file: world.module(file) for file in modules},
+        {file: world.module(file) for file in _own_modules(run)},
+        str(folder) if str(setup.project.root) in code or _ASKS_WHERE.search(code) else None,
     )
     touched = [
         *files,
@@ -64,8 +70,30 @@ def of(run: CleanRun, notebook: Notebook, packages: dict[str, str], since_ns: in
         *(name for name, was in needs.probes.items() if was != "folder"),
     ]
     touched += ["."] * bool(needs.tree)
-    steady = all(_changed_at(folder / name) < since_ns - _TICK_NS for name in touched)
+    steady = all(changed_at(folder / name) < since_ns - _TICK_NS for name in touched)
     return needs if steady and run.watched_all else None
+
+
+def _links_to(run: CleanRun, files: Iterable[str]) -> set[Path]:
+    """The watch sees only a link's target, so any link to what the run used may have been its way there."""
+    project = run.setup.project
+    used = [*(real(project.folder / name) for name in files), *run.listed]
+    places = {place for path in used for place in (path, *path.parents)}
+    granted = (link for path in run.workspace.reads for link in links_along(path))
+    return {link for link in (*map(Path, project.survey().links), *granted) if real(link) in places}
+
+
+def _own_modules(run: CleanRun) -> list[str]:
+    """The view has no bytecode. Elsewhere an import may read only that, and its source then goes unseen."""
+    setup, view = run.setup, f"{run.workspace.own}/"
+    editable = tuple(f"{folder}/" for folder in setup.environment.sources)
+    shown = tuple(f"{folder}/" for folder in (setup.project.root, *run.workspace.reads))
+    return [
+        file
+        for file in run.modules.values()
+        if file.startswith(editable)
+        or (file.startswith(shown) and not file.startswith(view) and not _INSTALLED.search(file))
+    ]
 
 
 class World:
@@ -80,7 +108,10 @@ class World:
     def meets(self, needs: Needs) -> bool:
         installed = self._setup.environment.distributions
         return (
-            all(name in installed and installed[name].version == version for name, version in needs.packages.items())
+            needs.place in (None, str(self._folder))
+            and all(
+                name in installed and installed[name].version == version for name, version in needs.packages.items()
+            )
             and all(self.probe(name) == was for name, was in needs.probes.items())
             and all(self.listing(name) == was for name, was in needs.listings.items())
             and all(self._hash(name) == was for name, was in needs.files.items())
@@ -93,9 +124,11 @@ class World:
         return not hidden and provenance.in_reach(path, self._setup)
 
     def probe(self, name: str) -> str:
+        path = Path(os.path.normpath(self._folder / name))
         with contextlib.suppress(OSError):
-            status = os.stat(self._folder / name)
-            return "folder" if stat.S_ISDIR(status.st_mode) else f"{status.st_size} bytes"
+            status, target = os.stat(path), real(path)
+            found = "folder" if stat.S_ISDIR(status.st_mode) else f"{status.st_size} bytes"
+            return found if target == path else f"{found} at {os.path.relpath(target, self._folder)}"
         return "missing"
 
     def listing(self, name: str) -> str:
@@ -124,9 +157,9 @@ class World:
         return self._hashes[name]
 
 
-def _changed_at(path: Path) -> int:
+def changed_at(path: Path) -> int:
     """A missing file has been missing since its folder last changed."""
     for place in (path, *path.parents):
         with contextlib.suppress(OSError):
-            return os.stat(place).st_ctime_ns
+            return max(os.stat(place).st_ctime_ns, os.lstat(place).st_ctime_ns)
     return 0

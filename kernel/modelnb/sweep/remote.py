@@ -38,6 +38,8 @@ class Job:
     folder: str
     cell_timeout: float
     output_allow: tuple[str, ...]
+    # Code may write in a folder that holds no file.
+    folders: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class _Visit:
 
     def _lay_out(self) -> Setup:
         job, top = self.job, self.top / "files"
-        for folder in (top / job.root / ".git", top / job.folder):
+        for folder in (top / job.root / ".git", top / job.folder, *(top / name for name in job.folders)):
             folder.mkdir(parents=True, exist_ok=True)
         for name, sha256 in job.files.items():
             with _blob(sha256).open("rb") as content:
