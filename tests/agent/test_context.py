@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import modelnb
+from modelnb.config.settings import load_settings, tightened
 from scripted import ScriptedModel, Status
 from support import answer, ask, command, editing, fence, python, write_notebook
 
@@ -117,3 +118,10 @@ def test_with_schema_privacy_no_value_leaves_by_any_route(project, monkeypatch):
     assert (result.answer, result.verdict) == ("Zelda earns 98765", "reproduced") and not model.replies
     assert not [value for value in ("Zelda", "Yorick", "98765", "43210", "base64") if value in sent]
     assert "'pay' (int64)" in sent and "line 1: int(df.who[0])\\nValueError" in sent
+
+
+def test_a_cell_can_tighten_privacy_and_budgets_but_not_loosen_them():
+    own = load_settings(privacy="schema", max_tokens=100, max_time=9)
+    found = tightened(own, {"privacy": "values", "max_tokens": "999", "max_time": "3"})
+    assert (found.privacy, found.max_tokens, found.max_time, found.max_cost) == ("schema", 100, 3, None)
+    assert tightened(load_settings(), {"privacy": "schema"}).privacy == "schema"

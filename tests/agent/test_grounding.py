@@ -48,3 +48,20 @@ def test_an_answer_that_was_sent_back_stands_if_the_budget_ends_first(project, m
     monkeypatch.setenv("MODELNB_PRICE_OUT", "1e6")
     result, _, _ = ask([answer("It is 150.")], max_cost=1)
     assert (result.status, result.unsupported_numbers) == ("answered", ["150"])
+
+
+@pytest.mark.parametrize(
+    "claim",
+    ["1,200,000", "about 1,000,000", "$1.2m", "1.2 Million", "12,34,568", "2.5bn", "05.03.2024", "0.07", "9000"],
+)
+def test_loose_but_true_wording_is_supported(claim):
+    assert unsupported(claim, ["1234567.89 2.5e9 2024-03-05", "At 7%, above 9k?"]) == []
+
+
+@pytest.mark.parametrize("claim", ["EUR500", "Rs.500", "_500_", "500. It is so.", "100", "1,000,000"])
+def test_no_spelling_hides_an_invented_number(claim):
+    assert unsupported(claim, ["143.5 1234567"])
+
+
+def test_a_field_supports_the_wording_beside_it(sales):
+    assert ask([answer("{{ df.amount.sum() }}, or 144 if rounded")], data=sales)[0].unsupported_numbers == []

@@ -47,7 +47,9 @@ def test_a_small_models_typed_answer_stays_true_for_another_region(sales):
 
 def test_a_requested_format_is_filled_from_variables(sales):
     model = Small(
-        " x.\n```python\nmean = df['nope']\nbig = mean", " x.\n```python\nmean = df['amount'].mean()", ' mean > 30 else "No"'
+        " x.\n```python\nmean = df['nope']\nbig = mean",
+        " x.\n```python\nmean = df['amount'].mean()",
+        ' mean > 30 else "No"',
     )
     result = asked("Reply as: mean=<number, to one decimal place>, big=<Yes or No>", model)
     assert (result.answer, result.attempts) == ("mean=35.9\n\nbig=Yes", 1)
@@ -73,7 +75,7 @@ def test_formats_are_recognised_and_code_is_not_one(question, found):
 @given(st.text("ab_ \n=[]()'\"#é<>{}:1.@;", max_size=40))
 def test_any_text_is_safe_to_read_and_to_mend(text):
     assert all(slot.variable.isidentifier() for slot in slots.slots_in(text))
-    assert mending.mended(text, {"df"}, [], Path()).strip() == text.strip()
+    assert mending.mended(text, {"df"}, [], []).strip() == text.strip()
 
 
 def test_a_number_that_was_only_typed_into_a_variable_is_flagged(sales):

@@ -62,7 +62,7 @@ def test_a_second_turn_sees_the_first_and_cannot_change_its_parameters(sales, pr
     second = [fence("parameters", "top = 2") + "\n" + python("1"), answer("{{ total - df_costs.cost[0] }}")]
     result, after, told = ask(second, "And the rest?", data=[sales, "costs.csv"], proof="auto")
     assert (result.answer, result.verdict) == ("142.5", "reproduced")
-    assert "Earlier question: The total?" in told[1] and "`top` is 1 and can't change" in told[3]
+    assert "Earlier question: The total?" in told[1] and "`top` is set already and can't change" in told[3]
     assert [cell.id for cell in after.cells[: len(before.cells)]] == [cell.id for cell in before.cells]
     assert roles(after)[len(before.cells) :] == ["loader", "question", "attempt", "answer"]
     assert [(turn.turn, turn.answer) for turn in after.metadata.modelnb.turns] == [(1, "143.5"), (2, "142.5")]
@@ -221,3 +221,9 @@ def test_a_turn_that_fails_is_pinned_and_keeps_the_earlier_record(project):
     assert '"jinja2==' in read("report.ipynb").cells[0].source
     (project / "n.txt").write_text("b")
     assert modelnb.replay("report.ipynb").causes == ["data"]
+
+
+def test_an_answer_that_keeps_failing_meets_the_step_limit_and_builtins_may_be_shadowed(project):
+    assert ask([python("len = str = format = 4"), answer("{{ len }}")])[0].answer == "4"
+    breaking = python("import IPython.display as d; d.display = None")
+    assert ask([breaking, *["Done."] * 3], max_steps=2, output="b.ipynb")[0].status == "limit"

@@ -2,6 +2,7 @@
 
 from modelnb.errors import Error, UnavailableError
 from modelnb.model import Reply
+from modelnb.sandbox import OUTPUTS
 from modelnb.trace import Trace
 
 from . import candidates, native, replies
@@ -95,8 +96,11 @@ class Asker:
         return chosen
 
     def _can_rehearse(self, reply: ParsedReply) -> bool:
-        writes = self._bench.live.workspace.grants.write
-        return reply.action is not None and reply.action.is_step and self._gate.is_open_to(reply.action) and not writes
+        """A file that a candidate wrote could not be taken back."""
+        action = reply.action
+        if action is None or not action.is_step or OUTPUTS in action.text or self._bench.live.workspace.grants.write:
+            return False
+        return self._gate.is_open_to(action)
 
     def _remember(self, whole: Reply, reply: ParsedReply) -> None:
         self._conversation.said(reply.prose if whole.calls else reply.said, whole.calls[0] if whole.calls else None)

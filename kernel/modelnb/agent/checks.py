@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,10 +15,10 @@ from modelnb.sandbox import OUTPUTS
 from .replies import Action
 from .workbench import Workbench
 
-_READERS = re.compile(r"open|read_\w+|scan_\w+|load|loadtxt|urlopen|urlretrieve|get|post")
+_READERS = re.compile(r"open|read_\w+|scan_\w+|load|loadtxt|urlopen|urlretrieve|(requests|httpx)\.(get|post)")
 _WRITERS = re.compile(r"to_(csv|excel|json|parquet|pickle|html|feather)|savefig|write_(csv|parquet)")
 _URL = re.compile(r"(?i)(https?|ftp|s3|gs)://(?!localhost|127\.)")
-_IPYTHON = re.compile(r"(?m)^[^#\n]*(^\s*[%!?]|=\s*[%!]|\?\s*$)")
+_IPYTHON = re.compile(r"(?m)^[ \t]*[%!?]|=[ \t]*[%!]|\?[ \t]*$")
 
 
 def problem(action: Action, bench: Workbench) -> tuple[str, str] | None:
@@ -26,7 +27,8 @@ def problem(action: Action, bench: Workbench) -> tuple[str, str] | None:
         return None
     tree = syntax.tree(action.text)
     if tree is None:
-        return _syntax_error(action.text)
+        theirs = tuple(map(int, bench.live.setup.environment.version.split(".")[:2]))
+        return _syntax_error(action.text) if theirs <= sys.version_info[:2] else None
     for name in parameters.rebound(action.text, bench.parameters):
         return "parameter", f"`{name}` is a parameter, and setting it again would undo a rerun's value. Just use it."
     return next((("sandbox", text) for text in _refusals(tree, bench)), None)
@@ -38,8 +40,7 @@ def _syntax_error(source: str) -> tuple[str, str] | None:
             warnings.simplefilter("ignore")
             ast.parse(source)
     except SyntaxError as error:
-        # IPython, or a later Python than ours, may read it.
-        if not _IPYTHON.search(source) and not error.msg.startswith("f-string"):
+        if not _IPYTHON.search(source):
             return "syntax", f"SyntaxError in line {error.lineno}, `{(error.text or '').strip()[:200]}`: {error.msg}."
     except (ValueError, RecursionError, MemoryError):
         pass
@@ -75,6 +76,7 @@ def _certain_calls(tree: ast.Module) -> Iterator[tuple[str, str, str]]:
         for node in (node for each in plain for node in ast.walk(each) if isinstance(node, ast.Call)):
             texts = [each.value if isinstance(each, ast.Constant) else None for each in node.args]
             name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+            name = ast.unparse(node.func) if name in ("get", "post") else name
             if (
                 texts
                 and isinstance(texts[0], str)

@@ -49,8 +49,8 @@ class Guide:
     def bind(self, parts: list[Part]) -> list[Part]:
         return parts
 
-    def unsupported(self, parts: list[Part]) -> list[str]:
-        return grounding.unsupported(answer.wording(parts), grounding.evidence_in(self._bench.notebook))
+    def unsupported(self, parts: list[Part], fields: Sequence[str]) -> list[str]:
+        return grounding.unsupported(answer.wording(parts), [*grounding.evidence_in(self._bench.notebook), *fields])
 
     def objection(self, results: Mapping[str, Result]) -> str | None:
         """Why a step that ran should count as failed."""
@@ -82,6 +82,7 @@ class SmallGuide(Guide):
         self._prefill = "Plan:"
         self._failures = 0
         self._ready = False
+        self._uses_data = True
 
     async def propose(self, variant: int = 0) -> Reply:
         if "tools" in self._modes:
@@ -97,8 +98,10 @@ class SmallGuide(Guide):
             return reply
         bench, code = self._bench, await self._completed(reply)
         names = await bench.names()
-        code = mending.without_parameters(
-            mending.mended(code, names, self._columns, bench.live.setup.project.folder), bench.parameters
+        others = set(bench.file_names()) - set(map(str, bench.parameters.values()))
+        code = mending.without_parameters(mending.mended(code, names, self._columns, others), bench.parameters)
+        self._uses_data = not self._columns or not names.isdisjoint(
+            set(re.findall(r"\w+", code)) - set(bench.parameters)
         )
         code, values = mending.lifted(code, self._question, {*names, *self.wanted}, bench.parameters)
         lines = "\n".join(filter(None, [reply.parameters, parameters.lines(values)]))
@@ -140,10 +143,13 @@ class SmallGuide(Guide):
             bound.append(part)
         return bound
 
-    def unsupported(self, parts: list[Part]) -> list[str]:
-        return list(dict.fromkeys([*super().unsupported(parts), *grounding.guessed(parts, self._bench.notebook)]))
+    def unsupported(self, parts: list[Part], fields: Sequence[str]) -> list[str]:
+        guessed = grounding.guessed(parts, self._bench.notebook)
+        return list(dict.fromkeys([*super().unsupported(parts, fields), *guessed]))
 
     def objection(self, results: Mapping[str, Result]) -> str | None:
+        if self._slots and not self._uses_data:
+            return "the code must compute its result from the table"
         found = {**self._results, **results}
         return next(filter(None, (slot.misfit(found.get(slot.variable)) for slot in self._slots)), None)
 

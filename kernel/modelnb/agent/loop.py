@@ -8,7 +8,7 @@ from typing import Literal
 from modelnb.errors import UnavailableError
 from modelnb.model import Model, Usage
 from modelnb.notebook import answer, parameters, syntax
-from modelnb.notebook.cells import Cell, Notebook, fenced, ours, role_of
+from modelnb.notebook.cells import Cell, Notebook, Output, fenced, ours, role_of
 from modelnb.notebook.edits import SetMetadata
 from modelnb.proof.report import ReplayResult
 from modelnb.subkernel.refusals import is_refusal
@@ -99,7 +99,9 @@ class Turn:
     async def mend(self, proof: ReplayResult) -> bool:
         """Whether the model has tried. A failure in an earlier cell is not the model's to mend, nor to see."""
         wrong = next((cell.id for cell in proof.cells if cell.status in ("differs", "error")), None)
-        if self.tally.status != "answered" or wrong not in [cell["id"] for cell in self._cells("step", "answer")]:
+        ours_to_mend = wrong in [cell["id"] for cell in self._cells("step", "answer")]
+        spent = self._steps_left < 1 or (self._small and self.tally.attempts + self.tally.steps >= MAX_SMALL_ATTEMPTS)
+        if self.tally.status != "answered" or spent or not ours_to_mend:
             return False
         self._emit(Notice(f"{proof.reason} The model gets one try to mend that."))
         self._conversation.object("unproved", self._conversation.sight.proof(proof))
@@ -132,23 +134,26 @@ class Turn:
                 if self._small and self.tally.attempts >= MAX_SMALL_ATTEMPTS:
                     raise Limit(f"The model failed {MAX_SMALL_ATTEMPTS} times. Ask more simply, or use a larger model.")
                 await self._act(await self._asker.next_reply())
-        except Limit as limit:
+        except (Limit, UnavailableError) as stop:
             if self._sent_back:
+                self._emit(Notice(f"{stop} The earlier answer stands."))
                 self._objected |= {"unsupported", "review"}
                 await self._answer(*self._sent_back)
             if self.tally.status != "answered":
-                self._end("limit", "No answer.", str(limit))
+                if not isinstance(stop, Limit):
+                    raise
+                self._end("limit", "No answer.", str(stop))
         finally:
             self._record()
 
     async def _act(self, reply: ParsedReply) -> None:
         action = reply.action
-        if action is None and not reply.parameters:
-            self._emit(Replied(""))
-            return await self._answer([reply.prose], reply.prose)
-        self._emit(Replied(plan := replies.as_markdown(reply.prose)))
-        if self._steps_left < (0 if action and action.kind in ("answer", *_ENDINGS) else 1):
+        is_prose = action is None and not reply.parameters
+        self._emit(Replied(plan := "" if is_prose else replies.as_markdown(reply.prose)))
+        if self._steps_left < (0 if is_prose or (action and action.kind in ("answer", *_ENDINGS)) else 1):
             raise Limit(f"The model had not answered after {self._settings.max_steps} steps (--max-steps).")
+        if is_prose:
+            return await self._answer([reply.prose], reply.prose)
         if action is not None and self._is_repeat(reply, action):
             return self._object_to_repeat(action)
         if plan:
@@ -197,16 +202,20 @@ class Turn:
 
     async def _answer(self, parts: list[answer.Part], template: str) -> None:
         parts = self._guide.bind(parts)
-        unsupported = self._guide.unsupported(parts)
-        source = answer.source(parts, await self._bench.parameter_reprs(), unsupported)
+        reprs, unsupported = await self._bench.parameter_reprs(), self._guide.unsupported(parts, ())
+        reviewing = "review" in self._settings.mode and "review" not in self._objected
+        shown: list[Output] = []
+        if (unsupported or reviewing) and "{{" in template and self._gate.is_open_to(Action("answer", template)):
+            shown = (await self._bench.rehearse(answer.source(parts, {}))).run.outputs
+            unsupported = self._guide.unsupported(parts, answer.computed_in(shown))
         if unsupported and self._may_object("unsupported"):
             return self._send_back("unsupported", parts, template, ", ".join(unsupported))
-        if (
-            "review" in self._settings.mode
-            and self._may_object("review")
-            and (why := await self._review(source, template))
-        ):
-            return self._send_back("review", parts, template, why)
+        if reviewing and self._may_object("review"):
+            self._sent_back = parts, template
+            filled = answer.text_in(shown) if self._conversation.sight.shows_values else None
+            if why := await self._review(filled or template):
+                return self._send_back("review", parts, template, why)
+        source = answer.source(parts, reprs, unsupported)
         outcome = await self._bench.attempt("answer", source, fenced(template, "markdown"))
         if not outcome.succeeded:
             return await self._report(outcome)
@@ -214,12 +223,9 @@ class Turn:
         self.tally.answer = answer.text_in(outcome.run.outputs) or ""
         return None
 
-    async def _review(self, source: str, template: str) -> str | None:
-        """The reviewer sees the answer filled in, unless that would show values or run its fields unasked."""
-        if self._conversation.sight.shows_values and self._gate.is_open_to(Action("answer", template)):
-            template = answer.text_in((await self._bench.rehearse(source)).run.outputs) or template
-        cells = self._conversation.cells(self._bench.notebook)
-        why = await opinions.objection(self._caller, self._question, cells, template)
+    async def _review(self, text: str) -> str | None:
+        cells, mask = self._conversation.cells(self._bench.notebook), self._bench.live.kernel.mask
+        why = await opinions.objection(self._caller, mask(self._question), cells, text)
         self._trace.add("check", "objected" if why else "agreed", check="review")
         return why
 

@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from modelnb.notebook import parameters, syntax
 
 Change = tuple[ast.expr | ast.stmt, str]
 
+# Since pandas 3, text is no longer of the type `object`.
+_OBJECT_TYPE = re.compile(r"""(\b\w+\.dtypes) *== *['"]?object\b['"]?""")
+_OBJECT_TYPE_OF_ONE = re.compile(r"""(\b\w+\[[^\[\]\n]{1,100}\])\.dtype *== *['"]?object\b['"]?""")
 _COMPUTES = re.compile(r"mean|median|sum|std|corr|pearsonr|astype|to_numeric|max|min|quantile|skew")
 _TAKE_NUMBER = (
     r"""df[COLUMN] = pd.to_numeric(df[COLUMN].astype(str).str.replace(",", "").str.extract(r"(-?[\d.]+)")[0])"""
@@ -47,12 +49,17 @@ class Column:
     amounts: bool = False
 
 
-def mended(source: str, names: Collection[str], columns: Sequence[Column], folder: Path) -> str:
-    """`names` are the variables that exist, and `columns` those of their tables."""
+def mended(source: str, names: Collection[str], columns: Sequence[Column], others: Collection[str]) -> str:
+    """`names` are the variables that exist, `columns` those of their tables, and `others` the files not yet loaded."""
+    source = _OBJECT_TYPE.sub(r"\1.map(pd.api.types.is_string_dtype)", source)
+    source = _OBJECT_TYPE_OF_ONE.sub(r"pd.api.types.is_string_dtype(\1)", source)
     if tree := syntax.tree(source):
-        source = syntax.replaced(source, _reloads(tree, names, folder))
+        source = syntax.replaced(source, _reloads(tree, names, others))
     if tree := syntax.tree(source):
         source = syntax.replaced(source, _misspelt_columns(tree, [each.name for each in columns]))
+    if used := [each.name for each in columns if f'"{each.name}"' in source.replace("'", '"')]:
+        # A gap in a column that the code doesn't use should cost no row.
+        source = source.replace("df.dropna()", f"df.dropna(subset={used!r})")
     computes = "df" in names and _COMPUTES.search(source)
     amounts = [each.name for each in columns if computes and each.amounts and each.name in source]
     if tree := syntax.tree(source):
@@ -60,6 +67,7 @@ def mended(source: str, names: Collection[str], columns: Sequence[Column], folde
             source, _reconversions(tree, {*amounts, *(each.name for each in columns if each.numeric)})
         )
     lines = [_TAKE_NUMBER.replace("COLUMN", parameters.literal(name)) for name in amounts]
+    lines = ["# Only the numbers are kept, without their unit or remark.", *lines] if lines else []
     return _with_imports("\n".join([*lines, source]), names)
 
 
@@ -117,14 +125,14 @@ def _is_free(name: str, tree: ast.AST) -> bool:
     return usable and name not in syntax.names(tree)
 
 
-def _reloads(tree: ast.Module, names: Collection[str], folder: Path) -> Iterator[Change]:
-    """The table is loaded already, and the file that the model names is made up."""
+def _reloads(tree: ast.Module, names: Collection[str], others: Collection[str]) -> Iterator[Change]:
+    """The table is loaded already, and the file that the model names is that one, or made up."""
     for statement in tree.body if "df" in names else ():
         match statement:
             case ast.Assign(
                 [ast.Name(name)], ast.Call(ast.Attribute(_, "read_csv" | "read_excel"), [ast.Constant(str(path)), *_])
             ):
-                if name == "df" or not (folder / path.replace("\0", "")[:200]).exists():
+                if path.removeprefix("./") not in others:
                     yield statement, "" if name == "df" else f"{name} = df"
 
 

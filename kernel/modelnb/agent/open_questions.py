@@ -2,7 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from modelnb.config.settings import GUARDED_OPTIONS, tightened
 from modelnb.errors import InputError
 from modelnb.model import Model, choose_endpoint
 from modelnb.notebook import edits, header, parameters
@@ -79,7 +81,9 @@ async def _run_all(live: LiveKernel, cells: Sequence[Cell]) -> bool:
 async def _answer(notebook: Notebook, cell: Cell, live: LiveKernel, model: Model, emit: Emit) -> tuple[Tally, int]:
     """Also returns the index of the first cell after the turn."""
     question, index = question_in(cell["source"]), notebook["cells"].index(cell)
-    if question.options:
+    settings = live.setup.settings
+    live.setup = replace(live.setup, settings=tightened(settings, question.options))
+    if question.options.keys() - GUARDED_OPTIONS:
         emit(Notice(f"The options of {name_of(index, cell)} are ignored: here only your settings count."))
     files = [datafiles.within_reach(path, live.workspace) for path in question.data]
     # It shares the whole notebook's metadata and cells.
@@ -90,6 +94,7 @@ async def _answer(notebook: Notebook, cell: Cell, live: LiveKernel, model: Model
     bench.last = above["cells"][-1]["id"]
     turn = Turn(question.text, bench, model)
     await turn.run(files)
+    live.setup = replace(live.setup, settings=settings)
     notebook["cells"][: index + 1] = above["cells"]
     return turn.tally, len(above["cells"])
 

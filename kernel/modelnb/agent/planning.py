@@ -46,7 +46,7 @@ class Planner:
         return self._plans < MAX_PLANS and (broken or void)
 
     async def _draft(self) -> str:
-        options = Options("1.", stop=("```", "\n\n\n"), max_tokens=150, purpose="plan")
+        options = Options("1.", stop=("```", "\n\n\n"), max_tokens=100, purpose="plan")
         reply = replies.parse((await self._caller.reply(self._conversation.messages, options)).text, plans=True)
         plan = reply.action.text if reply.action and reply.action.kind == "plan" else reply.prose
         self._conversation.said(plan)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from modelnb.notebook import parameters, syntax
-from modelnb.notebook.cells import Cell, all_code, code_cells, fenced, ours, role_of
+from modelnb.notebook.cells import Cell, code_cells, fenced, ours, role_of
 from modelnb.proof.report import ReplayResult
 
 from .observation import outputs_text, shortened, variables_text
@@ -13,6 +13,9 @@ from .results import Result
 from .workbench import Outcome, Workbench
 
 MAX_IMAGES, MAX_IMAGE_CHARACTERS = 2, 4_000_000
+_RESHAPES = re.compile(
+    r"pivot|unstack|\.T\b|transpose|dummies|crosstab|\.columns *=|rename|set_axis|DataFrame|concat|for "
+)
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\n]+")
 
 
@@ -69,15 +72,17 @@ class Sight:
 
 
 class SchemaSight(Sight):
-    """Names, types and shapes. Code can turn a value into a name, so only names that were there before pass."""
+    """Names, types and shapes. Code can turn a value into a name, so only names in the code, or from a loader, pass."""
 
     shows_values = False
 
     def variables(self, described: Any, detailed: int) -> str:
-        steps = (cell for _, cell in code_cells(self._bench.notebook) if role_of(cell) == "step")
-        derived = {name for cell in steps for name in syntax.assigned(cell["source"])}
+        sources = [cell["source"] for _, cell in code_cells(self._bench.notebook) if role_of(cell) != "loader"]
+        reshaping = "\n".join(source for source in sources if _RESHAPES.search(source))
+        written = set(re.findall(r"\w+", "\n".join(map(_without_strings, code_cells(self._bench.notebook)))))
+        derived = set(re.findall(r"(\w+)(?:\.\w+|\[[^\n=]{0,200}\])? *=(?!=)", reshaping))
         try:
-            bare = [self._bare(each, each["name"] in derived) for each in described if self._in_code(each["name"])]
+            bare = [self._bare(each, each["name"] in derived) for each in described if each["name"] in written]
         except (TypeError, KeyError):
             return ""
         return variables_text(bare, 3 * self.limit)
@@ -117,20 +122,22 @@ class SchemaSight(Sight):
         """Code that was written in sight of the data may quote it."""
         if role_of(cell) == "step" and ours(cell).get("turn") == self._bench.turn:
             return fenced(shortened(cell["source"], self.limit // 2), "python")
-        return super().cell(cell) if role_of(cell) == "question" else ""
+        # A question from "Fix this" quotes an error.
+        return super().cell(cell).partition("```")[0] if role_of(cell) == "question" else ""
 
     def _bare(self, variable: dict[str, Any], derived: bool) -> dict[str, Any]:
         bare = {"name": variable["name"], "type": _type(variable["type"])}
         if "table" not in variable:
             return bare
         table = variable["table"]
-        kept = [each for each in table["columns"] if not derived or self._in_code(each["name"].strip("'\""))]
-        columns = [{"name": each["name"], "type": _type(each["type"])} for each in kept]
+        columns = [] if derived else [{"name": each["name"], "type": _type(each["type"])} for each in table["columns"]]
         shape = {"rows": int(table["rows"]), "width": int(table["width"]), "sampled": False}
         return bare | {"table": shape | {"columns": columns, "more": [] if derived else table["more"]}}
 
-    def _in_code(self, name: str) -> bool:
-        return name in all_code(self._bench.notebook)
+
+def _without_strings(indexed: tuple[int, Cell]) -> str:
+    tree = syntax.tree(indexed[1]["source"])
+    return " ".join(syntax.names(tree)) if tree else ""
 
 
 def sight_for(bench: Workbench, limit: int) -> Sight:

@@ -9,9 +9,9 @@ from modelnb.notebook.answer import Field, Part
 from .results import Result
 
 MAX_SLOTS = 20
-# Such as `total=<number>`, `Best: {name}` or `count[n]`. Code such as `df["x"]` has quotes, and a range has digits.
+# Such as `total=<number>`, `Best: {name}` or `#count[n]`. Without a joint or a mark it is code, or a unit.
 _SLOT = re.compile(
-    r"""(?P<label>(?P<mark>[^\w\s(\[{<,;.]?)(?<![\w.])(?P<name>[^\W\d][\w.-]{0,79})"?(?P<joint> ?[:=] ?"?)?)"""
+    r"""(?P<label>(?P<mark>[^\w\s(\[{<,;.]?)(?<![\w.])(?P<name>[^\W\d_][\w.-]{0,79})"?(?P<joint> ?[:=] ?"?)?)"""
     r"(?P<brackets>\[[^\[\]\n]{0,300}\]|<[^<>\n]{1,100}>|\{[^{}\n]{1,100}\})"
 )
 _COUNTS = {
@@ -53,6 +53,13 @@ class Slot:
             return f"{self.variable} must be one single value"
         if result.single and result.void:
             return f"{self.variable} is NaN: use .dropna() first"
+        kinds = re.findall(
+            r"(?i)\b(string|name|number|integer|float)\b", self.about.partition(". ")[0].replace("_", " ")
+        )
+        if kinds and kinds[0].lower() in ("string", "name") and "string" in kinds and result.kind in ("int", "float"):
+            return f"{self.variable} must be a name or a word, not a number"
+        if kinds and not {"string", "name"} & set(kinds) and result.kind == "str" and not re.search(r"\d", result.text):
+            return None if self.choices else f"{self.variable} must be a number"
         return None
 
     def filled(self, result: Result) -> list[Part]:
@@ -87,13 +94,13 @@ def slots_in(question: str) -> list[Slot]:
         slots[variable] = Slot(
             variable, each["label"] + opening, closing, _places(question) if places is None else places, about
         )
-    return list(slots.values())
+    return [slot for slot in slots.values() if slot.variable.isidentifier()]
 
 
 def _is_placeholder(slot: re.Match[str]) -> bool:
     inside = slot["brackets"][1:-1]
     if not slot["joint"]:
-        return bool(slot["mark"].strip("`'\"$\\")) or re.fullmatch(r"[A-Za-z][\w /]{2,}", inside) is not None
+        return bool(slot["mark"].strip("`'\"$\\"))
     return slot["brackets"][0] != "[" and re.match(r"[^\W\d]", inside) is not None
 
 

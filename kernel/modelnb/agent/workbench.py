@@ -194,7 +194,7 @@ class Workbench:
         new = {name: value for name, value in values.items() if name not in known or known[name] != value}
         for name in new:
             if name in known and name not in self._unused_parameters:
-                raise ValueError(f"`{name}` is {known[name]!r} and can't change; use another name")
+                raise ValueError(f"`{name}` is set already and can't change; use another name")
             if name in taken and name not in known:
                 raise ValueError(f"`{name}` is a variable already; use another name")
         if new:

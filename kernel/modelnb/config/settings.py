@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,8 +13,10 @@ from .folders import config_file
 
 T = TypeVar("T")
 MODES = ("plan", "lessons", "candidates", "review", "tools", "vision")
+_BUDGETS = ("max_tokens", "max_time", "max_cost")
 # What each door takes as options of one question.
-TURN_OPTIONS = ("model", "max_steps", "proof", "mode", "candidates", "privacy", "max_tokens", "max_time", "max_cost")
+TURN_OPTIONS = ("model", "max_steps", "proof", "mode", "candidates", "privacy", *_BUDGETS)
+GUARDED_OPTIONS = ("privacy", *_BUDGETS)
 
 
 def _setting(default: T, parse: Callable[[object], T], meaning: str, *, secret: bool = False) -> T:
@@ -91,6 +93,16 @@ def load_settings(**flags: object) -> Settings:
     if chosen["api_key"].source == str(config_file()) and _endpoint(file.read()) not in (None, _endpoint(found)):
         found["api_key"] = None
     return Settings(**found)
+
+
+def tightened(settings: Settings, options: Mapping[str, object]) -> Settings:
+    """With the privacy and budgets of a notebook's cell, where they are stricter. It may be a stranger's."""
+    theirs = load_settings(**{name: options.get(name) for name in GUARDED_OPTIONS})
+    limits = {name: {getattr(settings, name), getattr(theirs, name)} - {None} for name in _BUDGETS}
+    budgets: dict[str, Any] = {name: min(given, default=None) for name, given in limits.items()}
+    return replace(
+        settings, privacy="schema" if "schema" in (settings.privacy, theirs.privacy) else "values", **budgets
+    )
 
 
 def _endpoint(found: Mapping[str, Any]) -> str | None:

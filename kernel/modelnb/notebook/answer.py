@@ -17,6 +17,7 @@ MAX_FIELD_LENGTH = 1000
 _SHOW = r"""# Shows the answer, filled in from this run's variables.
 def _show_answer(*parts, written_for=None, unsupported=()):
     import re
+    from builtins import float, format, hasattr, isinstance, len, repr, str
 
     from IPython.display import display
 
@@ -131,6 +132,12 @@ def fields_in(outputs: Sequence[Output]) -> dict[str, str | int | float]:
                         number = numbers[name]  # type: ignore[index]
                         found[name] = int(number) if re.fullmatch(r"-?\d+", number) else float(number)
     return found
+
+
+def computed_in(outputs: Sequence[Output]) -> list[str]:
+    """The values of the fields that name a variable."""
+    fields = fields_in(outputs).items()
+    return [str(value) for name, value in fields if _expression(name) and wording([Field(name)]) == "field"]
 
 
 def _field_at(template: str, start: int) -> tuple[Field, int]:

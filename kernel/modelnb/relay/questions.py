@@ -4,13 +4,14 @@ import asyncio
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from modelnb.agent import datafiles
 from modelnb.agent.asking import check_question
 from modelnb.agent.loop import Tally, Turn
 from modelnb.agent.workbench import Workbench
 from modelnb.config import Settings, load_settings
+from modelnb.config.settings import GUARDED_OPTIONS, tightened
 from modelnb.errors import Error, InputError
 from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import header, seeding
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 
 
 SNAPSHOT_SECONDS = 15
-_BUDGETS = ("max_tokens", "max_time", "max_cost")
 _ONLY_CELLS = "The turn's cells are removed. Its variables stay until the kernel restarts."
 
 
@@ -209,16 +209,11 @@ class Questions:
 
     def _settings(self, question: Question, attended: bool) -> Settings:
         """Settings are read anew, so that `modelnb config` needs no restart; a headless notebook chooses none."""
-        settings = (
-            load_settings(**{"model": self._session.chosen_model, **question.options}) if attended else load_settings()
-        )
+        free = {name: value for name, value in question.options.items() if name not in GUARDED_OPTIONS}
+        settings = load_settings(**{"model": self._session.chosen_model, **free}) if attended else load_settings()
         if not attended and not settings.headless_ask:
             raise Error("open-question", UNANSWERED)
-        started, own = self._session.live.setup.settings, load_settings()
-        # A cell may come from a stranger: it can tighten the user's privacy and budgets, never loosen them.
-        limits = {name: filter(_is_set, (getattr(own, name), getattr(settings, name))) for name in _BUDGETS}
-        budgets: dict[str, Any] = {name: min(given, default=None) for name, given in limits.items()}
-        settings = replace(settings, privacy="schema" if own.privacy == "schema" else settings.privacy, **budgets)
+        started, settings = self._session.live.setup.settings, tightened(settings, question.options)
         return replace(
             settings, **{name: value for name, value in vars(started).items() if name.startswith("sandbox_")}
         )
@@ -236,10 +231,6 @@ class Questions:
                 await self._model.aclose()
             self._model = Model(endpoint, settings)
         return self._model
-
-
-def _is_set(limit: float | None) -> bool:
-    return limit is not None
 
 
 async def _seed(bench: Workbench, *, seeded: bool) -> None:

@@ -83,6 +83,8 @@ def _spellings(value: str) -> set[str]:
     return {
         value,
         terminal,
+        # Descriptions of variables cut a value at these lengths.
+        *(value[:length] for length in (40, 199, 300)),
         repr(value)[1:-1],
         json.dumps(value)[1:-1],
         html.escape(value),

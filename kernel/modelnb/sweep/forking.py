@@ -1,8 +1,12 @@
 """Whether a notebook can run in a fork, and what to import for it. In doubt, it starts cold."""
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
+from pathlib import Path, PurePath
 
+from modelnb.files import open_beneath
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.subkernel.forks import Unforkable
 from modelnb.subkernel.setup import Setup
@@ -24,7 +28,7 @@ _NEEDS_THE_MAIN_PROCESS = re.compile(r"(?m)\b(duckdb|psutil|joblib|n_jobs)\b|/pr
 def libraries_for(notebook: Notebook, setup: Setup) -> list[list[str]]:
     """The choices, best first. Raises Unforkable."""
     code, folder = all_code(notebook), setup.project.folder
-    if found := _STEERS_IMPORTS.search(code):
+    if found := _STEERS_IMPORTS.search("\n".join([code, *_own_modules(code, folder)])):
         raise Unforkable(f"the code uses `{found[0]}`, which can change how libraries load")
     if setup.tier.name == "landlock" and _NEEDS_THE_MAIN_PROCESS.search(code):
         raise Unforkable("under the landlock tier, a fork has no terminal and no /proc/self")
@@ -39,3 +43,10 @@ def libraries_for(notebook: Notebook, setup: Setup) -> list[list[str]]:
             raise Unforkable(f"{name} in the notebook's folder can change how libraries load")
     basic = [name for name in wanted if name in _BASIC]
     return [wanted, basic] if basic != wanted else [basic]
+
+
+def _own_modules(code: str, folder: Path) -> Iterator[str]:
+    for name in set(re.findall(r"(?m)^[ \t]*(?:import|from) +(\w+)", code)):
+        for path in (PurePath(f"{name}.py"), PurePath(name, "__init__.py")):
+            with contextlib.suppress(OSError), open_beneath(folder, path) as file:
+                yield file.read(1_000_000).decode(errors="replace")

@@ -71,7 +71,8 @@ def of(run: CleanRun, notebook: Notebook, packages: dict[str, str], since_ns: in
     ]
     touched += ["."] * bool(needs.tree)
     steady = all(changed_at(folder / name) < since_ns - _TICK_NS for name in touched)
-    return needs if steady and run.watched_all else None
+    # The `stat` of a listed entry is native, and goes unseen.
+    return needs if steady and run.watched_all and not ("scandir" in code and ".stat(" in code) else None
 
 
 def _links_to(run: CleanRun, files: Iterable[str]) -> set[Path]:

@@ -37,12 +37,17 @@ class Worker:
         notebook = template.for_run(self._notebook, values)
         warm = await self._warm_up()
         since, started = time.time_ns(), time.monotonic()
-        async with contextlib.AsyncExitStack() as stack:
-            if warm and (launched := self._fork(*warm)):
-                run = await run_in(launched, notebook, self._options)
-            else:
-                run = await stack.enter_async_context(clean_run(self._setup, notebook, self._options))
-            recording.keep_written(run, folder)
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                if warm and (launched := self._fork(*warm)):
+                    run = await run_in(launched, notebook, self._options)
+                else:
+                    run = await stack.enter_async_context(clean_run(self._setup, notebook, self._options))
+                recording.keep_written(run, folder)
+        except PermissionError as denied:
+            return Outcome(
+                notebook, "failed", time.monotonic() - started, f"The run left {denied.filename} unreadable."
+            )
         pinned = await self._pinned(notebook, run)
         record.write_in(notebook, run, None if template.has_pins(self._notebook) else pinned)
         seconds, notes = time.monotonic() - started, [*self._notes, *run.notes]
