@@ -31,7 +31,7 @@ def test_config_says_where_each_value_comes_from(capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["config", "modle", "x"], "Did you mean model?"),
+        (["config", "modle", "x"], "Did you mean mode or model?"),
         (["config", "sandbox.tier", "off"], "one of auto"),
         (["config", "cell_timeout", "nan"], "seconds above 0"),
         (["allow", "--read", "missing"], "There is no"),

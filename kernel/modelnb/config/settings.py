@@ -136,8 +136,8 @@ def known_key(name: str) -> str:
         return key
     import difflib
 
-    nearest = difflib.get_close_matches(key, SETTINGS, n=1)
-    hint = f"Did you mean {nearest[0]}?" if nearest else "`modelnb config` lists them."
+    nearest = difflib.get_close_matches(key, SETTINGS, n=2, cutoff=0.7)
+    hint = f"Did you mean {' or '.join(nearest)}?" if nearest else "`modelnb config` lists them."
     raise InputError("usage", f"There is no setting {name!r}. {hint}")
 
 
