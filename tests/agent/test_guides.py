@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import modelnb
 from modelnb.agent import mending, slots
 from modelnb.agent.asking import ask
+from modelnb.agent.events import Approval
 from modelnb.config import load_settings
 from modelnb.model import Endpoint, Model, Reply
 from support import cells, read
@@ -28,9 +29,14 @@ class Small(Model):
         yield Reply(options.prefill + self.continuations.pop(0), "stop")
 
 
+def unattended(event):
+    if isinstance(event, Approval):
+        event.decision.set_result(None)
+
+
 def asked(question, model):
     settings = load_settings(proof="always")
-    return asyncio.run(ask(question, [Path("sales.csv")], Path("r.ipynb"), settings, lambda event: None, model=model))
+    return asyncio.run(ask(question, [Path("sales.csv")], Path("r.ipynb"), settings, unattended, model=model))
 
 
 def test_a_small_models_typed_answer_stays_true_for_another_region(sales):
@@ -87,3 +93,10 @@ def test_numbers_in_text_are_taken_out_before_they_are_computed_with(project):
     Path("sales.csv").write_text("weight\n" + "".join(f"{n}0 [{n}-99]\n" for n in range(1, 20)))
     code = "df['weight'] = df['weight'].str.strip().astype(int)\ntotal = df['weight'].sum()"
     assert asked("Sum up weight, as total=<sum>", Small(f" x.\n```python\n{code}")).answer == "total=1900"
+
+
+def test_after_an_approved_plan_it_writes_code_and_a_list_in_its_answer_is_no_claim(sales, monkeypatch):
+    monkeypatch.setenv("MODELNB_MODE", "plan")
+    model = Small(" Add up.", "total = df.amount.sum()", "7. Sum: 143.5\n8. Done")
+    result = asked("The sum?", model)
+    assert (result.answer, result.unsupported_numbers) == ("7. Sum: 143.5\n8. Done", [])

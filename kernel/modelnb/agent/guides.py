@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -79,7 +80,8 @@ class SmallGuide(Guide):
             or [each.name for each in self._columns if each.asked],
         )
         self._results: dict[str, Result] = {}
-        self._prefill = "Plan:"
+        # Told to plan once more, it goes on to make up the results too.
+        self._prefill = self._opening = "```python\n" if "plan" in self._modes else "Plan:"
         self._failures = 0
         self._ready = False
         self._uses_data = True
@@ -141,7 +143,8 @@ class SmallGuide(Guide):
                 )
                 continue
             bound.append(part)
-        return bound
+        runs = itertools.groupby(bound, key=lambda part: isinstance(part, str))
+        return [each for is_text, run in runs for each in (["".join(map(str, run))] if is_text else run)]
 
     def unsupported(self, parts: list[Part], fields: Sequence[str]) -> list[str]:
         guessed = grounding.guessed(parts, self._bench.notebook)
@@ -162,11 +165,11 @@ class SmallGuide(Guide):
         if anew:
             self._conversation.retry(why and f"Avoid this mistake: {' '.join(why.split())[-300:]}")
         else:
-            self._prefill = "Plan:"
+            self._prefill = self._opening
 
     def start_over(self) -> None:
         self._failures += 1
-        self._results, self._prefill = {}, "Plan:"
+        self._results, self._prefill = {}, self._opening
 
     async def _completed(self, reply: ParsedReply) -> str:
         """Have it write one more line for each wanted variable that its code doesn't set."""
