@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import modelnb
-from modelnb.agent import mending, slots
+from modelnb.agent import mending, prompting, slots
 from modelnb.agent.asking import ask
 from modelnb.agent.events import Approval
 from modelnb.config import load_settings
@@ -100,3 +100,13 @@ def test_after_an_approved_plan_it_writes_code_and_a_list_in_its_answer_is_no_cl
     model = Small(" Add up.", "total = df.amount.sum()", "7. Sum: 143.5\n8. Done")
     result = asked("The sum?", model)
     assert (result.answer, result.unsupported_numbers) == ("7. Sum: 143.5\n8. Done", [])
+
+
+def test_a_recipe_is_filled_in_with_the_questions_columns_and_values():
+    columns = [
+        mending.Column("city", values=("Oslo", "Rome")),
+        mending.Column("shop", asked=True),
+        mending.Column("sales", numeric=True, asked=True),
+    ]
+    (code,) = prompting.recipes("Which shop did best in Rome, by sales?", columns)
+    assert code.startswith("""totals = df[df["city"] == "Rome"].groupby("shop")["sales"].sum()""")

@@ -74,11 +74,8 @@ class SmallGuide(Guide):
         self._slots = slots.slots_in(self._question)
         self.wanted = [slot.variable for slot in self._slots]
         self._columns = _columns_in(variables)
-        self.recipes = recipes(
-            self._question,
-            [each.name for each in self._columns if each.asked and (each.numeric or each.amounts)]
-            or [each.name for each in self._columns if each.asked],
-        )
+        shown = self._conversation.sight.shows_values
+        self.recipes = recipes(self._question, [each if shown else replace(each, values=()) for each in self._columns])
         self._results: dict[str, Result] = {}
         # Told to plan once more, it goes on to make up the results too.
         self._prefill = self._opening = "```python\n" if "plan" in self._modes else "Plan:"
@@ -197,7 +194,8 @@ def _columns_in(variables: Any) -> list[mending.Column]:
                 with contextlib.suppress(ValueError, SyntaxError):
                     if isinstance(name := ast.literal_eval(column["name"][:200]), str):
                         numeric = re.match(r"(?i)u?int|float", column["type"]) is not None
+                        values = tuple(str(each).strip("'") for each in column.get("values", ()))
                         found.append(
-                            mending.Column(name, numeric, "asked" in column and column["asked"], "amounts" in column)
+                            mending.Column(name, numeric, bool(column.get("asked")), "amounts" in column, values)
                         )
     return list(dict.fromkeys(found))

@@ -47,6 +47,7 @@ class Column:
     numeric: bool = False
     asked: bool = False
     amounts: bool = False
+    values: tuple[str, ...] = ()
 
 
 def mended(source: str, names: Collection[str], columns: Sequence[Column], others: Collection[str]) -> str:

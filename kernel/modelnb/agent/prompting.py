@@ -9,7 +9,10 @@ from typing import Any
 from modelnb.model import Message
 from modelnb.notebook.parameters import literal
 
+from .mending import Column
+
 MAX_RECIPES = 2
+_BLANK = re.compile(r"\b(A|B|KEY|ROWS|WINNER)\b")
 _PROMPTS = Path(__file__).with_name("prompts")
 
 
@@ -22,11 +25,22 @@ def examples() -> list[Message]:
     return [Message(role, text) for role, text in _sections("examples-small")]
 
 
-def recipes(question: str, columns: Sequence[str]) -> list[str]:
-    """The usual code for the methods that a question names, on the `columns` that it names."""
+def recipes(question: str, columns: Sequence[Column]) -> list[str]:
+    """The usual code for the methods that a question names, on the columns and values that it names."""
     found = [code for pattern, code in _sections("recipes-small") if re.search(pattern, question[:4000].lower())]
-    names = dict(zip("AB", map(literal, columns), strict=False))
-    return [re.sub(r"\b[AB]\b", lambda letter: names.get(letter[0], "COLUMN"), code) for code in found[:MAX_RECIPES]]
+    asked = [each for each in columns if each.asked]
+    measures = [each for each in asked if each.numeric or each.amounts] or asked
+    names = {letter: literal(each.name) for letter, each in zip("AB", measures, strict=False)}
+    key = next((each.name for each in asked if each not in measures), "group")
+    names |= {"KEY": literal(key), "WINNER": "best_" + re.sub(r"[^a-z0-9]+", "_", key.lower())}
+    filters = (
+        f"df[df[{literal(each.name)}] == {literal(value)}]"
+        for each in columns
+        for value in each.values
+        if len(value) > 1 and re.search(rf"\b{re.escape(value)}\b", question)
+    )
+    names["ROWS"] = next(filters, "df")
+    return [_BLANK.sub(lambda blank: names.get(blank[0], "COLUMN"), code) for code in found[:MAX_RECIPES]]
 
 
 def _sections(name: str) -> list[tuple[str, str]]:
