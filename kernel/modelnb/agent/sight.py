@@ -79,7 +79,8 @@ class SchemaSight(Sight):
     def variables(self, described: Any, detailed: int) -> str:
         sources = [cell["source"] for _, cell in code_cells(self._bench.notebook) if role_of(cell) != "loader"]
         reshaping = "\n".join(source for source in sources if _RESHAPES.search(source))
-        written = set(re.findall(r"\w+", "\n".join(map(_without_strings, code_cells(self._bench.notebook)))))
+        trees = filter(None, (syntax.tree(cell["source"]) for _, cell in code_cells(self._bench.notebook)))
+        written = {name for tree in trees for name in syntax.names(tree)}
         derived = set(re.findall(r"(\w+)(?:\.\w+|\[[^\n=]{0,200}\])? *=(?!=)", reshaping))
         try:
             bare = [self._bare(each, each["name"] in derived) for each in described if each["name"] in written]
@@ -133,11 +134,6 @@ class SchemaSight(Sight):
         columns = [] if derived else [{"name": each["name"], "type": _type(each["type"])} for each in table["columns"]]
         shape = {"rows": int(table["rows"]), "width": int(table["width"]), "sampled": False}
         return bare | {"table": shape | {"columns": columns, "more": [] if derived else table["more"]}}
-
-
-def _without_strings(indexed: tuple[int, Cell]) -> str:
-    tree = syntax.tree(indexed[1]["source"])
-    return " ".join(syntax.names(tree)) if tree else ""
 
 
 def sight_for(bench: Workbench, limit: int) -> Sight:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from .view import stamp
@@ -33,7 +33,7 @@ class Baseline:
         return True
 
 
-def clear(folder: Path, mode: int = 0o700, keep: Iterable[str] = ()) -> None:
+def clear(folder: Path, mode: int = 0o700, keep: Container[str] = ()) -> None:
     """The folder itself stays, since a sandbox's rules hold on to it. Raises OSError if anything is left."""
     os.chmod(folder, mode)
     with contextlib.suppress(OSError, AttributeError):
