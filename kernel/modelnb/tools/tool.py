@@ -1,0 +1,134 @@
+"""What a tool is, in the process that runs it."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, get_args, get_type_hints, overload
+
+Effect = Literal["pure", "read", "reversible", "irreversible"]
+EFFECTS: tuple[Effect, ...] = get_args(Effect)
+WRITES = ("reversible", "irreversible")
+Arguments = dict[str, Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+_KEY = "idempotency_key"
+
+
+class ToolError(Exception):
+    """Its text goes to the notebook and the model, and says what to do next."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Of one call. The host enforces both; a source may use them to give up earlier."""
+
+    seconds: float
+    size: int
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`schema` is the JSON Schema of the arguments; its properties are in the order of positional ones.
+
+    `check` returns the arguments as JSON, defaults included, or raises ToolError. `run` gets those and, for a write,
+    the idempotency key. It returns what JSON can hold, a DataFrame or an Arrow table.
+    `context` gives more for the model to know, and is called only when a question is asked.
+    """
+
+    name: str
+    description: str
+    effect: Effect
+    schema: dict[str, Any]
+    check: Callable[[Arguments], Arguments]
+    run: Callable[[Arguments, str | None], object]
+    seconds: float | None = None
+    context: Callable[[], str] = str
+
+
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
+def tool(
+    *, effect: Effect = "irreversible", name: str | None = None, timeout: float | None = None
+) -> Callable[[Function], Function]: ...
+def tool(
+    function: Any = None, /, *, effect: Effect = "irreversible", name: str | None = None, timeout: float | None = None
+) -> Any:
+    """Make a typed function a host tool. It stays an ordinary function, and its docstring is shown to the model.
+
+    `effect` is "pure", "read", "reversible" or "irreversible"; the last two are writes, and need approval.
+    A parameter named `idempotency_key` is filled in by the host.
+    """
+    if function is not None and not callable(function):
+        raise TypeError('Give the options by name, as in @modelnb.tool(effect="read").')
+
+    def mark(marked: Any) -> Any:
+        marked.__modelnb_tool__ = from_function(marked, effect, name=name, seconds=timeout)
+        return marked
+
+    return mark if function is None else mark(function)
+
+
+def from_function(
+    function: Callable[..., Any],
+    effect: Effect,
+    *,
+    name: str | None = None,
+    seconds: float | None = None,
+    context: Callable[[], str] = str,
+) -> Tool:
+    name = name or function.__name__
+    if effect not in EFFECTS:
+        raise ValueError(f"The effect of the tool {name} must be one of {', '.join(EFFECTS)}, not {effect!r}.")
+    if not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII):
+        raise ValueError(f"{name!r} can't be a tool's name. Give name= letters, digits and underscores.")
+    if seconds is not None and not 0 < seconds < 10**6:
+        raise ValueError(f"The timeout of the tool {name} must be a number of seconds above 0.")
+    model, keyed = _model_of(function, name), _KEY in inspect.signature(function).parameters
+
+    def run(arguments: Arguments, key: str | None) -> object:
+        found = _validated(model, arguments)
+        values = {field.alias: getattr(found, own) for own, field in model.model_fields.items()}
+        result = function(**values, **({_KEY: key} if keyed else {}))
+        if inspect.iscoroutine(result):
+            import asyncio
+
+            return asyncio.run(result)
+        return result
+
+    def check(arguments: Arguments) -> Arguments:
+        return dict(_validated(model, arguments).model_dump(mode="json", by_alias=True))
+
+    schema = model.model_json_schema()
+    return Tool(name, inspect.getdoc(function) or "", effect, schema, check, run, seconds, context)
+
+
+def _model_of(function: Callable[..., Any], name: str) -> Any:
+    import pydantic
+
+    hints, fields = get_type_hints(function, include_extras=True), {}
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name == _KEY:
+            continue
+        if parameter.name not in hints or parameter.kind not in (
+            parameter.POSITIONAL_OR_KEYWORD,
+            parameter.KEYWORD_ONLY,
+        ):
+            raise TypeError(f"The parameter {parameter.name} of the tool {name} needs a type, and no * or / with it.")
+        default = ... if parameter.default is parameter.empty else parameter.default
+        # Under its own name, a parameter such as `json` or `schema` would clash with pydantic's.
+        fields[f"field_{place}"] = (hints[parameter.name], pydantic.Field(default, alias=parameter.name))
+    create: Any = pydantic.create_model
+    return create(name, __config__=pydantic.ConfigDict(extra="forbid", strict=True), **fields)
+
+
+def _validated(model: Any, arguments: Arguments) -> Any:
+    import json
+
+    import pydantic
+
+    try:
+        return model.model_validate_json(json.dumps(arguments))
+    except pydantic.ValidationError as error:
+        faults = (f"{'.'.join(map(str, each['loc']))[:80]}: {each['msg']}" for each in error.errors()[:5])
+        raise ToolError("; ".join(faults)) from None
