@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -57,7 +57,7 @@ async def ask(
 ) -> AskResult:
     """When cancelled, this saves the work so far and returns, with the status `interrupted`."""
     check_question(question)
-    file = NotebookFile(path or _free_name(question))
+    file = NotebookFile(path or free_name(question))
     async with contextlib.AsyncExitStack() as stack:
         setup = origin.setup_for(file.path, file.snapshot(), settings)
         readings = [datafiles.examine(each, setup.project) for each in data]
@@ -166,7 +166,7 @@ def _absorb_cancellation() -> None:
     task.uncancel()
 
 
-def _free_name(question: str) -> Path:
+def free_name(question: str, taken: Callable[[Path], bool] = Path.exists) -> Path:
     stem = "-".join(re.findall(r"[^\W_]+", question.lower())[:8])[:60].rstrip("-") or "notebook"
     names = (Path(f"{stem}.ipynb" if number == 1 else f"{stem}-{number}.ipynb") for number in range(1, 10**6))
-    return next(name for name in names if not name.exists())
+    return next(name for name in names if not taken(name))

@@ -21,8 +21,12 @@ def tell(text: str) -> None:
     show(text, sys.stderr)
 
 
+def to_json(value: object) -> str:
+    return json.dumps(value, default=_plain)
+
+
 def show_json(value: object) -> None:
-    print(json.dumps(value, default=_plain), flush=True)
+    print(to_json(value), flush=True)
 
 
 def fail(error: Error, *, as_json: bool, **more: object) -> int:

@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(cell_timeout=arguments.cell_timeout)
     if arguments.report:
         page.check_destination(arguments.report)
-    paths = [path for named in arguments.notebooks for path in _notebooks(named)]
+    paths = [path for named in arguments.notebooks for path in notebooks_in(named)]
     results: list[ReplayResult | Refused] = []
     for number, path in enumerate(paths, 1):
         if len(paths) > 1:
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
 
 
-def _notebooks(named: Path) -> list[Path]:
+def notebooks_in(named: Path) -> list[Path]:
     if not named.is_dir():
         return [named]
     found = []

@@ -8,6 +8,7 @@ from pathlib import Path
 from modelnb.config import Grants, Settings, grants_for
 from modelnb.errors import InputError
 
+from .ceiling import lowered
 from .paths import is_home_or_above, real, within
 from .private import protected
 from .survey import ENVIRONMENT_MARKS, Survey, is_hidden_name, survey, survey_plain_files
@@ -65,7 +66,7 @@ def find_project(folder: Path) -> Project:
         )
     if is_home_or_above(folder):
         return Project(folder, folder, shallow=True)
-    return Project(_root_of(folder), folder, shallow=False)
+    return Project(lowered(_root_of(folder), folder), folder, shallow=False)
 
 
 def _root_of(folder: Path) -> Path:
