@@ -27,6 +27,13 @@ class UnavailableError(Error):
     exit_code = 3
 
 
+def refused_by_system(error: OSError) -> UnavailableError:
+    place = f" ({error.filename})" if error.filename else ""
+    return UnavailableError(
+        "system", f"The system refused: {error.strerror or error}{place}. Mend that, and try again."
+    )
+
+
 def missing_extra(what: str, extra: str, error: ImportError) -> UnavailableError:
     return UnavailableError(
         "missing-extra",

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from modelnb.errors import Error
+from modelnb.errors import Error, refused_by_system
 
 from .arguments import parse
 from .printing import fail
@@ -30,7 +30,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
-        place = f" ({error.filename})" if error.filename else ""
-        failure = Error("system", f"The system refused: {error.strerror or error}{place}. Mend that, and try again.")
-        fail(failure, as_json="--json" in words)
-        return 3
+        return fail(refused_by_system(error), as_json="--json" in words)

@@ -186,6 +186,7 @@ _COMMANDS = {
     "record": ("run any notebook, and store its pins, outputs and file hashes", _record),
     "replay": ("run notebooks again without a model, and compare", _replay),
     "batch": ("run a notebook for each row of a grid of parameters, without a model", _batch),
+    "mcp": ("serve ask, replay and batch to an MCP client, confined to this folder", lambda command: None),
     "trace": ("show a turn's model calls, steps and refusals, and what left the machine", _trace),
     "cache": ("show or prune the cache", _cache),
     "export": ("write a notebook's requirements, a Dockerfile, a bundle with its data, or training data", _export),

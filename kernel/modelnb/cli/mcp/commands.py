@@ -1,0 +1,168 @@
+"""ask, replay and batch as a worker runs them: below the served folder, and within the user's settings."""
+
+import asyncio
+import itertools
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from modelnb.agent import asking, events
+from modelnb.cli.replay import notebooks_in
+from modelnb.config import Settings, load_settings
+from modelnb.config.settings import tightened
+from modelnb.errors import Error, InputError
+from modelnb.files import format_size
+from modelnb.notebook import file
+from modelnb.notebook.cells import ours, role_of
+from modelnb.proof import page
+from modelnb.proof.bundle import replay_file
+from modelnb.proof.report import ReplayResult
+from modelnb.sandbox.ceiling import set_ceiling
+from modelnb.sandbox.paths import real
+from modelnb.sanitize import clean_terminal
+from modelnb.subkernel.setup import cpu_count
+from modelnb.sweep import batch
+from modelnb.sweep.results import BatchResult, RunResult
+
+from .calls import Ask, Batch, Call, Replay, failure, listed
+from .folder import Folder
+
+# Settings that cost the user time or money, which a client may only lower.
+_CAPPED = ("max_steps", "cell_timeout", "candidates")
+
+
+class Report(Protocol):
+    def __call__(self, message: str, done: float = 0, total: float | None = None) -> None: ...
+
+
+def run(call: Call, root: Path, report: Report) -> object:
+    set_ceiling(root)
+    folder, settings = Folder(root), _settings(call.model_dump())
+    if isinstance(call, Ask):
+        return _ask(call, folder, settings, report)
+    if isinstance(call, Replay):
+        return _replay(call, folder, settings, report)
+    assert isinstance(call, Batch)
+    return _batch(call, folder, settings, report)
+
+
+def one_line(text: str) -> str:
+    return " ".join(clean_terminal(text[:2000]).split())[:500]
+
+
+def _settings(given: dict[str, Any]) -> Settings:
+    users = load_settings()
+    # A model's name chooses the vendor that gets the data, and the price.
+    if given.get("model") not in (None, users.model):
+        raise InputError("usage", "The model is the user's own choice, and no client can set it. Leave it out.")
+    theirs = load_settings(**{name: given.get(name) for name in (*_CAPPED, "seed", "proof", "mode")})
+    capped: dict[str, Any] = {name: min(getattr(users, name), getattr(theirs, name)) for name in _CAPPED}
+    mode = tuple(dict.fromkeys(users.mode + theirs.mode))
+    return replace(tightened(users, given), seed=theirs.seed, proof=theirs.proof, mode=mode, **capped)
+
+
+def _ask(call: Ask, folder: Folder, settings: Settings, report: Report) -> asking.AskResult:
+    assert call.output is not None
+    path, count = Path(call.output), itertools.count(1)
+    file.check_destination(path)
+    _require_home_inside(path, folder)
+
+    def emit(event: events.Event) -> None:
+        if isinstance(event, events.Approval):
+            event.decision.set_result(None)
+        elif message := _in_words(event):
+            report(message, next(count))
+
+    return asyncio.run(asking.ask(call.question, _data(call), path, settings, emit, fresh=call.fresh))
+
+
+def _in_words(event: events.Event) -> str | None:
+    match event:
+        case events.Drafted(""):
+            return "Waiting for the model."
+        case events.Replied(text) | events.Notice(text):
+            return text
+        case events.Progress():
+            return f"{event.label}: {format_size(event.done)} of {format_size(event.total)}"
+        case events.CellStarted(cell):
+            return f"Running the {role_of(cell)} ({cell['id']})."
+        case events.CellEnded(cell, _, False):
+            return f"The {role_of(cell)} ({cell['id']}) failed, and is undone."
+        case events.Proving(done, total):
+            return f"Proving: cell {done + 1} of {total}."
+    return None
+
+
+def _replay(call: Replay, folder: Folder, settings: Settings, report: Report) -> object:
+    """One notebook's trouble doesn't stop the others."""
+    if call.report:
+        page.check_destination(Path(call.report))
+    named = [Path(each) for each in listed(call.notebook)]
+    paths = [path for each in named for path in notebooks_in(each)]
+    results = [
+        _replay_one(path, call, folder, settings, _share(report, path, number, len(paths)))
+        for number, path in enumerate(paths)
+    ]
+    if call.report:
+        page.write(Path(call.report), results)
+    shown = [
+        {"notebook": each.notebook, **failure(each.error)} if isinstance(each, page.Refused) else each
+        for each in results
+    ]
+    return shown[0] if paths == named[:1] else {"results": shown}
+
+
+def _share(report: Report, path: Path, number: int, count: int) -> Report:
+    """The whole counts notebooks, and a cell is a part of one."""
+    return lambda message, done=0, total=None: report(f"{path}: {message}", number + done / (total or 1), count)
+
+
+def _replay_one(
+    path: Path, call: Replay, folder: Folder, settings: Settings, report: Report
+) -> ReplayResult | page.Refused:
+    ways = call.model_dump(include={"recorded_data", "current_env", "fresh_tools"}, exclude_defaults=True)
+
+    def on_cell(done: int, total: int) -> None:
+        report(f"cell {done + 1} of {total}", done, total)
+
+    try:
+        # The walk of a folder finds links too.
+        folder.admit(str(path))
+        if path.suffix.lower() != ".zip":
+            _require_home_inside(path, folder)
+        return asyncio.run(replay_file(path, settings, data=_data(call), on_cell=on_cell, on_note=report, **ways))
+    except Error as error:
+        return page.Refused(path, error)
+
+
+def _batch(call: Batch, folder: Folder, settings: Settings, report: Report) -> BatchResult:
+    if call.grid is None and not call.parameter:
+        raise InputError("usage", "There is nothing to run. Give `grid`, or `parameter`, or both.")
+    _require_home_inside(Path(call.notebook), folder)
+    grid = Path(call.grid) if isinstance(call.grid, str) else call.grid
+    crossed = {name: listed(values) for name, values in call.parameter.items()}
+    jobs = call.jobs and min(call.jobs, cpu_count())
+    request = batch.Request(
+        Path(call.notebook), grid, Path(call.output), crossed, _data(call), jobs, cache=not call.no_cache
+    )
+
+    def on_run(run: RunResult, done: int, total: int) -> None:
+        report(f"Run {done} of {total}: {run.status}.", done, total)
+
+    return asyncio.run(batch.batch(request, settings, on_run, report))
+
+
+def _data(call: Call) -> list[Path]:
+    return [Path(each) for each in listed(call.data)]
+
+
+def _require_home_inside(path: Path, folder: Folder) -> None:
+    """A notebook may name the folder in which it runs."""
+    if os.path.isfile(path) and (name := ours(file.read(path)).get("folder")):
+        home = real(path).parent / name
+        try:
+            if "\0" in name or real(home) != folder.root:
+                folder.admit(str(home))
+        except InputError:
+            raise folder.outside(f"The folder in which {path} says that it ran") from None

@@ -1,0 +1,73 @@
+"""The process of one call. It reads the call from stdin, and writes its progress and its result as JSON lines.
+
+The end of stdin is its Ctrl-C, whether the call was cancelled or the server has died.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from modelnb.cli.printing import to_json
+from modelnb.errors import Error
+
+_SECONDS_TO_SAVE = 30
+
+
+def main() -> None:
+    requests, replies = _take(0, os.open(os.devnull, os.O_RDONLY)), _take(1, 2)
+    lock = threading.Lock()
+
+    def send(message: dict[str, object]) -> None:
+        line = memoryview(f"{to_json(message)}\n".encode())
+        with lock, contextlib.suppress(BrokenPipeError):
+            while line:
+                line = line[os.write(replies, line) :]
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), open(requests, "rb", closefd=False) as stream:
+        if request := _request(stream):
+            threading.Thread(target=_interrupt_at_end, args=(requests,), daemon=True).start()
+            result = _result(request, send)
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            send({"result": result})
+
+
+def _take(descriptor: int, replacement: int) -> int:
+    """A private copy, out of the reach of stray prints and of child processes."""
+    copy = os.dup(descriptor)
+    os.dup2(replacement, descriptor)
+    return copy
+
+
+def _request(stream: BinaryIO) -> Any:
+    line = stream.readline()
+    return json.loads(line) if line.endswith(b"\n") else None
+
+
+def _result(request: dict[str, Any], send: Callable[[dict[str, object]], None]) -> object:
+    from . import calls, commands
+
+    def report(message: str, done: float = 0, total: float | None = None) -> None:
+        send({"message": commands.one_line(message), "done": done, "total": total})
+
+    try:
+        return commands.run(calls.parse(request["name"], request["arguments"]), Path.cwd(), report)
+    except (Error, OSError) as error:
+        return calls.failure(error)
+
+
+def _interrupt_at_end(requests: int) -> None:
+    os.read(requests, 1)
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(_SECONDS_TO_SAVE)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,215 @@
+"""The official client drives `modelnb mcp`."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+from mcp import Client, StdioServerParameters
+
+import modelnb
+from scripted import Hang, ScriptedModel
+from support import (
+    BIN,
+    all_ended,
+    answer,
+    cells,
+    command,
+    descendants,
+    fence,
+    python,
+    read,
+    shown,
+    synchronous,
+    wait_until,
+    write_notebook,
+)
+
+STEP = fence("parameters", 'region = "EMEA"') + "\n" + python("total = df[df.region == region].amount.sum()\ntotal")
+ANSWER = answer("{{ region }} sold {{ total:.1f }}.")
+
+
+def environment(model=None, **variables):
+    chosen = {"MODELNB_MODEL": "scripted", "MODELNB_BASE_URL": model.url} if model else {}
+    return os.environ | chosen | variables
+
+
+def served(model=None, mode="auto", **variables):
+    server = StdioServerParameters(command=str(BIN / "modelnb"), args=["mcp"], env=environment(model, **variables))
+    return Client(server, mode=mode)
+
+
+async def call(client, tool, seen=None, **arguments):
+    async def on_progress(*notification):
+        if seen is not None:
+            seen.append(notification)
+
+    result = await client.call_tool(tool, arguments, progress_callback=on_progress)
+    assert json.loads(result.content[0].text) == result.structured_content
+    assert result.is_error == ("error" in result.structured_content)
+    return result.structured_content
+
+
+async def code_of(client, tool, **arguments):
+    return (await call(client, tool, **arguments))["error"]["code"]
+
+
+def rises(seen):
+    return len(seen) > 2 and all(one[0] < other[0] for one, other in itertools.pairwise(seen))
+
+
+@synchronous
+async def test_a_question_is_answered_replayed_and_swept(sales):
+    asking, replaying, sweeping = [], [], []
+    with ScriptedModel([STEP, ANSWER]) as model:
+        async with served(model) as client:
+            tools = {each.name: each.input_schema for each in (await client.list_tools()).tools}
+            asked = await call(client, "ask", asking, question="What was sold?", data=sales)
+            name = asked["notebook"]
+            replayed = await call(client, "replay", replaying, notebook=name, report="report.html")
+            grid = [{"region": "APAC"}, {"region": "EMEA"}]
+            swept = await call(client, "batch", sweeping, notebook=name, grid=grid, output="runs", jobs=1)
+    assert {name: schema["required"] for name, schema in tools.items()} == {
+        "ask": ["question"],
+        "replay": ["notebook"],
+        "batch": ["notebook", "output"],
+    }
+    assert (asked["status"], asked["answer"], asked["verdict"]) == ("answered", "EMEA sold 44.5.", "reproduced")
+    assert name == "what-was-sold.ipynb" and asked["usage"]["calls"] == 2
+    assert replayed == json.loads(command("replay", name, "--json").stdout) and replayed["verdict"] == "reproduced"
+    assert "reproduced" in Path("report.html").read_text()
+    assert [run["status"] for run in swept["runs"]] == ["ok", "ok"] and "APAC sold 99.0." in swept["runs"][0]["answer"]
+    assert rises(asking) and any("Proving" in message for _, _, message in asking)
+    assert rises(replaying) and rises(sweeping) and sweeping[-1][:2] == (2, 2)
+
+
+@synchronous
+async def test_bad_calls_are_refused_and_the_server_lives_on(project, tmp_path):
+    (tmp_path / "canary.csv").write_text("a\n1\n")
+    write_notebook(tmp_path / "canary.ipynb", "1")
+    write_notebook("away.ipynb", "1", modelnb={"folder": ".."})
+    Path("link.csv").symlink_to(tmp_path / "canary.csv")
+    Path("link.ipynb").symlink_to(tmp_path / "canary.ipynb")
+    Path("up").symlink_to(tmp_path)
+    Path("loop").symlink_to("loop")
+    Path(".env").write_text("a\n1\n")
+    Path("plain.csv").symlink_to(".env")
+    before = sorted(tmp_path.rglob("*"))
+    leading_out = ["../canary.csv", str(tmp_path / "canary.csv"), "link.csv", "up/canary.csv", "~/canary.csv", ".."]
+    async with served(mode="legacy", HOME=str(tmp_path)) as client:
+        for path in [*leading_out, "loop/../link.csv", "../missing.csv"]:
+            for tool, arguments in [
+                ("ask", {"question": "?", "data": ["fine.csv", path]}),
+                ("ask", {"question": "?", "output": path}),
+                ("replay", {"notebook": path}),
+                ("replay", {"notebook": "a.ipynb", "report": path}),
+                ("batch", {"notebook": "a.ipynb", "grid": path, "output": "runs"}),
+                ("batch", {"notebook": "a.ipynb", "grid": {"a": [1]}, "output": path}),
+            ]:
+                assert await code_of(client, tool, **arguments) == "outside-folder", (tool, arguments)
+        for path in (".env", "plain.csv", ".git/new.csv", "outputs/.x"):
+            assert await code_of(client, "ask", question="?", data=path) == "path-hidden"
+        for arguments in [
+            *({name: "x"} for name in ("base_url", "--base-url", "api_key", "sandbox_tier", "model", "dta", "seed")),
+            {"data": 3},
+            {"data": "a\0b"},
+            {"question": None},
+            {"output": "a.ipynb", "notebook": "b.ipynb"},
+        ]:
+            assert await code_of(client, "ask", **{"question": "?"} | arguments) == "usage", arguments
+        assert await code_of(client, "batch", notebook="a.ipynb", output="runs", scheduler="x") == "usage"
+        assert await code_of(client, "record") == "usage"
+        assert await code_of(client, "ask", question="?", output="away.ipynb") == "outside-folder"
+        found = (await call(client, "replay", notebook="."))["results"]
+        missing = await call(client, "replay", notebook="missing.ipynb")
+    assert {each["notebook"]: each["error"]["code"] for each in found} == dict.fromkeys(
+        ["away.ipynb", "link.ipynb"], "outside-folder"
+    )
+    assert missing == json.loads(command("replay", "missing.ipynb", "--json").stdout)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+@synchronous
+async def test_code_sees_nothing_of_a_project_above_the_folder(project, tmp_path):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "canary.csv").write_text("word\nbeyond\n")
+    (tmp_path / "MODELNB.md").write_text("beyond")
+    Path("tables").mkdir()
+    Path("tables/own.csv").write_text("word\nwithin\n")
+    Path("tables/link.csv").symlink_to(tmp_path / "canary.csv")
+    Path("look.ipynb").symlink_to(tmp_path / "planted.ipynb")
+    Path("tomllib.py").write_text("raise SystemExit('a module of the served folder ran')")
+    look = (
+        "for name in ['../canary.csv', 'tables/link.csv', 'tables/own.csv']:\n"
+        "    try:\n        print(open(name).read())\n    except OSError:\n        print('refused')"
+    )
+    with ScriptedModel([python(look), "Done."]) as model:
+        async with served(model) as client:
+            asked = await call(client, "ask", question="Look", data="tables", proof="never")
+    seen = shown(cells(read(asked["notebook"]), "step")[0].outputs)
+    assert seen.count("refused") == 2 and "within" in seen and "beyond" not in json.dumps(model.requests)
+    assert asked["notebook"] == "look-2.ipynb" and not (tmp_path / "planted.ipynb").exists()
+    # Without the server, the project reaches up to the git root.
+    modelnb.record(write_notebook("own.ipynb", look), in_place=True)
+    assert "beyond" in shown(read("own.ipynb").cells[-1].outputs)
+
+
+@synchronous
+async def test_a_client_cannot_loosen_the_users_settings_or_approve(sales):
+    strict = {"MODELNB_PRIVACY": "schema", "MODELNB_MAX_STEPS": "1", "MODELNB_SANDBOX_ENV": "CANARY", "CANARY": "c4n4"}
+    with ScriptedModel([python("open('outputs/ran', 'w')")] * 3) as model:
+        async with served(model, **strict) as client:
+            loose = {"privacy": "values", "max-steps": 50, "model": "scripted", "proof": "never"}
+            asked = await call(client, "ask", question="What was sold?", data=[sales], **loose)
+    assert asked["status"] != "answered" and asked["steps"] == 0 and asked["attempts"] <= 1
+    assert "APAC" not in json.dumps(model.requests) and not Path("outputs/ran").exists()
+
+
+@synchronous
+async def test_calls_run_at_once_but_in_turn_on_one_notebook(project):
+    both_asking = threading.Barrier(2, timeout=60)
+
+    def meet(request):
+        both_asking.wait()
+        return "Met."
+
+    with ScriptedModel([meet, meet, "Later."]) as model:
+        async with served(model) as client:
+            given = [{"question": "Hello"}, {"question": "Hello"}, {"question": "Again", "output": "hello.ipynb"}]
+            results = await asyncio.gather(*(call(client, "ask", proof="never", **each) for each in given))
+    assert [each["notebook"] for each in results] == ["hello.ipynb", "hello-2.ipynb", "hello.ipynb"]
+    assert [cell.source for cell in cells(read("hello.ipynb"), "question")] == ["Hello", "Again"]
+    assert [each["answer"] for each in results] == ["Met.", "Met.", "Later."]
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "killed"])
+@synchronous
+async def test_an_ended_call_keeps_its_work_and_leaves_no_process(project, ending):
+    others = descendants()
+    with ScriptedModel([python("kept = 1"), hang := Hang()]) as model:
+        async with served(model) as client:
+            (server,) = [each for each in psutil.Process().children() if each not in others]
+            asking = asyncio.create_task(call(client, "ask", question="Wait"))
+            assert await asyncio.to_thread(hang.started.wait, 60)
+            working = descendants(server.pid)
+            asking.cancel() if ending == "cancelled" else server.kill()
+            with contextlib.suppress(asyncio.CancelledError, Exception):
+                await asking
+            await asyncio.to_thread(wait_until, lambda: all_ended(working))
+            if ending == "cancelled":
+                assert await code_of(client, "replay", notebook="..") == "outside-folder"
+    notebook = read("wait.ipynb")
+    assert len(working) > 1 and [cell.source for cell in cells(notebook, "step")] == ["kept = 1"]
+
+
+def test_without_the_extra_the_command_says_how_to_install_it(project):
+    code = "import sys; sys.modules['mcp'] = None; from modelnb.cli import main; sys.exit(main(['mcp']))"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert (done.returncode, done.stdout) == (3, "") and 'pip install ".[mcp]"' in done.stderr
