@@ -15,6 +15,9 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 import modelnb
+from modelnb.config import load_settings
+from modelnb.sandbox import Workspace, find_project
+from modelnb.sandbox.policy import make_policy
 from scripted import Hang, ScriptedModel
 from support import (
     BIN,
@@ -159,6 +162,16 @@ async def test_code_sees_nothing_of_a_project_above_the_folder(project, tmp_path
     # Without the server, the project reaches up to the git root.
     modelnb.record(write_notebook("own.ipynb", look), in_place=True)
     assert "beyond" in shown(read("own.ipynb").cells[-1].outputs)
+
+
+def test_an_editable_install_above_the_folder_is_not_shown(project, tmp_path, monkeypatch):
+    def shown_paths():
+        with Workspace.live(find_project(project), load_settings()) as workspace:
+            return make_policy(workspace, [], [tmp_path], {}).rules
+
+    assert tmp_path in shown_paths()
+    monkeypatch.setattr("modelnb.sandbox.ceiling._ceiling", project)
+    assert tmp_path not in shown_paths()
 
 
 @synchronous

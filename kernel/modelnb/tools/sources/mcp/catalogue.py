@@ -1,0 +1,111 @@
+"""A server's tools as host tools."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from mcp import Client, types
+
+from modelnb.errors import InputError, UnavailableError
+from modelnb.files import digest
+from modelnb.tools.tool import Arguments, Limits, Tool, ToolError
+
+from .arguments import Checker
+from .config import Server
+from .session import Session
+
+IDEMPOTENCY_KEY = "idempotency_key"
+MOST_TOOLS, _MOST_PAGES = 500, 1000
+_LONGEST_NAME, _LONGEST_DESCRIPTION = 100, 1000
+
+
+def tools_of(server: Server, limits: Limits) -> list[Tool]:
+    session = Session(server, limits)
+    try:
+        offered = session.request(_listed, at_least=limits.seconds)
+    except ToolError as error:
+        raise UnavailableError("tool-unavailable", f"Its tools can't be listed. {error}") from None
+    _require_offered(server, offered)
+    chosen = [each for name, each in offered.items() if server.only is None or name in server.only]
+    if len(chosen) > MOST_TOOLS:
+        message = f"The MCP server {server.name} has {len(chosen)} tools, and the limit is {MOST_TOOLS}."
+        raise InputError("config-invalid", f"{message} Name those that you need with tools in {server.table}.")
+    names = _python_names(server.name, list(offered))
+    return [_tool(names[each.name], each, server, session) for each in chosen]
+
+
+async def _listed(client: Client) -> dict[str, types.Tool]:
+    tools: dict[str, types.Tool] = {}
+    cursors: list[str | None] = []
+    cursor = None
+    while cursor not in cursors and len(cursors) < _MOST_PAGES:
+        cursors.append(cursor)
+        page = await client.list_tools(cursor=cursor)
+        tools |= {each.name: each for each in page.tools}
+        cursor = page.next_cursor or None
+    return tools
+
+
+def _require_offered(server: Server, offered: dict[str, types.Tool]) -> None:
+    for key, named in (("tools", server.only or ()), ("effects", server.effects)):
+        if unknown := [name for name in named if name not in offered]:
+            raise InputError(
+                "config-invalid",
+                f"{key} in {server.table} names {unknown[0]!r}, which the server doesn't have. "
+                f"Use the server's own names: {server.masked(', '.join(offered))[:1500] or 'it has none'}.",
+            )
+
+
+def _python_names(prefix: str, names: list[str]) -> dict[str, str]:
+    """A name doesn't depend on the order of the list: notebooks and their recorded results rest on it."""
+    plain = {name: f"{prefix}_{re.sub(r'[^A-Za-z0-9_]', '_', name)}"[:_LONGEST_NAME] for name in names}
+    uses = Counter(plain.values())
+    return {
+        name: own if uses[own] == 1 or own == f"{prefix}_{name}" else f"{own[: _LONGEST_NAME - 9]}_{digest(name)[:8]}"
+        for name, own in plain.items()
+    }
+
+
+def _tool(name: str, offered: types.Tool, server: Server, session: Session) -> Tool:
+    def run(arguments: Arguments, key: str | None) -> object:
+        meta: Any = None if key is None else {IDEMPOTENCY_KEY: key}
+        result = session.request(lambda client: client.call_tool(offered.name, arguments, meta=meta))
+        if result.is_error:
+            raise session.failure(_text(result))
+        return _value(result, offered)
+
+    description = (offered.description or offered.title or "").strip()[:_LONGEST_DESCRIPTION]
+    effect = server.effects.get(offered.name, "irreversible")
+    schema = offered.input_schema
+    return Tool(name, description, effect, _bounded(schema), Checker(schema), run, server.seconds)
+
+
+def _bounded(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_bounded(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: value[:_LONGEST_DESCRIPTION] if key == "description" and isinstance(value, str) else _bounded(value)
+        for key, value in schema.items()
+    }
+
+
+def _value(result: types.CallToolResult, offered: types.Tool) -> object:
+    structured = result.structured_content
+    if structured is not None:
+        return structured["result"] if _is_wrapper(structured, offered) else structured
+    if all(isinstance(block, types.TextContent) for block in result.content):
+        return _text(result)
+    return [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+
+
+def _is_wrapper(structured: object, offered: types.Tool) -> bool:
+    """The SDK wraps what is no object. An object that a schema declares otherwise may have that key too."""
+    declared = (offered.output_schema or {}).get("properties", {})
+    only_result = isinstance(structured, dict) and list(structured) == ["result"]
+    return only_result and (offered.output_schema is None or list(declared) == ["result"])
+
+
+def _text(result: types.CallToolResult) -> str:
+    return "\n".join(block.text for block in result.content if isinstance(block, types.TextContent))

@@ -1,0 +1,143 @@
+"""One server's session, for synchronous callers. It lasts between calls, and is opened again once it has ended."""
+
+import asyncio
+import concurrent.futures
+import logging
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from mcp import Client, MCPError, types
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from modelnb import __version__
+from modelnb.errors import UnavailableError
+from modelnb.tools.tool import Limits, ToolError
+
+from .config import Program, Server
+from .transports import Http, Pipes, Transport
+
+T = TypeVar("T")
+Request = Callable[[Client], Coroutine[Any, Any, T]]
+_QUOTED_CHARACTERS = 1500
+_NEXT = "The next call opens a new session, which has none of this one's state."
+
+# The SDK logs what a server wrote, unmasked.
+for _name in ("mcp", "client"):
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+class Session:
+    def __init__(self, server: Server, limits: Limits) -> None:
+        self._server = server
+        self._limits = limits
+        self._seconds = server.seconds or limits.seconds
+        self._loop = asyncio.new_event_loop()
+        self._link: _Link | None = None
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    def request(self, request: Request[T], at_least: float = 0) -> T:
+        """Raises UnavailableError if nothing was sent, and otherwise ToolError."""
+        seconds = max(self._seconds, at_least)
+        # It gives up just before the host would, which has nothing to quote.
+        deadline = time.monotonic() + seconds - min(0.5, seconds / 10)
+        if self._link is not None and self._link.has_ended():
+            self._link.close()
+            # The old server may hold a lock or a port that the new one needs.
+            self._link.settle(min(3, seconds / 3))
+            self._link = None
+        return self._send(self._link or self._open(deadline), request, deadline)
+
+    def _send(self, link: "_Link", request: Request[T], deadline: float) -> T:
+        name = self._server.name
+        pending = asyncio.run_coroutine_threadsafe(request(link.client.result()), self._loop)
+        try:
+            return pending.result(deadline - time.monotonic())
+        except SessionNotFoundError:
+            link.close()
+            raise ToolError(f"The MCP server {name} has ended the session. {_NEXT} Call again.") from None
+        except TimeoutError:
+            pending.cancel()
+            link.close()
+            trouble = f"gave no answer in {self._seconds:g} s. Ask for less, or raise timeout in {self._server.table}."
+        except ConnectionClosedError:
+            link.settle()
+            link.close()
+            trouble = "went away during the call. Check the arguments, or that it still runs."
+        except Exception as error:
+            said = f"{_reason(error)} {link.transport.clue() if isinstance(link.transport, Http) else ''}".strip()
+            raise self.failure(said) from None
+        raise ToolError(f"The MCP server {name} {trouble} The call may have taken effect. {_NEXT}{self._clue(link)}")
+
+    def failure(self, said: str) -> ToolError:
+        reason = self._quoted(said) or "no reason was given"
+        return ToolError(f"The MCP server {self._server.name} says: {reason}\nChange the call, or use another tool.")
+
+    def _quoted(self, text: str) -> str:
+        text = self._server.masked(text)
+        return text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "…"
+
+    def _open(self, deadline: float) -> "_Link":
+        place = self._server.place
+        # JSON, and the text that repeats structured content, take more room than the value.
+        link = _Link(Pipes(place) if isinstance(place, Program) else Http(place, 4 * self._limits.size), self._loop)
+        try:
+            link.client.result(deadline - time.monotonic())
+        except TimeoutError:
+            link.close()
+            trouble, fix = "did not answer in time", "Check it, or raise timeout, in"
+        except Exception as error:
+            link.settle()
+            verb, key = ("start", "command") if isinstance(place, Program) else ("be reached", "url")
+            trouble, fix = f"could not {verb} ({self._quoted(_reason(error))})", f"Check {key} in"
+        else:
+            self._link = link
+            return link
+        message = f"The MCP server {self._server.name} {trouble}. {fix} {self._server.table}.{self._clue(link)}"
+        raise UnavailableError("tool-unavailable", message)
+
+    def _clue(self, link: "_Link") -> str:
+        text = self._server.masked(link.transport.clue())[-_QUOTED_CHARACTERS:]
+        return text and f" Its last words:\n{text}"
+
+
+class _Link:
+    """The SDK's client must be entered and left by one task."""
+
+    def __init__(self, transport: Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self.transport = transport
+        self.client: concurrent.futures.Future[Client] = concurrent.futures.Future()
+        self._holder = asyncio.run_coroutine_threadsafe(self._hold(), loop)
+
+    def has_ended(self) -> bool:
+        return self._holder.done() or self.transport.ended.is_set()
+
+    def settle(self, seconds: float = 0.3) -> None:
+        """Wait for a dying server's end, and so for the last of its stderr."""
+        if isinstance(self.transport, Pipes):
+            self.transport.ended.wait(seconds)
+
+    def close(self) -> None:
+        self._holder.cancel()
+
+    async def _hold(self) -> None:
+        # Given no callback for them, the SDK declines sampling, elicitation and roots.
+        ours = types.Implementation(name="modelnb", version=__version__)
+        try:
+            # A write that was done must not look failed for the shape of its result.
+            unentered = Client(self.transport.opened(), client_info=ours, cache=None, validate_tool_results=False)
+            async with unentered as client:
+                self.client.set_result(client)
+                await asyncio.Event().wait()
+        except Exception as error:
+            if not self.client.done():
+                self.client.set_exception(error)
+
+
+def _reason(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ConnectionClosedError) and error.__cause__:
+        error = error.__cause__
+    return str(error) if isinstance(error, MCPError) else f"{type(error).__name__}: {error}"

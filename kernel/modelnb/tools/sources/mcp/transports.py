@@ -1,0 +1,87 @@
+"""The two ways to a server. Each also keeps what it learns about the server's troubles."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any, Protocol
+
+import httpx2
+from mcp import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+import modelnb
+
+from .config import Address, Program
+
+_KEPT_BYTES = 64_000
+# The server's own PYTHONPATH and the like are not for the keeper, and our package need not be installed.
+_KEEPER = f"import sys; sys.path.append(sys.argv[1]); from {__package__}.keeper import main; main(*sys.argv[2:])"
+
+
+class Transport(Protocol):
+    ended: threading.Event
+
+    def opened(self) -> contextlib.AbstractAsyncContextManager[Any]: ...
+
+    def clue(self) -> str: ...
+
+
+class Pipes:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._stderr = b""
+        self.ended = threading.Event()
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[Any]:
+        program = self._program
+        arguments = ["-I", "-c", _KEEPER, str(Path(modelnb.__file__).parents[1]), str(os.getpid()), *program.command]
+        keeper = StdioServerParameters(command=sys.executable, args=arguments, env=program.env, cwd=program.cwd)
+        source, sink = os.pipe()
+        threading.Thread(target=self._collect, args=(source,), daemon=True).start()
+        async with contextlib.AsyncExitStack() as stack:
+            with open(sink, "w") as stderr:
+                streams = await stack.enter_async_context(stdio_client(keeper, stderr))
+            yield streams
+
+    def clue(self) -> str:
+        return self._stderr.decode(errors="replace").strip()
+
+    def _collect(self, source: int) -> None:
+        """The keeper holds this pipe for as long as the server lives."""
+        while block := os.read(source, _KEPT_BYTES):
+            self._stderr = (self._stderr + block)[-_KEPT_BYTES:]
+        os.close(source)
+        self.ended.set()
+
+
+class Http:
+    def __init__(self, address: Address, most_bytes: int) -> None:
+        self._address = address
+        self._most_bytes = most_bytes
+        self._refusal = ""
+        self.ended = threading.Event()
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[Any]:
+        url, token = self._address.url, self._address.token
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        async with (
+            httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [self._note]}) as http,
+            streamable_http_client(
+                url, http_client=http, max_sse_event_size=self._most_bytes, keep_open_on_network_error=True
+            ) as streams,
+        ):
+            yield streams
+
+    def clue(self) -> str:
+        return self._refusal
+
+    async def _note(self, response: httpx2.Response) -> None:
+        """The SDK drops the status."""
+        if response.request.method == "POST":
+            hint = ". Check the token that token_env names." if response.status_code in (401, 403) else ""
+            self._refusal = f"HTTP {response.status_code}{hint}" if response.is_error else ""
