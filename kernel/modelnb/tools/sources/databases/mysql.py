@@ -1,0 +1,40 @@
+"""Reads from MySQL and MariaDB, in a session that the server holds to reading."""
+
+import contextlib
+import math
+from typing import Any
+
+import pyarrow as pa
+from sqlalchemy import Connection
+
+from .columns import Column
+from .result import Result
+from .statement import Statement
+
+# By the protocol's type codes. They matter only to a column without values.
+_DECLARED = dict.fromkeys((1, 2, 3, 8, 9, 13), pa.int64()) | dict.fromkeys((0, 4, 5, 246), pa.float64())
+_DECLARED |= {7: pa.timestamp("us"), 12: pa.timestamp("us"), 10: pa.date32(), 11: pa.duration("us")}
+
+
+def read(connection: Connection, statement: Statement, result: Result) -> None:
+    dialect: Any = connection.dialect
+    milliseconds = math.ceil(result.database.timeout * 1000)
+    limit = (
+        f"max_statement_time = {milliseconds / 1000}" if dialect.is_mariadb else f"max_execution_time = {milliseconds}"
+    )
+    raw: Any = connection.connection
+    unbuffered = getattr(dialect, "_sscursor", None)
+    cursor = raw.cursor(unbuffered) if unbuffered else raw.cursor()
+    # A server's own sql_select_limit would cut the result without a word.
+    cursor.execute(f"SET SESSION {limit}, sql_select_limit = {result.database.max_rows + 1}")
+    cursor.execute("SET SESSION TRANSACTION READ ONLY")
+    cursor.execute("START TRANSACTION READ ONLY")
+    text, values = statement.bound("qmark" if dialect.paramstyle == "qmark" else "format")
+    cursor.execute(text, tuple(values))
+    result.columns = [Column(each[0], declared=_DECLARED.get(each[1], pa.string())) for each in cursor.description]
+    try:
+        result.read(cursor)
+    finally:
+        # Or PyMySQL, when the cursor is collected, tries to read the rest from a closed connection.
+        with contextlib.suppress(AttributeError):
+            cursor._result.unbuffered_active = False

@@ -1,0 +1,62 @@
+"""Reads from SQLite. The file is opened read-only, and an authorizer keeps a query from other files."""
+
+import contextlib
+import re
+import sqlite3
+from typing import Any
+
+import pyarrow as pa
+from sqlalchemy import Connection
+
+from .checks import without_values
+from .columns import Column
+from .result import Result, too_large
+from .statement import Statement
+
+# Full-text and R-tree tables ask for the last two.
+_PRAGMAS = r"table_(x?info|list)|index_(x?info|list)|foreign_key_list|data_version|page_size"
+_DECLARED = {
+    r"^BOOL": pa.bool_(),
+    r"^DATE$": pa.date32(),
+    r"^DATETIME|^TIMESTAMP": pa.timestamp("us"),
+    r"INT": pa.int64(),
+    r"CHAR|CLOB|TEXT": pa.string(),
+    r"BLOB": pa.binary(),
+    r"REAL|FLOA|DOUB|^NUMERIC|^DECIMAL": pa.float64(),
+}
+
+
+def read(connection: Connection, statement: Statement, result: Result) -> None:
+    raw: Any = connection.connection.driver_connection
+    raw.set_progress_handler(result.overdue, 10_000)
+    declared = _declared_types(raw, statement)
+    raw.executescript("PRAGMA query_only = ON; BEGIN")
+    raw.set_authorizer(_authorize)
+    raw.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(max(result.database.size, 2**20), 2**31 - 1))
+    try:
+        cursor = raw.execute(*statement.bound("qmark"))
+        result.columns = [Column(each[0], declared=declared.get(at)) for at, each in enumerate(cursor.description)]
+        result.read(cursor)
+    except sqlite3.DataError:
+        raise too_large(result.database) from None
+
+
+def _authorize(action: int, first: str | None, *_: str | None) -> int:
+    if action == sqlite3.SQLITE_PRAGMA:
+        return sqlite3.SQLITE_OK if re.fullmatch(_PRAGMAS, first or "") else sqlite3.SQLITE_DENY
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
+
+
+def _declared_types(raw: sqlite3.Connection, statement: Statement) -> dict[int, Any]:
+    """Python's driver doesn't tell them for a query, but SQLite does for a view, which it doesn't run."""
+    with contextlib.suppress(sqlite3.Error):
+        raw.execute(f"CREATE TEMP VIEW modelnb_result AS {without_values(statement.tokens)}")
+        try:
+            return {row[0]: _arrow_type(row[2]) for row in raw.execute("PRAGMA temp.table_info(modelnb_result)")}
+        finally:
+            raw.execute("DROP VIEW temp.modelnb_result")
+    return {}
+
+
+def _arrow_type(declared: str) -> Any:
+    return next((found for pattern, found in _DECLARED.items() if re.search(pattern, declared.upper())), None)
