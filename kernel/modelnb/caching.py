@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from modelnb.config import cache_folder
 
-DISPOSABLE = ("runs", "received", "replies")
+DISPOSABLE = ("runs", "received", "replies", "documents")
 
 
 class Entry(NamedTuple):

@@ -143,6 +143,13 @@ def test_code_pages_of_other_scripts_are_detected(shelf, encoding, text, query):
     assert Search(fill(shelf, {"x.txt": text.encode(encoding)}))(query)[0]["text"] == text
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [("\n", " \n"), (" the ", "\xa0the\xa0"), ("Ask", "\0Ask"), ("\n", "\r\r\n"), ("é", "e\u0301")]
+)
+def test_what_is_not_seen_changes_nothing(shelf, old, new):
+    assert Search(fill(shelf, {"policy.md": POLICY.replace(old, new)}))("refund") == [REFUND]
+
+
 def test_a_stray_byte_does_not_garble_the_rest(shelf):
     fill(shelf, {"x.txt": "Größe für Übergänge ".encode() + b"\x80 5"})
     assert Search(shelf)("grosse")[0]["text"] == "Größe für Übergänge € 5"
@@ -151,7 +158,7 @@ def test_a_stray_byte_does_not_garble_the_rest(shelf):
 def test_words_are_found_however_they_are_spelled(tmp_path):
     texts = {
         "running": "She runs.",
-        "ZÜRICH": "Zu\u0308rich",
+        "ZU\u0308RICH": "Zürich",
         "lodz": "Łódź",
         "office": "o\ufb03ce",
         "reimbursement": "reim-\nbursement",
@@ -191,6 +198,12 @@ def test_passages_hold_all_the_text_at_the_lines_they_name(parts):
 @given(st.lists(st.sampled_from(["<![x[", "<!", "<td>", "</a>", "<a href='//['>", "<pre>", "</svg>", "&#", "<", ">"])))
 def test_broken_html_keeps_the_text_before_it(parts):
     assert page_text(f"<p>Start {''.join(parts)}".encode(), url="http://example.test/").startswith("Start")
+
+
+@pytest.mark.timeout(30)
+def test_tags_that_never_end_take_no_time():
+    assert page_text(b"Start " + b"<a " * 100_000) == "Start"
+    assert page_text(b"<svg><svg></svg><style>x</style>x</svg>Start" + b"<svg></p>" * 50_000) == "Start"
 
 
 def test_the_best_passage_leads_across_collections(shelf, tmp_path):

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import re
+import unicodedata
 
 from modelnb.tabular.text import decode
 
@@ -26,8 +27,9 @@ def text_of(data: bytes, declared: str | None = None) -> str:
 
 
 def tidy(text: str) -> str:
-    """With \\n as the only line ending, and nothing that a terminal or UTF-8 would trip over."""
-    return re.sub(r"\r\r?\n|\r", "\n", _UNPRINTABLE.sub("", text))
+    """With one form of spaces, accents and line endings, and nothing that a terminal or UTF-8 would trip over."""
+    lines = re.split(r"\r{0,2}\n|\r", _UNPRINTABLE.sub("", text).replace("\xa0", " "))
+    return unicodedata.normalize("NFC", "\n".join(line.rstrip() for line in lines))
 
 
 def _as_declared(data: bytes, declared: str) -> str | None:
@@ -39,11 +41,13 @@ def _as_declared(data: bytes, declared: str) -> str | None:
 
 
 def _undeclared(data: bytes) -> str | None:
-    found = decode(data) or decode(data.rstrip(b"\0\x1a"))
+    found = decode(data)
     if found and found[0] != "cp1252":
         return found[1]
     if b"\0" in data:
-        return None
+        # A crash can leave a few in a text, or any number at its end.
+        few = data.rstrip(b"\0").count(0) <= 1 + len(data) // 1000 and data.strip(b"\0")
+        return _undeclared(data.replace(b"\0", b"")) if few else None
     lenient = data.decode(errors="replace")
     stray = lenient.count("\ufffd")
     if len(lenient) - len(lenient.encode("ascii", "ignore")) > 3 * stray:

@@ -20,8 +20,10 @@ def page_text(data: bytes, declared: str | None = None, url: str | None = None) 
         declared = label[1].decode()
     reader = _Reader(url)
     reader.feed(tidy(text_of(data, declared)))
-    reader.close()
-    return "\n".join(line.rstrip() for line in "".join(reader.written).split("\n")).strip()
+    # A browser drops a tag or comment that never ends; older Pythons would take quadratic time over it.
+    if not reader.rawdata.startswith("<"):
+        reader.close()
+    return tidy("".join(reader.written)).strip()
 
 
 class _Reader(HTMLParser):
@@ -36,7 +38,7 @@ class _Reader(HTMLParser):
         self._link: tuple[str, int] | None = None
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in _UNSEEN:
+        if tag in (self._unseen[:1] or _UNSEEN):
             self._unseen.append(tag)
         if self._unseen:
             return
@@ -55,9 +57,8 @@ class _Reader(HTMLParser):
             self._link = (dict(attrs).get("href") or "#", len(self.written))
 
     def handle_endtag(self, tag: str) -> None:
-        if tag in self._unseen:
-            while self._unseen.pop() != tag:
-                pass
+        if tag in self._unseen[:1]:
+            self._unseen.pop()
         elif tag == "a" and not self._unseen:
             self._close_link()
         elif not self._unseen:
