@@ -10,6 +10,7 @@ import sys
 import threading
 from pathlib import Path
 
+import nbformat
 import psutil
 import pytest
 from mcp import Client, StdioServerParameters
@@ -220,6 +221,21 @@ async def test_an_ended_call_keeps_its_work_and_leaves_no_process(project, endin
                 assert await code_of(client, "replay", notebook="..") == "outside-folder"
     notebook = read("wait.ipynb")
     assert len(working) > 1 and [cell.source for cell in cells(notebook, "step")] == ["kept = 1"]
+
+
+@synchronous
+async def test_a_cancelled_sweep_keeps_its_finished_runs(project):
+    parameters = nbformat.v4.new_code_cell("seconds = 0", metadata={"tags": ["parameters"]})
+    write_notebook("nap.ipynb", parameters, "import time\ntime.sleep(seconds)")
+    Path("grid.csv").write_text("seconds\n0\n120\n")
+    seen, summary = [], Path("runs/summary.csv")
+    async with served() as client:
+        arguments = {"notebook": "nap.ipynb", "grid": "grid.csv", "output": "runs", "jobs": 1}
+        sweeping = asyncio.create_task(call(client, "batch", seen, **arguments))
+        await asyncio.to_thread(wait_until, lambda: any(done == 1 for done, _, _ in seen))
+        sweeping.cancel()
+        await asyncio.to_thread(wait_until, summary.exists)
+    assert [row.split(",")[:2] for row in summary.read_text().splitlines()[1:]] == [["0", "ok"], ["120", "not-run"]]
 
 
 def test_without_the_extra_the_command_says_how_to_install_it(project):
