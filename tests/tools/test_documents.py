@@ -14,7 +14,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modelnb.config import cache_folder
+import modelnb
+from modelnb.config import cache_folder, config_file
 from modelnb.errors import InputError, UnavailableError
 from modelnb.tools.sources import documents
 from modelnb.tools.sources.documents import collection, folder, models, passages, reading
@@ -23,6 +24,7 @@ from modelnb.tools.sources.documents.webpage import page_text
 from modelnb.tools.tool import Limits, ToolError
 from pdfs import SCAN, pdf
 from scripted import use_real_models
+from support import answer, ask, python
 
 POLICY = """# Shipping
 
@@ -382,6 +384,19 @@ def test_embeddings_need_their_extra(shelf, monkeypatch):
     assert Search(shelf)("refund") == [REFUND]
     with pytest.raises(UnavailableError, match=r"onnxruntime.*\[embeddings\]"):
         Search(shelf, embeddings=True)
+
+
+def test_an_answer_cites_a_passage_and_replays_without_the_folder(shelf, project):
+    fill(config_file().parent, {config_file().name: f'[documents.handbook]\nfolder = "{shelf}"'})
+    step = python("from modelnb_tools import search\n(found,) = search('refund')\nfound")
+    cited = answer("Within two weeks ({{ found['file'] }}, {{ found['place'] }}).")
+    result, _, sent = ask([step, answer("Within two weeks."), cited], "When is a refund paid?")
+    assert result.answer == "Within two weeks (policy.md, lines 5-8, under Refunds)."
+    assert result.unsupported_numbers == []
+    assert "'handbook': (1 file, by keywords)" in "".join(sent)
+    assert str(shelf) not in "".join(sent) + Path("report.ipynb").read_text()
+    shutil.rmtree(shelf)
+    assert modelnb.replay("report.ipynb").verdict == "reproduced"
 
 
 def toy_model(root, table, judging=False):

@@ -13,10 +13,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import modelnb
+from modelnb.config import config_file
 from modelnb.errors import InputError
 from modelnb.tools.sources import fetch as source
 from modelnb.tools.tool import Limits, ToolError
 from pdfs import SCAN, pdf
+from support import answer, ask, python
 
 
 class Site(ThreadingHTTPServer):
@@ -321,3 +324,16 @@ def test_a_bad_config_is_explained(config):
     with pytest.raises(InputError, match="fetch") as raised:
         source.load(config, Limits(1, 1))
     assert raised.value.code == "config-invalid"
+
+
+def test_an_answer_from_a_page_replays_without_the_server(project):
+    with Site() as site:
+        site.pages["/rate"] = page('{"rate": 4.25}', "application/json")
+        config_file().parent.mkdir(parents=True, exist_ok=True)
+        config_file().write_text(f'[fetch]\nhosts = ["{site.host}"]')
+        step = f"import json\nfrom modelnb_tools import fetch\npage = fetch('http://{site.host}/rate')\n"
+        step += "rate = json.loads(page['text'])['rate']\nrate"
+        result, _, sent = ask([python(step), answer("It is {{ rate }} ({{ page['url'] }}).")], "What is the rate?")
+    assert result.answer == f"It is 4.25 (http://{site.host}/rate)."
+    assert f"Hosts that fetch can reach: {site.host}" in "".join(sent)
+    assert modelnb.replay("report.ipynb").verdict == "reproduced"
