@@ -13,7 +13,7 @@ QUERIES = [
     "SELECT region ~ , ~ SUM( ~ amount ~ ) AS total FROM sales WHERE day ~ >= ~ $start GROUP BY region ORDER BY 2 DESC",
     "WITH a AS ~ ( ~ SELECT * FROM sales ~ ) ~ SELECT a.region FROM a LEFT JOIN b ON a.id ~ = ~ b.id LIMIT 5",
     "SELECT DISTINCT COUNT( ~ * ~ ) n FROM sales WHERE region IN :regions AND note IS NOT NULL",
-    "SELECT CASE WHEN x ~ < ~ 1 THEN 'a--b' ELSE \"B\" END AS c ~ , ~ x ~ :: ~ INT AS d FROM t UNION ALL SELECT p ~ , q",
+    "SELECT CASE WHEN x ~ < ~ 1 THEN 'a--b' ELSE \"B\" END AS c ~ , ~ x ~ :: ~ INT AS d FROM t UNION SELECT p ~ , q",
 ]
 GAPS = st.sampled_from([" ", "  ", "\n", "\t", "\r\n  ", " /* it's a note */ ", " -- it's; a note\n"])
 

@@ -73,7 +73,10 @@ def timed_out(database: Database) -> ToolError:
 
 
 def too_large(database: Database) -> ToolError:
-    return ToolError(f"The result is larger than {database.size:,} bytes. Select fewer columns or rows, or aggregate.")
+    return ToolError(
+        f"The result is larger than {database.size:,} bytes. Select fewer columns or rows, or aggregate. "
+        "The user can raise the setting tools.max_size."
+    )
 
 
 def _distinct(names: list[str]) -> list[str]:
