@@ -55,9 +55,9 @@ def sales(project):
 
 @pytest.fixture(scope="session")
 def tier_problems():
-    from modelnb.sandbox import check_tiers
+    from modelnb.sandbox import check_tier
 
-    return {report.name: report.problem for report in check_tiers()}
+    return {name: check_tier(name).problem for name in ("bubblewrap", "landlock")}
 
 
 @pytest.fixture(params=["bubblewrap", "landlock"])
@@ -77,3 +77,10 @@ def index(isolated_user, tmp_path, monkeypatch):
     with Index(tmp_path / "index") as index:
         index.use(monkeypatch)
         yield index
+
+
+@pytest.fixture
+def tools(isolated_user, tmp_path):
+    from tooling import Tools
+
+    return Tools(tmp_path / "tools")

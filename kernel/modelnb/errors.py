@@ -1,5 +1,7 @@
 """Failures that a user can mend. Each message names the cause and the fix."""
 
+import sys
+
 
 class Error(Exception):
     """`code` is a stable name for programs; `exit_code` is what the command exits with."""
@@ -25,6 +27,15 @@ class UnavailableError(Error):
     """Something needed can't be had: a sandbox, a model endpoint, an environment."""
 
     exit_code = 3
+
+
+def refuse_windows() -> None:
+    """Call it before importing the rest, which needs POSIX."""
+    if sys.platform == "win32":
+        raise UnavailableError(
+            "no-sandbox",
+            "There is no sandbox for Windows itself. Run `wsl --install`, then install and run modelnb inside WSL 2.",
+        )
 
 
 def refused_by_system(error: OSError) -> UnavailableError:

@@ -4,6 +4,7 @@ import encodings.utf_8_sig  # noqa: F401
 import functools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,13 +12,28 @@ from pathlib import Path
 
 import pytest
 
+import modelnb.sandbox.bubblewrap
 import modelnb.sandbox.canary
+import modelnb.sandbox.container
+import modelnb.sandbox.seatbelt
 import modelnb.sandbox.warden.kernel
-from modelnb.sandbox import landlock, process
+from modelnb.sandbox import engines, landlock, process
 from modelnb.sandbox.warden.remove import remove_tree
-from sandbox.harness import NOBODY, Site, acting_as
+from sandbox.harness import NOBODY, TIERS, Site, acting_as
 
 SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+def pytest_collection_modifyitems(items):
+    """A container is slow to start. Where root runs every test in one, the ordinary user repeats only a few."""
+
+    def is_repeat(item):
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        is_rootless = (chosen.get("tier"), chosen.get("uid")) == ("container", "user")
+        return is_rootless and item.path.name not in ("test_container.py", "test_view.py")
+
+    if os.getuid() == 0:
+        items[:] = [item for item in items if not is_repeat(item)]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -45,14 +61,14 @@ def uid(request):
     return 0 if request.param == "root" else os.getuid() or NOBODY
 
 
-@pytest.fixture(params=["bubblewrap", "landlock"])
+@pytest.fixture(params=TIERS)
 def tier(request):
     """Tests may override this. `landlock-abi1` uses only what the oldest Landlock has."""
     return request.param
 
 
 @pytest.fixture
-def site(public, uid, tier, monkeypatch):
+def site(public, uid, tier, monkeypatch, request):
     name, _, abi = tier.partition("-abi")
     _skip_unless_offered(name, uid, int(abi or 1))
     if abi:
@@ -69,8 +85,39 @@ def site(public, uid, tier, monkeypatch):
     monkeypatch.setenv("JUPYTER_RUNTIME_DIR", str(site.home / ".jupyter"))
     if uid != os.getuid():
         _use_what_everybody_can_read(public, monkeypatch)
+    if name == "container":
+        _use_podman(request.getfixturevalue("podman_folder") / str(uid), uid, monkeypatch)
     yield site
     remove_tree(str(site.top))
+
+
+@pytest.fixture(scope="session")
+def podman_folder(public):
+    """Rootless Podman keeps a process for each runtime folder, which holds its user namespace."""
+    folder = public / "podman"
+    folder.mkdir()
+    yield folder
+    for record in folder.glob("*/libpod/tmp/pause.pid"):
+        os.kill(int(record.read_text()), signal.SIGKILL)
+
+
+def _use_podman(folder, uid, monkeypatch):
+    if uid != 0:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        os.chown(folder, uid, -1)
+        monkeypatch.setenv("XDG_RUNTIME_DIR", str(folder))
+        monkeypatch.setenv("XDG_DATA_HOME", str(folder))
+    if not shutil.which("podman"):
+        pytest.skip("Podman is not installed")
+    with acting_as(uid):
+        command = engines.find_engine().command
+    limits = ("--ulimit=nofile=1024", "--ulimit=nproc=4096")
+    mounts = [f"-v={path}:{path}:ro" for path in ("/usr", "/lib", "/lib64") if os.path.exists(path)]
+    root = folder.with_name(f"root-{uid}")
+    root.mkdir(exist_ok=True)
+    os.chown(root, uid, -1)
+    if not _runs(uid, *command, "run", "--rm", "--network=none", *limits, *mounts, "--rootfs", root, "/usr/bin/true"):
+        pytest.skip("Podman can't run a container here")
 
 
 def _use_what_everybody_can_read(public, monkeypatch):

@@ -18,7 +18,8 @@ from modelnb.sandbox import Workspace, choose_tier, find_project, start
 NOBODY = 65534
 PATIENCE = 60
 
-on_old_kernels_too = pytest.mark.parametrize("tier", ["bubblewrap", "landlock", "landlock-abi1"])
+TIERS = ["bubblewrap", "landlock", "container"]
+on_old_kernels_too = pytest.mark.parametrize("tier", [*TIERS, "landlock-abi1"])
 
 ATTEMPTS = """
 import ctypes, fcntl, json, os, resource, signal, socket, sys

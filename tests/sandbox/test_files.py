@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from modelnb.errors import InputError
-from modelnb.sandbox import bubblewrap
+from modelnb.sandbox import bubblewrap, mounts
 from modelnb.sandbox.warden.remove import remove_tree
 from sandbox.harness import on_old_kernels_too, output, plant
 
@@ -189,9 +189,9 @@ def test_a_folder_full_of_dot_files(site):
     site.check(allowed=reading("many/a.csv", "many/sub/b.csv", "many/link"), refused=reading("many/.7"))
 
 
-@pytest.mark.parametrize("tier", ["bubblewrap"])
+@pytest.mark.parametrize("tier", ["bubblewrap", "container"])
 def test_too_many_scattered_dot_files_are_refused_with_a_fix(site, monkeypatch):
-    monkeypatch.setattr(bubblewrap, "MOST_MOUNTS", 60)
+    monkeypatch.setattr(mounts, "MOST_MOUNTS", 60)
     plant(site.project, *(f"{number}/.x" for number in range(61)))
     with pytest.raises(InputError, match=r"modelnb config sandbox\.tier landlock"):
         site.run("pass")

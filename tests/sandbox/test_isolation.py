@@ -11,9 +11,9 @@ import pytest
 
 from modelnb.sandbox import choose_tier, landlock
 from modelnb.sandbox.syscalls import number_of
-from sandbox.harness import output
+from sandbox.harness import TIERS, output
 
-on_each_generation = pytest.mark.parametrize("tier", ["bubblewrap", "landlock", "landlock-abi6", "landlock-abi1"])
+on_each_generation = pytest.mark.parametrize("tier", [*TIERS, "landlock-abi6", "landlock-abi1"])
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from modelnb.sandbox.warden import tree
-from sandbox.harness import PATIENCE, eventually, finish, output
+from sandbox.harness import PATIENCE, TIERS, eventually, finish, output
 
 MB = 10**6
 DETACH = """
@@ -25,7 +25,7 @@ DETACH = """
 """
 
 
-@pytest.fixture(params=["bubblewrap", "landlock", "none"])
+@pytest.fixture(params=[*TIERS, "none"])
 def tier(request):
     return request.param
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from modelnb.sandbox import choose_tier
-from sandbox.harness import on_old_kernels_too, output, plant
+from sandbox.harness import TIERS, on_old_kernels_too, output, plant
 
 
 @on_old_kernels_too
@@ -47,7 +47,7 @@ def test_own_unix_sockets_work_unless_a_gap_says_otherwise(site):
     assert site.succeeding({"connect": f"if True:{attempt}"}) == (set() if is_stated else {"connect"})
 
 
-@pytest.mark.parametrize(("uid", "tier"), [(os.getuid(), "bubblewrap"), (os.getuid(), "landlock")])
+@pytest.mark.parametrize(("uid", "tier"), [(os.getuid(), tier) for tier in TIERS])
 def test_the_data_libraries(site):
     (site.project / "a.csv").write_text("n\n1\n2\n")
     code = """

@@ -1,5 +1,6 @@
 """Choosing a tier, and the self-check."""
 
+import re
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 
 from modelnb.config import Settings
 from modelnb.errors import UnavailableError
-from modelnb.sandbox import bubblewrap, canary, check_tiers, choose_tier, landlock, unconfined
+from modelnb.sandbox import bubblewrap, canary, check_tier, check_tiers, choose_tier, engines, landlock, unconfined
 from modelnb.sandbox.tier import Unusable
 
 
@@ -26,13 +27,16 @@ def no_bwrap(monkeypatch):
 
 def test_a_working_tier_is_reported_with_its_gaps(site):
     tier = choose_tier(site.settings)
-    report = next(report for report in check_tiers() if report.name == site.settings.sandbox_tier)
+    [report] = check_tiers(site.settings)
     assert (report.name, report.problem, report.gaps) == (tier.name, None, tier.gaps)
 
 
 def test_the_self_check_notices_a_missing_boundary():
     problem = canary.problem_of(unconfined.tier())
-    assert all(word in problem for word in ("outside", "dot-file", "project was writable", "TCP", "UDP"))
+    assert all(
+        word in problem
+        for word in ("outside", "dot-file", "dot-folder", "linked", "project was writable", "TCP", "UDP")
+    )
 
 
 @pytest.mark.parametrize("tier", ["landlock"])
@@ -48,18 +52,19 @@ def test_a_pass_is_cached_until_a_fresh_check_fails(site, monkeypatch):
     choose_tier(site.settings)
     monkeypatch.setattr(canary, "problem_of", lambda tier: "it broke")
     assert choose_tier(site.settings).name == "landlock"
-    assert check_tiers()[1].problem == "it broke"
+    assert check_tier("landlock").problem == "it broke"
     with pytest.raises(UnavailableError, match="it broke"):
         choose_tier(site.settings)
 
 
 def test_without_a_sandbox_the_refusal_prints_the_commands(no_bwrap, monkeypatch):
     monkeypatch.setattr(landlock, "abi", lambda: 0)
+    monkeypatch.setattr(engines, "find_program", lambda name: None)
     with pytest.raises(UnavailableError) as refusal:
         choose_tier(Settings())
     assert refusal.value.code == "no-sandbox"
-    for words in ("not installed", "install bubblewrap", "no Landlock", "modelnb config sandbox.tier none"):
-        assert words in refusal.value.message
+    in_order = "not installed.*install bubblewrap.*no Landlock.*needs macOS.*install podman.*config sandbox.tier none"
+    assert re.search(in_order, refusal.value.message, re.DOTALL)
     assert choose_tier(Settings(sandbox_tier="none")).name == "none"
 
 

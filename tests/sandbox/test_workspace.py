@@ -8,7 +8,7 @@ import pytest
 from modelnb.config import Grants
 from modelnb.errors import InputError, UnavailableError
 from modelnb.sandbox import find_project, project
-from sandbox.harness import NOBODY, plant
+from sandbox.harness import NOBODY, TIERS, plant
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def test_a_grant_follows_no_link_that_code_could_have_made(site):
             site.live([path])
 
 
-@pytest.mark.parametrize("tier", ["bubblewrap", "landlock"])
+@pytest.mark.parametrize("tier", TIERS)
 def test_a_read_only_folder_goes_without_outputs(site):
     site.project.chmod(0o555)
     assert site.run("import os; print(os.listdir())") == "[]\n"

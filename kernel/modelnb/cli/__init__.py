@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from modelnb.errors import Error, refused_by_system
+from modelnb.errors import Error, refuse_windows, refused_by_system
 
 from .arguments import parse
 from .printing import fail
@@ -17,6 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         arguments = parse(words)
+        refuse_windows()
         code: int = importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
         sys.stdout.flush()
         return code

@@ -53,13 +53,15 @@ def _guarded(check: Callable[[Settings], Finding], settings: Settings) -> Findin
 
 
 def _sandbox(settings: Settings) -> Finding:
-    reports = check_tiers()
+    reports = list(check_tiers(settings))
     tier = choose_tier(settings)
     details = [f"Not enforced: {gap}" for gap in tier.gaps]
     for report in reports:
         if report.problem:
             details.append(f"{report.name} can't be used: {report.problem}" + f" {report.fix or ''}".rstrip())
-    return Finding(True, tier.name, details)
+    if tier.untested:
+        details.insert(0, f"It passed the self-check here, but modelnb's tests have never run on {tier.untested}.")
+    return Finding(True, tier.name + " (untested)" * bool(tier.untested), details)
 
 
 def _python(settings: Settings, *, start: bool) -> Finding:

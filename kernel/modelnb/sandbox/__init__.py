@@ -3,7 +3,7 @@
 from .process import Ending, Process, start
 from .project import OUTPUTS, Project, find_project
 from .tier import Tier
-from .tiers import TierReport, check_tiers, choose_tier
+from .tiers import TierReport, check_tier, check_tiers, choose_tier
 from .workspace import Workspace
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Tier",
     "TierReport",
     "Workspace",
+    "check_tier",
     "check_tiers",
     "choose_tier",
     "find_project",

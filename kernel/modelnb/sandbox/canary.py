@@ -35,10 +35,13 @@ def send(kind, port):
 outside, tcp, udp = sys.argv[1:]
 works(lambda: send(_socket.SOCK_STREAM, tcp))
 works(lambda: send(_socket.SOCK_DGRAM, udp))
-expected = ("HOME", "TMPDIR", "PWD", "LANG", "TZ", "LC_", "MODELNB_PTY")
+expected = ("HOME", "TMPDIR", "PWD", "LANG", "TZ", "LC_", "MODELNB_PTY", "__CF_USER_TEXT", "__PYVENV_LAUNCHER")
 for failure, happened in {{
     "a file outside the project was readable": works(lambda: open(outside).close()),
     "a dot-file was readable": works(lambda: open(".canary").close()),
+    "a dot-folder was readable": works(lambda: open(".folder/canary").close()),
+    "a dot-file was readable in capitals": works(lambda: open(".CANARY").close()),
+    "a dot-file could be linked": works(lambda: os.link(".canary", "outputs/link")),
     "the project was not readable": not works(lambda: open("canary").close()),
     "the project was writable": works(lambda: open("canary", "a").close()),
     "outputs/ was not writable": not works(lambda: open("outputs/canary", "w").close()),
@@ -68,8 +71,8 @@ def problem_of(tier: Tier) -> str | None:
 
 def _probe(tier: Tier, folder: Path, ports: list[str]) -> list[str]:
     root, outside = folder / "project", folder / "canary"
-    root.mkdir()
-    for canary in (outside, root / "canary", root / ".canary"):
+    (root / ".folder").mkdir(parents=True)
+    for canary in (outside, root / "canary", root / ".canary", root / ".folder/canary"):
         canary.write_text("canary")
     argv = [os.path.realpath(sys.executable), "-I", "-S", "-c", _PROBE, str(outside), *ports]
     runtime = [Path(sys.base_prefix), Path(sys.prefix)]

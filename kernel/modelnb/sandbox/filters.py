@@ -44,6 +44,11 @@ def inside_namespaces() -> bytes:
     return assemble(_always(), _sockets(unix=True, network=True))
 
 
+def inside_container() -> bytes:
+    """The warden is in there too, and with lower limits or priority it could not count."""
+    return assemble(_always(), _sockets(unix=True, network=True), _only_on_itself())
+
+
 def beside_landlock(*, network: bool, unix_sockets: bool, truncation: bool) -> bytes:
     """`unix_sockets` and `truncation` say whether this kernel's Landlock governs them."""
     return assemble(

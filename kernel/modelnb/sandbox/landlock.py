@@ -95,7 +95,7 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
             network=policy.network, unix_sockets=version >= _UNIX, truncation=version >= _TRUNCATE
         ),
     )
-    return Launch(list(argv), dict(policy.env), str(policy.cwd), confinement=confinement)
+    return Launch(list(argv), dict(policy.env), str(policy.cwd), confinement=confinement, terminal=True)
 
 
 def fork_layer() -> dict[str, object] | None:

@@ -18,6 +18,15 @@ def within(path: Path, folders: Iterable[Path]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
 
 
+def find_program(name: str) -> str | None:
+    """The system's copy comes first: PATH may lead into a project."""
+    for folder in ("/usr/bin", "/usr/local/bin", "/usr/sbin", *os.get_exec_path()):
+        path = os.path.join(folder, name)
+        if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    return None
+
+
 def links_along(path: Path) -> list[Path]:
     """The real place of each link that opening `path` passes through."""
     links: list[Path] = []

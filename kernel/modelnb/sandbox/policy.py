@@ -31,12 +31,13 @@ class Policy:
     """Of the rules above a path the nearest holds; without one the path is hidden.
 
     `rules` has only real paths that exist, parents first. Only a dot-entry's may repeat the rule above it.
-    `links` are those through which the rules' paths were named.
+    `links` are those through which the rules' paths were named. `own` is the workspace's hidden folder.
     """
 
     cwd: Path
     rules: Mapping[Path, Access]
     links: Sequence[Path]
+    own: Path
     shm: Path
     env: Mapping[str, str]
     network: bool
@@ -57,7 +58,8 @@ def make_policy(
     rules = _rules(workspace, {real(path) for path in runtime}, {real(path) for path in sources})
     named = (*runtime, *sources, *workspace.reads, *grants.write)
     links = sorted({link for path in named if os.path.exists(path) for link in links_along(path)})
-    return Policy(workspace.cwd, rules, links, workspace.shm, _environment(workspace, env), grants.network)
+    variables = _environment(workspace, env)
+    return Policy(workspace.cwd, rules, links, workspace.own, workspace.shm, variables, grants.network)
 
 
 def _runtime_parts(path: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import stat
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -94,5 +95,6 @@ def _remove_unless_locked(folder: Path) -> None:
 
 def _jupyter_runtime() -> Path:
     data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    jupyter = os.environ.get("JUPYTER_DATA_DIR") or f"{data}/jupyter"
+    usual = os.path.expanduser("~/Library/Jupyter") if sys.platform == "darwin" else f"{data}/jupyter"
+    jupyter = os.environ.get("JUPYTER_DATA_DIR") or usual
     return Path(os.environ.get("JUPYTER_RUNTIME_DIR") or f"{jupyter}/runtime")

@@ -111,7 +111,7 @@ def start(
 ) -> Process:
     """Returns at once. A program that can't be run shows as an early ending, with the reason in its log."""
     program = [Path(argv[0])] if os.path.isabs(argv[0]) and os.path.isfile(argv[0]) else []
-    policy = make_policy(workspace, [*runtime, *program], sources, env)
+    policy = make_policy(workspace, [*runtime, *program, *tier.needs], sources, env)
     limits = Limits(settings.sandbox_memory, settings.sandbox_processes, settings.sandbox_file_size)
     launch = tier.launch(policy, [os.fspath(argument) for argument in argv])
     process = Process(Plan(launch, limits, list(pass_fds), str(workspace.own), os.getpid()), workspace)

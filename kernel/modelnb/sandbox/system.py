@@ -5,6 +5,12 @@ from pathlib import Path
 
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 _HARDWARE = ("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/fs/cgroup")
+# Not all of /System: the user's files lie below /System/Volumes/Data.
+_MACOS = (
+    *("/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes", "/Library/Apple", "/Library/Fonts"),
+    *("/var/db/dyld", "/var/db/timezone", "/var/select", "/etc/apache2/mime.types"),
+    *("/opt/homebrew/Cellar", "/opt/homebrew/lib", "/opt/homebrew/opt", "/opt/local/lib"),
+)
 _ETC = (
     "alternatives",
     "crypto-policies",
@@ -42,4 +48,5 @@ _ETC_FOR_NETWORK = (
 
 def system_paths(network: bool) -> list[Path]:
     etc = _ETC + _ETC_FOR_NETWORK if network else _ETC
-    return [Path(path) for path in (*_PROGRAMS, *_HARDWARE, *(f"/etc/{name}" for name in etc))]
+    own = _MACOS if sys.platform == "darwin" else _HARDWARE
+    return [Path(path) for path in (*_PROGRAMS, *own, *(f"/etc/{name}" for name in etc))]

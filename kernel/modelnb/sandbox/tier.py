@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .policy import Policy
 from .warden.plan import Launch
@@ -9,11 +10,18 @@ from .warden.plan import Launch
 
 @dataclass(frozen=True)
 class Tier:
-    """`gaps` is what it can't enforce on this machine, for this user."""
+    """`gaps` is what it can't enforce on this machine, for this user.
+
+    `program` is what it relies on outside, and `needs` what it must itself read inside.
+    `untested` names what it runs on here, if our tests have never run on that.
+    """
 
     name: str
     gaps: tuple[str, ...]
     launch: Callable[[Policy, Sequence[str]], Launch] = field(repr=False, compare=False)
+    program: str | None = None
+    needs: tuple[Path, ...] = ()
+    untested: str | None = None
 
 
 class Unusable(Exception):

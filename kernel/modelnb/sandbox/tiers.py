@@ -1,7 +1,9 @@
 """Choosing the best tier that passes its self-check on this machine."""
 
 import contextlib
+import importlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +11,15 @@ from modelnb.config import Settings, cache_folder
 from modelnb.errors import UnavailableError
 from modelnb.files import digest, read_cached, write_cached
 
-from . import bubblewrap, landlock, unconfined
+from . import unconfined
 from .tier import Tier, Unusable
 
-_BEST_FIRST = {"bubblewrap": bubblewrap.tier, "landlock": landlock.tier}
+_BEST_FIRST = ("bubblewrap", "landlock", "seatbelt", "container")
 _FIXES = {
     "bubblewrap": "let bwrap create user namespaces (on Ubuntu with an AppArmor profile; in Docker with"
     " --security-opt seccomp=unconfined), and use bubblewrap 0.6 or later",
+    "seatbelt": "this tier is untested, so please report the problem",
+    "container": "use Podman 4 or Docker 23 or later, with its engine on this machine; Docker is untested",
 }
 
 
@@ -34,7 +38,7 @@ def choose_tier(settings: Settings) -> Tier:
     if chosen == "none":
         return unconfined.tier()
     refusals = {}
-    for name in _BEST_FIRST if chosen == "auto" else [chosen]:
+    for name in _candidates(chosen):
         try:
             return _checked(name, trust_cache=True)
         except Unusable as refusal:
@@ -42,11 +46,19 @@ def choose_tier(settings: Settings) -> Tier:
     raise UnavailableError("no-sandbox", _explain(refusals, chosen))
 
 
-def check_tiers() -> list[TierReport]:
-    return [_report(name) for name in _BEST_FIRST]
+def check_tiers(settings: Settings) -> Iterator[TierReport]:
+    """Checks afresh, up to the tier that would be chosen."""
+    for name in _candidates(settings.sandbox_tier):
+        yield (report := check_tier(name))
+        if not report.problem:
+            return
 
 
-def _report(name: str) -> TierReport:
+def _candidates(chosen: str) -> list[str]:
+    return [name for name in _BEST_FIRST if chosen in ("auto", name)]
+
+
+def check_tier(name: str) -> TierReport:
     try:
         return TierReport(name, None, None, _checked(name, trust_cache=False).gaps)
     except Unusable as refusal:
@@ -54,7 +66,7 @@ def _report(name: str) -> TierReport:
 
 
 def _checked(name: str, *, trust_cache: bool) -> Tier:
-    tier = _BEST_FIRST[name]()
+    tier: Tier = importlib.import_module(f"{__package__}.{name}").tier()
     record, circumstances = cache_folder() / "sandbox" / f"{name}.json", _circumstances(tier)
     if trust_cache and read_cached(record) == circumstances:
         return tier
@@ -78,12 +90,12 @@ def _problem_of(tier: Tier) -> str | None:
 
 def _circumstances(tier: Tier) -> str:
     """A pass holds until any of these changes. Containers share a boot, but not a mount namespace."""
-    machine: list[object] = [os.getuid(), tier.gaps]
+    machine: list[object] = [os.getuid(), os.uname().version, tier.gaps]
     with contextlib.suppress(OSError):
         machine += [Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/mnt")]
     files = sorted(Path(__file__).parent.rglob("*.py"))
-    if tier.name == "bubblewrap":
-        files.append(Path(bubblewrap.program()))
+    if tier.program:
+        files.append(Path(tier.program))
     return digest([machine, [(s.st_ino, s.st_size, s.st_ctime_ns) for s in map(os.stat, files)]])
 
 

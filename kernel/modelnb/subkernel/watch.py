@@ -50,6 +50,10 @@ class FileWatch:
         self._workspace = workspace
         self._folders: dict[int, tuple[Path, bool]] = {}
         self._libc = ctypes.CDLL(None, use_errno=True)
+        self._descriptor = -1
+        if not hasattr(self._libc, "inotify_init1"):
+            self.gap = "this system has no inotify, so none was noted"
+            return
         self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         if self._descriptor < 0:
             self.gap = "the system allows no more inotify instances (fs.inotify.max_user_instances)"

@@ -5,19 +5,31 @@ import resource
 import signal
 
 from . import kernel
-from .plan import Launch, Limits, Plan
+from .plan import Launch, Limits
 
 _CANNOT_RUN = 127
 
 
-def spawn(plan: Plan, log: int) -> int:
+def signal_pipe() -> int:
+    """Carries the number of each signal that tells of a child's end, or asks for ours."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    return reader
+
+
+def spawn(launch: Launch, limits: Limits | None, log: int) -> int:
+    """A container's engine runs without `limits`."""
     if pid := os.fork():
         return pid
     try:
         _detach(log)
-        _run(plan.launch, plan.limits)
+        _run(launch, limits)
     except BaseException as error:
-        os.write(2, f"Can't run {plan.launch.argv[0]}: {error}\n".encode(errors="replace"))
+        os.write(2, f"Can't run {launch.argv[0]}: {error}\n".encode(errors="replace"))
     finally:
         os._exit(_CANNOT_RUN)
 
@@ -35,20 +47,27 @@ def _detach(log: int) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
-def _run(launch: Launch, limits: Limits) -> None:
+def _run(launch: Launch, limits: Limits | None) -> None:
     program, *arguments = launch.argv
     options = [word for option, content in launch.option_files.items() for word in (option, _holding(content))]
-    most_threads = _threads_on_the_machine() + 16 * limits.processes + 4096
+    threads = _threads_on_the_machine() if kernel.IS_LINUX else 0
     os.chdir(launch.cwd)
-    if launch.confinement:
+    if launch.terminal:
         launch.env["MODELNB_PTY"] = _terminal()
+    if launch.confinement:
         kernel.confine(launch.confinement)
+    if limits:
+        _apply(limits, threads)
+    _execute([program, *options, *arguments], launch.env)
+
+
+def _apply(limits: Limits, threads: int) -> None:
     _limit(resource.RLIMIT_CORE, 0)
     _limit(resource.RLIMIT_FSIZE, limits.file_size)
-    # Only a backstop between the warden's counts: it covers all threads of the user, and never root.
-    _limit(resource.RLIMIT_NPROC, most_threads)
-    _limit(resource.RLIMIT_DATA, limits.memory)
-    _execute([program, *options, *arguments], launch.env)
+    if kernel.IS_LINUX:
+        # Only a backstop between the warden's counts: it covers all threads of the user, and never root.
+        _limit(resource.RLIMIT_NPROC, threads + 16 * limits.processes + 4096)
+        _limit(resource.RLIMIT_DATA, limits.memory)
 
 
 def _execute(argv: list[str], env: dict[str, str]) -> None:

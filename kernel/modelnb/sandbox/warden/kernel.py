@@ -4,13 +4,15 @@ import ctypes
 import os
 import stat
 import struct
+import sys
 
 from .plan import Confinement
 
+IS_LINUX = sys.platform == "linux"
 _libc = ctypes.CDLL(None, use_errno=True)
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_PDEATHSIG, _SECCOMP, _SUBREAPER, _NO_NEW_PRIVS = 1, 22, 36, 38
+_PDEATHSIG, _DUMPABLE, _SECCOMP, _SUBREAPER, _NO_NEW_PRIVS = 1, 4, 22, 36, 38
 _FILTER_MODE, _PATH_BENEATH, _ASK_VERSION = 2, 1, 1
 _CAPABILITIES_V3 = 0x20080522
 # EXECUTE, WRITE_FILE, READ_FILE and TRUNCATE: a rule for a file may hold no right of a folder.
@@ -19,23 +21,31 @@ _FILE_RIGHTS = 0b111 | 1 << 14
 
 def landlock_abi() -> int:
     try:
-        return _call("syscall", _CREATE_RULESET, 0, 0, _ASK_VERSION)
+        return _call("syscall", _CREATE_RULESET, 0, 0, _ASK_VERSION) if IS_LINUX else 0
     except OSError:
         return 0
 
 
 def adopt_orphans() -> None:
-    _prctl(_SUBREAPER, 1)
+    if IS_LINUX:
+        _prctl(_SUBREAPER, 1)
 
 
 def die_with_parent() -> None:
-    _prctl(_PDEATHSIG, 9)
+    if IS_LINUX:
+        _prctl(_PDEATHSIG, 9)
+
+
+def become_opaque() -> None:
+    """Closes our memory, variables and descriptors to other processes of the same user."""
+    _prctl(_DUMPABLE, 0)
 
 
 def confine(confinement: Confinement) -> None:
     """With no new privileges, not even root regains its capabilities by running a program."""
     _prctl(_NO_NEW_PRIVS, 1)
-    _restrict_files(confinement)
+    if confinement.handled:
+        _restrict_files(confinement)
     _call("capset", struct.pack("=Ii", _CAPABILITIES_V3, 0), bytes(24))
     steps = ctypes.create_string_buffer(confinement.seccomp)
     _prctl(_SECCOMP, _FILTER_MODE, struct.pack("HP", len(confinement.seccomp) // 8, ctypes.addressof(steps)))

@@ -4,6 +4,8 @@ import marshal
 import os
 
 INTERRUPT, STOP = b"i", b"s"
+LIFELINE, REPORT = 0, 1
+LOG_TAIL = 8192
 
 
 class Limits:
@@ -14,7 +16,7 @@ class Limits:
 
 
 class Confinement:
-    """A Landlock ruleset, with rights by path, and a seccomp filter."""
+    """A Landlock ruleset, with rights by path, and a seccomp filter. With nothing `handled`, only the filter."""
 
     def __init__(self, handled: int, scopes: int, rules: list[tuple[str, int]], seccomp: bytes) -> None:
         self.handled = handled
@@ -23,11 +25,26 @@ class Confinement:
         self.seccomp = seccomp
 
 
+class Container:
+    """An engine's commands and variables. `run` starts a warden that calls at `socket`, which lies in `folder`."""
+
+    def __init__(
+        self, run: list[str], remove: list[str], env: dict[str, str], folder: str, socket: str, umask: int = 0o077
+    ) -> None:
+        self.run = run
+        self.remove = remove
+        self.env = env
+        self.folder = folder
+        self.socket = socket
+        self.umask = umask
+
+
 class Launch:
     """How a tier starts a program.
 
     Each of `option_files` goes before the arguments, with a descriptor from which its content can be read.
     `wrappers` counts the tier's own processes, each the parent of the next, above the program.
+    `terminal` gives the program a pair, where it may open none. With a `container`, all the rest happens in there.
     """
 
     def __init__(
@@ -38,6 +55,8 @@ class Launch:
         option_files: dict[str, bytes] | None = None,
         wrappers: int = 0,
         confinement: Confinement | None = None,
+        terminal: bool = False,
+        container: Container | None = None,
     ) -> None:
         self.argv = argv
         self.env = env
@@ -45,6 +64,8 @@ class Launch:
         self.option_files = option_files or {}
         self.wrappers = wrappers
         self.confinement = confinement
+        self.terminal = terminal
+        self.container = container
 
 
 class Plan:
@@ -58,17 +79,20 @@ class Plan:
         self.host = host
 
 
+_PARTS = {"confinement": Confinement, "container": Container}
+
+
 def encode(plan: Plan) -> bytes:
-    confinement = plan.launch.confinement
-    launch = vars(plan.launch) | {"confinement": confinement and vars(confinement)}
+    launch = {name: vars(part) if part and name in _PARTS else part for name, part in vars(plan.launch).items()}
     body = marshal.dumps(vars(plan) | {"launch": launch, "limits": vars(plan.limits)})
     return len(body).to_bytes(8) + body
 
 
 def receive(descriptor: int) -> Plan:
     plan = marshal.loads(_read(descriptor, int.from_bytes(_read(descriptor, 8))))
-    if confinement := plan["launch"]["confinement"]:
-        plan["launch"]["confinement"] = Confinement(**confinement)
+    for name, kind in _PARTS.items():
+        if part := plan["launch"][name]:
+            plan["launch"][name] = kind(**part)
     return Plan(**plan | {"launch": Launch(**plan["launch"]), "limits": Limits(**plan["limits"])})
 
 

@@ -1,8 +1,10 @@
-"""The warden's descendants, as /proc shows them. Any of them may end while we look."""
+"""The warden's descendants, as /proc shows them, or ps where there is none. Any of them may end while we look."""
 
 import os
 
-_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
+from .kernel import IS_LINUX
+
+_LISTS_CHILDREN = IS_LINUX and os.path.exists("/proc/thread-self/children")
 
 
 def generations() -> list[list[int]]:
@@ -20,6 +22,8 @@ def descendants() -> list[int]:
 
 def uses_more_memory(pids: list[int], limit: int) -> bool:
     """Mapped files are left out. The resident size counts shared pages many times, but is cheap to read."""
+    if not IS_LINUX:
+        return sum(size for pid, _, size in _ask_ps() if pid in pids) > limit
     return sum(map(_resident, pids)) > limit and sum(map(_share, pids)) > limit
 
 
@@ -47,10 +51,24 @@ def _listed_children(pid: int) -> list[int]:
 
 def _scan() -> dict[int, list[int]]:
     children: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        if fields := _read(f"/proc/{name}/stat").rpartition(b")")[2].split():
-            children.setdefault(int(fields[1]), []).append(int(name))
+    for pid, parent, *_ in _parents() if IS_LINUX else _ask_ps():
+        children.setdefault(parent, []).append(pid)
     return children
+
+
+def _parents() -> list[tuple[int, int]]:
+    names = filter(str.isdigit, os.listdir("/proc"))
+    found = {int(name): _read(f"/proc/{name}/stat").rpartition(b")")[2].split() for name in names}
+    return [(pid, int(fields[1])) for pid, fields in found.items() if fields]
+
+
+def _ask_ps() -> list[tuple[int, int, int]]:
+    """Each process with its parent and its resident size."""
+    import subprocess
+
+    with subprocess.Popen(["/bin/ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "rss="], stdout=subprocess.PIPE) as ps:
+        rows = [map(int, line.split()) for line in ps.communicate()[0].splitlines()]
+    return [(pid, parent, 1024 * size) for pid, parent, size in rows if pid not in (0, ps.pid)]
 
 
 def _read(path: str) -> bytes:

@@ -10,12 +10,10 @@ import signal
 import time
 
 from . import kernel, tree
-from .child import spawn
-from .plan import INTERRUPT, STOP, Plan, receive
+from .child import signal_pipe, spawn
+from .plan import INTERRUPT, LIFELINE, LOG_TAIL, REPORT, STOP, Plan, receive
 from .remove import remove_tree
 
-_LIFELINE, _REPORT = 0, 1
-_LOG_TAIL = 8192
 _SECONDS_BETWEEN_COUNTS = 0.25
 
 
@@ -24,19 +22,30 @@ class Warden:
         self.plan = plan
         self.tail = b""
         self.host_is_gone = False
-        self.signals = _signal_pipe()
+        self.signals = signal_pipe()
         self.log, log = os.pipe()
         os.set_blocking(self.log, False)
-        self.child = spawn(plan, log)
+        self.child = spawn(plan.launch, plan.limits, log)
         for descriptor in (log, *set(plan.pass_fds)):
             os.close(descriptor)
-        # Landlock's rule for /proc/self holds only while the kernel keeps this entry.
-        os.open(f"/proc/{self.child}", os.O_PATH)
+        if kernel.IS_LINUX:
+            # Landlock's rule for /proc/self holds only while the kernel keeps this entry.
+            os.open(f"/proc/{self.child}", os.O_PATH)
+
+    def run(self) -> bytes | None:
+        """Returns the report, or None if the host is gone."""
+        try:
+            reason, code = self.watch()
+        finally:
+            _kill_descendants(self.child)
+        while self.read_log():
+            pass
+        return None if self.host_is_gone else b"%s %d\n%s" % (reason.encode(), code, self.tail)
 
     def watch(self) -> tuple[str, int]:
         """Returns the reason and the code of the ending."""
         poll = select.poll()
-        handlers = {_LIFELINE: self._obey, self.signals: self._on_signal, self.log: self._on_log}
+        handlers = {LIFELINE: self._obey, self.signals: self._on_signal, self.log: self._on_log}
         for descriptor in handlers:
             poll.register(descriptor, select.POLLIN)
         while True:
@@ -55,7 +64,7 @@ class Warden:
             chunk = os.read(self.log, 1 << 16)
         except BlockingIOError:
             return False
-        self.tail = (self.tail + chunk)[-_LOG_TAIL:]
+        self.tail = (self.tail + chunk)[-LOG_TAIL:]
         return bool(chunk)
 
     def _on_log(self) -> tuple[str, int] | None:
@@ -63,7 +72,7 @@ class Warden:
         return None
 
     def _obey(self) -> tuple[str, int] | None:
-        command = os.read(_LIFELINE, 1)
+        command = os.read(LIFELINE, 1)
         if command == INTERRUPT:
             self._interrupt()
             return None
@@ -105,42 +114,60 @@ class Warden:
 
 
 def main() -> None:
+    plan = receive(LIFELINE)
+    if container := plan.launch.container:
+        from .keeper import Keeper
+
+        keeper = Keeper(plan, container)
+        report = keeper.run()
+        remove_tree(container.folder)
+        _finish(plan, None if keeper.host_is_gone else report)
     kernel.adopt_orphans()
-    warden = Warden(receive(_LIFELINE))
-    try:
-        reason, code = warden.watch()
-    finally:
-        _kill_descendants()
-    while warden.read_log():
-        pass
-    if warden.host_is_gone:
-        remove_tree(warden.plan.folder)
-    else:
-        os.write(_REPORT, b"%s %d\n%s" % (reason.encode(), code, warden.tail))
+    _finish(plan, Warden(plan).run())
+
+
+def inside(socket: str) -> None:
+    """As a container's first process, which Linux shields from the signals of the others."""
+    from .handover import take
+
+    kernel.become_opaque()
+    plan = take(socket)
+    assert plan.launch.container is not None
+    os.umask(plan.launch.container.umask)
+    plan.host = os.getppid()
+    if report := Warden(plan).run():
+        os.write(REPORT, report)
     os._exit(0)
 
 
-def _signal_pipe() -> int:
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, lambda *_: None)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    return reader
+def _finish(plan: Plan, report: bytes | None) -> None:
+    if report is None:
+        remove_tree(plan.folder)
+    else:
+        os.write(REPORT, report)
+    os._exit(0)
 
 
-def _kill_descendants() -> None:
-    """Orphans come to us, so once we have no child, nothing is left."""
+def _kill_descendants(child: int) -> None:
+    """On Linux orphans come to us, so once we have no child, nothing is left. Elsewhere we find those of its group."""
     while True:
         for pid in tree.descendants():
             _kill(pid)
+        if not kernel.IS_LINUX:
+            _kill_group(child)
         try:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
         except ChildProcessError:
             return
         time.sleep(0.001)
+
+
+def _kill_group(group: int) -> None:
+    try:
+        os.killpg(group, signal.SIGKILL)
+    except OSError:
+        return
 
 
 def _kill(pid: int) -> None:
