@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         replay,
     )
     from .errors import Error, InputError, UnavailableError
+    from .tools.tool import tool
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "form",
     "record",
     "replay",
+    "tool",
 ]
 
 
@@ -47,7 +49,10 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from importlib import import_module
 
-    return getattr(import_module(".errors" if name.endswith("Error") else ".api", __name__), name)
+    if not name.endswith("Error"):
+        import_module(".errors", __name__).refuse_windows()
+    module = ".errors" if name.endswith("Error") else ".tools.tool" if name == "tool" else ".api"
+    return getattr(import_module(module, __name__), name)
 
 
 def __dir__() -> list[str]:

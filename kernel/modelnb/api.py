@@ -49,7 +49,7 @@ def ask(
 
     Options that are None come from the settings. Where the model's code needs approval, `approve` gets
     the code and says whether it may run, or returns its own version; without it, such code is refused. In the mode
-    `plan` it gets the plan too. `fresh` uses no cached reply.
+    `plan` it gets the plan too, and before a tool writes, the call. `fresh` uses no cached reply.
     """
     limits = {"max_steps": max_steps, "max_tokens": max_tokens, "max_time": max_time, "max_cost": max_cost}
     ways = {"proof": proof, "mode": mode, "candidates": candidates, "privacy": privacy}
@@ -91,22 +91,21 @@ def replay(
     data: PathLike | Sequence[PathLike] = (),
     recorded_data: bool = False,
     current_env: bool = False,
+    fresh_tools: bool = False,
     report: PathLike | None = None,
     cell_timeout: float | None = None,
 ) -> ReplayResult:
     """Run a notebook or a bundle again without a model, and compare. The file is never changed.
 
     `recorded_data` runs it on its inputs as they were recorded, and `current_env` on the current packages
-    in place of the pinned ones. `report` names an HTML page to write.
+    in place of the pinned ones. `fresh_tools` calls the tools that only read, in place of their recorded results.
+    `report` names an HTML page to write.
     """
     settings = load_settings(cell_timeout=cell_timeout)
     if report is not None:
         page.check_destination(Path(report))
-    result = wait_for(
-        bundle.replay_file(
-            Path(notebook), settings, data=_paths(data), recorded_data=recorded_data, current_env=current_env
-        )
-    )
+    ways: dict[str, Any] = {"recorded_data": recorded_data, "current_env": current_env, "fresh_tools": fresh_tools}
+    result = wait_for(bundle.replay_file(Path(notebook), settings, data=_paths(data), **ways))
     if report is not None:
         page.write(Path(report), [result])
     return result

@@ -24,6 +24,9 @@ async def choose(
     for number in range(count):
         reply = await another(number) if number else first
         outcome = await _rehearse(reply, bench) if reply else None
+        if reply and outcome and outcome.writes:
+            # A write can't be tried out, so the first reply runs as it would without this mode.
+            return first, 0, number + 1
         if reply and outcome and outcome.succeeded:
             sound = not any(each.void and each.single for each in outcome.results.values())
             firsts.setdefault(finding := (sound, _finding(outcome, wanted)), reply)
@@ -42,7 +45,7 @@ async def _rehearse(reply: ParsedReply, bench: Workbench) -> Outcome | None:
         values = parameters.parse(reply.parameters)
     except ValueError:
         return None
-    await bench.provide(steps.PACKAGES.get(action.kind, ()))
+    await bench.provide(steps.packages_for(action))
     source = steps.source_of(action, {**bench.parameters, **values}, await bench.names())
     return await bench.rehearse(source, values)
 

@@ -5,12 +5,14 @@ When they outgrow the model's window, the older half is summarised in one go, an
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from modelnb.model import Message, ToolCall
 from modelnb.notebook import syntax
 from modelnb.notebook.cells import Notebook, role_of
+from modelnb.tools.tool import WRITES
+from modelnb.tools.toolbox import Listing
 
 from .calls import tokens_in
 from .observation import shortened
@@ -38,6 +40,7 @@ class Opening:
     memory: str = ""
     wanted: Sequence[str] = ()
     recipes: Sequence[str] = ()
+    tools: Listing = field(default_factory=Listing)
 
 
 class Conversation:
@@ -67,6 +70,8 @@ class Conversation:
             modes=self._settings.mode,
             schema=not self.sight.shows_values,
         )
+        if opening.tools.tools:
+            system += "\n\n" + self._about(opening.tools)
         variables = opening.variables if isinstance(opening.variables, list) else []
         # Shown a path, a small model loads the file again instead of using the table.
         terse = self._small and "DataFrame" in self.sight.variables(variables, 0)
@@ -106,7 +111,7 @@ class Conversation:
         output = self.sight.outcome(outcome)
         if self._small and outcome.succeeded and self.sight.shows_values:
             output = "\n".join([output, self.sight.results(outcome.results)]).strip()
-        table = re.search(r"(?m)^(\w+) = duckdb\.execute", outcome.cell["source"])
+        table = re.search(r"(?m)^(\w+) = (duckdb\.execute|modelnb_tools\.sql)\(", outcome.cell["source"])
         text = render(
             "result",
             what=role_of(outcome.cell),
@@ -115,6 +120,7 @@ class Conversation:
             name=table[1] if table and outcome.succeeded else None,
             files=self._files() if _MISSING_FILE.search(output) else None,
             left=self.sight.left(outcome),
+            writes=outcome.writes,
             restarted=outcome.restarted,
             last=last,
         )
@@ -166,6 +172,21 @@ class Conversation:
         calls = self.messages[-1].calls
         text, self._preface = self._bench.live.kernel.mask(self._preface + text), ""
         self.messages.append(Message("tool", text, call_id=calls[0].id) if calls else Message("user", text))
+
+    def _about(self, listing: Listing) -> str:
+        """A quarter of the window at most."""
+        room = min(self.window // 2, 24_000)
+        each = max(80, room // (2 * len(listing.tools)))
+        lines = (
+            f"- {t.signature()} [{t.effect}]: {shortened(' '.join(t.description.split()), each)}" for t in listing.tools
+        )
+        return render(
+            "tools",
+            tools=shortened("\n".join(lines), room),
+            names=[tool.name for tool in listing.tools],
+            writes=any(tool.effect in WRITES for tool in listing.tools),
+            context=as_data(shortened("\n\n".join(listing.context), room)) if listing.context else "",
+        )
 
     def _files(self) -> list[str]:
         names = self._bench.file_names()

@@ -10,6 +10,7 @@ from modelnb.notebook.edits import Edit
 from modelnb.proof.report import ReplayResult
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.wire import Message
+from modelnb.tools.tool import ToolError
 
 __all__ = ["Edit", "Notice", "Progress"]
 
@@ -44,11 +45,12 @@ class Decision:
 
 @dataclass(frozen=True)
 class Approval:
-    """The turn waits for `decision`, which is None when there is nobody to ask."""
+    """The turn waits for `decision`, which is None when there is nobody to ask. A write is asked for `mid_step`."""
 
     code: str
     reason: str
     decision: asyncio.Future[Decision | None]
+    mid_step: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,14 @@ Event = (
     Drafted | Replied | Edited | Approval | CellStarted | CellOutput | CellEnded | Proving | Proved | Notice | Progress
 )
 Emit = Callable[[Event], None]
+
+
+def allows_write(decision: Decision | None, call: str) -> bool:
+    """False if there was nobody to ask. Only the exact call can be approved: other words go back to the code."""
+    if decision is None or (decision.run and decision.code in (None, call)):
+        return decision is not None
+    said = decision.remark or (decision.code not in (None, call) and f"Call it like this: {decision.code}")
+    raise ToolError("The user did not approve it." + f" They say: {said}" * bool(said))
 
 
 def typed_decision(reply: str) -> Decision:

@@ -1,4 +1,4 @@
-"""What needs the user's word before it runs: code with a grant in reach, installs, or every step."""
+"""What needs the user's word before it runs: code with a grant in reach, installs, writes, or every step."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from modelnb.errors import Error
 from modelnb.subkernel import installs
 from modelnb.trace import Trace
 
-from .events import Approval, Decision, Notice
+from .events import Approval, Decision, Notice, allows_write
 from .replies import Action
 from .workbench import Workbench
 
@@ -48,8 +48,12 @@ class Gate:
                 raise Refused(error.message) from None
         return action
 
-    async def decide(self, text: str, reason: str) -> Decision | None:
-        approval, started = Approval(text, reason, asyncio.get_running_loop().create_future()), time.monotonic()
+    async def approve_write(self, call: str, reason: str) -> bool:
+        return allows_write(await self.decide(call, reason, mid_step=True), call)
+
+    async def decide(self, text: str, reason: str, *, mid_step: bool = False) -> Decision | None:
+        approval = Approval(text, reason, asyncio.get_running_loop().create_future(), mid_step)
+        started = time.monotonic()
         self._bench.emit(approval)
         decision = await approval.decision
         outcome = "unattended" if decision is None else "rejected" if not decision.run else "approved"

@@ -53,7 +53,7 @@ class Guide:
     def unsupported(self, parts: list[Part], fields: Sequence[str]) -> list[str]:
         return grounding.unsupported(answer.wording(parts), [*grounding.evidence_in(self._bench.notebook), *fields])
 
-    def objection(self, results: Mapping[str, Result]) -> str | None:
+    def objection(self, source: str, results: Mapping[str, Result]) -> str | None:
         """Why a step that ran should count as failed."""
         return None
 
@@ -81,7 +81,7 @@ class SmallGuide(Guide):
         self._prefill = self._opening = "```python\n" if "plan" in self._modes else "Plan:"
         self._failures = 0
         self._ready = False
-        self._uses_data = True
+        self._names: set[str] = set()
 
     async def propose(self, variant: int = 0) -> Reply:
         if "tools" in self._modes:
@@ -96,12 +96,9 @@ class SmallGuide(Guide):
         if reply.action is None or reply.action.kind != "python":
             return reply
         bench, code = self._bench, await self._completed(reply)
-        names = await bench.names()
+        names = self._names = await bench.names()
         others = set(bench.file_names()) - set(map(str, bench.parameters.values()))
         code = mending.without_parameters(mending.mended(code, names, self._columns, others), bench.parameters)
-        self._uses_data = not self._columns or not names.isdisjoint(
-            set(re.findall(r"\w+", code)) - set(bench.parameters)
-        )
         code, values = mending.lifted(code, self._question, {*names, *self.wanted}, bench.parameters)
         lines = "\n".join(filter(None, [reply.parameters, parameters.lines(values)]))
         return replace(reply, parameters=lines, action=Action("python", code or "pass"))
@@ -147,8 +144,9 @@ class SmallGuide(Guide):
         guessed = grounding.guessed(parts, self._bench.notebook)
         return list(dict.fromkeys([*super().unsupported(parts, fields), *guessed]))
 
-    def objection(self, results: Mapping[str, Result]) -> str | None:
-        if self._slots and not self._uses_data:
+    def objection(self, source: str, results: Mapping[str, Result]) -> str | None:
+        used = set(re.findall(r"\w+", source)) - set(self._bench.parameters)
+        if self._slots and self._columns and self._names and self._names.isdisjoint(used):
             return "the code must compute its result from the table"
         found = {**self._results, **results}
         return next(filter(None, (slot.misfit(found.get(slot.variable)) for slot in self._slots)), None)

@@ -1,5 +1,6 @@
 """The agent loop: ask the model, act on its reply, tell it what happened, until it answers."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -10,11 +11,12 @@ from modelnb.model import Model, Usage
 from modelnb.notebook import answer, parameters, syntax
 from modelnb.notebook.cells import Cell, Notebook, Output, fenced, ours, role_of
 from modelnb.notebook.edits import SetMetadata
+from modelnb.proof import toolcalls
 from modelnb.proof.report import ReplayResult
 from modelnb.subkernel.refusals import is_refusal
 from modelnb.trace import Trace
 
-from . import checks, grounding, loader, opinions, replies, steps
+from . import checks, citations, grounding, loader, opinions, replies, steps
 from .asker import Asker
 from .calls import Caller, Limit, check_budget
 from .conversation import Conversation, Opening
@@ -31,6 +33,11 @@ Status = Literal["answered", "needs-input", "unanswerable", "limit", "interrupte
 MAX_REPEATS = 2
 # A small model that has failed so often rarely recovers, and each try is slow.
 MAX_SMALL_ATTEMPTS = 4
+_OBJECTIONS = {
+    "unsupported": "Nothing supports {}.",
+    "uncited": "It cites none of {}.",
+    "review": "The reviewer objects: {}",
+}
 _ENDINGS: dict[str, tuple[Status, str]] = {
     "ask": ("needs-input", "The model asks:"),
     "unanswerable": ("unanswerable", "The data can't answer this."),
@@ -93,7 +100,11 @@ class Turn:
         self._guide.begin(variables)
         memory = [self._memory.notes(2 * limit), self._memory.recall(self._question, limit) if self._remembers else ""]
         known, guide = "\n\n".join(filter(None, memory)), self._guide
-        self._conversation.open(Opening(self._question, earlier, variables, notes, known, guide.wanted, guide.recipes))
+        tools = await asyncio.to_thread(bench.live.desk.toolbox.listing)
+        for problem in tools.problems:
+            self._emit(Notice(problem))
+        opening = Opening(self._question, earlier, variables, notes, known, guide.wanted, guide.recipes, tools)
+        self._conversation.open(opening)
         await self._converse(plan="plan" in self._settings.mode)
 
     async def mend(self, proof: ReplayResult) -> bool:
@@ -127,6 +138,10 @@ class Turn:
             self._memory.keep_turn(self._question, fenced(code, "python"))
 
     async def _converse(self, *, plan: bool) -> None:
+        with self._bench.live.desk.in_turn(self._gate.approve_write, self._trace):
+            await self._act_until_done(plan=plan)
+
+    async def _act_until_done(self, *, plan: bool) -> None:
         try:
             if plan:
                 await self._planner.begin()
@@ -137,7 +152,7 @@ class Turn:
         except (Limit, UnavailableError) as stop:
             if self._sent_back:
                 self._emit(Notice(f"{stop} The earlier answer stands."))
-                self._objected |= {"unsupported", "review"}
+                self._objected |= {"unsupported", "uncited", "review"}
                 await self._answer(*self._sent_back)
             if self.tally.status != "answered":
                 if not isinstance(stop, Limit):
@@ -191,7 +206,7 @@ class Turn:
         return await self._answer(parts, action.text)
 
     async def _step(self, action: Action) -> None:
-        await self._bench.provide(steps.PACKAGES.get(action.kind, ()))
+        await self._bench.provide(steps.packages_for(action))
         taken = await self._bench.names() if action.kind == "sql" else ()
         source = steps.source_of(action, self._bench.parameters, taken)
         outcome = await self._bench.attempt("step", source, action.shown, self._guide.objection)
@@ -205,11 +220,20 @@ class Turn:
         reprs, unsupported = await self._bench.parameter_reprs(), self._guide.unsupported(parts, ())
         reviewing = "review" in self._settings.mode and "review" not in self._objected
         shown: list[Output] = []
-        if (unsupported or reviewing) and "{{" in template and self._gate.is_open_to(Action("answer", template)):
+        calls = toolcalls.current({"cells": self._cells("step"), "metadata": {}}, self._bench.live.desk.entries)
+        uncited = citations.uncited(template, calls) if self._conversation.sight.shows_values else []
+        if (
+            (unsupported or uncited or reviewing)
+            and "{{" in template
+            and self._gate.is_open_to(Action("answer", template))
+        ):
             shown = (await self._bench.rehearse(answer.source(parts, {}))).run.outputs
             unsupported = self._guide.unsupported(parts, answer.computed_in(shown))
+            uncited = uncited and citations.uncited(answer.text_in(shown) or "", calls)
         if unsupported and self._may_object("unsupported"):
             return self._send_back("unsupported", parts, template, ", ".join(unsupported))
+        if uncited and self._may_object("uncited"):
+            return self._send_back("uncited", parts, template, ", ".join(uncited))
         if reviewing and self._may_object("review"):
             self._sent_back = parts, template
             filled = answer.text_in(shown) if self._conversation.sight.shows_values else None
@@ -236,7 +260,7 @@ class Turn:
 
     def _send_back(self, kind: str, parts: list[answer.Part], template: str, detail: str) -> None:
         self._sent_back = parts, template
-        why = f"Nothing supports {detail}." if kind == "unsupported" else f"The reviewer objects: {detail}"
+        why = _OBJECTIONS[kind].format(detail)
         self.tally.attempts += 1
         self._trace.add("refusal", kind, reason=why)
         self._bench.keep_attempt(fenced(template, "markdown"), f"Sent back. {why}")

@@ -29,6 +29,7 @@ _THOUGHT = "(?:think|thinking|thought|reasoning)"
 _THOUGHT_TAG = re.compile(rf"(?<!`)<(/?){_THOUGHT}>", re.IGNORECASE)
 _THOUGHT_END = re.compile(rf"</{_THOUGHT}>", re.IGNORECASE)
 _MONEY = re.compile(r"(?<![\\$])\$(?=\d[\d,.]*+[kKMB]?(?![\w$^\\]))")
+_DATABASE = re.compile(r"""\w+[ :] *(?:(?:database|db) *= *)?["']?([\w.-]+)["']?""")
 _MOST_EXTENSIONS = 8
 
 
@@ -133,9 +134,12 @@ def _fences(lines: list[str]) -> Iterator[_Fence]:
         if token.type == "fence":
             start, end = token.map
             word = re.match(r"[{.\s]*([\w-]*)", token.info.lower())
+            kind = _KINDS.get(word[1] if word else "")
+            named = _DATABASE.fullmatch(token.info.strip()) if kind == "sql" else None
+            first = f"-- database: {named[1]}\n" if named and named[1] != "duckdb" else ""
             # A fence that only its container or the reply's end closes has no line for its closing marks.
             closed = end - start - 1 > token.content.count("\n")
-            yield _Fence(_KINDS.get(word[1] if word else ""), token.markup, start, end, token.content, closed)
+            yield _Fence(kind, token.markup, start, end, first + token.content, closed)
 
 
 def _whole(fence: _Fence, lines: list[str]) -> tuple[str, int]:

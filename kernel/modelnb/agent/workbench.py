@@ -9,6 +9,7 @@ from typing import Any
 
 from modelnb import pins
 from modelnb.errors import Error
+from modelnb.files import digest
 from modelnb.notebook import edits, header, parameters, seeding, syntax
 from modelnb.notebook.cells import (
     Cell,
@@ -25,7 +26,7 @@ from modelnb.notebook.cells import (
     role_of,
 )
 from modelnb.notebook.edits import Edit, Insert, Remove, Replace
-from modelnb.proof import recording
+from modelnb.proof import recording, toolcalls
 from modelnb.proof.baseline import runs
 from modelnb.proof.prove import LiveRun
 from modelnb.proof.runner import run_cell, wind_up
@@ -43,7 +44,7 @@ _ATTEMPT_OUTPUT = 4000
 
 @dataclass(frozen=True)
 class Outcome:
-    """`left` names what the rollback could not restore."""
+    """`left` names what the rollback could not restore, and `writes` the tools whose writes stay."""
 
     cell: Cell
     run: CellRun
@@ -51,6 +52,7 @@ class Outcome:
     left: list[str] = field(default_factory=list)
     restarted: bool = False
     results: dict[str, Result] = field(default_factory=dict)
+    writes: list[str] = field(default_factory=list)
 
 
 class Workbench:
@@ -71,6 +73,7 @@ class Workbench:
         self._run = run or self._run_here
         self._outputs: dict[str, Sequence[Output]] = {}
         self._seconds = 0.0
+        self._earlier_writes = live.desk.writes
         self._unused_parameters: dict[str, object] = {}
 
     @property
@@ -98,6 +101,11 @@ class Workbench:
 
     async def catch_up(self) -> None:
         """Run the notebook's cells in a fresh kernel. One that fails keeps the outputs that it had."""
+        desk = self.live.desk
+        with desk.without_writes(toolcalls.current(self.notebook, desk.entries)):
+            self.edit(*await self._run_again())
+
+    async def _run_again(self) -> list[Edit]:
         changes = []
         self._seconds = 0.0
         for index, cell in list(code_cells(self.notebook)):
@@ -111,20 +119,21 @@ class Workbench:
                 if self.live.kernel.death is not None:
                     raise Error("cell-failed", f"{text} Mend the cell, or ask in a new notebook.")
                 self.emit(Notice(text[:500]))
-        self.edit(*changes)
+        return changes
 
     async def attempt(
         self,
         role: Role,
         source: str,
         shown_as: str | None = None,
-        objection: Callable[[Mapping[str, Result]], str | None] = lambda found: None,
+        objection: Callable[[str, Mapping[str, Result]], str | None] = lambda source, found: None,
     ) -> Outcome:
         """Run new code. It becomes a cell; or it is undone, and an `attempt` that holds `shown_as` stays."""
         cell = new_cell(role, self.turn, source)
         await self.call("snapshot", name="step")
         await self._seed_for(source)
         self.emit(CellStarted(cell))
+        writes = self.live.desk.writes
         try:
             run = await self._run(cell)
         except BaseException:
@@ -132,7 +141,7 @@ class Workbench:
             await self.restore("step", source)
             raise
         found = await self.results(syntax.assigned(source)) if run.status == "ok" else {}
-        if run.status == "ok" and (why := objection(found)):
+        if run.status == "ok" and (why := objection(source, found)):
             run = replace(run, status="error", outputs=[*run.outputs, error_output("ResultError", why)])
         succeeded = run.status == "ok" and not run.failed_commands
         self.emit(CellEnded(cell, run, succeeded))
@@ -140,23 +149,30 @@ class Workbench:
             self._commit(cell, run)
             await self.call("forget", name="step")
             return Outcome(cell, run, succeeded, results=found)
-        error = "\n".join([outputs_text(run.outputs, _ATTEMPT_OUTPUT), *run.failed_commands]).strip()
+        written = self.live.desk.take_back(writes)
+        remarks = [*run.failed_commands, *(f"Its call to {tool} was made, and is not undone." for tool in written)]
+        error = "\n".join([outputs_text(run.outputs, _ATTEMPT_OUTPUT), *remarks]).strip()
         self.keep_attempt(shown_as or fenced(source, "python"), error)
-        return await self._undo(cell, run)
+        return replace(await self._undo(cell, run), writes=written)
 
     async def rehearse(self, source: str, values: Mapping[str, object] | None = None) -> Outcome:
-        """Run code out of sight, with these further parameters, and undo it whether or not it succeeds."""
+        """Run code out of sight, with these further parameters, and undo it whether or not it succeeds.
+
+        It makes no write: the outcome's `writes` are those that it wanted to make.
+        """
         await self.call("snapshot", name="step")
         await self._seed_for(source)
         try:
             await self.live.kernel.run(parameters.lines(values or {}), silent=True)
-            run = await self.live.kernel.run(source, counted=False)
+            with self.live.desk.without_writes():
+                run = await self.live.kernel.run(source, counted=False)
+            wanted = sorted(self.live.desk.missed)
             found = await self.results(syntax.assigned(source)) if run.status == "ok" else {}
         except BaseException:
             await self.restore("step", source)
             raise
         undone = await self._undo(new_cell("step", self.turn, source), run)
-        return replace(undone, succeeded=run.status == "ok" and not run.failed_commands, results=found)
+        return replace(undone, succeeded=run.status == "ok" and not run.failed_commands, results=found, writes=wanted)
 
     async def results(self, names: Sequence[str]) -> dict[str, Result]:
         wanted = [name for name in names if not name.startswith("_")][-results.MAX_RESULTS :]
@@ -173,6 +189,7 @@ class Workbench:
             if role_of(cell) in ("step", "answer"):
                 self.edit(Remove(cell["id"], cell["source"]))
         self.last, self._outputs = self.notebook["cells"][-1]["id"], {}
+        self.live.desk.take_back(self._earlier_writes)
         await self.live.restart()
         await self.catch_up()
 
@@ -231,7 +248,7 @@ class Workbench:
         return sorted(names, key=lambda name: (name.startswith(".."), name.count("/"), name))
 
     async def live_run(self) -> LiveRun:
-        return LiveRun(self._outputs, await wind_up(self.live.kernel), self._seconds)
+        return LiveRun(self._outputs, await wind_up(self.live.kernel), self._seconds, (), list(self.live.desk.entries))
 
     async def call(self, function: str, **arguments: object) -> Any:
         """None if the guest can't answer: the turn goes on without it, and the proof decides."""
@@ -252,7 +269,16 @@ class Workbench:
         self._seconds += run.seconds
         self._unused_parameters = {}
         seeds = header.edit_for(self.notebook, 0, new_code=cell["source"])
-        self.edit(seeds, self._insert(cell), self._keep_outputs(cell, run))
+        self.edit(seeds, self._insert(cell), self._keep_outputs(cell, run), *self._keep_calls(cell))
+
+    def _keep_calls(self, cell: Cell) -> list[Edit]:
+        """At once, so that a notebook whose command is killed knows the writes that it has made."""
+        new, source = (
+            toolcalls.current({"cells": [cell], "metadata": {}}, self.live.desk.entries),
+            digest(cell["source"]),
+        )
+        others = [each for each in toolcalls.recorded(self.notebook) if each.source != source]
+        return [toolcalls.edit_for([*others, *new])] if new else []
 
     async def _undo(self, cell: Cell, run: CellRun) -> Outcome:
         if self.live.kernel.death is None:

@@ -75,6 +75,7 @@ def _replay(command: argparse.ArgumentParser) -> None:
     command.add_argument("notebooks", type=Path, nargs="+", metavar="notebook", help="or a bundle, or a folder")
     command.add_argument("--recorded-data", action="store_true", help="run on the inputs as they were recorded")
     command.add_argument("--current-env", action="store_true", help="run on your packages, not the pinned ones")
+    command.add_argument("--fresh-tools", action="store_true", help="call tools that only read, and compare results")
     command.add_argument("--report", type=Path, metavar="HTML", help="also write the results as one page")
     _running(command)
 
@@ -193,6 +194,7 @@ _COMMANDS = {
     "env": ("list, build or prune the cached environments", _env),
     "expand": ("make real cells of the questions that were answered inside a cell", _expand),
     "notes": ("list this project's notes, lessons and remembered turns", _notes),
+    "tools": ("list the host tools that notebooks can call", lambda command: None),
     "allow": ("show or widen what a folder's notebooks may reach", _allow),
     "config": ("show or change the settings", _config),
     "doctor": ("check the sandbox, the Python and the model", lambda command: None),

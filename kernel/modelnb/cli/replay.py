@@ -77,6 +77,7 @@ def _replay(path: Path, settings: Settings, arguments: argparse.Namespace) -> Re
                 data=arguments.data,
                 recorded_data=arguments.recorded_data,
                 current_env=arguments.current_env,
+                fresh_tools=arguments.fresh_tools,
                 on_cell=lambda done, total: _passing(f"cell {done + 1} of {total}"),
                 on_note=on_note,
             )

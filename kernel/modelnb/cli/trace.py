@@ -48,7 +48,8 @@ def _of_notebook(path: Path, number: int | None) -> tuple[str | None, list[Event
 def _show_turn(events: list[Event], *, full: bool) -> None:
     start, totals = events[0], _totals(events)
     when = datetime.fromtimestamp(start.get("time", 0))
-    show(f"Turn {start.get('turn')} in {start.get('folder')}, {start.get('model')}, {when:%Y-%m-%d %H:%M:%S}")
+    what = f"Turn {start['turn']}" if start.get("turn") else "Calls to tools"
+    show(", ".join(filter(None, [f"{what} in {start.get('folder')}", start.get("model"), f"{when:%Y-%m-%d %H:%M:%S}"])))
     show(textwrap.indent(str(start.get("question")), "> ") + "\n")
     for event in events[1:]:
         about = _about_call(event) if event["kind"] == "call" else _details(event)

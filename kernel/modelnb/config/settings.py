@@ -13,6 +13,9 @@ from .folders import config_file
 
 T = TypeVar("T")
 MODES = ("plan", "lessons", "candidates", "review", "tools", "vision")
+_TABLES = ("sandbox", "tools")
+# These hold grants and the sources of tools, not settings.
+_OTHER_TABLES = ("allow", "databases", "documents", "fetch", "mcp")
 _BUDGETS = ("max_tokens", "max_time", "max_cost")
 # What each door takes as options of one question.
 TURN_OPTIONS = ("model", "max_steps", "proof", "mode", "candidates", "privacy", *_BUDGETS)
@@ -56,8 +59,15 @@ class Settings:
     output_allow: tuple[str, ...] = _setting(
         (), values.some_of("plotly", "vega", "bokeh", "widgets", "all"), "outputs that pass the filter"
     )
+    tools_modules: tuple[str, ...] = _setting((), values.modules, "modules or files whose functions are host tools")
+    tools_allow_writes: tuple[str, ...] = _setting((), values.names, "tools that may write when nobody can be asked")
+    tools_timeout: float = _setting(120.0, values.seconds, "seconds that a call to a tool may take")
+    tools_max_size: int = _setting(100 * 10**6, values.size, "the largest result of a tool")
+    tools_rate: int = _setting(600, values.whole(1, 10**9), "calls to one tool in a minute")
     sandbox_tier: str = _setting(
-        "auto", values.one_of("auto", "bubblewrap", "landlock", "none"), "how code is contained"
+        "auto",
+        values.one_of("auto", "bubblewrap", "landlock", "seatbelt", "container", "none"),
+        "how code is contained",
     )
     sandbox_read: tuple[Path, ...] = _setting((), values.paths, "more paths that all notebooks may read")
     sandbox_write: tuple[Path, ...] = _setting((), values.paths, "more paths that all notebooks may write")
@@ -77,8 +87,13 @@ class Choice(NamedTuple):
     source: str
 
 
-# A key is the name as users write it: `sandbox.tier` is `tier` in the table `[sandbox]`.
-SETTINGS: dict[str, Field[Any]] = {f.name.replace("sandbox_", "sandbox."): f for f in fields(Settings)}
+def _key_of(name: str) -> str:
+    """The name as users write it: `sandbox.tier` is `tier` in the table `[sandbox]`."""
+    table, _, rest = name.partition("_")
+    return f"{table}.{rest}" if table in _TABLES else name
+
+
+SETTINGS: dict[str, Field[Any]] = {_key_of(each.name): each for each in fields(Settings)}
 
 
 def variable_of(key: str) -> str:
@@ -116,7 +131,7 @@ def choices(flags: Mapping[str, object]) -> list[Choice]:
 
 def unknown_keys() -> list[str]:
     """Keys in config.toml that are ignored: misspelt, or from a later version."""
-    return [key for key in _flatten(file.read()) if key not in SETTINGS and key != "allow"]
+    return [key for key in _flatten(file.read()) if key not in SETTINGS and key not in _OTHER_TABLES]
 
 
 def store(key: str, value: str | None) -> None:
@@ -131,7 +146,7 @@ def store(key: str, value: str | None) -> None:
 
 
 def known_key(name: str) -> str:
-    key = name.replace("-", "_").replace("sandbox_", "sandbox.")
+    key = _key_of(name.replace("-", "_"))
     if key in SETTINGS:
         return key
     import difflib
@@ -162,7 +177,6 @@ def _choose(key: str, flags: Mapping[str, object], stored: Mapping[str, object])
 
 
 def _flatten(document: dict[str, Any]) -> dict[str, object]:
-    if not isinstance(document.get("sandbox"), dict):
-        return document
-    rest = {key: value for key, value in document.items() if key != "sandbox"}
-    return rest | {f"sandbox.{key}": value for key, value in document["sandbox"].items()}
+    tables = {name: table for name, table in document.items() if name in _TABLES and isinstance(table, dict)}
+    rest = {key: value for key, value in document.items() if key not in tables}
+    return rest | {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}

@@ -90,6 +90,15 @@ def names(value: object) -> tuple[str, ...]:
     return found
 
 
+def modules(value: object) -> tuple[str, ...]:
+    found = tuple(os.path.expanduser(item) for item in _items(value, ","))
+    files = [item for item in found if item.endswith(".py")]
+    named = all(part.isidentifier() for item in found if item not in files for part in item.split("."))
+    if not named or not all(map(os.path.isabs, files)):
+        raise ValueError("modules' names or absolute paths of .py files, separated by commas")
+    return found
+
+
 def _items(value: object, separator: str) -> tuple[str, ...]:
     parts = value if isinstance(value, list | tuple) else re.split(separator, text(value))
     return tuple(text(part) for part in parts if part != "")

@@ -19,7 +19,7 @@ from ipykernel.kernelapp import IPKernelApp
 from ipykernel.zmqshell import ZMQInteractiveShell
 from traitlets.config import Config
 
-from . import chance, commands, describe, imports, probes
+from . import chance, commands, describe, imports, probes, tools
 from .rollback import Snapshot
 
 
@@ -33,6 +33,7 @@ class GuestKernel(IPythonKernel):
         self._running = os.open(os.path.join(os.environ["TMPDIR"], ".running"), os.O_WRONLY | os.O_CREAT, 0o600)
         self._snapshots: dict[str, Snapshot] = {}
         self.modules_at_start: frozenset[str] = frozenset()
+        self.tools: tools.Client
         self._calls: dict[str, Callable[..., object]] = {
             "add_layer": imports.add_layer,
             "imported": lambda: imports.imported(self.modules_at_start),
@@ -55,6 +56,7 @@ class GuestKernel(IPythonKernel):
     def init_metadata(self, parent: Any) -> Any:
         """Messages that are still in a queue die with the process, so the cell at work is noted in a file."""
         if not self._aborting and not parent["header"].get("subshell_id"):
+            self.tools.cell = parent["header"]["msg_id"], parent["content"].get("code", "")
             with contextlib.suppress(OSError):
                 os.pwrite(self._running, parent["header"]["msg_id"].encode().ljust(200), 0)
         return super().init_metadata(parent)  # type: ignore[no-untyped-call]
@@ -167,6 +169,8 @@ def prepare() -> Any:
 
 
 def serve(app: Any, sockets: dict[str, int], key: str) -> None:
+    os.set_inheritable(sockets["tools"], False)
+    client = tools.Client(sockets.pop("tools"))
     for port, (channel, descriptor) in enumerate(sockets.items(), 1):
         setattr(app, f"{channel}_port", port)
         os.set_inheritable(descriptor, False)
@@ -178,7 +182,7 @@ def serve(app: Any, sockets: dict[str, int], key: str) -> None:
     app.shell.kernel = app.shell.parent = app.kernel
     if not app.iopub_thread._pipe_flag:
         os.register_at_fork(after_in_child=_print_to_descriptors)
-    app.kernel.modules_at_start = app.modules_at_start
+    app.kernel.modules_at_start, app.kernel.tools = app.modules_at_start, client
     app.start()
 
 

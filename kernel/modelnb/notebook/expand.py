@@ -73,7 +73,8 @@ def _expand(notebook: Notebook, question: Cell, turn: Notebook, allowed: Collect
     entries = [entry | {"turn": number} for entry in ours(turn).get("turns", [])]
     stored = ours(notebook)
     hashes = ours(turn).get("hashes", {}) | stored.get("hashes", {})
-    changes.append(SetMetadata({"turns": [*stored.get("turns", []), *entries], "hashes": hashes}))
+    calls = [*stored.get("calls", []), *ours(turn).get("calls", [])] or None
+    changes.append(SetMetadata({"turns": [*stored.get("turns", []), *entries], "hashes": hashes, "calls": calls}))
     edits.apply(notebook, [*changes, Remove(question["id"], question["source"])])
     _merge_header(notebook, own, theirs, number)
     _merge_parameters(notebook, {name: value for name, value in values.items() if name not in known}, number)

@@ -9,6 +9,7 @@ from typing import Any
 
 from modelnb.config.settings import TURN_OPTIONS
 from modelnb.errors import InputError
+from modelnb.files import digest
 
 from .cells import FORMAT, Cell, Notebook, ours
 
@@ -80,5 +81,8 @@ def as_data(source: str, notebook: Notebook, cells: Sequence[Cell]) -> dict[str,
     top = [cell for cell in (header.own_cell(notebook), parameters.cell_of(notebook)) if cell]
     stored = ours(notebook)
     metadata = {"format": FORMAT, "turns": stored.get("turns", [])[-1:], "hashes": stored.get("hashes", {})}
+    sources = {digest(cell["source"]) for cell in cells}
+    if calls := [each for each in stored.get("calls", []) if each["source"] in sources]:
+        metadata["calls"] = calls
     turn = {"nbformat": 4, "nbformat_minor": 5, "metadata": {"modelnb": metadata}, "cells": [*top, *cells]}
     return {"source": source, "notebook": turn}

@@ -3,6 +3,7 @@
 manifest.json      the format, and each member with its size and hash
 project/PATH       the notebook and its inputs, placed as the code expects them
 written/SHA256     what the recorded run wrote, to compare with
+calls/SHA256       the recorded results of host tools
 """
 
 import contextlib
@@ -30,7 +31,7 @@ from modelnb.sandbox import OUTPUTS, Project, find_project
 from modelnb.sandbox.paths import real, within
 from modelnb.sandbox.private import protected
 
-from . import origin, provenance
+from . import origin, provenance, toolcalls
 from .provenance import FileRecord
 from .replay import replay
 from .report import ReplayResult
@@ -67,11 +68,13 @@ async def replay_file(
     data: Sequence[Path] = (),
     recorded_data: bool = False,
     current_env: bool = False,
+    fresh_tools: bool = False,
     on_cell: OnCell = lambda done, total: None,
     on_note: Callable[[str], None] = lambda text: None,
 ) -> ReplayResult:
     """Replay a notebook or a bundle. A bundle's inputs are the recorded ones anyway."""
-    options: dict[str, Any] = {"current_env": current_env, "on_cell": on_cell, "on_note": on_note}
+    options: dict[str, Any] = {"current_env": current_env, "fresh_tools": fresh_tools}
+    options |= {"on_cell": on_cell, "on_note": on_note}
     if path.suffix.lower() != ".zip":
         return await replay(path, settings, data=data, recorded_data=recorded_data, **options)
     with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as folder:
@@ -102,6 +105,7 @@ def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
     with _at_home(path, notebook) as source:
         members = _project_members(source, project, found_inputs)
         members |= {f"written/{each.sha256}": _Member(found, each.size, each.sha256) for each, found in kept.items()}
+        members |= _call_members(notebook)
         _check_limits(path, len(members), sum(each.size for each in members.values()))
         _write(destination, members)
     notes = [
@@ -117,7 +121,7 @@ def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
 
 
 def unpack(path: Path, folder: Path) -> Path:
-    """Into an empty folder; written files go to the store. Returns the notebook."""
+    """Into an empty folder; written files and the results of tools go to the store. Returns the notebook."""
     try:
         with _opened(path) as archive:
             manifest = _manifest(path, archive)
@@ -127,9 +131,9 @@ def unpack(path: Path, folder: Path) -> Path:
         raise _invalid(path, "two of its files claim the same place") from None
     except _DAMAGE as error:
         raise _invalid(path, str(error)[:200] or "it is cut short") from None
-    for written in folder.glob("written/*"):
-        with written.open("rb") as content:
-            store.put(content, written.name)
+    for blob in (*folder.glob("written/*"), *folder.glob("calls/*")):
+        with blob.open("rb") as content:
+            store.put(content, blob.name)
     # The mark of a project's root, so that the code sees ../data and nothing above it.
     (folder / "project" / ".git").mkdir()
     return folder / str(manifest["notebook"])
@@ -195,6 +199,17 @@ def _project_members(notebook: Path, project: Project, inputs: dict[FileRecord, 
             f"A bundle can't hold {refused[0]!r}: dot-files, backslashes and control characters are refused. "
             "Rename it, and run `modelnb record` again.",
         )
+    return members
+
+
+def _call_members(notebook: Notebook) -> dict[str, _Member]:
+    members = {}
+    for entry in toolcalls.recorded(notebook):
+        if (found := store.find(entry.sha256)) is None:
+            raise InputError(
+                "input-changed", f"The store has no copy of a result of {entry.tool}. Run `modelnb record` again."
+            )
+        members[f"calls/{entry.sha256}"] = _Member(found, entry.size, entry.sha256)
     return members
 
 
@@ -307,7 +322,7 @@ def _manifest(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
 def _is_entry(entry: object) -> bool:
     match entry:
         case {"path": str(name), "size": int(), "sha256": str(sha256)} if re.fullmatch("[0-9a-f]{64}", sha256):
-            return name.startswith("project/") or name == f"written/{sha256}"
+            return name.startswith("project/") or name in (f"written/{sha256}", f"calls/{sha256}")
     return False
 
 

@@ -26,6 +26,8 @@ class Evidence:
 
 def changed_inputs(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
     """These make a run differ even when no output shows it."""
+    for tool in sorted(run.desk.changed):
+        yield Evidence("data", f"The tool {tool} gives another result than it gave when the run was recorded.")
     now, unchanged = provenance.inputs(run.files), unchanged_cells(notebook)
     # When ids have been renumbered, the last code cell stands for the one that read the file.
     ids = [cell["id"] for _, cell in code_cells(notebook)]
@@ -60,6 +62,8 @@ def in_the_error(run: CleanRun, first: int) -> Iterator[Evidence]:
         yield Evidence("environment", f"A package is missing: {last['evalue'][:200]}.")
     elif last.get("ename") == "OpenQuestion":
         yield Evidence("code", "The notebook holds a question that is not yet cells.")
+    elif last.get("ename") == "ToolError" and run.desk.missed:
+        yield Evidence("data", f"A call to {', '.join(sorted(run.desk.missed)[:5])} has no recorded result.")
     elif last.get("ename") == "FileNotFoundError":
         yield Evidence("data", f"A file is missing: {last['evalue'][:200]}.")
 

@@ -8,8 +8,9 @@ from modelnb.notebook import edits
 from modelnb.notebook.cells import Notebook, Output, code_cells, fenced, last_turn, new_cell, ours
 from modelnb.notebook.edits import Edit, Insert, Remove, SetMetadata
 from modelnb.subkernel.setup import Setup
+from modelnb.tools.calls import Entry
 
-from . import recording
+from . import recording, toolcalls
 from .report import ReplayResult
 from .runner import OnCell, RunOptions, clean_run
 from .verify import verify
@@ -26,6 +27,7 @@ class LiveRun:
     seconds: float
     # Further cells whose stored outputs the live kernel gave.
     ran: Collection[str] = ()
+    calls: Sequence[Entry] = ()
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,9 @@ async def prove(
         draft.describe_live_run(setup)
     # Hashes may need the network, so they are fetched while the clean run goes.
     early = asyncio.create_task(recording.pin(setup, notebook, live.modules))
+    options = RunOptions("proof", calls=toolcalls.current(notebook, live.calls), afresh="missing")
     try:
-        async with clean_run(setup, draft.notebook, RunOptions("proof"), on_cell) as run:
+        async with clean_run(setup, draft.notebook, options, on_cell) as run:
             result = await verify(draft.notebook, run, ran_live=() if against_record else {*live.outputs, *live.ran})
             if result.verdict == "reproduced" and keep_files:
                 # A failed step may have left its own content in them.
@@ -88,6 +91,7 @@ async def prove(
     if agrees:
         draft.edit(*recording.output_edits(draft.notebook, run))
         outputs = {index: cell.outputs for index, cell in run.cells.items()}
+    draft.edit(toolcalls.edit_for(run.desk.entries if agrees else options.calls or ()))
     draft.edit(recording.run_edit(draft.notebook, setup, outputs, run.files if run.failed_at is None else None))
     return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=not against_record)
 
@@ -95,6 +99,7 @@ async def prove(
 async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason: str, *, hashes: bool = True) -> Proof:
     """Pin what the live kernel imported, and say that nothing was checked."""
     draft = _Draft(notebook, live)
+    draft.edit(toolcalls.edit_for(toolcalls.current(notebook, live.calls)))
     notes = []
     if live.modules:
         pinned = await recording.pin(setup, notebook, live.modules, hashes=hashes)

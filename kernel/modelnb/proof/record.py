@@ -10,7 +10,7 @@ from modelnb.errors import Error, InputError
 from modelnb.notebook import answer, edits, file, header
 from modelnb.notebook.cells import Notebook, code_cells, name_of, ours, role_of
 
-from . import origin, provenance, recording
+from . import origin, provenance, recording, toolcalls
 from .judge import error_text
 from .report import ReplayResult
 from .runner import CleanRun, OnCell, RunOptions, clean_run
@@ -103,7 +103,8 @@ def _record_edits(notebook: Notebook, run: CleanRun) -> list[edits.Edit]:
     if run.failed_at is not None:
         failed = name_of(run.failed_at, notebook["cells"][run.failed_at])
         claim = ReplayResult(None, "failed", reason=f"A clean run fails at {failed}.")
-    return [recording.run_edit(notebook, run.setup, outputs, run.files), recording.verdict_edit(notebook, claim)]
+    described = recording.run_edit(notebook, run.setup, outputs, run.files)
+    return [described, toolcalls.edit_for(run.desk.entries), recording.verdict_edit(notebook, claim)]
 
 
 def answers_edit(notebook: Notebook) -> edits.Edit:

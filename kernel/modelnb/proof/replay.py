@@ -10,7 +10,7 @@ from modelnb.config import Settings
 from modelnb.notebook import file, parameters
 from modelnb.notebook.cells import Notebook, ours, tags_of
 
-from . import causes, origin, surroundings
+from . import causes, origin, surroundings, toolcalls
 from .baseline import baselines
 from .recording import unpinned_notes
 from .report import ReplayResult
@@ -30,14 +30,18 @@ async def replay(
     data: Sequence[Path] = (),
     recorded_data: bool = False,
     current_env: bool = False,
+    fresh_tools: bool = False,
     on_cell: OnCell = lambda done, total: None,
     on_note: surroundings.OnNote = lambda text: None,
 ) -> ReplayResult:
     notebook = file.read(path)
     expected = _without_record(notebook) if _rerun_by_papermill(notebook) else notebook
+    calls = toolcalls.recorded(notebook)
+    toolcalls.require_stored([each for each in calls if each.is_write or not fresh_tools])
     setup = origin.setup_for(path, notebook, settings, data)
     setup = await asyncio.to_thread(surroundings.as_recorded, setup, notebook, on_note, current_env=current_env)
-    options = RunOptions("replay", stored=surroundings.recorded_inputs(notebook, setup) if recorded_data else {})
+    stored = surroundings.recorded_inputs(notebook, setup) if recorded_data else {}
+    options = RunOptions("replay", stored=stored, calls=calls, afresh="all" if fresh_tools else "none")
     async with clean_run(setup, notebook, options, on_cell) as run:
         added = causes.new_inputs(expected, run) if recorded_data else set()
         if not added:

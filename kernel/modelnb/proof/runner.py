@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +16,9 @@ from modelnb.subkernel.kernel import CellRun, GuestError, Subkernel, error_outpu
 from modelnb.subkernel.launch import Launched, launch
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.watch import FileWatch
+from modelnb.tools.calls import Entry
+from modelnb.tools.desk import MAX_ENTRIES, Afresh, Desk
+from modelnb.tools.toolbox import Toolbox
 
 from . import provenance
 from .baseline import baselines, raises, runs
@@ -28,7 +31,8 @@ OnCell = Callable[[int, int], None]
 class RunOptions:
     """The proof keeps the live write rule; `record` and `replay` may write anywhere in the view.
 
-    `stored` gives files that stand in for inputs, by the inputs' paths.
+    `stored` gives files that stand in for inputs, by the inputs' paths. With `calls`, tools give these recorded
+    results, except the reads that are made `afresh`. `toolbox` is one that outlasts the run.
     """
 
     purpose: Literal["proof", "record", "replay"]
@@ -37,6 +41,9 @@ class RunOptions:
     hide: frozenset[Path] = frozenset()
     # Also note the folders that the code lists, and the paths that it asks about.
     probes: bool = False
+    calls: Sequence[Entry] | None = None
+    afresh: Afresh = "none"
+    toolbox: Toolbox | None = None
 
 
 @dataclass
@@ -46,6 +53,7 @@ class CleanRun:
     setup: Setup
     options: RunOptions
     workspace: Workspace
+    desk: Desk
     cells: dict[int, CellRun] = field(default_factory=dict)
     failed_at: int | None = None
     modules: dict[str, str] = field(default_factory=dict)
@@ -79,10 +87,12 @@ async def run_in(
 ) -> CleanRun:
     """`launched` is a new kernel in an unused scratch workspace. It has ended when this returns."""
     setup, workspace = launched.setup, launched.workspace
-    run = CleanRun(setup, options, workspace)
+    own = Toolbox(setup.project.folder)
+    run = CleanRun(setup, options, workspace, Desk(options.toolbox or own, options.calls, options.afresh))
     may_fail = _may_fail(notebook, options.allow_errors, recorded=options.purpose != "record")
-    with contextlib.closing(FileWatch(workspace, absolute=_names_the_project(notebook, setup))) as watch:
-        async with Subkernel(launched) as kernel:
+    watch = FileWatch(workspace, absolute=_names_the_project(notebook, setup))
+    with contextlib.closing(watch), contextlib.closing(own):
+        async with Subkernel(launched, run.desk) as kernel:
             if options.probes:
                 roots = [workspace.root, setup.project.root, *workspace.reads]
                 with contextlib.suppress(GuestError):
@@ -94,6 +104,8 @@ async def run_in(
     run.listed, run.watched_all = watch.listed, watch.gap is None
     if watch.gap:
         run.notes.append(f"The list of files that were read may be incomplete: {watch.gap}.")
+    if len(run.desk.entries) == MAX_ENTRIES:
+        run.notes.append(f"Only the last {MAX_ENTRIES:,} calls to tools are recorded, so a replay needs --fresh-tools.")
     _restore_paths(run)
     uses = {path: use for path, use in watch.uses.items() if path != setup.notebook}
     run.files = await asyncio.to_thread(provenance.records, workspace, uses, notebook, options.stored)

@@ -26,6 +26,7 @@ class Forwarded:
     size: int = 0
     text: str = ""
     started: float = 0.0
+    prompts: int = 0
 
     @property
     def is_cell(self) -> bool:
@@ -56,16 +57,23 @@ class Forwarder:
         requests = (each.request for each in self._pending.values() if each.is_cell)
         return next((request for request in requests if not request.header.get("subshell_id")), None)
 
+    @property
+    def guest_prompting(self) -> bool:
+        return any(each.prompts for each in self._pending.values())
+
     def forward(self, channel: str, request: Message, *, announced: bool = False) -> None:
         assert self.kernel is not None
         if request.type == "complete_request":
             self.kernel.warm("jedi")
         if request.type in COMM_TYPES:
             self._frontend.widgets.saw_from_browser(request.type, request.content)
+        elif channel == "stdin":
+            if asker := next((each for each in self._pending.values() if each.prompts), None):
+                asker.prompts -= 1
         elif request.id in self._pending:
             self._frontend.answer(channel, failure("BadRequest", "A request with this id is still open."), request)
             return
-        elif channel != "stdin":
+        else:
             self._pending[request.id] = Forwarded(channel, request, announced)
         self.kernel.send(channel, self._for_guest(request))
 
@@ -110,6 +118,7 @@ class Forwarder:
         elif channel == "stdin":
             # Code must not get to imitate a prompt of ours, nor to take its answer.
             if pending.request.content.get("allow_stdin") and not self.prompting:
+                pending.prompts += 1
                 self._frontend.ask_input(message, pending.request)
         elif channel == pending.channel and message.type == reply_type(pending.request) and pending.reply is None:
             pending.reply = message

@@ -162,12 +162,7 @@ class InlineTurn:
         self._frontend.pass_on(message, self._request.header)
 
     async def _ask(self, approval: events.Approval) -> None:
-        decision = None
-        if self._request.content.get("allow_stdin"):
-            code = events.visible(approval.code)
-            # In the prompt itself, where no output of the sandbox can cover or imitate it.
-            reply = await self._session.input(f"{code}\n\n{approval.reason} Run it? [y/N] ", self._request)
-            decision = events.typed_decision(reply)
+        decision = await self._session.decide(approval.code, approval.reason, self._request)
         if not approval.decision.done():
             approval.decision.set_result(decision)
 

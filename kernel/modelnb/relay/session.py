@@ -16,6 +16,7 @@ from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.live import LiveKernel
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.wire import Json, Message, new_message
+from modelnb.tools.tool import ToolError
 
 from . import magics
 from .forwarding import Forwarded, Forwarder
@@ -25,6 +26,8 @@ from .lab.service import Lab
 from .start import launch_here
 
 if TYPE_CHECKING:
+    from modelnb.agent.events import Decision
+
     from .questions import Questions
 
 _LANGUAGE = {"name": "python", "mimetype": "text/x-python", "file_extension": ".py"}
@@ -153,6 +156,24 @@ class Session:
         finally:
             self._prompt, self._forwarder.prompting = None, False
 
+    async def decide(self, code: str, reason: str, request: Message) -> "Decision | None":
+        from modelnb.agent import events
+
+        if not request.content.get("allow_stdin"):
+            return None
+        # In the prompt itself, where no output of the sandbox can cover or imitate it.
+        return events.typed_decision(await self.input(f"{events.visible(code)}\n\n{reason} Run it? [y/N] ", request))
+
+    async def _approve_write(self, call: str, reason: str) -> bool:
+        """For the user's own cell."""
+        from modelnb.agent import events
+
+        request = self._forwarder.busy_with or self._forwarder.running
+        if request is None or self._forwarder.guest_prompting:
+            # An answer that the user meant for the code's own prompt must not count as approval.
+            raise ToolError("A write can be approved only while its cell runs, and asks for no other input.")
+        return events.allows_write(await self.decide(call, reason, request), call)
+
     def take_input(self, reply: Message) -> bool:
         if self._prompt is not None and not self._prompt.done():
             self._prompt.set_result(str(reply.content.get("value", "")))
@@ -188,6 +209,7 @@ class Session:
 
     async def _adopt(self, launched: Launched) -> None:
         self._live = LiveKernel(launched, self._attach)
+        self._live.desk.attend(self._approve_write)
         await self._live.start()
         self._info = self._live.kernel.info
         self.lab.send_status()

@@ -15,11 +15,14 @@ from modelnb.errors import UnavailableError
 from modelnb.files import digest, open_beneath
 from modelnb.notebook.cells import Output
 from modelnb.sanitize import clean_terminal
+from modelnb.tools.desk import Desk
+from modelnb.tools.toolbox import Toolbox
 
 from . import caches, refusals
 from .launch import Launched
 from .link import Link
 from .outputs import Collector, Displays
+from .toolport import ToolPort
 from .wire import Json, Message, new_message
 
 START_SECONDS = 120
@@ -86,9 +89,12 @@ class _Request:
 
 
 class Subkernel:
-    """Owns the launched process, not its workspace. `listener` gets what no request of ours asked for."""
+    """Owns the launched process, not its workspace. `listener` gets what no request of ours asked for.
 
-    def __init__(self, launched: Launched) -> None:
+    Without a `desk`, no tool can be called.
+    """
+
+    def __init__(self, launched: Launched, desk: Desk | None = None) -> None:
         self.setup = launched.setup
         self.workspace = launched.workspace
         self.listener: Listener = lambda channel, message: None
@@ -99,6 +105,8 @@ class Subkernel:
         self._process = launched.process
         self._requests: dict[str, _Request] = {}
         self._link = Link(launched, self._receive, self._died)
+        self._desk = desk or Desk(Toolbox(self.setup.project.folder), recorded=())
+        self._tool_port = ToolPort(launched.tool_port, self._desk)
         self._caches: dict[str, asyncio.Task[None]] = {}
         self.warm("matplotlib")
         self.send = self._link.send
@@ -232,7 +240,7 @@ class Subkernel:
         """Wait for the end. Returns an error if that was a limit or the kernel's death."""
         settings = self.setup.settings
         try:
-            in_time = await request.wait(settings.cell_timeout, heed_flood=True)
+            in_time = await self._wait(request, settings.cell_timeout)
         finally:
             await self._stop(request)
         if request.flooded:
@@ -247,6 +255,14 @@ class Subkernel:
         else:
             return None
         return error_output(name, f"{what} {'All' if self.death else 'No'} variables were lost.")
+
+    async def _wait(self, request: _Request, seconds: float) -> bool:
+        """The time that the user takes to approve a write is not the cell's."""
+        while seconds > 0 and not (request.done or request.flooded):
+            before = self._desk.seconds_waited
+            await request.wait(seconds, heed_flood=True)
+            seconds = self._desk.seconds_waited - before
+        return request.done
 
     def last_started(self) -> str:
         """The id of the request that the guest began last, if it has noted one."""
@@ -284,6 +300,7 @@ class Subkernel:
             return
         self.death = reason
         self._link.close()
+        self._tool_port.close()
         self._process.stop()
         for request in self._requests.values():
             request.finish()

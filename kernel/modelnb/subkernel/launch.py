@@ -35,6 +35,7 @@ class Launched:
     process: Running
     key: bytes
     addresses: Mapping[str, str]
+    tool_port: socket.socket
 
 
 def launch(
@@ -47,18 +48,22 @@ def launch(
     key = os.urandom(16).hex()
     paths = {channel: workspace.private / f"{key[:4]}-{channel}" for channel in CHANNELS}
     listeners = {channel: socket.socket(socket.AF_UNIX) for channel in CHANNELS}
+    tool_port, theirs = socket.socketpair()
     try:
         for channel, listener in listeners.items():
             listener.bind(str(paths[channel]))
             listener.listen()
-        sockets = {channel: listener.fileno() for channel, listener in listeners.items()}
+        sockets = {channel: listener.fileno() for channel, listener in listeners.items()} | {"tools": theirs.fileno()}
         job = {"job": "kernel", "sockets": sockets, "key": key}
         process = start(key, sockets) if start else start_guest(setup, workspace, job, list(sockets.values()))
+    except BaseException:
+        tool_port.close()
+        raise
     finally:
-        for listener in listeners.values():
+        for listener in (*listeners.values(), theirs):
             listener.close()
     addresses = {channel: f"ipc://{path}" for channel, path in paths.items()}
-    return Launched(setup, workspace, process, key.encode(), addresses)
+    return Launched(setup, workspace, process, key.encode(), addresses, tool_port)
 
 
 def start_guest(

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from modelnb import pins
 from modelnb.errors import UnavailableError
+from modelnb.tools.desk import Desk
+from modelnb.tools.toolbox import Toolbox
 
 from .kernel import GuestError, Subkernel
 from .launch import Launched, launch
@@ -18,7 +20,8 @@ class LiveKernel:
     def __init__(self, launched: Launched, on_start: Callable[[], None] = lambda: None) -> None:
         self.setup = launched.setup
         self.workspace = launched.workspace
-        self.kernel = Subkernel(launched)
+        self.desk = Desk(Toolbox(self.setup.project.folder))
+        self.kernel = Subkernel(launched, self.desk)
         self._on_start = on_start
 
     async def start(self) -> None:
@@ -28,7 +31,7 @@ class LiveKernel:
     async def restart(self, setup: Setup | None = None) -> None:
         await self.kernel.close()
         self.setup = setup or self.setup
-        self.kernel = Subkernel(launch(self.setup, self.workspace))
+        self.kernel = Subkernel(launch(self.setup, self.workspace), self.desk)
         await self.start()
 
     async def install(self, requirements: Sequence[str], *, upgrade: bool = False) -> list[str]:
@@ -53,4 +56,5 @@ class LiveKernel:
         try:
             await self.kernel.close()
         finally:
+            self.desk.toolbox.close()
             self.workspace.close()

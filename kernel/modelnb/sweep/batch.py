@@ -11,10 +11,11 @@ from typing import Any, Protocol
 from modelnb.config import Settings
 from modelnb.errors import InputError
 from modelnb.notebook import file
-from modelnb.notebook.cells import Notebook
+from modelnb.notebook.cells import Notebook, all_code
 from modelnb.proof import origin, provenance, surroundings
 from modelnb.sandbox.private import private_folder
 from modelnb.subkernel.setup import Setup, cpu_count
+from modelnb.tools.toolbox import Toolbox
 
 from . import cache, grid, template, values
 from .destination import Destination
@@ -53,6 +54,8 @@ async def batch(
     if request.jobs is not None and not 1 <= request.jobs <= MAX_JOBS:
         raise InputError("usage", f"The number of jobs must be from 1 to {MAX_JOBS}.")
     notebook = file.read(request.notebook)
+    if request.scheduler and "modelnb_tools" in all_code(notebook):
+        raise InputError("usage", "The notebook calls host tools, which run only on this machine. Drop --scheduler.")
     declared = values.declared(notebook)
     rows = grid.runs(request.grid, declared, request.crossed)
     varied = dict.fromkeys(name for row in rows for name in row)
@@ -157,7 +160,8 @@ class _Sweep:
             rows = [self._rows[key] for key in keys]
             cluster = await stack.enter_async_context(connect(request.scheduler, self._setup, self._notebook, rows))
             return [cluster] * (request.jobs or 2 * cluster.threads)
-        workers = (Worker(self._setup, self._notebook) for _ in range(request.jobs or cpu_count()))
+        toolbox = stack.enter_context(contextlib.closing(Toolbox(self._setup.project.folder, sweep=True)))
+        workers = (Worker(self._setup, self._notebook, toolbox) for _ in range(request.jobs or cpu_count()))
         return [stack.enter_context(contextlib.closing(worker)) for worker in workers]
 
     async def _work(self, worker: Runs, waiting: Iterator[str]) -> None:

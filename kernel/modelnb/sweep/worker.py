@@ -14,6 +14,7 @@ from modelnb.sandbox import Workspace
 from modelnb.subkernel.forks import Nursery, Unforkable
 from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.setup import Setup
+from modelnb.tools.toolbox import Toolbox
 
 from . import forking, needs, template
 from .outcome import Outcome
@@ -22,10 +23,10 @@ from .outcome import Outcome
 class Worker:
     """`notebook` has been through `template.prepare`. Each run may be on another event loop."""
 
-    def __init__(self, setup: Setup, notebook: Notebook, *, forks: bool = True) -> None:
+    def __init__(self, setup: Setup, notebook: Notebook, toolbox: Toolbox | None = None, *, forks: bool = True) -> None:
         self._setup = setup
         self._notebook = notebook
-        self._options = RunOptions("replay", probes=True)
+        self._options = RunOptions("replay", probes=True, toolbox=toolbox)
         self._forks = forks
         self._warm: tuple[Workspace, Nursery] | None = None
         self._cleanup = contextlib.ExitStack()
@@ -55,6 +56,8 @@ class Worker:
             cell = name_of(run.failed_at, notebook["cells"][run.failed_at])
             error = f"{error_text(run.cells[run.failed_at].outputs)}\nIn {cell}."
             return Outcome(notebook, "failed", seconds, error, notes=notes)
+        if run.desk.entries:
+            return Outcome(notebook, "ok", seconds, notes=[*notes, "Runs that call a tool are not cached."])
         packages = dict(pin.split("==", 1) for pin in pinned.pins)
         return Outcome(notebook, "ok", seconds, needs=needs.of(run, notebook, packages, since), notes=notes)
 

@@ -4,13 +4,16 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, get_args, get_type_hints, overload
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints, overload
+
+from .signatures import signature
 
 Effect = Literal["pure", "read", "reversible", "irreversible"]
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 WRITES = ("reversible", "irreversible")
 Arguments = dict[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+ENTRY_POINTS = "modelnb.tools"
 _KEY = "idempotency_key"
 
 
@@ -24,6 +27,19 @@ class Limits:
 
     seconds: float
     size: int
+
+
+class Summary(NamedTuple):
+    """What the host knows of a tool."""
+
+    name: str
+    description: str
+    effect: Effect
+    schema: dict[str, Any]
+    seconds: float | None
+
+    def signature(self) -> str:
+        return signature(self.name, self.schema)
 
 
 @dataclass(frozen=True)
@@ -43,6 +59,9 @@ class Tool:
     run: Callable[[Arguments, str | None], object]
     seconds: float | None = None
     context: Callable[[], str] = str
+
+    def summary(self) -> Summary:
+        return Summary(self.name, self.description, self.effect, self.schema, self.seconds)
 
 
 @overload

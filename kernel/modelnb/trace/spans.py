@@ -48,7 +48,9 @@ class Spans:
         if kind == "call":
             return f"chat {self._model}", {"gen_ai.request.model": self._model, **_chat(event)}
         if kind in ("step", "tool"):
-            return f"execute_tool {kind}", {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": kind}
+            # The sandbox can send any name, but only that of a real tool is ever run.
+            name = _word(event.get("tool", kind)) if event["outcome"] != "refused" else kind
+            return f"execute_tool {name}", {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
         return kind, {}
 
 

@@ -123,7 +123,7 @@ class LabTurn:
             case events.Notice(text):
                 self._link.send("notice", text=text)
             case events.Approval():
-                self._link.edit(*self._clear_provisional())
+                self._link.edit(*[] if event.mid_step else self._clear_provisional())
                 self._asking = asyncio.create_task(self._ask(event))
 
     def _as_ops(self, edits: tuple[events.Edit, ...]) -> list[Json]:
@@ -206,7 +206,8 @@ class LabTurn:
 
     async def _ask(self, approval: events.Approval) -> None:
         shown = events.visible(approval.code)
-        request = {"cell": self.bench.last, "code": approval.code, "shown": shown, "reason": approval.reason}
+        place = self._provisional if approval.mid_step else self.bench.last
+        request = {"cell": place, "code": approval.code, "shown": shown, "reason": approval.reason}
         value = await self._link.ask("approval", None, **request)
         value = value if isinstance(value, dict) else {}
         code = value.get("code") if isinstance(value.get("code"), str) else None

@@ -1,0 +1,114 @@
+"""The module `modelnb_tools`: each of its names is a function that asks the host to call that tool."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import importlib.machinery
+import json
+import os
+import socket
+import sys
+import types
+from typing import Any, Callable
+
+NAME = "modelnb_tools"
+_MAX_CALL_BYTES = 2_000_000
+
+
+class ToolError(Exception):
+    __module__ = NAME
+
+
+class Client:
+    """`cell` is the id and the source of the request that began last."""
+
+    def __init__(self, port: int) -> None:
+        self.cell = ("", "")
+        self._port = socket.socket(fileno=port)
+        self._port.setblocking(True)
+        self._idle: list[Any] = []
+        os.register_at_fork(after_in_child=self._idle.clear)
+        self._module = sys.modules[NAME] = types.ModuleType(NAME, "Tools that run outside the sandbox.")
+        spec = importlib.machinery.ModuleSpec(NAME, None)
+        vars(self._module).update(__getattr__=self._function, __spec__=spec, ToolError=ToolError)
+
+    def _function(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+
+        def call(*arguments: object, **keywords: object) -> Any:
+            __tracebackhide__ = True
+            ok, content = self._exchange(self._message(name, arguments, keywords))
+            if not ok:
+                raise ToolError(content.decode())
+            return _table(content) if content[:1] == b"\xff" else json.loads(content)
+
+        call.__module__, call.__name__, call.__qualname__ = NAME, name, name
+        setattr(self._module, name, call)
+        return call
+
+    def _message(self, name: str, arguments: object, keywords: object) -> bytes:
+        run, source = self.cell
+        digest = hashlib.sha256(json.dumps(source).encode()).hexdigest()
+        try:
+            message = json.dumps([name, arguments, keywords, digest, run], default=_plain, allow_nan=False).encode()
+        except (TypeError, ValueError) as error:
+            raise ToolError(f"{name}: Its arguments can't be sent ({error}). Give it plain values.") from None
+        if len(message) > _MAX_CALL_BYTES:
+            raise ToolError(f"{name}: Its arguments have more than {_MAX_CALL_BYTES:,} bytes. Send less.")
+        return message
+
+    def _exchange(self, message: bytes) -> tuple[bool, bytes]:
+        try:
+            line = self._idle.pop()
+        except IndexError:
+            line = self._new_line()
+        try:
+            line.send_bytes(message)
+            answer = line.recv_bytes() == b"ok", line.recv_bytes()
+        except BaseException as error:
+            line.close()
+            if isinstance(error, (EOFError, OSError)):
+                raise ToolError("The host gave no answer. Call the tool again.") from None
+            raise
+        self._idle.append(line)
+        return answer
+
+    def _new_line(self) -> Any:
+        from multiprocessing.connection import Connection
+
+        self._port.send(b"l")
+        descriptors = socket.recv_fds(self._port, 1, 1)[1]
+        if not descriptors:
+            raise ToolError("Too many tools are called at once. Use fewer threads or processes.")
+        os.set_inheritable(descriptors[0], False)
+        return Connection(descriptors[0])
+
+
+def _plain(value: Any) -> object:
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "to_dict") and hasattr(value, "columns"):
+        return value.to_dict("records")
+    if getattr(getattr(value, "dtype", None), "kind", "") == "M":
+        return str(value) if value.ndim == 0 else list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=repr)
+    if isinstance(value, os.PathLike) or type(value).__name__ in ("Decimal", "UUID"):
+        return str(value)
+    raise TypeError(f"a {type(value).__name__} is not a plain value")
+
+
+def _table(content: bytes) -> Any:
+    """As floats, whole numbers with a gap among them would lose digits."""
+    arrow, pandas = importlib.import_module("pyarrow"), importlib.import_module("pandas")
+    table = arrow.ipc.open_stream(content).read_all()
+    frame = table.to_pandas(date_as_object=False)
+    for place, column in enumerate([] if table.schema.pandas_metadata else table.columns):
+        if column.null_count and (arrow.types.is_integer(column.type) or arrow.types.is_boolean(column.type)):
+            name = {"b": "boolean", "u": "UInt64", "i": "Int64"}[str(column.type)[0]]
+            frame.isetitem(place, pandas.api.types.pandas_dtype(name).__from_arrow__(column))
+    return frame

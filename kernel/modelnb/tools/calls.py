@@ -1,0 +1,136 @@
+"""A call from the sandbox, and the entry that records its result."""
+
+import hashlib
+import io
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from modelnb import store
+from modelnb.files import digest
+
+from .tool import WRITES, Arguments, ToolError
+
+MAX_CALL_BYTES = 2_000_000
+_NAME, _DIGEST = re.compile(r"\w{1,200}", re.ASCII), re.compile("[0-9a-f]{64}")
+
+
+@dataclass(frozen=True)
+class Call:
+    """`source` is the digest of the calling cell's source, and `run` tells that cell's runs apart.
+
+    The sandbox says both, so they only choose among results that the same code could ask for anyway.
+    """
+
+    tool: str
+    arguments: list[Any]
+    keywords: Arguments
+    source: str
+    run: str
+    gone: Callable[[], bool] = bool
+
+    @classmethod
+    def parse(cls, message: bytes, gone: Callable[[], bool]) -> "Call":
+        try:
+            match json.loads(message, parse_constant=_refuse):
+                case [str(tool), list(arguments), dict(keywords), str(source), str(run)]:
+                    if _NAME.fullmatch(tool) and _DIGEST.fullmatch(source) and _depth([arguments, keywords]) < 50:
+                        return cls(tool, arguments, keywords, source, run[:100], gone)
+        except (ValueError, RecursionError):
+            pass
+        raise ToolError("That is not a call to a tool. Import the tool from modelnb_tools, and give it plain values.")
+
+    @cached_property
+    def key(self) -> str:
+        """It needs no schema, since a replay has none."""
+        return digest([self.tool, self.arguments, self.keywords])
+
+    @cached_property
+    def like(self) -> str:
+        """Also equal for queries that differ only in layout."""
+        named = dict(zip(("database", "query", "parameters"), self.arguments, strict=False)) | self.keywords
+        if self.tool != "sql" or not isinstance(named.get("query"), str):
+            return self.key
+        from .sqltext import normalised
+
+        return digest([self.tool, named | {"query": normalised(named["query"])}, self.arguments[3:]])
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The result is in the store. Of a call that `failed`, it is the error's text."""
+
+    tool: str
+    effect: str
+    key: str
+    like: str
+    source: str
+    size: int
+    sha256: str
+    failed: bool = False
+    run: str = field(default="", compare=False)
+
+    @classmethod
+    def of(cls, call: Call, effect: str, content: bytes, *, failed: bool = False) -> "Entry":
+        sha256 = hashlib.sha256(content).hexdigest()
+        store.put(io.BytesIO(content), sha256)
+        return cls(call.tool, effect, call.key, call.like, call.source, len(content), sha256, failed, call.run)
+
+    @property
+    def is_write(self) -> bool:
+        return self.effect in WRITES
+
+    def answering(self, call: Call) -> "Entry":
+        return replace(self, key=call.key, like=call.like, source=call.source, run=call.run)
+
+    def content(self) -> bytes | None:
+        path = store.find(self.sha256)
+        return path.read_bytes() if path else None
+
+
+class Recording:
+    """Equal calls get their results in the order in which they were recorded, a cell its own first."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._unused: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._likes: dict[str, str] = {}
+        self._last: dict[str, Entry] = {}
+        for entry in entries:
+            self._unused[entry.like].append(entry)
+            self._likes[entry.key] = entry.like
+
+    def take(self, call: Call) -> Entry | None:
+        """By the exact call first: layouts may be told apart differently here than where it was recorded."""
+        like = self._likes.get(call.key) or call.like
+        if unused := self._unused.get(like):
+            self._last[like] = unused.pop(next((n for n, each in enumerate(unused) if each.source == call.source), 0))
+            return self._last[like]
+        # A write that was made once must not seem to have been made twice.
+        return last if (last := self._last.get(like)) and not last.is_write else None
+
+
+def of_cells(sources: Sequence[str], live: Iterable[Entry], recorded: Iterable[Entry]) -> list[Entry]:
+    """For each cell, in order, the calls of its latest run in the live kernel, or else its recorded ones."""
+    runs: defaultdict[str, dict[str, list[Entry]]] = defaultdict(dict)
+    for entry in live:
+        runs[entry.source].setdefault(entry.run, []).append(entry)
+    kept: defaultdict[str, list[Entry]] = defaultdict(list)
+    for entry in recorded:
+        kept[entry.source].append(entry)
+    found: list[Entry] = []
+    for source in reversed(sources):
+        found[:0] = runs[source].popitem()[1] if runs.get(source) else [] if source in runs else kept.pop(source, [])
+    return found
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(constant)
+
+
+def _depth(value: object) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return 0 if inner is None else 1 + max(map(_depth, inner), default=0)

@@ -1,0 +1,243 @@
+"""Where one kernel's calls are decided: made afresh, given their recorded result, approved or refused."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from modelnb.files import digest
+from modelnb.trace import Trace
+
+from .calls import Call, Entry, Recording
+from .processes import POLL_SECONDS, Abandoned, held
+from .tool import WRITES, Arguments, Summary, ToolError
+from .toolbox import Toolbox
+
+MAX_ENTRIES = 10_000
+MAX_APPROVED_CHARACTERS = 20_000
+_TRACED_CHARACTERS = 100_000
+# With a recording, which calls that only read are made afresh.
+Afresh = Literal["none", "missing", "all"]
+# Gets the call and why it needs approval. False if there is nobody to ask; a refusal is a ToolError.
+Approve = Callable[[str, str], Coroutine[Any, Any, bool]]
+
+
+@dataclass(frozen=True)
+class _Attendant:
+    approve: Approve
+    loop: asyncio.AbstractEventLoop
+    trace: Trace | None
+
+
+@dataclass(frozen=True)
+class _Write:
+    """`what` is the digest of the tool and its exact arguments."""
+
+    what: str
+    entry: Entry
+
+
+class Desk:
+    """With `recorded`, no write is made. `answer` blocks, and is called off the event loop."""
+
+    def __init__(self, toolbox: Toolbox, recorded: Iterable[Entry] | None = None, afresh: Afresh = "none") -> None:
+        self.toolbox = toolbox
+        self.entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
+        # Names of tools whose fresh result is not the recorded one, and of those for which there was none.
+        self.changed: set[str] = set()
+        self.missed: set[str] = set()
+        self._recording = None if recorded is None else Recording(recorded)
+        self._afresh = afresh
+        self._attendant: _Attendant | None = None
+        self._writing = threading.Lock()
+        self._writes: list[_Write] = []
+        self._undone: list[_Write] = []
+        self._waited = 0.0
+        self._waiting_since: float | None = None
+
+    @property
+    def writes(self) -> int:
+        return len(self._writes)
+
+    @property
+    def seconds_waited(self) -> float:
+        """For approvals so far."""
+        since = self._waiting_since
+        return self._waited + (time.monotonic() - since if since else 0)
+
+    def attend(self, approve: Approve, trace: Trace | None = None) -> None:
+        self._attendant = _Attendant(approve, asyncio.get_running_loop(), trace)
+
+    @contextlib.contextmanager
+    def in_turn(self, approve: Approve, trace: Trace) -> Iterator[None]:
+        before = self._attendant
+        self.attend(approve, trace)
+        try:
+            yield
+        finally:
+            self._attendant, self._undone = before, []
+
+    @contextlib.contextmanager
+    def without_writes(self, recorded: Iterable[Entry] = ()) -> Iterator[None]:
+        """For code that runs again, or only to be tried. `missed` then names the writes that it wanted."""
+        self._recording, self._afresh, self.missed = Recording(each for each in recorded if each.is_write), "all", set()
+        try:
+            yield
+        finally:
+            self._recording = None
+
+    def take_back(self, writes: int) -> list[str]:
+        """The code of all but so many writes is undone. Each will answer one equal call. Returns their tools."""
+        undone, self._writes = self._writes[writes:], self._writes[:writes]
+        self._undone[:0] = undone
+        return list(dict.fromkeys(each.entry.tool for each in undone))
+
+    def answer(self, call: Call) -> tuple[bool, bytes]:
+        """Whether it succeeded, and its result or its error."""
+        answer = _Answer(call)
+        try:
+            entry = self._decide(answer)
+            if answer.content is None and not answer.recall(entry):
+                raise ToolError("Its earlier result is not in this machine's store, and a write is never repeated.")
+        except ToolError as error:
+            entry, answer.outcome = answer.failure(error), "refused"
+        assert answer.content is not None
+        self.entries.append(entry.answering(call))
+        if answer.outcome != "recorded":
+            self._note(answer, entry, answer.content)
+        return not entry.failed, answer.content
+
+    def _decide(self, answer: "_Answer") -> Entry:
+        call, recording = answer.call, self._recording
+        recorded = recording.take(call) if recording else None
+        if recorded and (recorded.is_write or self._afresh != "all"):
+            if recorded.is_write or answer.recall(recorded):
+                answer.outcome = "recorded"
+                return recorded
+            recorded = None
+        if recording and self._afresh == "none":
+            self.missed.add(call.tool)
+            raise ToolError(
+                "No result of this call is recorded. `modelnb replay --fresh-tools` calls tools that only read, "
+                "and `modelnb record` stores their results."
+            )
+        tool = self.toolbox.find(call)
+        answer.effect = tool.effect
+        if tool.effect not in WRITES:
+            entry = self._read(tool, answer)
+            if recorded and recorded.sha256 != entry.sha256:
+                self.changed.add(call.tool)
+            return entry
+        if recording:
+            self.missed.add(call.tool)
+            raise ToolError("It writes, and code that is run again makes no write. This call has no recorded result.")
+        with held(self._writing, call.gone):
+            return self._write(tool, answer)
+
+    def _read(self, tool: Summary, answer: "_Answer") -> Entry:
+        def make() -> Entry:
+            self.toolbox.admit(answer.call)
+            return answer.made(lambda: self.toolbox.run(tool, answer.call))
+
+        # What was read before a write may not hold after it.
+        identity = answer.call.like, self._history()
+        return self.toolbox.once(identity, make, lambda old: not old.failed and answer.recall(old), answer.call.gone)
+
+    def _write(self, tool: Summary, answer: "_Answer") -> Entry:
+        call = answer.call
+        arguments = answer.arguments = self.toolbox.checked(tool, call)
+        what = digest([tool.name, arguments])
+
+        def make() -> Entry:
+            self.toolbox.admit(call)
+            self._approve(tool, arguments, call)
+            answer.key = str(uuid.uuid4())
+            return answer.made(lambda: self.toolbox.run(tool, call, answer.key))
+
+        if earlier := next((each for each in self._undone if each.what == what), None):
+            self._undone.remove(earlier)
+            entry = earlier.entry
+        else:
+            count = sum(each.what == what for each in self._writes)
+            entry = self.toolbox.once((what, count), make, lambda old: True, call.gone)
+        self._writes.append(_Write(what, entry))
+        return entry
+
+    def _history(self) -> tuple[str, ...]:
+        return tuple(each.what for each in self._writes[-MAX_ENTRIES:])
+
+    def _approve(self, tool: Summary, arguments: Arguments, call: Call) -> None:
+        text = "".join([f"{tool.name}(\n", *(f"    {name}={value!r},\n" for name, value in arguments.items()), ")"])
+        kind = "can't be undone" if tool.effect == "irreversible" else "can be undone, but not by this notebook"
+        if attendant := self._attendant:
+            if len(text) > MAX_APPROVED_CHARACTERS and not self.toolbox.allows_unattended(tool):
+                raise ToolError(
+                    f"Arguments of over {MAX_APPROVED_CHARACTERS:,} characters can't be approved. Send less."
+                )
+            asking = attendant.approve(text, f"This call makes a write that {kind}.")
+            if self._wait_for(asyncio.run_coroutine_threadsafe(asking, attendant.loop), call):
+                return
+        if not self.toolbox.allows_unattended(tool):
+            raise ToolError(
+                "It writes, which needs approval, and there is nobody to ask. To allow it in runs that nobody "
+                f"attends, the user can run: modelnb config tools.allow_writes {tool.name}"
+            )
+
+    def _wait_for(self, decision: "concurrent.futures.Future[bool]", call: Call) -> bool:
+        self._waiting_since = time.monotonic()
+        while not concurrent.futures.wait([decision], POLL_SECONDS).done and not decision.cancelled():
+            if call.gone():
+                decision.cancel()
+        self._waited, self._waiting_since = self.seconds_waited, None
+        if decision.cancelled() or call.gone():
+            raise Abandoned
+        return decision.result()
+
+    def _note(self, answer: "_Answer", entry: Entry, content: bytes) -> None:
+        call, trace = answer.call, (self._attendant and self._attendant.trace) or self.toolbox.trace
+        given = answer.arguments or [*call.arguments, *[call.keywords] * bool(call.keywords)]
+        trace.add(
+            "tool",
+            answer.outcome,
+            time.monotonic() - answer.started,
+            tool=call.tool,
+            effect=entry.effect,
+            arguments=given if entry.is_write or len(repr(given)) < _TRACED_CHARACTERS else repr(given)[:1000],
+            idempotency_key=answer.key,
+            **({"error": content.decode()} if entry.failed else {"size": entry.size, "sha256": entry.sha256}),
+        )
+
+
+class _Answer:
+    """What has come of one call so far."""
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.started = time.monotonic()
+        self.effect = "read"
+        self.outcome = "reused"
+        self.content: bytes | None = None
+        self.arguments: Arguments | None = None
+        self.key: str | None = None
+
+    def recall(self, entry: Entry) -> bool:
+        self.content = entry.content()
+        return self.content is not None
+
+    def made(self, run: Callable[[], bytes]) -> Entry:
+        try:
+            self.content, self.outcome = run(), "ok"
+        except ToolError as error:
+            self.outcome = "failed"
+            return self.failure(error, " The write may have been made, so it is not tried again." * bool(self.key))
+        return Entry.of(self.call, self.effect, self.content)
+
+    def failure(self, error: ToolError, more: str = "") -> Entry:
+        self.content = f"{self.call.tool}: {error}{more}".encode(errors="replace")
+        return Entry.of(self.call, self.effect, self.content, failed=True)

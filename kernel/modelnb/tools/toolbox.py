@@ -1,0 +1,208 @@
+"""The tools that the user has enabled, and their limits. Nothing here comes from a notebook."""
+
+import contextlib
+import json
+import os
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from modelnb.config import Settings, config_file, file, load_settings
+from modelnb.errors import Error
+from modelnb.trace import Trace
+
+from .calls import Call, Entry
+from .processes import POLL_SECONDS, START_SECONDS, Abandoned, Gone, Source, held
+from .signatures import parameters_of
+from .tool import ENTRY_POINTS, Arguments, Limits, Summary, ToolError
+
+# The tool of each of our own sources, by its table in config.toml.
+_OWN = {"databases": "sql", "documents": "search", "fetch": "fetch"}
+# These keep no state between calls, so several processes can serve them.
+_STATELESS, _WIDTH = ("databases", "fetch"), 4
+_FUNCTIONS = "tools.modules"
+
+
+@dataclass
+class Listing:
+    """`context` is what the sources tell the model, such as a database's schema."""
+
+    tools: list[Summary] = field(default_factory=list)
+    context: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+class Toolbox:
+    """Follows config.toml as it changes, and may be used from any thread.
+
+    A sweep's runs share one: equal calls are then made once, and a call above the rate limit waits.
+    """
+
+    def __init__(self, folder: Path, *, sweep: bool = False) -> None:
+        self._folder = folder
+        self._sweep = sweep
+        self._lock = threading.RLock()
+        self._stamp: object = ()
+        self._settings = Settings()
+        self._sources: dict[str, Source] = {}
+        self._times: defaultdict[str, deque[float]] = defaultdict(deque)
+        self._shared: dict[Hashable, tuple[threading.Lock, list[Entry]]] = {}
+        self._trace: Trace | None = None
+        self._closed = False
+
+    def listing(self) -> Listing:
+        found = Listing()
+        try:
+            sources = self._current()
+        except ToolError as error:
+            return Listing(problems=[f"No tool can be used. {error}"])
+        for label, source in sources.items():
+            tools: Iterable[Summary] = ()
+            try:
+                tools = source.tools(bool).values()
+                found.context += json.loads(source.ask({"do": "context"}, START_SECONDS, bool))
+            except ToolError as error:
+                fault = "are not described in full" if tools else "can't be used"
+                found.problems.append(f"The tools of `{label}` {fault}. {error}")
+            for tool in tools:
+                if (owner := self._label_of(tool.name)) == label:
+                    found.tools.append(tool)
+                else:
+                    found.problems.append(f"The name {tool.name} belongs to `{owner}`. Rename the one of `{label}`.")
+        return found
+
+    def find(self, call: Call) -> Summary:
+        source = self._current().get(self._label_of(call.tool))
+        if source and (tool := source.tools(call.gone).get(call.tool)):
+            return tool
+        others = [_OWN.get(label, f"{label[4:]}_…") for label in self._sources if label != _FUNCTIONS]
+        known = ", ".join([*(source.tools(call.gone) if source else ()), *others][:40])
+        raise ToolError(
+            f"There is no such tool. {f'There are: {known}.' if known else 'None is enabled.'} Only the user's "
+            "config enables tools; `modelnb tools` lists them."
+        )
+
+    def checked(self, tool: Summary, call: Call) -> Arguments:
+        """The exact arguments that it would run with."""
+        found: Arguments = json.loads(self._ask("check", tool, call, None, call.gone))
+        return found
+
+    def run(self, tool: Summary, call: Call, key: str | None = None) -> bytes:
+        """A write, which has a `key`, is left to end, so that its outcome is known."""
+        return self._ask("run", tool, call, key, bool if key else call.gone)
+
+    def admit(self, call: Call) -> None:
+        """Count a call against the rate limit."""
+        while wait := self._seconds_to_wait(call.tool):
+            if not self._sweep:
+                raise ToolError(
+                    f"It was called {self._settings.tools_rate:,} times in a minute, which is the limit (the setting "
+                    f"tools.rate). Make fewer, larger calls, or wait {wait:.0f} s."
+                )
+            time.sleep(POLL_SECONDS)
+            if call.gone():
+                raise Abandoned
+
+    def allows_unattended(self, tool: Summary) -> bool:
+        return tool.name in self._settings.tools_allow_writes
+
+    def once(self, identity: Hashable, make: Callable[[], Entry], holds: Callable[[Entry], bool], gone: Gone) -> Entry:
+        """In a sweep, an earlier entry of this identity that `holds` stands in for a new one."""
+        if not self._sweep:
+            return make()
+        lock, made = self._shared.setdefault(identity, (threading.Lock(), []))
+        with held(lock, gone):
+            if not (made and holds(made[0])):
+                made[:] = [make()]
+            return made[0]
+
+    @property
+    def trace(self) -> Trace:
+        """For calls outside a turn."""
+        with self._lock:
+            self._trace = self._trace or Trace(self._settings, question="", model="", turn=0, folder=self._folder)
+            return self._trace
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for source in self._sources.values():
+                source.close()
+            if self._trace:
+                self._trace.close("closed")
+
+    def _ask(self, what: str, tool: Summary, call: Call, key: str | None, gone: Gone) -> bytes:
+        request = {"do": what, "tool": tool.name, "arguments": _by_name(tool, call), "key": key}
+        if (source := self._sources.get(self._label_of(tool.name))) is None:
+            raise ToolError("It is no longer enabled.")
+        return source.ask(request, tool.seconds or self._settings.tools_timeout, gone)
+
+    def _seconds_to_wait(self, name: str) -> float:
+        with self._lock:
+            times, now = self._times[name], time.monotonic()
+            while times and times[0] <= now - 60:
+                times.popleft()
+            if len(times) >= self._settings.tools_rate:
+                return max(1, times[0] + 60 - now)
+            times.append(now)
+            return 0
+
+    def _label_of(self, name: str) -> str:
+        labels = [label for label in self._sources if _OWN.get(label) == name or f"mcp.{name}".startswith(f"{label}_")]
+        return max(labels, key=len, default=_FUNCTIONS)
+
+    def _current(self) -> dict[str, Source]:
+        stamp = None
+        with contextlib.suppress(OSError):
+            status = os.stat(config_file())
+            stamp = status.st_ino, status.st_size, status.st_ctime_ns
+        with self._lock:
+            if self._closed:
+                raise Abandoned
+            if stamp != self._stamp:
+                try:
+                    self._settings = load_settings()
+                    self._renew(_wanted(self._settings, file.read()))
+                except Error as error:
+                    raise ToolError(error.message) from None
+                self._stamp = stamp
+            return self._sources
+
+    def _renew(self, wanted: dict[str, object]) -> None:
+        old, limits = dict(self._sources), Limits(self._settings.tools_timeout, self._settings.tools_max_size)
+        sources = {}
+        for label, config in wanted.items():
+            module = "functions" if label == _FUNCTIONS else label.partition(".")[0]
+            same = label in old and old[label].spec == (module, config, limits)
+            sources[label] = old.pop(label) if same else Source(module, config, limits, _WIDTH ** (label in _STATELESS))
+        self._sources = sources
+        for source in old.values():
+            source.close()
+
+
+def _wanted(settings: Settings, document: dict[str, Any]) -> dict[str, object]:
+    """Each source's part of the config, by a label that says where it stands."""
+    from importlib.metadata import entry_points
+
+    wanted: dict[str, object] = {label: document[label] for label in _OWN if document.get(label)}
+    servers = document.get("mcp", {})
+    if not isinstance(servers, dict) or not all(name.isascii() and name.isidentifier() for name in servers):
+        raise ToolError(
+            f"In {config_file()}, name each MCP server as [mcp.NAME], with letters, digits and underscores."
+        )
+    wanted |= {f"mcp.{name}": {name: table} for name, table in servers.items()}
+    if settings.tools_modules or entry_points(group=ENTRY_POINTS):
+        wanted[_FUNCTIONS] = {"modules": list(settings.tools_modules)}
+    return wanted
+
+
+def _by_name(tool: Summary, call: Call) -> Arguments:
+    names = list(parameters_of(tool.schema))
+    positional = dict(zip(names, call.arguments, strict=False))
+    if len(call.arguments) > len(names) or not positional.keys().isdisjoint(call.keywords):
+        raise ToolError(f"Wrong arguments: too many, or one given twice. Call it as {tool.signature()}.")
+    return positional | call.keywords
