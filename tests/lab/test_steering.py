@@ -1,5 +1,7 @@
 from playwright.sync_api import expect
 
+import modelnb
+from modelnb.config import config_file
 from support import answer, command, python, shown
 
 
@@ -117,4 +119,28 @@ def test_ask_again_undo_edits_and_fix(lab, model):
     lab.command("modelnb:undo")
     assert [cell.source for cell in lab.cells()[5:]] == ["print(nwe + 1)", "%%ask --fix"]
     assert [output.ename for output in lab.cells()[5].outputs] == ["NameError"]
+    assert not lab.errors
+
+
+def test_a_tools_write_waits_in_the_middle_of_its_step(lab, model, tools):
+    with open(lab.server.home / ".config/modelnb/config.toml", "a") as config:
+        config.write(config_file().read_text())
+    steps = [python(f"from modelnb_tools import send\nreceipt = send('{name}')") for name in ("eve", "ann")]
+    model.replies += [*steps, answer("Sent {{ receipt }}")]
+    approval = lab.page.locator(".modelnb-Approval")
+    lab.open("%%ask\nTell Ann")
+    lab.run(0)
+
+    expect(approval).to_contain_text("to='eve'")
+    expect(approval).to_contain_text("can't be undone")
+    approval.get_by_role("button", name="Reject").click()
+    expect(approval).to_contain_text("to='ann'")
+    assert not tools.log("send")
+    approval.get_by_role("button", name="Run").click()
+
+    lab.answered()
+    assert lab.roles() == ["header", "parameters", "question", "attempt", "step", "answer"]
+    lab.until(lambda: lab.notebook().metadata.modelnb.get("verdict", {}).get("verdict") == "reproduced")
+    assert modelnb.replay(lab.save()).verdict == "reproduced"
+    assert [each[0] for each in tools.log("send")] == ["ann"]
     assert not lab.errors

@@ -1,6 +1,7 @@
 """The tools of real MCP servers, which these tests start."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -11,10 +12,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+import modelnb
 from modelnb.errors import InputError, UnavailableError
 from modelnb.tools.sources import mcp
 from modelnb.tools.tool import Limits, ToolError
-from support import all_ended, wait_until
+from support import all_ended, answer, ask, python, wait_until
 
 SDK = [sys.executable, str(Path(__file__).parents[1] / "mcp_sdk_server.py")]
 ODD = [sys.executable, str(Path(__file__).parents[1] / "mcp_odd_server.py")]
@@ -59,6 +61,17 @@ def test_a_servers_tools_are_checked_called_and_writes_until_the_user_says_other
             price.check(arguments)
     with pytest.raises(ToolError, match=r"We have no gold. Ask \*\*\*\."):
         call(price, item="gold")
+
+
+def test_a_question_that_a_server_answered_replays_without_it(project, tools):
+    tools.configure(f"[mcp.store]\ncommand = {json.dumps(SDK)}\neffects = {{ price = 'read' }}")
+    add = python("from modelnb_tools import store_add\nstore_add('tea')")
+    price = python("from modelnb_tools import store_price\ncost = store_price('tea', count=2)")
+    result, _, sent = ask([add, price, answer("It costs {{ cost }}.")])
+    assert "store_price(item: str, count: int = 1)" in "".join(sent[:2]) and "nobody to ask" in sent[3]
+    assert result.answer == "It costs 5.0."
+    tools.remove()
+    assert modelnb.replay("report.ipynb").verdict == "reproduced"
 
 
 def test_a_server_is_reached_over_http_with_a_token(monkeypatch):

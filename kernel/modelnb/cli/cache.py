@@ -9,7 +9,13 @@ from modelnb.files import format_size
 from .printing import show, show_json
 
 _RECORDED = "store"
-_TITLES = {"runs": "Cached runs", "replies": "Cached replies", "received": "Cluster inputs", _RECORDED: "Recorded data"}
+_TITLES = {
+    "runs": "Cached runs",
+    "replies": "Cached replies",
+    "received": "Cluster inputs",
+    "documents": "Search indexes",
+    _RECORDED: "Recorded data",
+}
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -16,6 +16,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_OTHER_SCRIPTS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1253", "cp1255", "cp1256"]
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n])"?[\t;,]*(?:\r\n?|\n)', re.IGNORECASE)
 _UNQUOTED_LINE = re.compile(r'([^"\r\n]*+)(?:\r\n?|\n|\Z)')
 
@@ -47,6 +48,18 @@ def _unmarked(data: bytes) -> list[str]:
 
     best = from_bytes(data[:100_000], cp_isolation=["utf_16_le", "utf_16_be"]).best()
     return [best.encoding] if best and "\n" in str(best) else []
+
+
+def code_page(data: bytes) -> str:
+    """Detection is trusted only with whole words of another script: a few accents can't tell Latin pages apart."""
+    words = re.findall(rb"[\x80-\xff]+", data)
+    if sum(len(word) for word in words if len(word) > 3) * 3 > sum(map(len, words)):
+        from charset_normalizer import from_bytes
+
+        lines = [line for line in data.splitlines() if not line.isascii()]
+        if best := from_bytes(b"\n".join(lines[:2000]), cp_isolation=_OTHER_SCRIPTS).best():
+            return best.encoding
+    return "latin-1" if re.search(rb"[\x81\x8d\x8f\x90\x9d]", data) else "cp1252"
 
 
 def announced(text: str) -> tuple[str | None, str]:

@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import IO, cast
 
 from modelnb.notebook.parameters import literal
-from modelnb.tabular.text import decode
+from modelnb.tabular.text import code_page, decode
 
 from .plan import PATH, empty, invalid
 
 MOST_BYTES = 100_000_000
 _LONGEST_LINE = 50_000_000
 _CHUNK = 1_000_000
-_OTHER_SCRIPTS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1253", "cp1255", "cp1256"]
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def _encoding(stream: Stream) -> tuple[str, list[str]]:
     odd = _not_utf8(stream)
     if odd is None:
         return "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else "utf-8", []
-    encoding = _code_page(odd)
+    encoding = code_page(odd)
     return encoding, [f"The file is not UTF-8, and is read as {encoding}. If letters look wrong, change `encoding`."]
 
 
@@ -103,15 +102,3 @@ def _not_utf8(stream: Stream) -> bytes | None:
             if not chunk:
                 break
     return None
-
-
-def _code_page(data: bytes) -> str:
-    """Detection is trusted only with whole words of another script: a few accents can't tell Latin pages apart."""
-    words = re.findall(rb"[\x80-\xff]+", data)
-    if sum(len(word) for word in words if len(word) > 3) * 3 > sum(map(len, words)):
-        from charset_normalizer import from_bytes
-
-        lines = [line for line in data.splitlines() if not line.isascii()]
-        if best := from_bytes(b"\n".join(lines[:2000]), cp_isolation=_OTHER_SCRIPTS).best():
-            return best.encoding
-    return "latin-1" if re.search(rb"[\x81\x8d\x8f\x90\x9d]", data) else "cp1252"

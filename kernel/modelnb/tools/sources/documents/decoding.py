@@ -5,10 +5,9 @@ import contextlib
 import re
 import unicodedata
 
-from modelnb.tabular.text import decode
+from modelnb.tabular.text import code_page, decode
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-_OTHER_SCRIPTS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1253", "cp1255", "cp1256"]
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _UNPRINTABLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff\ud800-\udfff]")
 
@@ -53,19 +52,8 @@ def _undeclared(data: bytes) -> str | None:
     if len(lenient) - len(lenient.encode("ascii", "ignore")) > 3 * stray:
         # UTF-8 with a few bytes pasted in from elsewhere.
         return re.sub("[\udc80-\udcff]", _western, data.decode(errors="surrogateescape"))
-    return data.decode(_code_page(data), "replace")
+    return data.decode(code_page(data[:1_000_000]), "replace")
 
 
 def _western(stray: re.Match[str]) -> str:
     return stray[0].encode(errors="surrogateescape").decode("cp1252", "replace")
-
-
-def _code_page(data: bytes) -> str:
-    """Only whole words of another script are evidence: a few accents fit many code pages."""
-    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", data[:1_000_000])]
-    if 3 * sum(run for run in runs if run > 3) > sum(runs):
-        from charset_normalizer import from_bytes
-
-        if best := from_bytes(data, cp_isolation=_OTHER_SCRIPTS).best():
-            return best.encoding
-    return "cp1252"
