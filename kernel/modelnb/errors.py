@@ -46,7 +46,17 @@ def refused_by_system(error: OSError) -> UnavailableError:
 
 
 def missing_extra(what: str, extra: str, error: ImportError) -> UnavailableError:
+    """The command installs from a path: on a public index, our name may be a stranger's."""
     return UnavailableError(
         "missing-extra",
         f'{what} needs the package {error.name}. In a clone of Model Notebook, run: pip install ".[{extra}]"',
     )
+
+
+def require_extra(what: str, extra: str, *modules: str) -> None:
+    """For modules that are slow to import, or that another process imports."""
+    from importlib.util import find_spec
+
+    for module in modules:
+        if not find_spec(module):
+            raise missing_extra(what, extra, ImportError(name=module))

@@ -21,7 +21,7 @@ import pytest
 from modelnb.config import Settings
 from modelnb.errors import Error, UnavailableError
 from modelnb.model import Message, Notice, Progress, Token, choose_endpoint
-from modelnb.model.embedded import convert, status, store
+from modelnb.model.embedded import convert, store
 from modelnb.model.embedded.weights import best_gguf, locate, models_folder
 from modelnb.model.request import EMBEDDED
 from scripted import use_real_models
@@ -226,9 +226,9 @@ def test_weights_to_download_are_no_problem_but_a_missing_extra_is(hub, monkeypa
     model = connect(model="local")
     assert model.endpoint.problem() is None
     assert "will be downloaded" in model.endpoint.describe()
-    monkeypatch.setattr(status, "find_spec", lambda name: name != "xllamacpp")
-    assert "pip install xllamacpp" in model.endpoint.problem()
-    with pytest.raises(UnavailableError, match="pip install"):
+    monkeypatch.setitem(sys.modules, "xllamacpp", None)
+    assert 'pip install ".[local]"' in model.endpoint.problem()
+    with pytest.raises(UnavailableError, match=r'xllamacpp.*pip install "\.\[local\]"'):
         ask(model)
     assert hub.asked == []
 

@@ -1,21 +1,17 @@
 """`modelnb lab`: this process becomes JupyterLab, so that signals and the exit code are JupyterLab's own."""
 
 import argparse
-import importlib.util
 import os
 import sys
 
-from modelnb.errors import UnavailableError
+from modelnb.errors import require_extra
 
 # On the base class, so that the user's own choice for a subclass wins.
 _DEFAULT_KERNEL = "--MultiKernelManager.default_kernel_name"
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if importlib.util.find_spec("jupyterlab") is None:
-        raise UnavailableError(
-            "missing-extra", 'JupyterLab is not installed. In a clone of modelnb, run: pip install ".[lab]"'
-        )
+    require_extra("`modelnb lab`", "lab", "jupyterlab")
     chosen = any(word.startswith(_DEFAULT_KERNEL) for word in arguments.rest)
     default = [] if chosen else [f"{_DEFAULT_KERNEL}=modelnb"]
     # Without -P, a file beside a stranger's notebook could be imported outside the sandbox.

@@ -16,7 +16,7 @@ from modelnb.errors import Error, InputError, UnavailableError
 from ..endpoint import Endpoint
 from ..failures import printable
 from ..items import Notice, Progress
-from .status import missing_packages
+from .status import require_packages
 
 # Seconds of silence: a slow CPU reads a long prompt for many minutes.
 TIMEOUT = 3600.0
@@ -34,8 +34,7 @@ class Server:
 
     async def start(self) -> AsyncGenerator[Notice | Progress, None]:
         """Ends when the model is ready. If it is closed before that, so is the child."""
-        if problem := missing_packages():
-            raise UnavailableError("model-runtime", problem)
+        require_packages()
         await self.stop()
         key = secrets.token_urlsafe(32)
         with tempfile.TemporaryFile() as log:

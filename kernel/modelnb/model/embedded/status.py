@@ -1,32 +1,23 @@
 """What can be said about the embedded model without starting it."""
 
-from importlib.util import find_spec
-
-from modelnb.errors import Error
+from modelnb.errors import Error, require_extra
 from modelnb.files import format_size
 
 from ..endpoint import Endpoint
 from .weights import locate
 
-_PACKAGES = {"xllamacpp": "xllamacpp", "gguf": "gguf", "huggingface_hub": "huggingface-hub"}
 
-
-def missing_packages() -> str | None:
-    missing = " ".join(package for module, package in _PACKAGES.items() if not find_spec(module))
-    if not missing:
-        return None
-    return (
-        f"The embedded model needs packages that are not installed. Run `pip install {missing}`, "
-        'or `pip install ".[local]"` in a clone.'
-    )
+def require_packages() -> None:
+    require_extra("The embedded model", "local", "xllamacpp", "gguf", "huggingface_hub", "tqdm")
 
 
 def problem(endpoint: Endpoint) -> str | None:
     try:
         locate(endpoint.name, endpoint.model_dir)
+        require_packages()
     except (Error, OSError) as error:
         return str(error)
-    return missing_packages()
+    return None
 
 
 def describe(endpoint: Endpoint) -> str:
