@@ -58,6 +58,7 @@ async def test_bad_calls_and_bad_tools_give_clear_errors_and_the_kernel_lives_on
     tools.configure('max_size = "1MB"')
     expected = {
         "t.add('2')": "Wrong arguments: a: Input should be a valid integer. Call it as add(a: int, b: int = 1)",
+        "from modelnb_tools import *": "Import each tool by its name",
         "t.add()": "a: Field required",
         "t.add(1, c=2)": "c: Extra inputs",
         "t.add(1, 2, 3)": "too many",

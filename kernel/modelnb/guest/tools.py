@@ -20,6 +20,13 @@ class ToolError(Exception):
     __module__ = NAME
 
 
+class _NoList:
+    """As `__all__`. A replay has no config, so it could not give the same names."""
+
+    def __getitem__(self, place: int) -> str:
+        raise ImportError(f"Import each tool by its name: from {NAME} import NAME. `modelnb tools` lists them.")
+
+
 class Client:
     """`cell` is the id and the source of the request that began last."""
 
@@ -31,7 +38,7 @@ class Client:
         os.register_at_fork(after_in_child=self._idle.clear)
         self._module = sys.modules[NAME] = types.ModuleType(NAME, "Tools that run outside the sandbox.")
         spec = importlib.machinery.ModuleSpec(NAME, None)
-        vars(self._module).update(__getattr__=self._function, __spec__=spec, ToolError=ToolError)
+        vars(self._module).update(__getattr__=self._function, __all__=_NoList(), __spec__=spec, ToolError=ToolError)
 
     def _function(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):

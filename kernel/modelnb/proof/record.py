@@ -1,7 +1,7 @@
 """`record`: run any notebook, and store what a later replay compares with."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,9 +46,10 @@ async def record(
     setup = origin.setup_for(path, notebook, settings, data)
     notes += origin.notes(path, notebook, setup.project.folder)
     setup = await asyncio.to_thread(to_record, setup, notebook, notes.append)
+    places = {cell["id"]: index for index, cell in enumerate(notebook["cells"])}
     make_ready(notebook, settings.seed)
     async with clean_run(setup, notebook, RunOptions("record", allow_errors), on_cell) as run:
-        _require_success(notebook, run)
+        _require_success(notebook, run, places)
         pinned = await recording.pin(run.setup, notebook, run.modules)
         if destination.resolve() == path.resolve() and path.read_bytes() != original:
             raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")
@@ -115,12 +116,13 @@ def answers_edit(notebook: Notebook) -> edits.Edit:
     return edits.SetMetadata({"turns": updated or None})
 
 
-def _require_success(notebook: Notebook, run: CleanRun) -> None:
+def _require_success(notebook: Notebook, run: CleanRun, places: Mapping[str, int]) -> None:
+    """`places` are those in the user's file, which has no header yet."""
     if run.failed_at is not None:
-        failed = run.cells[run.failed_at]
+        failed, cell = run.cells[run.failed_at], notebook["cells"][run.failed_at]
         fix = "Mend the cell" + (", or record the error with --allow-errors" * (failed.status == "error"))
         raise Error(
             "cell-failed",
-            f"Nothing was recorded: {name_of(run.failed_at, notebook['cells'][run.failed_at])} failed.\n"
+            f"Nothing was recorded: {name_of(places.get(cell['id'], run.failed_at), cell)} failed.\n"
             f"{error_text(failed.outputs)}\n{fix}.",
         )
