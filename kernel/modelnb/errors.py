@@ -46,11 +46,27 @@ def refused_by_system(error: OSError) -> UnavailableError:
 
 
 def missing_extra(what: str, extra: str, error: ImportError) -> UnavailableError:
-    """The command installs from a path: on a public index, our name may be a stranger's."""
-    return UnavailableError(
-        "missing-extra",
-        f'{what} needs the package {error.name}. In a clone of Model Notebook, run: pip install ".[{extra}]"',
-    )
+    """No command here names our own package: on a public index, that name may be a stranger's."""
+    message = f'{what} needs the package {error.name}. In a clone of Model Notebook, run: pip install ".[{extra}]"'
+    if command := _install_command(extra):
+        message += f"\nWithout a clone: {command}"
+    return UnavailableError("missing-extra", message)
+
+
+def _install_command(extra: str) -> str | None:
+    """It needs no clone and no active environment. One that uv made has no pip."""
+    import shlex
+    from importlib.metadata import PackageNotFoundError, requires
+    from importlib.util import find_spec
+
+    try:
+        declared = [line.partition(";") for line in requires("modelnb") or ()]
+    except PackageNotFoundError:
+        return None
+    wanted = [name.strip() for name, _, marker in declared if marker.replace('"', "'").endswith(f"== '{extra}'")]
+    installer = ["pip", "install"] if find_spec("pip") else ["uv", "pip", "install", "--python", sys.executable]
+    # Without -P, a pip.py beside a stranger's notebook would run.
+    return shlex.join([sys.executable, "-P", "-m", *installer, *wanted]) if wanted else None
 
 
 def require_extra(what: str, extra: str, *modules: str) -> None:
