@@ -1,7 +1,8 @@
 """The public functions. They print nothing, and also work inside a running event loop."""
 
+import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ from modelnb.agent import asking
 from modelnb.agent.asking import AskResult
 from modelnb.agent.events import Approval, Decision, Event
 from modelnb.config import load_settings
-from modelnb.errors import InputError, missing_extra
+from modelnb.errors import InputError, missing_extra, refused_by_system
 from modelnb.model import Usage
 from modelnb.proof import bundle, page
 from modelnb.proof import record as recording
@@ -25,6 +26,16 @@ __all__ += ["ask", "batch", "form", "record", "replay"]
 PathLike = str | os.PathLike[str]
 
 
+@contextlib.contextmanager
+def _as_our_errors() -> Iterator[None]:
+    """A full disk is the same failure here as on the command line."""
+    try:
+        yield
+    except OSError as error:
+        raise refused_by_system(error) from error
+
+
+@_as_our_errors()
 def ask(
     question: str,
     *,
@@ -65,6 +76,7 @@ def ask(
     return wait_for(asking.ask(question, _paths(data), path, settings, emit, fresh=fresh))
 
 
+@_as_our_errors()
 def record(
     notebook: PathLike,
     *,
@@ -85,6 +97,7 @@ def record(
     )
 
 
+@_as_our_errors()
 def replay(
     notebook: PathLike,
     *,
@@ -111,6 +124,7 @@ def replay(
     return result
 
 
+@_as_our_errors()
 def batch(
     notebook: PathLike,
     grid: Any,
@@ -131,6 +145,7 @@ def batch(
     return wait_for(sweeping.batch(request, load_settings(cell_timeout=cell_timeout)))
 
 
+@_as_our_errors()
 def form(notebook: PathLike, *, data: PathLike | Sequence[PathLike] = (), cell_timeout: float | None = None) -> Any:
     """An ipywidgets form of the notebook's parameters, which runs it again and shows the answer and the plots."""
     try:

@@ -86,3 +86,10 @@ def test_a_saved_key_goes_only_to_the_saved_endpoint(capsys):
     run(capsys, "config", "api_key", "canary-key")
     assert load_settings(model="openai/two").api_key == "canary-key"
     assert load_settings(model="anthropic/two").api_key is load_settings(base_url="http://127.0.0.1:1").api_key is None
+
+
+def test_the_error_code_tells_a_wrong_flag_from_a_wrong_setting(capsys, project, monkeypatch):
+    assert run(capsys, "replay", "a.ipynb", "--cell-timeout", "soon")[1]["error"]["code"] == "usage"
+    assert run(capsys, "config", "cell_timeout", "soon")[1]["error"]["code"] == "usage"
+    monkeypatch.setenv("MODELNB_CELL_TIMEOUT", "soon")
+    assert run(capsys, "replay", "a.ipynb")[1]["error"]["code"] == "config-invalid"

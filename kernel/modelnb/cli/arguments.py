@@ -7,6 +7,9 @@ from typing import Any, NoReturn
 from modelnb import __version__
 from modelnb.errors import InputError
 
+# These have no result to print.
+_SERVERS = ("lab", "mcp")
+
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
@@ -37,7 +40,8 @@ def parser() -> argparse.ArgumentParser:
     for name, (summary, add_arguments) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         add_arguments(command)
-        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        if name not in _SERVERS:
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
     return top
 
 

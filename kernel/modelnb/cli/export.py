@@ -40,8 +40,14 @@ def _training(arguments: argparse.Namespace) -> dict[str, object]:
     output = arguments.output
     if output:
         _check_destination(output, arguments.notebook)
+    notes: list[str] = []
+
+    def note(text: str) -> None:
+        notes.append(text)
+        tell(text)
+
     examples = asyncio.run(
-        training.export(arguments.notebook, load_settings(), lambda reply: parse(reply).said, tell, arguments.data)
+        training.export(arguments.notebook, load_settings(), lambda reply: parse(reply).said, note, arguments.data)
     )
     text = "".join(f"{json.dumps(example)}\n" for example in examples)
     if output:
@@ -49,7 +55,7 @@ def _training(arguments: argparse.Namespace) -> dict[str, object]:
         write_atomically(output, text.encode(), 0o600)
     if not arguments.json:
         show(f"Saved {output}. Conversations: {len(examples)}." if output else text.removesuffix("\n"))
-    return {"output": output, "count": len(examples), "examples": None if output else examples}
+    return {"output": output, "count": len(examples), "examples": None if output else examples, "notes": notes}
 
 
 def _text(arguments: argparse.Namespace) -> dict[str, object]:

@@ -161,7 +161,8 @@ def parse(key: str, parser: Callable[[object], T], value: object, source: str) -
         return parser(value)
     except ValueError as expected:
         found = "" if key == "api_key" else f", not {value!r}"
-        raise InputError("config-invalid", f"{key} (from {source}) must be {expected}{found}.") from None
+        code = "usage" if source.startswith(("--", "the command")) else "config-invalid"
+        raise InputError(code, f"{key} (from {source}) must be {expected}{found}.") from None
 
 
 def _choose(key: str, flags: Mapping[str, object], stored: Mapping[str, object]) -> Choice:
