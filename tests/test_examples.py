@@ -1,0 +1,156 @@
+"""The notebooks in notebooks/, by the commands of their README, in a copy that no cache has seen."""
+
+import contextlib
+import csv
+import re
+import runpy
+import shutil
+import sqlite3
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import modelnb
+from manual import ROOT, block, blocks, shell
+from modelnb.notebook import header
+from support import read
+
+# One worker, so that a pinned environment is built at most once.
+pytestmark = [pytest.mark.xdist_group("examples"), pytest.mark.timeout(900)]
+
+EXAMPLES = ROOT / "notebooks"
+NAMES = sorted(path.stem for path in EXAMPLES.glob("scripts/*.md"))
+COMMANDS = {
+    "replay": "modelnb replay .",
+    "sweep": "modelnb batch forecast",
+    "broken": "modelnb batch expenses",
+    "changed": "cp data/deliveries.csv",
+    "anew": "python make_data.py",
+}
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """Where the installed packages are not the pinned ones, the pins come from the index, as they would for a user."""
+    monkeypatch.delenv("UV_OFFLINE")
+    shutil.copytree(EXAMPLES, tmp_path / "notebooks", ignore=shutil.ignore_patterns("outputs", "__pycache__", ".*"))
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    monkeypatch.chdir(tmp_path / "notebooks")
+    return tmp_path
+
+
+def follow(name):
+    return shell(block("notebooks/README.md", COMMANDS[name]))
+
+
+def answers(path):
+    return [turn.answer for turn in read(path).metadata.modelnb.turns]
+
+
+def test_each_block_of_the_readme_has_a_test():
+    assert blocks("notebooks/README.md") == [block("notebooks/README.md", each) for each in COMMANDS.values()]
+
+
+def test_all_replay(clone):
+    [printed] = follow("replay")
+    assert sorted(re.findall(r"(?m)^(\w+)\.ipynb: reproduced", printed)) == NAMES, printed
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_says_who_wrote_it_and_names_no_machine(name):
+    path = EXAMPLES / f"{name}.ipynb"
+    notebook = read(path)
+    opening = next(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    models = {turn.model for turn in notebook.metadata.modelnb.get("turns", [])}
+    assert models <= {"scripted"}
+    assert ("replies were scripted" if models else "no model was asked") in " ".join(opening.split())
+    assert (EXAMPLES / f"scripts/{name}.md").read_text().startswith(opening)
+    assert f"({name}.ipynb)" in (EXAMPLES / "README.md").read_text()
+
+    without_images = re.sub(r'"image/png": ".*"', "", path.read_text())
+    assert not re.findall(r"\w+://\S+|(?<![\w.])/(?:home|root|tmp|usr|var|work|Users)/\S*", without_images)
+    assert set(notebook.metadata.modelnb.hashes) == set(map(str, header.find(notebook).pins))
+
+
+def test_binder_installs_the_pins_of_all():
+    [exported] = re.findall(r"modelnb export (\S+)", (ROOT / "binder/postBuild").read_text())
+    installed = set(header.find(read(ROOT / exported)).pins)
+    assert all(set(header.find(read(EXAMPLES / f"{name}.ipynb")).pins) <= installed for name in NAMES)
+
+
+def net_revenue(region, first, last):
+    query = """
+        select category, sum(gross - refunds) from sales
+        join products on id = product_id join countries on countries.name = country
+        where region = ? and substr(month, 1, 7) between ? and ? group by category"""
+    with contextlib.closing(sqlite3.connect("data/shop.sqlite")) as database:
+        return Counter(dict(database.execute(query, (region, first, last))))
+
+
+def test_the_sweep_gives_each_region_its_own_forecast(clone):
+    follow("sweep")
+    rows = list(csv.DictReader(Path("outputs/regions/summary.csv").read_text().splitlines(keepends=True)))
+    assert [(row["region"], row["best"]) for row in rows] == [
+        ("AMER", "Electronics"),
+        ("APAC", "Toys"),
+        ("EMEA", "Garden"),
+    ]
+    for row in rows:
+        region = row["region"]
+        [(best, revenue)] = net_revenue(region, "2025-07", "2025-09").most_common(1)
+        growth = net_revenue(region, "2024-10", "2025-09")[best] / net_revenue(region, "2023-10", "2024-09")[best]
+        forecast = net_revenue(region, "2024-10", "2024-12")[best] * growth
+        assert float(row["ranking['net'].max()"]) == pytest.approx(revenue)
+        assert f"**{round(forecast, -3):,.0f}** of net revenue from {best} in {region}" in row["answer"]
+
+
+def test_the_expenses_are_those_of_the_claims_before_they_were_messed_up(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    spent = Counter()
+    for _, _, department, _, cents, _, status in runpy.run_path(EXAMPLES / "make_data.py")["claims"]():
+        spent[department] += cents * (status == "approved")
+    [answer] = answers(EXAMPLES / "expenses.ipynb")
+    assert "; ".join(f"{name} €{cents / 100:,.2f}" for name, cents in spent.most_common()) in answer
+
+
+def test_broken_data_stops_a_rerun(clone):
+    [printed] = follow("broken")
+    assert "amounts in ['EUR', 'GBP'] can't be added up" in printed
+
+    lines = Path("data/expenses.csv").read_bytes().splitlines(keepends=True)
+    breakages = {
+        "it may be cut short": b"".join(lines[:200]),
+        "don't add up to the export's total": b"".join(lines[:50] + lines[51:]),
+        "listed twice, with different details": b"".join(lines).replace(b"C-1002", b"C-1001"),
+        "unknown departments: ['Legal']": b"".join(lines).replace(b"Mktg", b"Legal"),
+    }
+    grid = [{"data_path": f"data/{number}.csv"} for number in range(len(breakages))]
+    for row, content in zip(grid, breakages.values(), strict=True):
+        Path(row["data_path"]).write_bytes(content)
+    runs = modelnb.batch("expenses.ipynb", grid, output="outputs/more", jobs=1).runs
+    for run, message in zip(runs, breakages, strict=True):
+        assert (run.status, run.answer) == ("failed", None) and message in run.error
+
+
+def test_changed_data_is_caught(clone):
+    _, _, printed, _ = follow("changed")
+    assert "couriers.ipynb: differs (data)" in printed and "data/deliveries.csv has changed" in printed
+
+
+def test_the_scripts_make_the_same_data_and_answer_again(clone, monkeypatch):
+    def content(path):
+        if path.suffix != ".sqlite":
+            return path.read_bytes()
+        # The file itself holds SQLite's version.
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            return list(database.iterdump())
+
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    (clone / "tests").symlink_to(ROOT / "tests")
+    made = [Path("sales.csv"), *Path("data").iterdir(), Path("service/access.log"), Path("service/profile.folded")]
+    for path in (*made, Path("expenses.ipynb")):
+        path.unlink()
+    follow("anew")
+    assert [path for path in made if content(path) != content(EXAMPLES / path)] == []
+    assert answers("expenses.ipynb") == answers(EXAMPLES / "expenses.ipynb")
