@@ -16,6 +16,7 @@ from typing import IO, TYPE_CHECKING, Any
 from modelnb.errors import Error, InputError
 
 if TYPE_CHECKING:
+    from modelnb.agent.open_questions import Answered
     from modelnb.notebook.cells import Cell, Notebook, Output
     from modelnb.proof.runner import CleanRun
     from modelnb.subkernel.setup import Setup
@@ -67,10 +68,12 @@ async def _execute(notebook: Notebook, setup: Setup, target: Path | None, option
     from modelnb.proof import origin, record, recording
     from modelnb.proof.runner import RunOptions, clean_run
 
-    setup, pin_anew, unanswered = await _prepare(notebook, setup)
+    answered, pin_anew = await _prepare(notebook, setup)
+    setup, unanswered = answered.setup, [tally.reason for tally in answered.tallies if tally.status != "answered"]
+    how = RunOptions("record", calls=answered.writes, afresh="all", first_new=answered.cells_run)
     report = _Report(notebook, options)
     try:
-        async with clean_run(setup, notebook, RunOptions("record"), report.on_cell) as run:
+        async with clean_run(setup, notebook, how, report.on_cell) as run:
             report.ended(run)
             pinned = await recording.pin(setup, notebook, run.modules) if pin_anew and run.failed_at is None else None
             record.store(notebook, run, pinned)
@@ -88,8 +91,8 @@ async def _execute(notebook: Notebook, setup: Setup, target: Path | None, option
     return report.manager.nb
 
 
-async def _prepare(notebook: Notebook, setup: Setup) -> tuple[Setup, bool, list[str]]:
-    """Returns what to run in, whether to pin anew, and why questions got no answer."""
+async def _prepare(notebook: Notebook, setup: Setup) -> tuple[Answered, bool]:
+    """Answers the open questions. Also returns whether to pin anew."""
     import asyncio
 
     from modelnb.agent import open_questions
@@ -108,8 +111,8 @@ async def _prepare(notebook: Notebook, setup: Setup) -> tuple[Setup, bool, list[
     setup = await asyncio.to_thread(surround, setup, notebook, _tell)
     notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
     record.make_ready(notebook, setup.settings.seed)
-    setup, tallies = await open_questions.answer_all(notebook, setup, _tell) if questions else (setup, [])
-    return setup, pin_anew, [tally.reason for tally in tallies if tally.status != "answered"]
+    answered = await open_questions.answer_all(notebook, setup, _tell) if questions else open_questions.Answered(setup)
+    return answered, pin_anew
 
 
 def _take_injected(notebook: Notebook) -> Cell | None:

@@ -89,3 +89,9 @@ def test_each_cell_gets_its_latest_run_or_else_its_record():
     live = [entry("a", "1", 1), entry("a", "2", 2), entry("a", "3", 3), entry("a", "3", 4), entry("gone", "4", 5)]
     recorded = [entry("a", "", 6), entry("b", "", 7)]
     assert [each.size for each in of_cells(["a", "b", "a", "c"], live, recorded)] == [2, 7, 3, 4]
+
+
+def test_a_result_that_cannot_be_stored_is_named(project, tools, monkeypatch):
+    monkeypatch.setattr("modelnb.store.MAX_BLOB_BYTES", 5000)
+    write_notebook("a.ipynb", "import modelnb_tools as t\nlen(t.table(1234)), t.price('tea')")
+    assert any("A result of table is not recorded" in note for note in modelnb.record("a.ipynb", in_place=True).notes)

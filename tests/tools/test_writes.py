@@ -120,3 +120,16 @@ def test_the_engine_writes_only_where_the_config_allows_it(project, tools):
     assert command("config", "tools.allow_writes", "send").returncode == 0
     assert command(*arguments, program="papermill").returncode == 0
     assert read("out.ipynb").metadata.modelnb.calls[0].effect == "irreversible" and len(tools.log("send")) == 1
+
+
+def test_the_engine_makes_each_write_once_around_an_open_question(project, tools, monkeypatch):
+    tools.configure('allow_writes = ["send"]')
+    send = "from modelnb_tools import send\nsend({!r})".format
+    write_notebook("a.ipynb", send("above"), "%%ask\nTell them.", send("below"))
+    with ScriptedModel([python(send("step")), answer("Told.")]) as model:
+        monkeypatch.setenv("MODELNB_MODEL", "scripted")
+        monkeypatch.setenv("MODELNB_BASE_URL", model.url)
+        done = command("a.ipynb", "out.ipynb", "--engine", "modelnb", program="papermill")
+    assert done.returncode == 0, done.stderr
+    assert [words[0] for words in tools.log("send")] == ["above", "step", "below"]
+    assert modelnb.replay("out.ipynb").verdict == "reproduced"

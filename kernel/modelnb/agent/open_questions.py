@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from modelnb.config.settings import GUARDED_OPTIONS, tightened
 from modelnb.errors import InputError
@@ -10,13 +10,14 @@ from modelnb.model import Model, choose_endpoint
 from modelnb.notebook import edits, header, parameters
 from modelnb.notebook.cells import Cell, Notebook, code_cells, last_turn, name_of
 from modelnb.notebook.questions import is_question, question_in
-from modelnb.proof import recording
-from modelnb.proof.baseline import raises, runs
+from modelnb.proof import recording, toolcalls
+from modelnb.proof.baseline import runs, stops
 from modelnb.proof.runner import run_cell
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.live import LiveKernel
 from modelnb.subkernel.setup import Setup
+from modelnb.tools.calls import Entry
 
 from . import datafiles
 from .asking import check_question
@@ -25,15 +26,22 @@ from .loop import Tally, Turn
 from .workbench import Workbench
 
 
+@dataclass(frozen=True)
+class Answered:
+    """`setup` has the packages that the turns added. The first `cells_run` cells have run, and made `writes`."""
+
+    setup: Setup
+    tallies: Sequence[Tally] = ()
+    cells_run: int = 0
+    writes: list[Entry] = field(default_factory=list)
+
+
 def find(notebook: Notebook) -> list[Cell]:
     return [cell for _, cell in code_cells(notebook) if runs(cell) and is_question(cell["source"])]
 
 
-async def answer_all(notebook: Notebook, setup: Setup, on_note: Callable[[str], None]) -> tuple[Setup, list[Tally]]:
-    """Returns the setup with the packages that the turns added, and how each turn ended.
-
-    The notebook has its header. A question below a cell that fails stays open, and costs no model call.
-    """
+async def answer_all(notebook: Notebook, setup: Setup, on_note: Callable[[str], None]) -> Answered:
+    """The notebook has its header. A question below a cell that fails stays open, and costs no model call."""
     questions = find(notebook)
     _check(notebook, questions)
     tallies = []
@@ -46,13 +54,15 @@ async def answer_all(notebook: Notebook, setup: Setup, on_note: Callable[[str], 
         await live.start()
         done = 0
         for question in questions:
-            if not await _run_all(live, notebook["cells"][done : notebook["cells"].index(question)]):
+            start, done = done, notebook["cells"].index(question)
+            if not await _run_all(live, notebook["cells"][start:done]):
                 break
             tally, done = await _answer(notebook, question, live, model, _unattended(on_note))
             tallies.append(tally)
     # A turn sees only the cells above it, and so seeds only for them.
     edits.apply(notebook, [header.edit_for(notebook, setup.settings.seed)])
-    return live.setup, tallies
+    calls = toolcalls.current({"cells": notebook["cells"][:done], "metadata": {}}, live.desk.entries)
+    return Answered(live.setup, tallies, done, [each for each in calls if each.is_write])
 
 
 def _check(notebook: Notebook, questions: Sequence[Cell]) -> None:
@@ -71,7 +81,7 @@ async def _run_all(live: LiveKernel, cells: Sequence[Cell]) -> bool:
     for cell in cells:
         if cell["cell_type"] == "code" and runs(cell):
             run = await run_cell(live.kernel, cell["source"])
-            if run.status == "stopped" or (run.status == "error" and not raises(cell)):
+            if stops(cell, run.status):
                 return False
             kept = recording.output_edit(cell, run.outputs, run.count, live.setup.settings.output_allow)
             edits.apply({"cells": [cell]}, [kept])

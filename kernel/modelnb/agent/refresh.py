@@ -2,8 +2,8 @@
 
 from modelnb.notebook import answer
 from modelnb.notebook.cells import code_cells, name_of, new_cell, ours, role_of
-from modelnb.notebook.edits import SetMetadata
 from modelnb.proof.compare import compare
+from modelnb.proof.record import answers_edit
 
 from . import grounding
 from .events import Notice
@@ -28,15 +28,10 @@ async def refresh(bench: Workbench) -> None:
 
 def _update_answers(bench: Workbench, old_evidence: list[str]) -> None:
     evidence = grounding.evidence_in(bench.notebook)
-    texts = {}
     for cell in [cell for _, cell in code_cells(bench.notebook) if role_of(cell) == "answer"]:
         turn, wording = ours(cell).get("turn", 0), answer.wording_in(cell["source"])
-        texts[turn] = answer.text_in(cell["outputs"])
         flagged = grounding.unsupported(wording, old_evidence)
         if stale := [number for number in grounding.unsupported(wording, evidence) if number not in flagged]:
             text = f"**Out of date.** This was typed into the answer above, and no longer holds: {', '.join(stale)}."
             bench.add_after(cell, new_cell("plan", turn, text))
-    turns = [
-        turn | {"answer": texts.get(turn["turn"], turn.get("answer"))} for turn in ours(bench.notebook).get("turns", [])
-    ]
-    bench.edit(SetMetadata({"turns": turns}))
+    bench.edit(answers_edit(bench.notebook))

@@ -85,6 +85,11 @@ def raises(cell: Cell) -> bool:
     return tagged or _marked(cell, "NBVAL_RAISES_EXCEPTION")
 
 
+def stops(cell: Cell, status: str) -> bool:
+    """Whether the cells below are left unrun."""
+    return status == "stopped" or (status == "error" and not raises(cell))
+
+
 def _marked(cell: Cell, mark: str) -> bool:
     return re.search(rf"(?m)^[ \t]*#+[ \t]*{mark}[ \t]*$", cell["source"]) is not None
 

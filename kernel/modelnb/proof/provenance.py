@@ -146,7 +146,7 @@ def fingerprint(file: BinaryIO) -> tuple[int, str]:
     """Size and SHA-256. A large file that has not been touched since it was last hashed is not read."""
     status = os.fstat(file.fileno())
     identity = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    cache = cache_folder() / "hashes" / digest(identity)
+    cache = cache_folder() / "fingerprints" / digest(identity)
     known = read_cached(cache) if status.st_size >= _CACHED_FROM else None
     if isinstance(known, str):
         return status.st_size, known

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from modelnb import store
 from modelnb.errors import UnavailableError
+from modelnb.files import format_size
 from modelnb.notebook import questions
 from modelnb.notebook.cells import Notebook, all_code, code_cells
 from modelnb.sandbox import Workspace
@@ -32,7 +34,8 @@ class RunOptions:
     """The proof keeps the live write rule; `record` and `replay` may write anywhere in the view.
 
     `stored` gives files that stand in for inputs, by the inputs' paths. With `calls`, tools give these recorded
-    results, except the reads that are made `afresh`. `toolbox` is one that outlasts the run.
+    results, except the reads that are made `afresh`. From the cell at `first_new` on, they play no part.
+    `toolbox` is one that outlasts the run.
     """
 
     purpose: Literal["proof", "record", "replay"]
@@ -43,6 +46,7 @@ class RunOptions:
     probes: bool = False
     calls: Sequence[Entry] | None = None
     afresh: Afresh = "none"
+    first_new: int | None = None
     toolbox: Toolbox | None = None
 
 
@@ -106,6 +110,11 @@ async def run_in(
         run.notes.append(f"The list of files that were read may be incomplete: {watch.gap}.")
     if len(run.desk.entries) == MAX_ENTRIES:
         run.notes.append(f"Only the last {MAX_ENTRIES:,} calls to tools are recorded, so a replay needs --fresh-tools.")
+    if unstored := sorted({each.tool for each in run.desk.entries if not each.stored}):
+        run.notes.append(
+            f"A result of {', '.join(unstored)} is not recorded, so a replay needs --fresh-tools: it is larger than "
+            f"{format_size(store.MAX_BLOB_BYTES)}, or the cache can't be written."
+        )
     _restore_paths(run)
     uses = {path: use for path, use in watch.uses.items() if path != setup.notebook}
     run.files = await asyncio.to_thread(provenance.records, workspace, uses, notebook, options.stored)
@@ -181,6 +190,8 @@ async def _run_cells(
     for done, (index, cell) in enumerate(cells):
         on_cell(done, len(cells))
         watch.begin_cell(index)
+        if run.options.first_new is not None and index >= run.options.first_new:
+            run.desk.end_recorded()
         run.cells[index] = result = await run_cell(kernel, cell["source"])
         if result.status == "stopped" or (result.status == "error" and index not in may_fail):
             run.failed_at = index

@@ -23,7 +23,6 @@ Example = dict[str, Any]
 Said = Callable[[str], str]
 # Reviews, lessons and summaries are other conversations, which no replay proves.
 _PURPOSES = ("step", "plan", "candidate")
-_QUERY = re.compile(r'(?s)import duckdb\n\n\w+ = duckdb\.execute\("""\n(.*)\n"""[^\n]*\n\w+')
 
 
 async def export(
@@ -136,14 +135,9 @@ def _why_not(notebook: Notebook, entry: dict[str, Any], events: Sequence[Event])
 def _holds(notebook: Notebook, turn: int, events: Sequence[Event]) -> bool:
     cells = [cell for cell in notebook["cells"] if ours(cell).get("turn") == turn]
     known = [_squeezed(text) for text in set(_texts(list(events)))]
-    steps = [_squeezed(_as_written(cell["source"])) for cell in cells if role_of(cell) == "step"]
+    steps = [_squeezed(cell["source"]) for cell in cells if role_of(cell) == "step"]
     has_answer = any(role_of(cell) == "answer" for cell in cells)
     return has_answer and all(any(step in text for text in known) for step in steps)
-
-
-def _as_written(source: str) -> str:
-    query = _QUERY.fullmatch(source)
-    return query[1] if query else source.removeprefix("%%bash\n")
 
 
 def _squeezed(text: str) -> str:

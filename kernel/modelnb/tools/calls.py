@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from modelnb import store
 from modelnb.files import digest
 
+from .processes import Gone, never_gone
 from .tool import WRITES, Arguments, ToolError
 
 MAX_CALL_BYTES = 2_000_000
@@ -31,10 +32,10 @@ class Call:
     keywords: Arguments
     source: str
     run: str
-    gone: Callable[[], bool] = bool
+    gone: Gone = never_gone
 
     @classmethod
-    def parse(cls, message: bytes, gone: Callable[[], bool]) -> "Call":
+    def parse(cls, message: bytes, gone: Gone) -> "Call":
         try:
             match json.loads(message, parse_constant=_refuse):
                 case [str(tool), list(arguments), dict(keywords), str(source), str(run)]:
@@ -73,12 +74,13 @@ class Entry:
     sha256: str
     failed: bool = False
     run: str = field(default="", compare=False)
+    stored: bool = field(default=True, compare=False)
 
     @classmethod
     def of(cls, call: Call, effect: str, content: bytes, *, failed: bool = False) -> "Entry":
         sha256 = hashlib.sha256(content).hexdigest()
-        store.put(io.BytesIO(content), sha256)
-        return cls(call.tool, effect, call.key, call.like, call.source, len(content), sha256, failed, call.run)
+        stored = store.put(io.BytesIO(content), sha256)
+        return cls(call.tool, effect, call.key, call.like, call.source, len(content), sha256, failed, call.run, stored)
 
     @property
     def is_write(self) -> bool:

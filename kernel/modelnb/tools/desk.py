@@ -90,7 +90,11 @@ class Desk:
         try:
             yield
         finally:
-            self._recording = None
+            self.end_recorded()
+
+    def end_recorded(self) -> None:
+        """Later calls are made afresh, writes too."""
+        self._recording = None
 
     def take_back(self, writes: int) -> list[str]:
         """The code of all but so many writes is undone. Each will answer one equal call. Returns their tools."""

@@ -22,6 +22,10 @@ POLL_SECONDS = 0.1
 Gone = Callable[[], bool]
 
 
+def never_gone() -> bool:
+    return False
+
+
 class Abandoned(ToolError):
     def __init__(self) -> None:
         super().__init__("The call was interrupted.")

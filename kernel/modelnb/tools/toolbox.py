@@ -16,7 +16,7 @@ from modelnb.errors import Error
 from modelnb.trace import Trace
 
 from .calls import Call, Entry
-from .processes import POLL_SECONDS, START_SECONDS, Abandoned, Gone, Source, held
+from .processes import POLL_SECONDS, START_SECONDS, Abandoned, Gone, Source, held, never_gone
 from .signatures import parameters_of
 from .tool import ENTRY_POINTS, Arguments, Limits, Summary, ToolError
 
@@ -63,8 +63,8 @@ class Toolbox:
         for label, source in sources.items():
             tools: Iterable[Summary] = ()
             try:
-                tools = source.tools(bool).values()
-                found.context += json.loads(source.ask({"do": "context"}, START_SECONDS, bool))
+                tools = source.tools(never_gone).values()
+                found.context += json.loads(source.ask({"do": "context"}, START_SECONDS, never_gone))
             except ToolError as error:
                 fault = "are not described in full" if tools else "can't be used"
                 found.problems.append(f"The tools of `{label}` {fault}. {error}")
@@ -93,7 +93,7 @@ class Toolbox:
 
     def run(self, tool: Summary, call: Call, key: str | None = None) -> bytes:
         """A write, which has a `key`, is left to end, so that its outcome is known."""
-        return self._ask("run", tool, call, key, bool if key else call.gone)
+        return self._ask("run", tool, call, key, never_gone if key else call.gone)
 
     def admit(self, call: Call) -> None:
         """Count a call against the rate limit."""
@@ -178,7 +178,8 @@ class Toolbox:
         for label, config in wanted.items():
             module = "functions" if label == _FUNCTIONS else label.partition(".")[0]
             same = label in old and old[label].spec == (module, config, limits)
-            sources[label] = old.pop(label) if same else Source(module, config, limits, _WIDTH ** (label in _STATELESS))
+            width = _WIDTH if label in _STATELESS else 1
+            sources[label] = old.pop(label) if same else Source(module, config, limits, width)
         self._sources = sources
         for source in old.values():
             source.close()
