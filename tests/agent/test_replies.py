@@ -87,5 +87,39 @@ def test_a_thought_never_runs(before, after):
     assert parse(f"<think>{before}\n```python\nbad()\n```\n{after}</think>\n```python\nx = 1\n```").action == CODE
 
 
+@given(st.lists(st.sampled_from([*PIECES, "<think>", "</think>", "```params", "```sql x"]) | st.text(max_size=3)))
+def test_any_text_gives_an_action_or_none_but_never_half_of_one(pieces):
+    parsed = parse("".join(pieces))
+    assert not (parsed.cut_off and (parsed.action or parsed.parameters))
+    assert not {"\r", "\0"} & set(parsed.said + parsed.prose + (parsed.action.text if parsed.action else ""))
+    as_markdown(parsed.prose)
+
+
+STATEMENTS = ["x = 1", 's = "```"', "# </think>", "t = '<think>'", "if x:\n\ty = '\u2028é'", "!ls  # ~~~", "f(\n\n  1)"]
+STRINGS = ['s = """\n```\n"""', "s = '''\n~~~\n```python\n'''"]
+chatter = st.lists(st.sampled_from(["Plan.", "Use `x`.", "```json\n{}\n```", "# Title", "<details>"]), max_size=3)
+
+
+@st.composite
+def steps(draw, statements):
+    """Some code, and a reply that ends with the marks that close its fence."""
+    code = "\n".join(draw(st.lists(st.sampled_from(statements), min_size=1, max_size=4)))
+    marks, name = draw(st.sampled_from(["```", "````", "~~~"])), draw(st.sampled_from(["python", "Py", " IPYTHON3 "]))
+    lines = [*"\n\n".join(draw(chatter)).split("\n"), "", marks + name, *code.split("\n"), marks]
+    return code, draw(st.sampled_from(["\n", "\r\n"])).join(lines)
+
+
+@given(steps(STATEMENTS + STRINGS), markdown)
+def test_code_comes_through_unchanged_whatever_stands_around_it(step, after):
+    code, reply = step
+    parsed = parse(f"{reply}\nGuess\n{after}")
+    assert parsed.action == Action("python", code) and "Guess" not in parsed.said + parsed.prose
+
+
+@given(steps(STATEMENTS), st.integers(1, 60))
+def test_a_reply_that_is_cut_anywhere_runs_nothing(step, missing):
+    assert parse(step[1][:-missing]).action is None
+
+
 def test_money_in_a_plan_is_not_a_formula():
     assert as_markdown("From $5 to $6k, `$1 $2`, and $2x$.") == "From \\$5 to \\$6k, `$1 $2`, and $2x$."

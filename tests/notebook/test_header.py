@@ -6,13 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modelnb import InputError
-from modelnb.notebook import header, seeding
+from modelnb.notebook import edits, header, seeding
+from modelnb.notebook.cells import new_cell, new_notebook
 from modelnb.notebook.header import Header
 
-texts = st.text(st.characters(max_codepoint=0x2100, exclude_characters="\x7f"), max_size=20)
+texts = st.lists(st.characters(codec="utf-8") | st.sampled_from([*'\r\n"\\\x7f\u2028', "# ///"]), max_size=9).map(
+    "".join
+)
+seeds = st.integers(0, 2**32 - 1)
+libraries = st.lists(st.sampled_from(["import polars", "import torch", "import duckdb", "svg", "'outputs/'"]))
 
 
-@given(st.lists(texts, max_size=4), st.integers(0, 2**32 - 1))
+@given(st.lists(texts, max_size=4), seeds)
 def test_a_header_reads_back_and_its_pins_never_become_code(pins, seed):
     written = Header(tuple(pins), "==3.11.*", seed, 1)
     source = header.render(written, "")
@@ -20,6 +25,50 @@ def test_a_header_reads_back_and_its_pins_never_become_code(pins, seed):
     assert [line for line in source.splitlines() if not line.startswith("#")] == seeding.statements(seed, "")[0].split(
         "\n"
     )
+
+
+TOML = ["dependencies = ", "requires-python = ", "tool = ", "tool.modelnb.seed = ", "[tool.modelnb]", "format = "]
+VALUES = ["", "1", "-1", "true", "'a'", "['a']", "[1]", "[", "{}", "1979-05-27", "9" * 5000, "[" * 2000, "///"]
+
+
+@given(st.lists(st.tuples(st.sampled_from(TOML), st.sampled_from(VALUES)), max_size=3))
+def test_any_block_is_refused_by_name_or_can_be_written_again(lines):
+    try:
+        found = header.parse("\n# ".join(["# /// script", *map("".join, lines), "///"]))
+    except InputError as error:
+        assert error.code == "header-invalid"
+    else:
+        seeded = Header(found.pins, found.python, found.seed or 0, 1)
+        assert header.parse(header.render(seeded, "")) == seeded
+
+
+@st.composite
+def saved_headers(draw):
+    """As an editor may leave one: other line ends, spaces after the block, and a line of the user's."""
+    source = header.render(Header(("a==1",), None, draw(seeds)), "\n".join(draw(libraries))) + "\n\nmine = 1"
+    source = source.replace("# ///\n", "# ///" + draw(st.sampled_from(["", " ", "\t"])) + "\n")
+    return draw(st.sampled_from(["", "\n", "# A title\n"])) + source.replace(
+        "\n", draw(st.sampled_from(["\n", "\r\n"]))
+    )
+
+
+def code_in(source):
+    return [line for line in source.splitlines() if line.strip() and not line.startswith("#")]
+
+
+@given(saved_headers(), st.lists(texts, max_size=2))
+def test_new_pins_leave_the_statements_as_they_are(source, pins):
+    pinned = Header(tuple(pins), None, header.parse(source).seed, 1)
+    rewritten = header.with_block(source, pinned)
+    assert header.parse(rewritten) == pinned and code_in(rewritten) == code_in(source)
+
+
+@given(saved_headers(), seeds, libraries)
+def test_an_update_keeps_the_seed_the_pins_and_the_users_line_and_then_rests(source, seed, code):
+    notebook = new_notebook() | {"cells": [new_cell("header", 1, source), new_cell("step", 1, "\n".join(code))]}
+    edits.apply(notebook, [header.edit_for(notebook, seed)])
+    fresh = header.render(header.parse(source), "\n".join(code))
+    assert notebook["cells"][0]["source"] == f"{fresh}\n\nmine = 1" == header.edit_for(notebook, seed).source
 
 
 def test_the_block_is_what_pep_723_describes():

@@ -27,9 +27,12 @@ def _show_answer(*parts, written_for=None, unsupported=()):
         return format(value, style) if style else str(value)
 
     def escaped(text):
-        if "\n" in text:
-            return "\n\n" + re.sub(r"(?m)^", "    ", text.replace("\r", "")) + "\n\n"
-        return re.sub(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|\b_|_\b|^[#>]", r"\\\g<0>", text)
+        if "\n" in text or "\r" in text:
+            marks = "`" * 3 + "`" * text.count("`")
+            return f"\n\n{marks}\n{text}\n{marks}\n\n"
+        text = re.sub(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|\b_|_\b|!$", r"\\\g<0>", re.sub(r"^\s+", " ", text))
+        # It may start a line, where these would make a list, a heading or a quote.
+        return re.sub(r"^ ?(\d+(?=[.)](\s|$))|(?=[#>]|[-+=]+(\s|$)))", r"\g<0>\\", text)
 
     plain, markdown, fields, numbers, in_code = "", "", {}, {}, False
     # Two amounts of money would enclose a formula.
@@ -107,7 +110,9 @@ def wording(parts: Sequence[Part]) -> str:
 
 def wording_in(source: str) -> str:
     """The typed text of an answer cell: `source` puts each such part on a line of its own."""
-    return " ".join(re.findall(r"""(?m)^    ["'](.*)["'],$""", source.rpartition("\n_show_answer(")[2]))
+    parts = re.findall(r"""(?m)^    ["'](.*)["'],$""", source.rpartition("\n_show_answer(")[2])
+    # The letter of an escape would make a word of the number after it.
+    return re.sub(r"\\(x..|u....|U.{8}|[nrt\\])", " ", " ".join(parts))
 
 
 def text_in(outputs: Sequence[Output]) -> str | None:
@@ -156,7 +161,10 @@ def _expression(text: str) -> str | None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.unparse(ast.parse(text.strip(), mode="eval"))
+            tree = ast.parse(text.strip(), mode="eval")
+            # The parser alone lets `yield` pass.
+            compile(tree, "field", "eval")
+            return ast.unparse(tree)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 

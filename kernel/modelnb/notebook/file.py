@@ -103,9 +103,12 @@ class NotebookFile:
             return
         if self._current_stamp() not in (self._stamp, None):
             self._notebook = read(self.path)
-        edits.apply(self._notebook, self._pending)
-        write(self.path, self._notebook)
-        self._pending, self._stamp = [], self._current_stamp()
+        # On a copy, since a save that fails is tried again with the same edits.
+        old = self._notebook
+        new = {**old, "metadata": dict(old["metadata"]), "cells": [dict(cell) for cell in old["cells"]]}
+        edits.apply(new, self._pending)
+        write(self.path, new)
+        self._notebook, self._pending, self._stamp = new, [], self._current_stamp()
 
     def _current_stamp(self) -> tuple[int, int, int] | None:
         try:

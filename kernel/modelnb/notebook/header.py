@@ -33,7 +33,7 @@ def parse(source: str) -> Header | None:
         return None
     try:
         table = tomllib.loads(block)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise _invalid(f"it is not TOML ({error})") from None
     pins, python = table.get("dependencies", []), table.get("requires-python")
     if not isinstance(pins, list) or len(pins) > MAX_PINS or not all(isinstance(pin, str) for pin in pins):
@@ -68,7 +68,8 @@ def with_block(source: str, header: Header) -> str:
 
 
 def statements_in(source: str) -> str:
-    return source.partition(f"\n{_CLOSING}\n")[2]
+    """An editor may have changed the line ends, or left spaces after the block."""
+    return "".join(re.split(rf"\n{_CLOSING}[^\S\n]*\n", source.replace("\r\n", "\n"), maxsplit=1)[1:])
 
 
 def edit_for(notebook: Notebook, seed: int, turn: int = 0, new_code: str = "") -> Edit:
@@ -84,10 +85,15 @@ def edit_for(notebook: Notebook, seed: int, turn: int = 0, new_code: str = "") -
 
 
 def _render_block(header: Header) -> str:
-    lines = [f"requires-python = {json.dumps(header.python)}"] if header.python else []
-    lines += ["dependencies = [", *(f"    {json.dumps(pin)}," for pin in header.pins), "]"]
+    lines = [f"requires-python = {_toml(header.python)}"] if header.python else []
+    lines += ["dependencies = [", *(f"    {_toml(pin)}," for pin in header.pins), "]"]
     lines += ["", "[tool.modelnb]", f"format = {FORMAT}", f"seed = {header.seed}"]
     return "\n".join([_OPENING, *(f"# {line}".rstrip() for line in lines), _CLOSING])
+
+
+def _toml(text: str) -> str:
+    """JSON's escapes are TOML's too, but for its pairs of surrogates."""
+    return re.sub(r"[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", json.dumps(text, ensure_ascii=False))
 
 
 def _block(source: str) -> str | None:
