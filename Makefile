@@ -4,7 +4,7 @@ BIN := .venv/bin
 DEMO := build/demo
 QUESTION := Which category sold best in EMEA, by revenue?
 
-.PHONY: demo test lint extension bench eval clean
+.PHONY: demo test lint extension bench soak eval clean
 
 demo: .venv/installed-local
 	@rm -rf $(DEMO) && mkdir -p $(DEMO) && touch $(DEMO)/pyproject.toml
@@ -31,6 +31,10 @@ extension: extension/node_modules/.installed
 
 bench: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python -m bench $(ARGS)
+
+# Needs Linux, and user namespaces for the disk that it fills.
+soak: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
 
 eval: .venv/installed-dev
 	PYTHONPATH=tests $(BIN)/python -m evaluation $(DIR) $(ARGS)
