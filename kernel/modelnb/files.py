@@ -13,17 +13,43 @@ from typing import Any, BinaryIO
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     """After a crash, `path` holds the old content or the new. An existing file keeps its permissions."""
-    draft = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.tmp")
+    with folder_beneath(path.parent, PurePath()) as folder, replacing(folder, path.name, mode) as file:
+        with contextlib.suppress(FileNotFoundError):
+            os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextlib.contextmanager
+def replacing(folder: int, name: str, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """A file that takes `name` if the block ends well. On Linux it has no name until then, so a kill leaves nothing."""
+    draft, unnamed = f".{os.urandom(4).hex()}.tmp", _open_unnamed(folder, mode)
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder) if unnamed < 0 else unnamed
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
-            file.write(content)
+        with open(descriptor, "wb") as file:
+            yield file
             file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+            if unnamed >= 0:
+                with contextlib.suppress(FileExistsError):
+                    os.link(f"/proc/self/fd/{unnamed}", name, dst_dir_fd=folder)
+                    return
+                os.link(f"/proc/self/fd/{unnamed}", draft, dst_dir_fd=folder)
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException as error:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=folder)
+        if isinstance(error, OSError) and error.filename2:
+            raise OSError(error.errno, error.strerror, name) from None
+        raise
+
+
+def _open_unnamed(folder: int, mode: int) -> int:
+    """-1 where the system or the file system can't."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            return os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=folder)
+    return -1
 
 
 def read_cached(path: Path) -> Any:
@@ -79,16 +105,8 @@ def copy_beneath(source: BinaryIO, root: Path, relative: PurePath) -> None:
     """Create or replace a file. A link that was planted at its place is replaced, never followed."""
     import shutil
 
-    draft = f".{os.urandom(4).hex()}.tmp"
-    with folder_beneath(root, relative.parent, create=True) as folder:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
-        try:
-            with open(descriptor, "wb") as target:
-                shutil.copyfileobj(source, target)
-            os.replace(draft, relative.name, src_dir_fd=folder, dst_dir_fd=folder)
-        except BaseException:
-            os.unlink(draft, dir_fd=folder)
-            raise
+    with folder_beneath(root, relative.parent, create=True) as folder, replacing(folder, relative.name) as target:
+        shutil.copyfileobj(source, target)
 
 
 def format_size(size: float) -> str:

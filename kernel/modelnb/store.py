@@ -2,13 +2,12 @@
 
 import contextlib
 import hashlib
-import os
 import re
-import tempfile
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from modelnb.config import cache_folder
+from modelnb.files import folder_beneath, replacing
 
 MAX_BLOB_BYTES = 100_000_000
 
@@ -20,16 +19,14 @@ def put(file: BinaryIO, sha256: str) -> bool:
         return target is not None
     with contextlib.suppress(OSError):
         target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as folder:
-            draft, found = Path(folder, "blob"), hashlib.sha256()
-            with draft.open("wb") as copy:
-                while copy.tell() <= MAX_BLOB_BYTES and (block := file.read(1 << 20)):
-                    found.update(block)
-                    copy.write(block)
-                whole = copy.tell() <= MAX_BLOB_BYTES and found.hexdigest() == sha256
-            if whole:
-                os.replace(draft, target)
-            return whole
+        with folder_beneath(target.parent, PurePath()) as folder, replacing(folder, target.name) as copy:
+            found = hashlib.sha256()
+            while copy.tell() <= MAX_BLOB_BYTES and (block := file.read(1 << 20)):
+                found.update(block)
+                copy.write(block)
+            if copy.tell() > MAX_BLOB_BYTES or found.hexdigest() != sha256:
+                raise OSError("it is too large, or not the file that was expected")
+        return True
     return False
 
 

@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 
 import jsonschema
 import nbformat
@@ -77,6 +79,28 @@ def test_a_failed_save_harms_nothing(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         file.write(tmp_path / "a.ipynb", new_notebook())
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+KILLED_WHILE_SAVING = """
+import os, pathlib, sys
+from modelnb import files
+os.fsync = lambda descriptor: os._exit(9)
+files.write_atomically(pathlib.Path(sys.argv[1]), b"new")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files without a name")
+def test_a_kill_while_saving_leaves_no_draft(tmp_path):
+    before = write_notebook(tmp_path / "a.ipynb", "1").read_bytes()
+    assert subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, tmp_path / "a.ipynb"]).returncode == 9
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+def test_saving_works_where_a_draft_needs_a_name(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "O_TMPFILE", raising=False)
+    for _ in range(2):
+        file.write(tmp_path / "a.ipynb", new_notebook())
+    assert [read(path).cells for path in tmp_path.iterdir()] == [[]]
 
 
 def test_what_someone_else_saved_is_kept(tmp_path):

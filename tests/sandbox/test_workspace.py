@@ -133,8 +133,7 @@ def test_abandoned_folders_are_swept_and_those_in_use_kept(site):
     with site.live() as workspace:
         abandoned = workspace.own.parent / "abandoned"
         plant(abandoned, "a")
-        for folder in (abandoned, workspace.own):
-            os.utime(folder, (1, 1))
+        os.utime(workspace.own, (1, 1))
         site.live().close()
         assert workspace.tmp.exists() and not abandoned.exists()
 

@@ -1,23 +1,20 @@
 """Our own folders, which code must not see wherever its project lies."""
 
 import contextlib
-import fcntl
 import os
 import stat
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from modelnb.config import cache_folder, config_file, state_folder
 from modelnb.errors import UnavailableError
 
+from .held import held_folder
 from .paths import real
-from .warden.remove import remove_tree
 
 # The path of a unix socket has at most 107 bytes.
 _LONGEST_BASE = 60
-_ABANDONED_AFTER = 60
 
 
 def protected_folders() -> set[Path]:
@@ -33,27 +30,15 @@ def protected() -> set[Path]:
 
 @contextlib.contextmanager
 def private_folder() -> Iterator[Path]:
-    owner = os.getpid()
-    try:
-        base = _own_base()
-        _sweep(base)
-        folder = base / os.urandom(5).hex()
-        folder.mkdir(mode=0o700)
-        lock = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise UnavailableError(
-            "no-sandbox",
-            f"Can't make a temporary folder: {error}. Set TMPDIR to a folder that you can write.",
-        ) from None
-    try:
-        with contextlib.suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_SH)
+    with contextlib.ExitStack() as stack:
+        try:
+            folder = stack.enter_context(held_folder(_own_base(), prefix=""))
+        except OSError as error:
+            raise UnavailableError(
+                "no-sandbox",
+                f"Can't make a temporary folder: {error}. Set TMPDIR to a folder that you can write.",
+            ) from None
         yield folder
-    finally:
-        # A fork of the host gets here too when it exits.
-        if os.getpid() == owner:
-            remove_tree(str(folder))
-        os.close(lock)
 
 
 def _bases() -> list[Path]:
@@ -74,23 +59,6 @@ def _own_base() -> Path:
             f"{base} must be a folder that only you can open. Remove it, or set TMPDIR to another folder.",
         )
     return base
-
-
-def _sweep(base: Path) -> None:
-    """Remove what killed hosts left behind. A folder in use is locked, or only just made."""
-    for folder in base.iterdir():
-        with contextlib.suppress(OSError):
-            if time.time() - folder.lstat().st_mtime > _ABANDONED_AFTER:
-                _remove_unless_locked(folder)
-
-
-def _remove_unless_locked(folder: Path) -> None:
-    lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        remove_tree(str(folder))
-    finally:
-        os.close(lock)
 
 
 def _jupyter_runtime() -> Path:

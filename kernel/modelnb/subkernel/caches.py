@@ -6,7 +6,6 @@ notebook can't pass anything to another through them.
 
 import contextlib
 import os
-import tempfile
 from pathlib import Path, PurePath
 from typing import Literal
 
@@ -14,6 +13,7 @@ from modelnb.config import cache_folder
 from modelnb.errors import Error
 from modelnb.files import copy_beneath, open_beneath
 from modelnb.sandbox import Workspace
+from modelnb.sandbox.held import held_folder
 
 from .channel import readable
 from .launch import start_guest
@@ -44,8 +44,8 @@ async def _build(library: Library, setup: Setup, kept: Path) -> None:
         finally:
             process.stop()
         kept.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.TemporaryDirectory(dir=kept.parent) as folder:
-            (draft := Path(folder, "home")).mkdir()
+        with held_folder(kept.parent) as folder:
+            (draft := folder / "home").mkdir()
             _copy(workspace.tmp, library, draft)
             draft.rename(kept)
 
