@@ -31,7 +31,7 @@ def soak(trial, options):
     trial.check_flat("the relay")
     trial.check_flat("the subkernel")
     trial.counts["finished steps"] = len(trial.model.finished)
-    path = write_notebook("report.ipynb", *cells)
+    path = write_notebook("report.ipynb", *(cell for cell in cells if cell.outputs))
     trial.command(["expand", path])
     trial.complain("at the end", list(checks.damage(path)) or checks.lost_steps(read(path), trial.model.finished))
 

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import modelnb
+from modelnb.proof import recording
+from modelnb.subkernel.kernel import Subkernel
 from modelnb.sweep import destination, needs
 from support import BIN, all_ended, command, descendants, read, wait_until, write_notebook
 from sweeps import parameterised, printed, sales_report, summary, sweep
@@ -108,6 +110,34 @@ def test_a_run_that_hangs_or_dies_does_not_stop_the_others(project):
     runs = sweep({"how": ["die", "fine", "hang", "well"]}, cell_timeout=2).runs
     assert [run.status for run in runs] == ["failed", "ok", "failed", "ok"]
     assert "exited with code 9" in runs[0].error and "time limit of 2 s" in runs[2].error
+
+
+def test_a_kernel_that_is_killed_as_it_starts_does_not_end_the_sweep(project, monkeypatch):
+    ready, victims = Subkernel.ready, [True]
+
+    async def killed_once(kernel):
+        if victims and victims.pop():
+            kernel._process.stop()
+        await ready(kernel)
+
+    monkeypatch.setattr(Subkernel, "ready", killed_once)
+    parameterised("n = 1", "print(n)")
+    assert printed(sweep({"n": [2]}, cache=False)) == ["2"] and not victims
+
+
+def test_a_full_disk_neither_harms_a_finished_run_nor_passes_one_without_its_files(project, monkeypatch):
+    def full(*arguments):
+        raise OSError(28, "No space left on device")
+
+    parameterised("n = 1", "open('outputs/full.txt', 'w').write('n' * n)")
+    (run,) = sweep({"n": [2]}).runs
+    with monkeypatch.context() as patch, pytest.raises(modelnb.Error, match="No space"):
+        patch.setattr(destination, "copy_beneath", full)
+        sweep({"n": [2]})
+    assert (run.notebook.parent / "outputs/full.txt").read_text() == "nn" and not list(Path("out").rglob(".draft*"))
+    monkeypatch.setattr(recording, "copy_beneath", full)
+    (run,) = sweep({"n": [3]}).runs
+    assert run.status == "failed" and "No space" in run.error
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

@@ -7,7 +7,6 @@ import contextlib
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from modelnb.proof import machine
 from modelnb.proof.baseline import covered, raises, runs, source_digest
 from modelnb.proof.record import answers_edit
 from modelnb.sandbox import OUTPUTS
+from modelnb.sandbox.held import held_folder, remove_abandoned
 from modelnb.subkernel.setup import Setup
 
 from . import template
@@ -99,10 +99,11 @@ class RunCache:
 
     def find(self, key: str, notebook: Notebook, world: World) -> tuple[Outcome, Path] | None:
         """`notebook` is this run's, which may differ from the cached one in comments and markdown."""
+        remove_abandoned(self._root / key)
         for state in (self._root / key).glob("[!.]*"):
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                 outcome = Outcome.loads((state / "outcome.json").read_bytes())
-                holds = outcome.needs and world.meets(outcome.needs) and _is_whole(state, outcome)
+                holds = outcome.needs and world.meets(outcome.needs) and outcome.has_its_files(state)
                 if holds and _transplant(outcome.notebook, notebook):
                     for used in (state, state.parent):
                         os.utime(used)
@@ -119,8 +120,8 @@ class RunCache:
             state = entry / digest(asdict(outcome.needs))[:32]
             for old in [state, *sorted(entry.glob("[!.]*"), key=os.path.getmtime)[: -_STATES_KEPT + 1]]:
                 shutil.rmtree(old, ignore_errors=True)
-            with tempfile.TemporaryDirectory(dir=entry, prefix=".draft-") as top:
-                (draft := Path(top, "state")).mkdir()
+            with held_folder(entry) as top:
+                (draft := top / "state").mkdir()
                 if (folder / OUTPUTS).is_dir():
                     shutil.copytree(folder / OUTPUTS, draft / OUTPUTS)
                 self._added += size + (draft / "outcome.json").write_bytes(outcome.dumps())
@@ -143,12 +144,6 @@ class RunCache:
                 with contextlib.suppress(OSError), open_beneath(path.parent, Path(path.name)) as file:
                     texts.append(file.read(1_000_000).decode(errors="replace"))
         return any(map(_reads_the_clock, texts))
-
-
-def _is_whole(state: Path, outcome: Outcome) -> bool:
-    """A full disk or a prune that was cut short can leave an entry without some of its files."""
-    written = sum(each["access"] == "written" for each in ours(outcome.notebook)["files"])
-    return not written or written == sum(len(names) for _, _, names in os.walk(state / OUTPUTS))
 
 
 def _transplant(old: Notebook, new: Notebook) -> bool:

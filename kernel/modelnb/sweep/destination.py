@@ -27,6 +27,7 @@ from .results import RunResult, as_csv, findings
 
 SUMMARY = "summary.csv"
 _OWN, _JOURNAL = PurePath(".modelnb"), PurePath(".modelnb/unfinished")
+_DRAFT = _OWN / ".draft-run"
 
 
 class Destination:
@@ -54,6 +55,7 @@ class Destination:
                 self._root.mkdir(parents=True, exist_ok=True)
                 own = stack.enter_context(folder_beneath(self._root, self._top / _OWN, create=True))
                 fcntl.flock(own, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self._remove(_DRAFT)
             except BlockingIOError:
                 raise InputError("usage", f"Another sweep is writing to {self.folder}. Wait for it to end.") from None
             except OSError as error:
@@ -66,16 +68,16 @@ class Destination:
         self, key: str, values: dict[str, object], outcome: Outcome, written: Path, *, cached: bool
     ) -> RunResult:
         run = PurePath(_folder_name(values))
-        # Other code, run with the same values, shares this folder. Its entry must not outlive its files.
-        self._forget(run)
-        self._remove(run / OUTPUTS)
-        for folder, _, names in os.walk(written / OUTPUTS):
-            for path in (Path(folder, name) for name in names):
-                with path.open("rb") as content:
-                    copy_beneath(content, self._root, self._top / run / path.relative_to(written))
-        if not self._furnish(run, outcome):
-            origin.mark(outcome.notebook, self.real / run / self._name, self._project.folder)
-        self._write(run / self._name, file.as_bytes(outcome.notebook))
+        with self._drafting(run):
+            for folder, _, names in os.walk(written / OUTPUTS):
+                for path in (Path(folder, name) for name in names):
+                    with path.open("rb") as content:
+                        copy_beneath(content, self._root, self._top / _DRAFT / path.relative_to(written))
+            # Other code, run with the same values, shares this folder. Its entry must not outlive its files.
+            self._forget(run)
+            if not self._furnish(run, outcome):
+                origin.mark(outcome.notebook, self.real / run / self._name, self._project.folder)
+            self._write(_DRAFT / self._name, file.as_bytes(outcome.notebook))
         details = {"seconds": round(outcome.seconds, 3), **findings(outcome.notebook)}
         if outcome.status == "ok" and not cached and (needs := outcome.needs or self._inputs_if_steady(outcome)):
             self._write(_JOURNAL / run, json.dumps({"key": key, "needs": asdict(needs), "details": details}).encode())
@@ -99,6 +101,21 @@ class Destination:
         if all(run.status != "not-run" for run in runs):
             self._remove(_JOURNAL)
         return self.folder / SUMMARY
+
+    @contextlib.contextmanager
+    def _drafting(self, run: PurePath) -> Iterator[None]:
+        """An earlier result stays whole until all of the new one is written, so a full disk can't cost both."""
+        try:
+            with folder_beneath(self._root, self._top / _DRAFT, create=True) as draft:
+                yield
+                with folder_beneath(self._root, self._top / run, create=True) as final:
+                    with contextlib.suppress(FileNotFoundError):
+                        os.rename(OUTPUTS, "old", src_dir_fd=final, dst_dir_fd=draft)
+                    with contextlib.suppress(FileNotFoundError):
+                        os.rename(OUTPUTS, OUTPUTS, src_dir_fd=draft, dst_dir_fd=final)
+                    os.replace(self._name, self._name, src_dir_fd=draft, dst_dir_fd=final)
+        finally:
+            self._remove(_DRAFT)
 
     def _inputs_if_steady(self, outcome: Outcome) -> Needs | None:
         """Hashes are taken after a run, so that of a file which changed meanwhile may not be of what it read."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from modelnb.errors import UnavailableError
 from modelnb.notebook import header, seeding
 from modelnb.notebook.cells import Notebook, name_of
 from modelnb.proof import record, recording
@@ -35,6 +36,15 @@ class Worker:
 
     async def run(self, values: Mapping[str, object], folder: Path) -> Outcome:
         """What the run writes is put in `folder`."""
+        try:
+            return await self._run(values, folder)
+        except UnavailableError as error:
+            if error.code != "kernel-start":
+                raise
+        # One kernel that is killed as it starts must not end the sweep. No cell has run, so nothing is repeated.
+        return await self._run(values, folder)
+
+    async def _run(self, values: Mapping[str, object], folder: Path) -> Outcome:
         notebook = template.for_run(self._notebook, values)
         warm = await self._warm_up()
         since, started = time.time_ns(), time.monotonic()
@@ -56,6 +66,9 @@ class Worker:
             cell = name_of(run.failed_at, notebook["cells"][run.failed_at])
             error = f"{error_text(run.cells[run.failed_at].outputs)}\nIn {cell}."
             return Outcome(notebook, "failed", seconds, error, notes=notes)
+        if not Outcome(notebook, "ok", seconds).has_its_files(folder):
+            why = " ".join(["Some of the files that the run wrote are lost.", *run.notes])
+            return Outcome(notebook, "failed", seconds, why, notes=self._notes)
         if run.desk.entries:
             return Outcome(notebook, "ok", seconds, notes=[*notes, "Runs that call a tool are not cached."])
         packages = dict(pin.split("==", 1) for pin in pinned.pins)
