@@ -93,6 +93,10 @@ class Tools:
         config_file().parent.mkdir(parents=True, exist_ok=True)
         config_file().write_text(f"[tools]\nmodules = [{json.dumps(str(self.folder / 'shop.py'))}]\n{more}")
 
+    def define(self, code):
+        with open(self.folder / "shop.py", "a") as module:
+            print(code, file=module)
+
     def remove(self):
         config_file().unlink()
 

@@ -180,3 +180,23 @@ def test_any_message_is_a_call_or_an_error(message):
         assert Call.parse(message, bool).arguments == json.loads(message)[1]
     except ToolError as error:
         assert "not a call" in str(error)
+
+
+@synchronous
+async def test_an_edited_tool_is_loaded_again_keeps_its_loop_and_hides_keys(project, tools, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "canary-one")
+    async with live(project) as run:
+        assert "no such tool" in await run("t.loops()")
+        tools.define("""
+import asyncio
+LOOPS = set()
+@modelnb.tool(effect="read")
+async def loops() -> int:
+    LOOPS.add(asyncio.get_running_loop())
+    return len(LOOPS)
+@modelnb.tool(effect="read")
+def web() -> None:
+    raise OSError(os.environ["SHOP_KEY"] + " for https://me:canary-two@shop.invalid/?page=2&token=canary-three")
+""")
+        assert await run("t.loops(), t.loops()") == "(1, 1)"
+        assert (await run("t.web()")).endswith("*** for https://me:***@shop.invalid/?page=2&token=***")

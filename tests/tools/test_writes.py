@@ -1,3 +1,6 @@
+import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -6,7 +9,7 @@ import modelnb
 from kernels import kernel
 from modelnb import trace
 from scripted import ScriptedModel
-from support import answer, ask, cells, command, editing, python, read, write_notebook
+from support import answer, ask, cells, command, editing, python, read, wait_until, write_notebook
 from sweeps import parameterised, printed, sweep
 
 SEND = "from modelnb_tools import send\nreceipt = send('ann')"
@@ -133,3 +136,93 @@ def test_the_engine_makes_each_write_once_around_an_open_question(project, tools
     assert done.returncode == 0, done.stderr
     assert [words[0] for words in tools.log("send")] == ["above", "step", "below"]
     assert modelnb.replay("out.ipynb").verdict == "reproduced"
+
+
+SLOW = """
+@modelnb.tool
+def slow() -> str:
+    note("slow")
+    while not (HERE.parent / "project/outputs/go").exists():
+        time.sleep(0.05)
+    time.sleep(1)
+    return "done"
+"""
+
+
+def test_a_write_that_outlasts_its_step_is_not_repeated(project, tools):
+    tools.define(SLOW)
+    tools.configure('allow_writes = ["slow"]')
+    step = "from modelnb_tools import slow\nreceipt = slow()"
+    stopped = "from modelnb_tools import slow\ntry:\n    slow()\nfinally:\n    open('outputs/go', 'w').close()"
+    result, notebook, _ = ask([python(stopped), python(step), DONE], cell_timeout=4, proof="never")
+    assert (result.answer, len(tools.log("slow"))) == ("done", 1)
+    assert "Its call to slow was made" in cells(notebook, "attempt")[0].source
+
+
+def test_an_interrupt_names_the_writes(project, tools):
+    tools.define(SLOW)
+    tools.configure('allow_writes = ["slow", "send"]')
+    with ScriptedModel([python(SEND + "\nfrom modelnb_tools import slow\nslow()")]) as model:
+        words = ["ask", "Go.", "-o", "a.ipynb", "--model", "scripted", "--base-url", model.url]
+        with subprocess.Popen([sys.executable, "-m", "modelnb", *words], stderr=subprocess.PIPE, text=True) as child:
+            wait_until(lambda: tools.log("slow"))
+            child.send_signal(signal.SIGINT)
+            said = child.communicate()[1]
+    notebook = read("a.ipynb")
+    for text in (" ".join(said.split()), cells(notebook, "attempt")[0].source):
+        assert "send was made" in text and "slow may have been made" in text
+    events = trace.read(notebook.metadata.modelnb.turns[0].trace)
+    assert [each["tool"] for each in events if each.get("outcome") == "sent"] == ["send", "slow"]
+
+
+def test_mending_a_proof_makes_no_write_with_other_arguments(project, tools):
+    tools.configure('allow_writes = ["send"]')
+    unsteady = python("import uuid\n" + SEND.replace("'ann'", "'ann', uuid.uuid4().hex"))
+    _, notebook, sent = ask([unsteady, DONE, python(SEND), "It was sent."], proof="always")
+    assert len(tools.log("send")) == 1 and "has made its writes" in sent[-1]
+    assert "calls to send were made" in cells(notebook, "attempt")[0].source
+
+
+def test_a_later_turn_keeps_what_a_write_rests_on_and_reads_the_rest_afresh(project, tools):
+    tools.configure('allow_writes = ["send"]')
+    step = "from modelnb_tools import send, price\nreceipt = send('ann', str(price('tea')))"
+    ask([python(step), python("cost = price('tea')"), DONE], proof="always")
+    tools.prices(tea=3)
+    result, _, _ = ask([answer("{{ receipt }}, {{ cost }}")], proof="always")
+    assert (result.answer, result.verdict, len(tools.log("send"))) == ("message 1, 3", "reproduced", 1)
+
+
+def test_a_default_that_is_made_anew_is_approved_as_it_is_sent(project, tools):
+    tools.define("""
+import pydantic, uuid
+class Order(pydantic.BaseModel):
+    id: str = pydantic.Field(default_factory=lambda: uuid.uuid4().hex)
+@modelnb.tool
+def order(what: Order) -> str:
+    note("order", what.id)
+    return "done"
+""")
+    step, asked = "from modelnb_tools import order\nreceipt = order({})", []
+    ask([python(step + "\n1 / 0"), python(step), DONE], approve=lambda call: not asked.append(call), proof="never")
+    ((made,),) = tools.log("order")
+    assert len(asked) == 1 and made in asked[0]
+
+
+def test_runs_of_a_sweep_do_not_mix_the_state_of_a_tool(project, tools):
+    tools.define("""
+PAGE = []
+@modelnb.tool
+def visit(page: str) -> None:
+    PAGE[:] = [page]
+@modelnb.tool
+def submit() -> str:
+    return PAGE[0]
+""")
+    tools.configure('allow_writes = ["visit", "submit"]')
+    parameterised("page = 'a'", "import time, modelnb_tools as t\nt.visit(page)\ntime.sleep(1)\nprint(t.submit())")
+    assert printed(sweep({"page": ["a", "b"]}, jobs=2)) == ["a", "b"]
+
+
+def test_a_model_that_sees_no_values_learns_of_a_refusal(project, tools):
+    _, _, sent = ask([python(SEND), "I could not."], approve=lambda call: False, privacy="schema", proof="never")
+    assert "not approved the write of send" in sent[-1]

@@ -1,4 +1,4 @@
-"""All that a prompt tells of the notebook and its data passes through one of these two classes."""
+"""What a prompt tells of a notebook's variables, cells and outputs passes through one of these two classes."""
 
 import re
 from collections.abc import Mapping
@@ -78,7 +78,9 @@ class SchemaSight(Sight):
 
     def variables(self, described: Any, detailed: int) -> str:
         sources = [cell["source"] for _, cell in code_cells(self._bench.notebook) if role_of(cell) != "loader"]
-        reshaping = "\n".join(source for source in sources if _RESHAPES.search(source))
+        # A tool's table may have values for its column names, as a pivot has.
+        tools = {entry.tool for entry in list(self._bench.live.desk.entries)} - {"sql"}
+        reshaping = "\n".join(each for each in sources if _RESHAPES.search(each) or any(tool in each for tool in tools))
         trees = filter(None, (syntax.tree(cell["source"]) for _, cell in code_cells(self._bench.notebook)))
         written = {name for tree in trees for name in syntax.names(tree)}
         derived = set(re.findall(r"(\w+)(?:\.\w+|\[[^\n=]{0,200}\])? *=(?!=)", reshaping))
@@ -95,6 +97,8 @@ class SchemaSight(Sight):
         errors = [output for output in outcome.run.outputs if output["output_type"] == "error"]
         if outcome.succeeded:
             return self.results(outcome.results) or "(withheld)"
+        if outcome.unapproved:
+            return f"The user has not approved the write of {', '.join(outcome.unapproved)}. Don't try it again."
         if not errors:
             return "A command failed."
         lines = outcome.cell["source"].split("\n")

@@ -44,7 +44,9 @@ _ATTEMPT_OUTPUT = 4000
 
 @dataclass(frozen=True)
 class Outcome:
-    """`left` names what the rollback could not restore, and `writes` the tools whose writes stay."""
+    """`left` names what the rollback could not restore, `writes` the tools whose writes stay, and `unapproved`
+    those whose writes were refused.
+    """
 
     cell: Cell
     run: CellRun
@@ -53,6 +55,7 @@ class Outcome:
     restarted: bool = False
     results: dict[str, Result] = field(default_factory=dict)
     writes: list[str] = field(default_factory=list)
+    unapproved: list[str] = field(default_factory=list)
 
 
 class Workbench:
@@ -133,11 +136,17 @@ class Workbench:
         await self.call("snapshot", name="step")
         await self._seed_for(source)
         self.emit(CellStarted(cell))
-        writes = self.live.desk.writes
+        desk = self.live.desk
+        writes, desk.unapproved = desk.writes, set()
         try:
             run = await self._run(cell)
+            await desk.settle()
         except BaseException:
-            self.keep_attempt(shown_as or fenced(source, "python"), "Interrupted.")
+            remarks = [f"Its call to {desk.sending} may have been made."] * bool(desk.sending)
+            remarks[:0] = _remarks_on(desk.take_back(writes))
+            self.keep_attempt(shown_as or fenced(source, "python"), "\n".join(["Interrupted.", *remarks]))
+            if remarks:
+                self.emit(Notice(" ".join(["The step was interrupted.", *remarks])))
             await self.restore("step", source)
             raise
         found = await self.results(syntax.assigned(source)) if run.status == "ok" else {}
@@ -149,11 +158,11 @@ class Workbench:
             self._commit(cell, run)
             await self.call("forget", name="step")
             return Outcome(cell, run, succeeded, results=found)
-        written = self.live.desk.take_back(writes)
-        remarks = [*run.failed_commands, *(f"Its call to {tool} was made, and is not undone." for tool in written)]
+        written = desk.take_back(writes)
+        remarks = [*run.failed_commands, *_remarks_on(written)]
         error = "\n".join([outputs_text(run.outputs, _ATTEMPT_OUTPUT), *remarks]).strip()
         self.keep_attempt(shown_as or fenced(source, "python"), error)
-        return replace(await self._undo(cell, run), writes=written)
+        return replace(await self._undo(cell, run), writes=written, unapproved=sorted(desk.unapproved))
 
     async def rehearse(self, source: str, values: Mapping[str, object] | None = None) -> Outcome:
         """Run code out of sight, with these further parameters, and undo it whether or not it succeeds.
@@ -180,6 +189,8 @@ class Workbench:
 
     async def start_over(self, why: str) -> None:
         """This turn's steps and answer become attempts, and a new kernel runs what is left."""
+        if written := self.live.desk.take_back(self._earlier_writes, final=True):
+            why += f" The turn's calls to {', '.join(written)} were made, and are not undone."
         for cell in [each for each in self.notebook["cells"] if ours(each).get("turn") == self.turn]:
             if role_of(cell) == "step":
                 kept = new_cell(
@@ -189,7 +200,6 @@ class Workbench:
             if role_of(cell) in ("step", "answer"):
                 self.edit(Remove(cell["id"], cell["source"]))
         self.last, self._outputs = self.notebook["cells"][-1]["id"], {}
-        self.live.desk.take_back(self._earlier_writes)
         await self.live.restart()
         await self.catch_up()
 
@@ -301,6 +311,10 @@ class Workbench:
     def _keep_outputs(self, cell: Cell, run: CellRun) -> Edit:
         self._outputs[cell["id"]] = run.outputs
         return recording.output_edit(cell, run.outputs, run.count, self.live.setup.settings.output_allow)
+
+
+def _remarks_on(written: Sequence[str]) -> list[str]:
+    return [f"Its call to {tool} was made, and is not undone." for tool in written]
 
 
 def attempt_text(code: str, why: str) -> str:

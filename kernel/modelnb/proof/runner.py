@@ -95,7 +95,8 @@ async def run_in(
     run = CleanRun(setup, options, workspace, Desk(options.toolbox or own, options.calls, options.afresh))
     may_fail = _may_fail(notebook, options.allow_errors, recorded=options.purpose != "record")
     watch = FileWatch(workspace, absolute=_names_the_project(notebook, setup))
-    with contextlib.closing(watch), contextlib.closing(own):
+    with contextlib.closing(watch), contextlib.closing(own), contextlib.ExitStack() as stack:
+        stack.callback(run.desk.toolbox.release, run.desk)
         async with Subkernel(launched, run.desk) as kernel:
             if options.probes:
                 roots = [workspace.root, setup.project.root, *workspace.reads]

@@ -95,9 +95,13 @@ class Entry:
 
 
 class Recording:
-    """Equal calls get their results in the order in which they were recorded, a cell its own first."""
+    """Equal calls get their results in the order in which they were recorded, a cell its own first.
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    With `repeats`, a read whose results are used up gets the last one again.
+    """
+
+    def __init__(self, entries: Iterable[Entry], *, repeats: bool = True) -> None:
+        self._repeats = repeats
         self._unused: defaultdict[str, list[Entry]] = defaultdict(list)
         self._likes: dict[str, str] = {}
         self._last: dict[str, Entry] = {}
@@ -112,7 +116,7 @@ class Recording:
             self._last[like] = unused.pop(next((n for n, each in enumerate(unused) if each.source == call.source), 0))
             return self._last[like]
         # A write that was made once must not seem to have been made twice.
-        return last if (last := self._last.get(like)) and not last.is_write else None
+        return last if self._repeats and (last := self._last.get(like)) and not last.is_write else None
 
 
 def of_cells(sources: Sequence[str], live: Iterable[Entry], recorded: Iterable[Entry]) -> list[Entry]:

@@ -7,8 +7,9 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from modelnb.files import digest
@@ -17,7 +18,7 @@ from modelnb.trace import Trace
 from .calls import Call, Entry, Recording
 from .processes import POLL_SECONDS, Abandoned, held
 from .tool import WRITES, Arguments, Summary, ToolError
-from .toolbox import Toolbox
+from .toolbox import Toolbox, by_name
 
 MAX_ENTRIES = 10_000
 MAX_APPROVED_CHARACTERS = 20_000
@@ -37,9 +38,10 @@ class _Attendant:
 
 @dataclass(frozen=True)
 class _Write:
-    """`what` is the digest of the tool and its exact arguments."""
+    """Digests of the tool and its arguments: `given` as the code gave them, `exact` with their defaults."""
 
-    what: str
+    given: str
+    exact: str
     entry: Entry
 
 
@@ -52,12 +54,16 @@ class Desk:
         # Names of tools whose fresh result is not the recorded one, and of those for which there was none.
         self.changed: set[str] = set()
         self.missed: set[str] = set()
+        # Tools whose writes were not approved, and the one whose write is on its way.
+        self.unapproved: set[str] = set()
+        self.sending: str | None = None
         self._recording = None if recorded is None else Recording(recorded)
         self._afresh = afresh
         self._attendant: _Attendant | None = None
         self._writing = threading.Lock()
         self._writes: list[_Write] = []
         self._undone: list[_Write] = []
+        self._no_new_writes = False
         self._waited = 0.0
         self._waiting_since: float | None = None
 
@@ -67,7 +73,7 @@ class Desk:
 
     @property
     def seconds_waited(self) -> float:
-        """For approvals so far."""
+        """For approvals, and for other runs of a sweep."""
         since = self._waiting_since
         return self._waited + (time.monotonic() - since if since else 0)
 
@@ -81,12 +87,16 @@ class Desk:
         try:
             yield
         finally:
-            self._attendant, self._undone = before, []
+            self._attendant, self._undone, self._no_new_writes = before, [], False
 
     @contextlib.contextmanager
-    def without_writes(self, recorded: Iterable[Entry] = ()) -> Iterator[None]:
-        """For code that runs again, or only to be tried. `missed` then names the writes that it wanted."""
-        self._recording, self._afresh, self.missed = Recording(each for each in recorded if each.is_write), "all", set()
+    def without_writes(self, recorded: Sequence[Entry] = ()) -> Iterator[None]:
+        """For code that runs again, or only to be tried. `missed` then names the writes that it wanted.
+
+        A write may rest on what was read before it, so those reads give their recorded results too.
+        """
+        end = max((place + 1 for place, each in enumerate(recorded) if each.is_write), default=0)
+        self._recording, self._afresh, self.missed = Recording(recorded[:end], repeats=False), "missing", set()
         try:
             yield
         finally:
@@ -96,10 +106,19 @@ class Desk:
         """Later calls are made afresh, writes too."""
         self._recording = None
 
-    def take_back(self, writes: int) -> list[str]:
-        """The code of all but so many writes is undone. Each will answer one equal call. Returns their tools."""
+    async def settle(self) -> None:
+        """A write goes on when its cell is stopped. Wait until its outcome is known."""
+        while self._writing.locked():
+            await asyncio.sleep(POLL_SECONDS)
+
+    def take_back(self, writes: int, *, final: bool = False) -> list[str]:
+        """The code of all but so many writes is undone. Each will answer one equal call. Returns their tools.
+
+        If there are any and this is `final`, the turn makes no other write.
+        """
         undone, self._writes = self._writes[writes:], self._writes[:writes]
         self._undone[:0] = undone
+        self._no_new_writes |= final and bool(undone)
         return list(dict.fromkeys(each.entry.tool for each in undone))
 
     def answer(self, call: Call) -> tuple[bool, bytes]:
@@ -145,36 +164,50 @@ class Desk:
             return self._write(tool, answer)
 
     def _read(self, tool: Summary, answer: "_Answer") -> Entry:
+        call = answer.call
+
         def make() -> Entry:
-            self.toolbox.admit(answer.call)
-            return answer.made(lambda: self.toolbox.run(tool, answer.call))
+            self.toolbox.admit(call, patient=self._recording is not None)
+            return answer.made(lambda: self.toolbox.read(tool, call))
 
         # What was read before a write may not hold after it.
-        identity = answer.call.like, self._history()
-        return self.toolbox.once(identity, make, lambda old: not old.failed and answer.recall(old), answer.call.gone)
+        identity = call.like, tuple(each.given for each in self._writes[-MAX_ENTRIES:])
+        return self.toolbox.once(identity, make, lambda old: not old.failed and answer.recall(old), call.gone)
 
     def _write(self, tool: Summary, answer: "_Answer") -> Entry:
         call = answer.call
         arguments = answer.arguments = self.toolbox.checked(tool, call)
-        what = digest([tool.name, arguments])
-
-        def make() -> Entry:
-            self.toolbox.admit(call)
-            self._approve(tool, arguments, call)
-            answer.key = str(uuid.uuid4())
-            return answer.made(lambda: self.toolbox.run(tool, call, answer.key))
-
-        if earlier := next((each for each in self._undone if each.what == what), None):
+        given, exact = digest([tool.name, by_name(tool, call)]), digest([tool.name, arguments])
+        if earlier := next((each for each in self._undone if given == each.given or exact == each.exact), None):
             self._undone.remove(earlier)
             entry = earlier.entry
+        elif self._no_new_writes:
+            raise ToolError("This turn has made its writes. Give exactly the earlier arguments, or leave the call out.")
         else:
-            count = sum(each.what == what for each in self._writes)
-            entry = self.toolbox.once((what, count), make, lambda old: True, call.gone)
-        self._writes.append(_Write(what, entry))
+            with self._waiting():
+                self.toolbox.reserve(self, call.gone)
+            # What `submit()` does depends on the `open(page)` before it.
+            history = (each.given for each in self._writes if each.given == given or each.entry.tool != tool.name)
+            send = partial(self._send, tool, arguments, answer)
+            entry = self.toolbox.once((given, *history), send, lambda old: True, call.gone)
+        self._writes.append(_Write(given, exact, entry))
         return entry
 
-    def _history(self) -> tuple[str, ...]:
-        return tuple(each.what for each in self._writes[-MAX_ENTRIES:])
+    def _send(self, tool: Summary, arguments: Arguments, answer: "_Answer") -> Entry:
+        self.toolbox.admit(answer.call)
+        try:
+            self._approve(tool, arguments, answer.call)
+        except ToolError:
+            self.unapproved.add(tool.name)
+            raise
+        key = answer.key = str(uuid.uuid4())
+        # Traced first, so that the key is known even if the command is killed.
+        self._trace.add("write", "sent", tool=tool.name, effect=tool.effect, arguments=arguments, idempotency_key=key)
+        self.sending = tool.name
+        try:
+            return answer.made(lambda: self.toolbox.write(tool, arguments, key))
+        finally:
+            self.sending = None
 
     def _approve(self, tool: Summary, arguments: Arguments, call: Call) -> None:
         text = "".join([f"{tool.name}(\n", *(f"    {name}={value!r},\n" for name, value in arguments.items()), ")"])
@@ -194,19 +227,30 @@ class Desk:
             )
 
     def _wait_for(self, decision: "concurrent.futures.Future[bool]", call: Call) -> bool:
-        self._waiting_since = time.monotonic()
-        while not concurrent.futures.wait([decision], POLL_SECONDS).done and not decision.cancelled():
-            if call.gone():
-                decision.cancel()
-        self._waited, self._waiting_since = self.seconds_waited, None
+        with self._waiting():
+            while not concurrent.futures.wait([decision], POLL_SECONDS).done and not decision.cancelled():
+                if call.gone():
+                    decision.cancel()
         if decision.cancelled() or call.gone():
             raise Abandoned
         return decision.result()
 
+    @contextlib.contextmanager
+    def _waiting(self) -> Iterator[None]:
+        self._waiting_since = time.monotonic()
+        try:
+            yield
+        finally:
+            self._waited, self._waiting_since = self.seconds_waited, None
+
+    @property
+    def _trace(self) -> Trace:
+        return (self._attendant and self._attendant.trace) or self.toolbox.trace
+
     def _note(self, answer: "_Answer", entry: Entry, content: bytes) -> None:
-        call, trace = answer.call, (self._attendant and self._attendant.trace) or self.toolbox.trace
+        call = answer.call
         given = answer.arguments or [*call.arguments, *[call.keywords] * bool(call.keywords)]
-        trace.add(
+        self._trace.add(
             "tool",
             answer.outcome,
             time.monotonic() - answer.started,

@@ -55,7 +55,9 @@ class _Server:
                 return encoded([text for each in self._tools.values() if (text := each.context())])
             case "check":
                 return encoded(self._checked(request))
-        content = encoded(self._tool(request).run(self._checked(request), request["key"]))
+        # A write gets exactly what was approved: a second check could make other defaults.
+        arguments = request["arguments"] if request["do"] == "write" else self._checked(request)
+        content = encoded(self._tool(request).run(arguments, request["key"]))
         if len(content) > self._most:
             raise ToolError(
                 f"Its result has {format_size(len(content))}, and the limit is {format_size(self._most)} (the setting "

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints, overload
 
 from .signatures import signature
@@ -109,17 +110,21 @@ def from_function(
         found = _validated(model, arguments)
         values = {field.alias: getattr(found, own) for own, field in model.model_fields.items()}
         result = function(**values, **({_KEY: key} if keyed else {}))
-        if inspect.iscoroutine(result):
-            import asyncio
-
-            return asyncio.run(result)
-        return result
+        return _runner().run(result) if inspect.iscoroutine(result) else result
 
     def check(arguments: Arguments) -> Arguments:
         return dict(_validated(model, arguments).model_dump(mode="json", by_alias=True))
 
     schema = model.model_json_schema()
     return Tool(name, inspect.getdoc(function) or "", effect, schema, check, run, seconds, context)
+
+
+@cache
+def _runner() -> Any:
+    """One event loop for all calls, since a tool may keep a client that is bound to it."""
+    import asyncio
+
+    return asyncio.Runner()
 
 
 def _model_of(function: Callable[..., Any], name: str) -> Any:

@@ -37,9 +37,9 @@ class Listing:
 
 
 class Toolbox:
-    """Follows config.toml as it changes, and may be used from any thread.
+    """Follows config.toml and the files of tools as they change, and may be used from any thread.
 
-    A sweep's runs share one: equal calls are then made once, and a call above the rate limit waits.
+    A sweep's runs share one: equal calls are then made once.
     """
 
     def __init__(self, folder: Path, *, sweep: bool = False) -> None:
@@ -52,6 +52,8 @@ class Toolbox:
         self._times: defaultdict[str, deque[float]] = defaultdict(deque)
         self._shared: dict[Hashable, tuple[threading.Lock, list[Entry]]] = {}
         self._trace: Trace | None = None
+        self._owner: object = None
+        self._released = threading.Condition()
         self._closed = False
 
     def listing(self) -> Listing:
@@ -88,17 +90,37 @@ class Toolbox:
 
     def checked(self, tool: Summary, call: Call) -> Arguments:
         """The exact arguments that it would run with."""
-        found: Arguments = json.loads(self._ask("check", tool, call, None, call.gone))
+        found: Arguments = json.loads(self._ask("check", tool, by_name(tool, call), None, call.gone))
         return found
 
-    def run(self, tool: Summary, call: Call, key: str | None = None) -> bytes:
-        """A write, which has a `key`, is left to end, so that its outcome is known."""
-        return self._ask("run", tool, call, key, never_gone if key else call.gone)
+    def read(self, tool: Summary, call: Call) -> bytes:
+        return self._ask("read", tool, by_name(tool, call), None, call.gone)
 
-    def admit(self, call: Call) -> None:
-        """Count a call against the rate limit."""
+    def write(self, tool: Summary, checked: Arguments, key: str) -> bytes:
+        """It goes on when its caller has gone, so that its outcome is known."""
+        return self._ask("write", tool, checked, key, never_gone)
+
+    def reserve(self, owner: object, gone: Gone) -> None:
+        """A tool may keep state, such as a browser's page. So from its first write on, a run writes alone."""
+        while self._sweep:
+            with self._released:
+                if gone():
+                    raise Abandoned
+                if self._owner in (None, owner):
+                    self._owner = owner
+                    return
+                self._released.wait(POLL_SECONDS)
+
+    def release(self, owner: object) -> None:
+        with self._released:
+            if self._owner is owner:
+                self._owner = None
+                self._released.notify()
+
+    def admit(self, call: Call, *, patient: bool = False) -> None:
+        """Count a call against the rate limit. Above it, a sweep's call or a `patient` one waits."""
         while wait := self._seconds_to_wait(call.tool):
-            if not self._sweep:
+            if not (self._sweep or patient):
                 raise ToolError(
                     f"It was called {self._settings.tools_rate:,} times in a minute, which is the limit (the setting "
                     f"tools.rate). Make fewer, larger calls, or wait {wait:.0f} s."
@@ -135,8 +157,8 @@ class Toolbox:
             if self._trace:
                 self._trace.close("closed")
 
-    def _ask(self, what: str, tool: Summary, call: Call, key: str | None, gone: Gone) -> bytes:
-        request = {"do": what, "tool": tool.name, "arguments": _by_name(tool, call), "key": key}
+    def _ask(self, what: str, tool: Summary, arguments: Arguments, key: str | None, gone: Gone) -> bytes:
+        request = {"do": what, "tool": tool.name, "arguments": arguments, "key": key}
         if (source := self._sources.get(self._label_of(tool.name))) is None:
             raise ToolError("It is no longer enabled.")
         return source.ask(request, tool.seconds or self._settings.tools_timeout, gone)
@@ -156,20 +178,18 @@ class Toolbox:
         return max(labels, key=len, default=_FUNCTIONS)
 
     def _current(self) -> dict[str, Source]:
-        stamp = None
-        with contextlib.suppress(OSError):
-            status = os.stat(config_file())
-            stamp = status.st_ino, status.st_size, status.st_ctime_ns
         with self._lock:
+            config = _stamps([config_file()])
             if self._closed:
                 raise Abandoned
-            if stamp != self._stamp:
+            if (config, _stamps(self._settings.tools_modules)) != self._stamp:
                 try:
                     self._settings = load_settings()
-                    self._renew(_wanted(self._settings, file.read()))
+                    code = _stamps(self._settings.tools_modules)
+                    self._renew(_wanted(self._settings, file.read(), code))
                 except Error as error:
                     raise ToolError(error.message) from None
-                self._stamp = stamp
+                self._stamp = config, code
             return self._sources
 
     def _renew(self, wanted: dict[str, object]) -> None:
@@ -185,7 +205,17 @@ class Toolbox:
             source.close()
 
 
-def _wanted(settings: Settings, document: dict[str, Any]) -> dict[str, object]:
+def _stamps(paths: Iterable[Path | str]) -> list[tuple[int, ...]]:
+    """They change when one of the files does."""
+    found: list[tuple[int, ...]] = []
+    for path in filter(os.path.isabs, paths):
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            found.append((status.st_ino, status.st_size, status.st_ctime_ns))
+    return found
+
+
+def _wanted(settings: Settings, document: dict[str, Any], stamps: object) -> dict[str, object]:
     """Each source's part of the config, by a label that says where it stands."""
     from importlib.metadata import entry_points
 
@@ -197,11 +227,11 @@ def _wanted(settings: Settings, document: dict[str, Any]) -> dict[str, object]:
         )
     wanted |= {f"mcp.{name}": {name: table} for name, table in servers.items()}
     if settings.tools_modules or entry_points(group=ENTRY_POINTS):
-        wanted[_FUNCTIONS] = {"modules": list(settings.tools_modules)}
+        wanted[_FUNCTIONS] = {"modules": list(settings.tools_modules), "stamps": stamps}
     return wanted
 
 
-def _by_name(tool: Summary, call: Call) -> Arguments:
+def by_name(tool: Summary, call: Call) -> Arguments:
     names = list(parameters_of(tool.schema))
     positional = dict(zip(names, call.arguments, strict=False))
     if len(call.arguments) > len(names) or not positional.keys().isdisjoint(call.keywords):

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from modelnb.errors import InputError
+from modelnb.tools.secrets import without_secrets
 from modelnb.tools.tool import ENTRY_POINTS, Arguments, Limits, Tool, ToolError
 
 
@@ -41,7 +42,7 @@ def _tools_in(place: str, open_it: Callable[[], object]) -> Iterator[Tool]:
         found = open_it()
     except Exception as error:
         text = f"The tools of {place} can't be loaded ({type(error).__name__}: {error}). Mend or remove it."
-        raise InputError("config-invalid", text) from None
+        raise InputError("config-invalid", without_secrets(text)) from None
     members = vars(found).values() if isinstance(found, ModuleType) else [found]
     tools = [tool for each in members if isinstance(tool := getattr(each, "__modelnb_tool__", None), Tool)]
     if not tools:
@@ -55,4 +56,4 @@ def _explained(tool: Tool, arguments: Arguments, key: str | None) -> object:
     except ToolError:
         raise
     except Exception as error:
-        raise ToolError(f"It raised {type(error).__name__}: {error}") from None
+        raise ToolError(without_secrets(f"It raised {type(error).__name__}: {error}")) from None

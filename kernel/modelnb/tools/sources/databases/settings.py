@@ -12,9 +12,10 @@ from sqlalchemy.exc import ArgumentError
 
 from modelnb.config import values
 from modelnb.errors import InputError
+from modelnb.tools.secrets import masked
 from modelnb.tools.tool import Limits, ToolError
 
-from .passwords import masked, passwords_in
+from .passwords import passwords_in
 
 # Those that can be told to refuse writes.
 GUARDED = ("postgresql", "sqlite", "mysql")
