@@ -101,8 +101,8 @@ def test_the_sweep_gives_each_region_its_own_forecast(clone):
         [(best, revenue)] = net_revenue(region, "2025-07", "2025-09").most_common(1)
         growth = net_revenue(region, "2024-10", "2025-09")[best] / net_revenue(region, "2023-10", "2024-09")[best]
         forecast = net_revenue(region, "2024-10", "2024-12")[best] * growth
-        assert float(row["ranking['net'].max()"]) == pytest.approx(revenue)
-        assert f"**{round(forecast, -3):,.0f}** of net revenue from {best} in {region}" in row["answer"]
+        assert float(row["revenue"]) == pytest.approx(revenue)
+        assert float(row["forecast"]) == round(forecast, -3) and f"{best} in {region}" in row["answer"]
 
 
 def test_the_expenses_are_those_of_the_claims_before_they_were_messed_up(monkeypatch):
