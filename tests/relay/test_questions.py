@@ -1,4 +1,6 @@
 import json
+import os
+from pathlib import Path
 
 import nbclient
 import pytest
@@ -224,3 +226,16 @@ def test_a_question_below_a_finished_notebook_uses_its_header_and_parameters(mod
         client.run("%%ask --proof auto\nSecond?")
         assert "can't change" in told(model) and "def _s" not in told(model)
         assert wait_for_text(client, "A clean run")["content"]["data"]["text/plain"].startswith("reproduced")
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc"), reason="it counts in /proc")
+def test_a_dead_subkernel_leaves_no_descriptor_open_in_the_relay(model):
+    def pipes_after_a_turn_and_a_death():
+        model.replies += ["Done."]
+        client.run("%%ask --proof never\nNothing.")
+        client.run("import os; os._exit(1)")
+        client.run("1")
+        return sum(os.path.realpath(each).count("pipe:") for each in Path(f"/proc/{client.pid}/fd").iterdir())
+
+    with kernel() as client:
+        assert pipes_after_a_turn_and_a_death() >= pipes_after_a_turn_and_a_death()

@@ -1,6 +1,8 @@
 import asyncio
+import gc
 import socket
 import sys
+import weakref
 
 import pytest
 
@@ -170,3 +172,17 @@ async def test_code_runs_on_the_users_interpreter(project, tmp_path, monkeypatch
     async with subkernel(project) as kernel:
         run = await kernel.run("import sys, mine; print(sys.prefix)")
         assert shown(run.outputs) == str(tmp_path / "venv")
+
+
+@synchronous
+async def test_a_closed_kernel_lets_go_of_its_process_without_a_collection(project):
+    gc.disable()
+    try:
+        async with subkernel(project) as kernel:
+            await kernel.run("1")
+            closed = weakref.ref(kernel), weakref.ref(kernel._link)
+        del kernel
+        await asyncio.sleep(0)
+        assert [each() for each in closed] == [None, None]
+    finally:
+        gc.enable()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -204,6 +205,8 @@ class Session:
             await self._adopt(launch_here(self._connection_file, environment))
         except OSError as error:
             raise UnavailableError("kernel-start", f"The kernel can't start: {error}. Restart it.") from None
+        # Old turns hold the old kernel in cycles, and we allocate too little for a full collection to come soon.
+        gc.collect()
         with contextlib.suppress(GuestError):
             await self.live.kernel.call("count_from", count=self.count + 1)
 

@@ -33,12 +33,15 @@ class Link:
         self._loop.add_reader(self._watched, self._process_ended)
 
     def send(self, channel: str, message: Message) -> None:
-        self._channels[channel].send(message)
+        if self._channels:
+            self._channels[channel].send(message)
 
     def close(self) -> None:
         self._unwatch()
         for channel in self._channels.values():
             channel.close()
+        # These form cycles, which would keep the process's descriptor open until the next full collection.
+        self._channels, self._deliver, self._ended = {}, lambda channel, message: None, lambda: None
 
     def _unwatch(self) -> None:
         if self._watched is not None:
