@@ -30,9 +30,9 @@ def arguments():
 
 
 def isolate(top):
-    """All that the product writes goes below `top`, and it sees none of the developer's settings."""
+    """All that the product writes goes below `top`, and it sees none of the developer's settings but the tier."""
     for name in list(os.environ):
-        if name.startswith(("MODELNB_", "VIRTUAL_ENV", "CONDA_PREFIX", "OTEL_")):
+        if name.startswith(("MODELNB_", "VIRTUAL_ENV", "CONDA_PREFIX", "OTEL_")) and name != "MODELNB_SANDBOX_TIER":
             del os.environ[name]
     folders = {"TMPDIR": "tmp", "XDG_CONFIG_HOME": "config", "XDG_CACHE_HOME": "cache", "XDG_STATE_HOME": "state"}
     for variable, name in folders.items():
