@@ -21,6 +21,8 @@ pytestmark = [pytest.mark.xdist_group("examples"), pytest.mark.timeout(900)]
 
 EXAMPLES = ROOT / "notebooks"
 NAMES = sorted(path.stem for path in EXAMPLES.glob("scripts/*.md"))
+DATA = ["sales.csv", "service/access.log", "service/profile.folded"]
+DATA += ["data/deliveries.csv", "data/expenses.csv", "data/expenses_broken.csv", "data/shop.sqlite"]
 COMMANDS = {
     "replay": "modelnb replay .",
     "sweep": "modelnb batch forecast",
@@ -34,7 +36,11 @@ COMMANDS = {
 def clone(tmp_path, monkeypatch):
     """Where the installed packages are not the pinned ones, the pins come from the index, as they would for a user."""
     monkeypatch.delenv("UV_OFFLINE")
-    shutil.copytree(EXAMPLES, tmp_path / "notebooks", ignore=shutil.ignore_patterns("outputs", "__pycache__", ".*"))
+    # Not the whole folder: a reader of the manual leaves notebooks of their own in it.
+    scripts = [path.relative_to(EXAMPLES) for path in (*EXAMPLES.glob("*.py"), *EXAMPLES.glob("scripts/*.md"))]
+    for path in (*DATA, *scripts, "service/orders.py", *(f"{name}.ipynb" for name in NAMES)):
+        (tmp_path / "notebooks" / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(EXAMPLES / path, tmp_path / "notebooks" / path)
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     monkeypatch.chdir(tmp_path / "notebooks")
     return tmp_path
@@ -148,9 +154,8 @@ def test_the_scripts_make_the_same_data_and_answer_again(clone, monkeypatch):
 
     monkeypatch.setenv("UV_OFFLINE", "1")
     (clone / "tests").symlink_to(ROOT / "tests")
-    made = [Path("sales.csv"), *Path("data").iterdir(), Path("service/access.log"), Path("service/profile.folded")]
-    for path in (*made, Path("expenses.ipynb")):
-        path.unlink()
+    for name in (*DATA, "expenses.ipynb"):
+        Path(name).unlink()
     follow("anew")
-    assert [path for path in made if content(path) != content(EXAMPLES / path)] == []
+    assert [name for name in DATA if content(Path(name)) != content(EXAMPLES / name)] == []
     assert answers("expenses.ipynb") == answers(EXAMPLES / "expenses.ipynb")
