@@ -7,6 +7,11 @@ import weakref
 import pytest
 
 import modelnb
+from modelnb.config import load_settings
+from modelnb.sandbox import Workspace
+from modelnb.subkernel.kernel import Subkernel
+from modelnb.subkernel.launch import launch
+from modelnb.subkernel.setup import Setup
 from support import all_ended, descendants, shown, subkernel, synchronous
 from wheels import Venv
 
@@ -175,14 +180,16 @@ async def test_code_runs_on_the_users_interpreter(project, tmp_path, monkeypatch
 
 
 @synchronous
-async def test_a_closed_kernel_lets_go_of_its_process_without_a_collection(project):
-    gc.disable()
-    try:
-        async with subkernel(project) as kernel:
-            await kernel.run("1")
-            closed = weakref.ref(kernel), weakref.ref(kernel._link)
-        del kernel
-        await asyncio.sleep(0)
-        assert [each() for each in closed] == [None, None]
-    finally:
-        gc.enable()
+async def test_a_workspace_that_lives_on_lets_go_of_a_closed_kernel_without_a_collection(project):
+    setup = Setup.for_folder(project, load_settings())
+    with Workspace.live(setup.project, setup.settings) as workspace:
+        gc.disable()
+        try:
+            async with Subkernel(launch(setup, workspace)) as kernel:
+                await kernel.run("1")
+                process = weakref.ref(kernel._process)
+            del kernel
+            await asyncio.sleep(0)
+            assert process() is None
+        finally:
+            gc.enable()

@@ -1,6 +1,7 @@
 """`%%ask` and `%modelnb`: the agent's loop on the live kernel."""
 
 import asyncio
+import gc
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 
 SNAPSHOT_SECONDS = 15
+_TURNS_BETWEEN_COLLECTIONS = 10
 _ONLY_CELLS = "The turn's cells are removed. Its variables stay until the kernel restarts."
 
 
@@ -54,6 +56,7 @@ class Questions:
         # To run a question's cell a second time is to ask again, which no cached reply may answer.
         self._asked: set[str] = set()
         self._turn: Turn | None = None
+        self._turns = 0
 
     async def handle(self, request: Message) -> None:
         source = request.content["code"]
@@ -168,6 +171,10 @@ class Questions:
         if not question.fix:
             check_question(question.text)
         files = [datafiles.within_reach(path, live.workspace) for path in question.data]
+        self._turns += 1
+        if self._turns % _TURNS_BETWEEN_COLLECTIONS == 0:
+            # Each old turn holds a copy of the history in a cycle, and Python counts objects, not their size.
+            gc.collect()
         door = await self._door_for(request)
         model = await self._model_for(question, attended, door)
         turn = None

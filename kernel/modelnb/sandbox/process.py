@@ -66,6 +66,8 @@ class Process:
         finally:
             os.close(commands)
             os.close(report)
+        # A workspace may outlive many processes.
+        self._withdraw = workspace.before_close(self.stop)
         self._send(encode(plan))
 
     def fileno(self) -> int:
@@ -90,6 +92,7 @@ class Process:
                 self._ending = _parse(report, self._warden.wait(), self.limits)
                 with contextlib.suppress(OSError):
                     self._lifeline.close()
+                self._withdraw()
             return self._ending
 
     def _send(self, message: bytes) -> None:
@@ -114,9 +117,7 @@ def start(
     policy = make_policy(workspace, [*runtime, *program, *tier.needs], sources, env)
     limits = Limits(settings.sandbox_memory, settings.sandbox_processes, settings.sandbox_file_size)
     launch = tier.launch(policy, [os.fspath(argument) for argument in argv])
-    process = Process(Plan(launch, limits, list(pass_fds), str(workspace.own), os.getpid()), workspace)
-    workspace.before_close(process.stop)
-    return process
+    return Process(Plan(launch, limits, list(pass_fds), str(workspace.own), os.getpid()), workspace)
 
 
 def _start_warden(commands: int, report: int, pass_fds: Sequence[int]) -> subprocess.Popen[bytes]:

@@ -111,8 +111,11 @@ class Workspace:
                         " If you trust it, name its target instead.",
                     )
 
-    def before_close(self, action: Callable[[], object]) -> None:
-        self._cleanup.callback(action)
+    def before_close(self, action: Callable[[], object]) -> Callable[[], None]:
+        """Returns a way to withdraw the action, and so to let go of all that it holds."""
+        due = [action]
+        self._cleanup.callback(lambda: due and due.pop()())
+        return due.clear
 
     def close(self) -> None:
         """Stops what still runs here, and removes the private folders."""
