@@ -100,7 +100,7 @@ class Environment:
         run(*self._install, *words)
 
     def shell(self, line):
-        run("sh", "-c", line, env=INSTALLING | {"PIP_NO_COMPILE": "0"})
+        run("sh", "-c", line, env=INSTALLING | {"PIP_COMPILE": "0"})
 
     def versions(self):
         listed = run(UV, "pip", "list", "--python", self.python, "--format", "json").stdout
@@ -109,7 +109,8 @@ class Environment:
     def run(self, program, *words, **options):
         """The environment is not activated, and nothing of the checkout's is on a path."""
         variables = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYTEST"))}
-        variables |= {"PATH": "/usr/local/bin:/usr/bin:/bin", "JUPYTER_DATA_DIR": str(self.folder / "no-user-data")}
+        folders = [folder for folder in os.get_exec_path() if not Path(folder).is_relative_to(ROOT)]
+        variables |= {"PATH": os.pathsep.join(folders), "JUPYTER_DATA_DIR": str(self.folder / "no-user-data")}
         return run(self.folder / "bin" / program, *words, env=variables, **options)
 
 

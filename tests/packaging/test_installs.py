@@ -6,6 +6,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from modelnb.config import load_settings
+from modelnb.sandbox import choose_tier
 from scripted import ScriptedModel
 from support import answer, cells, fence, flags, python, read, shown, write_notebook
 from sweeps import parameterised
@@ -44,7 +46,10 @@ LEANING = [
     "tools/test_documents.py::test_each_format_names_its_places",
     "trace/test_spans.py",
 ]
-EMBEDDINGS = "tools/test_documents.py::test_meaning_and_keywords_both_count"
+WITH_EMBEDDINGS = [
+    "released/test_format_1.py::test_the_sources_of_tools_are_understood",
+    "tools/test_documents.py::test_meaning_and_keywords_both_count",
+]
 
 
 def do_the_main_job(installed):
@@ -58,8 +63,11 @@ def do_the_main_job(installed):
         words = ["ask", "Which sold best?", "--data", "sales.csv", "-o", "report.ipynb", *flags(model), "--json"]
         asked = json.loads(installed.run("modelnb", *words).stdout)
     assert (asked["answer"], asked["steps"], asked["verdict"]) == ("Books sold best, with 30.00.", 2, "reproduced")
-    (plot,) = cells(read("report.ipynb"), "step")[0].outputs
+    notebook = read("report.ipynb")
+    (plot,) = cells(notebook, "step")[0].outputs
     assert "image/png" in plot.data
+    # A Python that lacks a system call would fall back to a weaker tier without a word.
+    assert notebook.metadata.modelnb.sandbox == choose_tier(load_settings()).name
     assert json.loads(installed.run("modelnb", "replay", "report.ipynb", "--json").stdout)["verdict"] == "reproduced"
 
 
@@ -104,13 +112,13 @@ def test_the_lowest_versions_work_on_the_lowest_python(built, declared, environm
     do_the_main_job(installed)
     use_the_kernel(installed)
     find_the_extension(installed)
-    run_the_suite(installed, [*LEANING, EMBEDDINGS], "onnx")
+    run_the_suite(installed, [*LEANING, *WITH_EMBEDDINGS], "onnx")
 
 
 def test_the_newest_versions_work_on_the_newest_python(built, declared, environment, sales):
     installed = environment(NEWEST, "uv")
     installed.install(f"{built.wheel}[{','.join(set(extras_of(declared)) - TOO_NEW_FOR)}]")
-    run_the_suite(installed, LEANING)
+    run_the_suite(installed, [*LEANING, *(f"--deselect=tests/{test}" for test in WITH_EMBEDDINGS)])
 
 
 @pytest.mark.parametrize(("source", "installer", "version"), WAYS)
