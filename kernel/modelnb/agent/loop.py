@@ -23,10 +23,11 @@ from .conversation import Conversation, Opening
 from .datafiles import DataFile
 from .events import Notice, Replied
 from .gate import Gate, Refused
-from .guides import Guide, SmallGuide
+from .guides import Guide
 from .memory import Memory
 from .planning import Planner
 from .replies import Action, ParsedReply
+from .small_guide import SmallGuide
 from .workbench import Outcome, Workbench
 
 Status = Literal["answered", "needs-input", "unanswerable", "limit", "interrupted"]

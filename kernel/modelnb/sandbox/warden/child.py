@@ -78,7 +78,7 @@ def _execute(argv: list[str], env: dict[str, str]) -> None:
 
 
 def _holding(content: bytes) -> str:
-    descriptor = os.memfd_create("option", 0)
+    descriptor = kernel.memory_file()
     with open(descriptor, "wb", closefd=False) as file:
         file.write(content)
     os.lseek(descriptor, 0, os.SEEK_SET)

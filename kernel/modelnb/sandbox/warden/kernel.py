@@ -41,6 +41,11 @@ def become_opaque() -> None:
     _prctl(_DUMPABLE, 0)
 
 
+def memory_file() -> int:
+    """A Python that was built for an old C library, as conda-forge's is, has no os.memfd_create."""
+    return os.memfd_create("option", 0) if hasattr(os, "memfd_create") else _call("memfd_create", b"option", 0)
+
+
 def confine(confinement: Confinement) -> None:
     """With no new privileges, not even root regains its capabilities by running a program."""
     _prctl(_NO_NEW_PRIVS, 1)

@@ -53,7 +53,7 @@ def _connect(database: Database) -> Connection:
 def _engine(url: URL, dialect: str, timeout: float) -> Engine:
     if dialect == "sqlite":
         file = Path(url.database or "").as_uri() + "?mode=ro"
-        return create_engine(url, poolclass=NullPool, creator=lambda: sqlite3.connect(file, timeout, uri=True))
+        return create_engine(url, poolclass=NullPool, creator=lambda: sqlite3.connect(file, timeout=timeout, uri=True))
     options: dict[str, object] = {}
     if dialect == "postgresql":
         options = {"client_encoding": "utf8", "fallback_application_name": "modelnb", "prepare_threshold": None}

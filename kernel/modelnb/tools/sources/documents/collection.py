@@ -1,6 +1,5 @@
 """The [documents.NAME] tables of the user's config."""
 
-import importlib.util
 import os
 import re
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from modelnb.config import config_file, values
-from modelnb.errors import InputError, missing_extra
+from modelnb.errors import InputError, require_extra
 
 EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
 RERANK_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -61,9 +60,7 @@ def _chosen(name: str, given: dict[str, Any], switch: str, key: str, default: st
         raise _invalid(f"documents.{name}.{key}", f"has no effect alone. Add {switch} = true")
     if not given.get(switch):
         return None
-    for package in ("onnxruntime", "tokenizers", "huggingface_hub"):
-        if not importlib.util.find_spec(package):
-            raise missing_extra(f"documents.{name}.{switch}", "embeddings", ImportError(name=package))
+    require_extra(f"documents.{name}.{switch}", "embeddings", "onnxruntime", "tokenizers", "huggingface_hub")
     model: Model = given.get(key, default)
     return model
 
