@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import queue
 from dataclasses import dataclass, field
 
 import pytest
@@ -109,11 +108,6 @@ class Kernel:
 
     def prompt(self):
         return self.client.get_stdin_msg(timeout=TIMEOUT)["content"]["prompt"]
-
-    def prompted(self):
-        with contextlib.suppress(queue.Empty):
-            return bool(self.client.get_stdin_msg(timeout=0.2))
-        return False
 
 
 def is_idle(message, request):

@@ -12,9 +12,10 @@ from modelnb.agent.events import Approval, Decision, Event
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
 from modelnb.model import Usage
-from modelnb.proof import bundle, page
-from modelnb.proof import record as recording
+from modelnb.proof import page
 from modelnb.proof.record import RecordResult
+from modelnb.proof.record import record as record_file
+from modelnb.proof.replay import replay_file
 from modelnb.proof.report import CellResult, ReplayResult
 from modelnb.sweep import batch as sweeping
 from modelnb.sweep.results import BatchResult, RunResult
@@ -92,9 +93,7 @@ def record(
         raise InputError("usage", "Give either `output` or `in_place=True`.")
     settings = load_settings(seed=seed, cell_timeout=cell_timeout)
     destination = Path(notebook if output is None else output)
-    return wait_for(
-        recording.record(Path(notebook), destination, settings, data=_paths(data), allow_errors=allow_errors)
-    )
+    return wait_for(record_file(Path(notebook), destination, settings, data=_paths(data), allow_errors=allow_errors))
 
 
 @_as_our_errors()
@@ -118,7 +117,7 @@ def replay(
     if report is not None:
         page.check_destination(Path(report))
     ways: dict[str, Any] = {"recorded_data": recorded_data, "current_env": current_env, "fresh_tools": fresh_tools}
-    result = wait_for(bundle.replay_file(Path(notebook), settings, data=_paths(data), **ways))
+    result = wait_for(replay_file(Path(notebook), settings, data=_paths(data), **ways))
     if report is not None:
         page.write(Path(report), [result])
     return result

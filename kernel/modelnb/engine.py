@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from modelnb.errors import Error, InputError
+from modelnb.errors import Error
 
 if TYPE_CHECKING:
     from modelnb.agent.open_questions import Answered
@@ -40,6 +40,7 @@ class Engine:
     def execute_notebook(cls, nb: Any, kernel_name: str, execution_timeout: float | None = None, **options: Any) -> Any:
         """papermill saves what this returns, and raises its own error if a cell has failed."""
         from modelnb.config import load_settings
+        from modelnb.files import require_folder_for
         from modelnb.notebook import file
         from modelnb.proof import origin
         from modelnb.subkernel.setup import Setup
@@ -52,8 +53,8 @@ class Engine:
             # The input may also be a notebook's JSON itself.
             source = source if source and os.path.isfile(source) else None
             notebook = file.parse(json.loads(json.dumps(nb, default=str)), str(source or "The input"))
-            if target and not target.parent.is_dir():
-                raise InputError("usage", f"The folder {target.parent} does not exist. Create it first.")
+            if target:
+                require_folder_for(target)
             if source and not _cwd_is_given():
                 setup = origin.setup_for(source, notebook, settings)
                 _tell(*origin.notes(source, notebook, setup.project.folder, option="--cwd"))
@@ -65,7 +66,7 @@ class Engine:
 
 
 async def _execute(notebook: Notebook, setup: Setup, target: Path | None, options: dict[str, Any]) -> Any:
-    from modelnb.proof import origin, record, recording
+    from modelnb.proof import keeping, origin, recording
     from modelnb.proof.runner import RunOptions, clean_run
 
     answered, pin_anew = await _prepare(notebook, setup)
@@ -76,7 +77,7 @@ async def _execute(notebook: Notebook, setup: Setup, target: Path | None, option
         async with clean_run(setup, notebook, how, report.on_cell) as run:
             report.ended(run)
             pinned = await recording.pin(setup, notebook, run.modules) if pin_anew and run.failed_at is None else None
-            record.store(notebook, run, pinned)
+            keeping.keep_run(notebook, run, pinned)
         if target:
             origin.mark(notebook, target, setup.project.folder)
         else:
@@ -98,7 +99,7 @@ async def _prepare(notebook: Notebook, setup: Setup) -> tuple[Answered, bool]:
     from modelnb.agent import open_questions
     from modelnb.notebook import expand, header
     from modelnb.notebook.cells import KERNELSPEC
-    from modelnb.proof import record, surroundings
+    from modelnb.proof import keeping, surroundings
 
     # A stored turn may bring parameters, and holds for their defaults.
     injected = _take_injected(notebook)
@@ -110,7 +111,7 @@ async def _prepare(notebook: Notebook, setup: Setup) -> tuple[Answered, bool]:
     surround = surroundings.to_record if pin_anew else surroundings.as_recorded
     setup = await asyncio.to_thread(surround, setup, notebook, _tell)
     notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
-    record.make_ready(notebook, setup.settings.seed)
+    keeping.make_ready(notebook, setup.settings.seed)
     answered = await open_questions.answer_all(notebook, setup, _tell) if questions else open_questions.Answered(setup)
     return answered, pin_anew
 
@@ -118,10 +119,11 @@ async def _prepare(notebook: Notebook, setup: Setup) -> tuple[Answered, bool]:
 def _take_injected(notebook: Notebook) -> Cell | None:
     """The cell of this call's parameters: papermill has put its metadata on all that it read from the file."""
     from modelnb.notebook.cells import tags_of
+    from modelnb.notebook.parameters import INJECTED
 
     cells: list[Cell] = notebook["cells"]
     for index, cell in enumerate(cells):
-        if "injected-parameters" in tags_of(cell) and "papermill" not in cell["metadata"]:
+        if INJECTED in tags_of(cell) and "papermill" not in cell["metadata"]:
             return cells.pop(index)
     return None
 

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO
 
+from modelnb.errors import InputError
+
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     """After a crash, `path` holds the old content or the new. An existing file keeps its permissions."""
@@ -101,6 +103,27 @@ def open_beneath(root: Path, relative: PurePath) -> BinaryIO:
     return open(descriptor, "rb")
 
 
+def open_regular(path: Path) -> BinaryIO:
+    """Like `open_beneath`, where only the last part of the path is not trusted."""
+    return open_beneath(path.parent, PurePath(path.name))
+
+
+def start_of(root: Path, relative: PurePath, size: int) -> str:
+    """The first bytes of a file, as text. Empty if `open_beneath` refuses it."""
+    with contextlib.suppress(OSError), open_beneath(root, relative) as file:
+        return file.read(size).decode("utf-8-sig", "replace")
+    return ""
+
+
+def require_folder_for(path: Path) -> None:
+    """Refuse, before any work is done, a file that could not be saved."""
+    folder = path.resolve().parent
+    if not folder.is_dir():
+        raise InputError("usage", f"The folder {folder} does not exist. Create it first.")
+    if not os.access(folder, os.W_OK):
+        raise InputError("cannot-write", f"Can't save {path}: no permission. Choose another place.")
+
+
 def copy_beneath(source: BinaryIO, root: Path, relative: PurePath) -> None:
     """Create or replace a file. A link that was planted at its place is replaced, never followed."""
     import shutil
@@ -111,7 +134,7 @@ def copy_beneath(source: BinaryIO, root: Path, relative: PurePath) -> None:
 
 def format_size(size: float) -> str:
     for unit in ("bytes", "KB", "MB", "GB"):
-        if size < 1000:
+        if size < 999.5:
             return f"{size:.3g} {unit}"
         size /= 1000
     return f"{size:.3g} TB"

@@ -5,7 +5,6 @@ import nbformat
 
 import modelnb
 from modelnb.cli import main
-from modelnb.proof import bundle
 from modelnb.proof.report import ReplayResult
 from support import command, write_notebook
 
@@ -52,7 +51,7 @@ def test_both_doors_pass_the_options_on(project, monkeypatch, capsys):
         on_note("Installing")
         return ReplayResult(path, "reproduced")
 
-    monkeypatch.setattr(bundle, "replay", replay)
+    monkeypatch.setattr("modelnb.proof.replay.replay", replay)
     modelnb.replay("a.ipynb", recorded_data=True)
     modelnb.replay("a.ipynb", current_env=True, report="r.html")
     assert capsys.readouterr() == ("", "") and "1 notebook: 1 reproduced." in Path("r.html").read_text()

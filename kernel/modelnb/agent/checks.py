@@ -1,16 +1,15 @@
 """What is sure to fail, found before a step runs. The sandbox is the guard; these only save a run."""
 
 import ast
-import os
 import re
 import sys
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
 from modelnb.notebook import parameters, syntax
 from modelnb.proof.provenance import in_reach
 from modelnb.sandbox import OUTPUTS
+from modelnb.sandbox.paths import within
 
 from .replies import Action
 from .workbench import Workbench
@@ -52,7 +51,7 @@ def _refusals(tree: ast.Module, bench: Workbench) -> Iterator[str]:
     if setup.tier.name == "none" or "chdir" in ast.dump(tree):
         return
     for name, target, mode in _certain_calls(tree):
-        path = Path(os.path.normpath(setup.project.folder / target))
+        path = setup.project.place(target)
         if _URL.match(target):
             if _READERS.fullmatch(name) and not grants.network:
                 yield "The sandbox gives code no network. Use the files of the project."
@@ -63,7 +62,7 @@ def _refusals(tree: ast.Module, bench: Workbench) -> Iterator[str]:
         ):
             continue
         elif _WRITERS.fullmatch(name) or (name == "open" and re.search("[wax+]", mode)):
-            if not any(map(path.is_relative_to, (setup.project.outputs, *grants.write))):
+            if not within(path, (setup.project.outputs, *grants.write)):
                 yield f"The sandbox lets code write only to {OUTPUTS}/. Write to {OUTPUTS}/{path.name} instead."
         elif re.match("open|read_", name) and path.is_relative_to(setup.project.root) and not in_reach(path, setup):
             yield f"The sandbox hides {target}. Use another file."

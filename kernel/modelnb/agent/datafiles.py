@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 from modelnb.errors import InputError
 from modelnb.files import copy_beneath, folder_beneath, format_size, open_beneath
 from modelnb.sandbox import Project, Workspace
+from modelnb.sandbox.private import shown_by
 from modelnb.subkernel import refusals
 
 from .reading import Reading, read_file, read_folder
@@ -95,9 +96,7 @@ def within_reach(path: Path, workspace: Workspace) -> DataFile:
     real = (project.folder / path).resolve()
     if project.shows(path) and real not in workspace.hide:
         return place(path, _examine(path, project, workspace.hide), project)
-    granted = [each.resolve() for each in (*workspace.reads, *workspace.grants.write)]
-    below = [real.relative_to(each) for each in granted if real.is_relative_to(each)]
-    if real not in workspace.hide and any(not any(part.startswith(".") for part in each.parts) for each in below):
+    if real not in workspace.hide and shown_by((*workspace.reads, *workspace.grants.write), real):
         return DataFile(str(real), _examine(real, project, workspace.hide))
     how = refusals.how_to_allow(f"--read {shlex.quote(str(real))}", workspace)
     raise InputError("data-hidden", f"The sandbox hides {path}. Move it into the project. {how}")

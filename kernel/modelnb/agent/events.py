@@ -92,12 +92,16 @@ Event = (
 Emit = Callable[[Event], None]
 
 
+def not_approved(remark: str) -> str:
+    return "The user did not approve it." + f" They say: {remark}" * bool(remark)
+
+
 def allows_write(decision: Decision | None, call: str) -> bool:
     """False if there was nobody to ask. Only the exact call can be approved: other words go back to the code."""
     if decision is None or (decision.run and decision.code in (None, call)):
         return decision is not None
     said = decision.remark or (decision.code not in (None, call) and f"Call it like this: {decision.code}")
-    raise ToolError("The user did not approve it." + f" They say: {said}" * bool(said))
+    raise ToolError(not_approved(said or ""))
 
 
 def typed_decision(reply: str) -> Decision:

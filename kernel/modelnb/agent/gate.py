@@ -9,7 +9,7 @@ from modelnb.errors import Error
 from modelnb.subkernel import installs
 from modelnb.trace import Trace
 
-from .events import Approval, Decision, Notice, allows_write
+from .events import Approval, Decision, Notice, allows_write, not_approved
 from .replies import Action
 from .workbench import Workbench
 
@@ -39,7 +39,7 @@ class Gate:
             if decision is None:
                 raise Refused(f"{reason} That needs approval, and there is nobody to ask.")
             if not decision.run:
-                raise Refused("The user did not approve it." + f" They say: {decision.remark}" * bool(decision.remark))
+                raise Refused(not_approved(decision.remark))
             action = action if decision.code is None else replace(action, text=decision.code)
         for install in _installs(action, bench):
             try:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path, PurePath
 
 from modelnb.config import config_file
-from modelnb.files import digest, open_beneath, write_atomically
+from modelnb.files import digest, start_of, write_atomically
 from modelnb.sandbox import Project
 
 from .observation import shortened
@@ -68,9 +68,7 @@ class Memory:
 
 def _read(path: Path) -> str:
     """A link in a stranger's project could lead to a secret, which would go to the model."""
-    with contextlib.suppress(OSError), open_beneath(path.parent, PurePath(path.name)) as file:
-        return file.read(_MAX_FILE_BYTES).decode("utf-8-sig", "replace").strip()
-    return ""
+    return start_of(path.parent, PurePath(path.name), _MAX_FILE_BYTES).strip()
 
 
 def _likeness(one: str, other: str) -> float:

@@ -3,7 +3,8 @@
 import argparse
 
 from modelnb import caching
-from modelnb.config import cache_folder, load_settings
+from modelnb.config import cache_folder, load_settings, values
+from modelnb.config.settings import parse
 from modelnb.files import format_size
 
 from .printing import show, show_json
@@ -19,7 +20,8 @@ _TITLES = {
 
 
 def run(arguments: argparse.Namespace) -> int:
-    limit = load_settings(cache_size=getattr(arguments, "max_size", None)).cache_size
+    given = getattr(arguments, "max_size", None)
+    limit = load_settings().cache_size if given is None else parse("the size", values.size, given, "--max-size")
     removed = []
     if arguments.action == "prune":
         removed = caching.prune(0 if arguments.all else limit)
@@ -32,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         show(f"Removed {len(removed):,} entries, {format_size(_measured(removed)['size'])}.")
     for kind, part in parts.items():
         show(f"{_TITLES[kind] + ':':<16} {part['entries']:>7,} {format_size(part['size']):>10}")
-    show(f"In {cache_folder()}. All but recorded data is kept under {format_size(limit)} (cache_size).")
+    show(f"In {cache_folder()}. The first four are kept under {format_size(limit)} (cache_size).")
     return 0
 
 

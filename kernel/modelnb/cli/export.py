@@ -7,7 +7,7 @@ from pathlib import Path
 
 from modelnb.config import load_settings
 from modelnb.errors import InputError
-from modelnb.files import format_size, write_atomically
+from modelnb.files import format_size, require_folder_for, write_atomically
 from modelnb.proof import bundle, export, training
 
 from .printing import show, show_json, tell
@@ -76,5 +76,4 @@ def _text(arguments: argparse.Namespace) -> dict[str, object]:
 def _check_destination(path: Path, notebook: Path) -> None:
     if path.suffix == ".ipynb" or path.resolve() == notebook.resolve() or (path.exists() and not path.is_file()):
         raise InputError("usage", f"{path} is a notebook, or not a regular file. Choose another name with -o.")
-    if not path.absolute().parent.is_dir():
-        raise InputError("usage", f"The folder {path.absolute().parent} does not exist. Create it first.")
+    require_folder_for(path)

@@ -8,12 +8,12 @@ from typing import Any, TextIO
 from modelnb.errors import Error
 
 
-def show(text: str, stream: TextIO | None = None, end: str = "\n") -> None:
+def show(text: str, stream: TextIO | None = None) -> None:
     from modelnb.sanitize import clean_terminal
 
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
-    stream.write(clean_terminal(text).encode(encoding, "replace").decode(encoding) + end)
+    stream.write(clean_terminal(text).encode(encoding, "replace").decode(encoding) + "\n")
     stream.flush()
 
 

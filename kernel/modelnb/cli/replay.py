@@ -9,8 +9,8 @@ from pathlib import Path
 from modelnb.config import Settings, load_settings
 from modelnb.errors import Error, InputError
 from modelnb.proof import page
-from modelnb.proof.bundle import replay_file
 from modelnb.proof.page import Refused
+from modelnb.proof.replay import replay_file
 from modelnb.proof.report import ReplayResult
 from modelnb.sandbox import OUTPUTS
 

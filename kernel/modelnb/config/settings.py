@@ -55,7 +55,7 @@ class Settings:
     headless_ask: bool = _setting(False, values.switch, "whether a run that nobody attends may ask the model")
     reply_cache: bool = _setting(True, values.switch, "whether the same request gets the reply that it got before")
     trace: bool = _setting(True, values.switch, "whether each turn's events and requests are kept")
-    cache_size: int = _setting(2 * 10**9, values.size, "the most that cached runs and replies may take")
+    cache_size: int = _setting(2 * 10**9, values.size, "the most that cached runs, replies and indexes may take")
     output_allow: tuple[str, ...] = _setting(
         (), values.some_of("plotly", "vega", "bokeh", "widgets", "all"), "outputs that pass the filter"
     )

@@ -31,11 +31,15 @@ class Model:
     def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
         self.endpoint = endpoint
         self.usage = Usage()
+        self._made_with = _own(settings)
         self._timeout = settings.model_timeout
         self._cache = ReplyCache(endpoint, settings)
         self._connection: Connection | None = None
         self._server: Server | None = None
         self._preparing = threading.Lock()
+
+    def suits(self, endpoint: Endpoint, settings: Settings) -> bool:
+        return (endpoint, _own(settings)) == (self.endpoint, self._made_with)
 
     def prepare(self) -> None:
         """Do the slow imports ahead of the first reply. Any thread may call it; it makes no request."""
@@ -132,3 +136,7 @@ class Model:
         call.record(connection.sent, reply := draft.reply())
         self._cache.put(body, options.variant, reply, prefill_of(self.endpoint, options))
         yield reply
+
+
+def _own(settings: Settings) -> object:
+    return settings.model_timeout, settings.reply_cache, settings.cache_size

@@ -108,6 +108,15 @@ def wording(parts: Sequence[Part]) -> str:
     return " ".join(map(typed, parts))
 
 
+def is_source(text: str) -> bool:
+    return "\ndef _show_answer(" in text[:200]
+
+
+def without_written_for(source: str) -> str:
+    """That argument names every parameter, whether the answer uses it or not."""
+    return source.partition("    written_for=")[0]
+
+
 def wording_in(source: str) -> str:
     """The typed text of an answer cell: `source` puts each such part on a line of its own."""
     parts = re.findall(r"""(?m)^    ["'](.*)["'],$""", source.rpartition("\n_show_answer(")[2])

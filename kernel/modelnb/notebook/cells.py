@@ -62,6 +62,11 @@ def last_turn(notebook: Notebook) -> int:
     return max((ours(cell).get("turn", 0) for cell in notebook["cells"]), default=0)
 
 
+def copy_of(notebook: Notebook) -> Notebook:
+    """Deep enough for edits, which replace a cell's values and never change them in place."""
+    return {**notebook, "metadata": dict(notebook["metadata"]), "cells": [dict(cell) for cell in notebook["cells"]]}
+
+
 def name_of(index: int, cell: Cell) -> str:
     """How messages refer to a cell: its place, its id and how it starts."""
     start = next((line.strip() for line in cell["source"].splitlines() if line.strip()), "")

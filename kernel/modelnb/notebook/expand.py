@@ -43,7 +43,7 @@ def expand_cells(notebook: Notebook, allowed: Collection[str]) -> tuple[int, dic
         except (ValueError, InputError) as reason:
             notes[index] = f"Left {name_of(index, cell)} as it is: {reason}"
     if turns:
-        # The record and the verdict were about the notebook as it was.
+        # The verdict was about the notebook as it was.
         edits.apply(notebook, [SetMetadata({"verdict": None})])
     return turns, notes
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from modelnb.errors import InputError
-from modelnb.files import format_size, write_atomically
+from modelnb.files import format_size, require_folder_for, write_atomically
 
 from . import edits, header, nbjson
 from .cells import FORMAT, KERNELSPEC, Notebook, new_notebook
@@ -74,10 +74,8 @@ def check_destination(path: Path) -> Notebook | None:
     """Refuse, before any work is done, a place where a notebook can't or shouldn't be saved. Returns what is there."""
     if path.suffix != ".ipynb" or path.is_dir():
         raise InputError("usage", f"{path} is not a notebook's name. Give a file that ends in .ipynb.")
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise InputError("usage", f"The folder {folder} does not exist. Create it first.")
-    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+    require_folder_for(path)
+    if path.exists() and not os.access(path, os.W_OK):
         raise InputError("cannot-write", f"Can't save {path}: no permission. Choose another place with -o.")
     return read(path) if path.exists() else None
 

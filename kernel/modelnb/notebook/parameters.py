@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from . import syntax
 from .cells import Cell, Notebook, code_cells, tags_of
 
+# The tag of the cell with one run's values, as papermill has it.
+INJECTED = "injected-parameters"
 HEADING = "# Parameters. Change them here, or for one run with papermill's -p."
 
 
@@ -15,7 +17,7 @@ def cell_of(notebook: Notebook) -> Cell | None:
 
 
 def is_parameters(cell: Cell) -> bool:
-    return not {"parameters", "injected-parameters"}.isdisjoint(tags_of(cell))
+    return not {"parameters", INJECTED}.isdisjoint(tags_of(cell))
 
 
 def values_of(notebook: Notebook) -> dict[str, object]:

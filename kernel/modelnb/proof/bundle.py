@@ -16,26 +16,21 @@ import struct
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path, PurePath
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from modelnb import store
-from modelnb.config import Settings
 from modelnb.errors import Error, InputError
-from modelnb.files import format_size, open_beneath
+from modelnb.files import format_size, open_regular, require_folder_for
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, ours
-from modelnb.sandbox import OUTPUTS, Project, find_project
-from modelnb.sandbox.paths import real, within
-from modelnb.sandbox.private import protected
+from modelnb.sandbox import Project, find_project
+from modelnb.sandbox.paths import real
+from modelnb.sandbox.private import shown_by
 
 from . import origin, provenance, toolcalls
 from .provenance import FileRecord
-from .replay import replay
-from .report import ReplayResult
-from .runner import OnCell
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -61,33 +56,6 @@ class _Member(NamedTuple):
     sha256: str
 
 
-async def replay_file(
-    path: Path,
-    settings: Settings,
-    *,
-    data: Sequence[Path] = (),
-    recorded_data: bool = False,
-    current_env: bool = False,
-    fresh_tools: bool = False,
-    on_cell: OnCell = lambda done, total: None,
-    on_note: Callable[[str], None] = lambda text: None,
-) -> ReplayResult:
-    """Replay a notebook or a bundle. A bundle's inputs are the recorded ones anyway."""
-    options: dict[str, Any] = {"current_env": current_env, "fresh_tools": fresh_tools}
-    options |= {"on_cell": on_cell, "on_note": on_note}
-    if path.suffix.lower() != ".zip":
-        return await replay(path, settings, data=data, recorded_data=recorded_data, **options)
-    with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as folder:
-        notebook = unpack(path, Path(folder))
-        # A clean run sees an input under outputs/ only if it is granted.
-        granted = [each for each in notebook.with_name(OUTPUTS).rglob("*") if each.is_file()]
-        try:
-            result = await replay(notebook, settings, data=[*data, *granted], **options)
-        except Error as error:
-            raise type(error)(error.code, error.message.replace(str(notebook), f"{notebook.name} in {path}")) from None
-    return replace(result, notebook=path)
-
-
 def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
     """The same notebook and files give the same bytes."""
     notebook = file.read(path)
@@ -111,7 +79,7 @@ def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
     notes = [
         f"{each.path} is outside the project. The bundle's copy serves only code that names it by this relative path."
         for each in inputs
-        if not _place(each, project).is_relative_to(project.root)
+        if not project.place(each.path).is_relative_to(project.root)
     ]
     if missing := [each.path for each in written if each not in kept]:
         notes.append(
@@ -151,20 +119,12 @@ def _at_home(path: Path, notebook: Notebook) -> Iterator[Path]:
         yield Path(folder, path.name)
 
 
-def _place(record: FileRecord, project: Project) -> Path:
-    return Path(os.path.normpath(project.folder / record.path))
-
-
 def _shown(record: FileRecord, project: Project, data: Sequence[Path]) -> Path | None:
     """The file's real path, if the sandbox would show it."""
     if not record.path.isprintable() or len(record.path.encode()) > MAX_NAME_BYTES:
         return None
-    target = real(_place(record, project))
-    if project.shows(target):
-        return target
-    below = [target.relative_to(each).parts for each in map(real, data) if target.is_relative_to(each)]
-    named = any(not any(part.startswith(".") for part in parts) for parts in below)
-    return target if named and not within(target, protected()) else None
+    target = real(project.place(record.path))
+    return target if project.shows(target) or shown_by(data, target) else None
 
 
 def _input(record: FileRecord, target: Path | None) -> _Member:
@@ -175,7 +135,7 @@ def _input(record: FileRecord, target: Path | None) -> _Member:
             "If you mean to share it, name it with --data.",
         )
     for source in filter(None, (store.find(record.sha256), target)):
-        with contextlib.suppress(OSError), _open_regular(real(source)) as content:
+        with contextlib.suppress(OSError), open_regular(real(source)) as content:
             if provenance.fingerprint(content) == (record.size, record.sha256):
                 return _Member(source, record.size, record.sha256)
     raise InputError(
@@ -187,10 +147,10 @@ def _input(record: FileRecord, target: Path | None) -> _Member:
 
 def _project_members(notebook: Path, project: Project, inputs: dict[FileRecord, _Member]) -> dict[str, _Member]:
     """The notebook comes first."""
-    with _open_regular(notebook) as content:
+    with open_regular(notebook) as content:
         places = {project.folder / notebook.name: _Member(notebook, *provenance.fingerprint(content))}
     for record, member in inputs.items():
-        places.setdefault(_place(record, project), member)
+        places.setdefault(project.place(record.path), member)
     root = os.path.commonpath([place.parent for place in places])
     members = {f"project/{place.relative_to(root)}": member for place, member in places.items()}
     if refused := [name.removeprefix("project/") for name in members if not _is_plain(name)]:
@@ -213,15 +173,10 @@ def _call_members(notebook: Notebook) -> dict[str, _Member]:
     return members
 
 
-def _open_regular(path: Path) -> Any:
-    return open_beneath(path.parent, PurePath(path.name))
-
-
 def _check_destination(path: Path) -> None:
     if path.suffix.lower() != ".zip":
         raise InputError("usage", f"{path} is not a bundle's name. Give -o a file that ends in .zip.")
-    if not path.absolute().parent.is_dir():
-        raise InputError("usage", f"The folder {path.absolute().parent} does not exist. Create it first.")
+    require_folder_for(path)
     if os.path.lexists(path):
         with contextlib.suppress(Error, *_DAMAGE), _opened(path) as archive:
             _manifest(path, archive)
@@ -239,7 +194,7 @@ def _write(destination: Path, members: dict[str, _Member]) -> None:
             with zipfile.ZipFile(draft, "w") as archive:
                 archive.writestr(_header(MANIFEST, method), manifest)
                 for name, member in sorted(members.items()):
-                    with _open_regular(real(member.source)) as source, archive.open(_header(name, method), "w") as copy:
+                    with open_regular(real(member.source)) as source, archive.open(_header(name, method), "w") as copy:
                         if not _copy(source, copy, member.size, member.sha256):
                             raise InputError(
                                 "input-changed", f"{member.source} changed while it was packed. Try again."

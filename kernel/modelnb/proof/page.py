@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from modelnb.errors import Error, InputError
-from modelnb.files import write_atomically
+from modelnb.files import require_folder_for, write_atomically
 from modelnb.sanitize import clean_terminal
 
 from .report import ReplayResult
@@ -43,13 +43,9 @@ def check_destination(path: Path) -> None:
     """Before any notebook runs."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError("usage", f"{path} is not a page's name. Give the report a name that ends in .html.")
-    folder = path.absolute().parent
-    if not folder.is_dir():
-        raise InputError("usage", f"The folder {folder} does not exist. Create it first.")
     if os.path.lexists(path) and not _is_page(path):
         raise InputError("usage", f"{path} exists, and is not an HTML file. Give the report another name.")
-    if not os.access(folder, os.W_OK):
-        raise InputError("cannot-write", f"Can't save {path}: no permission. Choose another place.")
+    require_folder_for(path)
 
 
 def write(path: Path, results: Sequence[ReplayResult | Refused]) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from modelnb.notebook import edits
-from modelnb.notebook.cells import Notebook, Output, code_cells, fenced, last_turn, new_cell, ours
-from modelnb.notebook.edits import Edit, Insert, Remove, SetMetadata
+from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of, fenced, last_turn, new_cell, ours
+from modelnb.notebook.edits import Edit, Insert, SetMetadata
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.calls import Entry
 
@@ -115,11 +115,10 @@ class _Draft:
     """A copy of the notebook, and the edits so far."""
 
     def __init__(self, notebook: Notebook, live: LiveRun) -> None:
-        cells = [dict(cell) for cell in notebook["cells"]]
-        self.notebook = {**notebook, "metadata": dict(notebook["metadata"]), "cells": cells}
+        self.notebook = copy_of(notebook)
         self._live = live
         self._edits: list[Edit] = []
-        self.edit(*(Remove(cell["id"], cell["source"]) for cell in cells if ours(cell).get("notice")))
+        self.edit(*recording.notice_removals(notebook))
 
     def describe_live_run(self, setup: Setup) -> None:
         """Instead of an earlier one. Only unfiltered outputs have a digest that a clean run's can match."""

@@ -15,6 +15,7 @@ from modelnb.config import cache_folder
 from modelnb.files import digest, open_beneath, read_cached, write_cached
 from modelnb.notebook.cells import Notebook, code_cells, ours
 from modelnb.sandbox import OUTPUTS, Project, Workspace
+from modelnb.sandbox.private import shown_by
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.watch import Use
 
@@ -51,7 +52,7 @@ def inputs(files: Iterable[FileRecord]) -> dict[str, FileRecord]:
 
 def in_reach(path: Path, setup: Setup) -> bool:
     granted = (*setup.data, *setup.project.grants(setup.settings).read)
-    return setup.project.shows(path) or any(path.resolve().is_relative_to(each.resolve()) for each in granted)
+    return setup.project.shows(path) or shown_by(granted, path)
 
 
 def current_hash(path: Path, setup: Setup) -> str | None:
@@ -74,7 +75,7 @@ def kept_at(record: FileRecord) -> PurePath:
 
 
 def open_written(record: FileRecord, workspace: Workspace) -> BinaryIO:
-    return open_beneath(workspace.root, _path_of(record, workspace).relative_to(workspace.project.root))
+    return open_beneath(workspace.root, workspace.project.place(record.path).relative_to(workspace.project.root))
 
 
 def keep_in_store(files: Sequence[FileRecord], workspace: Workspace) -> list[str]:
@@ -86,7 +87,7 @@ def keep_in_store(files: Sequence[FileRecord], workspace: Workspace) -> list[str
             room -= record.size
             reading = record.access == "read"
             file = (
-                _open_original(_path_of(record, workspace), workspace.project)
+                _open_original(workspace.project.place(record.path), workspace.project)
                 if reading
                 else open_written(record, workspace)
             )
@@ -103,7 +104,7 @@ def earlier_writes(notebook: Notebook, project: Project, edited: Collection[str]
     """
 
     def places(names: Iterable[str | None]) -> set[Path]:
-        paths = (Path(os.path.normpath(project.folder / name)) for name in names if name)
+        paths = (project.place(name) for name in names if name)
         return {path for path in paths if path.is_relative_to(project.root) and not project.folder.is_relative_to(path)}
 
     records = recorded(notebook)
@@ -162,10 +163,6 @@ def fingerprint(file: BinaryIO) -> tuple[int, str]:
 def _writer(path: Path, uses: Mapping[Path, Use]) -> int | None:
     """In a folder that the run made itself, the cell that made the folder."""
     return next((uses[place].written for place in (path, *path.parents) if place in uses), None)
-
-
-def _path_of(record: FileRecord, workspace: Workspace) -> Path:
-    return Path(os.path.normpath(workspace.project.folder / record.path))
 
 
 def _open_input(path: Path, use: Use, workspace: Workspace, stored: Mapping[Path, Path]) -> BinaryIO | None:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from modelnb.files import copy_beneath, open_beneath
 from modelnb.notebook import header
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
-from modelnb.notebook.edits import Edit, Replace, SetMetadata, SetOutputs
+from modelnb.notebook.edits import Edit, Remove, Replace, SetMetadata, SetOutputs
 from modelnb.pins import Environment, hashes_for, needed
 from modelnb.sandbox import OUTPUTS
 from modelnb.sanitize import clean_output
@@ -98,6 +98,11 @@ def run_edit(
             "sandbox": setup.tier.name,
         }
     )
+
+
+def notice_removals(notebook: Notebook) -> list[Edit]:
+    """Our remarks about an earlier run."""
+    return [Remove(cell["id"], cell["source"]) for cell in notebook["cells"] if ours(cell).get("notice")]
 
 
 def verdict_edit(notebook: Notebook, result: ReplayResult) -> Edit:

@@ -1,16 +1,19 @@
 """`replay`: run a notebook again without a model, and compare. The file never changes."""
 
 import asyncio
-import os
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from modelnb.config import Settings
+from modelnb.errors import Error
 from modelnb.notebook import file, parameters
 from modelnb.notebook.cells import Notebook, ours, tags_of
+from modelnb.sandbox import OUTPUTS
 
-from . import causes, origin, surroundings, toolcalls
+from . import bundle, causes, origin, surroundings, toolcalls
 from .baseline import baselines
 from .recording import unpinned_notes
 from .report import ReplayResult
@@ -21,6 +24,33 @@ _OUTDATED = (
     "papermill ran this notebook with other parameters than the recorded ones, so only its stored outputs are "
     "compared, not its files. `papermill --engine modelnb` records them too."
 )
+
+
+async def replay_file(
+    path: Path,
+    settings: Settings,
+    *,
+    data: Sequence[Path] = (),
+    recorded_data: bool = False,
+    current_env: bool = False,
+    fresh_tools: bool = False,
+    on_cell: OnCell = lambda done, total: None,
+    on_note: surroundings.OnNote = lambda text: None,
+) -> ReplayResult:
+    """Replay a notebook or a bundle. A bundle's inputs are the recorded ones anyway."""
+    options: dict[str, Any] = {"current_env": current_env, "fresh_tools": fresh_tools}
+    options |= {"on_cell": on_cell, "on_note": on_note}
+    if path.suffix.lower() != ".zip":
+        return await replay(path, settings, data=data, recorded_data=recorded_data, **options)
+    with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as folder:
+        notebook = bundle.unpack(path, Path(folder))
+        # A clean run sees an input under outputs/ only if it is granted.
+        granted = [each for each in notebook.with_name(OUTPUTS).rglob("*") if each.is_file()]
+        try:
+            result = await replay(notebook, settings, data=[*data, *granted], **options)
+        except Error as error:
+            raise type(error)(error.code, error.message.replace(str(notebook), f"{notebook.name} in {path}")) from None
+    return replace(result, notebook=path)
 
 
 async def replay(
@@ -48,7 +78,7 @@ async def replay(
             result = await verify(expected, run, path)
     if added:
         # The data as it was had none of these.
-        hide = frozenset(Path(os.path.normpath(setup.project.folder / name)) for name in added)
+        hide = frozenset(setup.project.place(name) for name in added)
         async with clean_run(setup, notebook, replace(options, hide=hide), on_cell) as run:
             result = await verify(expected, run, path)
     notes = [*setup.environment.notes, *unpinned_notes(ours(notebook).get("unpinned", [])), *result.notes]
@@ -60,7 +90,7 @@ def _rerun_by_papermill(notebook: Notebook) -> bool:
     """Plain papermill keeps the record of the run before. A cell that was edited since is no such rerun."""
     for index, baseline in baselines(notebook).items():
         cell = notebook["cells"][index]
-        if baseline.edited and "injected-parameters" in tags_of(cell):
+        if baseline.edited and parameters.INJECTED in tags_of(cell):
             match cell["metadata"].get("papermill"), notebook["metadata"].get("papermill"):
                 case {"status": "completed"}, {"parameters": dict(given)}:
                     values = parameters.values_of({"cells": [cell]})

@@ -1,6 +1,5 @@
 """What a notebook is run again in: its pinned environment, its thread counts, its recorded data."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -44,7 +43,7 @@ def recorded_inputs(notebook: Notebook, setup: Setup) -> dict[Path, Path]:
     copies = {}
     for record in provenance.recorded(notebook):
         if record.access == "read":
-            path = Path(os.path.normpath(setup.project.folder / record.path))
+            path = setup.project.place(record.path)
             if blob := store.find(record.sha256):
                 copies[path] = blob
             elif provenance.current_hash(path, setup) != record.sha256:

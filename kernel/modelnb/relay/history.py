@@ -1,6 +1,6 @@
 """The cells that have run in this kernel: all that it can know of the notebook without the document."""
 
-from modelnb.notebook.cells import Cell, Notebook, new_id, new_notebook
+from modelnb.notebook.cells import Cell, Notebook, copy_of, new_id, new_notebook
 from modelnb.subkernel.wire import Message
 
 MAX_CELLS = 500
@@ -54,8 +54,7 @@ class History:
     def notebook(self) -> Notebook:
         top = {cell["id"]: cell for cell in self.top["cells"]}
         ran = [top.pop(cell["id"], cell) for entry in self._entries.values() for cell in entry]
-        cells = [*top.values(), *ran]
-        return {**self.top, "metadata": dict(self.top["metadata"]), "cells": [dict(cell) for cell in cells]}
+        return copy_of({**self.top, "cells": [*top.values(), *ran]})
 
 
 def key_of(request: Message) -> str:

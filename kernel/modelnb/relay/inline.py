@@ -10,7 +10,7 @@ from modelnb.agent.observation import output_text
 from modelnb.agent.replies import without_thoughts
 from modelnb.agent.workbench import Workbench
 from modelnb.errors import Error, InputError
-from modelnb.notebook import header, parameters, questions
+from modelnb.notebook import answer, header, parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, fenced, new_id, role_of
 from modelnb.notebook.questions import Question
 from modelnb.proof import prove
@@ -182,4 +182,4 @@ def _role_from(cell: Cell) -> str | None:
             return "header"
     if cell["source"].startswith(parameters.HEADING):
         return "parameters"
-    return "answer" if "\ndef _show_answer(" in cell["source"][:200] else None
+    return "answer" if answer.is_source(cell["source"]) else None

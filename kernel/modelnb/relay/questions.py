@@ -18,6 +18,7 @@ from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import header, seeding
 from modelnb.notebook.cells import all_code, ours, role_of
 from modelnb.notebook.questions import UNANSWERED, Question, is_question, question_in
+from modelnb.proof import toolcalls
 from modelnb.proof.report import ReplayResult
 from modelnb.subkernel.wire import Json, Message
 
@@ -162,6 +163,9 @@ class Questions:
         left = await bench.restore("turn", "\n".join(cell["source"] for cell in steps if role_of(cell) == "step"))
         last.door.withdraw()
         text = "The last turn is undone" + (f", except for {', '.join(left)}." if left else ".")
+        calls = toolcalls.current({"cells": steps, "metadata": {}}, bench.live.desk.entries)
+        if written := sorted({each.tool for each in calls if each.is_write}):
+            text += f" Its calls to {', '.join(written)} were made, and stay made."
         later = " Names that you set since are kept; changes in place to older objects are undone too."
         return text + later * last.followed
 
@@ -233,7 +237,7 @@ class Questions:
                 lab.set_model(choice)
         settings = self._settings(question, attended)
         live.setup, endpoint = replace(live.setup, settings=settings), choose_endpoint(settings)
-        if self._model is None or self._model.endpoint != endpoint:
+        if self._model is None or not self._model.suits(endpoint, settings):
             if self._model is not None:
                 await self._model.aclose()
             self._model = Model(endpoint, settings)

@@ -4,14 +4,14 @@ import contextlib
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from modelnb.config import cache_folder, config_file, state_folder
 from modelnb.errors import UnavailableError
 
 from .held import held_folder
-from .paths import real
+from .paths import real, within
 
 # The path of a unix socket has at most 107 bytes.
 _LONGEST_BASE = 60
@@ -26,6 +26,13 @@ def protected_folders() -> set[Path]:
 def protected() -> set[Path]:
     """The config file may be a link into a project, such as a repository of dot-files."""
     return protected_folders() | {real(config_file())}
+
+
+def shown_by(granted: Iterable[Path], path: Path) -> bool:
+    """Whether these grants show `path`: what is hidden in a project is hidden in a granted folder too."""
+    target = real(path)
+    below = [target.relative_to(each).parts for each in map(real, granted) if target.is_relative_to(each)]
+    return any(not any(part.startswith(".") for part in parts) for parts in below) and not within(target, protected())
 
 
 @contextlib.contextmanager

@@ -29,6 +29,10 @@ class Project:
     def outputs(self) -> Path:
         return self.folder / OUTPUTS
 
+    def place(self, name: str) -> Path:
+        """The absolute path that code means by `name`. Links are not followed."""
+        return Path(os.path.normpath(self.folder / name))
+
     def grants(self, settings: Settings) -> Grants:
         return grants_for(settings, [self.root, *_steps(self.root, self.folder)])
 

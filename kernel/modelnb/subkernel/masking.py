@@ -12,7 +12,8 @@ from .wire import Message, new_message
 
 # A shorter value, such as "1", would blot out ordinary text.
 MIN_LENGTH = 4
-_NOT_TEXT = frozenset({"status", "comm_id", "execution_state", "image/png", "image/jpeg", "image/gif"})
+_PROTOCOL = frozenset({"status", "comm_id", "execution_state"})
+_IMAGES = frozenset({"image/png", "image/jpeg", "image/gif"})
 
 
 class Masker:
@@ -38,7 +39,8 @@ class Masker:
         else:
             if message.type == "status" and self._held and self._held.parent_id == message.parent_id:
                 yield from self._release()
-            message.content = self._value(message.content)
+            content = message.content
+            message.content = {key: each if key in _PROTOCOL else self._value(each) for key, each in content.items()}
             yield message
 
     def _stream(self, message: Message) -> Iterator[Message]:
@@ -71,7 +73,7 @@ class Masker:
         if isinstance(value, list):
             return [self._value(item) for item in value]
         if isinstance(value, dict):
-            return {key: item if key in _NOT_TEXT else self._value(item) for key, item in value.items()}
+            return {key: item if key in _IMAGES else self._value(item) for key, item in value.items()}
         return value
 
 

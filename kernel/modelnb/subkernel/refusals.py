@@ -13,6 +13,7 @@ from typing import Any
 
 from modelnb.files import format_size
 from modelnb.sandbox import OUTPUTS, Workspace
+from modelnb.sandbox.paths import within
 
 from .setup import Setup
 
@@ -106,7 +107,7 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
         )
     if workspace.view and not workspace.hide.isdisjoint((path, *path.parents)):
         return f"{path} is hidden from a clean run, since the notebook wrote it when it was recorded."
-    if _within(path, (project.outputs, *grants.write)):
+    if within(path, (project.outputs, *grants.write)):
         return None
     inside = path.is_relative_to(project.root)
     dotted = inside and any(part.startswith(".") for part in path.relative_to(project.root).parts)
@@ -119,16 +120,12 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
             f"The sandbox stopped a write to {path}. Write to {OUTPUTS}/ instead, "
             f"such as {OUTPUTS}/{path.name}. " + how_to_allow(f"--write {shlex.quote(str(folder))}", workspace)
         )
-    if _within(path, workspace.reads) or (inside and not dotted and not project.shallow and not denied):
+    if within(path, workspace.reads) or (inside and not dotted and not project.shallow and not denied):
         return None
     if denied and project.shows(path):
         return f"{path} was added or saved again after the sandbox started. Restart the kernel to read it."
     rule = "dot-files" if dotted else "files outside the project"
     return f"The sandbox hides {rule}, such as {path}. " + how_to_allow(f"--read {shlex.quote(str(path))}", workspace)
-
-
-def _within(path: Path, folders: tuple[Path, ...]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
 
 
 def how_to_allow(flags: str, workspace: Workspace) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from modelnb.config import Settings
@@ -39,7 +39,3 @@ class Setup:
         project = find_project(folder)
         tier = choose_tier(settings)
         return cls(settings, project, tier, user_environment(settings, project.root), tuple(data))
-
-    @classmethod
-    def for_notebook(cls, path: Path, settings: Settings, data: Sequence[Path] = ()) -> "Setup":
-        return replace(cls.for_folder(path.resolve().parent, settings, data), notebook=path.resolve())

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -77,7 +76,7 @@ async def batch(
 def _apart_from(folder: Path, setup: Setup, notebook: Notebook) -> Setup:
     """Runs must not see one another's results."""
     for name in provenance.inputs(provenance.recorded(notebook)):
-        if Path(os.path.normpath(setup.project.folder / name)).is_relative_to(folder):
+        if setup.project.place(name).is_relative_to(folder):
             raise InputError("usage", f"{folder} holds the input {name}. Give -o a folder of its own.")
     apart = frozenset([folder])
     return replace(setup, hidden=setup.hidden | apart, project=replace(setup.project, apart=apart))

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from modelnb import __version__, caching
 from modelnb.config import cache_folder
-from modelnb.files import digest, open_beneath
+from modelnb.files import digest, start_of
 from modelnb.notebook import edits, header, syntax
 from modelnb.notebook.cells import Notebook, all_code, code_cells, ours, role_of, tags_of
 from modelnb.proof import machine
 from modelnb.proof.baseline import covered, raises, runs, source_digest
-from modelnb.proof.record import answers_edit
+from modelnb.proof.keeping import answers_edit
 from modelnb.sandbox import OUTPUTS
 from modelnb.sandbox.held import held_folder, remove_abandoned
 from modelnb.subkernel.setup import Setup
@@ -111,9 +111,11 @@ class RunCache:
         return None
 
     def keep(self, key: str, values: Mapping[str, object], outcome: Outcome, folder: Path) -> None:
+        if outcome.needs is None:
+            return
         limit = self._setup.settings.cache_size
         size = sum(each["size"] for each in ours(outcome.notebook)["files"] if each["access"] == "written")
-        if outcome.needs is None or size > limit // 4 or self._hidden_clock(values, outcome):
+        if size > limit // 4 or self._hidden_clock(values, outcome):
             return
         with contextlib.suppress(OSError):
             (entry := self._root / key).mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -141,8 +143,7 @@ class RunCache:
         for name in outcome.needs.files:
             if name.endswith((".py", ".sh", ".sql")):
                 path = (self._setup.project.folder / name).resolve()
-                with contextlib.suppress(OSError), open_beneath(path.parent, Path(path.name)) as file:
-                    texts.append(file.read(1_000_000).decode(errors="replace"))
+                texts.append(start_of(path.parent, Path(path.name), 1_000_000))
         return any(map(_reads_the_clock, texts))
 
 

@@ -6,12 +6,12 @@ import os
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from modelnb import __version__
 from modelnb.errors import InputError, UnavailableError, missing_extra
-from modelnb.files import format_size, open_beneath
+from modelnb.files import format_size, open_regular
 from modelnb.notebook.cells import Notebook
 from modelnb.proof import provenance
 from modelnb.subkernel.setup import Setup
@@ -119,7 +119,7 @@ class Cluster:
         # A worker that dies meanwhile needs nothing more.
         with contextlib.suppress(ConnectionError, KeyError, TimeoutError, _comm_closed()):
             for sha256 in await call(remote.offer, self._job):
-                with _opened(self._paths[sha256]) as content:
+                with open_regular(self._paths[sha256]) as content:
                     while True:
                         offset, piece = content.tell(), content.read(_PIECE)
                         await call(remote.receive, self._job.id, sha256, offset, piece, len(piece) < _PIECE)
@@ -137,10 +137,6 @@ def _lost(what: str) -> UnavailableError:
     return UnavailableError("cluster-unavailable", f"{what}. Mend that; the same command then does what is left.")
 
 
-def _opened(path: Path) -> Any:
-    return open_beneath(path.parent, PurePath(path.name))
-
-
 def _pack(
     setup: Setup, notebook: Notebook, rows: Sequence[Mapping[str, object]]
 ) -> tuple[remote.Job, dict[str, Path], str | None]:
@@ -150,7 +146,7 @@ def _pack(
         *provenance.inputs(provenance.recorded(notebook)),
         *(v for row in rows for v in row.values() if isinstance(v, str)),
     }
-    wanted = {Path(os.path.normpath(project.folder / name)) for name in named if "\0" not in name}
+    wanted = {project.place(name) for name in named if "\0" not in name}
     sizes = {path: path.stat().st_size for path in _visible(setup)}
     first = [path for path in sizes if path in wanted]
     if len(first) > MAX_FILES or sum(sizes[path] for path in first) > MAX_BYTES:
@@ -165,7 +161,7 @@ def _pack(
     top = Path(os.path.commonpath([project.root, *(path.parent for path in chosen)]))
     files, paths = {}, {}
     for path in chosen:
-        with _opened(path.resolve()) as content:
+        with open_regular(path.resolve()) as content:
             files[str(path.relative_to(top))] = sha256 = provenance.fingerprint(content)[1]
         paths[sha256] = path.resolve()
     root, folder = (str(each.relative_to(top)) for each in (project.root, project.folder))
@@ -185,7 +181,7 @@ def _pack(
 def _visible(setup: Setup) -> Iterator[Path]:
     found = setup.project.survey()
     granted = [Path(os.path.abspath(each)) for each in setup.data]
-    inner = (path for each in granted for path in each.rglob("[!.]*") if "/." not in f"/{path.relative_to(each)}")
+    inner = (path for each in granted for path in each.rglob("[!.]*"))
     for path in dict.fromkeys((*map(Path, (*found.files, *found.links)), *granted, *inner)):
         if (
             "__pycache__" not in path.parts

@@ -1,12 +1,11 @@
 """Whether a notebook can run in a fork, and what to import for it. In doubt, it starts cold."""
 
-import contextlib
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
-from modelnb.files import open_beneath
+from modelnb.files import start_of
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.subkernel.forks import Unforkable
 from modelnb.subkernel.setup import Setup
@@ -48,5 +47,4 @@ def libraries_for(notebook: Notebook, setup: Setup) -> list[list[str]]:
 def _own_modules(code: str, folder: Path) -> Iterator[str]:
     for name in set(re.findall(r"(?m)^[ \t]*(?:import|from) +(\w+)", code)):
         for path in (PurePath(f"{name}.py"), PurePath(name, "__init__.py")):
-            with contextlib.suppress(OSError), open_beneath(folder, path) as file:
-                yield file.read(1_000_000).decode(errors="replace")
+            yield start_of(folder, path, 1_000_000)

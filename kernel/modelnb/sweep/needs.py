@@ -12,7 +12,7 @@ from modelnb.files import digest
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.proof import provenance
 from modelnb.proof.runner import CleanRun
-from modelnb.sandbox.paths import links_along, real
+from modelnb.sandbox.paths import links_along, real, within
 from modelnb.sandbox.survey import BYTECODE, is_hidden_name
 from modelnb.subkernel.setup import Setup
 
@@ -45,7 +45,7 @@ def of(run: CleanRun, notebook: Notebook, packages: dict[str, str], since_ns: in
     """None if the run may have seen something else than is there now."""
     setup, code = run.setup, all_code(notebook)
     world, folder = World(setup), setup.project.folder
-    made = {Path(os.path.normpath(folder / each.path)) for each in run.files if each.access == "written"}
+    made = {setup.project.place(each.path) for each in run.files if each.access == "written"}
     files = {each.path: each.sha256 for each in provenance.inputs(run.files).values()}
 
     def named(paths: Iterable[Path]) -> list[str]:
@@ -121,11 +121,10 @@ class World:
         )
 
     def shows(self, path: Path) -> bool:
-        hidden = any(map(path.is_relative_to, self._setup.hidden))
-        return not hidden and provenance.in_reach(path, self._setup)
+        return not within(path, self._setup.hidden) and provenance.in_reach(path, self._setup)
 
     def probe(self, name: str) -> str:
-        path = Path(os.path.normpath(self._folder / name))
+        path = self._setup.project.place(name)
         with contextlib.suppress(OSError):
             status, target = os.stat(path), real(path)
             found = "folder" if stat.S_ISDIR(status.st_mode) else f"{status.st_size} bytes"
@@ -133,7 +132,7 @@ class World:
         return "missing"
 
     def listing(self, name: str) -> str:
-        folder = Path(os.path.normpath(self._folder / name))
+        folder = self._setup.project.place(name)
         unseen = {self._setup.project.outputs, folder / BYTECODE, *self._setup.hidden}
         with contextlib.suppress(OSError):
             return digest(sorted(e.name for e in folder.iterdir() if e not in unseen and not is_hidden_name(e.name)))
@@ -154,7 +153,7 @@ class World:
 
     def _hash(self, name: str) -> str | None:
         if name not in self._hashes:
-            self._hashes[name] = provenance.current_hash(Path(os.path.normpath(self._folder / name)), self._setup)
+            self._hashes[name] = provenance.current_hash(self._setup.project.place(name), self._setup)
         return self._hashes[name]
 
 

@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Mapping
 
 from modelnb.errors import InputError
-from modelnb.notebook import edits, header, parameters, questions, syntax
-from modelnb.notebook.cells import Cell, Notebook, code_cells, name_of, ours, role_of, tags_of
+from modelnb.notebook import answer, edits, header, parameters, questions, syntax
+from modelnb.notebook.cells import Cell, Notebook, code_cells, copy_of, name_of, ours, role_of, tags_of
 from modelnb.notebook.edits import Insert, Remove
+from modelnb.notebook.parameters import INJECTED
 from modelnb.proof import origin
 from modelnb.proof.baseline import runs
-
-_INJECTED = "injected-parameters"
+from modelnb.proof.recording import notice_removals
 
 
 def prepare(notebook: Notebook, seed: int) -> None:
@@ -22,10 +22,8 @@ def prepare(notebook: Notebook, seed: int) -> None:
                 f"{name_of(index, cell)} is an open question, and a sweep makes no model call. Make real cells of "
                 "it first, with `modelnb expand` or `papermill --engine modelnb`.",
             )
-    stale = [
-        cell for cell in notebook["cells"] if ours(cell).get("notice") or "papermill-error-cell-tag" in tags_of(cell)
-    ]
-    edits.apply(notebook, [Remove(cell["id"], cell["source"]) for cell in stale])
+    errors = [cell for cell in notebook["cells"] if "papermill-error-cell-tag" in tags_of(cell)]
+    edits.apply(notebook, [*notice_removals(notebook), *(Remove(cell["id"], cell["source"]) for cell in errors)])
     if header.own_cell(notebook) is None:
         edits.apply(notebook, [header.edit_for(notebook, seed)])
     for _, cell in code_cells(notebook):
@@ -44,7 +42,7 @@ def check_effect(notebook: Notebook, varied: Collection[str]) -> list[str]:
     for cell in (each for each in below if each["cell_type"] == "code" and runs(each)):
         if parameters.is_parameters(cell):
             continue
-        source = cell["source"].partition("    written_for=")[0] if role_of(cell) == "answer" else cell["source"]
+        source = answer.without_written_for(cell["source"]) if role_of(cell) == "answer" else cell["source"]
         for name, statement in parameters.rebound(source, unread).items():
             if not _mentions("\n".join(source.split("\n")[: statement.lineno - 1]), name):
                 raise InputError(
@@ -58,13 +56,13 @@ def check_effect(notebook: Notebook, varied: Collection[str]) -> list[str]:
 
 def for_run(notebook: Notebook, values: Mapping[str, object]) -> Notebook:
     """The values go in a cell of their own, as papermill's do. They replace an earlier such cell's."""
-    copy = {**notebook, "metadata": dict(notebook["metadata"]), "cells": [dict(cell) for cell in notebook["cells"]]}
-    old = [cell for cell in copy["cells"] if _INJECTED in tags_of(cell)]
+    copy = copy_of(notebook)
+    old = [cell for cell in copy["cells"] if INJECTED in tags_of(cell)]
     values = {**parameters.values_of({"cells": old}), **values}
     anchor = parameters.cell_of(copy)
     assert anchor is not None
     source = f"# Parameters of this run\n{parameters.lines(values)}"
-    cell: Cell = {"id": _INJECTED, "cell_type": "code", "metadata": {"tags": [_INJECTED]}, "source": source}
+    cell: Cell = {"id": INJECTED, "cell_type": "code", "metadata": {"tags": [INJECTED]}, "source": source}
     cell |= {"outputs": [], "execution_count": None}
     edits.apply(copy, [*(Remove(each["id"], each["source"]) for each in old), Insert(cell, anchor["id"])])
     copy["metadata"]["papermill"] = {"parameters": {name: _as_json(value) for name, value in values.items()}}

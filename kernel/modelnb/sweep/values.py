@@ -18,6 +18,7 @@ from typing import Any
 
 from modelnb.errors import InputError
 from modelnb.notebook.cells import Notebook, code_cells, tags_of
+from modelnb.notebook.parameters import INJECTED
 from modelnb.tabular import dates, numbers
 
 MAX_DEPTH = 30
@@ -63,14 +64,14 @@ def declared(notebook: Notebook) -> dict[str, Parameter]:
             "The notebook has no parameters. Put lines such as `region = 'EMEA'` in a code cell near the top, "
             "and give that cell the tag `parameters`.",
         )
-    for injected in _tagged(notebook, "injected-parameters"):
+    for injected in _tagged(notebook, INJECTED):
         found[injected.name] = _overridden(found.get(injected.name), injected)
     return found
 
 
-def typed(given: Mapping[str, object], declared: Mapping[str, Parameter], where: str = "") -> dict[str, object]:
+def typed(given: Mapping[str, object], declared: Mapping[str, Parameter]) -> dict[str, object]:
     """One run's values, as plain literals of their defaults' types."""
-    return {name: fitted(value, named(name, declared, where), where) for name, value in given.items()}
+    return {name: fitted(value, named(name, declared)) for name, value in given.items()}
 
 
 def named(name: object, declared: Mapping[str, Parameter], where: str = "") -> Parameter:

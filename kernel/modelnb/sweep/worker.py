@@ -8,7 +8,7 @@ from pathlib import Path
 from modelnb.errors import UnavailableError
 from modelnb.notebook import header, seeding
 from modelnb.notebook.cells import Notebook, name_of
-from modelnb.proof import record, recording
+from modelnb.proof import keeping, recording
 from modelnb.proof.judge import error_text
 from modelnb.proof.runner import CleanRun, RunOptions, clean_run, run_in, scratch
 from modelnb.sandbox import Workspace
@@ -60,7 +60,7 @@ class Worker:
                 notebook, "failed", time.monotonic() - started, f"The run left {denied.filename} unreadable."
             )
         pinned = await self._pinned(notebook, run)
-        record.write_in(notebook, run, None if template.has_pins(self._notebook) else pinned)
+        keeping.write_in(notebook, run, None if template.has_pins(self._notebook) else pinned)
         seconds, notes = time.monotonic() - started, [*self._notes, *run.notes]
         if run.failed_at is not None:
             cell = name_of(run.failed_at, notebook["cells"][run.failed_at])
@@ -70,6 +70,7 @@ class Worker:
             why = " ".join(["Some of the files that the run wrote are lost.", *run.notes])
             return Outcome(notebook, "failed", seconds, why, notes=self._notes)
         if run.desk.entries:
+            notes += ["Running this sweep again makes its writes again."] * bool(run.desk.writes)
             return Outcome(notebook, "ok", seconds, notes=[*notes, "Runs that call a tool are not cached."])
         packages = dict(pin.split("==", 1) for pin in pinned.pins)
         return Outcome(notebook, "ok", seconds, needs=needs.of(run, notebook, packages, since), notes=notes)

@@ -16,7 +16,7 @@ from modelnb.files import format_size
 from modelnb.notebook import file
 from modelnb.notebook.cells import ours, role_of
 from modelnb.proof import page
-from modelnb.proof.bundle import replay_file
+from modelnb.proof.replay import replay_file
 from modelnb.proof.report import ReplayResult
 from modelnb.sandbox.ceiling import set_ceiling
 from modelnb.sandbox.paths import real

@@ -14,7 +14,7 @@ from modelnb.notebook.cells import Cell, code_cells, fenced, last_turn, name_of,
 from modelnb.notebook.edits import Insert, Replace, SetMetadata, SetOutputs
 from modelnb.notebook.questions import Question, is_question
 from modelnb.proof import recording
-from modelnb.proof.baseline import runs
+from modelnb.proof.baseline import runs, stops
 from modelnb.relay.drafts import Throttle
 from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.kernel import CellRun
@@ -201,7 +201,7 @@ class LabTurn:
                 run = await self._run(cell)
                 allowed = self.bench.live.setup.settings.output_allow
                 self.bench.edit(recording.output_edit(cell, run.outputs, run.count, allowed))
-                if run.status != "ok":
+                if stops(cell, run.status):
                     raise Error("cell-failed", f"The question was not asked: {name_of(index, cell)} failed.")
 
     async def _ask(self, approval: events.Approval) -> None:

@@ -5,9 +5,9 @@ import pytest
 from modelnb.config import load_settings
 from modelnb.notebook import file
 from modelnb.notebook.cells import code_cells, ours
+from modelnb.proof import origin
 from modelnb.proof.compare import compare
 from modelnb.sandbox import landlock
-from modelnb.subkernel.setup import Setup
 from modelnb.sweep import template
 from modelnb.sweep.worker import Worker
 from support import all_ended, descendants, synchronous
@@ -47,7 +47,7 @@ async def test_a_forked_run_gives_what_a_cold_one_gives(project, tmp_path, name)
     Path("helper.py").write_text("NAME = 'helper'")
     path = parameterised("n = 1", *VARIED[name])
     template.prepare(notebook := file.read(path), 0)
-    setup = Setup.for_notebook(path, load_settings())
+    setup = origin.setup_for(path, notebook, load_settings())
     if setup.tier.name != "bubblewrap" and name == "shell":
         pytest.skip("this notebook forks only under bubblewrap")
     warm, cold = Worker(setup, notebook), Worker(setup, notebook, forks=False)
