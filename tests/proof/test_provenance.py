@@ -5,6 +5,9 @@ import pandas as pd
 
 import modelnb
 from modelnb import store
+from modelnb.config import load_settings
+from modelnb.proof import provenance
+from modelnb.subkernel.setup import Setup
 from support import editing, read, shown, write_notebook
 
 
@@ -125,3 +128,12 @@ def test_recording_again_replaces_no_file_of_the_users_and_may_read_what_was_wri
     with editing(path) as notebook:
         notebook.cells[1].source = "open('result.txt').read()"
     assert modelnb.record(path, in_place=True).read == ["result.txt"]
+
+
+def test_the_host_opens_in_a_granted_folder_only_what_the_sandbox_shows(project, tmp_path):
+    (granted := tmp_path / "granted").mkdir()
+    for name in ("table.csv", ".canary"):
+        (granted / name).write_text("a")
+    setup = Setup.for_folder(project, load_settings(), [granted])
+    assert provenance.current_hash(granted / "table.csv", setup) == hashlib.sha256(b"a").hexdigest()
+    assert provenance.current_hash(granted / ".canary", setup) is None

@@ -153,9 +153,11 @@ async def test_only_granted_variables_enter_and_they_are_masked(project, monkeyp
         assert shown((await kernel.run("import os; 'canary-key' in str(os.environ)")).outputs) == "False"
         run = await kernel.run(
             "secret = os.environ['DB_PASSWORD']\nfor letter in secret: print(letter, end='', flush=True)\n"
+            "display({'application/json': {'status': secret}}, raw=True)\n"
             "display({'a': secret}); print('can', end=''); raise ValueError(secret)"
         )
         assert "canary-password" not in repr(run.outputs) + repr(await kernel.call("describe"))
+        assert repr(run.outputs).count("{'status': '[masked DB_PASSWORD]'}") == 1
         assert shown(run.outputs).count("[masked DB_PASSWORD]") == 3 and "can" in shown(run.outputs).split("\n")
 
 

@@ -140,7 +140,7 @@ def test_a_full_disk_neither_harms_a_finished_run_nor_passes_one_without_its_fil
     assert run.status == "failed" and "No space" in run.error
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_after_an_interrupt_or_a_kill_the_same_command_does_what_is_left(project, ending):
     parameterised("n = 0", "import os, time\nwhile n == 3 and not os.path.getsize('gate'): time.sleep(0.05)")
     Path("gate").touch()
@@ -151,7 +151,7 @@ def test_after_an_interrupt_or_a_kill_the_same_command_does_what_is_left(project
         process.send_signal(ending)
         said = process.communicate()[0]
     wait_until(lambda: all_ended(children))
-    if ending == signal.SIGINT:
+    if ending != signal.SIGKILL:
         assert process.returncode == 130
         assert [run["status"] for run in json.loads(said)["runs"]] == ["ok", "ok", "not-run", "not-run"]
     Path("gate").write_text("open")
@@ -195,3 +195,12 @@ def test_a_link_planted_in_outputs_is_not_followed(project, tmp_path):
         sweep({"n": [1]}, output="outputs/sweep")
     assert not list(canary.iterdir())
     assert sweep({"n": [1]}, output="outputs/real").runs[0].status == "ok"
+
+
+def test_a_run_that_fails_before_its_files_are_listed_does_not_end_the_sweep(project, monkeypatch):
+    def denied(*arguments):
+        raise PermissionError(13, "Permission denied", "outputs/locked")
+
+    monkeypatch.setattr(recording, "keep_written", denied)
+    parameterised("n = 1", "n")
+    assert [run.error for run in sweep({"n": [1, 2]}).runs] == ["The run left outputs/locked unreadable."] * 2

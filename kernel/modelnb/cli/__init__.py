@@ -1,13 +1,15 @@
 """The command line. A command's module is imported only when it runs, so that `--help` is fast."""
 
+import contextlib
 import importlib
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from modelnb.errors import Error, refuse_windows, refused_by_system
 
-from .arguments import parse
+from .arguments import SERVERS, parse
 from .printing import fail
 
 INTERRUPTED = 130
@@ -18,7 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse(words)
         refuse_windows()
-        code: int = importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
+        with contextlib.nullcontext() if arguments.command in SERVERS else _ending_gently():
+            code: int = importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
         sys.stdout.flush()
         return code
     except Error as error:
@@ -32,3 +35,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except OSError as error:
         return fail(refused_by_system(error), as_json="--json" in words)
+
+
+@contextlib.contextmanager
+def _ending_gently() -> Iterator[None]:
+    """SIGTERM saves the work as Ctrl-C does, and a second one ends the command at once."""
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT if callable(signal.getsignal(signal.SIGINT)) else signal.SIGTERM)
+
+    with contextlib.ExitStack() as stack:
+        # Only the main thread may set a handler.
+        with contextlib.suppress(ValueError):
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, interrupt))
+        yield

@@ -8,7 +8,7 @@ from modelnb import __version__
 from modelnb.errors import InputError
 
 # These have no result to print.
-_SERVERS = ("lab", "mcp")
+SERVERS = ("lab", "mcp")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,7 +40,7 @@ def parser() -> argparse.ArgumentParser:
     for name, (summary, add_arguments) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         add_arguments(command)
-        if name not in _SERVERS:
+        if name not in SERVERS:
             command.add_argument("--json", action="store_true", help="print the result as JSON")
     return top
 

@@ -22,7 +22,7 @@ from . import warming
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _PIDFD_OPEN, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 434, 444, 445, 446
-_SECCOMP, _SUBREAPER, _NO_NEW_PRIVS = 22, 36, 38
+_DIE_WITH_PARENT, _SECCOMP, _SUBREAPER, _NO_NEW_PRIVS = 1, 22, 36, 38
 _REFER = 1 << 13
 _SECONDS_TO_END = 0.2
 
@@ -51,6 +51,8 @@ def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
             control.close()
             os.close(report)
             os.setsid()
+            # Without a pid namespace, nothing else ends a fork whose warden is killed.
+            _call("prctl", _DIE_WITH_PARENT, signal.SIGKILL, 0, 0, 0)
             os.chdir(job["folder"])
             _separate(launch["scopes"], bytes.fromhex(launch["seccomp"]))
             return {"key": job["key"], "sockets": dict(zip(job["channels"], sockets))}
