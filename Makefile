@@ -13,8 +13,9 @@ demo: .venv/installed-local
 	set -x; $(BIN)/modelnb ask "$(QUESTION)" --data $(DEMO)/sales.csv -o $(DEMO)/report.ipynb
 	$(BIN)/modelnb replay $(DEMO)/report.ipynb
 
+# Tests often wait, so there are more workers than a small machine has cores.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "not real_model" $(ARGS)
+	$(BIN)/python -m pytest -n 4 -m "not real_model" $(ARGS)
 	$(BIN)/python -m pytest -m real_model
 
 lint: .venv/installed-dev extension/node_modules/.installed
@@ -46,8 +47,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # An editable install copies the bundle, so a new bundle needs a new install.
+# rfc3987-syntax is optional, and adds two seconds to each start of papermill or Jupyter: that would slow the tests, and
+# flatter us in the benchmarks.
 .venv/installed-%: pyproject.toml extension/bundle/sources.sha256 | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@$(BIN)/python -m pip uninstall --yes -qq rfc3987-syntax
 	@touch $@
 
 extension/node_modules/.installed: extension/package-lock.json

@@ -6,12 +6,13 @@ import runpy
 import shutil
 import subprocess
 import sys
-import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
+
+import modelnb
 
 ROOT = Path(__file__).parents[1]
 EXTENSION = ROOT / "extension"
@@ -39,7 +40,7 @@ def test_a_changed_source_changes_the_digest(tmp_path, name):
 def test_the_bundle_has_its_entry_point_and_the_version_of_the_package():
     package = json.loads((BUNDLE / "package.json").read_text())
     assert package["jupyterlab"]["_build"]["load"] in bundled()
-    assert package["version"] == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert package["version"] == modelnb.__version__
 
 
 def test_nothing_tells_where_the_bundle_was_built():

@@ -64,12 +64,8 @@ def runs(page, *openings):
 
 
 @pytest.fixture
-def given(request, project, tmp_path, monkeypatch):
+def given(request, project):
     page, openings = request.param
-    # This optional package, which JupyterLab brings, adds seconds to each start of papermill.
-    (stubs := tmp_path / "stubs").mkdir()
-    (stubs / "rfc3987_syntax.py").write_text("raise ImportError")
-    monkeypatch.setenv("PYTHONPATH", str(stubs))
     shutil.copy(ROOT / "notebooks/sales.csv", project)
     return [block(page, opening) for opening in openings]
 

@@ -1,7 +1,6 @@
 """A sweep of the small report against papermill. Times are for each run."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -35,17 +34,13 @@ def batch(count, *flags):
     return run("modelnb", "batch", "report.ipynb", "--grid", "grid.json", "-o", "out", *flags) / count
 
 
-def without_jupyterlab(*arguments):
-    """One of JupyterLab's dependencies adds seconds to papermill's start, which would flatter us."""
-    (folder := Path("../stubs")).mkdir(exist_ok=True)
-    (folder / "rfc3987_syntax.py").write_text("raise ImportError")
-    variables = os.environ | {"PYTHONPATH": str(folder.resolve())}
-    return subprocess.run(arguments, env=variables, check=True, capture_output=True, text=True).stdout
+def output_of(*arguments):
+    return subprocess.run(arguments, check=True, capture_output=True, text=True).stdout
 
 
 def papermill(times=3):
     words = (BIN / "papermill", "report.ipynb", "out.ipynb", "-k", "python3", "-p", "n", "1")
-    return [timed(lambda: without_jupyterlab(*words)) for _ in range(times)]
+    return [timed(lambda: output_of(*words)) for _ in range(times)]
 
 
 def median(values):
@@ -57,7 +52,7 @@ def bench_small_report():
     before = papermill(4)[1:]
     one, two = (batch(100, "-j", jobs, "--no-cache") for jobs in (1, 2))
     stock = median(before + papermill(2))
-    loop = median(list(map(float, without_jupyterlab(sys.executable, "-c", LOOP).split()))[1:])
+    loop = median(list(map(float, output_of(sys.executable, "-c", LOOP).split()))[1:])
     yield Row("throughput of batch, one worker / the papermill command", stock, one, 7, at_least=True)
     yield Row("the same / papermill's API in a loop", loop, one, None)
     yield Row("throughput of two workers / one", one, two, 1.7, at_least=True)

@@ -202,5 +202,5 @@ def test_a_run_that_fails_before_its_files_are_listed_does_not_end_the_sweep(pro
         raise PermissionError(13, "Permission denied", "outputs/locked")
 
     monkeypatch.setattr(recording, "keep_written", denied)
-    parameterised("n = 1", "n")
+    parameterised("n = 1", "'locked', n")
     assert [run.error for run in sweep({"n": [1, 2]}).runs] == ["The run left outputs/locked unreadable."] * 2
