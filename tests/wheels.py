@@ -59,7 +59,7 @@ class Index:
         folder.mkdir(exist_ok=True)
         self.folder = folder
         self.requests = []
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.index = self
         self.host = f"127.0.0.1:{self._server.server_port}"
         self.url = f"http://{self.host}/simple"
@@ -84,6 +84,11 @@ class Index:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+
+class _Server(ThreadingHTTPServer):
+    # uv asks for many packages at once, and a dropped connection costs it a second.
+    request_queue_size = 128
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -13,7 +13,7 @@ async def test_profiles_are_true_and_bounded(project):
         text = variables_text(await kernel.call("describe"), 5000)
         assert "`df` is a DataFrame with 3 rows and 4 columns" in text and "limit = 5" in text
         assert "- 'n' (float64): 1.5 to 3; 1 missing" in text and "'a', 'b'" in text
-        await kernel.run("df = pd.DataFrame([['x' * 10**6] * 5000], columns=['same'] * 5000)")
+        await kernel.run("df = pd.DataFrame([['x' * 10**6] * 5000], columns=['same'] * 5000, dtype=object)")
         text = variables_text(await kernel.call("describe"), 5000)
         assert "5000 columns" in text and len(text) < 7000
 
