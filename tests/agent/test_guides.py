@@ -84,6 +84,12 @@ def test_any_text_is_safe_to_read_and_to_mend(text):
     assert mending.mended(text, {"df"}, [], []).strip() == text.strip()
 
 
+def test_a_function_that_was_not_imported_is_found_in_its_library():
+    source = f"[{', '.join(mending._IMPORTS)}]\nresult = mannwhitneyu([1, 2], [3, 4]).statistic"
+    exec(mending.mended(source, set(), [], []), names := {})
+    assert names["result"] == 0
+
+
 def test_a_number_that_was_only_typed_into_a_variable_is_flagged(sales):
     model = Small(" x.\n```python\nmean = 34.65\nprint(mean)", "{{ mean }}", "\n```answer\n{{ mean }}")
     assert asked("The mean?", model).unsupported_numbers == ["34.65"]

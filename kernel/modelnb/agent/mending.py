@@ -27,12 +27,16 @@ _IMPORTS = {
     **{
         name: f"from {module} import {name}"
         for module, names in {
-            "scipy.stats": "anderson chi2_contingency f_oneway kstest kurtosis normaltest pearsonr shapiro skew "
-            "spearmanr ttest_ind zscore",
+            "scipy.stats": "anderson chi2_contingency chisquare f_oneway fisher_exact kendalltau kruskal ks_2samp "
+            "kstest kurtosis levene linregress mannwhitneyu normaltest pearsonr shapiro skew spearmanr ttest_1samp "
+            "ttest_ind ttest_rel wilcoxon zscore",
+            "sklearn.cluster": "KMeans",
+            "sklearn.ensemble": "RandomForestClassifier RandomForestRegressor",
             "sklearn.linear_model": "LinearRegression LogisticRegression",
-            "sklearn.metrics": "accuracy_score mean_squared_error r2_score",
-            "sklearn.model_selection": "train_test_split",
-            "sklearn.preprocessing": "LabelEncoder MinMaxScaler StandardScaler",
+            "sklearn.metrics": "accuracy_score f1_score mean_absolute_error mean_squared_error r2_score",
+            "sklearn.model_selection": "cross_val_score train_test_split",
+            "sklearn.preprocessing": "LabelEncoder MinMaxScaler OneHotEncoder StandardScaler",
+            "sklearn.tree": "DecisionTreeClassifier DecisionTreeRegressor",
         }.items()
         for name in names.split()
     },
