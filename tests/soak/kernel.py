@@ -55,7 +55,8 @@ def _turn(trial, client, relay, turn, fault):
     with trial.striking(fault, relay, lambda: model.requests - before):
         exchange = client.finish(request := client.send(source, {"cellId": f"turn-{turn}"}))
         footers = [each["data"] for each in exchange.of("display_data") if TURN_TYPE in each["data"]]
-        if proved and footers:
+        # A turn that broke off has a footer, but no proof.
+        if proved and exchange.status == "ok":
             footers.append(client.wait_for(lambda message: _is_verdict(message, request))["content"]["data"])
     answered = exchange.status == "ok" and right_answer(turn) in exchange.text
     trial.counts.update({"turns": 1, "turns answered": answered, "proofs": proved})

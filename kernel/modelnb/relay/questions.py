@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 
 
 SNAPSHOT_SECONDS = 15
-_TURNS_BETWEEN_COLLECTIONS = 10
+# Once the reply is out, so that nobody waits for it.
+_COLLECT_AFTER_SECONDS = 0.2
 _ONLY_CELLS = "The turn's cells are removed. Its variables stay until the kernel restarts."
 
 
@@ -57,7 +58,6 @@ class Questions:
         # To run a question's cell a second time is to ask again, which no cached reply may answer.
         self._asked: set[str] = set()
         self._turn: Turn | None = None
-        self._turns = 0
 
     async def handle(self, request: Message) -> None:
         source = request.content["code"]
@@ -175,10 +175,6 @@ class Questions:
         if not question.fix:
             check_question(question.text)
         files = [datafiles.within_reach(path, live.workspace) for path in question.data]
-        self._turns += 1
-        if self._turns % _TURNS_BETWEEN_COLLECTIONS == 0:
-            # Each old turn holds a copy of the history in a cycle, and Python counts objects, not their size.
-            gc.collect()
         door = await self._door_for(request)
         model = await self._model_for(question, attended, door)
         turn = None
@@ -202,6 +198,8 @@ class Questions:
             self._session.lab.send_status()
             if turn:
                 await door.bench.call("seal", name="turn")
+            # The turn before holds a copy of the notebook in a cycle, and Python counts objects, not their size.
+            asyncio.get_running_loop().call_later(_COLLECT_AFTER_SECONDS, gc.collect)
         if isinstance(door, InlineTurn):
             self._proof = asyncio.create_task(door.prove(run))
             if not attended:
