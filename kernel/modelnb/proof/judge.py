@@ -70,9 +70,9 @@ def _other_error(cell: Cell, expected: Baseline, actual: CellRun) -> bool:
 
 
 def _compare(expected: Baseline, actual: list[Output], allowed: Collection[str], *, stripped: bool) -> Comparison:
-    digest_agrees = expected.digest is not None and expected.digest == outputs_digest(actual)
+    # The digest is taken only where it decides, since it decodes each image.
     if not expected.outputs and expected.digest is not None:
-        if digest_agrees or (expected.outputs is not None and not actual and not stripped):
+        if expected.digest == outputs_digest(actual) or (expected.outputs is not None and not actual and not stripped):
             return Comparison("same")
         shown = compare([], actual).diff
         return Comparison("differs", f"The outputs do not have the recorded digest. They are now:\n{shown}")
@@ -83,7 +83,7 @@ def _compare(expected: Baseline, actual: list[Output], allowed: Collection[str],
         return direct
     # The notebook holds what the filter let through; only the digest covers the rest.
     through_filter = compare(stored, filtered)
-    if through_filter.status == "same" and expected.digest is not None and not digest_agrees:
+    if through_filter.status == "same" and expected.digest is not None and expected.digest != outputs_digest(actual):
         return Comparison("differs", "A part of the output that the filter removes has changed.")
     return direct if direct.status == "close" and through_filter.status != "same" else through_filter
 
