@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -6,6 +7,8 @@ from hypothesis import settings
 pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
+# A script's background job ignores SIGINT, and so would each command that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 VENDORS = ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE_API", "OPENROUTER", "OLLAMA")
 

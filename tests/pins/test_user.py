@@ -66,7 +66,9 @@ def test_files_beside_a_notebook_are_not_imported(look, project, monkeypatch):
 
 def test_it_is_probed_again_only_after_a_change(venv, look, tmp_path):
     starts = tmp_path / "starts"
-    (venv.site / "sitecustomize.py").write_text(f"open({str(starts)!r}, 'a').write('x'); print('hello')")
+    # Not sitecustomize, which Debian's own would shadow.
+    (venv.site / "greeting.py").write_text(f"open({str(starts)!r}, 'a').write('x'); print('hello')")
+    (venv.site / "greeting.pth").write_text("import greeting")
     before = look()
     assert (look(), starts.read_text()) == (before, "x")
     venv.install("Some_Thing", "2.0")

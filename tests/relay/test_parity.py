@@ -56,6 +56,8 @@ def comparable(cell):
 @pytest.mark.parametrize("client", CLIENTS)
 def test_outputs_are_those_of_the_stock_kernel(project, tmp_path, monkeypatch, client, notebook):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    # Tracebacks shorten a path under the home folder, and the sandbox has a home of its own.
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
     (project / "data.csv").write_text("a,b\n1,2.5\n2,4\n")
     (project / "helper.py").write_text("VALUE = 5")
     path = write_notebook("in.ipynb", *NOTEBOOKS[notebook], language_info={"name": "python"})

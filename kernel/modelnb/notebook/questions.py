@@ -22,7 +22,7 @@ UNANSWERED = (
 USAGE = "%%ask [--data PATH]... [--model M] [--max-steps N] [--proof auto|always|never] [--mode MODE]... [--fresh]"
 _OPTIONS = ("--data", *(f"--{name.replace('_', '-')}" for name in TURN_OPTIONS))
 _QUESTION = re.compile(r"\s*%%ask(\s|\Z)")
-_MAGIC = re.compile(r"(\s*+#.*+)*+\s*+%modelnb(\s|\Z)")
+_MAGIC = re.compile(r"(?>(\s*+#.*+)*)\s*+%modelnb(\s|\Z)")
 
 
 @dataclass

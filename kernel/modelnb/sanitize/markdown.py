@@ -21,7 +21,7 @@ _IMAGE = re.compile(rf"!(?=\[)(?!{_EMBEDDED})")
 _DIAGRAM = re.compile(r"(?<=```|~~~)[^\w\n`~\u2060]*+(?=mermaid)", re.IGNORECASE)
 _DESTINATION = re.compile(
     rf"""!{_EMBEDDED}
-    | (?P<lead> \][(:] [\s\ufeff>]*+ (?P<angle> <[\s\ufeff]*+ )?+ ) (?! https?: | mailto: )
+    | (?P<lead> \][(:] [\s\ufeff>]*+ (?>(?P<angle> <[\s\ufeff]*+ )?) ) (?! https?: | mailto: )
       (?= [a-z0-9+.\\-]*+ (?: &[\#\w] | : (?(angle)|[^ \n]) ) )""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -97,7 +97,7 @@ def rows(text: str, separator: str | None) -> Iterator[Row]:
     between = re.escape(separator or "")
     pad = rf"[^\S\r\n{between}]*+"
     end = rf"\r\n?|\n|\Z|{between}" if separator else r"\r\n?|\n|\Z"
-    cell = re.compile(rf'{pad}(?:"((?:[^"]++|"")*+)"{pad}|(?!")([^\r\n{between}]*+))({end})')
+    cell = re.compile(rf'{pad}(?:"((?>(?:[^"]++|"")*))"{pad}|(?!")([^\r\n{between}]*+))({end})')
     blank = re.compile(rf"[ \r\n{between}]*[\r\n]")
     place = number = 0
     while place < len(text):

@@ -17,7 +17,7 @@ _GENERATED = re.compile(
     | \b(?:[pmh]|(?:Im_)?image|C[0-9a-f]{1,6}_[0-9a-f]{1,6}_)[0-9a-f]{10}\b   # matplotlib
     """
 )
-_EMBEDDED = re.compile(r"data:image/(?:png|jpeg|gif|webp|bmp);base64,((?:[A-Za-z0-9+/=\s]++|&#10;)++)(?=[\"')])")
+_EMBEDDED = re.compile(r"data:image/(?:png|jpeg|gif|webp|bmp);base64,((?>(?:[A-Za-z0-9+/=\s]++|&#10;)+))(?=[\"')])")
 
 
 def masked_markup(text: str) -> str:

@@ -27,7 +27,7 @@ _PATHS: tuple[_Rule, ...] = (
 _LINES: tuple[_Rule, ...] = (
     ("modelnb: ", r"(?m)^modelnb: .*+\n?", ""),
     ("CPU times: ", rf"(?m)CPU times: (?:user {_SPAN}, sys: {_SPAN}, )?total: {_SPAN}$", "CPU times: …"),
-    ("CPU times: ", rf"(?m)^CPU times: …\nWall time: {_SPAN}$(?:\n(?:Compiler |Parser   ): {_SPAN}$)*+", "[%time]"),
+    ("CPU times: ", rf"(?m)^CPU times: …\nWall time: {_SPAN}$(?>(?:\n(?:Compiler |Parser   ): {_SPAN}$)*)", "[%time]"),
     (
         " per loop (mean",
         rf"(?m)(?:^|(?<=<TimeitResult : )){_SPAN}(?:±|\+-) {_SPAN}per loop "

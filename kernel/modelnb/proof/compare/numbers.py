@@ -6,7 +6,7 @@ import re
 # Not a part of a word, a version or a time of day. Of the integers only 0, which a residue may stand for.
 _NUMBER = re.compile(
     r"([-+]?(?<![\w.])(?<!\d:)"
-    r"(?:(?:\d++\.\d*+|\.\d++)(?:[eE][-+]?\d{1,3})?+|\d[eE][-+]\d{1,3}+|0)"
+    r"(?:(?:\d++\.\d*+|\.\d++)(?>(?:[eE][-+]?\d{1,3})?)|\d[eE][-+]\d{1,3}+|0)"
     r"(?=j?(?!\w|\.\d)))"
 )
 _RULE = re.compile(r"([-=─━═])\1++")

@@ -12,7 +12,7 @@ from .text import excerpts, line_diff, really_differ
 
 _Row = list[str]
 _TAG = re.compile(r"<(/?[A-Za-z]++)[^<>]*+>")
-_FIELD = re.compile(r"\S++(?: \S++)*+")
+_FIELD = re.compile(r"\S++(?>(?: \S++)*)")
 _WORD = re.compile(r"\S++")
 _MAX_LINE = 2000
 

@@ -8,18 +8,18 @@ from modelnb.tools.tool import ToolError
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
 _NAME = r"[A-Za-z_]\w*"
-_STRING, _QUOTED, _BACKTICKS = r"'(?:[^']|'')*+'", r'"(?:[^"]|"")*+"', r"`(?:[^`]|``)*+`"
+_STRING, _QUOTED, _BACKTICKS = r"'(?>(?:[^']|'')*)'", r'"(?>(?:[^"]|"")*)"', r"`(?>(?:[^`]|``)*)`"
 _BLOCK = r"/\*.*?\*/"
 # An E string goes on, with its escapes, in a string on the next line.
-_ESCAPED = r"'(?:[^'\\]|\\.|'')*+'"
-_NEXT_LINE = r"(?:[ \t\f\v]|--[^\n\r]*+)*+[\n\r](?:[ \t\n\r\f\v]|--[^\n\r]*+)*+"
+_ESCAPED = r"'(?>(?:[^'\\]|\\.|'')*)'"
+_NEXT_LINE = r"(?>(?:[ \t\f\v]|--[^\n\r]*+)*)[\n\r](?>(?:[ \t\n\r\f\v]|--[^\n\r]*+)*)"
 _DOLLARS = rf"(?P<tag>\$(?:[{_LETTER}][{_LETTER}0-9]*)?\$).*?(?P=tag)"
 # A dialect's comments, strings and quoted names.
 _RULES = {
     "postgresql": (r"--[^\n\r]*|/\*", rf"[eE]{_ESCAPED}(?:{_NEXT_LINE}{_ESCAPED})*|{_STRING}|{_DOLLARS}", _QUOTED),
     "sqlite": (rf"--[^\n]*|{_BLOCK}", _STRING, rf"{_QUOTED}|{_BACKTICKS}|\[[^\]]*\]"),
     "mysql": (rf"(?:--(?![!-~\x80-\U0010ffff])|#)[^\n]*|{_BLOCK}", _STRING, rf"{_QUOTED}|{_BACKTICKS}"),
-    "mssql": (rf"--[^\n\r]*|{_BLOCK}", _STRING, rf"{_QUOTED}|\[(?:[^\]]|\]\])*+\]"),
+    "mssql": (rf"--[^\n\r]*|{_BLOCK}", _STRING, rf"{_QUOTED}|\[(?>(?:[^\]]|\]\])*)\]"),
 }
 _OTHER = (rf"--[^\n\r]*|{_BLOCK}", rf"{_STRING}|\$\$.*?\$\$", rf"{_QUOTED}|{_BACKTICKS}")
 
