@@ -13,9 +13,8 @@ demo: .venv/installed-local
 	set -x; $(BIN)/modelnb ask "$(QUESTION)" --data $(DEMO)/sales.csv -o $(DEMO)/report.ipynb
 	$(BIN)/modelnb replay $(DEMO)/report.ipynb
 
-# Tests often wait, so there are more workers than a small machine has cores.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n 4 -m "not real_model" $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "not real_model" $(ARGS)
 	$(BIN)/python -m pytest -m real_model
 
 lint: .venv/installed-dev extension/node_modules/.installed

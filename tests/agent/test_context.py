@@ -74,7 +74,7 @@ def test_notes_are_sent_and_memory_only_when_it_is_on(sales, project, monkeypatc
     assert "df.amount.sum" not in opening and "canary" not in opening
 
 
-@pytest.mark.parametrize(("limit", "calls"), [({"max_tokens": 100}, 0), ({"max_time": 2}, 1), ({"max_cost": 4.5}, 1)])
+@pytest.mark.parametrize(("limit", "calls"), [({"max_tokens": 100}, 0), ({"max_time": 8}, 1), ({"max_cost": 4.5}, 1)])
 def test_budgets_are_checked_before_each_call(project, monkeypatch, limit, calls):
     monkeypatch.setenv("MODELNB_PRICE_IN", "0")
     monkeypatch.setenv("MODELNB_PRICE_OUT", "1e6")

@@ -85,7 +85,8 @@ def test_cells_land_in_place_under_run_all_while_the_user_types(lab, model):
     model.replies += [python("1 / 0"), python(step), answer("{{ y }}"), python("z = y + 1"), answer("{{ z }}")]
     lab.open("x = 6", "%%ask\nMultiply", "print('between', y)", "%%ask\nAdd", "print('last', z)", "")
     lab.command("notebook:run-all-cells", wait=False)
-    lab.until(lambda: lab.cells("step"))
+    # Until the second step stands, the last cell's place still moves.
+    lab.until(lambda: any("outputs/go" in cell.source for cell in lab.cells("step")))
     lab.cell(len(lab.cells()) - 1).locator(".cm-content").click()
     lab.page.keyboard.type("# before")
     (lab.folder / "outputs/go").touch()

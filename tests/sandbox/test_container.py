@@ -108,7 +108,8 @@ def test_no_container_is_left_after_a_kill(site, victim):
             os._exit(1)
     try:
         eventually((site.project / "outputs/started").exists)
-        assert len(containers_of(site)) == 1
+        # The code can start before the engine has noted that it runs.
+        eventually(lambda: [each["State"] for each in containers_of(site)] == ["running"])
         [warden] = tree._scan()[host]
     except BaseException:
         os.kill(host, signal.SIGKILL)
