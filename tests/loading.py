@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
-from modelnb.agent.reading import read_file, read_folder, source
-from modelnb.agent.reading.plan import PATH
+from modelnb.loaders import read_file, read_folder, source
+from modelnb.loaders.plan import PATH
 
 
 def load(path, content=None, memory=10**10):

@@ -17,7 +17,8 @@ from nbformat.v4 import new_code_cell, new_output
 import modelnb
 from modelnb.notebook import file, questions
 from modelnb.notebook.cells import new_cell
-from modelnb.proof import bundle, origin
+from modelnb.proof import origin
+from modelnb.report import bundle
 from scripted import ScriptedModel
 from support import answer, cells, command, editing, fence, python, read, roles, shown, write_notebook
 

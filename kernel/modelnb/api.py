@@ -12,11 +12,11 @@ from modelnb.agent.events import Approval, Decision, Event
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
 from modelnb.model import Usage
-from modelnb.proof import page
 from modelnb.proof.record import RecordResult
 from modelnb.proof.record import record as record_file
-from modelnb.proof.replay import replay_file
-from modelnb.proof.report import CellResult, ReplayResult
+from modelnb.proof.result import CellResult, ReplayResult
+from modelnb.report import page
+from modelnb.report.replay import replay_file
 from modelnb.sweep import batch as sweeping
 from modelnb.sweep.results import BatchResult, RunResult
 from modelnb.waiting import wait_for

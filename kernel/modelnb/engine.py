@@ -66,7 +66,7 @@ class Engine:
 
 
 async def _execute(notebook: Notebook, setup: Setup, target: Path | None, options: dict[str, Any]) -> Any:
-    from modelnb.proof import keeping, origin, recording
+    from modelnb.proof import origin, run_edits, saved_run
     from modelnb.proof.runner import RunOptions, clean_run
 
     answered, pin_anew = await _prepare(notebook, setup)
@@ -76,8 +76,8 @@ async def _execute(notebook: Notebook, setup: Setup, target: Path | None, option
     try:
         async with clean_run(setup, notebook, how, report.on_cell) as run:
             report.ended(run)
-            pinned = await recording.pin(setup, notebook, run.modules) if pin_anew and run.failed_at is None else None
-            keeping.keep_run(notebook, run, pinned)
+            pinned = await run_edits.pin(setup, notebook, run.modules) if pin_anew and run.failed_at is None else None
+            saved_run.keep_run(notebook, run, pinned)
         if target:
             origin.mark(notebook, target, setup.project.folder)
         else:
@@ -99,7 +99,7 @@ async def _prepare(notebook: Notebook, setup: Setup) -> tuple[Answered, bool]:
     from modelnb.agent import open_questions
     from modelnb.notebook import expand, header
     from modelnb.notebook.cells import KERNELSPEC
-    from modelnb.proof import keeping, surroundings
+    from modelnb.proof import run_setup, saved_run
 
     # A stored turn may bring parameters, and holds for their defaults.
     injected = _take_injected(notebook)
@@ -108,10 +108,10 @@ async def _prepare(notebook: Notebook, setup: Setup) -> tuple[Answered, bool]:
         _inject(notebook, injected)
     found, questions = header.find(notebook), open_questions.find(notebook)
     pin_anew = bool(questions) or not (found and found.format and found.pins)
-    surround = surroundings.to_record if pin_anew else surroundings.as_recorded
+    surround = run_setup.to_record if pin_anew else run_setup.as_recorded
     setup = await asyncio.to_thread(surround, setup, notebook, _tell)
     notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
-    keeping.make_ready(notebook, setup.settings.seed)
+    saved_run.make_ready(notebook, setup.settings.seed)
     answered = await open_questions.answer_all(notebook, setup, _tell) if questions else open_questions.Answered(setup)
     return answered, pin_anew
 

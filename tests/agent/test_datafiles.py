@@ -6,7 +6,7 @@ import pytest
 
 import modelnb
 from modelnb.agent import datafiles
-from modelnb.agent.reading import delimited
+from modelnb.loaders import delimited
 from modelnb.sandbox import find_project
 from support import SALES, answer, ask, cells, fence
 

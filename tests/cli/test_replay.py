@@ -5,7 +5,7 @@ import nbformat
 
 import modelnb
 from modelnb.cli import main
-from modelnb.proof.report import ReplayResult
+from modelnb.proof.result import ReplayResult
 from support import command, write_notebook
 
 

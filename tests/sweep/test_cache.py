@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import modelnb
-from modelnb.notebook import syntax
+from modelnb.notebook import analysis
 from modelnb.sweep import cache
 from support import command, editing, read
 from sweeps import parameterised, printed, sweep
@@ -167,7 +167,7 @@ def test_reading_the_clock_is_recognised(source, reads):
     ],
 )
 def test_normalised_code(one, other, same):
-    assert (syntax.normalised(one) == syntax.normalised(other)) == same
+    assert (analysis.normalised(one) == analysis.normalised(other)) == same
 
 
 def test_the_cache_is_shown_pruned_and_kept_under_its_limit(project, monkeypatch):

@@ -12,9 +12,9 @@ from modelnb.errors import Error, InputError
 from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import header
 from modelnb.notebook.file import NotebookFile
-from modelnb.proof import origin, prove, recording
-from modelnb.proof.report import Cause, ReplayResult, Verdict
-from modelnb.proof.surroundings import to_record
+from modelnb.proof import origin, prove, run_edits
+from modelnb.proof.result import Cause, ReplayResult, Verdict
+from modelnb.proof.run_setup import to_record
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.live import LiveKernel
@@ -127,7 +127,7 @@ async def _prepare(bench: Workbench) -> None:
         bench.emit(Notice(note))
     bench.add_top_cells()
     # Until the proof has run, the file must not carry the verdict of an earlier state.
-    bench.edit(recording.verdict_edit(bench.notebook, ReplayResult(None, "unverified", reason=_CUT_SHORT)))
+    bench.edit(run_edits.verdict_edit(bench.notebook, ReplayResult(None, "unverified", reason=_CUT_SHORT)))
     await bench.live.start()
     await refresh(bench)
 

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from modelnb.notebook import parameters, syntax
+from modelnb.notebook import analysis, parameters
 from modelnb.proof.provenance import in_reach
 from modelnb.sandbox import OUTPUTS
 from modelnb.sandbox.paths import within
@@ -24,7 +24,7 @@ def problem(action: Action, bench: Workbench) -> tuple[str, str] | None:
     """Its kind, and a message from which the model can mend it."""
     if action.kind != "python":
         return None
-    tree = syntax.tree(action.text)
+    tree = analysis.analyse(action.text).tree
     if tree is None:
         theirs = tuple(map(int, bench.live.setup.environment.version.split(".")[:2]))
         return _syntax_error(action.text) if theirs <= sys.version_info[:2] else None

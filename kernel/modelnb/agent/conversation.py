@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from modelnb.model import Message, ToolCall
-from modelnb.notebook import syntax
+from modelnb.notebook import analysis
 from modelnb.notebook.cells import Notebook, role_of
 from modelnb.tools.tool import WRITES
 from modelnb.tools.toolbox import Listing
@@ -198,7 +198,7 @@ def _digest(outcome: Outcome, output: str) -> str:
     code, result = (" ".join(text.split()) for text in (source, output))
     if not outcome.succeeded:
         return f"Failed: {code[:100]} → {result[-100:]}"
-    return f"Set {', '.join(syntax.assigned(source)[:12]) or 'nothing'}: {code[:120]} → {result[:120]}"
+    return f"Set {', '.join(analysis.analyse(source).variables[:12]) or 'nothing'}: {code[:120]} → {result[:120]}"
 
 
 def _latest(texts: Sequence[str], room: int, gap: str = "\n") -> str:

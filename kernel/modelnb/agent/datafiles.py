@@ -10,11 +10,10 @@ from pathlib import Path, PurePath
 
 from modelnb.errors import InputError
 from modelnb.files import copy_beneath, folder_beneath, format_size, open_beneath
+from modelnb.loaders import Reading, read_file, read_folder
 from modelnb.sandbox import Project, Workspace
 from modelnb.sandbox.private import shown_by
 from modelnb.subkernel import refusals
-
-from .reading import Reading, read_file, read_folder
 
 MAX_COPIED_BYTES = 50_000_000
 

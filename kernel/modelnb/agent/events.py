@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from modelnb.model import Notice, Progress
 from modelnb.notebook.cells import Cell
 from modelnb.notebook.edits import Edit
-from modelnb.proof.report import ReplayResult
+from modelnb.proof.result import ReplayResult
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.wire import Message
 from modelnb.tools.tool import ToolError

@@ -5,7 +5,7 @@ import bisect
 import re
 from collections.abc import Iterable, Sequence
 
-from modelnb.notebook import answer, parameters, syntax
+from modelnb.notebook import analysis, answer, parameters
 from modelnb.notebook.cells import Notebook, code_cells, role_of
 
 from .observation import output_text
@@ -102,12 +102,12 @@ def _typed_variables(notebook: Notebook) -> dict[str, str]:
     steps = [cell["source"] for _, cell in code_cells(notebook) if role_of(cell) == "step"]
     typed: dict[str, str] = {}
     for source in steps:
-        statements = getattr(syntax.tree(source), "body", [])
+        statements = getattr(analysis.analyse(source).tree, "body", [])
         for statement in statements:
             match statement:
                 case ast.Assign([ast.Name(name)], value) if re.fullmatch(_LITERAL, ast.unparse(value)):
                     typed[name] = ast.unparse(value)
                 case _:
-                    for name in syntax.assigned(ast.unparse(statement)):
+                    for name in analysis.analyse(ast.unparse(statement)).variables:
                         typed.pop(name, None)
     return typed

@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 
 from modelnb.errors import InputError
+from modelnb.loaders import source
+from modelnb.loaders.plan import PATH, Part, empty
 from modelnb.notebook.cells import code_cells, role_of
 from modelnb.notebook.parameters import literal
 
 from .datafiles import DataFile
 from .events import Notice
 from .observation import outputs_text
-from .reading import source
-from .reading.plan import PATH, Part, empty
 from .steps import unused
 from .workbench import Workbench
 

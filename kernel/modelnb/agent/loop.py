@@ -8,11 +8,11 @@ from typing import Literal
 
 from modelnb.errors import UnavailableError
 from modelnb.model import Model, Usage
-from modelnb.notebook import answer, parameters, syntax
+from modelnb.notebook import analysis, answer, parameters
 from modelnb.notebook.cells import Cell, Notebook, Output, fenced, ours, role_of
 from modelnb.notebook.edits import SetMetadata
 from modelnb.proof import toolcalls
-from modelnb.proof.report import ReplayResult
+from modelnb.proof.result import ReplayResult
 from modelnb.subkernel.refusals import is_refusal
 from modelnb.trace import Trace
 
@@ -101,7 +101,7 @@ class Turn:
         self._guide.begin(variables)
         memory = [self._memory.notes(2 * limit), self._memory.recall(self._question, limit) if self._remembers else ""]
         known, guide = "\n\n".join(filter(None, memory)), self._guide
-        tools = await asyncio.to_thread(bench.live.desk.toolbox.listing)
+        tools = await asyncio.to_thread(bench.live.dispatcher.toolbox.listing)
         for problem in tools.problems:
             self._emit(Notice(problem))
         opening = Opening(self._question, earlier, variables, notes, known, guide.wanted, guide.recipes, tools)
@@ -139,7 +139,7 @@ class Turn:
             self._memory.keep_turn(self._question, fenced(code, "python"))
 
     async def _converse(self, *, plan: bool) -> None:
-        with self._bench.live.desk.in_turn(self._gate.approve_write, self._trace):
+        with self._bench.live.dispatcher.in_turn(self._gate.approve_write, self._trace):
             await self._act_until_done(plan=plan)
 
     async def _act_until_done(self, *, plan: bool) -> None:
@@ -211,7 +211,7 @@ class Turn:
         taken = await self._bench.names() if action.kind == "sql" else ()
         source = steps.source_of(action, self._bench.parameters, taken)
         outcome = await self._bench.attempt("step", source, action.shown, self._guide.objection)
-        if outcome.succeeded and (essence := syntax.normalised(action.text)) not in self._succeeded:
+        if outcome.succeeded and (essence := analysis.normalised(action.text)) not in self._succeeded:
             self._succeeded.add(essence)
             self._tried = Counter([essence])
         await self._report(outcome)
@@ -221,7 +221,7 @@ class Turn:
         reprs, unsupported = await self._bench.parameter_reprs(), self._guide.unsupported(parts, ())
         reviewing = "review" in self._settings.mode and "review" not in self._objected
         shown: list[Output] = []
-        calls = toolcalls.current({"cells": self._cells("step"), "metadata": {}}, self._bench.live.desk.entries)
+        calls = toolcalls.current({"cells": self._cells("step"), "metadata": {}}, self._bench.live.dispatcher.entries)
         uncited = citations.uncited(template, calls) if self._conversation.sight.shows_values else []
         if (
             (unsupported or uncited or reviewing)
@@ -272,7 +272,7 @@ class Turn:
         self._tried = Counter()
 
     def _is_repeat(self, reply: ParsedReply, action: Action) -> bool:
-        essence = syntax.normalised(action.text)
+        essence = analysis.normalised(action.text)
         if reply.parameters and self._tried[reply.parameters] == 0:
             self._tried[reply.parameters] = 1
             self._tried[essence] = 0
@@ -280,7 +280,7 @@ class Turn:
         return self._tried[essence] > 1
 
     def _object_to_repeat(self, action: Action) -> None:
-        if self._tried[syntax.normalised(action.text)] > MAX_REPEATS:
+        if self._tried[analysis.normalised(action.text)] > MAX_REPEATS:
             raise Limit("The model repeated the same code again and again, so the turn was stopped.")
         self.tally.attempts += 1
         self._trace.add("refusal", "repeated")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from modelnb.notebook import parameters, syntax
+from modelnb.notebook import analysis, parameters
 
 Change = tuple[ast.expr | ast.stmt, str]
 
@@ -58,17 +58,17 @@ def mended(source: str, names: Collection[str], columns: Sequence[Column], other
     """`names` are the variables that exist, `columns` those of their tables, and `others` the files not yet loaded."""
     source = _OBJECT_TYPE.sub(r"\1.map(pd.api.types.is_string_dtype)", source)
     source = _OBJECT_TYPE_OF_ONE.sub(r"pd.api.types.is_string_dtype(\1)", source)
-    if tree := syntax.tree(source):
-        source = syntax.replaced(source, _reloads(tree, names, others))
-    if tree := syntax.tree(source):
-        source = syntax.replaced(source, _misspelt_columns(tree, [each.name for each in columns]))
+    if tree := analysis.analyse(source).tree:
+        source = analysis.replace_nodes(source, _reloads(tree, names, others))
+    if tree := analysis.analyse(source).tree:
+        source = analysis.replace_nodes(source, _misspelt_columns(tree, [each.name for each in columns]))
     if used := [each.name for each in columns if f'"{each.name}"' in source.replace("'", '"')]:
         # A gap in a column that the code doesn't use should cost no row.
         source = source.replace("df.dropna()", f"df.dropna(subset={used!r})")
     computes = "df" in names and _COMPUTES.search(source)
     amounts = [each.name for each in columns if computes and each.amounts and each.name in source]
-    if tree := syntax.tree(source):
-        source = syntax.replaced(
+    if tree := analysis.analyse(source).tree:
+        source = analysis.replace_nodes(
             source, _reconversions(tree, {*amounts, *(each.name for each in columns if each.numeric)})
         )
     lines = [_TAKE_NUMBER.replace("COLUMN", parameters.literal(name)) for name in amounts]
@@ -78,7 +78,7 @@ def mended(source: str, names: Collection[str], columns: Sequence[Column], other
 
 def without_constants(source: str, wanted: Collection[str]) -> str:
     """A result that is only ever typed in is a guess."""
-    tree = syntax.tree(source) or ast.Module([], [])
+    tree = analysis.analyse(source).tree or ast.Module([], [])
     stores = Counter(
         node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     )
@@ -87,7 +87,7 @@ def without_constants(source: str, wanted: Collection[str]) -> str:
         for name, statement in parameters.rebound(source, wanted).items()
         if stores[name] == 1 and isinstance(getattr(statement, "value", None), ast.Constant)
     )
-    return syntax.replaced(source, typed)
+    return analysis.replace_nodes(source, typed)
 
 
 def lifted(
@@ -96,7 +96,7 @@ def lifted(
     """A value that the question names and the code filters by becomes a parameter, named after its column."""
     values: dict[str, object] = {}
     changes: list[Change] = []
-    tree = syntax.tree(source) or ast.Pass()
+    tree = analysis.analyse(source).tree or ast.Pass()
     for node in ast.walk(tree):
         match node:
             case ast.Compare(ast.Subscript(_, ast.Constant(str(column))), [ast.Eq()], [ast.Constant(value) as literal]):
@@ -114,20 +114,20 @@ def lifted(
                     if name:
                         values[name] = value
                         changes.append((literal, name))
-    return syntax.replaced(source, changes), values
+    return analysis.replace_nodes(source, changes), values
 
 
 def without_parameters(source: str, known: Mapping[str, object]) -> str:
     """Lines that only set a parameter to its own value."""
     again = parameters.rebound(source, known).items()
-    return syntax.replaced(
+    return analysis.replace_nodes(
         source, [(each, "") for name, each in again if ast.unparse(each) == f"{name} = {known[name]!r}"]
     )
 
 
 def _is_free(name: str, tree: ast.AST) -> bool:
-    usable = name.isidentifier() and syntax.tree(f"{name} = 1") is not None and not hasattr(builtins, name)
-    return usable and name not in syntax.names(tree)
+    usable = name.isidentifier() and analysis.analyse(f"{name} = 1").tree is not None and not hasattr(builtins, name)
+    return usable and name not in analysis.names_in(tree)
 
 
 def _reloads(tree: ast.Module, names: Collection[str], others: Collection[str]) -> Iterator[Change]:
@@ -172,7 +172,9 @@ def _letters(name: str) -> str:
 
 
 def _with_imports(source: str, names: Collection[str]) -> str:
-    tree = syntax.tree(source) or ast.Pass()
+    tree = analysis.analyse(source).tree or ast.Pass()
     imported = {(each.asname or each.name).partition(".")[0] for each in ast.walk(tree) if isinstance(each, ast.alias)}
-    missing = (syntax.names(tree) & _IMPORTS.keys()) - imported - set(names) - set(syntax.assigned(source))
+    missing = (
+        (analysis.names_in(tree) & _IMPORTS.keys()) - imported - set(names) - set(analysis.analyse(source).variables)
+    )
     return "\n".join([*sorted(_IMPORTS[name] for name in missing), "", source]).lstrip("\n")

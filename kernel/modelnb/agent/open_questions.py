@@ -10,7 +10,7 @@ from modelnb.model import Model, choose_endpoint
 from modelnb.notebook import edits, header, parameters
 from modelnb.notebook.cells import Cell, Notebook, code_cells, last_turn, name_of
 from modelnb.notebook.questions import is_question, question_in
-from modelnb.proof import recording, toolcalls
+from modelnb.proof import run_edits, toolcalls
 from modelnb.proof.baseline import runs, stops
 from modelnb.proof.runner import run_cell
 from modelnb.sandbox import Workspace
@@ -61,7 +61,7 @@ async def answer_all(notebook: Notebook, setup: Setup, on_note: Callable[[str], 
             tallies.append(tally)
     # A turn sees only the cells above it, and so seeds only for them.
     edits.apply(notebook, [header.edit_for(notebook, setup.settings.seed)])
-    calls = toolcalls.current({"cells": notebook["cells"][:done], "metadata": {}}, live.desk.entries)
+    calls = toolcalls.current({"cells": notebook["cells"][:done], "metadata": {}}, live.dispatcher.entries)
     return Answered(live.setup, tallies, done, [each for each in calls if each.is_write])
 
 
@@ -83,7 +83,7 @@ async def _run_all(live: LiveKernel, cells: Sequence[Cell]) -> bool:
             run = await run_cell(live.kernel, cell["source"])
             if stops(cell, run.status):
                 return False
-            kept = recording.output_edit(cell, run.outputs, run.count, live.setup.settings.output_allow)
+            kept = run_edits.output_edit(cell, run.outputs, run.count, live.setup.settings.output_allow)
             edits.apply({"cells": [cell]}, [kept])
     return True
 

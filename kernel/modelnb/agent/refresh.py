@@ -3,7 +3,7 @@
 from modelnb.notebook import answer
 from modelnb.notebook.cells import code_cells, name_of, new_cell, ours, role_of
 from modelnb.proof.compare import compare
-from modelnb.proof.keeping import answers_edit
+from modelnb.proof.saved_run import answers_edit
 
 from . import grounding
 from .events import Notice

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from modelnb.notebook import parameters, syntax
+from modelnb.notebook import analysis, parameters
 from modelnb.notebook.cells import Cell, code_cells, fenced, ours, role_of
-from modelnb.proof.report import ReplayResult
+from modelnb.proof.result import ReplayResult
 
 from .observation import outputs_text, shortened, variables_text
 from .results import Result
@@ -79,10 +79,10 @@ class SchemaSight(Sight):
     def variables(self, described: Any, detailed: int) -> str:
         sources = [cell["source"] for _, cell in code_cells(self._bench.notebook) if role_of(cell) != "loader"]
         # A tool's table may have values for its column names, as a pivot has.
-        tools = {entry.tool for entry in list(self._bench.live.desk.entries)} - {"sql"}
+        tools = {entry.tool for entry in list(self._bench.live.dispatcher.entries)} - {"sql"}
         reshaping = "\n".join(each for each in sources if _RESHAPES.search(each) or any(tool in each for tool in tools))
-        trees = filter(None, (syntax.tree(cell["source"]) for _, cell in code_cells(self._bench.notebook)))
-        written = {name for tree in trees for name in syntax.names(tree)}
+        trees = filter(None, (analysis.analyse(cell["source"]).tree for _, cell in code_cells(self._bench.notebook)))
+        written = {name for tree in trees for name in analysis.names_in(tree)}
         derived = set(re.findall(r"(\w+)(?:\.\w+|\[[^\n=]{0,200}\])? *=(?!=)", reshaping))
         try:
             bare = [self._bare(each, each["name"] in derived) for each in described if each["name"] in written]

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from modelnb.model import Options, Reply
-from modelnb.notebook import answer, parameters, syntax
+from modelnb.notebook import analysis, answer, parameters
 from modelnb.notebook.answer import Field, Part
 from modelnb.notebook.cells import fenced
 
@@ -125,12 +125,14 @@ class SmallGuide(Guide):
         assert reply.action is not None
         code = mending.without_constants(reply.action.text, self.wanted)
         for slot in self._slots:
-            if slot.variable not in (*syntax.assigned(code), *self._results) and syntax.tree(code):
+            if slot.variable not in (*analysis.analyse(code).variables, *self._results) and analysis.analyse(code).tree:
                 start = f"{slot.variable} =" + "".join(f" {parameters.literal(word)} if" for word in slot.choices[:1])
                 opening = f"{reply.prose}\n\n```python\n{code}".strip() + f"\n{start}"
                 options = Options(opening, stop=("\n",), max_tokens=80, purpose="completion")
                 line = start + (await self._caller.reply(self._conversation.messages, options)).text[len(opening) :]
-                code = mending.without_constants(f"{code}\n{line}", self.wanted) if syntax.tree(line) else code
+                code = (
+                    mending.without_constants(f"{code}\n{line}", self.wanted) if analysis.analyse(line).tree else code
+                )
         return code
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from modelnb import pins
 from modelnb.errors import Error
 from modelnb.files import digest
-from modelnb.notebook import edits, header, parameters, seeding, syntax
+from modelnb.notebook import analysis, edits, header, parameters, seeding
 from modelnb.notebook.cells import (
     Cell,
     Notebook,
@@ -26,7 +26,7 @@ from modelnb.notebook.cells import (
     role_of,
 )
 from modelnb.notebook.edits import Edit, Insert, Remove, Replace
-from modelnb.proof import recording, toolcalls
+from modelnb.proof import run_edits, toolcalls
 from modelnb.proof.baseline import runs
 from modelnb.proof.prove import LiveRun
 from modelnb.proof.runner import run_cell, wind_up
@@ -76,7 +76,7 @@ class Workbench:
         self._run = run or self._run_here
         self._outputs: dict[str, Sequence[Output]] = {}
         self._seconds = 0.0
-        self._earlier_writes = live.desk.writes
+        self._earlier_writes = live.dispatcher.writes
         self._unused_parameters: dict[str, object] = {}
 
     @property
@@ -104,8 +104,8 @@ class Workbench:
 
     async def catch_up(self) -> None:
         """Run the notebook's cells in a fresh kernel. One that fails keeps the outputs that it had."""
-        desk = self.live.desk
-        with desk.without_writes(toolcalls.current(self.notebook, desk.entries)):
+        dispatcher = self.live.dispatcher
+        with dispatcher.without_writes(toolcalls.current(self.notebook, dispatcher.entries)):
             self.edit(*await self._run_again())
 
     async def _run_again(self) -> list[Edit]:
@@ -136,20 +136,20 @@ class Workbench:
         await self.call("snapshot", name="step")
         await self._seed_for(source)
         self.emit(CellStarted(cell))
-        desk = self.live.desk
-        writes, desk.unapproved = desk.writes, set()
+        dispatcher = self.live.dispatcher
+        writes, dispatcher.unapproved = dispatcher.writes, set()
         try:
             run = await self._run(cell)
-            await desk.settle()
+            await dispatcher.settle()
         except BaseException:
-            remarks = [f"Its call to {desk.sending} may have been made."] * bool(desk.sending)
-            remarks[:0] = _remarks_on(desk.take_back(writes))
+            remarks = [f"Its call to {dispatcher.sending} may have been made."] * bool(dispatcher.sending)
+            remarks[:0] = _remarks_on(dispatcher.take_back(writes))
             self.keep_attempt(shown_as or fenced(source, "python"), "\n".join(["Interrupted.", *remarks]))
             if remarks:
                 self.emit(Notice(" ".join(["The step was interrupted.", *remarks])))
             await self.restore("step", source)
             raise
-        found = await self.results(syntax.assigned(source)) if run.status == "ok" else {}
+        found = await self.results(analysis.analyse(source).variables) if run.status == "ok" else {}
         if run.status == "ok" and (why := objection(source, found)):
             run = replace(run, status="error", outputs=[*run.outputs, error_output("ResultError", why)])
         succeeded = run.status == "ok" and not run.failed_commands
@@ -158,11 +158,11 @@ class Workbench:
             self._commit(cell, run)
             await self.call("forget", name="step")
             return Outcome(cell, run, succeeded, results=found)
-        written = desk.take_back(writes)
+        written = dispatcher.take_back(writes)
         remarks = [*run.failed_commands, *_remarks_on(written)]
         error = "\n".join([outputs_text(run.outputs, _ATTEMPT_OUTPUT), *remarks]).strip()
         self.keep_attempt(shown_as or fenced(source, "python"), error)
-        return replace(await self._undo(cell, run), writes=written, unapproved=sorted(desk.unapproved))
+        return replace(await self._undo(cell, run), writes=written, unapproved=sorted(dispatcher.unapproved))
 
     async def rehearse(self, source: str, values: Mapping[str, object] | None = None) -> Outcome:
         """Run code out of sight, with these further parameters, and undo it whether or not it succeeds.
@@ -173,10 +173,10 @@ class Workbench:
         await self._seed_for(source)
         try:
             await self.live.kernel.run(parameters.lines(values or {}), silent=True)
-            with self.live.desk.without_writes():
+            with self.live.dispatcher.without_writes():
                 run = await self.live.kernel.run(source, counted=False)
-            wanted = sorted(self.live.desk.missed)
-            found = await self.results(syntax.assigned(source)) if run.status == "ok" else {}
+            wanted = sorted(self.live.dispatcher.missed)
+            found = await self.results(analysis.analyse(source).variables) if run.status == "ok" else {}
         except BaseException:
             await self.restore("step", source)
             raise
@@ -189,7 +189,7 @@ class Workbench:
 
     async def start_over(self, why: str) -> None:
         """This turn's steps and answer become attempts, and a new kernel runs what is left."""
-        if written := self.live.desk.take_back(self._earlier_writes, final=True):
+        if written := self.live.dispatcher.take_back(self._earlier_writes, final=True):
             why += f" The turn's calls to {', '.join(written)} were made, and are not undone."
         for cell in [each for each in self.notebook["cells"] if ours(each).get("turn") == self.turn]:
             if role_of(cell) == "step":
@@ -258,7 +258,9 @@ class Workbench:
         return sorted(names, key=lambda name: (name.startswith(".."), name.count("/"), name))
 
     async def live_run(self) -> LiveRun:
-        return LiveRun(self._outputs, await wind_up(self.live.kernel), self._seconds, (), list(self.live.desk.entries))
+        return LiveRun(
+            self._outputs, await wind_up(self.live.kernel), self._seconds, (), list(self.live.dispatcher.entries)
+        )
 
     async def call(self, function: str, **arguments: object) -> Any:
         """None if the guest can't answer: the turn goes on without it, and the proof decides."""
@@ -284,7 +286,7 @@ class Workbench:
     def _keep_calls(self, cell: Cell) -> list[Edit]:
         """At once, so that a notebook whose command is killed knows the writes that it has made."""
         new, source = (
-            toolcalls.current({"cells": [cell], "metadata": {}}, self.live.desk.entries),
+            toolcalls.current({"cells": [cell], "metadata": {}}, self.live.dispatcher.entries),
             digest(cell["source"]),
         )
         others = [each for each in toolcalls.recorded(self.notebook) if each.source != source]
@@ -310,7 +312,7 @@ class Workbench:
 
     def _keep_outputs(self, cell: Cell, run: CellRun) -> Edit:
         self._outputs[cell["id"]] = run.outputs
-        return recording.output_edit(cell, run.outputs, run.count, self.live.setup.settings.output_allow)
+        return run_edits.output_edit(cell, run.outputs, run.count, self.live.setup.settings.output_allow)
 
 
 def _remarks_on(written: Sequence[str]) -> list[str]:

@@ -25,7 +25,7 @@ def _list(arguments: argparse.Namespace) -> int:
 
 
 def _build(arguments: argparse.Namespace) -> int:
-    from modelnb.proof.export import build_environment
+    from modelnb.report.export import build_environment
 
     settings, worst = load_settings(), 0
     for path in arguments.notebooks:

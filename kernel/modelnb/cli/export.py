@@ -8,7 +8,7 @@ from pathlib import Path
 from modelnb.config import load_settings
 from modelnb.errors import InputError
 from modelnb.files import format_size, require_folder_for, write_atomically
-from modelnb.proof import bundle, export, training
+from modelnb.report import bundle, export, training
 
 from .printing import show, show_json, tell
 

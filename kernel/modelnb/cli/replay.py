@@ -8,10 +8,10 @@ from pathlib import Path
 
 from modelnb.config import Settings, load_settings
 from modelnb.errors import Error, InputError
-from modelnb.proof import page
-from modelnb.proof.page import Refused
-from modelnb.proof.replay import replay_file
-from modelnb.proof.report import ReplayResult
+from modelnb.proof.result import ReplayResult
+from modelnb.report import page
+from modelnb.report.page import Refused
+from modelnb.report.replay import replay_file
 from modelnb.sandbox import OUTPUTS
 
 from .printing import fail, show, show_json, tell

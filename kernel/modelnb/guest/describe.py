@@ -8,7 +8,7 @@ import sys
 import types
 from typing import Any
 
-from . import chance
+from . import random_state
 
 MAX_VARIABLES = 60
 MAX_COLUMNS = 60
@@ -26,7 +26,7 @@ def variables(namespace: dict[str, Any], question: str = "") -> list[dict[str, A
         for name, value in namespace.items()
         if not name.startswith("_") and not isinstance(value, types.ModuleType)
     ]
-    with chance.untouched():
+    with random_state.untouched():
         return [_variable(name, value, _words(question)) for name, value in shown[-MAX_VARIABLES:]]
 
 
@@ -36,7 +36,7 @@ def reprs(namespace: dict[str, Any], names: list[str]) -> dict[str, str]:
 
 def results(namespace: dict[str, Any], names: list[str]) -> dict[str, dict[str, Any]]:
     """What kind of result each name holds, so that the host can compare it or put it in an answer."""
-    with chance.untouched():
+    with random_state.untouched():
         return {name: _result(namespace[name]) for name in names if name in namespace}
 
 

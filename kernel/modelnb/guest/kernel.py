@@ -19,7 +19,7 @@ from ipykernel.kernelapp import IPKernelApp
 from ipykernel.zmqshell import ZMQInteractiveShell
 from traitlets.config import Config
 
-from . import chance, commands, describe, imports, probes, tools
+from . import commands, describe, imports, probes, random_state, tools
 from .rollback import Snapshot
 
 
@@ -46,7 +46,7 @@ class GuestKernel(IPythonKernel):
             "restore": lambda name, source: self._snapshots[name].restore(source),
             "seal": lambda name: self._snapshots[name].seal(),
             "forget": self._forget,
-            "seed": chance.seed,
+            "seed": random_state.seed,
             "number": self._number,
             "watch_probes": probes.watch,
             "probes": probes.found,

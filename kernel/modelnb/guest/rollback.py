@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, Callable
 
-from . import chance
+from . import random_state
 
 MAX_OBJECTS = 200_000
 MAX_COPIED_BYTES = 1_000_000_000
@@ -50,7 +50,13 @@ class Snapshot:
         self._namespace = namespace
         self._variables = variables
         self._names = variables()
-        self._undo: list[Undo] = [chance.save(), _save_figures(), _save_options(), _save_duckdb(), _save_process()]
+        self._undo: list[Undo] = [
+            random_state.save(),
+            _save_figures(),
+            _save_options(),
+            _save_duckdb(),
+            _save_process(),
+        ]
         # Holding each object keeps its id from being reused.
         self._seen: dict[int, object] = {}
         self._sealed: dict[str, Any] | None = None

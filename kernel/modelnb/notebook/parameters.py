@@ -4,7 +4,7 @@ import ast
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 
-from . import syntax
+from . import analysis
 from .cells import Cell, Notebook, code_cells, tags_of
 
 # The tag of the cell with one run's values, as papermill has it.
@@ -54,10 +54,10 @@ def merged(source: str, values: Mapping[str, object], replacing: Mapping[str, ob
 def rebound(source: str, names: Collection[str]) -> dict[str, ast.stmt]:
     """Top-level statements that give one of `names` a value which doesn't depend on its old one."""
     found: dict[str, ast.stmt] = {}
-    for statement in getattr(syntax.tree(source), "body", ()):
+    for statement in analysis.analyse(source).statements:
         match statement:
             case ast.Assign([ast.Name(name)], node) | ast.AnnAssign(ast.Name(name), _, ast.expr() as node):
-                if name in names and name not in syntax.names(node):
+                if name in names and name not in analysis.names_in(node):
                     found[name] = statement
     return found
 

@@ -12,9 +12,9 @@ from modelnb.notebook.cells import Notebook, code_cells, name_of, ours
 
 from . import machine, provenance
 from .baseline import baselines, cells_removed, unchanged_cells, unchecked
+from .cell_results import written_differences
 from .compare import compare
-from .judge import written_differences
-from .report import Cause
+from .result import Cause
 from .runner import CleanRun
 
 
@@ -26,7 +26,7 @@ class Evidence:
 
 def changed_inputs(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
     """These make a run differ even when no output shows it."""
-    for tool in sorted(run.desk.changed):
+    for tool in sorted(run.dispatcher.changed):
         yield Evidence("data", f"The tool {tool} gives another result than it gave when the run was recorded.")
     now, unchanged = provenance.inputs(run.files), unchanged_cells(notebook)
     # When ids have been renumbered, the last code cell stands for the one that read the file.
@@ -62,8 +62,8 @@ def in_the_error(run: CleanRun, first: int) -> Iterator[Evidence]:
         yield Evidence("environment", f"A package is missing: {last['evalue'][:200]}.")
     elif last.get("ename") == "OpenQuestion":
         yield Evidence("code", "The notebook holds a question that is not yet cells.")
-    elif last.get("ename") == "ToolError" and run.desk.missed:
-        yield Evidence("data", f"A call to {', '.join(sorted(run.desk.missed)[:5])} has no recorded result.")
+    elif last.get("ename") == "ToolError" and run.dispatcher.missed:
+        yield Evidence("data", f"A call to {', '.join(sorted(run.dispatcher.missed)[:5])} has no recorded result.")
     elif last.get("ename") == "FileNotFoundError":
         yield Evidence("data", f"A file is missing: {last['evalue'][:200]}.")
 

@@ -10,10 +10,10 @@ from modelnb.notebook.edits import Edit, Insert, SetMetadata
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.calls import Entry
 
-from . import recording, toolcalls
-from .report import ReplayResult
+from . import run_edits, toolcalls
+from .result import ReplayResult
 from .runner import OnCell, RunOptions, clean_run
-from .verify import verify
+from .verdict import decide_verdict
 
 MAX_AUTO_SECONDS = 60
 
@@ -68,31 +68,33 @@ async def prove(
     if not against_record:
         draft.describe_live_run(setup)
     # Hashes may need the network, so they are fetched while the clean run goes.
-    early = asyncio.create_task(recording.pin(setup, notebook, live.modules))
+    early = asyncio.create_task(run_edits.pin(setup, notebook, live.modules))
     options = RunOptions("proof", calls=toolcalls.current(notebook, live.calls), afresh="missing")
     try:
         async with clean_run(setup, draft.notebook, options, on_cell) as run:
-            result = await verify(draft.notebook, run, ran_live=() if against_record else {*live.outputs, *live.ran})
+            result = await decide_verdict(
+                draft.notebook, run, ran_live=() if against_record else {*live.outputs, *live.ran}
+            )
             if result.verdict == "reproduced" and keep_files:
                 # A failed step may have left its own content in them.
-                recording.keep_written(run, only_outputs=True)
+                run_edits.keep_written(run, only_outputs=True)
             pinned = await early
             if run.failed_at is None:
-                await asyncio.to_thread(recording.keep_data, run)
-                pinned = await recording.pin(setup, notebook, run.modules)
+                await asyncio.to_thread(run_edits.keep_data, run)
+                pinned = await run_edits.pin(setup, notebook, run.modules)
     finally:
         early.cancel()
     agrees = all(cell.status in ("same", "close", "unchecked") for cell in result.cells)
     if against_record and not agrees:
         # The record is what shows the difference, so it stays.
         return draft.conclude(result, notice=False)
-    draft.edit(*recording.pin_edits(draft.notebook, pinned))
+    draft.edit(*run_edits.pin_edits(draft.notebook, pinned))
     outputs = draft.live_outputs()
     if agrees:
-        draft.edit(*recording.output_edits(draft.notebook, run))
+        draft.edit(*run_edits.output_edits(draft.notebook, run))
         outputs = {index: cell.outputs for index, cell in run.cells.items()}
-    draft.edit(toolcalls.edit_for(run.desk.entries if agrees else options.calls or ()))
-    draft.edit(recording.run_edit(draft.notebook, setup, outputs, run.files if run.failed_at is None else None))
+    draft.edit(toolcalls.edit_for(run.dispatcher.entries if agrees else options.calls or ()))
+    draft.edit(run_edits.run_edit(draft.notebook, setup, outputs, run.files if run.failed_at is None else None))
     return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=not against_record)
 
 
@@ -102,12 +104,12 @@ async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason
     draft.edit(toolcalls.edit_for(toolcalls.current(notebook, live.calls)))
     notes = []
     if live.modules:
-        pinned = await recording.pin(setup, notebook, live.modules, hashes=hashes)
-        draft.edit(*recording.pin_edits(draft.notebook, pinned))
+        pinned = await run_edits.pin(setup, notebook, live.modules, hashes=hashes)
+        draft.edit(*run_edits.pin_edits(draft.notebook, pinned))
         notes = pinned.notes
     # An earlier record of files is worth more than digests: it still tells when the data has changed.
     if "files" not in ours(notebook):
-        draft.edit(recording.run_edit(draft.notebook, setup, draft.live_outputs(), None))
+        draft.edit(run_edits.run_edit(draft.notebook, setup, draft.live_outputs(), None))
     return draft.conclude(ReplayResult(None, "unverified", reason=reason, notes=notes))
 
 
@@ -118,13 +120,13 @@ class _Draft:
         self.notebook = copy_of(notebook)
         self._live = live
         self._edits: list[Edit] = []
-        self.edit(*recording.notice_removals(notebook))
+        self.edit(*run_edits.notice_removals(notebook))
 
     def describe_live_run(self, setup: Setup) -> None:
         """Instead of an earlier one. Only unfiltered outputs have a digest that a clean run's can match."""
         known = self.live_outputs()
         edits.apply(
-            self.notebook, [recording.run_edit(self.notebook, setup, known, None), SetMetadata({"packages": None})]
+            self.notebook, [run_edits.run_edit(self.notebook, setup, known, None), SetMetadata({"packages": None})]
         )
         for (index, _), entry in zip(code_cells(self.notebook), ours(self.notebook)["cells"], strict=True):
             if index not in known:
@@ -141,7 +143,7 @@ class _Draft:
     def conclude(self, result: ReplayResult, *, notice: bool = True) -> Proof:
         if notice and result.verdict in ("differs", "failed"):
             self.edit(self._notice(result))
-        self.edit(recording.verdict_edit(self.notebook, result))
+        self.edit(run_edits.verdict_edit(self.notebook, result))
         return Proof(result, self._edits)
 
     def _notice(self, result: ReplayResult) -> Edit:

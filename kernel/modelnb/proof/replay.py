@@ -1,56 +1,25 @@
 """`replay`: run a notebook again without a model, and compare. The file never changes."""
 
 import asyncio
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from modelnb.config import Settings
-from modelnb.errors import Error
 from modelnb.notebook import file, parameters
 from modelnb.notebook.cells import Notebook, ours, tags_of
-from modelnb.sandbox import OUTPUTS
 
-from . import bundle, causes, origin, surroundings, toolcalls
+from . import causes, origin, run_setup, toolcalls
 from .baseline import baselines
-from .recording import unpinned_notes
-from .report import ReplayResult
+from .result import ReplayResult
+from .run_edits import unpinned_notes
 from .runner import OnCell, RunOptions, clean_run
-from .verify import verify
+from .verdict import decide_verdict
 
 _OUTDATED = (
     "papermill ran this notebook with other parameters than the recorded ones, so only its stored outputs are "
     "compared, not its files. `papermill --engine modelnb` records them too."
 )
-
-
-async def replay_file(
-    path: Path,
-    settings: Settings,
-    *,
-    data: Sequence[Path] = (),
-    recorded_data: bool = False,
-    current_env: bool = False,
-    fresh_tools: bool = False,
-    on_cell: OnCell = lambda done, total: None,
-    on_note: surroundings.OnNote = lambda text: None,
-) -> ReplayResult:
-    """Replay a notebook or a bundle. A bundle's inputs are the recorded ones anyway."""
-    options: dict[str, Any] = {"current_env": current_env, "fresh_tools": fresh_tools}
-    options |= {"on_cell": on_cell, "on_note": on_note}
-    if path.suffix.lower() != ".zip":
-        return await replay(path, settings, data=data, recorded_data=recorded_data, **options)
-    with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as folder:
-        notebook = bundle.unpack(path, Path(folder))
-        # A clean run sees an input under outputs/ only if it is granted.
-        granted = [each for each in notebook.with_name(OUTPUTS).rglob("*") if each.is_file()]
-        try:
-            result = await replay(notebook, settings, data=[*data, *granted], **options)
-        except Error as error:
-            raise type(error)(error.code, error.message.replace(str(notebook), f"{notebook.name} in {path}")) from None
-    return replace(result, notebook=path)
 
 
 async def replay(
@@ -62,25 +31,25 @@ async def replay(
     current_env: bool = False,
     fresh_tools: bool = False,
     on_cell: OnCell = lambda done, total: None,
-    on_note: surroundings.OnNote = lambda text: None,
+    on_note: run_setup.OnNote = lambda text: None,
 ) -> ReplayResult:
     notebook = file.read(path)
     expected = _without_record(notebook) if _rerun_by_papermill(notebook) else notebook
     calls = toolcalls.recorded(notebook)
     toolcalls.require_stored([each for each in calls if each.is_write or not fresh_tools])
     setup = origin.setup_for(path, notebook, settings, data)
-    setup = await asyncio.to_thread(surroundings.as_recorded, setup, notebook, on_note, current_env=current_env)
-    stored = surroundings.recorded_inputs(notebook, setup) if recorded_data else {}
+    setup = await asyncio.to_thread(run_setup.as_recorded, setup, notebook, on_note, current_env=current_env)
+    stored = run_setup.recorded_inputs(notebook, setup) if recorded_data else {}
     options = RunOptions("replay", stored=stored, calls=calls, afresh="all" if fresh_tools else "none")
     async with clean_run(setup, notebook, options, on_cell) as run:
         added = causes.new_inputs(expected, run) if recorded_data else set()
         if not added:
-            result = await verify(expected, run, path)
+            result = await decide_verdict(expected, run, path)
     if added:
         # The data as it was had none of these.
         hide = frozenset(setup.project.place(name) for name in added)
         async with clean_run(setup, notebook, replace(options, hide=hide), on_cell) as run:
-            result = await verify(expected, run, path)
+            result = await decide_verdict(expected, run, path)
     notes = [*setup.environment.notes, *unpinned_notes(ours(notebook).get("unpinned", [])), *result.notes]
     notes += [_OUTDATED] * (expected is not notebook) + origin.notes(path, notebook, setup.project.folder)
     return replace(result, notes=["It ran in its pinned environment."] * setup.environment.pinned + notes)

@@ -19,7 +19,7 @@ from modelnb.subkernel.launch import Launched, launch
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.watch import FileWatch
 from modelnb.tools.calls import Entry
-from modelnb.tools.desk import MAX_ENTRIES, Afresh, Desk
+from modelnb.tools.dispatcher import MAX_ENTRIES, Afresh, Dispatcher
 from modelnb.tools.toolbox import Toolbox
 
 from . import provenance
@@ -57,7 +57,7 @@ class CleanRun:
     setup: Setup
     options: RunOptions
     workspace: Workspace
-    desk: Desk
+    dispatcher: Dispatcher
     cells: dict[int, CellRun] = field(default_factory=dict)
     failed_at: int | None = None
     modules: dict[str, str] = field(default_factory=dict)
@@ -92,12 +92,12 @@ async def run_in(
     """`launched` is a new kernel in an unused scratch workspace. It has ended when this returns."""
     setup, workspace = launched.setup, launched.workspace
     own = Toolbox(setup.project.folder)
-    run = CleanRun(setup, options, workspace, Desk(options.toolbox or own, options.calls, options.afresh))
+    run = CleanRun(setup, options, workspace, Dispatcher(options.toolbox or own, options.calls, options.afresh))
     may_fail = _may_fail(notebook, options.allow_errors, recorded=options.purpose != "record")
     watch = FileWatch(workspace, absolute=_names_the_project(notebook, setup))
     with contextlib.closing(watch), contextlib.closing(own), contextlib.ExitStack() as stack:
-        stack.callback(run.desk.toolbox.release, run.desk)
-        async with Subkernel(launched, run.desk) as kernel:
+        stack.callback(run.dispatcher.toolbox.release, run.dispatcher)
+        async with Subkernel(launched, run.dispatcher) as kernel:
             if options.probes:
                 roots = [workspace.root, setup.project.root, *workspace.reads]
                 with contextlib.suppress(GuestError):
@@ -109,9 +109,9 @@ async def run_in(
     run.listed, run.watched_all = watch.listed, watch.gap is None
     if watch.gap:
         run.notes.append(f"The list of files that were read may be incomplete: {watch.gap}.")
-    if len(run.desk.entries) == MAX_ENTRIES:
+    if len(run.dispatcher.entries) == MAX_ENTRIES:
         run.notes.append(f"Only the last {MAX_ENTRIES:,} calls to tools are recorded, so a replay needs --fresh-tools.")
-    if unstored := sorted({each.tool for each in run.desk.entries if not each.stored}):
+    if unstored := sorted({each.tool for each in run.dispatcher.entries if not each.stored}):
         run.notes.append(
             f"A result of {', '.join(unstored)} is not recorded, so a replay needs --fresh-tools: it is larger than "
             f"{format_size(store.MAX_BLOB_BYTES)}, or the cache can't be written."
@@ -192,7 +192,7 @@ async def _run_cells(
         on_cell(done, len(cells))
         watch.begin_cell(index)
         if run.options.first_new is not None and index >= run.options.first_new:
-            run.desk.end_recorded()
+            run.dispatcher.end_recorded()
         run.cells[index] = result = await run_cell(kernel, cell["source"])
         if result.status == "stopped" or (result.status == "error" and index not in may_fail):
             run.failed_at = index

@@ -19,7 +19,7 @@ from modelnb.notebook import header, seeding
 from modelnb.notebook.cells import all_code, ours, role_of
 from modelnb.notebook.questions import UNANSWERED, Question, is_question, question_in
 from modelnb.proof import toolcalls
-from modelnb.proof.report import ReplayResult
+from modelnb.proof.result import ReplayResult
 from modelnb.subkernel.wire import Json, Message
 
 from . import magics, pinning
@@ -163,7 +163,7 @@ class Questions:
         left = await bench.restore("turn", "\n".join(cell["source"] for cell in steps if role_of(cell) == "step"))
         last.door.withdraw()
         text = "The last turn is undone" + (f", except for {', '.join(left)}." if left else ".")
-        calls = toolcalls.current({"cells": steps, "metadata": {}}, bench.live.desk.entries)
+        calls = toolcalls.current({"cells": steps, "metadata": {}}, bench.live.dispatcher.entries)
         if written := sorted({each.tool for each in calls if each.is_write}):
             text += f" Its calls to {', '.join(written)} were made, and stay made."
         later = " Names that you set since are kept; changes in place to older objects are undone too."

@@ -1,10 +1,10 @@
 """The output filter: nothing that the sandbox or the model shows may run a script or load a resource."""
 
-from modelnb.sanitize.bundle import ALLOWABLE, clean_bundle, clean_output
-from modelnb.sanitize.comms import WidgetFilter
-from modelnb.sanitize.markdown import clean_markdown
-from modelnb.sanitize.replies import clean_reply
-from modelnb.sanitize.terminal import clean_terminal
+from .bundle import ALLOWABLE, clean_bundle, clean_output
+from .comms import WidgetFilter
+from .markdown import clean_markdown
+from .replies import clean_reply
+from .terminal import clean_terminal
 
 __all__ = [
     "ALLOWABLE",

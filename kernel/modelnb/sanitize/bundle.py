@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from modelnb.sanitize import notes
-from modelnb.sanitize.markdown import clean_markdown
-from modelnb.sanitize.markup import REMOVED, clean_html, clean_svg
-from modelnb.sanitize.tex import clean_latex
+from . import notes
+from .markdown import clean_markdown
+from .markup import REMOVED, clean_html, clean_svg
+from .tex import clean_latex
 
 ALLOWABLE = ("plotly", "vega", "bokeh", "widgets", "all")
 

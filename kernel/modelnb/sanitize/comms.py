@@ -4,7 +4,7 @@ import enum
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from modelnb.sanitize.widgets import LINKS, Buffer, State, Widget, is_standard, placeholder
+from .widgets import LINKS, Buffer, State, Widget, is_standard, placeholder
 
 Content = dict[str, Any]
 

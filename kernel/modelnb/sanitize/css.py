@@ -6,8 +6,8 @@ from typing import Any
 
 import tinycss2
 
-from modelnb.sanitize import urls
-from modelnb.sanitize.vocabulary import CSS_FUNCTIONS, PAINTS
+from . import urls
+from .vocabulary import CSS_FUNCTIONS, PAINTS
 
 Node = Any  # tinycss2 has no type annotations
 

@@ -6,12 +6,12 @@ link is defused where it stands, mostly by an invisible character, and then show
 
 import re
 
-from modelnb.sanitize import notes, tex
-from modelnb.sanitize.code_spans import split_code
-from modelnb.sanitize.markup import COMMENT
-from modelnb.sanitize.settle import UncheckableError, settle
-from modelnb.sanitize.tags import TAG, clean_tag
-from modelnb.sanitize.tex import JOINER
+from . import notes, tex
+from .code_spans import split_code
+from .markup import COMMENT
+from .settle import UncheckableError, settle
+from .tags import TAG, clean_tag
+from .tex import JOINER
 
 MAX_LENGTH = 8_000_000
 

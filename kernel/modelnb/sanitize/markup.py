@@ -7,9 +7,9 @@ builds, and all that needs no change keeps its bytes.
 
 import re
 
-from modelnb.sanitize import notes, tex
-from modelnb.sanitize.settle import UncheckableError, settle
-from modelnb.sanitize.tags import TAG, clean_tag
+from . import notes, tex
+from .settle import UncheckableError, settle
+from .tags import TAG, clean_tag
 
 MAX_LENGTH = 64_000_000
 # Characters in tags and style sheets, apart from embedded images and the bare tags of tables.
@@ -119,7 +119,7 @@ class _Repair:
         return f"{kept}{self._sheet(tag.string[tag.end() : stop])}</{tag[2]}>", end
 
     def _sheet(self, sheet: str) -> str:
-        from modelnb.sanitize import css
+        from . import css
 
         if len(sheet) > self.budget:
             raise UncheckableError

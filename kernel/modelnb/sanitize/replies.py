@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from modelnb.sanitize.bundle import clean_bundle, clean_output
+from .bundle import clean_bundle, clean_output
 
 
 def clean_reply(msg_type: str, content: dict[str, Any], allowed: Collection[str] = ()) -> dict[str, Any]:

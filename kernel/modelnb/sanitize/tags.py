@@ -3,7 +3,7 @@
 import html
 import re
 
-from modelnb.sanitize import urls, vocabulary
+from . import urls, vocabulary
 
 # Scans from different `<` can overlap only in different quoting states, so matching stays linear.
 TAG = re.compile(r"""<(/?)([a-zA-Z][^\s/<>"']*+)((?:[^<>"']++|"[^"]*+"|'[^']*+'){0,400})>""")
@@ -73,7 +73,7 @@ def _clean_style(value: str) -> str | None:
         return value
     if _UNUSUAL_ENTITY.search(value):
         return None
-    from modelnb.sanitize import css
+    from . import css
 
     given = html.unescape(value)
     kept = css.clean_declarations(given)
@@ -81,7 +81,7 @@ def _clean_style(value: str) -> str | None:
 
 
 def _is_safe_paint(attribute: str, value: str) -> bool:
-    from modelnb.sanitize import css
+    from . import css
 
     return "&" not in value and css.is_safe_value(attribute, value)
 

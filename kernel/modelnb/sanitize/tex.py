@@ -2,7 +2,7 @@
 
 import re
 
-from modelnb.sanitize import notes
+from . import notes
 
 MAX_LENGTH = 1_000_000
 

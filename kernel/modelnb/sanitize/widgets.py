@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from modelnb.sanitize import notes, tex, urls
-from modelnb.sanitize.bundle import clean_output
-from modelnb.sanitize.markup import clean_html, clean_svg
-from modelnb.sanitize.tags import is_plain_style
-from modelnb.sanitize.vocabulary import borrows_interface
+from . import notes, tex, urls
+from .bundle import clean_output
+from .markup import clean_html, clean_svg
+from .tags import is_plain_style
+from .vocabulary import borrows_interface
 
 State = dict[str, Any]
 Buffer = bytes | bytearray | memoryview
@@ -198,7 +198,7 @@ def _is_safe_style(key: str, value: object) -> bool:
         return value is None or isinstance(value, int | float)
     if is_plain_style(value):
         return True
-    from modelnb.sanitize import css
+    from . import css
 
     return len(value) < 100_000 and css.is_safe_value(key, value)
 

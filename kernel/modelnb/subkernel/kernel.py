@@ -15,7 +15,7 @@ from modelnb.errors import UnavailableError
 from modelnb.files import digest, open_beneath
 from modelnb.notebook.cells import Output
 from modelnb.sanitize import clean_terminal
-from modelnb.tools.desk import Desk
+from modelnb.tools.dispatcher import Dispatcher
 from modelnb.tools.toolbox import Toolbox
 
 from . import caches, refusals
@@ -91,10 +91,10 @@ class _Request:
 class Subkernel:
     """Owns the launched process, not its workspace. `listener` gets what no request of ours asked for.
 
-    Without a `desk`, no tool can be called.
+    Without a `dispatcher`, no tool can be called.
     """
 
-    def __init__(self, launched: Launched, desk: Desk | None = None) -> None:
+    def __init__(self, launched: Launched, dispatcher: Dispatcher | None = None) -> None:
         self.setup = launched.setup
         self.workspace = launched.workspace
         self.listener: Listener = lambda channel, message: None
@@ -105,8 +105,8 @@ class Subkernel:
         self._process = launched.process
         self._requests: dict[str, _Request] = {}
         self._link = Link(launched, self._receive, self._died)
-        self._desk = desk or Desk(Toolbox(self.setup.project.folder), recorded=())
-        self._tool_port = ToolPort(launched.tool_port, self._desk)
+        self._dispatcher = dispatcher or Dispatcher(Toolbox(self.setup.project.folder), recorded=())
+        self._tool_port = ToolPort(launched.tool_port, self._dispatcher)
         self._caches: dict[str, asyncio.Task[None]] = {}
         self.warm("matplotlib")
         self.send = self._link.send
@@ -259,9 +259,9 @@ class Subkernel:
     async def _wait(self, request: _Request, seconds: float) -> bool:
         """The time that the user takes to approve a write is not the cell's."""
         while seconds > 0 and not (request.done or request.flooded):
-            before = self._desk.seconds_waited
+            before = self._dispatcher.seconds_waited
             await request.wait(seconds, heed_flood=True)
-            seconds = self._desk.seconds_waited - before
+            seconds = self._dispatcher.seconds_waited - before
         return request.done
 
     def last_started(self) -> str:

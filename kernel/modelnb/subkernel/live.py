@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from modelnb import pins
 from modelnb.errors import UnavailableError
-from modelnb.tools.desk import Desk
+from modelnb.tools.dispatcher import Dispatcher
 from modelnb.tools.toolbox import Toolbox
 
 from .kernel import GuestError, Subkernel
@@ -20,8 +20,8 @@ class LiveKernel:
     def __init__(self, launched: Launched, on_start: Callable[[], None] = lambda: None) -> None:
         self.setup = launched.setup
         self.workspace = launched.workspace
-        self.desk = Desk(Toolbox(self.setup.project.folder))
-        self.kernel = Subkernel(launched, self.desk)
+        self.dispatcher = Dispatcher(Toolbox(self.setup.project.folder))
+        self.kernel = Subkernel(launched, self.dispatcher)
         self._on_start = on_start
 
     async def start(self) -> None:
@@ -31,7 +31,7 @@ class LiveKernel:
     async def restart(self, setup: Setup | None = None) -> None:
         await self.kernel.close()
         self.setup = setup or self.setup
-        self.kernel = Subkernel(launch(self.setup, self.workspace), self.desk)
+        self.kernel = Subkernel(launch(self.setup, self.workspace), self.dispatcher)
         await self.start()
 
     async def install(self, requirements: Sequence[str], *, upgrade: bool = False) -> list[str]:
@@ -56,5 +56,5 @@ class LiveKernel:
         try:
             await self.kernel.close()
         finally:
-            self.desk.toolbox.close()
+            self.dispatcher.toolbox.close()
             self.workspace.close()

@@ -11,16 +11,16 @@ import threading
 from multiprocessing.connection import Connection
 
 from modelnb.tools.calls import MAX_CALL_BYTES, Call
-from modelnb.tools.desk import Desk
+from modelnb.tools.dispatcher import Dispatcher
 from modelnb.tools.tool import ToolError
 
 MAX_LINES = 64
 
 
 class ToolPort:
-    def __init__(self, port: socket.socket, desk: Desk) -> None:
+    def __init__(self, port: socket.socket, dispatcher: Dispatcher) -> None:
         self._port = port
-        self._desk = desk
+        self._dispatcher = dispatcher
         self._lines: set[Connection] = set()
         self._loop = asyncio.get_running_loop()
         port.setblocking(False)
@@ -54,7 +54,7 @@ class ToolPort:
                 while True:
                     try:
                         # While it waits the guest sends nothing, so anything to read is the end of the line.
-                        ok, content = self._desk.answer(Call.parse(line.recv_bytes(MAX_CALL_BYTES), line.poll))
+                        ok, content = self._dispatcher.answer(Call.parse(line.recv_bytes(MAX_CALL_BYTES), line.poll))
                     except ToolError as error:
                         ok, content = False, str(error).encode()
                     line.send_bytes(b"ok" if ok else b"error")

@@ -11,7 +11,7 @@ from modelnb.config import Settings
 from modelnb.errors import InputError
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, all_code
-from modelnb.proof import origin, provenance, surroundings
+from modelnb.proof import origin, provenance, run_setup
 from modelnb.sandbox.private import private_folder
 from modelnb.subkernel.setup import Setup, cpu_count
 from modelnb.tools.toolbox import Toolbox
@@ -65,7 +65,7 @@ async def batch(
     destination = Destination(request.output, request.notebook, setup.project)
     setup = _apart_from(destination.real, setup, notebook)
     if not request.scheduler:
-        setup = await asyncio.to_thread(surroundings.as_recorded, setup, notebook, on_note)
+        setup = await asyncio.to_thread(run_setup.as_recorded, setup, notebook, on_note)
     sweep = _Sweep(request, setup, notebook, destination, rows, on_run, on_note)
     for text in (*notes, *setup.environment.notes):
         sweep.note(text)

@@ -14,11 +14,11 @@ from pathlib import Path
 from modelnb import __version__, caching
 from modelnb.config import cache_folder
 from modelnb.files import digest, start_of
-from modelnb.notebook import edits, header, syntax
+from modelnb.notebook import analysis, edits, header
 from modelnb.notebook.cells import Notebook, all_code, code_cells, ours, role_of, tags_of
 from modelnb.proof import machine
 from modelnb.proof.baseline import covered, raises, runs, source_digest
-from modelnb.proof.keeping import answers_edit
+from modelnb.proof.saved_run import answers_edit
 from modelnb.sandbox import OUTPUTS
 from modelnb.sandbox.held import held_folder, remove_abandoned
 from modelnb.subkernel.setup import Setup
@@ -50,10 +50,11 @@ def why_not(notebook: Notebook, setup: Setup) -> str | None:
 
 
 def _reads_the_clock(source: str) -> str | None:
-    code = syntax.normalised(source)
-    found = _CLOCK.search(code) or _DATE_COMMAND.search(
-        re.sub(r"(?m)^date$", "" if syntax.tree(source) else "date", code)
-    )
+    cell = analysis.analyse(source)
+    code = analysis.normalised(source) if cell.is_plain_python else source
+    # In Python, a line that is only `date` shows a variable.
+    commands = re.sub(r"(?m)^date$", "" if cell.is_plain_python else "date", code)
+    found = _CLOCK.search(code) or _DATE_COMMAND.search(commands)
     return found[0].strip("( \n") if found else None
 
 
@@ -75,7 +76,7 @@ class Keys:
             {
                 "version": __version__,
                 "code": [
-                    (syntax.normalised(cell["source"]), runs(cell), raises(cell), tags_of(cell)) for cell in cells
+                    (analysis.normalised(cell["source"]), runs(cell), raises(cell), tags_of(cell)) for cell in cells
                 ],
                 "header": [sorted(found.pins), found.python, found.seed, template.has_pins(notebook)],
                 "where": "cluster" if remote else machine.describe(setup),

@@ -13,7 +13,7 @@ from modelnb.config import Settings
 from modelnb.errors import Error
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, Output, code_cells, role_of
-from modelnb.proof import origin, surroundings
+from modelnb.proof import origin, run_setup
 from modelnb.sandbox.private import private_folder
 from modelnb.waiting import wait_for
 
@@ -30,7 +30,7 @@ class Form(ipywidgets.VBox):  # type: ignore[misc]
         self._declared = values.declared(notebook)
         setup = origin.setup_for(path, notebook, settings, data)
         template.prepare(notebook, settings.seed)
-        setup = surroundings.as_recorded(setup, notebook, lambda text: None)
+        setup = run_setup.as_recorded(setup, notebook, lambda text: None)
         self._worker = Worker(setup, notebook)
         self._stop = weakref.finalize(self, self._worker.close)
         self.result: RunResult | None = None

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from modelnb.errors import InputError
-from modelnb.tabular import text as tabular
+from modelnb.loaders import text as tabular
 
 from .grid_documents import from_json, from_yaml
 from .grid_faults import MAX_BYTES, MAX_RUNS, empty, invalid, require_size

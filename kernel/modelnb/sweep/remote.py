@@ -15,7 +15,7 @@ from modelnb.config import cache_folder, load_settings
 from modelnb.errors import UnavailableError
 from modelnb.files import copy_beneath
 from modelnb.notebook.cells import Notebook
-from modelnb.proof import provenance, surroundings
+from modelnb.proof import provenance, run_setup
 from modelnb.sandbox.private import private_folder
 from modelnb.subkernel.setup import Setup
 
@@ -95,7 +95,7 @@ class _Visit:
             os.utime(_blob(sha256))
         outside = [top / name for name in job.files if not PurePath(name).is_relative_to(job.root)]
         settings = replace(load_settings(), cell_timeout=job.cell_timeout, output_allow=job.output_allow)
-        return surroundings.as_recorded(Setup.for_folder(top / job.folder, settings, outside), job.notebook, print)
+        return run_setup.as_recorded(Setup.for_folder(top / job.folder, settings, outside), job.notebook, print)
 
 
 _visits: dict[str, _Visit] = {}

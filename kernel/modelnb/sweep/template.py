@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Mapping
 
 from modelnb.errors import InputError
-from modelnb.notebook import answer, edits, header, parameters, questions, syntax
+from modelnb.notebook import analysis, answer, edits, header, parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, code_cells, copy_of, name_of, ours, role_of, tags_of
 from modelnb.notebook.edits import Insert, Remove
 from modelnb.notebook.parameters import INJECTED
 from modelnb.proof import origin
 from modelnb.proof.baseline import runs
-from modelnb.proof.recording import notice_removals
+from modelnb.proof.run_edits import notice_removals
 
 
 def prepare(notebook: Notebook, seed: int) -> None:
@@ -78,4 +78,5 @@ def _as_json(value: object) -> object:
 
 
 def _mentions(source: str, name: str) -> bool:
-    return re.search(rf"\b{re.escape(name)}\b", syntax.normalised(source)) is not None
+    code = analysis.normalised(source) if analysis.analyse(source).is_plain_python else source
+    return re.search(rf"\b{re.escape(name)}\b", code) is not None

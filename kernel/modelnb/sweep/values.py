@@ -17,9 +17,9 @@ from pathlib import PurePath
 from typing import Any
 
 from modelnb.errors import InputError
+from modelnb.loaders import dates, numbers
 from modelnb.notebook.cells import Notebook, code_cells, tags_of
 from modelnb.notebook.parameters import INJECTED
-from modelnb.tabular import dates, numbers
 
 MAX_DEPTH = 30
 _KINDS: dict[str, type] = {kind.__name__: kind for kind in (str, int, float, bool, list, tuple, dict, set)}

@@ -8,8 +8,8 @@ from pathlib import Path
 from modelnb.errors import UnavailableError
 from modelnb.notebook import header, seeding
 from modelnb.notebook.cells import Notebook, name_of
-from modelnb.proof import keeping, recording
-from modelnb.proof.judge import error_text
+from modelnb.proof import run_edits, saved_run
+from modelnb.proof.cell_results import error_text
 from modelnb.proof.runner import CleanRun, RunOptions, clean_run, run_in, scratch
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.forks import Nursery, Unforkable
@@ -31,7 +31,7 @@ class Worker:
         self._forks = forks
         self._warm: tuple[Workspace, Nursery] | None = None
         self._cleanup = contextlib.ExitStack()
-        self._pins: dict[frozenset[str], recording.Pinned] = {}
+        self._pins: dict[frozenset[str], run_edits.Pinned] = {}
         self._notes: list[str] = []
 
     async def run(self, values: Mapping[str, object], folder: Path) -> Outcome:
@@ -54,13 +54,13 @@ class Worker:
                     run = await run_in(launched, notebook, self._options)
                 else:
                     run = await stack.enter_async_context(clean_run(self._setup, notebook, self._options))
-                recording.keep_written(run, folder)
+                run_edits.keep_written(run, folder)
         except PermissionError as denied:
             return Outcome(
                 notebook, "failed", time.monotonic() - started, f"The run left {denied.filename} unreadable."
             )
         pinned = await self._pinned(notebook, run)
-        keeping.write_in(notebook, run, None if template.has_pins(self._notebook) else pinned)
+        saved_run.write_in(notebook, run, None if template.has_pins(self._notebook) else pinned)
         seconds, notes = time.monotonic() - started, [*self._notes, *run.notes]
         if run.failed_at is not None:
             cell = name_of(run.failed_at, notebook["cells"][run.failed_at])
@@ -69,8 +69,8 @@ class Worker:
         if not Outcome(notebook, "ok", seconds).has_its_files(folder):
             why = " ".join(["Some of the files that the run wrote are lost.", *run.notes])
             return Outcome(notebook, "failed", seconds, why, notes=self._notes)
-        if run.desk.entries:
-            notes += ["Running this sweep again makes its writes again."] * bool(run.desk.writes)
+        if run.dispatcher.entries:
+            notes += ["Running this sweep again makes its writes again."] * bool(run.dispatcher.writes)
             return Outcome(notebook, "ok", seconds, notes=[*notes, "Runs that call a tool are not cached."])
         packages = dict(pin.split("==", 1) for pin in pinned.pins)
         return Outcome(notebook, "ok", seconds, needs=needs.of(run, notebook, packages, since), notes=notes)
@@ -109,9 +109,9 @@ class Worker:
             self.close()
             return None
 
-    async def _pinned(self, notebook: Notebook, run: CleanRun) -> recording.Pinned:
+    async def _pinned(self, notebook: Notebook, run: CleanRun) -> run_edits.Pinned:
         modules = frozenset(run.modules)
         if modules not in self._pins:
             wanted = not template.has_pins(self._notebook)
-            self._pins = {modules: await recording.pin(self._setup, notebook, run.modules, hashes=wanted)}
+            self._pins = {modules: await run_edits.pin(self._setup, notebook, run.modules, hashes=wanted)}
         return self._pins[modules]

@@ -15,9 +15,9 @@ from modelnb.errors import Error, InputError
 from modelnb.files import format_size
 from modelnb.notebook import file
 from modelnb.notebook.cells import ours, role_of
-from modelnb.proof import page
-from modelnb.proof.replay import replay_file
-from modelnb.proof.report import ReplayResult
+from modelnb.proof.result import ReplayResult
+from modelnb.report import page
+from modelnb.report.replay import replay_file
 from modelnb.sandbox.ceiling import set_ceiling
 from modelnb.sandbox.paths import real
 from modelnb.sanitize import clean_terminal

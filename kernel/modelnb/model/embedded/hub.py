@@ -11,8 +11,8 @@ from tqdm import tqdm  # type: ignore[import-untyped]
 
 from modelnb.errors import Error, UnavailableError
 from modelnb.files import format_size
+from modelnb.model.failures import printable
 
-from ..failures import printable
 from .llama import read_llama
 from .report import Report
 from .space import require_space

@@ -12,10 +12,10 @@ from collections.abc import AsyncGenerator
 from typing import IO
 
 from modelnb.errors import Error, InputError, UnavailableError
+from modelnb.model.endpoint import Endpoint
+from modelnb.model.failures import printable
+from modelnb.model.items import Notice, Progress
 
-from ..endpoint import Endpoint
-from ..failures import printable
-from ..items import Notice, Progress
 from .status import require_packages
 
 # Seconds of silence: a slow CPU reads a long prompt for many minutes.

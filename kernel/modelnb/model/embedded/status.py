@@ -2,8 +2,8 @@
 
 from modelnb.errors import Error, require_extra
 from modelnb.files import format_size
+from modelnb.model.endpoint import Endpoint
 
-from ..endpoint import Endpoint
 from .weights import locate
 
 

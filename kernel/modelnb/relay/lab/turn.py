@@ -13,7 +13,7 @@ from modelnb.notebook import header, parameters
 from modelnb.notebook.cells import Cell, code_cells, fenced, last_turn, name_of, new_cell, ours, role_of
 from modelnb.notebook.edits import Insert, Replace, SetMetadata, SetOutputs
 from modelnb.notebook.questions import Question, is_question
-from modelnb.proof import recording
+from modelnb.proof import run_edits
 from modelnb.proof.baseline import runs, stops
 from modelnb.relay.drafts import Throttle
 from modelnb.sanitize import clean_markdown
@@ -200,7 +200,7 @@ class LabTurn:
                 await self._session.prepare_for(cell["source"], self._request)
                 run = await self._run(cell)
                 allowed = self.bench.live.setup.settings.output_allow
-                self.bench.edit(recording.output_edit(cell, run.outputs, run.count, allowed))
+                self.bench.edit(run_edits.output_edit(cell, run.outputs, run.count, allowed))
                 if stops(cell, run.status):
                     raise Error("cell-failed", f"The question was not asked: {name_of(index, cell)} failed.")
 

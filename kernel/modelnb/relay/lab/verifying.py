@@ -8,7 +8,7 @@ from modelnb.notebook import edits, header
 from modelnb.notebook.cells import Notebook, code_cells, tags_of
 from modelnb.notebook.questions import is_question
 from modelnb.proof import prove
-from modelnb.proof.report import ReplayResult
+from modelnb.proof.result import ReplayResult
 from modelnb.subkernel.wire import Json
 
 from . import document
@@ -41,7 +41,7 @@ async def _prove(
     lab, setup = session.lab, await session.setup()
     cells = [cell for _, cell in code_cells(notebook)]
     ran = [cell["id"] for cell in cells if cell["id"] in lab.ran]
-    live = prove.LiveRun({}, modules, sum(lab.ran[id] for id in ran), ran, list(session.live.desk.entries))
+    live = prove.LiveRun({}, modules, sum(lab.ran[id] for id in ran), ran, list(session.live.dispatcher.entries))
     reason = prove.reason_to_skip(setup, live.seconds) if auto else None
     if not auto and (why := prove.reason_to_hesitate(setup, live.seconds)):
         text = f"A proof runs every cell again, and {why}."

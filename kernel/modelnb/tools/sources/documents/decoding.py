@@ -5,7 +5,7 @@ import contextlib
 import re
 import unicodedata
 
-from modelnb.tabular.text import code_page, decode
+from modelnb.loaders.text import code_page, decode
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from modelnb.tabular import numbers
+from modelnb.loaders import numbers
 
 
 @seed(1)

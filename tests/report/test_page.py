@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from modelnb.errors import InputError
-from modelnb.proof import page
-from modelnb.proof.report import CellResult, ReplayResult
+from modelnb.proof.result import CellResult, ReplayResult
+from modelnb.report import page
 
 MARKUP = '"></pre><script>alert(1)</script><img src=x onerror=alert(1)>{{ 7 * 7 }}'
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import IO, cast
 
 from modelnb.notebook.parameters import literal
-from modelnb.tabular.text import code_page, decode
 
 from .plan import PATH, empty, invalid
+from .text import code_page, decode
 
 MOST_BYTES = 100_000_000
 _LONGEST_LINE = 50_000_000

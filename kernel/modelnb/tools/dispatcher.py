@@ -45,7 +45,7 @@ class _Write:
     entry: Entry
 
 
-class Desk:
+class Dispatcher:
     """With `recorded`, no write is made. `answer` blocks, and is called off the event loop."""
 
     def __init__(self, toolbox: Toolbox, recorded: Iterable[Entry] | None = None, afresh: Afresh = "none") -> None:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from modelnb.tabular import dates
+from modelnb.loaders import dates
 
 LAYOUTS = ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%y", "%A, %B %d, %Y", "%Y/%m/%d", "%Y-%m-%d 00:00:00", "%Y%m%d"]
 

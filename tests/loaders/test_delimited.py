@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from loading import columns, load, rerun
-from modelnb.agent.reading import streams
 from modelnb.errors import InputError
+from modelnb.loaders import streams
 
 EXPECTED = {"name": ["Café", "NA"], "amount": [1234.5, 2]}
 BODY = "name,amount\nCafé,1234.5\nNA,2\n"

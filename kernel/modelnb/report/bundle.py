@@ -25,12 +25,11 @@ from modelnb.errors import Error, InputError
 from modelnb.files import format_size, open_regular, require_folder_for
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, ours
+from modelnb.proof import origin, provenance, toolcalls
+from modelnb.proof.provenance import FileRecord
 from modelnb.sandbox import Project, find_project
 from modelnb.sandbox.paths import real
 from modelnb.sandbox.private import shown_by
-
-from . import origin, provenance, toolcalls
-from .provenance import FileRecord
 
 FORMAT = 1
 MANIFEST = "manifest.json"

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from loading import columns, load
-from modelnb.agent.reading.plan import MOST_TABLES
 from modelnb.errors import InputError
+from modelnb.loaders.plan import MOST_TABLES
 
 SCRIPT = (
     """

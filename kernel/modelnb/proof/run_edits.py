@@ -20,7 +20,7 @@ from . import machine, provenance
 from .baseline import covered, runs, source_digest
 from .compare import outputs_digest
 from .provenance import FileRecord
-from .report import ReplayResult
+from .result import ReplayResult
 from .runner import CleanRun
 
 

@@ -6,8 +6,8 @@ import pytest
 import xlwt
 
 from loading import columns, load
-from modelnb.agent.reading import workbooks
 from modelnb.errors import InputError
+from modelnb.loaders import workbooks
 
 ROWS = [
     ["Sales report"],

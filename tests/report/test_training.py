@@ -4,7 +4,7 @@ from modelnb.agent.replies import parse
 from modelnb.cli import main
 from modelnb.model import Endpoint, Message, Options, ToolCall
 from modelnb.model.request import body_of
-from modelnb.proof.training import conversations
+from modelnb.report.training import conversations
 from modelnb.trace import folder
 from support import answer, ask, cells, editing, fence, python
 

@@ -13,9 +13,8 @@ from modelnb.errors import Error, InputError
 from modelnb.files import digest
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, ours, role_of
+from modelnb.proof.replay import replay
 from modelnb.trace import Event
-
-from .replay import replay
 
 Message = dict[str, Any]
 Example = dict[str, Any]

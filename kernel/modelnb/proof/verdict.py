@@ -7,18 +7,18 @@ from modelnb.notebook.cells import Notebook, name_of, role_of
 
 from . import causes
 from .causes import Evidence
-from .judge import has_baseline, judge_cells
-from .report import CellResult, ReplayResult, Verdict
+from .cell_results import compare_cells, has_baseline
+from .result import CellResult, ReplayResult, Verdict
 from .runner import CleanRun
 
 MAX_EVIDENCE = 12
 
 
-async def verify(
+async def decide_verdict(
     notebook: Notebook, run: CleanRun, path: Path | None = None, ran_live: Collection[str] = ()
 ) -> ReplayResult:
     """`ran_live` has the ids of the cells whose stored outputs a live kernel has just given."""
-    cells = judge_cells(notebook, run)
+    cells = compare_cells(notebook, run)
     first = next((cell for cell in cells if cell.status in ("differs", "error")), None)
     evidence = [*causes.changed_inputs(notebook, run), *await _added_inputs(notebook, run)]
     verdict, reason = _verdict(notebook, cells, inputs_changed=bool(evidence))

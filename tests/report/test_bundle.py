@@ -11,7 +11,7 @@ import pytest
 import modelnb
 from modelnb import store
 from modelnb.errors import InputError
-from modelnb.proof import bundle
+from modelnb.report import bundle
 from support import command, write_notebook
 
 NOTEBOOK = {"project/n.ipynb": b"{}"}

@@ -4,13 +4,12 @@ import csv
 import re
 from typing import Any
 
-from modelnb.tabular import numbers
-from modelnb.tabular.text import announced, split
-
 from . import grid as grids
+from . import numbers
 from .grid import Grid, RaggedError
 from .plan import FRAME, PATH, Table, call, invalid, spelled, sql_name
 from .streams import Text
+from .text import announced, split
 from .tidying import Tidying, tidy
 
 # Bytes in pandas for each byte of text, at the peak of loading.

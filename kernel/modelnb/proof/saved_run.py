@@ -5,8 +5,8 @@ from modelnb.notebook.cells import Notebook, code_cells, name_of, ours, role_of
 from modelnb.notebook.edits import Edit, SetMetadata, SetOutputs
 
 from . import provenance, toolcalls
-from .recording import Pinned, keep_data, keep_written, notice_removals, output_edits, pin_edits, run_edit, verdict_edit
-from .report import ReplayResult
+from .result import ReplayResult
+from .run_edits import Pinned, keep_data, keep_written, notice_removals, output_edits, pin_edits, run_edit, verdict_edit
 from .runner import CleanRun
 
 
@@ -44,7 +44,7 @@ def _record_edits(notebook: Notebook, run: CleanRun) -> list[Edit]:
         failed = name_of(run.failed_at, notebook["cells"][run.failed_at])
         claim = ReplayResult(None, "failed", reason=f"A clean run fails at {failed}.")
     described = run_edit(notebook, run.setup, outputs, run.files)
-    return [described, toolcalls.edit_for(run.desk.entries), verdict_edit(notebook, claim)]
+    return [described, toolcalls.edit_for(run.dispatcher.entries), verdict_edit(notebook, claim)]
 
 
 def answers_edit(notebook: Notebook) -> Edit:

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 from modelnb.errors import Error, InputError
 from modelnb.files import require_folder_for, write_atomically
+from modelnb.proof.result import ReplayResult
 from modelnb.sanitize import clean_terminal
-
-from .report import ReplayResult
 
 MAX_TEXT = 20_000
 MAX_IMAGE_CHARACTERS = 10_000_000

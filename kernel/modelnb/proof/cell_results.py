@@ -18,7 +18,7 @@ from . import provenance
 from .baseline import Baseline, baselines, raises, runs, unchecked
 from .compare import Comparison, compare, compare_files, outputs_digest
 from .provenance import FileRecord
-from .report import CellResult
+from .result import CellResult
 from .runner import CleanRun
 
 MAX_SHOWN_FILES = 6
@@ -28,7 +28,7 @@ def has_baseline(notebook: Notebook) -> bool:
     return any(expected.outputs is not None or expected.digest for expected in baselines(notebook).values())
 
 
-def judge_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
+def compare_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
     expected = baselines(notebook)
     comparable = has_baseline(notebook)
     stripped = not any(each.outputs for each in expected.values())

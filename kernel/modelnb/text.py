@@ -1,0 +1,25 @@
+"""Shortening text and lists for messages, pages and prompts."""
+
+from collections.abc import Sequence
+
+
+def clip(text: str, limit: int) -> str:
+    """Return at most `limit` characters: the start of `text`, with `…` in place of the rest."""
+    if len(text) <= limit:
+        return text
+    return text[: limit - 1] + "…"
+
+
+def clip_middle(text: str, limit: int) -> str:
+    """Keep `limit` characters of the start and the end, where headings, totals and errors are, and say what is cut."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[… {len(text) - limit:,} characters left out …]\n{text[-(limit // 2) :]}"
+
+
+def list_first(items: Sequence[object], count: int) -> str:
+    """Join the first `count` items with commas, and end with `…` if there are more."""
+    shown = [str(item) for item in items[:count]]
+    if len(items) > count:
+        shown.append("…")
+    return ", ".join(shown)
