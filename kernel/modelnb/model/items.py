@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from modelnb.events import Notice as Notice
+from modelnb.events import Progress as Progress
+
 
 @dataclass(frozen=True)
 class ToolCall:
@@ -64,22 +67,6 @@ class Usage:
 @dataclass(frozen=True)
 class Token:
     text: str
-
-
-@dataclass(frozen=True)
-class Notice:
-    """Something the user should hear, such as a retry or a download."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Progress:
-    """`done` and `total` are bytes."""
-
-    label: str
-    done: int
-    total: int
 
 
 @dataclass(frozen=True)
