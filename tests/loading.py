@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
-from modelnb.loaders import read_file, read_folder, source
-from modelnb.loaders.plan import PATH
+from modelnb.loaders import loader_cell, read_file, read_folder
+from modelnb.loaders.reading import PATH
 
 
 def load(path, content=None, memory=10**10):
@@ -16,9 +16,9 @@ def load(path, content=None, memory=10**10):
     for part in reading.parts:
         if part.probe:
             found = {"path": str(path), "Path": Path}
-            exec(part.probe.code.replace(PATH, source.path_code(part, "path")), found)
+            exec(part.probe.code.replace(PATH, loader_cell.path_code(part, "path")), found)
             part.tables = part.probe.tables(json.loads(json.dumps(found["found"])))
-    loader = source.write(reading, str(path), "data_path", (), memory)
+    loader = loader_cell.write(reading, str(path), "data_path", (), memory)
     return SimpleNamespace(**vars(rerun(loader.source, path)), notes="\n".join(loader.notes), source=loader.source)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from loading import columns, load
 from modelnb.errors import InputError
-from modelnb.loaders.plan import MOST_TABLES
+from modelnb.loaders.reading import MOST_TABLES
 
 SCRIPT = (
     """

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from modelnb.errors import InputError
-from modelnb.loaders import source
-from modelnb.loaders.plan import PATH, Part, empty
+from modelnb.loaders import loader_cell
+from modelnb.loaders.reading import PATH, Part, empty
 from modelnb.notebook.cells import code_cells, role_of
 from modelnb.notebook.parameters import literal
 
@@ -39,12 +39,12 @@ def _earlier_notes(bench: Workbench, file: DataFile) -> list[str] | None:
 
 async def _load(bench: Workbench, file: DataFile) -> list[str]:
     taken = await bench.names()
-    wanted = f"df_{source.slug(source.stem(file.path))}_path" if source.has_first(taken) else "data_path"
+    wanted = f"df_{loader_cell.slug(loader_cell.stem(file.path))}_path" if loader_cell.has_first(taken) else "data_path"
     parameter = unused(wanted, taken)
     await bench.provide(file.reading.packages)
     for part in file.reading.parts:
         await _probe(bench, file, part)
-    loader = source.write(file.reading, file.path, parameter, taken, bench.live.setup.settings.sandbox_memory)
+    loader = loader_cell.write(file.reading, file.path, parameter, taken, bench.live.setup.settings.sandbox_memory)
     for note in loader.notes:
         bench.emit(Notice(note))
     await bench.provide(loader.packages)
@@ -58,7 +58,7 @@ async def _load(bench: Workbench, file: DataFile) -> list[str]:
 async def _probe(bench: Workbench, file: DataFile, part: Part) -> None:
     if part.probe is None:
         return
-    code = part.probe.code.replace(PATH, source.path_code(part, literal(file.path)))
+    code = part.probe.code.replace(PATH, loader_cell.path_code(part, literal(file.path)))
     program = f"import json\nfrom pathlib import Path\n{code}\nprint(json.dumps(found))"
     # In a namespace of its own, so that the notebook's variables don't change.
     run = await bench.live.kernel.run(f"exec({program!r}, {{}})", silent=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .plan import DATABASE, FRAME, PATH, Part, Probe, Table, first_tables, named, spelled, sql_name
+from .reading import DATABASE, FRAME, PATH, Part, Probe, Table, first_tables, named, spelled, sql_name
 
 _CELL_BYTES = 40
 _PARQUET = f"""

@@ -7,7 +7,7 @@ from typing import Any
 from . import grid as grids
 from . import numbers
 from .grid import Grid, RaggedError
-from .plan import FRAME, PATH, Table, call, invalid, spelled, sql_name
+from .reading import FRAME, PATH, Table, call, invalid, spelled, sql_name
 from .streams import Text
 from .text import announced, split
 from .tidying import Tidying, tidy

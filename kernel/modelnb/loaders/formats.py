@@ -9,8 +9,8 @@ from pathlib import Path, PurePath
 
 from modelnb.errors import InputError
 
-from . import columnar, delimited, documents, sqlite, streams, workbooks
-from .plan import MOST_TABLES, Part, Reading, empty, invalid, named
+from . import columnar, delimited, json_tables, sqlite, streams, workbooks
+from .reading import MOST_TABLES, Part, Reading, empty, invalid, named
 
 _TEXT = {".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson"}
 _BINARY = {".xlsx", ".xlsm", ".ods", ".parquet", ".pq", ".sqlite", ".sqlite3", ".duckdb", ".gz", ".zip"}
@@ -83,7 +83,7 @@ def _by_content(path: Path, head: bytes) -> Part:
 
 def _text(stream: streams.Stream) -> Part:
     text = streams.Text(stream)
-    return documents.part(text) if documents.is_json(text) else Part([delimited.table(text)])
+    return json_tables.part(text) if json_tables.is_json(text) else Part([delimited.table(text)])
 
 
 def _archive(path: Path) -> Part:

@@ -11,7 +11,7 @@ from . import header as headers
 from .cells import Column, shown
 from .header import Header, Row, filled
 from .kinds import kind_of
-from .plan import FRAME, empty, invalid, named, pattern, sql_name, sql_text
+from .reading import FRAME, empty, invalid, named, pattern, sql_name, sql_text
 
 MOST_COLUMNS = 20_000
 TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|totaal|totale|итого|合计|合計)\s*(:|\(.*\))?\s*$"

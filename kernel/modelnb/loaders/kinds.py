@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from . import amounts, moments
 from .cells import DATE, LIST, NUMBER, PANDAS_MISSING, TYPED, Column, shown
-from .plan import named
+from .reading import named
 from .recipes import TRIM, Recipe
 
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|day|datum|time|timestamp|when))(?![a-z])|[a-z]Date|_(at|on)$")

@@ -5,7 +5,7 @@ from typing import Literal
 
 from modelnb.notebook.parameters import literal
 
-from .plan import FRAME, pattern, spelled, sql_name, sql_text
+from .reading import FRAME, pattern, spelled, sql_name, sql_text
 
 ISO = "ISO8601"
 Kind = Literal["text", "id", "whole", "number", "date", "flag", "kept"]

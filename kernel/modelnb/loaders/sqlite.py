@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from .cells import Column, cell
-from .plan import FRAME, PATH, Part, Table, empty, first_tables, invalid, named, spelled, sql_name
+from .reading import FRAME, PATH, Part, Table, empty, first_tables, invalid, named, spelled, sql_name
 from .records import conversions
 
 MOST_CELLS = 5_000_000

@@ -12,7 +12,7 @@ from typing import IO, cast
 
 from modelnb.notebook.parameters import literal
 
-from .plan import PATH, empty, invalid
+from .reading import PATH, empty, invalid
 from .text import code_page, decode
 
 MOST_BYTES = 100_000_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from . import kinds, recipes
 from .cells import MISSING, PANDAS_MISSING, WORDS, Column
 from .grid import Grid
-from .plan import FRAME, spelled
+from .reading import FRAME, spelled
 from .recipes import ISO, Recipe
 
 

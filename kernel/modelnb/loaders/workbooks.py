@@ -15,7 +15,7 @@ from modelnb.files import format_size
 
 from . import grid as grids
 from .cells import cell
-from .plan import FRAME, MOST_TABLES, PATH, Part, Table, call, empty, invalid, named, spelled
+from .reading import FRAME, MOST_TABLES, PATH, Part, Table, call, empty, invalid, named, spelled
 from .tidying import tidy
 
 MOST_UNPACKED = 300_000_000

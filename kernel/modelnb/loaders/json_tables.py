@@ -9,7 +9,7 @@ from typing import Any
 from . import streams
 from .cells import Column, cell
 from .grid import MOST_COLUMNS
-from .plan import FRAME, PATH, Part, Table, empty, first_tables, invalid, named, spelled
+from .reading import FRAME, PATH, Part, Table, empty, first_tables, invalid, named, spelled
 from .records import conversions
 from .streams import Text
 

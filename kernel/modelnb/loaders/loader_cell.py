@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from modelnb.notebook.parameters import literal
 
-from .plan import DATABASE, FRAME, MOST_TABLES, PATH, Part, Reading, Table, invalid, named
+from .reading import DATABASE, FRAME, MOST_TABLES, PATH, Part, Reading, Table, invalid, named
 
 SAMPLE_ROWS = 100_000
 _SAMPLE_SEED = 1
