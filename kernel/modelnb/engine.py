@@ -77,7 +77,7 @@ async def _execute(notebook: Notebook, setup: Setup, target: Path | None, option
         async with clean_run(setup, notebook, how, report.on_cell) as run:
             report.ended(run)
             pinned = await run_edits.pin(setup, notebook, run.modules) if pin_anew and run.failed_at is None else None
-            saved_run.keep_run(notebook, run, pinned)
+            saved_run.save(notebook, run, pinned)
         if target:
             origin.mark(notebook, target, setup.project.folder)
         else:
@@ -111,7 +111,7 @@ async def _prepare(notebook: Notebook, setup: Setup) -> tuple[Answered, bool]:
     surround = run_setup.to_record if pin_anew else run_setup.as_recorded
     setup = await asyncio.to_thread(surround, setup, notebook, _tell)
     notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
-    saved_run.make_ready(notebook, setup.settings.seed)
+    saved_run.prepare(notebook, setup.settings.seed)
     answered = await open_questions.answer_all(notebook, setup, _tell) if questions else open_questions.Answered(setup)
     return answered, pin_anew
 

@@ -19,7 +19,7 @@ import modelnb
 from modelnb import pytest_plugin
 from modelnb.cli import INTERRUPTED
 from modelnb.cli.arguments import parser
-from modelnb.cli.mcp.calls import CALLS
+from modelnb.cli.mcp.requests import REQUESTS
 from modelnb.config import settings
 from modelnb.notebook import questions
 from modelnb.relay.magics import HELP
@@ -133,7 +133,7 @@ def test_magics():
 
 def test_mcp_tools():
     lines = []
-    for name, call in CALLS.items():
+    for name, call in REQUESTS.items():
         schema = call.model_json_schema()
         lines += (f"{name}({each})" + " required" * (each in schema["required"]) for each in schema["properties"])
     assert_listed("mcp", lines)

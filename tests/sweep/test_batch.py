@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import modelnb
-from modelnb.proof import run_edits
+from modelnb.proof import saved_run
 from modelnb.subkernel.kernel import Subkernel
-from modelnb.sweep import destination, needs
+from modelnb.sweep import dependencies, destination
 from support import BIN, all_ended, command, descendants, read, wait_until, write_notebook
 from sweeps import parameterised, printed, sales_report, summary, sweep
 
@@ -89,7 +89,7 @@ def test_a_run_whose_input_changed_under_it_is_not_taken_as_finished(project, cu
     Path("in.txt").write_text("in")
     parameterised("n = 1", "open('in.txt').read() * n")
     with monkeypatch.context() as changing:
-        changing.setattr(needs, "of", lambda *arguments: Path("in.txt").touch())
+        changing.setattr(dependencies, "of", lambda *arguments: Path("in.txt").touch())
         sweep({"n": [2]}, cache=False)
     assert not sweep({"n": [2]}, cache=False).runs[0].cached
 
@@ -135,7 +135,7 @@ def test_a_full_disk_neither_harms_a_finished_run_nor_passes_one_without_its_fil
         patch.setattr(destination, "copy_beneath", full)
         sweep({"n": [2]})
     assert (run.notebook.parent / "outputs/full.txt").read_text() == "nn" and not list(Path("out").rglob(".draft*"))
-    monkeypatch.setattr(run_edits, "copy_beneath", full)
+    monkeypatch.setattr(saved_run, "copy_beneath", full)
     (run,) = sweep({"n": [3]}).runs
     assert run.status == "failed" and "No space" in run.error
 
@@ -201,6 +201,6 @@ def test_a_run_that_fails_before_its_files_are_listed_does_not_end_the_sweep(pro
     def denied(*arguments):
         raise PermissionError(13, "Permission denied", "outputs/locked")
 
-    monkeypatch.setattr(run_edits, "keep_written", denied)
+    monkeypatch.setattr(saved_run, "copy_written", denied)
     parameterised("n = 1", "'locked', n")
     assert [run.error for run in sweep({"n": [1, 2]}).runs] == ["The run left outputs/locked unreadable."] * 2

@@ -17,7 +17,7 @@ from modelnb.sandbox import Workspace
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.live import LiveKernel
 from modelnb.subkernel.setup import Setup
-from modelnb.tools.calls import Call
+from modelnb.tools.calls import HostCall
 from modelnb.tools.signatures import signature
 from modelnb.tools.tool import ToolError
 from support import all_ended, command, shown, synchronous, wait_until, write_notebook
@@ -177,7 +177,7 @@ def test_any_schema_has_a_signature(shape, other):
 @given(st.binary(max_size=30) | JSON.map(lambda value: json.dumps(["f", value, {}, "0" * 64, ""]).encode()))
 def test_any_message_is_a_call_or_an_error(message):
     try:
-        assert Call.parse(message, bool).arguments == json.loads(message)[1]
+        assert HostCall.parse(message, bool).arguments == json.loads(message)[1]
     except ToolError as error:
         assert "not a call" in str(error)
 

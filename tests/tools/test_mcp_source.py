@@ -31,7 +31,7 @@ def servers_end():
     yield
     for child in set(psutil.Process().children()) - set(others):
         with contextlib.suppress(psutil.NoSuchProcess):
-            if any("sources.mcp.keeper" in word for word in child.cmdline()):
+            if any("sources.mcp.supervisor" in word for word in child.cmdline()):
                 child.terminate()
 
 
@@ -128,9 +128,9 @@ def test_a_dead_server_is_quoted_and_started_again(capfd):
         call(tools["shop_die"])
     assert len(str(died.value)) < 2000 and SECRET not in "".join(capfd.readouterr())
     second = psutil.Process(call(tools["shop_pid"]))
-    keeper = second.parent()
+    supervisor = second.parent()
     second.kill()
-    wait_until(lambda: all_ended([keeper]))
+    wait_until(lambda: all_ended([supervisor]))
     assert len({first, second.pid, call(tools["shop_pid"])}) == 3
 
 

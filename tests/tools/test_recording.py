@@ -7,7 +7,7 @@ import pytest
 import modelnb
 from modelnb import trace
 from modelnb.config import cache_folder
-from modelnb.tools.calls import Entry, of_cells
+from modelnb.tools.calls import CallRecord, of_cells
 from support import answer, ask, command, editing, python, read, write_notebook
 from sweeps import parameterised, printed, sweep
 
@@ -84,7 +84,7 @@ def test_a_sweep_calls_afresh_once_for_equal_arguments(project, tools):
 
 def test_each_cell_gets_its_latest_run_or_else_its_record():
     def entry(source, run, size):
-        return Entry("f", "read", "k", "k", source, size, "", run=run)
+        return CallRecord("f", "read", "k", "k", source, size, "", run=run)
 
     live = [entry("a", "1", 1), entry("a", "2", 2), entry("a", "3", 3), entry("a", "3", 4), entry("gone", "4", 5)]
     recorded = [entry("a", "", 6), entry("b", "", 7)]

@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from modelnb.tools.calls import Entry
+from modelnb.tools.calls import CallRecord
 
 _NAMED = 5
 
 
-def uncited(answer: str, calls: Iterable[Entry]) -> list[str]:
+def uncited(answer: str, calls: Iterable[CallRecord]) -> list[str]:
     """The files that were found, if the answer names none of them. It may also fill a name in from a passage."""
     files: list[str] = []
     for entry in calls:

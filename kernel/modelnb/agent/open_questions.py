@@ -17,7 +17,7 @@ from modelnb.sandbox import Workspace
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.live import LiveKernel
 from modelnb.subkernel.setup import Setup
-from modelnb.tools.calls import Entry
+from modelnb.tools.calls import CallRecord
 
 from . import datafiles
 from .asking import check_question
@@ -33,7 +33,7 @@ class Answered:
     setup: Setup
     tallies: Sequence[Tally] = ()
     cells_run: int = 0
-    writes: list[Entry] = field(default_factory=list)
+    writes: list[CallRecord] = field(default_factory=list)
 
 
 def find(notebook: Notebook) -> list[Cell]:

@@ -29,7 +29,7 @@ from modelnb.notebook.edits import Edit, Insert, Remove, Replace
 from modelnb.proof import run_edits, toolcalls
 from modelnb.proof.baseline import runs
 from modelnb.proof.prove import LiveRun
-from modelnb.proof.runner import run_cell, wind_up
+from modelnb.proof.runner import finish_run, run_cell
 from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.kernel import CellRun, GuestError, error_output
 from modelnb.subkernel.live import LiveKernel
@@ -140,10 +140,10 @@ class Workbench:
         writes, dispatcher.unapproved = dispatcher.writes, set()
         try:
             run = await self._run(cell)
-            await dispatcher.settle()
+            await dispatcher.wait_for_write()
         except BaseException:
             remarks = [f"Its call to {dispatcher.sending} may have been made."] * bool(dispatcher.sending)
-            remarks[:0] = _remarks_on(dispatcher.take_back(writes))
+            remarks[:0] = _remarks_on(dispatcher.undo_writes(writes))
             self.keep_attempt(shown_as or fenced(source, "python"), "\n".join(["Interrupted.", *remarks]))
             if remarks:
                 self.emit(Notice(" ".join(["The step was interrupted.", *remarks])))
@@ -158,7 +158,7 @@ class Workbench:
             self._commit(cell, run)
             await self.call("forget", name="step")
             return Outcome(cell, run, succeeded, results=found)
-        written = dispatcher.take_back(writes)
+        written = dispatcher.undo_writes(writes)
         remarks = [*run.failed_commands, *_remarks_on(written)]
         error = "\n".join([outputs_text(run.outputs, _ATTEMPT_OUTPUT), *remarks]).strip()
         self.keep_attempt(shown_as or fenced(source, "python"), error)
@@ -189,7 +189,7 @@ class Workbench:
 
     async def start_over(self, why: str) -> None:
         """This turn's steps and answer become attempts, and a new kernel runs what is left."""
-        if written := self.live.dispatcher.take_back(self._earlier_writes, final=True):
+        if written := self.live.dispatcher.undo_writes(self._earlier_writes, final=True):
             why += f" The turn's calls to {', '.join(written)} were made, and are not undone."
         for cell in [each for each in self.notebook["cells"] if ours(each).get("turn") == self.turn]:
             if role_of(cell) == "step":
@@ -259,7 +259,7 @@ class Workbench:
 
     async def live_run(self) -> LiveRun:
         return LiveRun(
-            self._outputs, await wind_up(self.live.kernel), self._seconds, (), list(self.live.dispatcher.entries)
+            self._outputs, await finish_run(self.live.kernel), self._seconds, (), list(self.live.dispatcher.entries)
         )
 
     async def call(self, function: str, **arguments: object) -> Any:

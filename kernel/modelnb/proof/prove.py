@@ -8,9 +8,9 @@ from modelnb.notebook import edits
 from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of, fenced, last_turn, new_cell, ours
 from modelnb.notebook.edits import Edit, Insert, SetMetadata
 from modelnb.subkernel.setup import Setup
-from modelnb.tools.calls import Entry
+from modelnb.tools.calls import CallRecord
 
-from . import run_edits, toolcalls
+from . import run_edits, saved_run, toolcalls
 from .result import ReplayResult
 from .runner import OnCell, RunOptions, clean_run
 from .verdict import decide_verdict
@@ -27,7 +27,7 @@ class LiveRun:
     seconds: float
     # Further cells whose stored outputs the live kernel gave.
     ran: Collection[str] = ()
-    calls: Sequence[Entry] = ()
+    calls: Sequence[CallRecord] = ()
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,10 @@ async def prove(
             )
             if result.verdict == "reproduced" and keep_files:
                 # A failed step may have left its own content in them.
-                run_edits.keep_written(run, only_outputs=True)
+                saved_run.copy_written(run, only_outputs=True)
             pinned = await early
             if run.failed_at is None:
-                await asyncio.to_thread(run_edits.keep_data, run)
+                await asyncio.to_thread(saved_run.store_files, run)
                 pinned = await run_edits.pin(setup, notebook, run.modules)
     finally:
         early.cancel()

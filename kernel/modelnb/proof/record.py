@@ -45,13 +45,13 @@ async def record(
     notes += origin.notes(path, notebook, setup.project.folder)
     setup = await asyncio.to_thread(to_record, setup, notebook, notes.append)
     places = {cell["id"]: index for index, cell in enumerate(notebook["cells"])}
-    saved_run.make_ready(notebook, settings.seed)
+    saved_run.prepare(notebook, settings.seed)
     async with clean_run(setup, notebook, RunOptions("record", allow_errors)) as run:
         _require_success(notebook, run, places)
         pinned = await run_edits.pin(run.setup, notebook, run.modules)
         if destination.resolve() == path.resolve() and path.read_bytes() != original:
             raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")
-        saved_run.keep_run(notebook, run, pinned)
+        saved_run.save(notebook, run, pinned)
     origin.mark(notebook, destination, setup.project.folder)
     file.write(destination, notebook)
     notes += [*setup.environment.notes, *run.notes, *pinned.notes]

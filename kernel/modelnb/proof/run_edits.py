@@ -1,22 +1,18 @@
 """The edits that store a run in its notebook: outputs, pins, hashes, files and digests."""
 
 import asyncio
-import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path, PurePath
 
-from modelnb.files import copy_beneath, open_beneath
 from modelnb.notebook import header
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.notebook.edits import Edit, Remove, Replace, SetMetadata, SetOutputs
 from modelnb.pins import Environment, hashes_for, needed
-from modelnb.sandbox import OUTPUTS
 from modelnb.sanitize import clean_output
 from modelnb.subkernel import installs
 from modelnb.subkernel.setup import Setup
 
-from . import machine, provenance
+from . import machine
 from .baseline import covered, runs, source_digest
 from .compare import outputs_digest
 from .provenance import FileRecord
@@ -108,47 +104,6 @@ def notice_removals(notebook: Notebook) -> list[Edit]:
 def verdict_edit(notebook: Notebook, result: ReplayResult) -> Edit:
     claim = {"verdict": result.verdict, "causes": result.causes, "reason": result.reason}
     return SetMetadata({"verdict": {**claim, "covers": covered(notebook)}})
-
-
-def keep_data(run: CleanRun) -> None:
-    if left := provenance.keep_in_store(run.files, run.workspace):
-        names = ", ".join(left[:5]) + ", …" * (len(left) > 5)
-        run.notes.append(f"Only the hash is kept of {names}, so `--recorded-data` can't bring it back.")
-
-
-def keep_written(
-    run: CleanRun, folder: Path | None = None, *, only_outputs: bool = False, ours_before: Collection[str] = ()
-) -> None:
-    """Everything goes under outputs/. A file from elsewhere replaces only a copy whose hash is `ours_before`."""
-    folder = folder or run.setup.project.folder
-    written = [each for each in run.files if each.access == "written"]
-    taken = {PurePath(each.path) for each in written}
-    for record in written:
-        target = PurePath(record.path)
-        if target.parts[0] != OUTPUTS:
-            if only_outputs:
-                continue
-            usual = provenance.kept_at(record)
-            names = (
-                usual.with_stem(f"{usual.stem}-{number}") if number > 1 else usual for number in itertools.count(1)
-            )
-            replaceable = {None, record.sha256, *ours_before}
-            target = next(name for name in names if name not in taken and _hash_at(folder, name) in replaceable)
-            taken.add(target)
-            run.notes += [f"{record.path} is kept as {target}, since {usual} is another file."] * (target != usual)
-        try:
-            with provenance.open_written(record, run.workspace) as content:
-                copy_beneath(content, folder, target)
-        except OSError as error:
-            run.notes.append(f"Could not keep {record.path} as {target}: {error.strerror}.")
-
-
-def _hash_at(folder: Path, name: PurePath) -> str | None:
-    try:
-        with open_beneath(folder, name) as file:
-            return provenance.fingerprint(file)[1]
-    except OSError:
-        return None
 
 
 def _pin(environment: Environment, modules: Mapping[str, str], asked: Sequence[str], with_hashes: bool) -> Pinned:

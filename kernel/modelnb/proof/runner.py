@@ -18,7 +18,7 @@ from modelnb.subkernel.kernel import CellRun, GuestError, Subkernel, error_outpu
 from modelnb.subkernel.launch import Launched, launch
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.watch import FileWatch
-from modelnb.tools.calls import Entry
+from modelnb.tools.calls import CallRecord
 from modelnb.tools.dispatcher import MAX_ENTRIES, Afresh, Dispatcher
 from modelnb.tools.toolbox import Toolbox
 
@@ -44,7 +44,7 @@ class RunOptions:
     hide: frozenset[Path] = frozenset()
     # Also note the folders that the code lists, and the paths that it asks about.
     probes: bool = False
-    calls: Sequence[Entry] | None = None
+    calls: Sequence[CallRecord] | None = None
     afresh: Afresh = "none"
     first_new: int | None = None
     toolbox: Toolbox | None = None
@@ -104,7 +104,7 @@ async def run_in(
                     await kernel.call("watch_probes", roots=list(map(str, roots)))
                 watch.forget_listings()
             await _run_cells(kernel, notebook, may_fail, run, watch, on_cell)
-            run.modules = await wind_up(kernel)
+            run.modules = await finish_run(kernel)
             run.probed = await _probed(kernel) if options.probes else None
     run.listed, run.watched_all = watch.listed, watch.gap is None
     if watch.gap:
@@ -206,7 +206,7 @@ async def run_cell(kernel: Subkernel, source: str) -> CellRun:
     return await kernel.run(source)
 
 
-async def wind_up(kernel: Subkernel) -> dict[str, str]:
+async def finish_run(kernel: Subkernel) -> dict[str, str]:
     """Write out files that are still open. Returns the modules that were imported."""
     try:
         await kernel.call("flush")

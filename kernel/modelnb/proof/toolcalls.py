@@ -8,26 +8,28 @@ from modelnb.errors import UnavailableError
 from modelnb.files import digest
 from modelnb.notebook.cells import Notebook, code_cells, ours
 from modelnb.notebook.edits import Edit, SetMetadata
-from modelnb.tools.calls import Entry, of_cells
+from modelnb.tools.calls import CallRecord, of_cells
 
-_STORED = [each.name for each in fields(Entry) if each.compare]
-
-
-def recorded(notebook: Notebook) -> list[Entry]:
-    return [Entry(**{name: each[name] for name in _STORED if name in each}) for each in ours(notebook).get("calls", [])]
+_STORED = [each.name for each in fields(CallRecord) if each.compare]
 
 
-def current(notebook: Notebook, live: Iterable[Entry]) -> list[Entry]:
+def recorded(notebook: Notebook) -> list[CallRecord]:
+    return [
+        CallRecord(**{name: each[name] for name in _STORED if name in each}) for each in ours(notebook).get("calls", [])
+    ]
+
+
+def current(notebook: Notebook, live: Iterable[CallRecord]) -> list[CallRecord]:
     """Those that the cells' outputs rest on."""
     return of_cells([digest(cell["source"]) for _, cell in code_cells(notebook)], live, recorded(notebook))
 
 
-def edit_for(entries: Iterable[Entry]) -> Edit:
+def edit_for(entries: Iterable[CallRecord]) -> Edit:
     stored = [{name: value for name, value in asdict(each).items() if name in _STORED} for each in entries]
     return SetMetadata({"calls": stored or None})
 
 
-def require_stored(entries: Sequence[Entry]) -> None:
+def require_stored(entries: Sequence[CallRecord]) -> None:
     for entry in {each.sha256: each for each in entries}.values():
         if store.find(entry.sha256) is None:
             other = "" if entry.is_write else ", or call the tools that only read with --fresh-tools"

@@ -212,7 +212,7 @@ class Session:
 
     async def _adopt(self, launched: Launched) -> None:
         self._live = LiveKernel(launched, self._attach)
-        self._live.dispatcher.attend(self._approve_write)
+        self._live.dispatcher.set_approver(self._approve_write)
         await self._live.start()
         self._info = self._live.kernel.info
         self.lab.send_status()

@@ -10,7 +10,7 @@ import socket
 import threading
 from multiprocessing.connection import Connection
 
-from modelnb.tools.calls import MAX_CALL_BYTES, Call
+from modelnb.tools.calls import MAX_CALL_BYTES, HostCall
 from modelnb.tools.dispatcher import Dispatcher
 from modelnb.tools.tool import ToolError
 
@@ -54,7 +54,9 @@ class ToolPort:
                 while True:
                     try:
                         # While it waits the guest sends nothing, so anything to read is the end of the line.
-                        ok, content = self._dispatcher.answer(Call.parse(line.recv_bytes(MAX_CALL_BYTES), line.poll))
+                        ok, content = self._dispatcher.answer(
+                            HostCall.parse(line.recv_bytes(MAX_CALL_BYTES), line.poll)
+                        )
                     except ToolError as error:
                         ok, content = False, str(error).encode()
                     line.send_bytes(b"ok" if ok else b"error")

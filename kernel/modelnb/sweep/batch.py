@@ -17,8 +17,8 @@ from modelnb.subkernel.setup import Setup, cpu_count
 from modelnb.tools.toolbox import Toolbox
 
 from . import cache, grid, template, values
+from .dependencies import World
 from .destination import Destination
-from .needs import World
 from .outcome import Outcome
 from .results import BatchResult, RunResult
 from .worker import Worker

@@ -24,7 +24,7 @@ from modelnb.sandbox.held import held_folder, remove_abandoned
 from modelnb.subkernel.setup import Setup
 
 from . import template
-from .needs import World
+from .dependencies import World
 from .outcome import Outcome
 
 _STATES_KEPT = 3

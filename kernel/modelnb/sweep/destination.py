@@ -21,7 +21,7 @@ from modelnb.proof import origin, provenance
 from modelnb.proof.provenance import FileRecord
 from modelnb.sandbox import OUTPUTS, Project
 
-from .needs import Needs, World, changed_at
+from .dependencies import Needs, World, changed_at
 from .outcome import Outcome
 from .results import RunResult, as_csv, findings
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from modelnb.notebook.cells import Notebook, ours
 from modelnb.sandbox import OUTPUTS
 
-from .needs import Needs
+from .dependencies import Needs
 
 
 @dataclass(frozen=True)

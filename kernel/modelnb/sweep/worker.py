@@ -17,7 +17,7 @@ from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.toolbox import Toolbox
 
-from . import forking, needs, template
+from . import dependencies, forking, template
 from .outcome import Outcome
 
 
@@ -54,13 +54,13 @@ class Worker:
                     run = await run_in(launched, notebook, self._options)
                 else:
                     run = await stack.enter_async_context(clean_run(self._setup, notebook, self._options))
-                run_edits.keep_written(run, folder)
+                saved_run.copy_written(run, folder)
         except PermissionError as denied:
             return Outcome(
                 notebook, "failed", time.monotonic() - started, f"The run left {denied.filename} unreadable."
             )
         pinned = await self._pinned(notebook, run)
-        saved_run.write_in(notebook, run, None if template.has_pins(self._notebook) else pinned)
+        saved_run.write_outputs(notebook, run, None if template.has_pins(self._notebook) else pinned)
         seconds, notes = time.monotonic() - started, [*self._notes, *run.notes]
         if run.failed_at is not None:
             cell = name_of(run.failed_at, notebook["cells"][run.failed_at])
@@ -73,7 +73,7 @@ class Worker:
             notes += ["Running this sweep again makes its writes again."] * bool(run.dispatcher.writes)
             return Outcome(notebook, "ok", seconds, notes=[*notes, "Runs that call a tool are not cached."])
         packages = dict(pin.split("==", 1) for pin in pinned.pins)
-        return Outcome(notebook, "ok", seconds, needs=needs.of(run, notebook, packages, since), notes=notes)
+        return Outcome(notebook, "ok", seconds, needs=dependencies.of(run, notebook, packages, since), notes=notes)
 
     def close(self) -> None:
         self._warm = None

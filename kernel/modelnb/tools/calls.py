@@ -21,7 +21,7 @@ _NAME, _DIGEST = re.compile(r"\w{1,200}", re.ASCII), re.compile("[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
-class Call:
+class HostCall:
     """`source` is the digest of the calling cell's source, and `run` tells that cell's runs apart.
 
     The sandbox says both, so they only choose among results that the same code could ask for anyway.
@@ -35,7 +35,7 @@ class Call:
     gone: Gone = never_gone
 
     @classmethod
-    def parse(cls, message: bytes, gone: Gone) -> "Call":
+    def parse(cls, message: bytes, gone: Gone) -> "HostCall":
         try:
             match json.loads(message, parse_constant=_refuse):
                 case [str(tool), list(arguments), dict(keywords), str(source), str(run)]:
@@ -62,7 +62,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CallRecord:
     """The result is in the store. Of a call that `failed`, it is the error's text."""
 
     tool: str
@@ -77,7 +77,7 @@ class Entry:
     stored: bool = field(default=True, compare=False)
 
     @classmethod
-    def of(cls, call: Call, effect: str, content: bytes, *, failed: bool = False) -> "Entry":
+    def of(cls, call: HostCall, effect: str, content: bytes, *, failed: bool = False) -> "CallRecord":
         sha256 = hashlib.sha256(content).hexdigest()
         stored = store.put(io.BytesIO(content), sha256)
         return cls(call.tool, effect, call.key, call.like, call.source, len(content), sha256, failed, call.run, stored)
@@ -86,7 +86,7 @@ class Entry:
     def is_write(self) -> bool:
         return self.effect in WRITES
 
-    def answering(self, call: Call) -> "Entry":
+    def answering(self, call: HostCall) -> "CallRecord":
         return replace(self, key=call.key, like=call.like, source=call.source, run=call.run)
 
     def content(self) -> bytes | None:
@@ -94,22 +94,22 @@ class Entry:
         return path.read_bytes() if path else None
 
 
-class Recording:
+class RecordedCalls:
     """Equal calls get their results in the order in which they were recorded, a cell its own first.
 
     With `repeats`, a read whose results are used up gets the last one again.
     """
 
-    def __init__(self, entries: Iterable[Entry], *, repeats: bool = True) -> None:
+    def __init__(self, entries: Iterable[CallRecord], *, repeats: bool = True) -> None:
         self._repeats = repeats
-        self._unused: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._unused: defaultdict[str, list[CallRecord]] = defaultdict(list)
         self._likes: dict[str, str] = {}
-        self._last: dict[str, Entry] = {}
+        self._last: dict[str, CallRecord] = {}
         for entry in entries:
             self._unused[entry.like].append(entry)
             self._likes[entry.key] = entry.like
 
-    def take(self, call: Call) -> Entry | None:
+    def take(self, call: HostCall) -> CallRecord | None:
         """By the exact call first: layouts may be told apart differently here than where it was recorded."""
         like = self._likes.get(call.key) or call.like
         if unused := self._unused.get(like):
@@ -119,15 +119,15 @@ class Recording:
         return last if self._repeats and (last := self._last.get(like)) and not last.is_write else None
 
 
-def of_cells(sources: Sequence[str], live: Iterable[Entry], recorded: Iterable[Entry]) -> list[Entry]:
+def of_cells(sources: Sequence[str], live: Iterable[CallRecord], recorded: Iterable[CallRecord]) -> list[CallRecord]:
     """For each cell, in order, the calls of its latest run in the live kernel, or else its recorded ones."""
-    runs: defaultdict[str, dict[str, list[Entry]]] = defaultdict(dict)
+    runs: defaultdict[str, dict[str, list[CallRecord]]] = defaultdict(dict)
     for entry in live:
         runs[entry.source].setdefault(entry.run, []).append(entry)
-    kept: defaultdict[str, list[Entry]] = defaultdict(list)
+    kept: defaultdict[str, list[CallRecord]] = defaultdict(list)
     for entry in recorded:
         kept[entry.source].append(entry)
-    found: list[Entry] = []
+    found: list[CallRecord] = []
     for source in reversed(sources):
         found[:0] = runs[source].popitem()[1] if runs.get(source) else [] if source in runs else kept.pop(source, [])
     return found

@@ -15,9 +15,9 @@ from typing import Any, Literal
 from modelnb.files import digest
 from modelnb.trace import Trace
 
-from .calls import Call, Entry, Recording
+from .calls import CallRecord, HostCall, RecordedCalls
 from .processes import POLL_SECONDS, Abandoned, held
-from .tool import WRITES, Arguments, Summary, ToolError
+from .tool import WRITES, Arguments, ToolError, ToolInfo
 from .toolbox import Toolbox, by_name
 
 MAX_ENTRIES = 10_000
@@ -42,22 +42,22 @@ class _Write:
 
     given: str
     exact: str
-    entry: Entry
+    entry: CallRecord
 
 
 class Dispatcher:
     """With `recorded`, no write is made. `answer` blocks, and is called off the event loop."""
 
-    def __init__(self, toolbox: Toolbox, recorded: Iterable[Entry] | None = None, afresh: Afresh = "none") -> None:
+    def __init__(self, toolbox: Toolbox, recorded: Iterable[CallRecord] | None = None, afresh: Afresh = "none") -> None:
         self.toolbox = toolbox
-        self.entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
+        self.entries: deque[CallRecord] = deque(maxlen=MAX_ENTRIES)
         # Names of tools whose fresh result is not the recorded one, and of those for which there was none.
         self.changed: set[str] = set()
         self.missed: set[str] = set()
         # Tools whose writes were not approved, and the one whose write is on its way.
         self.unapproved: set[str] = set()
         self.sending: str | None = None
-        self._recording = None if recorded is None else Recording(recorded)
+        self._recording = None if recorded is None else RecordedCalls(recorded)
         self._afresh = afresh
         self._attendant: _Attendant | None = None
         self._writing = threading.Lock()
@@ -77,26 +77,26 @@ class Dispatcher:
         since = self._waiting_since
         return self._waited + (time.monotonic() - since if since else 0)
 
-    def attend(self, approve: Approve, trace: Trace | None = None) -> None:
+    def set_approver(self, approve: Approve, trace: Trace | None = None) -> None:
         self._attendant = _Attendant(approve, asyncio.get_running_loop(), trace)
 
     @contextlib.contextmanager
     def in_turn(self, approve: Approve, trace: Trace) -> Iterator[None]:
         before = self._attendant
-        self.attend(approve, trace)
+        self.set_approver(approve, trace)
         try:
             yield
         finally:
             self._attendant, self._undone, self._no_new_writes = before, [], False
 
     @contextlib.contextmanager
-    def without_writes(self, recorded: Sequence[Entry] = ()) -> Iterator[None]:
+    def without_writes(self, recorded: Sequence[CallRecord] = ()) -> Iterator[None]:
         """For code that runs again, or only to be tried. `missed` then names the writes that it wanted.
 
         A write may rest on what was read before it, so those reads give their recorded results too.
         """
         end = max((place + 1 for place, each in enumerate(recorded) if each.is_write), default=0)
-        self._recording, self._afresh, self.missed = Recording(recorded[:end], repeats=False), "missing", set()
+        self._recording, self._afresh, self.missed = RecordedCalls(recorded[:end], repeats=False), "missing", set()
         try:
             yield
         finally:
@@ -106,12 +106,12 @@ class Dispatcher:
         """Later calls are made afresh, writes too."""
         self._recording = None
 
-    async def settle(self) -> None:
+    async def wait_for_write(self) -> None:
         """A write goes on when its cell is stopped. Wait until its outcome is known."""
         while self._writing.locked():
             await asyncio.sleep(POLL_SECONDS)
 
-    def take_back(self, writes: int, *, final: bool = False) -> list[str]:
+    def undo_writes(self, writes: int, *, final: bool = False) -> list[str]:
         """The code of all but so many writes is undone. Each will answer one equal call. Returns their tools.
 
         If there are any and this is `final`, the turn makes no other write.
@@ -121,7 +121,7 @@ class Dispatcher:
         self._no_new_writes |= final and bool(undone)
         return list(dict.fromkeys(each.entry.tool for each in undone))
 
-    def answer(self, call: Call) -> tuple[bool, bytes]:
+    def answer(self, call: HostCall) -> tuple[bool, bytes]:
         """Whether it succeeded, and its result or its error."""
         answer = _Answer(call)
         try:
@@ -136,7 +136,7 @@ class Dispatcher:
             self._note(answer, entry, answer.content)
         return not entry.failed, answer.content
 
-    def _decide(self, answer: "_Answer") -> Entry:
+    def _decide(self, answer: "_Answer") -> CallRecord:
         call, recording = answer.call, self._recording
         recorded = recording.take(call) if recording else None
         if recorded and (recorded.is_write or self._afresh != "all"):
@@ -163,10 +163,10 @@ class Dispatcher:
         with held(self._writing, call.gone):
             return self._write(tool, answer)
 
-    def _read(self, tool: Summary, answer: "_Answer") -> Entry:
+    def _read(self, tool: ToolInfo, answer: "_Answer") -> CallRecord:
         call = answer.call
 
-        def make() -> Entry:
+        def make() -> CallRecord:
             self.toolbox.admit(call, patient=self._recording is not None)
             return answer.made(lambda: self.toolbox.read(tool, call))
 
@@ -174,7 +174,7 @@ class Dispatcher:
         identity = call.like, tuple(each.given for each in self._writes[-MAX_ENTRIES:])
         return self.toolbox.once(identity, make, lambda old: not old.failed and answer.recall(old), call.gone)
 
-    def _write(self, tool: Summary, answer: "_Answer") -> Entry:
+    def _write(self, tool: ToolInfo, answer: "_Answer") -> CallRecord:
         call = answer.call
         arguments = answer.arguments = self.toolbox.checked(tool, call)
         given, exact = digest([tool.name, by_name(tool, call)]), digest([tool.name, arguments])
@@ -193,7 +193,7 @@ class Dispatcher:
         self._writes.append(_Write(given, exact, entry))
         return entry
 
-    def _send(self, tool: Summary, arguments: Arguments, answer: "_Answer") -> Entry:
+    def _send(self, tool: ToolInfo, arguments: Arguments, answer: "_Answer") -> CallRecord:
         self.toolbox.admit(answer.call)
         try:
             self._approve(tool, arguments, answer.call)
@@ -209,7 +209,7 @@ class Dispatcher:
         finally:
             self.sending = None
 
-    def _approve(self, tool: Summary, arguments: Arguments, call: Call) -> None:
+    def _approve(self, tool: ToolInfo, arguments: Arguments, call: HostCall) -> None:
         text = "".join([f"{tool.name}(\n", *(f"    {name}={value!r},\n" for name, value in arguments.items()), ")"])
         kind = "can't be undone" if tool.effect == "irreversible" else "can be undone, but not by this notebook"
         if attendant := self._attendant:
@@ -226,7 +226,7 @@ class Dispatcher:
                 f"attends, the user can run: modelnb config tools.allow_writes {tool.name}"
             )
 
-    def _wait_for(self, decision: "concurrent.futures.Future[bool]", call: Call) -> bool:
+    def _wait_for(self, decision: "concurrent.futures.Future[bool]", call: HostCall) -> bool:
         with self._waiting():
             while not concurrent.futures.wait([decision], POLL_SECONDS).done and not decision.cancelled():
                 if call.gone():
@@ -247,7 +247,7 @@ class Dispatcher:
     def _trace(self) -> Trace:
         return (self._attendant and self._attendant.trace) or self.toolbox.trace
 
-    def _note(self, answer: "_Answer", entry: Entry, content: bytes) -> None:
+    def _note(self, answer: "_Answer", entry: CallRecord, content: bytes) -> None:
         call = answer.call
         given = answer.arguments or [*call.arguments, *[call.keywords] * bool(call.keywords)]
         self._trace.add(
@@ -265,7 +265,7 @@ class Dispatcher:
 class _Answer:
     """What has come of one call so far."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: HostCall) -> None:
         self.call = call
         self.started = time.monotonic()
         self.effect = "read"
@@ -274,18 +274,18 @@ class _Answer:
         self.arguments: Arguments | None = None
         self.key: str | None = None
 
-    def recall(self, entry: Entry) -> bool:
+    def recall(self, entry: CallRecord) -> bool:
         self.content = entry.content()
         return self.content is not None
 
-    def made(self, run: Callable[[], bytes]) -> Entry:
+    def made(self, run: Callable[[], bytes]) -> CallRecord:
         try:
             self.content, self.outcome = run(), "ok"
         except ToolError as error:
             self.outcome = "failed"
             return self.failure(error, " The write may have been made, so it is not tried again." * bool(self.key))
-        return Entry.of(self.call, self.effect, self.content)
+        return CallRecord.of(self.call, self.effect, self.content)
 
-    def failure(self, error: ToolError, more: str = "") -> Entry:
+    def failure(self, error: ToolError, more: str = "") -> CallRecord:
         self.content = f"{self.call.tool}: {error}{more}".encode(errors="replace")
-        return Entry.of(self.call, self.effect, self.content, failed=True)
+        return CallRecord.of(self.call, self.effect, self.content, failed=True)

@@ -14,7 +14,7 @@ from dataclasses import asdict
 from multiprocessing.connection import Connection
 from typing import Any
 
-from .tool import Limits, Summary, ToolError
+from .tool import Limits, ToolError, ToolInfo
 
 START_SECONDS = 60
 POLL_SECONDS = 0.1
@@ -36,13 +36,13 @@ class Source:
 
     def __init__(self, module: str, config: object, limits: Limits, width: int) -> None:
         self.spec = module, config, limits
-        self._tools: dict[str, Summary] | None = None
+        self._tools: dict[str, ToolInfo] | None = None
         self._slots = threading.Semaphore(width)
         self._idle: list[_Process] = []
         self._started: list[_Process] = []
         self._closed = False
 
-    def tools(self, gone: Gone) -> dict[str, Summary]:
+    def tools(self, gone: Gone) -> dict[str, ToolInfo]:
         if self._tools is None:
             with self._process(gone):
                 pass
@@ -86,7 +86,7 @@ class Source:
             process.end()
             self._started.remove(process)
             raise
-        self._tools = {each["name"]: Summary(**each) for each in found}
+        self._tools = {each["name"]: ToolInfo(**each) for each in found}
         return process
 
 

@@ -30,7 +30,7 @@ class Limits:
     size: int
 
 
-class Summary(NamedTuple):
+class ToolInfo(NamedTuple):
     """What the host knows of a tool."""
 
     name: str
@@ -61,8 +61,8 @@ class Tool:
     seconds: float | None = None
     context: Callable[[], str] = str
 
-    def summary(self) -> Summary:
-        return Summary(self.name, self.description, self.effect, self.schema, self.seconds)
+    def summary(self) -> ToolInfo:
+        return ToolInfo(self.name, self.description, self.effect, self.schema, self.seconds)
 
 
 @overload

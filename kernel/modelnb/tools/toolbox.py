@@ -15,10 +15,10 @@ from modelnb.config import Settings, config_file, file, load_settings
 from modelnb.errors import Error
 from modelnb.trace import Trace
 
-from .calls import Call, Entry
+from .calls import CallRecord, HostCall
 from .processes import POLL_SECONDS, START_SECONDS, Abandoned, Gone, Source, held, never_gone
 from .signatures import parameters_of
-from .tool import ENTRY_POINTS, Arguments, Limits, Summary, ToolError
+from .tool import ENTRY_POINTS, Arguments, Limits, ToolError, ToolInfo
 
 # The tool of each of our own sources, by its table in config.toml.
 _OWN = {"databases": "sql", "documents": "search", "fetch": "fetch"}
@@ -31,7 +31,7 @@ _FUNCTIONS = "tools.modules"
 class Listing:
     """`context` is what the sources tell the model, such as a database's schema."""
 
-    tools: list[Summary] = field(default_factory=list)
+    tools: list[ToolInfo] = field(default_factory=list)
     context: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -50,7 +50,7 @@ class Toolbox:
         self._settings = Settings()
         self._sources: dict[str, Source] = {}
         self._times: defaultdict[str, deque[float]] = defaultdict(deque)
-        self._shared: dict[Hashable, tuple[threading.Lock, list[Entry]]] = {}
+        self._shared: dict[Hashable, tuple[threading.Lock, list[CallRecord]]] = {}
         self._trace: Trace | None = None
         self._owner: object = None
         self._released = threading.Condition()
@@ -63,7 +63,7 @@ class Toolbox:
         except ToolError as error:
             return Listing(problems=[f"No tool can be used. {error}"])
         for label, source in sources.items():
-            tools: Iterable[Summary] = ()
+            tools: Iterable[ToolInfo] = ()
             try:
                 tools = source.tools(never_gone).values()
                 found.context += json.loads(source.ask({"do": "context"}, START_SECONDS, never_gone))
@@ -77,7 +77,7 @@ class Toolbox:
                     found.problems.append(f"The name {tool.name} belongs to `{owner}`. Rename the one of `{label}`.")
         return found
 
-    def find(self, call: Call) -> Summary:
+    def find(self, call: HostCall) -> ToolInfo:
         source = self._current().get(self._label_of(call.tool))
         if source and (tool := source.tools(call.gone).get(call.tool)):
             return tool
@@ -88,15 +88,15 @@ class Toolbox:
             "config enables tools; `modelnb tools` lists them."
         )
 
-    def checked(self, tool: Summary, call: Call) -> Arguments:
+    def checked(self, tool: ToolInfo, call: HostCall) -> Arguments:
         """The exact arguments that it would run with."""
         found: Arguments = json.loads(self._ask("check", tool, by_name(tool, call), None, call.gone))
         return found
 
-    def read(self, tool: Summary, call: Call) -> bytes:
+    def read(self, tool: ToolInfo, call: HostCall) -> bytes:
         return self._ask("read", tool, by_name(tool, call), None, call.gone)
 
-    def write(self, tool: Summary, checked: Arguments, key: str) -> bytes:
+    def write(self, tool: ToolInfo, checked: Arguments, key: str) -> bytes:
         """It goes on when its caller has gone, so that its outcome is known."""
         return self._ask("write", tool, checked, key, never_gone)
 
@@ -117,7 +117,7 @@ class Toolbox:
                 self._owner = None
                 self._released.notify()
 
-    def admit(self, call: Call, *, patient: bool = False) -> None:
+    def admit(self, call: HostCall, *, patient: bool = False) -> None:
         """Count a call against the rate limit. Above it, a sweep's call or a `patient` one waits."""
         while wait := self._seconds_to_wait(call.tool):
             if not (self._sweep or patient):
@@ -129,10 +129,12 @@ class Toolbox:
             if call.gone():
                 raise Abandoned
 
-    def allows_unattended(self, tool: Summary) -> bool:
+    def allows_unattended(self, tool: ToolInfo) -> bool:
         return tool.name in self._settings.tools_allow_writes
 
-    def once(self, identity: Hashable, make: Callable[[], Entry], holds: Callable[[Entry], bool], gone: Gone) -> Entry:
+    def once(
+        self, identity: Hashable, make: Callable[[], CallRecord], holds: Callable[[CallRecord], bool], gone: Gone
+    ) -> CallRecord:
         """In a sweep, an earlier entry of this identity that `holds` stands in for a new one."""
         if not self._sweep:
             return make()
@@ -157,7 +159,7 @@ class Toolbox:
             if self._trace:
                 self._trace.close("closed")
 
-    def _ask(self, what: str, tool: Summary, arguments: Arguments, key: str | None, gone: Gone) -> bytes:
+    def _ask(self, what: str, tool: ToolInfo, arguments: Arguments, key: str | None, gone: Gone) -> bytes:
         request = {"do": what, "tool": tool.name, "arguments": arguments, "key": key}
         if (source := self._sources.get(self._label_of(tool.name))) is None:
             raise ToolError("It is no longer enabled.")
@@ -231,7 +233,7 @@ def _wanted(settings: Settings, document: dict[str, Any], stamps: object) -> dic
     return wanted
 
 
-def by_name(tool: Summary, call: Call) -> Arguments:
+def by_name(tool: ToolInfo, call: HostCall) -> Arguments:
     names = list(parameters_of(tool.schema))
     positional = dict(zip(names, call.arguments, strict=False))
     if len(call.arguments) > len(names) or not positional.keys().isdisjoint(call.keywords):

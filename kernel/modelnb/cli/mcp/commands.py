@@ -25,8 +25,8 @@ from modelnb.subkernel.setup import cpu_count
 from modelnb.sweep import batch
 from modelnb.sweep.results import BatchResult, RunResult
 
-from .calls import Ask, Batch, Call, Replay, failure, listed
 from .folder import Folder
+from .requests import Ask, Batch, Replay, ToolRequest, failure, listed
 
 # Settings that cost the user time or money, which a client may only lower.
 _CAPPED = ("max_steps", "cell_timeout", "candidates")
@@ -36,7 +36,7 @@ class Report(Protocol):
     def __call__(self, message: str, done: float = 0, total: float | None = None) -> None: ...
 
 
-def run(call: Call, root: Path, report: Report) -> object:
+def run(call: ToolRequest, root: Path, report: Report) -> object:
     set_ceiling(root)
     folder, settings = Folder(root), _settings(call.model_dump())
     if isinstance(call, Ask):
@@ -153,7 +153,7 @@ def _batch(call: Batch, folder: Folder, settings: Settings, report: Report) -> B
     return asyncio.run(batch.batch(request, settings, on_run, report))
 
 
-def _data(call: Call) -> list[Path]:
+def _data(call: ToolRequest) -> list[Path]:
     return [Path(each) for each in listed(call.data)]
 
 

@@ -12,14 +12,14 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from modelnb.errors import UnavailableError
 
-from .calls import Call
 from .progress import Progress
+from .requests import ToolRequest
 
 # With -P, no module is taken from the served folder.
 _WORKER = (sys.executable, "-P", "-m", f"{__package__}.worker")
 
 
-async def perform(name: str, call: Call, root: Path, progress: Progress) -> dict[str, Any]:
+async def perform(name: str, call: ToolRequest, root: Path, progress: Progress) -> dict[str, Any]:
     """What `--json` would print. When cancelled, this waits until the worker has saved its work and ended."""
     # In its own session, it is not killed with the server's process group before it has saved.
     process = await anyio.open_process(_WORKER, cwd=root, stderr=None, start_new_session=True)

@@ -15,10 +15,10 @@ from modelnb import __version__
 from modelnb.agent.asking import free_name
 from modelnb.errors import Error, InputError
 
-from . import calls, job
-from .claims import Claims
+from . import job, requests
 from .folder import Folder
 from .progress import Progress
+from .queue import RequestQueue
 
 
 def serve(root: Path) -> None:
@@ -28,7 +28,7 @@ def serve(root: Path) -> None:
 class _Service:
     def __init__(self, root: Path) -> None:
         self._folder = Folder(root)
-        self._claims = Claims(self._folder.root)
+        self._claims = RequestQueue(self._folder.root)
 
     async def serve(self) -> None:
         instructions = (
@@ -50,32 +50,32 @@ class _Service:
             try:
                 result = await self._perform(request.name, request.arguments or {}, progress)
             except (Error, OSError) as error:
-                result = calls.failure(error)
+                result = requests.failure(error)
             await progress.sent()
             group.cancel_scope.cancel()
         text = types.TextContent(text=json.dumps(result, ensure_ascii=False))
         return types.CallToolResult(content=[text], structured_content=result, is_error="error" in result)
 
     async def _perform(self, name: str, arguments: dict[str, Any], progress: Progress) -> dict[str, Any]:
-        call = self._named(calls.parse(name, arguments)).with_paths(self._folder.admit)
+        call = self._named(requests.parse(name, arguments)).with_paths(self._folder.admit)
         async with self._claims.held(call, lambda: progress.report("Waiting for an earlier call.")):
             if call.with_paths(self._folder.admit) != call:
                 raise InputError("link-refused", "A path became a link while the call waited. Name its target.")
             progress.report("Starting.")
             return await job.perform(name, call, self._folder.root, progress)
 
-    def _named(self, call: calls.Call) -> calls.Call:
+    def _named(self, call: requests.ToolRequest) -> requests.ToolRequest:
         """A new notebook is not on disk before the model's first reply, and a link that dangles is no free name."""
-        if not isinstance(call, calls.Ask) or call.output is not None:
+        if not isinstance(call, requests.Ask) or call.output is not None:
             return call
         name = free_name(call.question, lambda path: os.path.lexists(path) or self._claims.is_claimed(path))
         return call.model_copy(update={"output": str(name)})
 
 
 async def _tools(context: ServerRequestContext[Any], request: object) -> types.ListToolsResult:
-    return types.ListToolsResult(tools=[_tool(name, kind) for name, kind in calls.CALLS.items()])
+    return types.ListToolsResult(tools=[_tool(name, kind) for name, kind in requests.REQUESTS.items()])
 
 
-def _tool(name: str, kind: type[calls.Call]) -> types.Tool:
+def _tool(name: str, kind: type[requests.ToolRequest]) -> types.Tool:
     schema = {key: value for key, value in kind.model_json_schema().items() if key not in ("title", "description")}
     return types.Tool(name=name, description=" ".join((kind.__doc__ or "").split()), input_schema=schema)

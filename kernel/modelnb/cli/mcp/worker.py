@@ -20,7 +20,7 @@ _SECONDS_TO_SAVE = 30
 
 
 def main() -> None:
-    requests, replies = _take(0, os.open(os.devnull, os.O_RDONLY)), _take(1, 2)
+    incoming, replies = _take(0, os.open(os.devnull, os.O_RDONLY)), _take(1, 2)
     lock = threading.Lock()
 
     def send(message: dict[str, object]) -> None:
@@ -30,9 +30,9 @@ def main() -> None:
                 line = line[os.write(replies, line) :]
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), open(requests, "rb", closefd=False) as stream:
+    with contextlib.suppress(KeyboardInterrupt), open(incoming, "rb", closefd=False) as stream:
         if request := _request(stream):
-            threading.Thread(target=_interrupt_at_end, args=(requests,), daemon=True).start()
+            threading.Thread(target=_interrupt_at_end, args=(incoming,), daemon=True).start()
             result = _result(request, send)
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             send({"result": result})
@@ -51,19 +51,19 @@ def _request(stream: BinaryIO) -> Any:
 
 
 def _result(request: dict[str, Any], send: Callable[[dict[str, object]], None]) -> object:
-    from . import calls, commands
+    from . import commands, requests
 
     def report(message: str, done: float = 0, total: float | None = None) -> None:
         send({"message": commands.one_line(message), "done": done, "total": total})
 
     try:
-        return commands.run(calls.parse(request["name"], request["arguments"]), Path.cwd(), report)
+        return commands.run(requests.parse(request["name"], request["arguments"]), Path.cwd(), report)
     except (Error, OSError) as error:
-        return calls.failure(error)
+        return requests.failure(error)
 
 
-def _interrupt_at_end(requests: int) -> None:
-    os.read(requests, 1)
+def _interrupt_at_end(incoming: int) -> None:
+    os.read(incoming, 1)
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(_SECONDS_TO_SAVE)
     os.killpg(os.getpid(), signal.SIGKILL)

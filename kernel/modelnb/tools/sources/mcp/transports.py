@@ -17,8 +17,8 @@ import modelnb
 from .config import Address, Program
 
 _KEPT_BYTES = 64_000
-# The server's own PYTHONPATH and the like are not for the keeper, and our package need not be installed.
-_KEEPER = f"import sys; sys.path.append(sys.argv[1]); from {__package__}.keeper import main; main(*sys.argv[2:])"
+# The server's own PYTHONPATH and the like are not for the supervisor, and our package need not be installed.
+_LAUNCHER = f"import sys; sys.path.append(sys.argv[1]); from {__package__}.supervisor import main; main(*sys.argv[2:])"
 
 
 class Transport(Protocol):
@@ -38,20 +38,27 @@ class Pipes:
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[Any]:
         program = self._program
-        arguments = ["-I", "-c", _KEEPER, str(Path(modelnb.__file__).parents[1]), str(os.getpid()), *program.command]
-        keeper = StdioServerParameters(command=sys.executable, args=arguments, env=program.env, cwd=program.cwd)
+        arguments = [
+            "-I",
+            "-c",
+            _LAUNCHER,
+            str(Path(modelnb.__file__).parents[1]),
+            str(os.getpid()),
+            *program.command,
+        ]
+        supervisor = StdioServerParameters(command=sys.executable, args=arguments, env=program.env, cwd=program.cwd)
         source, sink = os.pipe()
         threading.Thread(target=self._collect, args=(source,), daemon=True).start()
         async with contextlib.AsyncExitStack() as stack:
             with open(sink, "w") as stderr:
-                streams = await stack.enter_async_context(stdio_client(keeper, stderr))
+                streams = await stack.enter_async_context(stdio_client(supervisor, stderr))
             yield streams
 
     def clue(self) -> str:
         return self._stderr.decode(errors="replace").strip()
 
     def _collect(self, source: int) -> None:
-        """The keeper holds this pipe for as long as the server lives."""
+        """The supervisor holds this pipe for as long as the server lives."""
         while block := os.read(source, _KEPT_BYTES):
             self._stderr = (self._stderr + block)[-_KEPT_BYTES:]
         os.close(source)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from modelnb.sandbox import OUTPUTS
 
-from .calls import Call
+from .requests import ToolRequest
 
 MOST_AT_ONCE = 4
 
@@ -23,7 +23,7 @@ class _Claim:
         return self.alone or other.alone or (self.written is not None and self.written == other.written)
 
 
-class Claims:
+class RequestQueue:
     """Calls that write to the same place run in the order in which they came."""
 
     def __init__(self, root: Path) -> None:
@@ -35,7 +35,7 @@ class Claims:
         return any(each.written == self._root / path for each in self._queue)
 
     @contextlib.asynccontextmanager
-    async def held(self, call: Call, on_wait: Callable[[], None]) -> AsyncIterator[None]:
+    async def held(self, call: ToolRequest, on_wait: Callable[[], None]) -> AsyncIterator[None]:
         """The call's paths must have been admitted."""
         places = ((self._root / each).relative_to(self._root) for each in call.paths())
         written = None if call.written is None else self._root / call.written

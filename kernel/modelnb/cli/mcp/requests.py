@@ -15,7 +15,7 @@ Paths = str | list[str]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class Call(BaseModel):
+class ToolRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
     aliases: ClassVar[Mapping[str, str]] = {}
     # The arguments that may name files, and the one of them that is written to.
@@ -43,7 +43,7 @@ class Call(BaseModel):
         return path
 
 
-class Ask(Call):
+class Ask(ToolRequest):
     """Have a model answer a question about data by writing a Jupyter notebook, which runs in a sandbox and is then
     proved by a clean run. Returns `status`, `answer`, `notebook`, `verdict` and `unsupported_numbers`."""
 
@@ -66,7 +66,7 @@ class Ask(Call):
     fresh: bool = Field(False, description="use no cached reply")
 
 
-class Replay(Call):
+class Replay(ToolRequest):
     """Run notebooks again without a model, and compare with what they hold. They are never changed. Returns
     `verdict` (reproduced, differs, failed or unverified), `causes` and `cells`; for a folder or for several
     notebooks, a list of these as `results`."""
@@ -81,7 +81,7 @@ class Replay(Call):
     report: str | None = Field(None, description="also write the results as this page (.html)")
 
 
-class Batch(Call):
+class Batch(ToolRequest):
     """Run a notebook for each row of a grid of its parameters, without a model. Returns `runs`, each with its
     `parameters`, `status`, `answer` and `notebook`."""
 
@@ -98,18 +98,18 @@ class Batch(Call):
     no_cache: bool = Field(False, description="neither read nor fill the run cache")
 
 
-CALLS: dict[str, type[Call]] = {"ask": Ask, "replay": Replay, "batch": Batch}
+REQUESTS: dict[str, type[ToolRequest]] = {"ask": Ask, "replay": Replay, "batch": Batch}
 
 
 def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def parse(name: str, arguments: Mapping[str, Any]) -> Call:
+def parse(name: str, arguments: Mapping[str, Any]) -> ToolRequest:
     """A name may be spelt as its flag, and null means not given."""
-    if name not in CALLS:
-        raise InputError("usage", f"There is no tool {name[:80]!r}. Call one of: {', '.join(CALLS)}.")
-    kind = CALLS[name]
+    if name not in REQUESTS:
+        raise InputError("usage", f"There is no tool {name[:80]!r}. Call one of: {', '.join(REQUESTS)}.")
+    kind = REQUESTS[name]
     pairs = [(_own_name(key, kind), value) for key, value in arguments.items() if value is not None]
     if len(dict(pairs)) < len(pairs):
         raise InputError("usage", "An argument is given under two names. Remove one of them.")
@@ -121,7 +121,7 @@ def parse(name: str, arguments: Mapping[str, Any]) -> Call:
         raise InputError("usage", f"Wrong arguments for {name}. {found}. See the tool's input schema.") from None
 
 
-def _own_name(key: str, kind: type[Call]) -> str:
+def _own_name(key: str, kind: type[ToolRequest]) -> str:
     name = key.lstrip("-").replace("-", "_")
     name = kind.aliases.get(name, name)
     if name in kind.model_fields:
