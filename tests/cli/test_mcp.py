@@ -171,7 +171,7 @@ def test_an_editable_install_above_the_folder_is_not_shown(project, tmp_path, mo
             return make_policy(workspace, [], [tmp_path], {}).rules
 
     assert tmp_path in shown_paths()
-    monkeypatch.setattr("modelnb.sandbox.ceiling._ceiling", project)
+    monkeypatch.setattr("modelnb.sandbox.files.project._limit", project)
     assert tmp_path not in shown_paths()
 
 

@@ -365,7 +365,7 @@ def test_a_broken_config_fails_each_cell_until_it_is_mended(project):
 
 
 def test_without_a_sandbox_no_cell_runs(project, tmp_path, monkeypatch):
-    failing_check = "from modelnb.sandbox import tiers; tiers._problem_of = lambda tier: 'its check failed'"
+    failing_check = "from modelnb.sandbox.tiers import choice; choice._problem_of = lambda tier: 'its check failed'"
     (tmp_path / "sitecustomize.py").write_text(failing_check)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

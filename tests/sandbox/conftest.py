@@ -12,13 +12,14 @@ from pathlib import Path
 
 import pytest
 
-import modelnb.sandbox.bubblewrap
-import modelnb.sandbox.canary
-import modelnb.sandbox.container
-import modelnb.sandbox.seatbelt
-import modelnb.sandbox.warden.kernel
-from modelnb.sandbox import engines, landlock, process
-from modelnb.sandbox.warden.remove import remove_tree
+import modelnb.sandbox.supervisor.linux
+import modelnb.sandbox.tiers.bubblewrap
+import modelnb.sandbox.tiers.container
+import modelnb.sandbox.tiers.seatbelt
+import modelnb.sandbox.tiers.selfcheck
+from modelnb.sandbox import process
+from modelnb.sandbox.supervisor.remove import remove_tree
+from modelnb.sandbox.tiers import engines, landlock
 from sandbox.harness import NOBODY, TIERS, Site, acting_as
 
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -46,9 +47,9 @@ def pytest_pyfunc_call(pyfuncitem):
 
 @pytest.fixture(scope="session")
 def public():
-    """A folder that every user can read, with a copy of the warden."""
+    """A folder that every user can read, with a copy of the supervisor."""
     folder = Path(tempfile.mkdtemp(prefix="sb", dir="/tmp")).resolve()
-    shutil.copytree(process.WARDEN_PARENT / "warden", folder / "warden")
+    shutil.copytree(process.SUPERVISOR_PARENT / "supervisor", folder / "supervisor")
     subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
     yield folder
     remove_tree(str(folder))
@@ -121,8 +122,8 @@ def _use_podman(folder, uid, monkeypatch):
 
 
 def _use_what_everybody_can_read(public, monkeypatch):
-    monkeypatch.setattr(process, "WARDEN_PARENT", public)
-    monkeypatch.setattr(modelnb.sandbox.tiers, "__file__", str(public / "warden" / "watch.py"))
+    monkeypatch.setattr(process, "SUPERVISOR_PARENT", public)
+    monkeypatch.setattr(modelnb.sandbox.tiers.choice, "__file__", str(public / "supervisor" / "tiers" / "choice.py"))
     monkeypatch.setattr(sys, "executable", SYSTEM_PYTHON)
     monkeypatch.setattr(sys, "prefix", "/usr")
     monkeypatch.setattr(sys, "base_prefix", "/usr")

@@ -12,9 +12,10 @@ import pytest
 
 import modelnb
 from modelnb.errors import InputError, UnavailableError
-from modelnb.sandbox import choose_tier, container, engines
+from modelnb.sandbox import choose_tier
 from modelnb.sandbox.policy import Access
-from modelnb.sandbox.warden import tree
+from modelnb.sandbox.supervisor import tree
+from modelnb.sandbox.tiers import container, engines
 from sandbox.harness import eventually, finish, output, plant
 from support import answer, ask, python, read
 
@@ -71,14 +72,14 @@ def test_descriptors_arrive_as_they_are_and_can_carry_more(site):
     assert (site.outside / "later").read_text() == "SOCK_SEQPACKET"
 
 
-def test_the_warden_inside_is_out_of_reach(site):
+def test_the_supervisor_inside_is_out_of_reach(site):
     attempts = [
         "read('/proc/1/environ')",
         "open('/proc/1/mem', 'r+b')",
         "os.readlink('/proc/1/fd/0')",
         "resource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0))",
         "os.setpriority(os.PRIO_PROCESS, 1, 19)",
-        "socket.socket(AF_UNIX).connect('/.warden')",
+        "socket.socket(AF_UNIX).connect('/.supervisor')",
     ]
     without_effect = "assert os.getppid() == 1; os.kill(1, signal.SIGSTOP); os.kill(1, signal.SIGKILL)"
     assert site.succeeding([*attempts, without_effect]) == {without_effect}
@@ -98,7 +99,7 @@ def test_the_engine_is_not_told_a_granted_value(site, monkeypatch):
 
 @once
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("victim", ["host", "warden"])
+@pytest.mark.parametrize("victim", ["host", "supervisor"])
 def test_no_container_is_left_after_a_kill(site, victim):
     choose_tier(site.settings)
     if (host := os.fork()) == 0:
@@ -110,11 +111,11 @@ def test_no_container_is_left_after_a_kill(site, victim):
         eventually((site.project / "outputs/started").exists)
         # The code can start before the engine has noted that it runs.
         eventually(lambda: [each["State"] for each in containers_of(site)] == ["running"])
-        [warden] = tree._scan()[host]
+        [supervisor] = tree._scan()[host]
     except BaseException:
         os.kill(host, signal.SIGKILL)
         raise
-    os.kill(host if victim == "host" else warden, signal.SIGKILL)
+    os.kill(host if victim == "host" else supervisor, signal.SIGKILL)
     os.waitpid(host, 0)
     eventually(lambda: not containers_of(site))
 

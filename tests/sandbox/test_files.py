@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from modelnb.errors import InputError
-from modelnb.sandbox import bubblewrap, mounts
-from modelnb.sandbox.warden.remove import remove_tree
+from modelnb.sandbox.supervisor.remove import remove_tree
+from modelnb.sandbox.tiers import bubblewrap, mounts
 from sandbox.harness import on_old_kernels_too, output, plant
 
 

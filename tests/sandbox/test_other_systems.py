@@ -8,9 +8,10 @@ import types
 import pytest
 
 import modelnb
-from modelnb.sandbox import landlock, process
-from modelnb.sandbox.warden import kernel
-from modelnb.subkernel import watch
+from modelnb.sandbox import process
+from modelnb.sandbox.supervisor import linux
+from modelnb.sandbox.tiers import landlock
+from modelnb.subkernel import file_watch
 from sandbox.harness import finish, output
 from sandbox.test_process import MB, receive, start_with_pipe
 from support import write_notebook
@@ -20,11 +21,11 @@ without_a_sandbox = pytest.mark.parametrize(("uid", "tier"), [(os.getuid(), "non
 
 @pytest.fixture
 def on_macos(monkeypatch):
-    monkeypatch.setattr(process, "_RUN_WARDEN", f"import sys; sys.platform = 'darwin'; {process._RUN_WARDEN}")
+    monkeypatch.setattr(process, "_RUN_SUPERVISOR", f"import sys; sys.platform = 'darwin'; {process._RUN_SUPERVISOR}")
 
 
 @without_a_sandbox
-def test_the_warden_interrupts_and_ends_a_group_without_proc(site, on_macos):
+def test_the_supervisor_interrupts_and_ends_a_group_without_proc(site, on_macos):
     code = """
         import os, signal, sys, time
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -40,7 +41,7 @@ def test_the_warden_interrupts_and_ends_a_group_without_proc(site, on_macos):
 
 
 @without_a_sandbox
-def test_the_warden_counts_without_proc(site, on_macos):
+def test_the_supervisor_counts_without_proc(site, on_macos):
     site.set(memory=60 * MB, processes=3)
     with site.live() as workspace:
         hungry = site.start(workspace, "import time; block = b'x' * 90_000_000; time.sleep(120)")
@@ -50,12 +51,12 @@ def test_the_warden_counts_without_proc(site, on_macos):
 
 
 def test_forks_are_not_offered_without_linux(monkeypatch):
-    monkeypatch.setattr(kernel, "IS_LINUX", False)
+    monkeypatch.setattr(linux, "IS_LINUX", False)
     assert landlock.fork_layer() is None
 
 
 def test_without_inotify_outputs_are_kept_and_the_list_of_files_is_called_incomplete(project, monkeypatch):
-    monkeypatch.setattr(watch, "ctypes", types.SimpleNamespace(CDLL=lambda *_, **__: object()))
+    monkeypatch.setattr(file_watch, "ctypes", types.SimpleNamespace(CDLL=lambda *_, **__: object()))
     result = modelnb.record(write_notebook("a.ipynb", "open('outputs/a', 'w').write('kept')"), in_place=True)
     assert any("may be incomplete: this system has no inotify" in note for note in result.notes)
     assert (project / "outputs/a").read_text() == "kept"

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from modelnb.sandbox.warden import tree
+from modelnb.sandbox.supervisor import tree
 from sandbox.harness import PATIENCE, TIERS, eventually, finish, output
 
 MB = 10**6

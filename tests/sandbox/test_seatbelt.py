@@ -10,8 +10,9 @@ import pytest
 from modelnb import cli
 from modelnb.cli import doctor
 from modelnb.errors import UnavailableError
-from modelnb.sandbox import Tier, choose_tier, seatbelt
+from modelnb.sandbox import Tier, choose_tier
 from modelnb.sandbox.policy import make_policy
+from modelnb.sandbox.tiers import seatbelt
 from sandbox.harness import plant
 
 pytestmark = pytest.mark.parametrize(("uid", "tier"), [(os.getuid(), "none")])

@@ -8,8 +8,9 @@ import pytest
 
 from modelnb.config import Settings
 from modelnb.errors import UnavailableError
-from modelnb.sandbox import bubblewrap, canary, check_tier, check_tiers, choose_tier, engines, landlock, unconfined
+from modelnb.sandbox import check_tier, check_tiers, choose_tier
 from modelnb.sandbox.tier import Unusable
+from modelnb.sandbox.tiers import bubblewrap, engines, landlock, selfcheck, unconfined
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +33,7 @@ def test_a_working_tier_is_reported_with_its_gaps(site):
 
 
 def test_the_self_check_notices_a_missing_boundary():
-    problem = canary.problem_of(unconfined.tier())
+    problem = selfcheck.problem_of(unconfined.tier())
     assert all(
         word in problem
         for word in ("outside", "dot-file", "dot-folder", "linked", "project was writable", "TCP", "UDP")
@@ -50,7 +51,7 @@ def test_a_tier_that_leaks_is_passed_over(site, monkeypatch):
 def test_a_pass_is_cached_until_a_fresh_check_fails(site, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(site.top / "cache"))
     choose_tier(site.settings)
-    monkeypatch.setattr(canary, "problem_of", lambda tier: "it broke")
+    monkeypatch.setattr(selfcheck, "problem_of", lambda tier: "it broke")
     assert choose_tier(site.settings).name == "landlock"
     assert check_tier("landlock").problem == "it broke"
     with pytest.raises(UnavailableError, match="it broke"):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from modelnb.sandbox.view import Budget
+from modelnb.sandbox.files.view import Budget
 from sandbox.harness import plant
 
 without_a_sandbox = pytest.mark.parametrize(("uid", "tier"), [(os.getuid(), "none")])
@@ -17,7 +17,7 @@ def contents(folder):
 
 @pytest.fixture
 def tiny_budget(monkeypatch):
-    monkeypatch.setattr("modelnb.sandbox.workspace.NEAREST", Budget(files=2, total_size=100, file_size=10))
+    monkeypatch.setattr("modelnb.sandbox.files.workspace.NEAREST", Budget(files=2, total_size=100, file_size=10))
 
 
 def test_the_proof_keeps_the_live_write_rule(site):

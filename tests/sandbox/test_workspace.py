@@ -7,7 +7,8 @@ import pytest
 
 from modelnb.config import Grants
 from modelnb.errors import InputError, UnavailableError
-from modelnb.sandbox import find_project, project
+from modelnb.sandbox import find_project
+from modelnb.sandbox.files import project
 from sandbox.harness import NOBODY, TIERS, plant
 
 

@@ -23,9 +23,9 @@ def words_of(process):
 
 
 def sandboxed(pid):
-    """The wardens, wrappers, subkernels and forks below a host."""
+    """The supervisors, wrappers, subkernels and forks below a host."""
     with contextlib.suppress(psutil.Error):
-        return [each for each in descendants(pid) if any(word in words_of(each) for word in ("boot.py", "warden"))]
+        return [each for each in descendants(pid) if any(word in words_of(each) for word in ("boot.py", "supervisor"))]
     return []
 
 

@@ -7,7 +7,7 @@ from modelnb.notebook import file
 from modelnb.notebook.cells import code_cells, ours
 from modelnb.proof import origin
 from modelnb.proof.compare import compare
-from modelnb.sandbox import landlock
+from modelnb.sandbox.tiers import landlock
 from modelnb.sweep import template
 from modelnb.sweep.worker import Worker
 from support import all_ended, descendants, synchronous

@@ -41,8 +41,8 @@ def main() -> None:
         sys.modules["debugpy"] = None  # type: ignore[assignment]
         kernel = importlib.import_module(PACKAGE + ".kernel")
         app = kernel.prepare()
-        if launch["job"] == "nursery":
-            launch = importlib.import_module(PACKAGE + ".nursery").fork_on_request(app.shell, launch)
+        if launch["job"] == "forkserver":
+            launch = importlib.import_module(PACKAGE + ".forkserver").fork_on_request(app.shell, launch)
         kernel.serve(app, launch["sockets"], launch["key"])
 
 

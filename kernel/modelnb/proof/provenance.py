@@ -16,8 +16,8 @@ from modelnb.files import digest, open_beneath, read_cached, write_cached
 from modelnb.notebook.cells import Notebook, code_cells, ours
 from modelnb.sandbox import OUTPUTS, Project, Workspace
 from modelnb.sandbox.private import shown_by
+from modelnb.subkernel.file_watch import Use
 from modelnb.subkernel.setup import Setup
-from modelnb.subkernel.watch import Use
 
 # Smaller files are hashed faster than their entry in the cache is found.
 _CACHED_FROM = 1_000_000

@@ -14,10 +14,10 @@ from modelnb.files import format_size
 from modelnb.notebook import questions
 from modelnb.notebook.cells import Notebook, all_code, code_cells
 from modelnb.sandbox import Workspace
+from modelnb.subkernel.file_watch import FileWatch
 from modelnb.subkernel.kernel import CellRun, GuestError, Subkernel, error_output
 from modelnb.subkernel.launch import Launched, launch
 from modelnb.subkernel.setup import Setup
-from modelnb.subkernel.watch import FileWatch
 from modelnb.tools.calls import CallRecord
 from modelnb.tools.dispatcher import MAX_ENTRIES, Afresh, Dispatcher
 from modelnb.tools.toolbox import Toolbox

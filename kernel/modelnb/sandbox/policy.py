@@ -7,13 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .ceiling import is_above_ceiling
+from .files.project import OUTPUTS, is_above_limit
+from .files.survey import Survey, is_hidden_name
+from .files.workspace import Workspace
 from .paths import is_home_or_above, links_along, real, within
 from .private import protected, protected_folders
-from .project import OUTPUTS
-from .survey import Survey, is_hidden_name
 from .system import system_paths
-from .workspace import Workspace
 
 
 class Access(enum.IntEnum):
@@ -54,7 +53,7 @@ def make_policy(
     workspace.refuse_planted_links()
     grants = workspace.grants
     runtime = [*system_paths(grants.network), *(part for path in runtime for part in _runtime_parts(path))]
-    sources = [path for path in sources if not is_home_or_above(real(path)) and not is_above_ceiling(real(path))]
+    sources = [path for path in sources if not is_home_or_above(real(path)) and not is_above_limit(real(path))]
     rules = _rules(workspace, {real(path) for path in runtime}, {real(path) for path in sources})
     named = (*runtime, *sources, *workspace.reads, *grants.write)
     links = sorted({link for path in named if os.path.exists(path) for link in links_along(path)})

@@ -10,8 +10,8 @@ from pathlib import Path
 from modelnb.config import cache_folder, config_file, state_folder
 from modelnb.errors import UnavailableError
 
-from .held import held_folder
 from .paths import real, within
+from .tempfolders import locked_folder
 
 # The path of a unix socket has at most 107 bytes.
 _LONGEST_BASE = 60
@@ -39,7 +39,7 @@ def shown_by(granted: Iterable[Path], path: Path) -> bool:
 def private_folder() -> Iterator[Path]:
     with contextlib.ExitStack() as stack:
         try:
-            folder = stack.enter_context(held_folder(_own_base(), prefix=""))
+            folder = stack.enter_context(locked_folder(_own_base(), prefix=""))
         except OSError as error:
             raise UnavailableError(
                 "no-sandbox",

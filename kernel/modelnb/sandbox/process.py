@@ -1,4 +1,4 @@
-"""The host's handle on sandboxed code, which it reaches through the warden."""
+"""The host's handle on sandboxed code, which it reaches through the supervisor."""
 
 import contextlib
 import os
@@ -16,14 +16,14 @@ from modelnb.config import Settings
 from modelnb.errors import UnavailableError
 from modelnb.files import format_size
 
+from .files.workspace import Workspace
 from .policy import make_policy
+from .supervisor.plan import INTERRUPT, STOP, Limits, Plan, encode
 from .tier import Tier
-from .warden.plan import INTERRUPT, STOP, Limits, Plan, encode
-from .workspace import Workspace
 
-# The warden is imported as a package of its own, so that nothing else of ours is loaded.
-WARDEN_PARENT = Path(__file__).parent
-_RUN_WARDEN = "import sys; sys.path.append(sys.argv[1]); from warden.watch import main; main()"
+# The supervisor is imported as a package of its own, so that nothing else of ours is loaded.
+SUPERVISOR_PARENT = Path(__file__).parent
+_RUN_SUPERVISOR = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import main; main()"
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Process:
         commands, lifeline = os.pipe()
         self._lifeline = open(lifeline, "wb")  # noqa: SIM115
         try:
-            self._warden = _start_warden(commands, report, plan.pass_fds)
+            self._supervisor = _start_supervisor(commands, report, plan.pass_fds)
         finally:
             os.close(commands)
             os.close(report)
@@ -79,8 +79,8 @@ class Process:
 
     def stop(self) -> None:
         self._send(STOP)
-        # Where code can send signals, it may have suspended the warden.
-        self._warden.send_signal(signal.SIGCONT)
+        # Where code can send signals, it may have suspended the supervisor.
+        self._supervisor.send_signal(signal.SIGCONT)
         self.ending()
 
     def ending(self) -> Ending:
@@ -89,7 +89,7 @@ class Process:
             if self._ending is None:
                 with open(self._report, "rb", closefd=False) as pipe:
                     report = pipe.read().decode(errors="replace")
-                self._ending = _parse(report, self._warden.wait(), self.limits)
+                self._ending = _parse(report, self._supervisor.wait(), self.limits)
                 with contextlib.suppress(OSError):
                     self._lifeline.close()
                 self._withdraw()
@@ -120,10 +120,10 @@ def start(
     return Process(Plan(launch, limits, list(pass_fds), str(workspace.own), os.getpid()), workspace)
 
 
-def _start_warden(commands: int, report: int, pass_fds: Sequence[int]) -> subprocess.Popen[bytes]:
+def _start_supervisor(commands: int, report: int, pass_fds: Sequence[int]) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _RUN_WARDEN, str(WARDEN_PARENT)],
+            [sys.executable, "-I", "-S", "-c", _RUN_SUPERVISOR, str(SUPERVISOR_PARENT)],
             stdin=commands,
             stdout=report,
             stderr=report,
@@ -139,7 +139,7 @@ def _start_warden(commands: int, report: int, pass_fds: Sequence[int]) -> subpro
 
 
 def _parse(report: str, status: int, limits: Limits) -> Ending:
-    """The first line is the warden's verdict, unless the warden itself was killed or failed."""
+    """The first line is the supervisor's verdict, unless the supervisor itself was killed or failed."""
     if match := re.match(r"(exit|signal|memory|processes|stopped) (\d+)\n", report):
         reason, code, report = match[1], int(match[2]), report[match.end() :]
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .policy import Policy
-from .warden.plan import Launch
+from .supervisor.plan import Launch
 
 
 @dataclass(frozen=True)

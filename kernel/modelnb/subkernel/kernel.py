@@ -18,11 +18,11 @@ from modelnb.sanitize import clean_terminal
 from modelnb.tools.dispatcher import Dispatcher
 from modelnb.tools.toolbox import Toolbox
 
-from . import caches, refusals
+from . import library_caches, refusals
 from .launch import Launched
 from .link import Link
 from .outputs import Collector, Displays
-from .toolport import ToolPort
+from .tool_socket import ToolSocket
 from .wire import Json, Message, new_message
 
 START_SECONDS = 120
@@ -106,7 +106,7 @@ class Subkernel:
         self._requests: dict[str, _Request] = {}
         self._link = Link(launched, self._receive, self._died)
         self._dispatcher = dispatcher or Dispatcher(Toolbox(self.setup.project.folder), recorded=())
-        self._tool_port = ToolPort(launched.tool_port, self._dispatcher)
+        self._tool_socket = ToolSocket(launched.tool_socket, self._dispatcher)
         self._caches: dict[str, asyncio.Task[None]] = {}
         self.warm("matplotlib")
         self.send = self._link.send
@@ -198,9 +198,9 @@ class Subkernel:
             await asyncio.to_thread(shutil.copytree, layer, shelved, symlinks=True, copy_function=_link_or_copy)
         await self.call("add_layer", folder=str(shelved))
 
-    def warm(self, library: caches.Library) -> None:
+    def warm(self, library: library_caches.Library) -> None:
         if library not in self._caches:
-            self._caches[library] = asyncio.create_task(caches.provide(library, self.setup, self.workspace))
+            self._caches[library] = asyncio.create_task(library_caches.provide(library, self.setup, self.workspace))
 
     def interrupt(self) -> None:
         if self.death is None:
@@ -300,7 +300,7 @@ class Subkernel:
             return
         self.death = reason
         self._link.close()
-        self._tool_port.close()
+        self._tool_socket.close()
         self._process.stop()
         for request in self._requests.values():
             request.finish()

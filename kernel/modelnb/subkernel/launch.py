@@ -35,7 +35,7 @@ class Launched:
     process: Running
     key: bytes
     addresses: Mapping[str, str]
-    tool_port: socket.socket
+    tool_socket: socket.socket
 
 
 def launch(
@@ -48,7 +48,7 @@ def launch(
     key = os.urandom(16).hex()
     paths = {channel: workspace.private / f"{key[:4]}-{channel}" for channel in CHANNELS}
     listeners = {channel: socket.socket(socket.AF_UNIX) for channel in CHANNELS}
-    tool_port, theirs = socket.socketpair()
+    tool_socket, theirs = socket.socketpair()
     try:
         for channel, listener in listeners.items():
             listener.bind(str(paths[channel]))
@@ -57,13 +57,13 @@ def launch(
         job = {"job": "kernel", "sockets": sockets, "key": key}
         process = start(key, sockets) if start else start_guest(setup, workspace, job, list(sockets.values()))
     except BaseException:
-        tool_port.close()
+        tool_socket.close()
         raise
     finally:
         for listener in (*listeners.values(), theirs):
             listener.close()
     addresses = {channel: f"ipc://{path}" for channel, path in paths.items()}
-    return Launched(setup, workspace, process, key.encode(), addresses, tool_port)
+    return Launched(setup, workspace, process, key.encode(), addresses, tool_socket)
 
 
 def start_guest(

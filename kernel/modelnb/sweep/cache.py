@@ -20,7 +20,7 @@ from modelnb.proof import machine
 from modelnb.proof.baseline import covered, raises, runs, source_digest
 from modelnb.proof.saved_run import answers_edit
 from modelnb.sandbox import OUTPUTS
-from modelnb.sandbox.held import held_folder, remove_abandoned
+from modelnb.sandbox.tempfolders import locked_folder, remove_abandoned
 from modelnb.subkernel.setup import Setup
 
 from . import template
@@ -123,7 +123,7 @@ class RunCache:
             state = entry / digest(asdict(outcome.needs))[:32]
             for old in [state, *sorted(entry.glob("[!.]*"), key=os.path.getmtime)[: -_STATES_KEPT + 1]]:
                 shutil.rmtree(old, ignore_errors=True)
-            with held_folder(entry) as top:
+            with locked_folder(entry) as top:
                 (draft := top / "state").mkdir()
                 if (folder / OUTPUTS).is_dir():
                     shutil.copytree(folder / OUTPUTS, draft / OUTPUTS)

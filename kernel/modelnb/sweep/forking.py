@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 from modelnb.files import start_of
 from modelnb.notebook.cells import Notebook, all_code
-from modelnb.subkernel.forks import Unforkable
+from modelnb.subkernel.forkserver import Unforkable
 from modelnb.subkernel.setup import Setup
 
 # Each is imported ahead if the code matches its pattern. All others load in the fork, as they would in a cold start.

@@ -12,7 +12,7 @@ from modelnb.proof import run_edits, saved_run
 from modelnb.proof.cell_results import error_text
 from modelnb.proof.runner import CleanRun, RunOptions, clean_run, run_in, scratch
 from modelnb.sandbox import Workspace
-from modelnb.subkernel.forks import Nursery, Unforkable
+from modelnb.subkernel.forkserver import ForkServer, Unforkable
 from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.toolbox import Toolbox
@@ -29,7 +29,7 @@ class Worker:
         self._notebook = notebook
         self._options = RunOptions("replay", probes=True, toolbox=toolbox)
         self._forks = forks
-        self._warm: tuple[Workspace, Nursery] | None = None
+        self._warm: tuple[Workspace, ForkServer] | None = None
         self._cleanup = contextlib.ExitStack()
         self._pins: dict[frozenset[str], run_edits.Pinned] = {}
         self._notes: list[str] = []
@@ -79,7 +79,7 @@ class Worker:
         self._warm = None
         self._cleanup.close()
 
-    async def _warm_up(self) -> tuple[Workspace, Nursery] | None:
+    async def _warm_up(self) -> tuple[Workspace, ForkServer] | None:
         if self._forks and not (self._warm and self._warm[1].usable):
             try:
                 *better, last = forking.libraries_for(self._notebook, self._setup)
@@ -93,18 +93,18 @@ class Worker:
                 self._notes.append(f"Each run starts cold, since {reason}.")
         return self._warm
 
-    async def _start(self, libraries: list[str]) -> tuple[Workspace, Nursery]:
+    async def _start(self, libraries: list[str]) -> tuple[Workspace, ForkServer]:
         self.close()
         found = header.find(self._notebook)
         workspace = self._cleanup.enter_context(scratch(self._setup, self._notebook, self._options))
         statements = seeding.statements((found and found.seed) or 0, "")[0]
-        self._warm = workspace, await Nursery.start(self._setup, workspace, statements, libraries)
+        self._warm = workspace, await ForkServer.start(self._setup, workspace, statements, libraries)
         return self._warm
 
-    def _fork(self, workspace: Workspace, nursery: Nursery) -> Launched | None:
+    def _fork(self, workspace: Workspace, forkserver: ForkServer) -> Launched | None:
         try:
             workspace.renew()
-            return nursery.launch()
+            return forkserver.launch()
         except OSError:
             self.close()
             return None

@@ -18,7 +18,7 @@ from modelnb.notebook.cells import ours, role_of
 from modelnb.proof.result import ReplayResult
 from modelnb.report import page
 from modelnb.report.replay import replay_file
-from modelnb.sandbox.ceiling import set_ceiling
+from modelnb.sandbox.files.project import limit_projects_to
 from modelnb.sandbox.paths import real
 from modelnb.sanitize import clean_terminal
 from modelnb.subkernel.setup import cpu_count
@@ -37,7 +37,7 @@ class Report(Protocol):
 
 
 def run(call: ToolRequest, root: Path, report: Report) -> object:
-    set_ceiling(root)
+    limit_projects_to(root)
     folder, settings = Folder(root), _settings(call.model_dump())
     if isinstance(call, Ask):
         return _ask(call, folder, settings, report)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from modelnb.errors import InputError
 from modelnb.sandbox import Project
+from modelnb.sandbox.files.survey import is_hidden_name
 from modelnb.sandbox.paths import is_home_or_above, real
-from modelnb.sandbox.survey import is_hidden_name
 
 _LONGEST_PATH = 2000
 

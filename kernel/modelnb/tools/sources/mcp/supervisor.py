@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 
-from modelnb.sandbox.warden import tree
+from modelnb.sandbox.supervisor import tree
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 def main(user: str, *command: str) -> None:
     """`user` is the id of that process."""
     if sys.platform == "linux":
-        from modelnb.sandbox.warden.kernel import adopt_orphans
+        from modelnb.sandbox.supervisor.linux import adopt_orphans
 
         adopt_orphans()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))

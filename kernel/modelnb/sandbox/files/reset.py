@@ -6,8 +6,9 @@ import stat
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
+from modelnb.sandbox.supervisor.remove import remove_tree
+
 from .view import stamp
-from .warden.remove import remove_tree
 
 Stamps = dict[str, tuple[int, ...] | None]
 

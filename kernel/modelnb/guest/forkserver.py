@@ -18,7 +18,7 @@ import struct
 import time
 from typing import Any
 
-from . import warming
+from . import warmup
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _PIDFD_OPEN, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 434, 444, 445, 446
@@ -33,7 +33,7 @@ def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
     # What one run left in a shared terminal, the next could read.
     for end in filter(None, os.environ.pop("MODELNB_PTY", "").split(",")):
         os.close(int(end))
-    problem = warming.warm_up(shell, launch["seeding"], launch["libraries"])
+    problem = warmup.warm_up(shell, launch["seeding"], launch["libraries"])
     _call("prctl", _SUBREAPER, 1, 0, 0, 0)
     # A collection in a fork would touch, and so copy, every page.
     gc.collect()
@@ -51,7 +51,7 @@ def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
             control.close()
             os.close(report)
             os.setsid()
-            # Without a pid namespace, nothing else ends a fork whose warden is killed.
+            # Without a pid namespace, nothing else ends a fork whose supervisor is killed.
             _call("prctl", _DIE_WITH_PARENT, signal.SIGKILL, 0, 0, 0)
             os.chdir(job["folder"])
             _separate(launch["scopes"], bytes.fromhex(launch["seccomp"]))

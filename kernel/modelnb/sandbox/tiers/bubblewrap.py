@@ -4,12 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from modelnb.sandbox.paths import find_program, real
+from modelnb.sandbox.policy import Access, Policy
+from modelnb.sandbox.supervisor.plan import Launch
+from modelnb.sandbox.tier import Tier, Unusable
+
 from . import filters
 from .mounts import GAPS, plan_mounts
-from .paths import find_program, real
-from .policy import Access, Policy
-from .tier import Tier, Unusable
-from .warden.plan import Launch
 
 INSTALL = "sudo apt install bubblewrap (or your system's equivalent)"
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")

@@ -1,4 +1,4 @@
-"""What a nursery does once for all its forks. None of it may show in a notebook's outputs."""
+"""What a forkserver does once for all its forks. None of it may show in a notebook's outputs."""
 
 from __future__ import annotations
 

@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from .warden.remove import remove_tree
+from .supervisor.remove import remove_tree
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DRAFT = ".draft-"
 
 
 @contextlib.contextmanager
-def held_folder(parent: Path, prefix: str = _DRAFT) -> Iterator[Path]:
+def locked_folder(parent: Path, prefix: str = _DRAFT) -> Iterator[Path]:
     """Every folder in `parent` whose name starts with `prefix` must have been made here."""
     remove_abandoned(parent, prefix)
     owner, lock = os.getpid(), None

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .policy import Access, Policy, inherited
-from .tier import Tier, Unusable
-from .warden.plan import Launch
+from modelnb.sandbox.policy import Access, Policy, inherited
+from modelnb.sandbox.supervisor.plan import Launch
+from modelnb.sandbox.tier import Tier, Unusable
 
 PROGRAM = "/usr/bin/sandbox-exec"
 

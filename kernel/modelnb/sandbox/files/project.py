@@ -7,14 +7,15 @@ from pathlib import Path
 
 from modelnb.config import Grants, Settings, grants_for
 from modelnb.errors import InputError
+from modelnb.sandbox.paths import is_home_or_above, real, within
+from modelnb.sandbox.private import protected
 
-from .ceiling import lowered
-from .paths import is_home_or_above, real, within
-from .private import protected
 from .survey import ENVIRONMENT_MARKS, Survey, is_hidden_name, survey, survey_plain_files
 
 OUTPUTS = "outputs"
 MOST_ENTRIES = 100_000
+# No project of this process reaches above this folder.
+_limit: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,23 @@ def find_project(folder: Path) -> Project:
         )
     if is_home_or_above(folder):
         return Project(folder, folder, shallow=True)
-    return Project(lowered(_root_of(folder), folder), folder, shallow=False)
+    root = _root_of(folder)
+    if _limit and is_above_limit(root):
+        root = _limit if folder.is_relative_to(_limit) else folder
+    return Project(root, folder, shallow=False)
+
+
+def limit_projects_to(folder: Path) -> None:
+    """Keep every project from reaching above `folder`, for a server that offers one folder to someone else.
+
+    This holds for the rest of the process, so it also covers a project that a notebook's metadata leads to.
+    """
+    global _limit
+    _limit = real(folder)
+
+
+def is_above_limit(path: Path) -> bool:
+    return _limit is not None and path in _limit.parents
 
 
 def _root_of(folder: Path) -> Path:

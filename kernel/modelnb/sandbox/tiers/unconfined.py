@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from .policy import Policy
-from .tier import Tier
-from .warden.plan import Launch
+from modelnb.sandbox.policy import Policy
+from modelnb.sandbox.supervisor.plan import Launch
+from modelnb.sandbox.tier import Tier
 
 
 def tier() -> Tier:

@@ -1,12 +1,12 @@
 import fcntl
 
-from modelnb.sandbox.held import held_folder, remove_abandoned
+from modelnb.sandbox.tempfolders import locked_folder, remove_abandoned
 
 
 def test_only_drafts_that_nobody_holds_are_removed(tmp_path):
     for name in (".draft-abandoned/inner", "kept"):
         (tmp_path / name).mkdir(parents=True)
-    with held_folder(tmp_path) as first, held_folder(tmp_path) as second:
+    with locked_folder(tmp_path) as first, locked_folder(tmp_path) as second:
         assert set(tmp_path.iterdir()) == {first, second, tmp_path / "kept"}
     assert list(tmp_path.iterdir()) == [tmp_path / "kept"]
 
@@ -18,5 +18,5 @@ def test_a_folder_that_is_removed_before_it_is_locked_is_made_anew(tmp_path, mon
         fcntl.flock(*arguments)
 
     monkeypatch.setattr(fcntl, "flock", overtaken)
-    with held_folder(tmp_path) as folder:
+    with locked_folder(tmp_path) as folder:
         assert list(tmp_path.iterdir()) == [folder]

@@ -5,11 +5,12 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from modelnb.sandbox.files.survey import is_hidden_name
+from modelnb.sandbox.policy import Access, Policy
+from modelnb.sandbox.supervisor.plan import Confinement, Launch
+from modelnb.sandbox.tier import Tier, Unusable
+
 from . import filters
-from .policy import Access, Policy
-from .survey import is_hidden_name
-from .tier import Tier, Unusable
-from .warden.plan import Confinement, Launch
 
 
 class Right(enum.IntFlag):
@@ -64,7 +65,7 @@ _GAPS = (
 )
 _GAPS_BEFORE = {
     _UNIX: "Unix sockets are refused altogether, so multiprocessing's forkserver and Manager fail.",
-    _SCOPES: "Code can send signals to your other processes, and to the warden that enforces its limits.",
+    _SCOPES: "Code can send signals to your other processes, and to the supervisor that enforces its limits.",
     _TRUNCATE: "A file can be truncated only once it is open.",
     _REFER: "A file can't be renamed from one folder to another.",
 }
@@ -72,7 +73,7 @@ _GAPS_BEFORE = {
 
 def abi() -> int:
     """0 without Landlock."""
-    from .warden.kernel import landlock_abi
+    from modelnb.sandbox.supervisor.linux import landlock_abi
 
     return landlock_abi()
 

@@ -1,4 +1,4 @@
-"""The warden's life: start the program, watch it and the host, end everything, report.
+"""The supervisor's life: start the program, watch it and the host, end everything, report.
 
 Standard input carries the plan and then commands; its end means that the host is gone.
 Standard output gets one report, when nothing is left running.
@@ -9,7 +9,7 @@ import select
 import signal
 import time
 
-from . import kernel, tree
+from . import linux, tree
 from .child import signal_pipe, spawn
 from .plan import INTERRUPT, LIFELINE, LOG_TAIL, REPORT, STOP, Plan, receive
 from .remove import remove_tree
@@ -17,7 +17,7 @@ from .remove import remove_tree
 _SECONDS_BETWEEN_COUNTS = 0.25
 
 
-class Warden:
+class Supervisor:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.tail = b""
@@ -28,7 +28,7 @@ class Warden:
         self.child = spawn(plan.launch, plan.limits, log)
         for descriptor in (log, *set(plan.pass_fds)):
             os.close(descriptor)
-        if kernel.IS_LINUX:
+        if linux.IS_LINUX:
             # Landlock's rule for /proc/self holds only while the kernel keeps this entry.
             os.open(f"/proc/{self.child}", os.O_PATH)
 
@@ -116,26 +116,26 @@ class Warden:
 def main() -> None:
     plan = receive(LIFELINE)
     if container := plan.launch.container:
-        from .keeper import Keeper
+        from .container import ContainerRunner
 
-        keeper = Keeper(plan, container)
-        report = keeper.run()
+        runner = ContainerRunner(plan, container)
+        report = runner.run()
         remove_tree(container.folder)
-        _finish(plan, None if keeper.host_is_gone else report)
-    kernel.adopt_orphans()
-    _finish(plan, Warden(plan).run())
+        _finish(plan, None if runner.host_is_gone else report)
+    linux.adopt_orphans()
+    _finish(plan, Supervisor(plan).run())
 
 
 def inside(socket: str) -> None:
     """As a container's first process, which Linux shields from the signals of the others."""
-    from .handover import take
+    from .transfer import take
 
-    kernel.become_opaque()
+    linux.become_opaque()
     plan = take(socket)
     assert plan.launch.container is not None
     os.umask(plan.launch.container.umask)
     plan.host = os.getppid()
-    if report := Warden(plan).run():
+    if report := Supervisor(plan).run():
         os.write(REPORT, report)
     os._exit(0)
 
@@ -153,7 +153,7 @@ def _kill_descendants(child: int) -> None:
     while True:
         for pid in tree.descendants():
             _kill(pid)
-        if not kernel.IS_LINUX:
+        if not linux.IS_LINUX:
             _kill_group(child)
         try:
             while os.waitpid(-1, os.WNOHANG)[0]:

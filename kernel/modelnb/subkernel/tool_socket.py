@@ -17,7 +17,7 @@ from modelnb.tools.tool import ToolError
 MAX_LINES = 64
 
 
-class ToolPort:
+class ToolSocket:
     def __init__(self, port: socket.socket, dispatcher: Dispatcher) -> None:
         self._port = port
         self._dispatcher = dispatcher

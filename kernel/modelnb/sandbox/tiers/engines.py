@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelnb.files import digest
-
-from .paths import find_program
-from .tier import Unusable
+from modelnb.sandbox.paths import find_program
+from modelnb.sandbox.tier import Unusable
 
 INSTALL = "sudo apt install podman (or your system's equivalent)"
 _SECONDS_TO_ANSWER = 30

@@ -8,10 +8,10 @@ from typing import Self
 
 from modelnb.config import Settings
 from modelnb.errors import InputError, UnavailableError
+from modelnb.sandbox.paths import links_along, real, within
+from modelnb.sandbox.private import private_folder, protected
 
-from . import renewal
-from .paths import links_along, real, within
-from .private import private_folder, protected
+from . import reset
 from .project import Project
 from .survey import Survey, survey
 from .view import ALL_SMALL, NEAREST, View
@@ -36,8 +36,8 @@ class Workspace:
         self.hide: set[Path] = set()
         self.view_writes: list[Path] = []
         self._fill: Callable[[Workspace], None] | None = None
-        self._baseline: renewal.Baseline | None = None
-        self._sources: renewal.Stamps = {}
+        self._baseline: reset.Baseline | None = None
+        self._sources: reset.Stamps = {}
         self._cleanup = contextlib.ExitStack()
         self.own = self._cleanup.enter_context(private_folder())
         self.private, self.shelf, self.tmp = self.own / "host", self.own / "shelf", self.own / "tmp"
@@ -73,15 +73,15 @@ class Workspace:
         """Make a writable scratch workspace as new, and up to date. Call it before the first run too."""
         assert self.view is not None and self._fill is not None
         for folder in (self.tmp, self.shm, self.private):
-            renewal.clear(folder)
-        if self._baseline is None or self._sources != renewal.stamps_of(self._sources) or not self._baseline.restore():
+            reset.clear(folder)
+        if self._baseline is None or self._sources != reset.stamps_of(self._sources) or not self._baseline.restore():
             # Taken first: a change while the view is filled then shows at the next renewal.
-            self._sources = renewal.stamps_of(self.view.sources)
-            renewal.clear(self.root)
+            self._sources = reset.stamps_of(self.view.sources)
+            reset.clear(self.root)
             self._survey = self.project.survey()
             self._fill(self)
-            self._sources = renewal.stamps_of(self.view.sources) | self._sources
-            self._baseline = renewal.Baseline(self.root)
+            self._sources = reset.stamps_of(self.view.sources) | self._sources
+            self._baseline = reset.Baseline(self.root)
 
     def written(self) -> list[Path]:
         return self.view.written() if self.view else []

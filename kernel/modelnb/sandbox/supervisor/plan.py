@@ -1,4 +1,4 @@
-"""What the host tells the warden. Plain classes, since dataclasses and typing are slow to import."""
+"""What the host tells the supervisor. Plain classes, since dataclasses and typing are slow to import."""
 
 import marshal
 import os
@@ -26,7 +26,7 @@ class Confinement:
 
 
 class Container:
-    """An engine's commands and variables. `run` starts a warden that calls at `socket`, which lies in `folder`."""
+    """An engine's commands and variables. `run` starts a supervisor that calls at `socket`, which lies in `folder`."""
 
     def __init__(
         self, run: list[str], remove: list[str], env: dict[str, str], folder: str, socket: str, umask: int = 0o077

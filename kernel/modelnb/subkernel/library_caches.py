@@ -13,7 +13,7 @@ from modelnb.config import cache_folder
 from modelnb.errors import Error
 from modelnb.files import copy_beneath, open_beneath
 from modelnb.sandbox import Workspace
-from modelnb.sandbox.held import held_folder
+from modelnb.sandbox.tempfolders import locked_folder
 
 from .channel import readable
 from .launch import start_guest
@@ -44,7 +44,7 @@ async def _build(library: Library, setup: Setup, kept: Path) -> None:
         finally:
             process.stop()
         kept.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with held_folder(kept.parent) as folder:
+        with locked_folder(kept.parent) as folder:
             (draft := folder / "home").mkdir()
             _copy(workspace.tmp, library, draft)
             draft.rename(kept)

@@ -1,10 +1,10 @@
-"""From the warden's fork to the program."""
+"""From the supervisor's fork to the program."""
 
 import os
 import resource
 import signal
 
-from . import kernel
+from . import linux
 from .plan import Launch, Limits
 
 _CANNOT_RUN = 127
@@ -39,7 +39,7 @@ def _detach(log: int) -> None:
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.setsid()
-    kernel.die_with_parent()
+    linux.die_with_parent()
     signal.set_wakeup_fd(-1)
     # An ignored or blocked signal would stay so in the program.
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
@@ -50,12 +50,12 @@ def _detach(log: int) -> None:
 def _run(launch: Launch, limits: Limits | None) -> None:
     program, *arguments = launch.argv
     options = [word for option, content in launch.option_files.items() for word in (option, _holding(content))]
-    threads = _threads_on_the_machine() if kernel.IS_LINUX else 0
+    threads = _threads_on_the_machine() if linux.IS_LINUX else 0
     os.chdir(launch.cwd)
     if launch.terminal:
         launch.env["MODELNB_PTY"] = _terminal()
     if launch.confinement:
-        kernel.confine(launch.confinement)
+        linux.confine(launch.confinement)
     if limits:
         _apply(limits, threads)
     _execute([program, *options, *arguments], launch.env)
@@ -64,8 +64,8 @@ def _run(launch: Launch, limits: Limits | None) -> None:
 def _apply(limits: Limits, threads: int) -> None:
     _limit(resource.RLIMIT_CORE, 0)
     _limit(resource.RLIMIT_FSIZE, limits.file_size)
-    if kernel.IS_LINUX:
-        # Only a backstop between the warden's counts: it covers all threads of the user, and never root.
+    if linux.IS_LINUX:
+        # Only a backstop between the supervisor's counts: it covers all threads of the user, and never root.
         _limit(resource.RLIMIT_NPROC, threads + 16 * limits.processes + 4096)
         _limit(resource.RLIMIT_DATA, limits.memory)
 
@@ -78,7 +78,7 @@ def _execute(argv: list[str], env: dict[str, str]) -> None:
 
 
 def _holding(content: bytes) -> str:
-    descriptor = kernel.memory_file()
+    descriptor = linux.memory_file()
     with open(descriptor, "wb", closefd=False) as file:
         file.write(content)
     os.lseek(descriptor, 0, os.SEEK_SET)

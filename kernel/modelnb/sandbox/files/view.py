@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modelnb.files import copy_beneath, folder_beneath, open_beneath
+from modelnb.sandbox.paths import real
 
-from .paths import real
 from .project import Project
 from .survey import BYTECODE, Survey, is_hidden_name
 

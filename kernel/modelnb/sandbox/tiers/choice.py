@@ -10,9 +10,9 @@ from pathlib import Path
 from modelnb.config import Settings, cache_folder
 from modelnb.errors import UnavailableError
 from modelnb.files import digest, read_cached, write_cached
+from modelnb.sandbox.tier import Tier, Unusable
 
 from . import unconfined
-from .tier import Tier, Unusable
 
 _BEST_FIRST = ("bubblewrap", "landlock", "seatbelt", "container")
 _FIXES = {
@@ -78,7 +78,7 @@ def _checked(name: str, *, trust_cache: bool) -> Tier:
 
 
 def _problem_of(tier: Tier) -> str | None:
-    from .canary import problem_of
+    from .selfcheck import problem_of
 
     try:
         return problem_of(tier)
@@ -93,7 +93,7 @@ def _circumstances(tier: Tier) -> str:
     machine: list[object] = [os.getuid(), os.uname().version, tier.gaps]
     with contextlib.suppress(OSError):
         machine += [Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/mnt")]
-    files = sorted(Path(__file__).parent.rglob("*.py"))
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
     if tier.program:
         files.append(Path(tier.program))
     return digest([machine, [(s.st_ino, s.st_size, s.st_ctime_ns) for s in map(os.stat, files)]])

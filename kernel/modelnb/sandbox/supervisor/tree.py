@@ -1,8 +1,8 @@
-"""The warden's descendants, as /proc shows them, or ps where there is none. Any of them may end while we look."""
+"""The supervisor's descendants, as /proc shows them, or ps where there is none. Any of them may end while we look."""
 
 import os
 
-from .kernel import IS_LINUX
+from .linux import IS_LINUX
 
 _LISTS_CHILDREN = IS_LINUX and os.path.exists("/proc/thread-self/children")
 

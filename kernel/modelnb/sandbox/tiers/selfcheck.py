@@ -7,12 +7,11 @@ import sys
 from pathlib import Path
 
 from modelnb.config import Settings
-
-from .private import private_folder
-from .process import start
-from .project import Project
-from .tier import Tier
-from .workspace import Workspace
+from modelnb.sandbox.files.project import Project
+from modelnb.sandbox.files.workspace import Workspace
+from modelnb.sandbox.private import private_folder
+from modelnb.sandbox.process import start
+from modelnb.sandbox.tier import Tier
 
 _PATIENCE = 60
 _FINISHED = "the probe has finished"

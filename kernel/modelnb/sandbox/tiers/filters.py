@@ -4,9 +4,10 @@ import os
 import sys
 from errno import EACCES, ENOSYS, EOPNOTSUPP, EPERM
 
-from .seccomp import ALLOW, assemble, fail, on_argument, on_calls
+from modelnb.sandbox.tier import Unusable
+
+from .bpf import ALLOW, assemble, fail, on_argument, on_calls
 from .syscalls import MACHINES
-from .tier import Unusable
 
 _UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
 _STREAM, _SEQPACKET, _TYPE_MASK = 1, 5, 0xF
@@ -45,7 +46,7 @@ def inside_namespaces() -> bytes:
 
 
 def inside_container() -> bytes:
-    """The warden is in there too, and with lower limits or priority it could not count."""
+    """The supervisor is in there too, and with lower limits or priority it could not count."""
     return assemble(_always(), _sockets(unix=True, network=True), _only_on_itself())
 
 

@@ -1,6 +1,6 @@
-"""The warden's part outside a container, whose processes are not its descendants.
+"""The supervisor's part outside a container, whose processes are not its descendants.
 
-A second warden is the container's first process. It does the watching, and when it ends, or loses its line to us,
+A second supervisor is the container's first process. It does the watching, and when it ends, or loses its line to us,
 Linux ends everything in the container. We pass on commands, fetch its report, and see the container removed.
 """
 
@@ -10,7 +10,7 @@ import select
 import signal
 import time
 
-from . import handover
+from . import transfer
 from .child import signal_pipe, spawn
 from .plan import INTERRUPT, LIFELINE, LOG_TAIL, STOP, Container, Launch, Plan
 
@@ -18,7 +18,7 @@ _SECONDS_TO_END = 15
 _SECONDS_BETWEEN_LOOKS = 0.25
 
 
-class Keeper:
+class ContainerRunner:
     def __init__(self, plan: Plan, container: Container) -> None:
         self.plan, self.container = plan, container
         self.host_is_gone = self.stopped = False
@@ -29,7 +29,7 @@ class Keeper:
         # Reading it means setting it, which the host's threads could not bear.
         container.umask = os.umask(0)
         os.umask(container.umask)
-        self.listener = handover.listen(container.socket)
+        self.listener = transfer.listen(container.socket)
         for descriptor in plan.pass_fds:
             os.set_inheritable(descriptor, False)
         self.signals = signal_pipe()
@@ -95,7 +95,7 @@ class Keeper:
             self.listener.close()
             return
         try:
-            self.line = handover.give(self.listener, self.plan)
+            self.line = transfer.give(self.listener, self.plan)
         except ConnectionError:
             return
         self.handlers[self.line.fileno()] = self._on_report

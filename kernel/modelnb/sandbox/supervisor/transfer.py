@@ -1,4 +1,4 @@
-"""Passing a plan and its descriptors to the warden inside a container, which can inherit neither."""
+"""Passing a plan and its descriptors to the supervisor inside a container, which can inherit neither."""
 
 import _socket
 import fcntl

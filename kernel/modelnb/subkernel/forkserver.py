@@ -9,9 +9,10 @@ import socket
 import weakref
 from collections.abc import Sequence
 
-from modelnb.sandbox import Ending, Process, Workspace, landlock
+from modelnb.sandbox import Ending, Process, Workspace
+from modelnb.sandbox.tiers import landlock
 
-from . import caches
+from . import library_caches
 from .channel import readable
 from .kernel import START_SECONDS
 from .launch import Launched, launch, start_guest
@@ -24,7 +25,7 @@ class Unforkable(Exception):
     """Says why runs must start cold."""
 
 
-class Nursery:
+class ForkServer:
     """Belongs to no event loop. Its process ends with its workspace."""
 
     def __init__(self, setup: Setup, workspace: Workspace, control: socket.socket, process: Process) -> None:
@@ -35,15 +36,15 @@ class Nursery:
         self._process = process
 
     @classmethod
-    async def start(cls, setup: Setup, workspace: Workspace, seeding: str, libraries: Sequence[str]) -> "Nursery":
+    async def start(cls, setup: Setup, workspace: Workspace, seeding: str, libraries: Sequence[str]) -> "ForkServer":
         layer = landlock.fork_layer()
         if layer is None:
             raise Unforkable("this system lacks the Landlock that keeps forks apart (Linux 5.19)")
-        await caches.provide("matplotlib", setup, workspace)
+        await library_caches.provide("matplotlib", setup, workspace)
         control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         workspace.before_close(control.close)
         with theirs:
-            job = {"job": "nursery", "control": theirs.fileno(), "seeding": seeding, "libraries": libraries, **layer}
+            job = {"job": "forkserver", "control": theirs.fileno(), "seeding": seeding, "libraries": libraries, **layer}
             process = start_guest(setup, workspace, job, [theirs.fileno()])
         try:
             await asyncio.wait_for(readable(control.fileno()), START_SECONDS)
@@ -78,8 +79,8 @@ class Nursery:
 
 
 class _Fork:
-    def __init__(self, nursery: Nursery, parent: Process, report: int) -> None:
-        self._nursery = nursery
+    def __init__(self, forkserver: ForkServer, parent: Process, report: int) -> None:
+        self._forkserver = forkserver
         self._parent = parent
         self._report = report
         self._ending: Ending | None = None
@@ -89,21 +90,21 @@ class _Fork:
         return self._report
 
     def interrupt(self) -> None:
-        self._nursery.command(b"i")
+        self._forkserver.command(b"i")
 
     def stop(self) -> None:
         if self._ending is None:
-            self._nursery.command(b"s")
+            self._forkserver.command(b"s")
         self.ending()
 
     def ending(self) -> Ending:
-        """Where the nursery can't vouch that all of the run has ended, the whole sandbox is ended."""
+        """Where the forkserver can't vouch that all of the run has ended, the whole sandbox is ended."""
         if self._ending is None:
             poll = select.poll()
             poll.register(self._report, select.POLLIN)
             words = os.read(self._report, 100).decode().split() if poll.poll(_SECONDS_TO_STOP * 1000) else []
             if words[2:] != ["clean"]:
-                self._ending = self._nursery.retire()
+                self._ending = self._forkserver.retire()
             if words:
                 self._ending = Ending(words[0], int(words[1]), "", self._parent.limits)
         assert self._ending is not None

@@ -10,25 +10,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modelnb.errors import InputError
+from modelnb.sandbox import process
+from modelnb.sandbox.paths import real, within
+from modelnb.sandbox.policy import Access, Policy, Rules, inherited
+from modelnb.sandbox.supervisor.plan import Confinement, Container, Launch
+from modelnb.sandbox.tier import Tier
 
-from . import engines, filters, mounts, process
+from . import engines, filters, mounts
 from .engines import Engine
-from .paths import real, within
-from .policy import Access, Policy, Rules, inherited
-from .tier import Tier
-from .warden.plan import Confinement, Container, Launch
 
 _ISOLATION = (
     *("--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--ipc=private", "--uts=host"),
     # SELinux would demand that the user's files be labelled anew.
     "--security-opt=label=disable",
-    # The warden must be the first process. It counts processes, where the engine would count threads.
+    # The supervisor must be the first process. It counts processes, where the engine would count threads.
     *("--init=false", "--pids-limit=-1"),
     *("--rm", "--pull=never", "--log-driver=none", "--stop-timeout=0", "--workdir=/"),
 )
 _FROM_THE_ENGINE = (Path("/proc"), Path("/sys"))
-_SOCKET = Path("/.warden")
-_RUN_WARDEN = "import sys; sys.path.append(sys.argv[1]); from warden.watch import inside; inside(sys.argv[2])"
+_SOCKET = Path("/.supervisor")
+_RUN_SUPERVISOR = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import inside; inside(sys.argv[2])"
 
 
 class Mount(NamedTuple):
@@ -52,13 +53,13 @@ def tier() -> Tier:
         tuple(gaps),
         functools.partial(launch, engine),
         program=engine.command[0],
-        needs=(real(sys.executable), *libraries, process.WARDEN_PARENT / "warden"),
+        needs=(real(sys.executable), *libraries, process.SUPERVISOR_PARENT / "supervisor"),
         untested="Docker" if engine.name == "Docker" else None,
     )
 
 
 def launch(engine: Engine, policy: Policy, argv: Sequence[str]) -> Launch:
-    """The engine learns neither the program nor its variables: they go to the warden inside, over a socket."""
+    """The engine learns neither the program nor its variables: they go to the supervisor inside, over a socket."""
     token = os.urandom(6).hex()
     name, folder = f"modelnb-{token}", policy.own / token
     frame, socket = folder / "frame", folder / "line"
@@ -71,7 +72,15 @@ def launch(engine: Engine, policy: Policy, argv: Sequence[str]) -> Launch:
         *_inherited_limits(),
         *(_mount_option(path, places[path]) for path in sorted(places)),
         *engines.empty_root(engine, folder / "root"),
-        *(str(real(sys.executable)), "-I", "-S", "-c", _RUN_WARDEN, str(real(process.WARDEN_PARENT)), str(_SOCKET)),
+        *(
+            str(real(sys.executable)),
+            "-I",
+            "-S",
+            "-c",
+            _RUN_SUPERVISOR,
+            str(real(process.SUPERVISOR_PARENT)),
+            str(_SOCKET),
+        ),
     ]
     remove = [*engine.command, "rm", "--force", name]
     return Launch(
