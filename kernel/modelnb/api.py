@@ -14,6 +14,7 @@ from modelnb.errors import InputError, missing_extra, refused_by_system
 from modelnb.model import Usage
 from modelnb.proof.record import RecordResult
 from modelnb.proof.record import record as record_file
+from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import CellResult, ReplayResult
 from modelnb.report import page
 from modelnb.report.replay import replay_file
@@ -114,12 +115,10 @@ def replay(
     `report` names an HTML page to write.
     """
     settings = load_settings(cell_timeout=cell_timeout)
-    if report is not None:
-        page.check_destination(Path(report))
-    ways: dict[str, Any] = {"recorded_data": recorded_data, "current_env": current_env, "fresh_tools": fresh_tools}
-    result = wait_for(replay_file(Path(notebook), settings, data=_paths(data), **ways))
-    if report is not None:
-        page.write(Path(report), [result])
+    options = ReplayOptions(_paths(data), recorded_data, current_env, fresh_tools)
+    with page.collecting(None if report is None else Path(report)) as results:
+        result = wait_for(replay_file(Path(notebook), settings, options))
+        results.append(result)
     return result
 
 

@@ -4,7 +4,7 @@ import sys
 
 
 class Error(Exception):
-    """`code` is a stable name for programs; `exit_code` is what the command exits with."""
+    """A failure. `code` is a stable name for programs, and `exit_code` is what the command exits with."""
 
     exit_code = 1
 
@@ -30,7 +30,7 @@ class UnavailableError(Error):
 
 
 def refuse_windows() -> None:
-    """Call it before importing the rest, which needs POSIX."""
+    """Raise on Windows. Call this before importing the rest, which needs POSIX."""
     if sys.platform == "win32":
         raise UnavailableError(
             "no-sandbox",
@@ -46,7 +46,7 @@ def refused_by_system(error: OSError) -> UnavailableError:
 
 
 def missing_extra(what: str, extra: str, error: ImportError) -> UnavailableError:
-    """No command here names our own package: on a public index, that name may be a stranger's."""
+    """Say how to install an extra, without naming our own package: on a public index that may be a stranger's."""
     message = f'{what} needs the package {error.name}. In a clone of Model Notebook, run: pip install ".[{extra}]"'
     if command := _install_command(extra):
         message += f"\nWithout a clone: {command}"
@@ -54,7 +54,7 @@ def missing_extra(what: str, extra: str, error: ImportError) -> UnavailableError
 
 
 def _install_command(extra: str) -> str | None:
-    """It needs no clone and no active environment. One that uv made has no pip."""
+    """Return a command that needs no clone and no active environment. An environment that uv made has no pip."""
     import shlex
     from importlib.metadata import PackageNotFoundError, requires
     from importlib.util import find_spec
@@ -70,7 +70,7 @@ def _install_command(extra: str) -> str | None:
 
 
 def require_extra(what: str, extra: str, *modules: str) -> None:
-    """For modules that are slow to import, or that another process imports."""
+    """Raise if a module is missing, without importing it."""
     from importlib.util import find_spec
 
     for module in modules:

@@ -1,6 +1,7 @@
 """`pytest --modelnb`: each notebook is a test. Every pytest run loads this, so the rest is imported late."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -19,19 +20,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix != ".ipynb" or not parent.config.getoption("--modelnb"):
         return None
-    if not parent.session.isinitpath(file_path) and _is_leftover(file_path, parent.session):
-        return None
-    return NotebookFile.from_parent(parent, path=file_path)
+    from modelnb.report.replay import is_skipped
 
-
-def _is_leftover(path: Path, session: pytest.Session) -> bool:
-    """In a dot-folder or outputs/, below the folder that was named."""
-    for place in (path, *path.parents):
-        if session.isinitpath(place):
-            break
-        if place.name.startswith(".") or place.name == "outputs":
-            return True
-    return False
+    below_the_named = takewhile(lambda path: not parent.session.isinitpath(path), (file_path, *file_path.parents))
+    return None if any(map(is_skipped, below_the_named)) else NotebookFile.from_parent(parent, path=file_path)
 
 
 class NotebookFile(pytest.File):

@@ -1,4 +1,4 @@
-"""Running async work from plain code."""
+"""Runs async work from synchronous code."""
 
 import asyncio
 import concurrent.futures
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Run on a thread of its own, since this one may have a loop. Ctrl-C goes on once the work has tidied up."""
+    """Run `work` on a thread of its own, since this one may have a loop. Ctrl-C cancels it, waits, and is raised."""
     started: concurrent.futures.Future[Callable[[], object]] = concurrent.futures.Future()
     finished: concurrent.futures.Future[T] = concurrent.futures.Future()
 

@@ -46,12 +46,12 @@ def test_bad_usage_is_refused_before_anything_runs(project, capsys):
 def test_both_doors_pass_the_options_on(project, monkeypatch, capsys):
     seen = []
 
-    async def replay(path, settings, *, recorded_data, current_env, on_note, **_):
-        seen.append((recorded_data, current_env))
-        on_note("Installing")
+    async def replay(path, settings, options):
+        seen.append((options.recorded_data, options.current_env))
+        options.on_note("Installing")
         return ReplayResult(path, "reproduced")
 
-    monkeypatch.setattr("modelnb.proof.replay.replay", replay)
+    monkeypatch.setattr("modelnb.report.replay.replay", replay)
     modelnb.replay("a.ipynb", recorded_data=True)
     modelnb.replay("a.ipynb", current_env=True, report="r.html")
     assert capsys.readouterr() == ("", "") and "1 notebook: 1 reproduced." in Path("r.html").read_text()

@@ -51,7 +51,7 @@ def test_the_stored_image_stands_before_the_new_one(project):
 
 
 def test_long_text_is_cut(project):
-    assert "[… 5 more characters]" in Parsed(differing([], [], "x" * (page.MAX_TEXT + 5))).text
+    assert "[… 5 characters left out …]" in Parsed(differing([], [], "x" * (page.MAX_TEXT + 5))).text
 
 
 @pytest.mark.parametrize("name", ["n.ipynb", "data.csv", "notebook.html", "link.html", "folder.html", "absent/r.html"])

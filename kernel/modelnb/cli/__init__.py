@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse(words)
         refuse_windows()
-        with contextlib.nullcontext() if arguments.command in SERVERS else _ending_gently():
+        with contextlib.nullcontext() if arguments.command in SERVERS else _sigterm_as_interrupt():
             code: int = importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
         sys.stdout.flush()
         return code
@@ -38,8 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 @contextlib.contextmanager
-def _ending_gently() -> Iterator[None]:
-    """SIGTERM saves the work as Ctrl-C does, and a second one ends the command at once."""
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """Make SIGTERM save the work as Ctrl-C does. A second one ends the command at once."""
 
     def interrupt(*_: object) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

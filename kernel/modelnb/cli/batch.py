@@ -1,4 +1,4 @@
-"""`modelnb batch`."""
+"""`modelnb batch`: run a notebook for each row of a grid, with a progress bar."""
 
 import argparse
 import asyncio
@@ -16,9 +16,10 @@ from modelnb.notebook.parameters import lines
 from modelnb.sanitize import clean_terminal
 from modelnb.sweep.batch import Request, batch
 from modelnb.sweep.results import RunResult
+from modelnb.text import clip
 
 from . import INTERRUPTED
-from .printing import show, show_json, tell
+from .printing import show_result, tell
 
 MAX_SHOWN_FAILURES = 10
 
@@ -28,24 +29,20 @@ def run(arguments: argparse.Namespace) -> int:
     crossed = {name: given for name, *given in arguments.parameter}
     if len(crossed) < len(arguments.parameter) or not all(crossed.values()) or not (crossed or arguments.grid):
         raise InputError("usage", "Give --grid FILE, or -p NAME VALUE... once for each parameter, or both.")
-    request = Request(
-        *(arguments.notebook, arguments.grid, arguments.output, crossed, arguments.data),
-        *(arguments.jobs, arguments.scheduler, not arguments.no_cache),
-    )
+    options = {"jobs": arguments.jobs, "scheduler": arguments.scheduler, "cache": not arguments.no_cache}
+    request = Request(arguments.notebook, arguments.grid, arguments.output, crossed, arguments.data, **options)
     with contextlib.closing(_Bar()) as bar:
         result = asyncio.run(batch(request, settings, bar.advance, bar.note))
     if result.interrupted:
         tell("Interrupted. The same command does what is left.")
-    if arguments.json:
-        show_json(result)
-    else:
-        counts = Counter(each.status for each in result.runs) + Counter(cached=sum(each.cached for each in result.runs))
-        show(f"Saved {result.summary} ({', '.join(f'{name}: {count}' for name, count in counts.items())}).")
+    counts = Counter(each.status for each in result.runs) + Counter(cached=sum(each.cached for each in result.runs))
+    text = f"Saved {result.summary} ({', '.join(f'{name}: {count}' for name, count in counts.items())})."
+    show_result(result, text, as_json=arguments.json)
     return INTERRUPTED if result.interrupted else int(any(each.status != "ok" for each in result.runs))
 
 
 class _Bar:
-    """A log gets a line every ten seconds in its place."""
+    """The progress bar. Where stderr is not a terminal, it prints a line every ten seconds instead."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, soft_wrap=True)
@@ -59,7 +56,7 @@ class _Bar:
         self._bar.update(self._task, completed=done, total=total)
         self._failures += run.status == "failed"
         if run.status == "failed" and self._failures <= MAX_SHOWN_FAILURES:
-            self.note(f"Failed with {', '.join(lines(run.parameters).splitlines())[:200]}: {run.error}")
+            self.note(f"Failed with {clip(', '.join(lines(run.parameters).splitlines()), 200)}: {run.error}")
         if self._bar.disable and time.monotonic() - self._logged > 10:
             self._logged = time.monotonic()
             self.note(f"{done} of {total} runs are done.")

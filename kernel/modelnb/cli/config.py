@@ -1,4 +1,4 @@
-"""`modelnb config`."""
+"""`modelnb config`: show or change the settings."""
 
 import argparse
 import sys
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _typed(key: str) -> str:
-    """Keeps a key out of the shell's history."""
+    """Read a value from standard input, which keeps a key out of the shell's history."""
     import getpass
 
     return getpass.getpass(f"{key}: ") if sys.stdin.isatty() else sys.stdin.readline()

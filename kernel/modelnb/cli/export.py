@@ -1,4 +1,4 @@
-"""`modelnb export`."""
+"""`modelnb export`: write a notebook's requirements, a Dockerfile, a bundle or training data."""
 
 import argparse
 import asyncio
@@ -10,36 +10,37 @@ from modelnb.errors import InputError
 from modelnb.files import format_size, require_folder_for, write_atomically
 from modelnb.report import bundle, export, training
 
-from .printing import show, show_json, tell
+from .printing import show_result, tell
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.data and not (arguments.bundle or arguments.training):
         raise InputError("usage", "--data names files to pack or replay. Add --bundle or --training, or leave it out.")
-    result = (_bundle if arguments.bundle else _training if arguments.training else _text)(arguments)
-    if arguments.json:
-        show_json({"notebook": arguments.notebook, **result})
+    if arguments.bundle:
+        result, text = _bundle(arguments)
+    else:
+        if arguments.output:
+            _check_destination(arguments.output, arguments.notebook)
+        result, text = _training(arguments) if arguments.training else _pins(arguments)
+    show_result({"notebook": arguments.notebook, **result}, text.removesuffix("\n"), as_json=arguments.json)
     return 0
 
 
-def _bundle(arguments: argparse.Namespace) -> dict[str, object]:
+def _bundle(arguments: argparse.Namespace) -> tuple[dict[str, object], str]:
     output = arguments.output or Path(f"{arguments.notebook.stem}.zip")
     packed = bundle.pack(arguments.notebook, output, arguments.data)
     for note in packed.notes:
         tell(note)
-    if not arguments.json:
-        # The notebook chose these files, so the user gets to see them before sharing.
-        files = [*packed.read, *(f"{path} (written)" for path in packed.written)]
-        show("\n  ".join([f"Saved {output} ({format_size(output.stat().st_size)}):", arguments.notebook.name, *files]))
-    return {"output": output, **packed._asdict()}
+    # The notebook chose these files, so the user gets to see them before sharing.
+    files = [arguments.notebook.name, *packed.read, *(f"{path} (written)" for path in packed.written)]
+    text = "\n  ".join([f"Saved {output} ({format_size(output.stat().st_size)}):", *files])
+    return {"output": output, **packed._asdict()}, text
 
 
-def _training(arguments: argparse.Namespace) -> dict[str, object]:
+def _training(arguments: argparse.Namespace) -> tuple[dict[str, object], str]:
     from modelnb.agent.replies import parse
 
     output = arguments.output
-    if output:
-        _check_destination(output, arguments.notebook)
     notes: list[str] = []
 
     def note(text: str) -> None:
@@ -53,24 +54,18 @@ def _training(arguments: argparse.Namespace) -> dict[str, object]:
     if output:
         # It quotes the user's data, as the trace does.
         write_atomically(output, text.encode(), 0o600)
-    if not arguments.json:
-        show(f"Saved {output}. Conversations: {len(examples)}." if output else text.removesuffix("\n"))
-    return {"output": output, "count": len(examples), "examples": None if output else examples, "notes": notes}
+        text = f"Saved {output}. Conversations: {len(examples)}."
+    return {"output": output, "count": len(examples), "examples": None if output else examples, "notes": notes}, text
 
 
-def _text(arguments: argparse.Namespace) -> dict[str, object]:
-    output = arguments.output
-    if output:
-        _check_destination(output, arguments.notebook)
+def _pins(arguments: argparse.Namespace) -> tuple[dict[str, object], str]:
     render = export.dockerfile if arguments.dockerfile else export.requirements
-    exported = render(arguments.notebook, load_settings(), tell)
+    exported, output = render(arguments.notebook, load_settings(), tell), arguments.output
     for note in exported.notes:
         tell(note)
     if output:
         write_atomically(output, exported.text.encode())
-    if not arguments.json:
-        show(f"Saved {output}." if output else exported.text.removesuffix("\n"))
-    return {"output": output, **vars(exported)}
+    return {"output": output, **vars(exported)}, f"Saved {output}." if output else exported.text
 
 
 def _check_destination(path: Path, notebook: Path) -> None:

@@ -1,4 +1,4 @@
-"""`modelnb notes`."""
+"""`modelnb notes`: list or delete a project's notes, lessons and remembered turns."""
 
 import argparse
 from pathlib import Path

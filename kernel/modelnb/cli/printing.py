@@ -1,11 +1,12 @@
-"""Results go to stdout, and all else to stderr. No text reaches a terminal with its control codes."""
+"""Prints results on stdout, and all else on stderr. Control codes are removed from all text."""
 
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
-from modelnb.errors import Error
+from modelnb.errors import Error, refused_by_system
 
 
 def show(text: str, stream: TextIO | None = None) -> None:
@@ -29,11 +30,28 @@ def show_json(value: object) -> None:
     print(to_json(value), flush=True)
 
 
+def show_result(result: object, text: str, notes: Iterable[str] = (), *, as_json: bool) -> None:
+    """Tell the notes, and then show the result: as JSON, or else as `text`."""
+    for note in notes:
+        tell(note)
+    if as_json:
+        show_json(result)
+    else:
+        show(text)
+
+
 def fail(error: Error, *, as_json: bool, **more: object) -> int:
+    """Print an error, and return its exit code."""
     tell(f"modelnb: {error.message}")
     if as_json:
-        show_json({**more, "error": {"code": error.code, "message": error.message}})
+        show_json(more | error_json(error))
     return error.exit_code
+
+
+def error_json(error: Error | OSError) -> dict[str, Any]:
+    if isinstance(error, OSError):
+        error = refused_by_system(error)
+    return {"error": {"code": error.code, "message": error.message}}
 
 
 def _plain(value: Any) -> object:

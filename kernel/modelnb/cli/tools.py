@@ -1,4 +1,4 @@
-"""`modelnb tools`."""
+"""`modelnb tools`: list the host tools, with what the model is told about them."""
 
 import argparse
 import contextlib

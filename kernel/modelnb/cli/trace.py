@@ -1,4 +1,4 @@
-"""`modelnb trace`."""
+"""`modelnb trace`: show the events of a turn."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ from modelnb import trace
 from modelnb.errors import InputError
 from modelnb.notebook import file
 from modelnb.notebook.cells import ours
+from modelnb.text import clip
 from modelnb.trace import Event
 
 from .printing import show, show_json
@@ -70,17 +71,16 @@ def _about_call(call: Event) -> str:
 
 
 def _details(event: Event) -> str:
-    shown = (f"{name}: {_one_line(value)}" for name, value in event.items() if name not in _IN_COLUMNS and value)
-    return ", ".join(shown)
+    return ", ".join(f"{key}: {_one_line(value)}" for key, value in event.items() if key not in _IN_COLUMNS and value)
 
 
 def _one_line(value: object) -> str:
     text = " ".join((value if isinstance(value, str) else json.dumps(value)).split())
-    return text if len(text) <= _LONGEST_DETAIL else text[:_LONGEST_DETAIL] + "…"
+    return clip(text, _LONGEST_DETAIL)
 
 
 def _whole(event: Event) -> str:
-    """As ASCII JSON, which hides no character and loses none to the terminal's filter."""
+    """Return an event's details as ASCII JSON, which hides no character and loses none to the terminal's filter."""
     names = ("request", "reply", "calls") if event["kind"] == "call" else event.keys() - _IN_COLUMNS
     whole = {name: value for name, value in event.items() if name in names and value}
     return json.dumps(whole, indent=2) if whole else ""

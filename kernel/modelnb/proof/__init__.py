@@ -1,1 +1,1 @@
-"""Run a notebook top to bottom, compare, name the cause of a difference, report."""
+"""Runs a notebook from the top, compares the run with what is stored, and names the cause of a difference."""

@@ -1,4 +1,4 @@
-"""Why a run differs. A cause is named only with the evidence for it."""
+"""Finds why a clean run differs. A cause is named only together with its evidence."""
 
 import contextlib
 import os
@@ -9,12 +9,14 @@ from modelnb import pins
 from modelnb.errors import InputError
 from modelnb.notebook import header, parameters
 from modelnb.notebook.cells import Notebook, code_cells, name_of, ours
+from modelnb.text import clip, list_first
 
-from . import machine, provenance
+from . import provenance
 from .baseline import baselines, cells_removed, unchanged_cells, unchecked
 from .cell_results import written_differences
 from .compare import compare
 from .result import Cause
+from .run_setup import describe_machine
 from .runner import CleanRun
 
 
@@ -25,25 +27,24 @@ class Evidence:
 
 
 def changed_inputs(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
-    """These make a run differ even when no output shows it."""
+    """Yield the inputs that are not as recorded. They make a run differ even when no output shows it."""
     for tool in sorted(run.dispatcher.changed):
         yield Evidence("data", f"The tool {tool} gives another result than it gave when the run was recorded.")
     now, unchanged = provenance.inputs(run.files), unchanged_cells(notebook)
     # When ids have been renumbered, the last code cell stands for the one that read the file.
     ids = [cell["id"] for _, cell in code_cells(notebook)]
     for path, then in provenance.inputs(provenance.recorded(notebook)).items():
-        still_wanted = run.failed_at is not None or not unchanged.isdisjoint(
-            [then.cell] if then.cell in ids else ids[-1:]
-        )
+        readers = [then.cell] if then.cell in ids else ids[-1:]
+        still_wanted = run.failed_at is not None or not unchanged.isdisjoint(readers)
         if path in now and then.sha256 != now[path].sha256:
             sizes = f"{then.size:,} bytes then, {now[path].size:,} now"
             yield Evidence("data", f"{path} has changed since it was recorded ({sizes}).")
-        elif path not in now and still_wanted and _gone(path, run):
+        elif path not in now and still_wanted and _is_missing(path, run):
             yield Evidence("data", f"{path} was read when the run was recorded, and is missing or out of reach.")
 
 
 def new_inputs(notebook: Notebook, run: CleanRun) -> set[str]:
-    """Files that the same code did not read before, as when one is added to a folder that it lists."""
+    """Return the files that the same code did not read before, such as a new one in a folder that it lists."""
     if "files" not in ours(notebook):
         return set()
     then, unchanged = provenance.inputs(provenance.recorded(notebook)), unchanged_cells(notebook)
@@ -51,25 +52,31 @@ def new_inputs(notebook: Notebook, run: CleanRun) -> set[str]:
 
 
 def changes_before(notebook: Notebook, run: CleanRun, first: int) -> Iterator[Evidence]:
-    """What is not as it was recorded, and could have reached the cell at `first`."""
-    yield from _edits(notebook, first)
+    """Yield the changes to code and packages that could have reached the cell at index `first`."""
+    expected = baselines(notebook)
+    for index, cell in code_cells(notebook):
+        if index <= first and expected[index].edited and cell["source"].strip():
+            cause: Cause = "parameters" if parameters.is_parameters(cell) else "code"
+            yield Evidence(cause, f"The source of {name_of(index, cell)} is not the recorded one.")
+    if removed := cells_removed(notebook):
+        yield Evidence("code", f"Cells of the recorded run are gone or moved: {removed}.")
     yield from _other_packages(notebook, run)
 
 
 def in_the_error(run: CleanRun, first: int) -> Iterator[Evidence]:
     last = run.cells[first].outputs[-1] if run.cells[first].outputs else {}
     if last.get("ename") == "ModuleNotFoundError":
-        yield Evidence("environment", f"A package is missing: {last['evalue'][:200]}.")
+        yield Evidence("environment", f"A package is missing: {clip(last['evalue'], 200)}.")
     elif last.get("ename") == "OpenQuestion":
         yield Evidence("code", "The notebook holds a question that is not yet cells.")
     elif last.get("ename") == "ToolError" and run.dispatcher.missed:
-        yield Evidence("data", f"A call to {', '.join(sorted(run.dispatcher.missed)[:5])} has no recorded result.")
+        yield Evidence("data", f"A call to {list_first(sorted(run.dispatcher.missed), 5)} has no recorded result.")
     elif last.get("ename") == "FileNotFoundError":
-        yield Evidence("data", f"A file is missing: {last['evalue'][:200]}.")
+        yield Evidence("data", f"A file is missing: {clip(last['evalue'], 200)}.")
 
 
-def unsteady(notebook: Notebook, run: CleanRun, again: CleanRun) -> tuple[int, Evidence] | None:
-    """The first difference between two clean runs, which nothing in the notebook or its inputs can explain."""
+def first_disagreement(notebook: Notebook, run: CleanRun, again: CleanRun) -> tuple[int, Evidence] | None:
+    """Return the index of the first cell in which two clean runs differ, with that as evidence."""
     files = written_differences(run.files, lambda record: provenance.written_content(record, run.workspace), again)
     for index, cell in code_cells(notebook):
         if index in run.cells and index in again.cells and not unchecked(cell):
@@ -80,22 +87,19 @@ def unsteady(notebook: Notebook, run: CleanRun, again: CleanRun) -> tuple[int, E
 
 
 def out_of_order(notebook: Notebook, first: int) -> Iterator[Evidence]:
-    """Execution counts show whether the stored outputs came from one run from the top."""
+    """Yield evidence if the execution counts show that the stored outputs are not from one run from the top."""
     counts = [cell["execution_count"] for _, cell in code_cells(notebook) if cell["source"].strip()]
     counts = [count for count in counts if count is not None]
     count = notebook["cells"][first]["execution_count"]
     # A cell that was the first to run had no state to depend on.
     if count is not None and count > 1 and counts != list(range(1, len(counts) + 1)):
-        shown = ", ".join(map(str, counts[:12])) + ", …" * (len(counts) > 12)
-        yield Evidence(
-            "hidden-state",
-            f"Two clean runs agree, and the stored outputs are not from one run from the top (counts {shown}).",
-        )
+        text = "Two clean runs agree, and the stored outputs are not from one run from the top"
+        yield Evidence("hidden-state", f"{text} (counts {list_first(counts, 12)}).")
 
 
-def other_surroundings(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
-    """These rarely matter, so they are named only when nothing else explains a difference."""
-    then, now = ours(notebook).get("platform", {}), machine.describe(run.setup)
+def other_setup(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
+    """Yield the differences in machine, Python and imports. These rarely matter, so they are the last resort."""
+    then, now = ours(notebook).get("platform", {}), describe_machine(run.setup)
     for key in ("system", "machine", "cpu", "cpus", "threads"):
         if then.get(key, now[key]) != now[key]:
             yield Evidence("platform", f"The run was recorded with {key} {then[key]}; here it is {now[key]}.")
@@ -105,17 +109,7 @@ def other_surroundings(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
     if "packages" in ours(notebook):
         used = pins.needed(run.setup.environment, run.modules).pins
         if extra := [pin for pin in used if pin.partition("==")[0] not in ours(notebook)["packages"]]:
-            yield Evidence("environment", f"This run imported what the recorded one did not: {', '.join(extra[:8])}.")
-
-
-def _edits(notebook: Notebook, first: int) -> Iterator[Evidence]:
-    expected = baselines(notebook)
-    for index, cell in code_cells(notebook):
-        if index <= first and expected[index].edited and cell["source"].strip():
-            cause: Cause = "parameters" if parameters.is_parameters(cell) else "code"
-            yield Evidence(cause, f"The source of {name_of(index, cell)} is not the recorded one.")
-    if removed := cells_removed(notebook):
-        yield Evidence("code", f"Cells of the recorded run are gone or moved: {removed}.")
+            yield Evidence("environment", f"This run imported what the recorded one did not: {list_first(extra, 8)}.")
 
 
 def _other_packages(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
@@ -132,7 +126,7 @@ def _other_packages(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
                 yield Evidence("environment", f"{pins.describe([mismatch])}.")
 
 
-def _gone(name: str, run: CleanRun) -> bool:
-    """Paths come from the notebook: none that the sandbox hides is looked at."""
+def _is_missing(name: str, run: CleanRun) -> bool:
+    """Return whether an input is gone. The notebook supplies `name`, so a path that the sandbox hides is not read."""
     path = run.setup.project.folder / name
     return not provenance.in_reach(path, run.setup) or not os.path.isfile(path)

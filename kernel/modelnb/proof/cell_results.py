@@ -1,4 +1,4 @@
-"""Holds a clean run against the notebook, cell by cell and file by file."""
+"""Compares a clean run with the notebook, cell by cell and file by file."""
 
 import contextlib
 import hashlib
@@ -36,9 +36,10 @@ def compare_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
     results = []
     for index, cell in code_cells(notebook):
         actual = run.cells.get(index)
-        if actual is None:
-            status = "not-run" if runs(cell) else "unchecked" if cell["source"].strip() else "same"
-            results.append(CellResult(index, cell["id"], status))  # type: ignore[arg-type]
+        if actual is None and runs(cell):
+            results.append(CellResult(index, cell["id"], "not-run"))
+        elif actual is None:
+            results.append(CellResult(index, cell["id"], "unchecked" if cell["source"].strip() else "same"))
         elif index == run.failed_at or _other_error(cell, expected[index], actual):
             results.append(CellResult(index, cell["id"], "error", error_text(actual.outputs)))
         elif unchecked(cell) or not comparable or (expected[index].never_run and actual.outputs):
@@ -64,7 +65,7 @@ def error_text(outputs: Sequence[Output]) -> str:
 
 
 def _other_error(cell: Cell, expected: Baseline, actual: CellRun) -> bool:
-    """A recorded error excuses only its own kind."""
+    """Return whether the cell raised an error of another kind than the recorded one."""
     names = [output["ename"] for output in actual.outputs if output["output_type"] == "error"]
     return actual.status == "error" and not raises(cell) and expected.error not in names
 
@@ -91,9 +92,8 @@ def _compare(expected: Baseline, actual: list[Output], allowed: Collection[str],
 def written_differences(
     before: Sequence[FileRecord], content_of: Callable[[FileRecord], bytes | None], run: CleanRun
 ) -> dict[str, list[Comparison]]:
-    """The files that `run` wrote otherwise than an earlier run, by the id of the cell that writes them."""
-    then = {record.path: record for record in before if record.access == "written"}
-    now = {record.path: record for record in run.files if record.access == "written"}
+    """Return the written files that differ from those `before`, by the id of the cell that writes them."""
+    then, now = provenance.written(before), provenance.written(run.files)
     found: dict[str, list[Comparison]] = {}
     for path in sorted(then.keys() | now.keys()):
         if path not in now or path not in then:
@@ -118,14 +118,14 @@ def _files_against_record(notebook: Notebook, run: CleanRun) -> dict[str, list[C
     found: dict[str, list[Comparison]] = {}
     content_of = partial(_stored_content, run.setup.notebook)
     for cell, results in written_differences(provenance.recorded(notebook), content_of, run).items():
-        # A cell that is gone can't be named. One that is newer than the record has nothing to be held to.
+        # A cell that is gone can't be named. One that is newer than the record has nothing to be compared with.
         if cell not in expected or expected[cell].digest is not None:
             found.setdefault(cell if cell in expected else checked[-1], []).extend(results)
     return found
 
 
 def _stored_content(notebook: Path | None, record: FileRecord) -> bytes | None:
-    """From the store, or else from the copy beside the notebook."""
+    """Return a written file's recorded content, from the store or else from the copy beside the notebook."""
     if blob := store.find(record.sha256):
         return blob.read_bytes()
     if notebook is not None:

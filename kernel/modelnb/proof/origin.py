@@ -1,6 +1,6 @@
-"""A notebook that is saved away from the folder in which it ran.
+"""Finds the folder in which a notebook ran, when it is saved somewhere else.
 
-The notebook names that folder, but is untrusted: its word counts only where it shows the code nothing new.
+The notebook names that folder, but is untrusted: the name is followed only if that shows the code no new files.
 """
 
 import contextlib
@@ -21,16 +21,17 @@ from modelnb.subkernel.setup import Setup
 
 
 def mark(notebook: Notebook, saved_at: Path, folder: Path) -> None:
+    """Name `folder` in the notebook's metadata, and remember on this machine that the name is true."""
     saved_at, folder = real(saved_at), real(folder)
     if saved_at.parent == folder:
-        return unmark(notebook)
+        unmark(notebook)
+        return
     edits.apply(notebook, [edits.SetMetadata({"folder": os.path.relpath(folder, saved_at.parent)})])
-    # The name says it all, so runs that save at the same time can't spoil one another's entry.
+    # The entry is an empty file, so runs that save at the same time can't spoil one another's.
     entry = _entry(saved_at, folder)
     with contextlib.suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         entry.touch()
-    return None
 
 
 def unmark(notebook: Notebook) -> None:
@@ -38,7 +39,7 @@ def unmark(notebook: Notebook) -> None:
 
 
 def folder_of(path: Path, notebook: Notebook, data: Sequence[Path] = ()) -> Path:
-    """The folder that the notebook's relative paths mean."""
+    """Return the folder that the notebook's relative paths start from."""
     path = real(path)
     named = _named(path, notebook)
     if named and (_entry(path, named.folder).exists() or _granted(named, data) or _in_own_project(named, path)):
@@ -51,7 +52,7 @@ def setup_for(path: Path, notebook: Notebook, settings: Settings, data: Sequence
 
 
 def notes(path: Path, notebook: Notebook, folder: Path, option: str = "--data") -> list[str]:
-    """What to tell the user if `folder` is not the one that the notebook names."""
+    """Return what to tell the user if `folder` is not the one that the notebook names."""
     if "folder" not in ours(notebook):
         return []
     named = _named(real(path), notebook)
@@ -78,7 +79,7 @@ def _entry(saved_at: Path, folder: Path) -> Path:
 
 
 def _granted(named: Project, data: Sequence[Path]) -> bool:
-    """Code reads the whole project around its folder, so all of that must have been granted."""
+    """Return whether `data` grants the whole project around the named folder, since code can read all of that."""
     return any(
         named.root.is_relative_to(each) and Project(each, each, shallow=False).shows(named.folder)
         for each in map(real, data)
@@ -86,7 +87,7 @@ def _granted(named: Project, data: Sequence[Path]) -> bool:
 
 
 def _in_own_project(named: Project, path: Path) -> bool:
-    """Not a folder for which the user has allowed more than for the notebook's own."""
+    """Return whether the named folder is in the notebook's project, and has the same grants as its own folder."""
     own, settings = find_project(path.parent), load_settings()
     shown = own.shows(named.folder) and not named.folder.is_relative_to(own.outputs)
     return shown and named.root.is_relative_to(own.root) and named.grants(settings) == own.grants(settings)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from modelnb import store
 from modelnb.config import cache_folder
@@ -26,16 +26,13 @@ MAX_STORED_BYTES = 1_000_000_000
 
 @dataclass(frozen=True)
 class FileRecord:
-    """`path` is relative to the notebook's folder; `access` is "read" or "written".
-
-    `folder` is the topmost folder around a written file that the run made itself.
-    """
-
+    # Relative to the notebook's folder.
     path: str
-    access: str
+    access: Literal["read", "written"]
     size: int
     sha256: str
     cell: str
+    # The topmost folder around a written file that the run made itself.
     folder: str | None = None
 
 
@@ -50,26 +47,31 @@ def inputs(files: Iterable[FileRecord]) -> dict[str, FileRecord]:
     return {record.path: record for record in files if record.access == "read"}
 
 
+def written(files: Iterable[FileRecord]) -> dict[str, FileRecord]:
+    return {record.path: record for record in files if record.access == "written"}
+
+
 def in_reach(path: Path, setup: Setup) -> bool:
+    """Return whether the sandbox lets code read `path`."""
     granted = (*setup.data, *setup.project.grants(setup.settings).read)
     return setup.project.shows(path) or shown_by(granted, path)
 
 
 def current_hash(path: Path, setup: Setup) -> str | None:
-    """For a path that a notebook names: only what its code could read is opened."""
+    """Return the hash of a file that a notebook names, or None if its code could not read it."""
     file = _open_original(path.resolve(), setup.project) if in_reach(path, setup) else None
     with file or contextlib.nullcontext():
         return fingerprint(file)[1] if file else None
 
 
 def written_content(record: FileRecord, workspace: Workspace) -> bytes | None:
-    """None if it is too large to compare by anything but its hash."""
+    """Return a written file's bytes, or None if it is so large that only its hash is compared."""
     with open_written(record, workspace) as file:
         return file.read() if record.size <= store.MAX_BLOB_BYTES else None
 
 
 def kept_at(record: FileRecord) -> PurePath:
-    """Where the copy of a written file is usually kept, relative to the notebook."""
+    """Return where the copy of a written file is usually kept, relative to the notebook."""
     parts = [part for part in PurePath(record.path).parts if part not in ("..", "/")]
     return PurePath(*parts) if PurePath(record.path).parts[:1] == (OUTPUTS,) else PurePath(OUTPUTS, *parts)
 
@@ -78,29 +80,25 @@ def open_written(record: FileRecord, workspace: Workspace) -> BinaryIO:
     return open_beneath(workspace.root, workspace.project.place(record.path).relative_to(workspace.project.root))
 
 
-def keep_in_store(files: Sequence[FileRecord], workspace: Workspace) -> list[str]:
-    """Inputs first. Returns the paths of those that were not kept."""
-    room, left = MAX_STORED_BYTES, []
+def put_in_store(files: Sequence[FileRecord], workspace: Workspace) -> list[str]:
+    """Store as many files as fit, inputs first. Return the paths of the inputs that were left out."""
+    room, left, project = MAX_STORED_BYTES, [], workspace.project
     for record in sorted(files, key=lambda record: (record.access != "read", record.size)):
-        kept = False
+        is_input, kept = record.access == "read", False
         if record.size <= min(room, store.MAX_BLOB_BYTES):
             room -= record.size
-            reading = record.access == "read"
-            file = (
-                _open_original(workspace.project.place(record.path), workspace.project)
-                if reading
-                else open_written(record, workspace)
-            )
+            file = _open_original(project.place(record.path), project) if is_input else open_written(record, workspace)
             with file or contextlib.nullcontext():
                 kept = file is not None and store.put(file, record.sha256)
-        left += [record.path] * (not kept and record.access == "read")
+        if is_input and not kept:
+            left.append(record.path)
     return left
 
 
 def earlier_writes(notebook: Notebook, project: Project, edited: Collection[str]) -> tuple[set[Path], set[Path]]:
-    """What the notebook made, which a clean run must not find; and the inputs that it overwrites.
+    """Return the paths that the notebook made, which a clean run must not find, and the inputs that it overwrites.
 
-    What an `edited` cell wrote is left in place: the notebook may now read it.
+    What an `edited` cell wrote is left in place, since the notebook may now read it.
     """
 
     def places(names: Iterable[str | None]) -> set[Path]:
@@ -108,28 +106,26 @@ def earlier_writes(notebook: Notebook, project: Project, edited: Collection[str]
         return {path for path in paths if path.is_relative_to(project.root) and not project.folder.is_relative_to(path)}
 
     records = recorded(notebook)
-    writes = [record for record in records if record.access == "written"]
+    writes = written(records).values()
     read = places(inputs(records))
     made = places(name for record in writes if record.cell not in edited for name in (record.path, record.folder))
-    return made - read - {folder for path in read for folder in path.parents}, places(
-        each.path for each in writes
-    ) & read
+    around_inputs = {folder for path in read for folder in path.parents}
+    return made - read - around_inputs, places(written(records)) & read
 
 
 def records(
     workspace: Workspace, uses: Mapping[Path, Use], notebook: Notebook, stored: Mapping[Path, Path]
 ) -> list[FileRecord]:
-    """Call this when the sandbox has ended, so that nothing changes under it."""
+    """Hash the files that a run used. Call this when the sandbox has ended, so that nothing changes meanwhile."""
     project = workspace.project
     last = max((index for index, _ in code_cells(notebook)), default=0)
 
-    def record(path: Path, access: str, file: BinaryIO, index: int | None) -> FileRecord:
+    def record(path: Path, access: Literal["read", "written"], file: BinaryIO, index: int | None) -> FileRecord:
         cell = notebook["cells"][last if index is None else index]["id"]
         return FileRecord(os.path.relpath(path, project.folder), access, *fingerprint(file), cell)
 
     found = []
-    written = workspace.written()
-    for relative in written:
+    for relative in workspace.written():
         path = project.root / relative
         with open_beneath(workspace.root, relative) as file:
             made = [place for place in path.parents if place in uses and uses[place].written is not None]
@@ -144,7 +140,7 @@ def records(
 
 
 def fingerprint(file: BinaryIO) -> tuple[int, str]:
-    """Size and SHA-256. A large file that has not been touched since it was last hashed is not read."""
+    """Return a file's size and SHA-256. A large file that is untouched since it was last hashed is not read."""
     status = os.fstat(file.fileno())
     identity = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     cache = cache_folder() / "fingerprints" / digest(identity)
@@ -161,12 +157,12 @@ def fingerprint(file: BinaryIO) -> tuple[int, str]:
 
 
 def _writer(path: Path, uses: Mapping[Path, Use]) -> int | None:
-    """In a folder that the run made itself, the cell that made the folder."""
+    """Return the index of the cell that wrote a file, or that made the folder around it."""
     return next((uses[place].written for place in (path, *path.parents) if place in uses), None)
 
 
 def _open_input(path: Path, use: Use, workspace: Workspace, stored: Mapping[Path, Path]) -> BinaryIO | None:
-    """What the run found at `path`. None for what it made itself."""
+    """Open what the run found at `path`. Return None for a file that the run made itself."""
     if path in stored and not use.at_original:
         return stored[path].open("rb")
     if not workspace.hide.isdisjoint((path, *path.parents)) or (
@@ -177,7 +173,7 @@ def _open_input(path: Path, use: Use, workspace: Workspace, stored: Mapping[Path
 
 
 def _open_original(path: Path, project: Project) -> BinaryIO | None:
-    """None for what is not a regular file."""
+    """Open the user's own file. Return None if it is not a regular file."""
     try:
         if not stat.S_ISREG(path.lstat().st_mode):
             return None
@@ -188,7 +184,7 @@ def _open_original(path: Path, project: Project) -> BinaryIO | None:
 
 
 def _appended(original: BinaryIO, path: Path, workspace: Workspace) -> bool:
-    """A file that was added to is an input too, though nothing read it."""
+    """Return whether the run added to the end of a file, which makes it an input though nothing read it."""
     try:
         with open_beneath(workspace.root, path.relative_to(workspace.project.root)) as changed:
             while block := original.read(1 << 20):

@@ -10,7 +10,7 @@ from modelnb.errors import Error, InputError
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, name_of
 
-from . import origin, run_edits, saved_run
+from . import origin, provenance, run_edits, saved_run
 from .cell_results import error_text
 from .run_setup import to_record
 from .runner import CleanRun, RunOptions, clean_run
@@ -18,7 +18,7 @@ from .runner import CleanRun, RunOptions, clean_run
 
 @dataclass(frozen=True)
 class RecordResult:
-    """`read` and `written` are paths as the notebook's code sees them; `errors` are cells' indexes."""
+    """What `record` saved. `read` and `written` are paths as the code sees them; `errors` are cells' indexes."""
 
     notebook: Path
     cells: int
@@ -30,19 +30,13 @@ class RecordResult:
 
 
 async def record(
-    path: Path,
-    destination: Path,
-    settings: Settings,
-    *,
-    data: Sequence[Path] = (),
-    allow_errors: bool = False,
+    path: Path, destination: Path, settings: Settings, *, data: Sequence[Path] = (), allow_errors: bool = False
 ) -> RecordResult:
     notebook = file.read(path)
     original = path.read_bytes()
     file.check_destination(destination)
-    notes: list[str] = []
     setup = origin.setup_for(path, notebook, settings, data)
-    notes += origin.notes(path, notebook, setup.project.folder)
+    notes = origin.notes(path, notebook, setup.project.folder)
     setup = await asyncio.to_thread(to_record, setup, notebook, notes.append)
     places = {cell["id"]: index for index, cell in enumerate(notebook["cells"])}
     saved_run.prepare(notebook, settings.seed)
@@ -61,18 +55,18 @@ async def record(
         destination,
         len(run.cells),
         pinned.pins,
-        [each.path for each in run.files if each.access == "read"],
-        [each.path for each in run.files if each.access == "written"],
+        list(provenance.inputs(run.files)),
+        list(provenance.written(run.files)),
         [index for index, cell in run.cells.items() if cell.status == "error"],
         notes,
     )
 
 
 def _require_success(notebook: Notebook, run: CleanRun, places: Mapping[str, int]) -> None:
-    """`places` are those in the user's file, which has no header yet."""
+    """Raise if a cell failed. `places` has each cell's index in the user's file, which has no header yet."""
     if run.failed_at is not None:
         failed, cell = run.cells[run.failed_at], notebook["cells"][run.failed_at]
-        fix = "Mend the cell" + (", or record the error with --allow-errors" * (failed.status == "error"))
+        fix = "Mend the cell, or record the error with --allow-errors" if failed.status == "error" else "Mend the cell"
         raise Error(
             "cell-failed",
             f"Nothing was recorded: {name_of(places.get(cell['id'], run.failed_at), cell)} failed.\n"

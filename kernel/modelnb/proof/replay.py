@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from modelnb.config import Settings
@@ -22,41 +22,47 @@ _OUTDATED = (
 )
 
 
-async def replay(
-    path: Path,
-    settings: Settings,
-    *,
-    data: Sequence[Path] = (),
-    recorded_data: bool = False,
-    current_env: bool = False,
-    fresh_tools: bool = False,
-    on_cell: OnCell = lambda done, total: None,
-    on_note: run_setup.OnNote = lambda text: None,
-) -> ReplayResult:
+@dataclass(frozen=True)
+class ReplayOptions:
+    """The flags of `modelnb replay`."""
+
+    data: Sequence[Path] = ()
+    recorded_data: bool = False
+    current_env: bool = False
+    fresh_tools: bool = False
+    on_cell: OnCell = lambda done, total: None
+    on_note: run_setup.OnNote = lambda text: None
+
+
+async def replay(path: Path, settings: Settings, given: ReplayOptions) -> ReplayResult:
     notebook = file.read(path)
     expected = _without_record(notebook) if _rerun_by_papermill(notebook) else notebook
     calls = toolcalls.recorded(notebook)
-    toolcalls.require_stored([each for each in calls if each.is_write or not fresh_tools])
-    setup = origin.setup_for(path, notebook, settings, data)
-    setup = await asyncio.to_thread(run_setup.as_recorded, setup, notebook, on_note, current_env=current_env)
-    stored = run_setup.recorded_inputs(notebook, setup) if recorded_data else {}
-    options = RunOptions("replay", stored=stored, calls=calls, afresh="all" if fresh_tools else "none")
-    async with clean_run(setup, notebook, options, on_cell) as run:
-        added = causes.new_inputs(expected, run) if recorded_data else set()
+    toolcalls.require_stored([each for each in calls if each.is_write or not given.fresh_tools])
+    setup = origin.setup_for(path, notebook, settings, given.data)
+    setup = await asyncio.to_thread(
+        run_setup.as_recorded, setup, notebook, given.on_note, current_env=given.current_env
+    )
+    stored = run_setup.recorded_inputs(notebook, setup) if given.recorded_data else {}
+    options = RunOptions("replay", stored=stored, calls=calls, afresh="all" if given.fresh_tools else "none")
+    async with clean_run(setup, notebook, options, given.on_cell) as run:
+        added = causes.new_inputs(expected, run) if given.recorded_data else set()
         if not added:
             result = await decide_verdict(expected, run, path)
     if added:
-        # The data as it was had none of these.
+        # The recorded data had none of these files, so run again without them.
         hide = frozenset(setup.project.place(name) for name in added)
-        async with clean_run(setup, notebook, replace(options, hide=hide), on_cell) as run:
+        async with clean_run(setup, notebook, replace(options, hide=hide), given.on_cell) as run:
             result = await decide_verdict(expected, run, path)
-    notes = [*setup.environment.notes, *unpinned_notes(ours(notebook).get("unpinned", [])), *result.notes]
-    notes += [_OUTDATED] * (expected is not notebook) + origin.notes(path, notebook, setup.project.folder)
-    return replace(result, notes=["It ran in its pinned environment."] * setup.environment.pinned + notes)
+    notes = ["It ran in its pinned environment."] if setup.environment.pinned else []
+    notes += [*setup.environment.notes, *unpinned_notes(ours(notebook).get("unpinned", [])), *result.notes]
+    if expected is not notebook:
+        notes.append(_OUTDATED)
+    return replace(result, notes=notes + origin.notes(path, notebook, setup.project.folder))
 
 
 def _rerun_by_papermill(notebook: Notebook) -> bool:
-    """Plain papermill keeps the record of the run before. A cell that was edited since is no such rerun."""
+    """Return whether plain papermill injected the parameters and ran them, which leaves the old record in place."""
     for index, baseline in baselines(notebook).items():
         cell = notebook["cells"][index]
         if baseline.edited and parameters.INJECTED in tags_of(cell):

@@ -1,4 +1,4 @@
-"""What a replay or a proof found."""
+"""The result of a replay or a proof."""
 
 import textwrap
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ MAX_SHOWN_CELLS = 3
 
 @dataclass(frozen=True)
 class CellResult:
-    """`index` counts all cells of the notebook from 0. `detail` is a short diff, or the error."""
+    """How one cell compares. `index` counts all cells from 0, and `detail` is a short diff or the error."""
 
     index: int
     id: str
@@ -27,7 +27,7 @@ class CellResult:
 
 @dataclass(frozen=True)
 class ReplayResult:
-    """`reason` says in words what `verdict` and `causes` say to programs; `evidence` is what it rests on."""
+    """The `verdict` and `causes` for programs, the `reason` for people, and the `evidence` for both."""
 
     notebook: Path | None
     verdict: Verdict
@@ -38,7 +38,7 @@ class ReplayResult:
     notes: list[str] = field(default_factory=list)
 
     def describe(self) -> str:
-        """The verdict, with its reasons and the first differences, as text for a person."""
+        """Return the verdict, its reasons and the first differences as text for a person."""
         causes = f" ({', '.join(self.causes)})" if self.causes else ""
         wrong = [cell for cell in self.cells if cell.status in ("differs", "error")]
         lines = [self.reason, *self.evidence]

@@ -9,19 +9,20 @@ from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.notebook.edits import Edit, Remove, Replace, SetMetadata, SetOutputs
 from modelnb.pins import Environment, hashes_for, needed
 from modelnb.sanitize import clean_output
-from modelnb.subkernel import installs
 from modelnb.subkernel.setup import Setup
 
-from . import machine
-from .baseline import covered, runs, source_digest
+from .baseline import covered, last_error, source_digest
 from .compare import outputs_digest
 from .provenance import FileRecord
 from .result import ReplayResult
+from .run_setup import describe_machine, requested_installs
 from .runner import CleanRun
 
 
 @dataclass(frozen=True)
 class Pinned:
+    """The Python version and the packages that a run used, with their hashes."""
+
     python: str
     pins: list[str]
     hashes: dict[str, list[str]]
@@ -30,31 +31,22 @@ class Pinned:
 
 
 async def pin(setup: Setup, notebook: Notebook, modules: Mapping[str, str], *, hashes: bool = True) -> Pinned:
-    """What `%pip` installs is pinned even if nothing imports it, or its line would fail in a rerun."""
-    sources = (cell["source"] for _, cell in code_cells(notebook) if runs(cell))
-    asked = [
-        text for source in sources for each in installs.requested(source, setup.project) for text in each.requirements
-    ]
+    """Pin the imported `modules`, and also all that `%pip` installs, whose line would otherwise fail in a rerun."""
+    asked = [text for install in requested_installs(setup, notebook) for text in install.requirements]
     return await asyncio.to_thread(_pin, setup.environment, modules, asked, hashes)
 
 
 def pin_edits(notebook: Notebook, pinned: Pinned) -> list[Edit]:
-    """Only the header's block changes: its statements have run as they are."""
+    """Write the pins into the header's block and the metadata. The header's statements have run, so they stay."""
     cell, found = header.own_cell(notebook), header.find(notebook)
     assert cell is not None and found is not None
     source = header.with_block(cell["source"], replace(found, pins=tuple(pinned.pins), python=pinned.python))
-    packages = dict(pin.split("==", 1) for pin in pinned.pins) | {
-        each["name"]: each["version"] for each in pinned.unpinned
-    }
+    packages = dict(pin.split("==", 1) for pin in pinned.pins)
+    packages |= {each["name"]: each["version"] for each in pinned.unpinned}
     # Offline, the hashes that the notebook already has for a pin still hold.
     known = ours(notebook).get("hashes", {}) | pinned.hashes
-    metadata = SetMetadata(
-        {
-            "hashes": {pin: known[pin] for pin in pinned.pins if pin in known},
-            "unpinned": pinned.unpinned or None,
-            "packages": packages,
-        }
-    )
+    hashes = {pin: known[pin] for pin in pinned.pins if pin in known}
+    metadata = SetMetadata({"hashes": hashes, "unpinned": pinned.unpinned or None, "packages": packages})
     return [Replace(cell["id"], cell["source"], source), metadata]
 
 
@@ -72,32 +64,24 @@ def output_edits(notebook: Notebook, run: CleanRun) -> list[Edit]:
 
 
 def run_edit(
-    notebook: Notebook,
-    setup: Setup,
-    outputs: Mapping[int, Sequence[Output]],
-    files: Sequence[FileRecord] | None,
+    notebook: Notebook, setup: Setup, outputs: Mapping[int, Sequence[Output]], files: Sequence[FileRecord] | None
 ) -> Edit:
-    """`outputs` are unfiltered, by index. `files` is None when nothing watched the run."""
-    entries = []
+    """Record a run's digests. `outputs` are unfiltered, by index. `files` is None if nothing watched the run."""
+    cells = []
     for index, cell in code_cells(notebook):
         given = outputs.get(index, cell["outputs"])
-        errors = [output["ename"] for output in given if output["output_type"] == "error"]
-        entry = {"source": source_digest(cell), "outputs": outputs_digest(given)}
-        entries.append(entry | ({"error": errors[-1]} if errors else {}))
-    return SetMetadata(
-        {
-            "cells": entries,
-            "files": None
-            if files is None
-            else [{key: value for key, value in asdict(each).items() if value is not None} for each in files],
-            "platform": machine.describe(setup),
-            "sandbox": setup.tier.name,
-        }
-    )
+        cells.append({"source": source_digest(cell), "outputs": outputs_digest(given)})
+        if (error := last_error(given)) is not None:
+            cells[-1]["error"] = error
+    listed = None
+    if files is not None:
+        listed = [{key: value for key, value in asdict(each).items() if value is not None} for each in files]
+    machine = describe_machine(setup)
+    return SetMetadata({"cells": cells, "files": listed, "platform": machine, "sandbox": setup.tier.name})
 
 
 def notice_removals(notebook: Notebook) -> list[Edit]:
-    """Our remarks about an earlier run."""
+    """Remove our notices about an earlier run."""
     return [Remove(cell["id"], cell["source"]) for cell in notebook["cells"] if ours(cell).get("notice")]
 
 

@@ -1,14 +1,19 @@
-"""What a notebook is run again in: its pinned environment, its thread counts, its recorded data."""
+"""Chooses what a notebook runs in: its pinned environment, its thread counts and its recorded data."""
 
+import contextlib
+import platform
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from modelnb import pins, store
 from modelnb.errors import UnavailableError
 from modelnb.files import format_size
 from modelnb.notebook import header
 from modelnb.notebook.cells import Notebook, code_cells, ours
+from modelnb.pins import Environment
 from modelnb.subkernel import installs
 from modelnb.subkernel.setup import THREAD_VARIABLES, Setup, cpu_count
 
@@ -20,48 +25,45 @@ MAX_THREADS = 1024
 
 
 def as_recorded(setup: Setup, notebook: Notebook, on_note: OnNote, *, current_env: bool = False) -> Setup:
-    """For a replay. The user's environment serves as long as it has every pin."""
+    """Return the setup for a replay. The user's environment serves as long as it has every pin."""
     found = header.find(notebook)
     if not current_env and found and pins.mismatches(setup.environment, found.pins, found.python):
-        setup = _pinned(setup, notebook, found, on_note)
+        setup = replace(setup, environment=build_environment(setup.environment, notebook, found, on_note))
     return _with_installs(_with_threads(setup, notebook), notebook)
 
 
 def to_record(setup: Setup, notebook: Notebook, on_note: OnNote) -> Setup:
-    """For a run that pins anew: the user's environment, unless they typed the pins or it lacks a package."""
+    """Return the setup for a new record: the user's environment, unless they typed the pins or it lacks a package."""
     found = header.find(notebook)
     wrong = pins.mismatches(setup.environment, found.pins, found.python) if found else []
     if found and wrong and (found.format is None or any(each.installed is None for each in wrong)):
-        setup = _pinned(setup, notebook, found, on_note)
+        setup = replace(setup, environment=build_environment(setup.environment, notebook, found, on_note))
     elif wrong:
         on_note(f"The notebook will be pinned to what is installed here: {pins.describe(wrong)}.")
     return _with_installs(setup, notebook)
 
 
 def recorded_inputs(notebook: Notebook, setup: Setup) -> dict[Path, Path]:
-    """The stored copy of each input, by the input's path. One that is not stored must still be as it was."""
+    """Return the stored copy of each input, by the input's path. One that is not stored must be unchanged."""
     copies = {}
-    for record in provenance.recorded(notebook):
-        if record.access == "read":
-            path = setup.project.place(record.path)
-            if blob := store.find(record.sha256):
-                copies[path] = blob
-            elif provenance.current_hash(path, setup) != record.sha256:
+    for record in provenance.inputs(provenance.recorded(notebook)).values():
+        path = setup.project.place(record.path)
+        if blob := store.find(record.sha256):
+            copies[path] = blob
+        elif provenance.current_hash(path, setup) != record.sha256:
+            why = "it is not in this machine's store"
+            if record.size > store.MAX_BLOB_BYTES:
                 why = f"files above {format_size(store.MAX_BLOB_BYTES)} are not stored"
-                why = why if record.size > store.MAX_BLOB_BYTES else "it is not in this machine's store"
-                raise UnavailableError(
-                    "data-not-stored",
-                    f"The recorded {record.path} can't be had: {why}. Put it back, or replay a bundle "
-                    "(`modelnb export --bundle`) from the machine that recorded it.",
-                )
+            raise UnavailableError(
+                "data-not-stored",
+                f"The recorded {record.path} can't be had: {why}. Put it back, or replay a bundle "
+                "(`modelnb export --bundle`) from the machine that recorded it.",
+            )
     return copies
 
 
-def _pinned(setup: Setup, notebook: Notebook, found: header.Header, on_note: OnNote) -> Setup:
-    hashes = ours(notebook).get("hashes", {})
-    return replace(
-        setup, environment=pins.pinned_environment(setup.environment, found.pins, hashes, found.python, on_note)
-    )
+def build_environment(base: Environment, notebook: Notebook, found: header.Header, on_note: OnNote) -> Environment:
+    return pins.pinned_environment(base, found.pins, ours(notebook).get("hashes", {}), found.python, on_note)
 
 
 def _with_threads(setup: Setup, notebook: Notebook) -> Setup:
@@ -74,11 +76,36 @@ def _with_threads(setup: Setup, notebook: Notebook) -> Setup:
     return replace(setup, threads=threads)
 
 
+def requested_installs(setup: Setup, notebook: Notebook) -> list[installs.Install]:
+    """Return the `%pip install` lines of the cells that run."""
+    sources = (cell["source"] for _, cell in code_cells(notebook) if runs(cell))
+    return [install for source in sources for install in installs.requested(source, setup.project)]
+
+
 def _with_installs(setup: Setup, notebook: Notebook) -> Setup:
-    """A notebook's `%pip install` lines are carried out before its first cell, as far as they are pins."""
+    """Carry out the notebook's `%pip install` lines before its first cell, as far as they are pins."""
     environment = setup.environment
-    for _, cell in code_cells(notebook):
-        for install in installs.requested(cell["source"], setup.project) if runs(cell) else ():
-            if wanted := installs.pins_among(install, environment):
-                environment = pins.with_packages(environment, wanted)
+    for install in requested_installs(setup, notebook):
+        if wanted := installs.pins_among(install, environment):
+            environment = pins.with_packages(environment, wanted)
     return replace(setup, environment=environment)
+
+
+def describe_machine(setup: Setup) -> dict[str, Any]:
+    """Return the facts about this machine on which the last bits of a result can depend."""
+    return {
+        "python": setup.environment.version,
+        "system": sys.platform,
+        "machine": platform.machine(),
+        "cpu": _cpu(),
+        "cpus": cpu_count(),
+        "threads": {name: setup.threads.get(name, cpu_count()) for name in THREAD_VARIABLES},
+    }
+
+
+def _cpu() -> str:
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.machine()

@@ -1,9 +1,9 @@
-"""The one runner: a notebook's code cells, in order, in a fresh subkernel and a scratch view."""
+"""Runs a notebook's code cells in order, in a new subkernel and a scratch view of the project."""
 
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -23,7 +23,7 @@ from modelnb.tools.dispatcher import MAX_ENTRIES, Afresh, Dispatcher
 from modelnb.tools.toolbox import Toolbox
 
 from . import provenance
-from .baseline import baselines, raises, runs
+from .baseline import baselines, runs, stops
 from .provenance import FileRecord
 
 OnCell = Callable[[int, int], None]
@@ -31,28 +31,25 @@ OnCell = Callable[[int, int], None]
 
 @dataclass(frozen=True)
 class RunOptions:
-    """The proof keeps the live write rule; `record` and `replay` may write anywhere in the view.
-
-    `stored` gives files that stand in for inputs, by the inputs' paths. With `calls`, tools give these recorded
-    results, except the reads that are made `afresh`. From the cell at `first_new` on, they play no part.
-    `toolbox` is one that outlasts the run.
-    """
-
+    # A proof may write only where the live kernel may. The others may write anywhere in the view.
     purpose: Literal["proof", "record", "replay"]
     allow_errors: bool = False
+    # The files that stand in for inputs, by the inputs' paths.
     stored: Mapping[Path, Path] = field(default_factory=dict)
     hide: frozenset[Path] = frozenset()
-    # Also note the folders that the code lists, and the paths that it asks about.
+    # Whether to also note the folders that the code lists, and the paths that it asks about.
     probes: bool = False
+    # Tools give these recorded results, except for the reads that `afresh` names, above the cell at `first_new`.
     calls: Sequence[CallRecord] | None = None
     afresh: Afresh = "none"
     first_new: int | None = None
+    # One that outlasts the run, as in a sweep.
     toolbox: Toolbox | None = None
 
 
 @dataclass
 class CleanRun:
-    """`cells` is by index in the notebook, and lacks those that were not run. Outputs are unfiltered."""
+    """What a run gave. `cells` has the unfiltered result of each cell that ran, by its index in the notebook."""
 
     setup: Setup
     options: RunOptions
@@ -70,7 +67,7 @@ class CleanRun:
 
     @property
     def repeatable(self) -> bool:
-        """Not if a second run would meet the same limit, or could repeat a write over the network."""
+        """False if a second run would meet the same limit, or could repeat a write over the network."""
         return not self.workspace.grants.network and all(cell.status != "stopped" for cell in self.cells.values())
 
     def again(self, notebook: Notebook) -> contextlib.AbstractAsyncContextManager["CleanRun"]:
@@ -81,7 +78,7 @@ class CleanRun:
 async def clean_run(
     setup: Setup, notebook: Notebook, options: RunOptions, on_cell: OnCell = lambda done, total: None
 ) -> AsyncIterator[CleanRun]:
-    """The view, with the files that the run wrote, lasts as long as the context."""
+    """Run the notebook. The view, with the files that the run wrote, lasts as long as the context."""
     with scratch(setup, notebook, options) as workspace:
         yield await run_in(launch(setup, workspace), notebook, options, on_cell)
 
@@ -89,11 +86,10 @@ async def clean_run(
 async def run_in(
     launched: Launched, notebook: Notebook, options: RunOptions, on_cell: OnCell = lambda done, total: None
 ) -> CleanRun:
-    """`launched` is a new kernel in an unused scratch workspace. It has ended when this returns."""
+    """Run the notebook in `launched`, a new kernel in an unused scratch workspace, and end that kernel."""
     setup, workspace = launched.setup, launched.workspace
     own = Toolbox(setup.project.folder)
     run = CleanRun(setup, options, workspace, Dispatcher(options.toolbox or own, options.calls, options.afresh))
-    may_fail = _may_fail(notebook, options.allow_errors, recorded=options.purpose != "record")
     watch = FileWatch(workspace, absolute=_names_the_project(notebook, setup))
     with contextlib.closing(watch), contextlib.closing(own), contextlib.ExitStack() as stack:
         stack.callback(run.dispatcher.toolbox.release, run.dispatcher)
@@ -103,7 +99,7 @@ async def run_in(
                 with contextlib.suppress(GuestError):
                     await kernel.call("watch_probes", roots=list(map(str, roots)))
                 watch.forget_listings()
-            await _run_cells(kernel, notebook, may_fail, run, watch, on_cell)
+            await _run_cells(kernel, notebook, run, watch, on_cell)
             run.modules = await finish_run(kernel)
             run.probed = await _probed(kernel) if options.probes else None
     run.listed, run.watched_all = watch.listed, watch.gap is None
@@ -134,6 +130,7 @@ async def _probed(kernel: Subkernel) -> set[Path] | None:
 
 @contextlib.contextmanager
 def scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[Workspace]:
+    """Make the view that a clean run sees: the project, without what the notebook wrote last time."""
     edited = {notebook["cells"][index]["id"] for index, each in baselines(notebook).items() if each.edited}
     hide, overwrite = provenance.earlier_writes(notebook, setup.project, edited if options.purpose == "record" else ())
     with Workspace.scratch(
@@ -157,13 +154,13 @@ def scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[W
 
 
 def _names_the_project(notebook: Notebook, setup: Setup) -> bool:
-    """Whether the code may hold an absolute path into the project, which leads past the view."""
+    """Return whether the code may hold an absolute path into the project, which leads past the view."""
     top = setup.project.root.parts[1:2]
     return re.search(rf"(?<![\w.])/{re.escape(''.join(top))}\b", all_code(notebook)) is not None
 
 
 def _restore_paths(run: CleanRun) -> None:
-    """Outputs name the project, not the view that stood in for it."""
+    """Replace the view's path in the outputs with the project's."""
     assert run.workspace.view is not None
     mirror = str(run.workspace.view.mirror)
 
@@ -179,35 +176,30 @@ def _restore_paths(run: CleanRun) -> None:
             cell.outputs[:] = restored(cell.outputs)
 
 
-async def _run_cells(
-    kernel: Subkernel,
-    notebook: Notebook,
-    may_fail: Collection[int],
-    run: CleanRun,
-    watch: FileWatch,
-    on_cell: OnCell,
-) -> None:
+async def _run_cells(kernel: Subkernel, notebook: Notebook, run: CleanRun, watch: FileWatch, on_cell: OnCell) -> None:
+    options, expected = run.options, baselines(notebook)
     cells = [(index, cell) for index, cell in code_cells(notebook) if runs(cell)]
     for done, (index, cell) in enumerate(cells):
         on_cell(done, len(cells))
         watch.begin_cell(index)
-        if run.options.first_new is not None and index >= run.options.first_new:
+        if options.first_new is not None and index >= options.first_new:
             run.dispatcher.end_recorded()
         run.cells[index] = result = await run_cell(kernel, cell["source"])
-        if result.status == "stopped" or (result.status == "error" and index not in may_fail):
+        may_fail = options.allow_errors or (options.purpose != "record" and expected[index].error is not None)
+        if stops(cell, result.status) and not (may_fail and result.status == "error"):
             run.failed_at = index
             return
 
 
 async def run_cell(kernel: Subkernel, source: str) -> CellRun:
-    """As a headless client of our kernel would see it."""
+    """Run one cell as a headless client of our kernel would: an open question stops the run."""
     if questions.is_question(source):
         return CellRun("stopped", [error_output("OpenQuestion", questions.UNANSWERED)], None, 0.0)
     return await kernel.run(source)
 
 
 async def finish_run(kernel: Subkernel) -> dict[str, str]:
-    """Write out files that are still open. Returns the modules that were imported."""
+    """Flush the files that are still open, and return the file of each imported module."""
     try:
         await kernel.call("flush")
         modules = await kernel.call("imported")
@@ -216,12 +208,3 @@ async def finish_run(kernel: Subkernel) -> dict[str, str]:
     if not isinstance(modules, dict):
         return {}
     return {name: file for name, file in modules.items() if isinstance(file, str)}
-
-
-def _may_fail(notebook: Notebook, allow_errors: bool, *, recorded: bool) -> set[int]:
-    expected = baselines(notebook)
-    return {
-        index
-        for index, cell in code_cells(notebook)
-        if allow_errors or raises(cell) or (recorded and expected[index].error is not None)
-    }

@@ -14,13 +14,12 @@ _STORED = [each.name for each in fields(CallRecord) if each.compare]
 
 
 def recorded(notebook: Notebook) -> list[CallRecord]:
-    return [
-        CallRecord(**{name: each[name] for name in _STORED if name in each}) for each in ours(notebook).get("calls", [])
-    ]
+    calls = ours(notebook).get("calls", [])
+    return [CallRecord(**{name: each[name] for name in _STORED if name in each}) for each in calls]
 
 
 def current(notebook: Notebook, live: Iterable[CallRecord]) -> list[CallRecord]:
-    """Those that the cells' outputs rest on."""
+    """Return the calls that the cells' outputs rest on: those of the live kernel, or else the recorded ones."""
     return of_cells([digest(cell["source"]) for _, cell in code_cells(notebook)], live, recorded(notebook))
 
 

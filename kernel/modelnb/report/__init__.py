@@ -1,1 +1,1 @@
-"""What is made from a finished notebook to share it: bundles, exports, pages and training data."""
+"""Makes things to share from a finished notebook: bundles, exports, pages and training data."""

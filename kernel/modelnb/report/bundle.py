@@ -56,7 +56,7 @@ class _Member(NamedTuple):
 
 
 def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
-    """The same notebook and files give the same bytes."""
+    """Write a bundle. The same notebook and files give the same bytes."""
     notebook = file.read(path)
     if "files" not in ours(notebook):
         raise InputError("not-recorded", f"{path} does not list its files. Run `modelnb record` on it first.")
@@ -65,11 +65,11 @@ def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
     project, records = find_project(origin.folder_of(path, notebook, data)), provenance.recorded(notebook)
     inputs = [each for each in records if each.access == "read"]
     _check_limits(path, len(inputs) + 1, sum(each.size for each in inputs))
-    sources = {each: _shown(each, project, data) for each in records}
+    sources = {each: _visible_path(each, project, data) for each in records}
     found_inputs = {each: _input(each, sources[each]) for each in inputs}
     written = [each for each in records if each.access == "written"]
     kept = {each: found for each in written if sources[each] and (found := store.find(each.sha256))}
-    with _at_home(path, notebook) as source:
+    with _without_origin(path, notebook) as source:
         members = _project_members(source, project, found_inputs)
         members |= {f"written/{each.sha256}": _Member(found, each.size, each.sha256) for each, found in kept.items()}
         members |= _call_members(notebook)
@@ -88,7 +88,7 @@ def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
 
 
 def unpack(path: Path, folder: Path) -> Path:
-    """Into an empty folder; written files and the results of tools go to the store. Returns the notebook."""
+    """Unpack a bundle into an empty folder, and return its notebook. Written files and tools' results are stored."""
     try:
         with _opened(path) as archive:
             manifest = _manifest(path, archive)
@@ -107,8 +107,8 @@ def unpack(path: Path, folder: Path) -> Path:
 
 
 @contextlib.contextmanager
-def _at_home(path: Path, notebook: Notebook) -> Iterator[Path]:
-    """The file to pack. In a bundle the notebook lies in the folder in which it ran, so it names no other."""
+def _without_origin(path: Path, notebook: Notebook) -> Iterator[Path]:
+    """Yield the notebook file to pack. In a bundle it lies in the folder in which it ran, so it names no other."""
     if "folder" not in ours(notebook):
         yield path
         return
@@ -118,8 +118,8 @@ def _at_home(path: Path, notebook: Notebook) -> Iterator[Path]:
         yield Path(folder, path.name)
 
 
-def _shown(record: FileRecord, project: Project, data: Sequence[Path]) -> Path | None:
-    """The file's real path, if the sandbox would show it."""
+def _visible_path(record: FileRecord, project: Project, data: Sequence[Path]) -> Path | None:
+    """Return the file's real path, if the sandbox would show it."""
     if not record.path.isprintable() or len(record.path.encode()) > MAX_NAME_BYTES:
         return None
     target = real(project.place(record.path))
@@ -145,7 +145,7 @@ def _input(record: FileRecord, target: Path | None) -> _Member:
 
 
 def _project_members(notebook: Path, project: Project, inputs: dict[FileRecord, _Member]) -> dict[str, _Member]:
-    """The notebook comes first."""
+    """Return the members under project/, with the notebook first."""
     with open_regular(notebook) as content:
         places = {project.folder / notebook.name: _Member(notebook, *provenance.fingerprint(content))}
     for record, member in inputs.items():
@@ -204,7 +204,7 @@ def _write(destination: Path, members: dict[str, _Member]) -> None:
 
 
 def _header(name: str, method: int) -> zipfile.ZipInfo:
-    """With a fixed date, system and mode."""
+    """Return a member's header, with a fixed date, system and mode."""
     info = zipfile.ZipInfo(name)
     info.compress_type, info.create_system, info.external_attr = method, 3, (stat.S_IFREG | 0o644) << 16
     return info
@@ -221,7 +221,7 @@ def _copy(source: IO[bytes], target: IO[bytes], size: int, sha256: str) -> bool:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
-    """zipfile loads the whole list of members at once, so the record at the file's end is checked first."""
+    """Open a zip. zipfile loads the whole list of members at once, so that list's size is checked first."""
     if not path.is_file():
         raise InputError("bundle-missing", f"There is no bundle {path}. Check the path.")
     with path.open("rb") as content:
@@ -238,7 +238,7 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _manifest(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
-    """Checks all that can be checked without unpacking."""
+    """Return the manifest, after checking all that can be checked without unpacking."""
     infos = {info.orig_filename: info for info in archive.infolist()}
     if len(infos) != len(archive.infolist()):
         raise _invalid(path, "it holds a name twice")

@@ -1,9 +1,9 @@
-"""A notebook's pins for other tools. Every line is rebuilt from parsed parts, never from the notebook's text."""
+"""Exports a notebook's pins for other tools. Each line is rebuilt from parsed parts, never copied from the notebook."""
 
 import json
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +14,12 @@ from modelnb.config import Settings
 from modelnb.errors import InputError, UnavailableError
 from modelnb.notebook import file, header
 from modelnb.notebook.cells import Notebook, ours
-from modelnb.pins import Environment, hashes_for, pinned_environment, user_environment
+from modelnb.pins import Environment, hashes_for, user_environment
 from modelnb.pins.requirements import Pin, parse_pin, parse_requires_python
+from modelnb.proof import run_setup
+from modelnb.proof.run_setup import OnNote
 from modelnb.subkernel.setup import THREAD_VARIABLES
-
-OnNote = Callable[[str], None]
+from modelnb.text import list_first
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,7 @@ class _Requirements:
 
 
 def build_environment(path: Path, settings: Settings, on_note: OnNote) -> Environment:
-    notebook, found = _read(path)
-    return _build(notebook, found, settings, on_note)
+    return run_setup.build_environment(user_environment(settings), *_read(path), on_note)
 
 
 def requirements(path: Path, settings: Settings, on_note: OnNote) -> Exported:
@@ -88,36 +88,32 @@ def _read(path: Path) -> tuple[Notebook, header.Header]:
     return notebook, found
 
 
-def _build(notebook: Notebook, found: header.Header, settings: Settings, on_note: OnNote) -> Environment:
-    hashes = ours(notebook).get("hashes", {})
-    return pinned_environment(user_environment(settings), found.pins, hashes, found.python, on_note)
-
-
 def _requirements(notebook: Notebook, found: header.Header, settings: Settings, on_note: OnNote) -> _Requirements:
-    """With one hash in a file, pip wants a hash for every package, indirect ones too: so it is all or none."""
+    """Return the lines to install. They have all hashes or none, since pip then wants one for every package."""
     pins = dict(map(_line, found.pins))
     names = {pin.name for pin in pins.values()}
     notes = [_unpinned_note(each, names) for each in ours(notebook).get("unpinned", [])]
     if found.format is None or "ipykernel" not in names:
         try:
-            chosen = _build(notebook, found, settings, on_note).distributions.values()
+            built = run_setup.build_environment(user_environment(settings), notebook, found, on_note)
         except UnavailableError as error:
             on_note(error.message)
             notes.append("No hashes and no indirect pins: the typed pins could not be installed here to find them.")
-            return _Requirements([*pins, *["ipykernel"] * ("ipykernel" not in names)], "--only-binary :all:", notes)
+            lines = list(pins) if "ipykernel" in names else [*pins, "ipykernel"]
+            return _Requirements(lines, "--only-binary :all:", notes)
+        chosen = built.distributions.values()
         pins |= dict(_line(f"{each.name}=={each.version}") for each in chosen if each.name not in names)
     hashes = _hashes(list(pins.values()), ours(notebook).get("hashes", {}))
     options = "--no-deps --only-binary :all:"
     if missing := [pin.name for pin in pins.values() if not hashes[pin]]:
-        listed = ", ".join(missing[:5]) + f" and {len(missing) - 5} more" * (len(missing) > 5)
-        notes.append(f"No hashes, since pip takes all or none, and the index gave none for {listed}.")
+        notes.append(f"No hashes, since pip takes all or none, and the index gave none for {list_first(missing, 5)}.")
         return _Requirements(sorted(pins), options, notes)
     lines = [" \\\n    --hash=sha256:".join([line, *hashes[pins[line]]]) for line in sorted(pins)]
     return _Requirements(lines, f"--require-hashes {options}", notes)
 
 
 def _line(text: str) -> tuple[str, Pin]:
-    """pip finds options, comments and variables even inside a marker's quotes, and takes `a==1+b.zip` for a file."""
+    """Rebuild a pin's line. pip finds options and variables even in a marker's quotes, and a file in `a==1+b.zip`."""
     pin, marker = parse_pin(text), str(Requirement(text).marker or "")
     is_file = re.search(r"\.(whl|zip|tar|t?gz|t?bz2?|t?xz|t?lz|lzma|zst|egg)$", str(pin))
     if is_file or " -" in marker or not re.fullmatch(r'[\w.*+,"()<>=!~ -]*', marker):
@@ -143,7 +139,7 @@ def _unpinned_note(package: Mapping[str, str], pinned: set[str]) -> str:
 
 
 def _python_tag(fitting: SpecifierSet, recorded: str) -> str:
-    """The recorded version, else ours, else the newest that fits."""
+    """Return the image's Python version: the recorded one, else ours, else the newest that fits."""
     named = [clause.version for clause in fitting]
     minors = [f"3.{minor}" for minor in (sys.version_info.minor, *range(14, 9, -1))]
     for version in (recorded, *minors, *sorted(each.removesuffix(".*") for each in named)):

@@ -1,6 +1,7 @@
-"""Replays as one HTML page. What comes from a notebook is escaped text, or an image that can't run or load anything."""
+"""Writes replays as one HTML page. All from a notebook is escaped text, or an image that can't run or load anything."""
 
 import base64
+import contextlib
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from modelnb.errors import Error, InputError
 from modelnb.files import require_folder_for, write_atomically
 from modelnb.proof.result import ReplayResult
 from modelnb.sanitize import clean_terminal
+from modelnb.text import clip_middle
 
 MAX_TEXT = 20_000
 MAX_IMAGE_CHARACTERS = 10_000_000
@@ -35,11 +37,21 @@ class _Shown(NamedTuple):
 
 def count(results: Sequence[ReplayResult | Refused]) -> str:
     counts = ", ".join(f"{number} {verdict}" for verdict, number in Counter(each.verdict for each in results).items())
-    return f"{len(results)} notebook{'s' * (len(results) != 1)}: {counts}."
+    return f"{len(results)} {'notebook' if len(results) == 1 else 'notebooks'}: {counts}."
+
+
+@contextlib.contextmanager
+def collecting(path: Path | None) -> Iterator[list[ReplayResult | Refused]]:
+    """Yield a list for results, and write them to `path` at the end. A bad path is refused before anything runs."""
+    if path:
+        check_destination(path)
+    results: list[ReplayResult | Refused] = []
+    yield results
+    if path:
+        write(path, results)
 
 
 def check_destination(path: Path) -> None:
-    """Before any notebook runs."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError("usage", f"{path} is not a page's name. Give the report a name that ends in .html.")
     if os.path.lexists(path) and not _is_page(path):
@@ -64,9 +76,7 @@ def _is_page(path: Path) -> bool:
 
 
 def _text(value: object) -> str:
-    text = str(value)
-    more = f"\n[… {len(text) - MAX_TEXT:,} more characters]" if len(text) > MAX_TEXT else ""
-    return clean_terminal(text[:MAX_TEXT]) + more
+    return clip_middle(clean_terminal(str(value)), MAX_TEXT)
 
 
 def _shown(outputs: Sequence[dict[str, Any]]) -> Iterator[_Shown]:
@@ -86,7 +96,7 @@ def _shown(outputs: Sequence[dict[str, Any]]) -> Iterator[_Shown]:
 
 
 def _image(kind: str, content: str) -> _Shown:
-    """In an <img>, a browser runs no script of an SVG and fetches nothing for it."""
+    """Embed an image for an <img> tag, in which a browser runs no script of an SVG and fetches nothing for it."""
     if len(content) > MAX_IMAGE_CHARACTERS:
         return _Shown(f"[{kind}: too large to show]")
     if kind == "image/svg+xml":

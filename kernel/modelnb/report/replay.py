@@ -1,44 +1,49 @@
-"""Replaying a file that is either a notebook or a bundle."""
+"""Finds the notebooks to replay, and replays a notebook or a bundle."""
 
+import os
 import tempfile
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from modelnb.config import Settings
-from modelnb.errors import Error
-from modelnb.proof.replay import replay
+from modelnb.errors import Error, InputError
+from modelnb.proof.replay import ReplayOptions, replay
 from modelnb.proof.result import ReplayResult
-from modelnb.proof.run_setup import OnNote
-from modelnb.proof.runner import OnCell
 from modelnb.sandbox import OUTPUTS
 
 from . import bundle
 
 
-async def replay_file(
-    path: Path,
-    settings: Settings,
-    *,
-    data: Sequence[Path] = (),
-    recorded_data: bool = False,
-    current_env: bool = False,
-    fresh_tools: bool = False,
-    on_cell: OnCell = lambda done, total: None,
-    on_note: OnNote = lambda text: None,
-) -> ReplayResult:
+def notebooks_in(named: Path) -> list[Path]:
+    """Return the notebooks under a folder, or the file itself."""
+    if not named.is_dir():
+        return [named]
+    found = []
+    for folder, inner, names in os.walk(named):
+        inner[:] = [name for name in inner if not is_skipped(Path(folder, name))]
+        found += [
+            Path(folder, name) for name in names if name.endswith(".ipynb") and not is_skipped(Path(folder, name))
+        ]
+    if not found:
+        raise InputError("notebook-missing", f"There is no notebook under {named}. Check the path.")
+    return sorted(found)
+
+
+def is_skipped(path: Path) -> bool:
+    """Return whether a search for notebooks passes over `path`: a dot-file, outputs/ or a Python environment."""
+    return path.name.startswith(".") or path.name == OUTPUTS or os.path.exists(path / "pyvenv.cfg")
+
+
+async def replay_file(path: Path, settings: Settings, options: ReplayOptions) -> ReplayResult:
     """Replay a notebook or a bundle. A bundle's inputs are the recorded ones anyway."""
-    options: dict[str, Any] = {"current_env": current_env, "fresh_tools": fresh_tools}
-    options |= {"on_cell": on_cell, "on_note": on_note}
     if path.suffix.lower() != ".zip":
-        return await replay(path, settings, data=data, recorded_data=recorded_data, **options)
+        return await replay(path, settings, options)
     with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as folder:
         notebook = bundle.unpack(path, Path(folder))
         # A clean run sees an input under outputs/ only if it is granted.
-        granted = [each for each in notebook.with_name(OUTPUTS).rglob("*") if each.is_file()]
+        data = [*options.data, *(each for each in notebook.with_name(OUTPUTS).rglob("*") if each.is_file())]
         try:
-            result = await replay(notebook, settings, data=[*data, *granted], **options)
+            result = await replay(notebook, settings, replace(options, data=data, recorded_data=False))
         except Error as error:
             raise type(error)(error.code, error.message.replace(str(notebook), f"{notebook.name} in {path}")) from None
     return replace(result, notebook=path)

@@ -1,4 +1,4 @@
-"""Proved turns as chat-format training data, in which only the model's own words carry loss."""
+"""Exports proved turns as training data in chat format, in which only the model's own words carry loss."""
 
 import json
 import re
@@ -13,12 +13,12 @@ from modelnb.errors import Error, InputError
 from modelnb.files import digest
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, ours, role_of
-from modelnb.proof.replay import replay
+from modelnb.proof.replay import ReplayOptions, replay
 from modelnb.trace import Event
 
 Message = dict[str, Any]
 Example = dict[str, Any]
-# The part of a reply that the agent acted on.
+# Returns the part of a reply that the agent acted on.
 Said = Callable[[str], str]
 # Reviews, lessons and summaries are other conversations, which no replay proves.
 _PURPOSES = ("step", "plan", "candidate")
@@ -30,20 +30,20 @@ async def export(
     notebook, examples = file.read(path), []
     for entry in ours(notebook).get("turns", []):
         events = trace.read(entry.get("trace"))
-        if why := _why_not(notebook, entry, events):
+        if why := _why_left_out(notebook, entry, events):
             on_note(f"Turn {entry['turn']} {why}")
         else:
             examples += conversations(events, said)
     if not examples:
         raise InputError("no-trace", f"{path} has no answered turn with a usable trace. Ask a question in it first.")
-    result = await replay(path, settings, data=data, on_note=on_note)
+    result = await replay(path, settings, ReplayOptions(data, on_note=on_note))
     if result.verdict != "reproduced":
         raise Error("not-reproduced", f"Nothing was exported: mend {path} first. Its replay gave: {result.describe()}")
     return examples
 
 
 def conversations(events: Sequence[Event], said: Said) -> list[Example]:
-    """One for a plain turn. Where the prompt was rewritten, as by a summary, another begins."""
+    """Return a turn's conversations: one, and another each time that its prompt was rewritten, as by a summary."""
     calls = [each for each in events if each["kind"] == "call" and each["outcome"] in ("ok", "cached")]
     calls = [call for call in calls if call["purpose"] in _PURPOSES]
     # The calls that are still to be exported, by the messages that they replied to.
@@ -58,7 +58,7 @@ def _conversation(last: Event, pending: dict[str, list[Event]], said: Said) -> E
     messages = _prompt(last)
     keys = _keys(messages)
     # Of candidates that differ, only a later request shows which one was taken.
-    if len({_gist(_as_message(call, said)) for call in pending[keys[-1]]}) == 1:
+    if len({_text_and_calls(_as_message(call, said)) for call in pending[keys[-1]]}) == 1:
         messages.append(_as_message(last, said))
     weighted: list[Message] = []
     for key, message in zip(keys, messages, strict=False):
@@ -70,7 +70,7 @@ def _conversation(last: Event, pending: dict[str, list[Event]], said: Said) -> E
 
 
 def _weighted(message: Message, calls: list[Event], said: Said) -> list[Message]:
-    """A message is the model's own only if it is the model's reply to the very messages before it."""
+    """Give a message the weight 1 only if it is the model's reply to the very messages before it."""
     own = next((call for call in calls if _wrote(call, message, said)), None)
     if own is None:
         return [message | {"weight": 0}]
@@ -87,13 +87,13 @@ def _weighted(message: Message, calls: list[Event], said: Said) -> list[Message]
 
 
 def _wrote(call: Event, message: Message, said: Said) -> bool:
-    text, functions = _gist(message)
+    text, functions = _text_and_calls(message)
     written = {(each["name"], each["arguments"]) for each in call["calls"]}
     forms = (call["reply"], said(call["reply"]))
     return set(functions) <= written and any(each.strip().startswith(text) for each in forms)
 
 
-def _gist(message: Message) -> tuple[str, tuple[tuple[str, str], ...]]:
+def _text_and_calls(message: Message) -> tuple[str, tuple[tuple[str, str], ...]]:
     functions = (call["function"] for call in message.get("tool_calls", []))
     return (message["content"] or "").strip(), tuple((each["name"], each["arguments"]) for each in functions)
 
@@ -112,26 +112,26 @@ def _prompt(call: Event) -> list[Message]:
 
 
 def _keys(messages: Sequence[Message]) -> list[str]:
-    """The key at place n stands for the first n messages."""
+    """Return a digest for each prefix of the messages: the one at index n stands for the first n."""
     keys = [""]
     for message in messages:
         keys.append(digest([keys[-1], message]))
     return keys
 
 
-def _why_not(notebook: Notebook, entry: dict[str, Any], events: Sequence[Event]) -> str | None:
+def _why_left_out(notebook: Notebook, entry: dict[str, Any], events: Sequence[Event]) -> str | None:
     if entry.get("status") != "answered":
         return "was not answered, so it is left out."
     if not events:
         return trace.MISSING
     if not any(event["kind"] == "end" and event["outcome"] == "answered" for event in events):
         return "is left out, since its trace does not end in an answer. Ask the question again."
-    if not _holds(notebook, entry["turn"], events):
+    if not _cells_are_traced(notebook, entry["turn"], events):
         return "is left out: its cells are not those in its trace, so a replay can't prove it. Ask the question again."
     return None
 
 
-def _holds(notebook: Notebook, turn: int, events: Sequence[Event]) -> bool:
+def _cells_are_traced(notebook: Notebook, turn: int, events: Sequence[Event]) -> bool:
     cells = [cell for cell in notebook["cells"] if ours(cell).get("turn") == turn]
     known = [_squeezed(text) for text in set(_texts(list(events)))]
     steps = [_squeezed(cell["source"]) for cell in cells if role_of(cell) == "step"]
@@ -140,7 +140,7 @@ def _holds(notebook: Notebook, turn: int, events: Sequence[Event]) -> bool:
 
 
 def _squeezed(text: str) -> str:
-    """Without what a fence's indent, or quoting, may have changed."""
+    """Remove white space and backslashes, which a fence's indent or quoting may have changed."""
     return re.sub(r"[\s\\]+", "", text)
 
 

@@ -16,8 +16,8 @@ from modelnb.config import cache_folder
 from modelnb.files import digest, start_of
 from modelnb.notebook import analysis, edits, header
 from modelnb.notebook.cells import Notebook, all_code, code_cells, ours, role_of, tags_of
-from modelnb.proof import machine
 from modelnb.proof.baseline import covered, raises, runs, source_digest
+from modelnb.proof.run_setup import describe_machine
 from modelnb.proof.saved_run import answers_edit
 from modelnb.sandbox import OUTPUTS
 from modelnb.sandbox.tempfolders import locked_folder, remove_abandoned
@@ -79,7 +79,7 @@ class Keys:
                     (analysis.normalised(cell["source"]), runs(cell), raises(cell), tags_of(cell)) for cell in cells
                 ],
                 "header": [sorted(found.pins), found.python, found.seed, template.has_pins(notebook)],
-                "where": "cluster" if remote else machine.describe(setup),
+                "where": "cluster" if remote else describe_machine(setup),
                 "locale": {name: value for name, value in os.environ.items() if re.fullmatch("TZ|LANG|LC_.*", name)},
                 "shown": sorted(setup.settings.output_allow),
                 "modules": _modules_beside(notebook, setup),

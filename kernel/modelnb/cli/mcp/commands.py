@@ -1,4 +1,4 @@
-"""ask, replay and batch as a worker runs them: below the served folder, and within the user's settings."""
+"""Runs ask, replay and batch in a worker: below the served folder, and within the user's settings."""
 
 import asyncio
 import itertools
@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from modelnb.agent import asking, events
-from modelnb.cli.replay import notebooks_in
+from modelnb.cli.printing import error_json
 from modelnb.config import Settings, load_settings
 from modelnb.config.settings import tightened
 from modelnb.errors import Error, InputError
 from modelnb.files import format_size
 from modelnb.notebook import file
 from modelnb.notebook.cells import ours, role_of
+from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import ReplayResult
 from modelnb.report import page
-from modelnb.report.replay import replay_file
+from modelnb.report.replay import notebooks_in, replay_file
 from modelnb.sandbox.files.project import limit_projects_to
 from modelnb.sandbox.paths import real
 from modelnb.sanitize import clean_terminal
@@ -26,7 +27,7 @@ from modelnb.sweep import batch
 from modelnb.sweep.results import BatchResult, RunResult
 
 from .folder import Folder
-from .requests import Ask, Batch, Replay, ToolRequest, failure, listed
+from .requests import Ask, Batch, Replay, ToolRequest, listed
 
 # Settings that cost the user time or money, which a client may only lower.
 _CAPPED = ("max_steps", "cell_timeout", "candidates")
@@ -52,6 +53,7 @@ def one_line(text: str) -> str:
 
 
 def _settings(given: dict[str, Any]) -> Settings:
+    """Return the user's settings, with the client's options where they are allowed and no looser."""
     users = load_settings()
     # A model's name chooses the vendor that gets the data, and the price.
     if given.get("model") not in (None, users.model):
@@ -95,45 +97,37 @@ def _in_words(event: events.Event) -> str | None:
 
 
 def _replay(call: Replay, folder: Folder, settings: Settings, report: Report) -> object:
-    """One notebook's trouble doesn't stop the others."""
-    if call.report:
-        page.check_destination(Path(call.report))
+    """Replay each notebook, also after one that fails."""
     named = [Path(each) for each in listed(call.notebook)]
-    paths = [path for each in named for path in notebooks_in(each)]
-    results = [
-        _replay_one(path, call, folder, settings, _share(report, path, number, len(paths)))
-        for number, path in enumerate(paths)
-    ]
-    if call.report:
-        page.write(Path(call.report), results)
+    with page.collecting(Path(call.report) if call.report else None) as results:
+        paths = [path for each in named for path in notebooks_in(each)]
+        for number, path in enumerate(paths):
+            try:
+                results.append(_replay_one(path, call, folder, settings, _share(report, path, number, len(paths))))
+            except Error as error:
+                results.append(page.Refused(path, error))
     shown = [
-        {"notebook": each.notebook, **failure(each.error)} if isinstance(each, page.Refused) else each
+        {"notebook": each.notebook, **error_json(each.error)} if isinstance(each, page.Refused) else each
         for each in results
     ]
     return shown[0] if paths == named[:1] else {"results": shown}
 
 
 def _share(report: Report, path: Path, number: int, count: int) -> Report:
-    """The whole counts notebooks, and a cell is a part of one."""
+    """Report one notebook's progress as a part of the whole, which counts notebooks."""
     return lambda message, done=0, total=None: report(f"{path}: {message}", number + done / (total or 1), count)
 
 
-def _replay_one(
-    path: Path, call: Replay, folder: Folder, settings: Settings, report: Report
-) -> ReplayResult | page.Refused:
-    ways = call.model_dump(include={"recorded_data", "current_env", "fresh_tools"}, exclude_defaults=True)
-
+def _replay_one(path: Path, call: Replay, folder: Folder, settings: Settings, report: Report) -> ReplayResult:
     def on_cell(done: int, total: int) -> None:
         report(f"cell {done + 1} of {total}", done, total)
 
-    try:
-        # The walk of a folder finds links too.
-        folder.admit(str(path))
-        if path.suffix.lower() != ".zip":
-            _require_home_inside(path, folder)
-        return asyncio.run(replay_file(path, settings, data=_data(call), on_cell=on_cell, on_note=report, **ways))
-    except Error as error:
-        return page.Refused(path, error)
+    # The walk of a folder finds links too.
+    folder.admit(str(path))
+    if path.suffix.lower() != ".zip":
+        _require_home_inside(path, folder)
+    options = ReplayOptions(_data(call), call.recorded_data, call.current_env, call.fresh_tools, on_cell, report)
+    return asyncio.run(replay_file(path, settings, options))
 
 
 def _batch(call: Batch, folder: Folder, settings: Settings, report: Report) -> BatchResult:
@@ -158,7 +152,7 @@ def _data(call: ToolRequest) -> list[Path]:
 
 
 def _require_home_inside(path: Path, folder: Folder) -> None:
-    """A notebook may name the folder in which it runs."""
+    """Refuse a notebook which says that it ran outside the served folder."""
     if os.path.isfile(path) and (name := ours(file.read(path)).get("folder")):
         home = real(path).parent / name
         try:

@@ -17,7 +17,7 @@ class Folder:
         self._project = Project(self.root, self.root, shallow=is_home_or_above(self.root))
 
     def admit(self, given: str) -> str:
-        """The same place, by a path with no link in it. A refusal doesn't tell what exists outside."""
+        """Return the same place by a path without links, or refuse it. A refusal doesn't tell what exists outside."""
         if not given.strip() or "\0" in given or len(given) > _LONGEST_PATH:
             raise InputError("usage", f"{given[:80]!r} is not a path. Name a file in {self.root}.")
         named = self.root / os.path.expanduser(given)

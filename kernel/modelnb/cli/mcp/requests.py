@@ -1,4 +1,4 @@
-"""The served tools and their arguments. What is not named here, a client can't set."""
+"""The served tools and their arguments. A client can set only what is named here."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 
 from modelnb.config.settings import MODES
-from modelnb.errors import Error, InputError, refused_by_system
+from modelnb.errors import InputError
 
 _LOWER = "; at most the user's own setting"
 _USERS_OWN = ("base_url", "api_key", "scheduler", "python", "allow", "network", "env", "sandbox", "tools")
@@ -106,7 +106,7 @@ def listed(value: Any) -> list[Any]:
 
 
 def parse(name: str, arguments: Mapping[str, Any]) -> ToolRequest:
-    """A name may be spelt as its flag, and null means not given."""
+    """Check a client's arguments. A name may be spelt as its flag, and null means not given."""
     if name not in REQUESTS:
         raise InputError("usage", f"There is no tool {name[:80]!r}. Call one of: {', '.join(REQUESTS)}.")
     kind = REQUESTS[name]
@@ -130,10 +130,3 @@ def _own_name(key: str, kind: type[ToolRequest]) -> str:
         raise InputError("usage", f"{key[:80]} is the user's own choice, and no client can set it. Leave it out.")
     known = ", ".join(kind.model_json_schema()["properties"])
     raise InputError("usage", f"There is no argument {key[:80]!r}. The arguments are: {known}.")
-
-
-def failure(error: Error | OSError) -> dict[str, Any]:
-    """As `--json` prints it."""
-    if isinstance(error, OSError):
-        error = refused_by_system(error)
-    return {"error": {"code": error.code, "message": error.message}}

@@ -1,6 +1,5 @@
-"""The MCP side: the list of tools, and a call's way from its arguments to its result."""
+"""The MCP server: lists the tools, and takes each request from its arguments to its result."""
 
-import asyncio
 import json
 import os
 from pathlib import Path
@@ -13,22 +12,19 @@ from mcp.server.stdio import stdio_server
 
 from modelnb import __version__
 from modelnb.agent.asking import free_name
+from modelnb.cli.printing import error_json
 from modelnb.errors import Error, InputError
 
 from . import job, requests
 from .folder import Folder
-from .progress import Progress
+from .job import Progress
 from .queue import RequestQueue
 
 
-def serve(root: Path) -> None:
-    asyncio.run(_Service(root).serve())
-
-
-class _Service:
+class Service:
     def __init__(self, root: Path) -> None:
         self._folder = Folder(root)
-        self._claims = RequestQueue(self._folder.root)
+        self._queue = RequestQueue(self._folder.root)
 
     async def serve(self) -> None:
         instructions = (
@@ -50,25 +46,25 @@ class _Service:
             try:
                 result = await self._perform(request.name, request.arguments or {}, progress)
             except (Error, OSError) as error:
-                result = requests.failure(error)
+                result = error_json(error)
             await progress.sent()
             group.cancel_scope.cancel()
         text = types.TextContent(text=json.dumps(result, ensure_ascii=False))
         return types.CallToolResult(content=[text], structured_content=result, is_error="error" in result)
 
     async def _perform(self, name: str, arguments: dict[str, Any], progress: Progress) -> dict[str, Any]:
-        call = self._named(requests.parse(name, arguments)).with_paths(self._folder.admit)
-        async with self._claims.held(call, lambda: progress.report("Waiting for an earlier call.")):
+        call = self._with_output_name(requests.parse(name, arguments)).with_paths(self._folder.admit)
+        async with self._queue.turn_of(call, lambda: progress.report("Waiting for an earlier call.")):
             if call.with_paths(self._folder.admit) != call:
                 raise InputError("link-refused", "A path became a link while the call waited. Name its target.")
             progress.report("Starting.")
             return await job.perform(name, call, self._folder.root, progress)
 
-    def _named(self, call: requests.ToolRequest) -> requests.ToolRequest:
-        """A new notebook is not on disk before the model's first reply, and a link that dangles is no free name."""
+    def _with_output_name(self, call: requests.ToolRequest) -> requests.ToolRequest:
+        """Name a new notebook. A name is taken by a dangling link, and by a request that has not yet saved."""
         if not isinstance(call, requests.Ask) or call.output is not None:
             return call
-        name = free_name(call.question, lambda path: os.path.lexists(path) or self._claims.is_claimed(path))
+        name = free_name(call.question, lambda path: os.path.lexists(path) or self._queue.will_write(path))
         return call.model_copy(update={"output": str(name)})
 
 

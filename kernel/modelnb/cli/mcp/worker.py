@@ -1,6 +1,6 @@
-"""The process of one call. It reads the call from stdin, and writes its progress and its result as JSON lines.
+"""The process that runs one request. It reads the request from stdin, and writes progress and result as JSON lines.
 
-The end of stdin is its Ctrl-C, whether the call was cancelled or the server has died.
+The end of stdin acts as Ctrl-C, whether the request was cancelled or the server has died.
 """
 
 import contextlib
@@ -11,9 +11,9 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from modelnb.cli.printing import to_json
+from modelnb.cli.printing import error_json, to_json
 from modelnb.errors import Error
 
 _SECONDS_TO_SAVE = 30
@@ -31,23 +31,19 @@ def main() -> None:
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), open(incoming, "rb", closefd=False) as stream:
-        if request := _request(stream):
+        # A line that is cut short means that the server died while it wrote.
+        if (line := stream.readline()).endswith(b"\n"):
             threading.Thread(target=_interrupt_at_end, args=(incoming,), daemon=True).start()
-            result = _result(request, send)
+            result = _result(json.loads(line), send)
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             send({"result": result})
 
 
 def _take(descriptor: int, replacement: int) -> int:
-    """A private copy, out of the reach of stray prints and of child processes."""
+    """Return a private copy of a descriptor, which stray prints and child processes can't reach."""
     copy = os.dup(descriptor)
     os.dup2(replacement, descriptor)
     return copy
-
-
-def _request(stream: BinaryIO) -> Any:
-    line = stream.readline()
-    return json.loads(line) if line.endswith(b"\n") else None
 
 
 def _result(request: dict[str, Any], send: Callable[[dict[str, object]], None]) -> object:
@@ -59,7 +55,7 @@ def _result(request: dict[str, Any], send: Callable[[dict[str, object]], None]) 
     try:
         return commands.run(requests.parse(request["name"], request["arguments"]), Path.cwd(), report)
     except (Error, OSError) as error:
-        return requests.failure(error)
+        return error_json(error)
 
 
 def _interrupt_at_end(incoming: int) -> None:
