@@ -1,4 +1,4 @@
-"""The caches that may be dropped at no loss, and their shared limit of size."""
+"""What the cache folder holds, and removing what was used least recently."""
 
 import contextlib
 import os
@@ -9,34 +9,50 @@ from typing import NamedTuple
 
 from modelnb.config import cache_folder
 
-DISPOSABLE = ("runs", "received", "replies", "documents")
+# These folders share the limit `cache_size`.
+LIMITED = ("runs", "received", "replies", "documents")
+# What we have found out about this machine, its files and the package index. All of it can be found out again.
+LOOKUPS = ("fingerprints", "hashes", "homes", "interpreters", "sandbox")
 
 
 class Entry(NamedTuple):
+    """A file or folder in a cache. `used` is the time of its last use."""
+
     used: float
     size: int
     path: Path
 
 
-def entries(kinds: Iterable[str]) -> list[Entry]:
-    """Least recently used first. An entry is a file or a folder, and its time is that of its last use."""
+def paths_in(*folders: str) -> list[Path]:
+    """Return the entries of these folders of the cache."""
+    return [path for folder in folders for path in (cache_folder() / folder).glob("*")]
+
+
+def measure(paths: Iterable[Path]) -> list[Entry]:
+    """Return an entry for each path that still exists, least recently used first."""
     found = []
-    for path in (path for kind in kinds for path in (cache_folder() / kind).glob("*")):
+    for path in paths:
         with contextlib.suppress(OSError):
             inner = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
             status = path.lstat()
-            found.append(Entry(status.st_mtime, sum(map(os.path.getsize, inner)) or status.st_size, path))
+            found.append(Entry(status.st_mtime, sum(os.lstat(file).st_size for file in inner) or status.st_size, path))
     return sorted(found)
 
 
-def prune(limit: int, kinds: Iterable[str] = DISPOSABLE) -> list[Entry]:
-    """Returns what was removed."""
-    found, removed = entries(kinds), []
+def prune(limit: int, paths: Iterable[Path] | None = None) -> list[Entry]:
+    """Remove the least recently used of `paths`, by default the limited folders' entries, until `limit` bytes remain.
+
+    Return what was removed. With a limit of 0, that is all.
+    """
+    found, removed = measure(paths_in(*LIMITED) if paths is None else paths), []
     size = sum(each.size for each in found)
     for entry in found:
-        if size <= limit:
+        if limit > 0 and size <= limit:
             break
-        shutil.rmtree(entry.path, ignore_errors=True) if entry.path.is_dir() else entry.path.unlink(missing_ok=True)
+        if entry.path.is_dir():
+            shutil.rmtree(entry.path, ignore_errors=True)
+        else:
+            entry.path.unlink(missing_ok=True)
         size -= entry.size
         removed.append(entry)
     return removed

@@ -8,7 +8,7 @@ import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 from modelnb.errors import InputError
 
@@ -130,6 +130,16 @@ def copy_beneath(source: BinaryIO, root: Path, relative: PurePath) -> None:
 
     with folder_beneath(root, relative.parent, create=True) as folder, replacing(folder, relative.name) as target:
         shutil.copyfileobj(source, target)
+
+
+def copy_verified(source: IO[bytes], target: IO[bytes], sha256: str, limit: int) -> int | None:
+    """Copy at most `limit` bytes and return their number, or None if `source` is longer or has another hash."""
+    found, size = hashlib.sha256(), 0
+    while size < limit and (block := source.read(min(limit - size, 1 << 20))):
+        found.update(block)
+        target.write(block)
+        size += len(block)
+    return size if not source.read(1) and found.hexdigest() == sha256 else None
 
 
 def format_size(size: float) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from modelnb.config import cache_folder
-from modelnb.files import folder_beneath, replacing
+from modelnb.files import copy_verified, folder_beneath, replacing
 
 MAX_BLOB_BYTES = 100_000_000
 
@@ -20,11 +20,7 @@ def put(file: BinaryIO, sha256: str) -> bool:
     with contextlib.suppress(OSError):
         target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with folder_beneath(target.parent, PurePath()) as folder, replacing(folder, target.name) as copy:
-            found = hashlib.sha256()
-            while copy.tell() <= MAX_BLOB_BYTES and (block := file.read(1 << 20)):
-                found.update(block)
-                copy.write(block)
-            if copy.tell() > MAX_BLOB_BYTES or found.hexdigest() != sha256:
+            if copy_verified(file, copy, sha256, MAX_BLOB_BYTES) is None:
                 raise OSError("it is too large, or not the file that was expected")
         return True
     return False

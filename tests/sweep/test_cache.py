@@ -179,5 +179,5 @@ def test_the_cache_is_shown_pruned_and_kept_under_its_limit(project, monkeypatch
     assert hits({"name": list("cd")})[0] == "cd"
     next(Path(shown["folder"]).glob("runs/*/*/outcome.json")).write_text("{")
     assert len(hits({"name": list("cd")})[0]) == 1
-    assert "Removed 2 entries" in command("cache", "prune", "--all").stdout
+    assert f"Removed {2 + shown['lookups']['entries']} entries" in command("cache", "prune", "--all").stdout
     assert hits({"name": ["d"]})[0] == ""

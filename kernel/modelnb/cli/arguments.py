@@ -109,7 +109,8 @@ def _cache(command: argparse.ArgumentParser) -> None:
     actions.add_parser("show", help="show what the cache holds (the default)")
     prune = actions.add_parser("prune", help="remove the least recently used, down to the limit")
     prune.add_argument("--max-size", metavar="SIZE", help="in place of the setting cache_size")
-    prune.add_argument("--all", action="store_true", help="remove all cached runs, replies, cluster inputs and indexes")
+    prune.add_argument("--all", action="store_true", help="remove all runs, replies, cluster inputs, indexes, lookups")
+    prune.add_argument("--downloads", action="store_true", help="also remove model weights and idle environments")
     prune.add_argument("--recorded-data", action="store_true", help="also remove what `replay --recorded-data` needs")
     _json_after(actions)
 

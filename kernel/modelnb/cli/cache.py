@@ -1,42 +1,62 @@
-"""`modelnb cache`."""
+"""`modelnb cache`: show what the cache folder holds, or prune it."""
 
 import argparse
+from collections.abc import Sequence
 
-from modelnb import caching
+from modelnb import caching, pins
 from modelnb.config import cache_folder, load_settings, values
 from modelnb.config.settings import parse
 from modelnb.files import format_size
 
 from .printing import show, show_json
 
-_RECORDED = "store"
-_TITLES = {
-    "runs": "Cached runs",
-    "replies": "Cached replies",
-    "received": "Cluster inputs",
-    "documents": "Search indexes",
-    _RECORDED: "Recorded data",
+# For each key of the JSON: its title, its folders, and what removes it.
+_PARTS = {
+    "runs": ("Cached runs", ["runs"], "prune --all"),
+    "replies": ("Cached replies", ["replies"], "prune --all"),
+    "received": ("Cluster inputs", ["received"], "prune --all"),
+    "documents": ("Search indexes", ["documents"], "prune --all"),
+    "lookups": ("Lookups", caching.LOOKUPS, "prune --all"),
+    "store": ("Recorded data", ["store"], "prune --recorded-data"),
+    "models": ("Model weights", ["models"], "prune --downloads"),
+    "environments": ("Environments", ["envs", "resolved", "uv"], "prune --downloads"),
+    "projects": ("Project records", ["origins", "packages"], "kept"),
 }
 
 
 def run(arguments: argparse.Namespace) -> int:
     given = getattr(arguments, "max_size", None)
     limit = load_settings().cache_size if given is None else parse("the size", values.size, given, "--max-size")
-    removed = []
-    if arguments.action == "prune":
-        removed = caching.prune(0 if arguments.all else limit)
-        removed += caching.prune(0, [_RECORDED]) if arguments.recorded_data else []
-    parts = {kind: _measured(caching.entries([kind])) for kind in _TITLES}
+    removed = _total(_prune(arguments, limit) if arguments.action == "prune" else [])
+    parts = {key: _total(_entries(folders)) for key, (_, folders, _) in _PARTS.items()}
+    # The other entries of these folders are bookkeeping, and count only by their size.
+    parts["environments"]["entries"] = len(pins.list_built())
     if arguments.json:
-        show_json({"folder": cache_folder(), "limit": limit, **parts, "removed": _measured(removed)})
+        show_json({"folder": cache_folder(), "limit": limit, **parts, "removed": removed})
         return 0
     if arguments.action == "prune":
-        show(f"Removed {len(removed):,} entries, {format_size(_measured(removed)['size'])}.")
-    for kind, part in parts.items():
-        show(f"{_TITLES[kind] + ':':<16} {part['entries']:>7,} {format_size(part['size']):>10}")
+        show(f"Removed {removed['entries']:,} entries, {format_size(removed['size'])}.")
+    for key, (title, _, remover) in _PARTS.items():
+        show(f"{title + ':':<16} {parts[key]['entries']:>7,} {format_size(parts[key]['size']):>10}   ({remover})")
     show(f"In {cache_folder()}. The first four are kept under {format_size(limit)} (cache_size).")
     return 0
 
 
-def _measured(entries: list[caching.Entry]) -> dict[str, int]:
+def _prune(arguments: argparse.Namespace, limit: int) -> list[caching.Entry | pins.Built]:
+    removed: list[caching.Entry | pins.Built] = [*caching.prune(0 if arguments.all else limit)]
+    if arguments.all:
+        removed += caching.prune(0, caching.paths_in(*caching.LOOKUPS))
+    if arguments.recorded_data:
+        removed += caching.prune(0, caching.paths_in("store"))
+    if arguments.downloads:
+        removed += caching.prune(0, caching.paths_in("models"))
+        removed += pins.prune(everything=True)
+    return removed
+
+
+def _entries(folders: Sequence[str]) -> list[caching.Entry]:
+    return caching.measure(caching.paths_in(*folders))
+
+
+def _total(entries: Sequence[caching.Entry | pins.Built]) -> dict[str, int]:
     return {"entries": len(entries), "size": sum(each.size for each in entries)}

@@ -7,7 +7,6 @@ calls/SHA256       the recorded results of host tools
 """
 
 import contextlib
-import hashlib
 import json
 import os
 import re
@@ -18,11 +17,11 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from modelnb import store
 from modelnb.errors import Error, InputError
-from modelnb.files import format_size, open_regular, require_folder_for
+from modelnb.files import copy_verified, format_size, open_regular, require_folder_for
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, ours
 from modelnb.proof import origin, provenance, toolcalls
@@ -194,7 +193,7 @@ def _write(destination: Path, members: dict[str, _Member]) -> None:
                 archive.writestr(_header(MANIFEST, method), manifest)
                 for name, member in sorted(members.items()):
                     with open_regular(real(member.source)) as source, archive.open(_header(name, method), "w") as copy:
-                        if not _copy(source, copy, member.size, member.sha256):
+                        if copy_verified(source, copy, member.sha256, member.size) != member.size:
                             raise InputError(
                                 "input-changed", f"{member.source} changed while it was packed. Try again."
                             )
@@ -208,15 +207,6 @@ def _header(name: str, method: int) -> zipfile.ZipInfo:
     info = zipfile.ZipInfo(name)
     info.compress_type, info.create_system, info.external_attr = method, 3, (stat.S_IFREG | 0o644) << 16
     return info
-
-
-def _copy(source: IO[bytes], target: IO[bytes], size: int, sha256: str) -> bool:
-    found, left = hashlib.sha256(), size
-    while left and (block := source.read(min(left, 1 << 20))):
-        found.update(block)
-        target.write(block)
-        left -= len(block)
-    return not left and not source.read(1) and found.hexdigest() == sha256
 
 
 @contextlib.contextmanager
@@ -293,7 +283,7 @@ def _is_bomb(unpacked: int, packed: int) -> bool:
 def _extract(archive: zipfile.ZipFile, entry: dict[str, Any], target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with archive.open(entry["path"]) as source, target.open("xb") as copy:
-        if not _copy(source, copy, entry["size"], entry["sha256"]):
+        if copy_verified(source, copy, entry["sha256"], entry["size"]) != entry["size"]:
             raise zipfile.BadZipFile(f"{entry['path']} does not have the hash that {MANIFEST} lists")
 
 

@@ -3,15 +3,18 @@
 This keeps a value out of notebooks and prompts by accident; code that encodes it first is not stopped.
 """
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+from modelnb.tools.secrets import spellings
 
 from .wire import Message, new_message
 
 # A shorter value, such as "1", would blot out ordinary text.
 MIN_LENGTH = 4
+# Descriptions of variables cut a value at these lengths.
+_CUT_AT = (40, 199, 300)
 _PROTOCOL = frozenset({"status", "comm_id", "execution_state"})
 _IMAGES = frozenset({"image/png", "image/jpeg", "image/gif"})
 
@@ -22,7 +25,7 @@ class Masker:
             spelling: f"[masked {name}]"
             for name, value in secrets.items()
             if len(value) >= MIN_LENGTH
-            for spelling in _spellings(value)
+            for spelling in (*spellings(value), *(value[:length] for length in _CUT_AT))
         }
         self._pattern = re.compile("|".join(map(re.escape, sorted(self._masks, key=len, reverse=True))))
         self._held: Message | None = None
@@ -75,20 +78,3 @@ class Masker:
         if isinstance(value, dict):
             return {key: item if key in _IMAGES else self._value(item) for key, item in value.items()}
         return value
-
-
-def _spellings(value: str) -> set[str]:
-    import html
-    from urllib.parse import quote
-
-    terminal = value.replace("\n", "\r\n")
-    return {
-        value,
-        terminal,
-        # Descriptions of variables cut a value at these lengths.
-        *(value[:length] for length in (40, 199, 300)),
-        repr(value)[1:-1],
-        json.dumps(value)[1:-1],
-        html.escape(value),
-        quote(value, safe=""),
-    }

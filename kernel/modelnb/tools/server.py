@@ -8,7 +8,6 @@ import json
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.connection import Connection
@@ -16,6 +15,7 @@ from typing import Any
 
 from modelnb.errors import Error
 from modelnb.files import format_size
+from modelnb.lifeline import when_closed
 
 from .encoding import encoded
 from .tool import Limits, Tool, ToolError
@@ -25,7 +25,7 @@ def main() -> None:
     line, lifeline = map(int, sys.argv[1:])
     for descriptor in (line, lifeline):
         os.set_inheritable(descriptor, False)
-    threading.Thread(target=_end_with_host, args=(lifeline,), daemon=True).start()
+    when_closed(lifeline, lambda: os.killpg(0, signal.SIGKILL))
     host, server = Connection(line), _Server()
     try:
         while True:
@@ -89,12 +89,6 @@ def _attempt(work: Callable[[], bytes]) -> tuple[bytes, bytes]:
         # A library's message may quote a password.
         text = f"It failed in an unexpected way ({type(error).__name__}). Try other arguments."
     return b"error", text[:4000].encode(errors="replace")
-
-
-def _end_with_host(lifeline: int) -> None:
-    """The pipe closes however the host ends."""
-    os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
 """The folder of traces: one file for each turn, named by its id."""
 
-import contextlib
-import os
 import re
 from pathlib import Path
 
+from modelnb import caching
 from modelnb.config import state_folder
 
 from .events import Event, unpack
@@ -33,26 +32,16 @@ def read(id: object) -> list[Event]:
 
 
 def latest() -> str | None:
-    return next((path.stem for path, _ in _newest_first()), None)
+    traces = caching.measure(_folder().glob("*.jsonl"))
+    return traces[-1].path.stem if traces else None
 
 
 def make_room(size: int) -> None:
     """Create the folder, and remove the oldest traces until `size` more bytes fit."""
     state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     _folder().mkdir(mode=0o700, exist_ok=True)
-    for path, status in _newest_first():
-        size += status.st_size
-        if size > MOST_BYTES:
-            path.unlink(missing_ok=True)
+    caching.prune(MOST_BYTES - size, _folder().glob("*.jsonl"))
 
 
 def _folder() -> Path:
     return state_folder() / "traces"
-
-
-def _newest_first() -> list[tuple[Path, os.stat_result]]:
-    found = []
-    for path in _folder().glob("*.jsonl"):
-        with contextlib.suppress(OSError):
-            found.append((path, path.stat()))
-    return sorted(found, key=lambda each: -each[1].st_mtime_ns)

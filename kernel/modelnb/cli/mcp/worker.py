@@ -15,6 +15,7 @@ from typing import Any
 
 from modelnb.cli.printing import error_json, to_json
 from modelnb.errors import Error
+from modelnb.lifeline import when_closed
 
 _SECONDS_TO_SAVE = 30
 
@@ -33,7 +34,7 @@ def main() -> None:
     with contextlib.suppress(KeyboardInterrupt), open(incoming, "rb", closefd=False) as stream:
         # A line that is cut short means that the server died while it wrote.
         if (line := stream.readline()).endswith(b"\n"):
-            threading.Thread(target=_interrupt_at_end, args=(incoming,), daemon=True).start()
+            when_closed(incoming, _interrupt)
             result = _result(json.loads(line), send)
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             send({"result": result})
@@ -58,8 +59,7 @@ def _result(request: dict[str, Any], send: Callable[[dict[str, object]], None]) 
         return error_json(error)
 
 
-def _interrupt_at_end(incoming: int) -> None:
-    os.read(incoming, 1)
+def _interrupt() -> None:
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(_SECONDS_TO_SAVE)
     os.killpg(os.getpid(), signal.SIGKILL)

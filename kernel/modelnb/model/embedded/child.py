@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from modelnb.errors import Error, UnavailableError
+from modelnb.lifeline import when_closed
 
 from .report import Report
 from .store import provide
@@ -21,21 +22,14 @@ def main() -> None:
     report = Report(os.dup(1))
     os.dup2(2, 1)
     orders = json.loads(sys.stdin.readline())
-    lifeline = threading.Thread(target=_end_with_parent, daemon=True)
-    lifeline.start()
+    when_closed(0, lambda: os._exit(0))
     try:
         server = _start(orders, report)
     except Error as error:
         report.send(error=[error.code, error.message, error.exit_code])
     else:
         report.send(ready=server.listening_address)
-    lifeline.join()
-
-
-def _end_with_parent() -> None:
-    """The pipe closes however the parent ends, and unlike PDEATHSIG not when one of its threads does."""
-    os.read(0, 1)
-    os._exit(0)
+    threading.Event().wait()
 
 
 def _start(orders: dict[str, Any], report: Report) -> Any:

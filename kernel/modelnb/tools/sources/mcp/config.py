@@ -1,17 +1,17 @@
 """A server's table, checked. No message quotes a value: any of them may be a secret."""
 
 import ipaddress
-import json
 import os
 import re
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from modelnb.config import config_file, values
 from modelnb.errors import InputError, UnavailableError
+from modelnb.tools.secrets import spellings
 from modelnb.tools.tool import EFFECTS, Effect
 
 _PROGRAM_KEYS = ("command", "args", "env", "pass_env", "cwd")
@@ -59,7 +59,7 @@ class Server:
     def masked(self, text: str) -> str:
         """A short value such as `1` is masked only where it is a word."""
         secrets = [part for each in self.place.secrets for part in (each, *each.splitlines()) if part.strip()]
-        forms = {form for each in secrets for form in (each, json.dumps(each)[1:-1], quote(each, errors="replace"))}
+        forms = {form for each in secrets for form in spellings(each)}
         patterns = (
             re.escape(form) if len(form) > 4 else rf"(?<!\w){re.escape(form)}(?!\w)"
             for form in sorted(forms, key=len, reverse=True)
