@@ -76,7 +76,7 @@ def test_a_replay_does_not_find_an_input_that_an_earlier_sweep_left(project):
 @pytest.fixture
 def cut_short(monkeypatch):
     """Sweeps leave their journal, as after a kill."""
-    monkeypatch.setattr(destination.Destination, "conclude", lambda self, runs: self.folder / "summary.csv")
+    monkeypatch.setattr(destination.Destination, "write_summary", lambda self, runs: self.folder / "summary.csv")
 
 
 def test_a_run_that_other_code_has_replaced_is_not_taken_as_finished(project, cut_short):
@@ -89,7 +89,7 @@ def test_a_run_whose_input_changed_under_it_is_not_taken_as_finished(project, cu
     Path("in.txt").write_text("in")
     parameterised("n = 1", "open('in.txt').read() * n")
     with monkeypatch.context() as changing:
-        changing.setattr(dependencies, "of", lambda *arguments: Path("in.txt").touch())
+        changing.setattr(dependencies, "of_run", lambda *arguments: Path("in.txt").touch())
         sweep({"n": [2]}, cache=False)
     assert not sweep({"n": [2]}, cache=False).runs[0].cached
 

@@ -1,13 +1,14 @@
-"""Reading and changing the user's config.toml."""
+"""Where our own files live, and reading and changing the user's config.toml."""
 
 import tomllib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
+
+import platformdirs
 
 from modelnb.errors import InputError
 from modelnb.files import write_atomically
-
-from .folders import config_file
 
 
 def read() -> dict[str, Any]:
@@ -63,3 +64,15 @@ def _text() -> str:
 
 def _unreadable(error: Exception) -> InputError:
     return InputError("config-invalid", f"Can't read {config_file()}: {error}. Correct the file or delete it.")
+
+
+def config_file() -> Path:
+    return platformdirs.user_config_path("modelnb") / "config.toml"
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("modelnb")
+
+
+def state_folder() -> Path:
+    return platformdirs.user_state_path("modelnb")

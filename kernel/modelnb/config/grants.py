@@ -7,7 +7,7 @@ from pathlib import Path
 from modelnb.errors import InputError
 
 from . import file, values
-from .folders import config_file
+from .file import config_file
 from .settings import Settings, parse
 
 
@@ -36,12 +36,12 @@ class Grants:
 
     @property
     def need_approval(self) -> bool:
-        """With a secret or the network in reach, a model's step could do harm that lasts."""
+        """Whether a model's steps need approval: with a secret or the network in reach, one could do lasting harm."""
         return bool(self.env) or self.network
 
 
 def grants_for(settings: Settings, folders: Iterable[Path]) -> Grants:
-    """The grants in the settings, with those remembered for any of `folders`."""
+    """Return the grants in the settings, together with those saved for any of `folders`."""
     grants = Grants(settings.sandbox_read, settings.sandbox_write, settings.sandbox_env, settings.sandbox_network)
     stored = remembered()
     for folder in folders:

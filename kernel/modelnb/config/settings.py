@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from modelnb.errors import InputError
 
 from . import file, values
-from .folders import config_file
+from .file import config_file
 
 T = TypeVar("T")
 MODES = ("plan", "lessons", "candidates", "review", "tools", "vision")
@@ -88,7 +88,7 @@ class Choice(NamedTuple):
 
 
 def _key_of(name: str) -> str:
-    """The name as users write it: `sandbox.tier` is `tier` in the table `[sandbox]`."""
+    """Return a setting's name as users write it: `sandbox.tier` is `tier` in the table `[sandbox]`."""
     table, _, rest = name.partition("_")
     return f"{table}.{rest}" if table in _TABLES else name
 
@@ -101,7 +101,7 @@ def variable_of(key: str) -> str:
 
 
 def load_settings(**flags: object) -> Settings:
-    """A flag that is None was not given."""
+    """Read the settings from all sources. A flag that is None was not given."""
     chosen = {SETTINGS[choice.key].name: choice for choice in choices(flags)}
     found = {name: choice.value for name, choice in chosen.items()}
     # A saved key belongs to the endpoint that is saved beside it, and goes to no other.
@@ -111,7 +111,7 @@ def load_settings(**flags: object) -> Settings:
 
 
 def tightened(settings: Settings, options: Mapping[str, object]) -> Settings:
-    """With the privacy and budgets of a notebook's cell, where they are stricter. It may be a stranger's."""
+    """Apply the privacy and budgets in `options` only where they are stricter, since they may be a stranger's."""
     theirs = load_settings(**{name: options.get(name) for name in GUARDED_OPTIONS})
     limits = {name: {getattr(settings, name), getattr(theirs, name)} - {None} for name in _BUDGETS}
     budgets: dict[str, Any] = {name: min(given, default=None) for name, given in limits.items()}
@@ -130,7 +130,7 @@ def choices(flags: Mapping[str, object]) -> list[Choice]:
 
 
 def unknown_keys() -> list[str]:
-    """Keys in config.toml that are ignored: misspelt, or from a later version."""
+    """Return the keys in config.toml that are ignored: misspelt, or from a later version."""
     return [key for key in _flatten(file.read()) if key not in SETTINGS and key not in _OTHER_TABLES]
 
 
@@ -157,6 +157,7 @@ def known_key(name: str) -> str:
 
 
 def parse(key: str, parser: Callable[[object], T], value: object, source: str) -> T:
+    """Parse a value, or raise an error that names its source and what is expected."""
     try:
         return parser(value)
     except ValueError as expected:

@@ -1,9 +1,8 @@
 """The output filter: nothing that the sandbox or the model shows may run a script or load a resource."""
 
-from .bundle import ALLOWABLE, clean_bundle, clean_output
+from .bundle import ALLOWABLE, clean_bundle, clean_output, clean_reply
 from .comms import WidgetFilter
 from .markdown import clean_markdown
-from .replies import clean_reply
 from .terminal import clean_terminal
 
 __all__ = [

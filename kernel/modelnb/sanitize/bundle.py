@@ -1,4 +1,4 @@
-"""MIME bundles and outputs: which types pass, and which filter each goes through."""
+"""Filters MIME bundles, outputs and replies: which types pass, and which filter each goes through."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -10,7 +10,6 @@ from .markup import REMOVED, clean_html, clean_svg
 from .tex import clean_latex
 
 ALLOWABLE = ("plotly", "vega", "bokeh", "widgets", "all")
-
 _RASTER = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp"})
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _DATA = re.compile(r"application/(?:json|papermill\.record\+json|scrapbook\.scrap\.[\w.-]+\+\w+)")
@@ -27,7 +26,6 @@ _OTHER_WAYS = {
 }
 _TYPE_NAME = re.compile(r"[\w.+-]{1,40}/[\w.+-]{1,80}", re.ASCII)
 _SIZE = re.compile(r"[\d.]{1,10}(?:px|%|em)?")
-
 _FILTERS: dict[str, Callable[[str], str]] = {
     "image/svg+xml": clean_svg,
     "text/markdown": clean_markdown,
@@ -37,7 +35,7 @@ _RICH = frozenset({*_RASTER, *_FILTERS, "text/html", _WIDGET})
 
 
 def clean_bundle(data: Mapping[str, Any], allowed: Collection[str] = ()) -> dict[str, Any]:
-    """A new bundle with what may be shown. Values that need no change are the same objects."""
+    """Return a new bundle with what may be shown. Values that need no change are the same objects."""
     if not isinstance(data, Mapping):
         return {}
     if "all" in allowed:
@@ -63,7 +61,7 @@ def clean_bundle(data: Mapping[str, Any], allowed: Collection[str] = ()) -> dict
 
 
 def clean_output(output: Mapping[str, Any], allowed: Collection[str] = ()) -> dict[str, Any]:
-    """A filtered copy of an nbformat output, or of the content of an iopub message that carries one."""
+    """Return a filtered copy of an nbformat output, or of the content of an iopub message that carries one."""
     kept = dict(output)
     if "all" not in allowed:
         if "data" in kept:
@@ -118,7 +116,7 @@ def _clean_metadata(metadata: object) -> dict[str, Any]:
 
 
 def _display_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Exporters turn `filenames` into an image's address, and paste its size into a tag."""
+    """Drop `filenames` and odd sizes, which exporters turn into an image's address or paste into a tag."""
     return {
         key: value
         for key, value in options.items()
@@ -128,3 +126,34 @@ def _display_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _is_size(value: object) -> bool:
     return isinstance(value, int | float) or (isinstance(value, str) and _SIZE.fullmatch(value) is not None)
+
+
+def clean_reply(msg_type: str, content: dict[str, Any], allowed: Collection[str] = ()) -> dict[str, Any]:
+    """Filter a reply on the shell channel. Return `content` itself if it needs no change."""
+    if "all" in allowed:
+        return content
+    # Front ends match a reply to its request by id, whatever type it claims, so the keys decide.
+    kept = clean_output(content, allowed) if msg_type == "inspect_reply" or "data" in content else {**content}
+    if "payload" in content:
+        payloads = content["payload"] if isinstance(content["payload"], list) else []
+        kept["payload"] = [clean for payload in payloads if (clean := _clean_payload(payload, allowed))]
+    if "user_expressions" in content:
+        results = content["user_expressions"] if isinstance(content["user_expressions"], dict) else {}
+        kept["user_expressions"] = {
+            name: clean_output(result, allowed) for name, result in results.items() if isinstance(result, dict)
+        }
+    return content if kept == content else kept
+
+
+def _clean_payload(payload: object, allowed: Collection[str]) -> dict[str, Any] | None:
+    """Rebuild a payload from its documented keys. Some front ends know other keys, which run the text."""
+    match payload:
+        case {"source": "page", "data": data, **rest}:
+            start = rest.get("start")
+            page = {"source": "page", "data": clean_bundle(data, allowed)}
+            return {**page, "start": start} if isinstance(start, int) else page
+        case {"source": "set_next_input", "text": str(text), **rest}:
+            return {"source": "set_next_input", "text": text, "replace": rest.get("replace") is True}
+        case {"source": "ask_exit", **rest}:
+            return {"source": "ask_exit", "keepkernel": rest.get("keepkernel") is True}
+    return None

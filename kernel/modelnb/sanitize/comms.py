@@ -1,4 +1,4 @@
-"""Comm messages from the subkernel to the browser."""
+"""Filters comm messages from the subkernel to the browser."""
 
 import enum
 from collections.abc import Collection, Sequence
@@ -21,7 +21,7 @@ class _Comm(enum.Enum):
 
 
 class WidgetFilter:
-    """One for each kernel. It must see every comm message in both directions, in order."""
+    """The filter for one kernel's widgets. It must see every comm message in both directions, in order."""
 
     def __init__(self, allowed: Collection[str] = ()) -> None:
         self._allowed = frozenset(allowed)
@@ -31,7 +31,7 @@ class WidgetFilter:
         self._restored: set[str] = set()
 
     def clean(self, msg_type: str, content: Content, buffers: Sequence[Buffer]) -> Content | None:
-        """The content to send with the same buffers: `content` itself if unchanged, None to drop it."""
+        """Return the content to send with the same buffers: `content` itself if unchanged, or None to drop it."""
         if "all" in self._allowed:
             return content
         comm_id = content.get("comm_id")

@@ -1,4 +1,4 @@
-"""Style sheets and style attributes: they load nothing, and stay inside the output."""
+"""Filters style sheets and style attributes, so that they load nothing and stay inside the output."""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +6,7 @@ from typing import Any
 
 import tinycss2
 
-from . import urls
-from .vocabulary import CSS_FUNCTIONS, PAINTS
+from .allowlist import CSS_FUNCTIONS, PAINTS, is_embedded_image
 
 Node = Any  # tinycss2 has no type annotations
 
@@ -25,7 +24,7 @@ _MARKUP = re.compile(r"<(?=[^\s=])|&(?=\S)")
 
 
 def clean_sheet(css: str, *, confine: bool) -> str:
-    """`css` itself if all of it may stay. With `confine`, its selectors match only inside outputs."""
+    """Filter a sheet, or return it as it is if all may stay. With `confine`, selectors match only inside outputs."""
     rules = tinycss2.parse_stylesheet(css)
     if not _is_shallow(rules):
         return ""
@@ -47,7 +46,7 @@ def is_safe_value(name: str, value: str) -> bool:
 
 
 def _rule(rule: Node, confine: bool) -> str | None:
-    """The text to put in the rule's place, or None if it may stay as it is."""
+    """Return the text to put in the rule's place, or None if it may stay as it is."""
     if rule.type in ("whitespace", "comment"):
         return None
     if rule.type == "error" or rule.content is None or not _is_well_formed(rule.prelude):
@@ -89,7 +88,7 @@ def _confined(prelude: list[Node]) -> str | None:
 
 
 def _confine(selector: str) -> str:
-    """A selector that starts inside an output ends there too: combinators lead only down and sideways."""
+    """Make a selector start inside an output. It then ends there too: combinators lead only down and sideways."""
     if _PANDAS.match(selector) or _SCOPED.match(selector):
         return selector
     if selector in (":root", "html", "body"):
@@ -126,7 +125,7 @@ def _loads_nothing(name: str, node: Node) -> bool:
 
 def _is_local(name: str, url: str) -> bool:
     # As a paint, an embedded SVG would be opened as a document and not as an image.
-    return url.startswith("#") if name in PAINTS else urls.is_embedded_image(url)
+    return url.startswith("#") if name in PAINTS else is_embedded_image(url)
 
 
 def _is_well_formed(nodes: list[Node]) -> bool:
@@ -140,7 +139,7 @@ def _walk(nodes: list[Node]) -> Iterator[Node]:
 
 
 def _is_shallow(nodes: list[Node]) -> bool:
-    """Checked first, since all else here is recursive."""
+    """Return whether the nesting is within the limit. Check this first, since all else here is recursive."""
     for _ in range(MAX_DEPTH):
         nodes = [child for node in nodes for child in _children(node)]
     return not nodes

@@ -1,20 +1,18 @@
-"""Markdown.
+"""Filters Markdown.
 
-Nothing here relies on one parser's reading: whatever any of them could take for an image, a tag or a script
-link is defused where it stands, mostly by an invisible character, and then shows as the text that it is.
+Nothing here relies on one parser's reading: whatever any of them could take for an image, a tag or a script link is
+disabled where it stands, mostly by an invisible character, and then shows as the text that it is.
 """
 
 import re
+from collections.abc import Iterator
 
 from . import notes, tex
-from .code_spans import split_code
-from .markup import COMMENT
-from .settle import UncheckableError, settle
+from .markup import COMMENT, UncheckableError, repair_until_stable
 from .tags import TAG, clean_tag
 from .tex import JOINER
 
 MAX_LENGTH = 8_000_000
-
 _EMBEDDED = r"\[[\w .,:-]*+\]\(data:image/(?:png|jpeg|gif|webp|svg\+xml);base64,[a-zA-Z0-9+/=]*+\)"
 _IMAGE = re.compile(rf"!(?=\[)(?!{_EMBEDDED})")
 # Mermaid diagrams can load images.
@@ -25,7 +23,6 @@ _DESTINATION = re.compile(
       (?= [a-z0-9+.\\-]*+ (?: &[\#\w] | : (?(angle)|[^ \n]) ) )""",
     re.IGNORECASE | re.VERBOSE,
 )
-
 _OPENING = re.compile(r"<(?=[a-zA-Z/!?])")
 _AUTOLINK = re.compile(r"<(?:https?://[^\s<>\"'`$\\]*+|(?:mailto:)?[\w.+-]++@[\w.-]++)>")
 # Wider than any renderer's idea of an inline tag or autolink, but not as wide as `a<b`.
@@ -33,7 +30,6 @@ _TAG_LIKE = re.compile(r"<(?:[!?/]|[\w+.-]++:|[\w\s\ufeff:.-]*+/?[>=])")
 # Math is cut out, and containers and tables are split, before tags are read.
 _SPLITS_TAG = re.compile(r"[$\\\n\r`|]|@@")
 _LINE_MARKERS = " \t>*+-.)0123456789"
-
 _MATH_MARK = re.compile(r"\$|\\\\[()\[\]]|\\(?:begin|end)\{", re.IGNORECASE)
 _PARAGRAPH_BREAK = re.compile(r"(\n[ \t]*+\n)")
 # The three sources of attributes: links, bare addresses and the language of a fence.
@@ -41,11 +37,18 @@ _INTRICATE_LINK = re.compile(r"\]:|\]\((?![\w:/?#=%+.~-]*+\))")
 _ADDRESS = re.compile(r"(?:://|www\.)[^ \n]*+", re.IGNORECASE)
 _LANGUAGE = re.compile(r"(?:```|~~~)[^\n]*+")
 _MAY_STAND_FOR_MATH = re.compile(r"[$\\]|@@")
+_FENCE = re.compile(r"(`{3,}+)(?!mermaid)[\w+#-]*+\n", re.IGNORECASE)
+_BLANK = re.compile(r"\n(?:[ \t]*+\n)+|\n?\Z")
+_SPAN = re.compile(r"(?<!`)(`[^`\n$\\|]++`)(?!`)")
+# Outside spans: what could take a backtick for itself.
+_RIVAL = re.compile(r"[`~$\\<\[]|://|www\.", re.IGNORECASE)
+# Raw HTML, another kind of fence and a link definition can all reach past a blank line.
+_FAR_REACHING = re.compile(r"<[a-zA-Z/!?]|```|~~~|\]:|\\\]|\[[^\[\]]*+\Z")
 
 
 def clean_markdown(text: str) -> str:
     try:
-        return settle(_repair, text)
+        return repair_until_stable(_repair, text)
     except UncheckableError:
         return notes.UNCHECKED
 
@@ -54,7 +57,7 @@ def _repair(text: str) -> str:
     if len(text) > MAX_LENGTH:
         raise UncheckableError
     math = tex.may_hold_math(text)
-    pieces = (piece if is_code else _prose(piece, math) for piece, is_code in split_code(text))
+    pieces = (piece if is_code else _prose(piece, math) for piece, is_code in _split_code(text))
     return _escape_quotes_in_math("".join(pieces))
 
 
@@ -67,7 +70,7 @@ def _prose(text: str, math: bool) -> str:
 
 
 def _defuse_tags(text: str) -> str:
-    """Raw HTML is always in the last piece that `split_code` gives, so each piece can be judged alone."""
+    """Disable the unsafe tags. Raw HTML is always in the last piece of `_split_code`, so no other piece matters."""
     starts = [found.start() for found in _OPENING.finditer(text)]
     safe = {start for start in starts if _is_safe_tag(text, start)}
     # In an HTML block, and in marked after these inline tags, all text goes to the browser as it is.
@@ -99,7 +102,7 @@ def _may_start_line(text: str, start: int) -> bool:
 
 
 def _escape_quotes_in_math(text: str) -> str:
-    """JupyterLab pastes math back into finished HTML, where a quote would end the attribute it lands in."""
+    """Escape quotes in math, which JupyterLab pastes into finished HTML, where one could end an attribute."""
     if '"' not in text or not _MATH_MARK.search(text) or not _may_put_math_in_attribute(text):
         return text
     return "".join(_escape_quotes(paragraph) for paragraph in _PARAGRAPH_BREAK.split(text))
@@ -116,3 +119,38 @@ def _escape_quotes(paragraph: str) -> str:
         return paragraph
     first, last = marks[0], marks[-1]
     return paragraph[:first] + paragraph[first:last].replace('"', "&quot;") + paragraph[last:]
+
+
+def _split_code(text: str) -> Iterator[tuple[str, bool]]:
+    """Yield all of `text` in pieces, each with whether every renderer takes it for code.
+
+    Renderers disagree at the edges, and JupyterLab cuts out math before it parses. So this knows only the plainest
+    forms, and stops for good at the first thing that could change how later text is read.
+    """
+    start = 0
+    while start < len(text) and (block := _fence(text, start) or _paragraph(text, start)):
+        yield from block
+        start += sum(len(piece) for piece, _ in block)
+    yield text[start:], False
+
+
+def _fence(text: str, start: int) -> list[tuple[str, bool]] | None:
+    opening = _FENCE.match(text, start)
+    if not opening:
+        return None
+    marks = opening[1]
+    closing = text.find(marks, opening.end())
+    blank = _BLANK.match(text, closing + len(marks)) if closing > 0 and text[closing - 1] == "\n" else None
+    return [(text[start : blank.end()], True)] if blank else None
+
+
+def _paragraph(text: str, start: int) -> list[tuple[str, bool]] | None:
+    blank = _BLANK.search(text, start)
+    paragraph = text[start : blank.end() if blank else None]
+    pieces = _SPAN.split(paragraph)
+    prose, code = " ".join(pieces[::2]), "".join(pieces[1::2])
+    if _RIVAL.search(prose) or any(mark in prose and mark in code for mark in "*_"):
+        pieces, prose = [paragraph], paragraph
+    if _FAR_REACHING.search(prose) or "\r" in paragraph:
+        return None
+    return [(piece, index % 2 == 1) for index, piece in enumerate(pieces)]

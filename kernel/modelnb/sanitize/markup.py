@@ -1,22 +1,20 @@
-"""HTML and SVG.
+"""Filters HTML and SVG.
 
-In the result, each `<` that could open anything starts an allowed tag in strict form, a plain comment, or a
-checked style sheet, and none of these holds another. So safety does not depend on the tree that a parser
-builds, and all that needs no change keeps its bytes.
+In the result, each `<` that could open anything starts an allowed tag in strict form, a plain comment, or a checked
+style sheet, and none of these holds another. So safety does not depend on the tree that a parser builds, and all that
+needs no change keeps its bytes.
 """
 
 import re
+from collections.abc import Callable
 
 from . import notes, tex
-from .settle import UncheckableError, settle
 from .tags import TAG, clean_tag
 
 MAX_LENGTH = 64_000_000
 # Characters in tags and style sheets, apart from embedded images and the bare tags of tables.
 MAX_MARKUP = 8_000_000
-
 REMOVED = "scripts or linked resources from this output"
-
 # `<` before another tag counts too: it would open whatever follows, once that tag is removed.
 _OPENING = re.compile(r"<(?!/?t[dhr]>)(?=<?[a-zA-Z/!?])")
 COMMENT = re.compile(r"<!--[^<>]*+(?<=--)(?<!<!--)(?<!<!---)>")
@@ -32,26 +30,27 @@ _END_OF = {
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 _BASE64 = re.compile(r";base64,[\w+/\s]*+", re.ASCII)
 _CSS_RESOURCE = re.compile(r"@import|url\(\s*+[\"']?(?:https?:|/)")
+ROUNDS = 5
 
 
 def clean_html(text: str, note: str = notes.note(REMOVED)) -> str:
-    """`note` is put first if a script or a resource is removed."""
+    """Return safe HTML, with `note` in front if a script or a resource was removed."""
     repair = _Repair(confine=True)
     try:
-        text = settle(repair, text)
-        return settle(repair, notes.as_html(note) + text) if repair.lost else text
+        text = repair_until_stable(repair, text)
+        return repair_until_stable(repair, notes.as_html(note) + text) if repair.lost else text
     except UncheckableError:
         return notes.as_html(notes.UNCHECKED)
 
 
 def clean_svg(text: str) -> str:
-    """JupyterLab shows SVG as an image, where confined selectors would match nothing."""
+    """Return safe SVG. Its selectors stay as they are, since JupyterLab shows it as an image."""
     repair = _Repair(confine=False)
     try:
-        text = settle(repair, text)
+        text = repair_until_stable(repair, text)
         drawing, end, rest = text.rpartition("</svg>")
         if repair.lost and end:
-            return settle(repair, drawing + notes.as_svg(notes.note(REMOVED)) + end + rest)
+            return repair_until_stable(repair, drawing + notes.as_svg(notes.note(REMOVED)) + end + rest)
     except UncheckableError:
         frame = '<svg xmlns="http://www.w3.org/2000/svg" width="600" height="14">{}</svg>'
         return frame.format(notes.as_svg(notes.UNCHECKED))
@@ -59,7 +58,7 @@ def clean_svg(text: str) -> str:
 
 
 class _Repair:
-    """One pass over a text with each call. `lost` tells whether any pass removed a script or a resource."""
+    """Each call makes one pass over a text. `lost` tells whether any pass removed a script or a resource."""
 
     def __init__(self, *, confine: bool) -> None:
         self.confine = confine
@@ -88,7 +87,7 @@ class _Repair:
             raise UncheckableError
 
     def _construct(self, text: str, start: int) -> tuple[str, int]:
-        """What stays of the construct at `start`, and where it ends."""
+        """Return what stays of the tag, comment or declaration at `start`, and where it ends."""
         if tag := TAG.match(text, start):
             return self._element(tag)
         if harmless := COMMENT.match(text, start) or _PROLOG.match(text, start):
@@ -126,3 +125,20 @@ class _Repair:
         kept = css.clean_sheet(_CDATA.sub(r"\1", sheet), confine=self.confine)
         self.lost |= len(_CSS_RESOURCE.findall(kept)) < len(_CSS_RESOURCE.findall(sheet))
         return kept
+
+
+class UncheckableError(Exception):
+    """The text is over a size limit, or its repairs never stop changing it."""
+
+
+def repair_until_stable(repair: Callable[[str], str], text: str) -> str:
+    """Repeat a repair until it changes nothing, since one repair may uncover or create another problem.
+
+    This is also what makes every filter idempotent.
+    """
+    for _ in range(ROUNDS):
+        repaired = repair(text)
+        if repaired == text:
+            return text
+        text = repaired
+    raise UncheckableError

@@ -1,4 +1,4 @@
-"""What the user reads in place of something removed. Every note passes the filter unchanged."""
+"""The notes that stand in place of removed output. Every note passes the filter unchanged."""
 
 
 def note(what: str, setting: str = "all") -> str:

@@ -1,9 +1,9 @@
-"""One tag at a time: what stays of it, in a form that every parser reads alike."""
+"""Filters one tag, and writes what stays in a form that every parser reads alike."""
 
 import html
 import re
 
-from . import urls, vocabulary
+from . import allowlist
 
 # Scans from different `<` can overlap only in different quoting states, so matching stays linear.
 TAG = re.compile(r"""<(/?)([a-zA-Z][^\s/<>"']*+)((?:[^<>"']++|"[^"]*+"|'[^']*+'){0,400})>""")
@@ -22,11 +22,11 @@ _LOADING = ("src", "srcset", "poster", "background", "href", "xlink:href")
 
 
 def clean_tag(tag: re.Match[str]) -> tuple[str, bool]:
-    """The tag as it may stay, and whether a script or a resource went with the change."""
+    """Return the tag as it may stay, and whether a script or a resource was removed from it."""
     closing, name, rest = tag.groups()
     element = name.lower()
-    if not name.isascii() or (element not in vocabulary.ELEMENTS and element != "style"):
-        return "", element in vocabulary.ACTIVE_ELEMENTS
+    if not name.isascii() or (element not in allowlist.ELEMENTS and element != "style"):
+        return "", element in allowlist.ACTIVE_ELEMENTS
     if closing:
         return (f"</{name}>" if rest.strip(" \t\r\n") else tag[0]), False
     given = [(found[1], found[2] or found[3] or found[4] or "") for found in _ATTRIBUTE.finditer(rest)]
@@ -46,14 +46,14 @@ def _clean_value(element: str, attribute: str, value: str) -> str | None:
 
 def _may_stay(element: str, attribute: str, value: str) -> bool:
     if attribute in ("class", "id", "for"):
-        return not vocabulary.borrows_interface(value)
+        return not allowlist.borrows_interface(value)
     if attribute in ("href", "xlink:href"):
         if element == "a":
-            return urls.is_link(value)
-        return urls.is_embedded_image(value) if element == "image" else value.startswith("#")
+            return allowlist.is_link(value)
+        return allowlist.is_embedded_image(value) if element == "image" else value.startswith("#")
     if attribute == "src":
-        return urls.is_embedded_image(value) if element == "img" else urls.is_embedded_recording(value)
-    if attribute in vocabulary.PAINTS:
+        return allowlist.is_embedded_image(value) if element == "img" else allowlist.is_embedded_recording(value)
+    if attribute in allowlist.PAINTS:
         return _PLAIN_PAINT.fullmatch(value) is not None or _is_safe_paint(attribute, value)
     if attribute in ("name", "download"):
         # On other elements, a name replaces that property of `document`.
@@ -61,7 +61,7 @@ def _may_stay(element: str, attribute: str, value: str) -> bool:
     if attribute == "type" and element == "input":
         # The browser would fill in a saved password.
         return value.lower() in ("checkbox", "radio", "text", "button", "range", "number")
-    return vocabulary.is_inert(attribute)
+    return allowlist.is_inert(attribute)
 
 
 def is_plain_style(value: str) -> bool:

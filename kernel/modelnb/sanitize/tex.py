@@ -1,4 +1,4 @@
-"""Defuses MathJax commands that reach beyond their formula. MathJax also reads HTML, Markdown and labels."""
+"""Disables MathJax commands that reach beyond their formula. MathJax also reads HTML, Markdown and labels."""
 
 import re
 

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from . import notes, tex, urls
+from . import notes, tex
+from .allowlist import borrows_interface, is_recording
 from .bundle import clean_output
 from .markup import clean_html, clean_svg
 from .tags import is_plain_style
-from .vocabulary import borrows_interface
 
 State = dict[str, Any]
 Buffer = bytes | bytearray | memoryview
@@ -72,7 +72,7 @@ def is_standard(state: State) -> bool:
 
 
 def placeholder(what: str, setting: str) -> State:
-    """The state of an HTML widget that shows a note."""
+    """Return the state of an HTML widget that shows a note."""
     identity = ("HTMLModel", _CONTROLS, _CONTROLS, "HTMLView", "2.0.0", "2.0.0")
     return {**dict(zip(_IDENTITY, identity, strict=True)), "value": notes.as_html(notes.note(what, setting))}
 
@@ -96,13 +96,13 @@ class Widget:
         return str(self.fixed["_model_name"])
 
     def takes_link(self, key: object) -> bool:
-        """A link copies values inside the browser, past the filter, so it may write only what needs none."""
+        """Return whether a jslink may write `key`. It copies values inside the browser, past the filter."""
         return key in _LINKABLE and (key != "value" or self.model not in (*_HTML, *_MEDIA, "LabelModel"))
 
     def clean(
         self, state: State, buffers: list[tuple[Any, Buffer]], allowed: Collection[str]
     ) -> tuple[State, list[bool]]:
-        """The state to send, and for each (path, buffer) whether it may be put there."""
+        """Return the state to send, and for each (path, buffer) whether the buffer may be put there."""
         values = ((key, self._clean_value(key, value, allowed)) for key, value in state.items())
         kept = {key: value for key, value in values if value is not _REFUSED}
         self._clean_description(kept)
@@ -123,7 +123,9 @@ class Widget:
             return _clean_label(value)
         if key == "_options_labels" and isinstance(value, list | tuple):
             labels = [_clean_label(label) for label in value]
-            return value if labels == list(value) else _REFUSED if _REFUSED in labels else labels
+            if _REFUSED in labels:
+                return _REFUSED
+            return value if labels == list(value) else labels
         if key in ("_dom_classes", "icon", "icons"):
             names = value if isinstance(value, list | tuple) else [value]
             return value if all(isinstance(n, str) and not borrows_interface(n) for n in names) else _REFUSED
@@ -133,7 +135,7 @@ class Widget:
         return key in _SHOWN or (key == "value" and self.model in _SHOWING_VALUE)
 
     def _clean_description(self, state: State) -> None:
-        """A description that was sent as text must be sent again when it is to be read as HTML."""
+        """Filter an HTML description, also one that was sent as text and is now to be read as HTML."""
         if "description_allow_html" in state:
             self.html_description = state["description_allow_html"] is not False
         if "description" in state:
@@ -164,12 +166,12 @@ class Widget:
                 return True
             case "AudioModel" | "VideoModel", ["value"]:
                 start = bytes(memoryview(buffer)[:16])
-                return not start or urls.is_recording(start)
+                return not start or is_recording(start)
         return False
 
 
 def _holds_tag(value: object) -> bool:
-    """A view that fails shows its error as HTML, and errors quote the setting that caused them."""
+    """Return whether a value holds a tag. A view that fails shows its error as HTML, and quotes the value in it."""
     pending = [value]
     while pending:
         item = pending.pop()
@@ -204,6 +206,6 @@ def _is_safe_style(key: str, value: object) -> bool:
 
 
 def _is_safe_svg(buffer: Buffer) -> bool:
-    """The image gets an address on Jupyter's origin. Opened in a tab of its own, its scripts would run."""
+    """Return whether an SVG is free of scripts, which would run on Jupyter's origin if it were opened in a tab."""
     text = bytes(buffer).decode(errors="replace")
     return "\0" not in text and "\x1b" not in text and clean_svg(text) == text

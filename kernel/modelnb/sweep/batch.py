@@ -2,33 +2,34 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from modelnb.config import Settings
-from modelnb.errors import InputError
+from modelnb.errors import InputError, missing_extra
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.proof import origin, provenance, run_setup
+from modelnb.proof.run_setup import OnNote
 from modelnb.sandbox.private import private_folder
 from modelnb.subkernel.setup import Setup, cpu_count
 from modelnb.tools.toolbox import Toolbox
 
-from . import cache, grid, template, values
-from .dependencies import World
+from . import grid, template, values
+from .cache import RunCache, keys_for, why_uncacheable
+from .dependencies import CurrentFiles
 from .destination import Destination
-from .outcome import Outcome
-from .results import BatchResult, RunResult
+from .results import BatchResult, Outcome, RunResult
 from .worker import Worker
 
 MAX_JOBS = 1024
 Values = dict[str, object]
-
-
-class Runs(Protocol):
-    async def run(self, values: Values, folder: Path) -> Outcome: ...
+# Does one run, and puts the files that it writes in the folder.
+RunOne = Callable[[Values, Path], Awaitable[Outcome]]
+# Gets each finished run, how many are done, and how many there are.
+OnRun = Callable[[RunResult, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,9 @@ class Request:
 
 
 async def batch(
-    request: Request,
-    settings: Settings,
-    on_run: Callable[[RunResult, int, int], None] = lambda run, done, total: None,
-    on_note: Callable[[str], None] = lambda text: None,
+    request: Request, settings: Settings, on_run: OnRun = lambda *_: None, on_note: OnNote = lambda text: None
 ) -> BatchResult:
-    """When cancelled, this writes the summary and returns, with the runs that are left as `not-run`."""
+    """Run a sweep. When cancelled, write the summary and return, with the runs that are left as `not-run`."""
     if request.jobs is not None and not 1 <= request.jobs <= MAX_JOBS:
         raise InputError("usage", f"The number of jobs must be from 1 to {MAX_JOBS}.")
     notebook = file.read(request.notebook)
@@ -63,18 +61,23 @@ async def batch(
     setup = origin.setup_for(request.notebook, notebook, settings, request.data)
     template.prepare(notebook, settings.seed)
     destination = Destination(request.output, request.notebook, setup.project)
-    setup = _apart_from(destination.real, setup, notebook)
+    setup = _hiding(destination.real, setup, notebook)
     if not request.scheduler:
         setup = await asyncio.to_thread(run_setup.as_recorded, setup, notebook, on_note)
-    sweep = _Sweep(request, setup, notebook, destination, rows, on_run, on_note)
+    sweep = _Sweep(request, setup, notebook, destination, on_run, on_note)
+    if request.cache and (reason := why_uncacheable(notebook, setup)):
+        sweep.note(f"These runs are not cached, since {reason}.")
+    elif request.cache:
+        sweep.cache = RunCache(setup)
     for text in (*notes, *setup.environment.notes):
         sweep.note(text)
-    with destination.claimed():
-        return await sweep.run()
+    keys = keys_for(notebook, setup, rows, remote=bool(request.scheduler))
+    with destination.locked():
+        return await sweep.run(keys, rows)
 
 
-def _apart_from(folder: Path, setup: Setup, notebook: Notebook) -> Setup:
-    """Runs must not see one another's results."""
+def _hiding(folder: Path, setup: Setup, notebook: Notebook) -> Setup:
+    """Return a setup in which runs can't see the sweep's folder, and so one another's results."""
     for name in provenance.inputs(provenance.recorded(notebook)):
         if setup.project.place(name).is_relative_to(folder):
             raise InputError("usage", f"{folder} holds the input {name}. Give -o a folder of its own.")
@@ -82,62 +85,49 @@ def _apart_from(folder: Path, setup: Setup, notebook: Notebook) -> Setup:
     return replace(setup, hidden=setup.hidden | apart, project=replace(setup.project, apart=apart))
 
 
+@dataclass
 class _Sweep:
-    def __init__(
-        self,
-        request: Request,
-        setup: Setup,
-        notebook: Notebook,
-        destination: Destination,
-        rows: list[Values],
-        on_run: Callable[[RunResult, int, int], None],
-        on_note: Callable[[str], None],
-    ) -> None:
-        self._request = request
-        self._setup = setup
-        self._notebook = notebook
-        self._destination = destination
-        self._on_run = on_run
-        self._on_note = on_note
-        keys = cache.Keys(notebook, setup, remote=bool(request.scheduler))
-        self._order = [keys.of(row) for row in rows]
-        # A row that stands twice runs once.
-        self._rows = dict(zip(self._order, rows, strict=True))
-        self._results: dict[str, RunResult] = {}
-        self._notes: list[str] = []
-        reason = cache.why_not(notebook, setup) if request.cache else None
-        self._cache = cache.RunCache(setup) if request.cache and not reason else None
-        if reason:
-            self.note(f"These runs are not cached, since {reason}.")
+    request: Request
+    setup: Setup
+    notebook: Notebook
+    destination: Destination
+    on_run: OnRun
+    on_note: OnNote
+    cache: RunCache | None = None
+    # Both by key, so a row that stands twice runs once.
+    rows: dict[str, Values] = field(default_factory=dict)
+    results: dict[str, RunResult] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:
-        if text not in self._notes and len(self._notes) < 100:
-            self._notes.append(text)
-            self._on_note(text)
+        if text not in self.notes and len(self.notes) < 100:
+            self.notes.append(text)
+            self.on_note(text)
 
-    async def run(self) -> BatchResult:
+    async def run(self, keys: list[str], rows: list[Values]) -> BatchResult:
+        self.rows = dict(zip(keys, rows, strict=True))
         interrupted = False
         try:
             await self._reuse()
-            if left := [key for key in self._rows if key not in self._results]:
+            if left := [key for key in self.rows if key not in self.results]:
                 await self._run_all(left)
         except asyncio.CancelledError:
             interrupted = True
         finally:
-            runs = [self._results.get(key) or RunResult(self._rows[key], "not-run") for key in self._order]
-            summary = self._destination.conclude(runs)
-            if self._cache:
-                self._cache.prune()
-        return BatchResult(runs, summary, interrupted, self._notes)
+            runs = [self.results.get(key) or RunResult(self.rows[key], "not-run") for key in keys]
+            summary = self.destination.write_summary(runs)
+            if self.cache:
+                self.cache.prune()
+        return BatchResult(runs, summary, interrupted, self.notes)
 
     async def _reuse(self) -> None:
-        world = World(self._setup)
-        for key, row in self._rows.items():
+        files_now = CurrentFiles(self.setup)
+        for key, row in self.rows.items():
             await asyncio.sleep(0)
-            if result := self._destination.finished_before(key, row, world):
+            if result := self.destination.finished_before(key, row, files_now):
                 self._done(key, result)
-            elif self._cache and (found := self._cache.find(key, template.for_run(self._notebook, row), world)):
-                self._done(key, self._destination.publish(key, row, *found, cached=True))
+            elif self.cache and (found := self.cache.find(key, template.for_run(self.notebook, row), files_now)):
+                self._done(key, self.destination.publish(key, row, *found, cached=True))
 
     async def _run_all(self, keys: list[str]) -> None:
         async with contextlib.AsyncExitStack() as stack:
@@ -151,30 +141,31 @@ class _Sweep:
                     task.cancel()
                 await asyncio.wait(tasks)
 
-    async def _workers(self, keys: list[str], stack: contextlib.AsyncExitStack) -> Sequence[Runs]:
-        request = self._request
-        if request.scheduler:
-            from .cluster import connect
+    async def _workers(self, keys: list[str], stack: contextlib.AsyncExitStack) -> list[RunOne]:
+        if address := self.request.scheduler:
+            try:
+                from .cluster import connect
+            except ImportError as error:
+                raise missing_extra("--scheduler", "cluster", error) from None
+            rows = [self.rows[key] for key in keys]
+            cluster = await stack.enter_async_context(connect(address, self.setup, self.notebook, rows))
+            return [cluster.run] * (self.request.jobs or 2 * cluster.threads)
+        toolbox = stack.enter_context(contextlib.closing(Toolbox(self.setup.project.folder, sweep=True)))
+        workers = (Worker(self.setup, self.notebook, toolbox) for _ in range(self.request.jobs or cpu_count()))
+        return [stack.enter_context(contextlib.closing(worker)).run for worker in workers]
 
-            rows = [self._rows[key] for key in keys]
-            cluster = await stack.enter_async_context(connect(request.scheduler, self._setup, self._notebook, rows))
-            return [cluster] * (request.jobs or 2 * cluster.threads)
-        toolbox = stack.enter_context(contextlib.closing(Toolbox(self._setup.project.folder, sweep=True)))
-        workers = (Worker(self._setup, self._notebook, toolbox) for _ in range(request.jobs or cpu_count()))
-        return [stack.enter_context(contextlib.closing(worker)) for worker in workers]
-
-    async def _work(self, worker: Runs, waiting: Iterator[str]) -> None:
+    async def _work(self, run_one: RunOne, waiting: Iterator[str]) -> None:
         for key in waiting:
-            row = self._rows[key]
+            row = self.rows[key]
             with private_folder() as folder:
-                outcome = await worker.run(row, folder)
-                if self._cache:
-                    self._cache.keep(key, row, outcome, folder)
-                result = self._destination.publish(key, row, outcome, folder, cached=False)
+                outcome = await run_one(row, folder)
+                if self.cache:
+                    self.cache.put(key, row, outcome, folder)
+                result = self.destination.publish(key, row, outcome, folder, cached=False)
             for text in outcome.notes:
                 self.note(text)
             self._done(key, result)
 
     def _done(self, key: str, result: RunResult) -> None:
-        self._results[key] = result
-        self._on_run(result, len(self._results), len(self._rows))
+        self.results[key] = result
+        self.on_run(result, len(self.results), len(self.rows))

@@ -1,4 +1,4 @@
-"""The sweep's side of a Dask cluster. Workers share no disk with us, so files go to them by hash."""
+"""The client's side of a sweep on a Dask cluster. Workers share no disk with it, so files go to them by hash."""
 
 import asyncio
 import contextlib
@@ -9,15 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from distributed import Client, KilledWorker
+from distributed.client import FutureCancelledError
+from distributed.comm.core import CommClosedError
+
 from modelnb import __version__
-from modelnb.errors import InputError, UnavailableError, missing_extra
+from modelnb.errors import InputError, UnavailableError
 from modelnb.files import format_size, open_regular
 from modelnb.notebook.cells import Notebook
 from modelnb.proof import provenance
 from modelnb.subkernel.setup import Setup
 
 from . import remote, template
-from .outcome import Outcome
+from .results import Outcome
 
 MAX_FILES, MAX_BYTES = 10_000, 2_000_000_000
 MAX_UNNAMED_BYTES = 200_000_000
@@ -30,13 +34,9 @@ _TRIES = 20
 async def connect(
     address: str, setup: Setup, notebook: Notebook, rows: Sequence[Mapping[str, object]]
 ) -> AsyncIterator["Cluster"]:
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise missing_extra("--scheduler", "cluster", error) from None
     if not template.has_pins(notebook):
         raise InputError("not-recorded", "Workers need the notebook's pins. Run `modelnb record` on it first.")
-    job, paths, note = await asyncio.to_thread(_pack, setup, notebook, rows)
+    job, paths, note = await asyncio.to_thread(_choose_files, setup, notebook, rows)
     try:
         client = await Client(address, asynchronous=True, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
@@ -74,8 +74,6 @@ class Cluster:
             )
 
     async def run(self, values: dict[str, object], folder: Path) -> Outcome:
-        from distributed import KilledWorker
-
         for _ in range(_TRIES):
             seen = dict(self._sent)
             try:
@@ -83,9 +81,11 @@ class Cluster:
             except KilledWorker:
                 notebook = template.for_run(self._job.notebook, values)
                 return Outcome(notebook, "failed", 0.0, "Several workers died while they had this run.")
-            if isinstance(reply, remote.Done):
+            if isinstance(reply, remote.Reply):
                 outcome = reply.unpack(folder)
-                return replace(outcome, needs=None, notes=[*outcome.notes, self._note]) if self._note else outcome
+                return (
+                    replace(outcome, dependencies=None, notes=[*outcome.notes, self._note]) if self._note else outcome
+                )
             async with self._sending[reply]:
                 if self._sent[reply] == seen.get(reply, 0):
                     await self._supply(reply)
@@ -93,9 +93,7 @@ class Cluster:
         raise UnavailableError("cluster-unavailable", "The workers don't keep the sweep's files. Check their disks.")
 
     async def _result(self, future: Any) -> Any:
-        """Dask itself moves a run from a dead worker to another, and would wait for one for ever."""
-        from distributed.client import FutureCancelledError
-
+        """Wait for a run. Dask moves it from a dead worker to another, but would wait for ever if none is left."""
         waiting = asyncio.ensure_future(future.result())
         try:
             while not (await asyncio.wait([waiting], timeout=CONNECT_SECONDS))[0]:
@@ -113,39 +111,36 @@ class Cluster:
             raise _lost(f"The cluster has no worker ({type(error).__name__})") from None
 
     async def _supply(self, worker: str) -> None:
+        """Send a worker the job, and the files that it lacks."""
+
         async def call(function: Any, *arguments: object) -> Any:
             return (await self._client.run(function, *arguments, workers=[worker]))[worker]
 
         # A worker that dies meanwhile needs nothing more.
-        with contextlib.suppress(ConnectionError, KeyError, TimeoutError, _comm_closed()):
-            for sha256 in await call(remote.offer, self._job):
+        with contextlib.suppress(ConnectionError, KeyError, TimeoutError, CommClosedError):
+            for sha256 in await call(remote.missing_files, self._job):
                 with open_regular(self._paths[sha256]) as content:
-                    while True:
+                    last = False
+                    while not last:
                         offset, piece = content.tell(), content.read(_PIECE)
-                        await call(remote.receive, self._job.id, sha256, offset, piece, len(piece) < _PIECE)
-                        if len(piece) < _PIECE:
-                            break
-
-
-def _comm_closed() -> type[Exception]:
-    from distributed.comm.core import CommClosedError
-
-    return CommClosedError
+                        last = len(piece) < _PIECE
+                        await call(remote.receive, self._job.id, sha256, offset, piece, last)
 
 
 def _lost(what: str) -> UnavailableError:
     return UnavailableError("cluster-unavailable", f"{what}. Mend that; the same command then does what is left.")
 
 
-def _pack(
+def _choose_files(
     setup: Setup, notebook: Notebook, rows: Sequence[Mapping[str, object]]
 ) -> tuple[remote.Job, dict[str, Path], str | None]:
-    """Code can compute a file's name, so besides the files that are named, all small ones go."""
+    """Return the job, its files by hash, and a note on those left out.
+
+    Code can compute a file's name, so besides the files that are named, all small ones go.
+    """
     project = setup.project
-    named = {
-        *provenance.inputs(provenance.recorded(notebook)),
-        *(v for row in rows for v in row.values() if isinstance(v, str)),
-    }
+    named = {value for row in rows for value in row.values() if isinstance(value, str)}
+    named.update(provenance.inputs(provenance.recorded(notebook)))
     wanted = {project.place(name) for name in named if "\0" not in name}
     sizes = {path: path.stat().st_size for path in _visible(setup)}
     first = [path for path in sizes if path in wanted]
@@ -170,12 +165,9 @@ def _pack(
     job = remote.Job(
         os.urandom(8).hex(), notebook, files, root, folder, settings.cell_timeout, settings.output_allow, folders
     )
-    note = (
-        f"{len(left)} large files, such as {left[0].name}, were not sent, so these runs are not cached."
-        if left
-        else None
-    )
-    return job, paths, note
+    if not left:
+        return job, paths, None
+    return job, paths, f"{len(left)} large files, such as {left[0].name}, were not sent, so these runs are not cached."
 
 
 def _visible(setup: Setup) -> Iterator[Path]:
@@ -183,10 +175,6 @@ def _visible(setup: Setup) -> Iterator[Path]:
     granted = [Path(os.path.abspath(each)) for each in setup.data]
     inner = (path for each in granted for path in each.rglob("[!.]*"))
     for path in dict.fromkeys((*map(Path, (*found.files, *found.links)), *granted, *inner)):
-        if (
-            "__pycache__" not in path.parts
-            and path.suffix != ".ipynb"
-            and path.is_file()
-            and provenance.in_reach(path, setup)
-        ):
+        may_be_input = "__pycache__" not in path.parts and path.suffix != ".ipynb"
+        if may_be_input and path.is_file() and provenance.in_reach(path, setup):
             yield path

@@ -1,4 +1,4 @@
-"""All that a run learnt from files, so that a change invalidates just the runs that it could affect."""
+"""Records what a run learnt from files, so that a change invalidates only the runs that it could affect."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import re
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from modelnb.files import digest
@@ -27,12 +28,16 @@ _INSTALLED = re.compile(r"/(site-packages|lib(64)?/python[\d.]+t?)/")
 
 
 @dataclass(frozen=True)
-class Needs:
-    """Paths are relative to the notebook's folder. `tree` covers the project, where the run's probes are unknown."""
+class Dependencies:
+    """What a run's result depends on. Paths are relative to the notebook's folder."""
 
+    # The hash of each file that was read.
     files: dict[str, str]
+    # A digest of the names in each folder that was listed.
     listings: dict[str, str] = field(default_factory=dict)
+    # What was found at each path that was asked about.
     probes: dict[str, str] = field(default_factory=dict)
+    # A digest of all names in the project, if the probes are not known in full.
     tree: str | None = None
     packages: dict[str, str] = field(default_factory=dict)
     # The user's modules that were imported from outside the view, by absolute path.
@@ -41,42 +46,39 @@ class Needs:
     place: str | None = None
 
 
-def of(run: CleanRun, notebook: Notebook, packages: dict[str, str], since_ns: int) -> Needs | None:
-    """None if the run may have seen something else than is there now."""
+def of_run(run: CleanRun, notebook: Notebook, packages: dict[str, str], since_ns: int) -> Dependencies | None:
+    """Return a run's dependencies, or None if they are not all known, or one changed after `since_ns`."""
     setup, code = run.setup, all_code(notebook)
-    world, folder = World(setup), setup.project.folder
-    made = {setup.project.place(each.path) for each in run.files if each.access == "written"}
+    files_now, folder = CurrentFiles(setup), setup.project.folder
+    made = set(map(setup.project.place, provenance.written(run.files)))
     files = {each.path: each.sha256 for each in provenance.inputs(run.files).values()}
 
     def named(paths: Iterable[Path]) -> list[str]:
-        seen = (path for path in paths if not path.is_relative_to(setup.project.outputs) and world.shows(path))
+        seen = (path for path in paths if not path.is_relative_to(setup.project.outputs) and files_now.shows(path))
         return sorted({os.path.relpath(path, folder) for path in seen} - files.keys())
 
-    blind = run.probed is None or bool(_NATIVE.search(code) and _CATCHES.search(code))
+    has_unseen_probes = run.probed is None or bool(_NATIVE.search(code) and _CATCHES.search(code))
     links = _links_to(run, files) if run.probed is None or _NATIVE.search(code) else set()
-    needs = Needs(
+    found = Dependencies(
         files,
-        {name: world.listing(name) for name in named(run.listed)},
-        {name: world.probe(name) for name in named((run.probed or set()) - (made & run.workspace.hide) | links)},
-        world.tree() if blind and run.options.probes else None,
+        {name: files_now.listing(name) for name in named(run.listed)},
+        {name: files_now.probe(name) for name in named((run.probed or set()) - (made & run.workspace.hide) | links)},
+        files_now.tree if has_unseen_probes and run.options.probes else None,
         packages,
-        {file: world.module(file) for file in _own_modules(run)},
+        {file: files_now.module(file) for file in _own_modules(run)},
         str(folder) if str(setup.project.root) in code or _ASKS_WHERE.search(code) else None,
     )
-    touched = [
-        *files,
-        *needs.listings,
-        *needs.modules,
-        *(name for name, was in needs.probes.items() if was != "folder"),
-    ]
-    touched += ["."] * bool(needs.tree)
+    touched = [*files, *found.listings, *found.modules]
+    touched += (name for name, was in found.probes.items() if was != "folder")
+    if found.tree:
+        touched.append(".")
     steady = all(changed_at(folder / name) < since_ns - _TICK_NS for name in touched)
     # The `stat` of a listed entry is native, and goes unseen.
-    return needs if steady and run.watched_all and not ("scandir" in code and ".stat(" in code) else None
+    return found if steady and run.watched_all and not ("scandir" in code and ".stat(" in code) else None
 
 
 def _links_to(run: CleanRun, files: Iterable[str]) -> set[Path]:
-    """The watch sees only a link's target, so any link to what the run used may have been its way there."""
+    """Return the links that lead to what the run used. The watch sees only targets, so each may have been followed."""
     project = run.setup.project
     used = [*(real(project.folder / name) for name in files), *run.listed]
     places = {place for path in used for place in (path, *path.parents)}
@@ -85,7 +87,7 @@ def _links_to(run: CleanRun, files: Iterable[str]) -> set[Path]:
 
 
 def _own_modules(run: CleanRun) -> list[str]:
-    """The view has no bytecode. Elsewhere an import may read only that, and its source then goes unseen."""
+    """Return the user's modules outside the view. An import may read only their bytecode, and so go unseen."""
     setup, view = run.setup, f"{run.workspace.own}/"
     editable = tuple(f"{folder}/" for folder in setup.environment.sources)
     shown = tuple(f"{folder}/" for folder in (setup.project.root, *run.workspace.reads))
@@ -97,27 +99,24 @@ def _own_modules(run: CleanRun) -> list[str]:
     ]
 
 
-class World:
-    """The files as they are now. Each is looked at once."""
+class CurrentFiles:
+    """The files as they are now. Each is hashed at most once."""
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._folder = setup.project.folder
         self._hashes: dict[str, str | None] = {}
-        self._tree: str | None = None
 
-    def meets(self, needs: Needs) -> bool:
+    def match(self, then: Dependencies) -> bool:
         installed = self._setup.environment.distributions
         return (
-            needs.place in (None, str(self._folder))
-            and all(
-                name in installed and installed[name].version == version for name, version in needs.packages.items()
-            )
-            and all(self.probe(name) == was for name, was in needs.probes.items())
-            and all(self.listing(name) == was for name, was in needs.listings.items())
-            and all(self._hash(name) == was for name, was in needs.files.items())
-            and all(self.module(name) == was for name, was in needs.modules.items())
-            and needs.tree in (None, needs.tree and self.tree())
+            then.place in (None, str(self._folder))
+            and all(name in installed and installed[name].version == was for name, was in then.packages.items())
+            and all(self.probe(name) == was for name, was in then.probes.items())
+            and all(self.listing(name) == was for name, was in then.listings.items())
+            and all(self._hash(name) == was for name, was in then.files.items())
+            and all(self.module(name) == was for name, was in then.modules.items())
+            and (then.tree is None or then.tree == self.tree)
         )
 
     def shows(self, path: Path) -> bool:
@@ -138,12 +137,11 @@ class World:
             return digest(sorted(e.name for e in folder.iterdir() if e not in unseen and not is_hidden_name(e.name)))
         return "missing"
 
+    @cached_property
     def tree(self) -> str:
-        if self._tree is None:
-            found = self._setup.project.survey()
-            names = (os.path.relpath(path, self._folder) for path in (*found.files, *found.folders, *found.links))
-            self._tree = digest(sorted(name for name in names if BYTECODE not in name))
-        return self._tree
+        found = self._setup.project.survey()
+        names = (os.path.relpath(path, self._folder) for path in (*found.files, *found.folders, *found.links))
+        return digest(sorted(name for name in names if BYTECODE not in name))
 
     def module(self, file: str) -> str:
         with contextlib.suppress(OSError):
@@ -158,7 +156,7 @@ class World:
 
 
 def changed_at(path: Path) -> int:
-    """A missing file has been missing since its folder last changed."""
+    """Return when a path last changed. For a missing file, that is when its folder did."""
     for place in (path, *path.parents):
         with contextlib.suppress(OSError):
             return max(os.stat(place).st_ctime_ns, os.lstat(place).st_ctime_ns)

@@ -1,4 +1,4 @@
-"""A sweep's folder: one folder for each run, the summary, and a journal for as long as it is unfinished."""
+"""Writes a sweep's folder: a folder for each run, the summary, and a journal for as long as it is unfinished."""
 
 import contextlib
 import fcntl
@@ -21,9 +21,8 @@ from modelnb.proof import origin, provenance
 from modelnb.proof.provenance import FileRecord
 from modelnb.sandbox import OUTPUTS, Project
 
-from .dependencies import Needs, World, changed_at
-from .outcome import Outcome
-from .results import RunResult, as_csv, findings
+from .dependencies import CurrentFiles, Dependencies, changed_at
+from .results import Outcome, RunResult, as_csv, values_in
 
 SUMMARY = "summary.csv"
 _OWN, _JOURNAL = PurePath(".modelnb"), PurePath(".modelnb/unfinished")
@@ -31,7 +30,7 @@ _DRAFT = _OWN / ".draft-run"
 
 
 class Destination:
-    """It may lie under outputs/, where notebook code can plant links, so none is followed."""
+    """A sweep's folder. It may lie under outputs/, where notebook code can plant links, so none is followed."""
 
     def __init__(self, folder: Path, notebook: Path, project: Project) -> None:
         self.folder = folder
@@ -49,7 +48,7 @@ class Destination:
             raise InputError("usage", f"{folder / SUMMARY} was not written by a sweep. Give -o another folder.")
 
     @contextlib.contextmanager
-    def claimed(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             try:
                 self._root.mkdir(parents=True, exist_ok=True)
@@ -67,6 +66,7 @@ class Destination:
     def publish(
         self, key: str, values: dict[str, object], outcome: Outcome, written: Path, *, cached: bool
     ) -> RunResult:
+        """Write a run's folder: its notebook, its inputs, and the files in `written`."""
         run = PurePath(_folder_name(values))
         with self._drafting(run):
             for folder, _, names in os.walk(written / OUTPUTS):
@@ -75,28 +75,28 @@ class Destination:
                         copy_beneath(content, self._root, self._top / _DRAFT / path.relative_to(written))
             # Other code, run with the same values, shares this folder. Its entry must not outlive its files.
             self._forget(run)
-            if not self._furnish(run, outcome):
+            if not self._place_inputs(run, outcome):
                 origin.mark(outcome.notebook, self.real / run / self._name, self._project.folder)
             self._write(_DRAFT / self._name, file.as_bytes(outcome.notebook))
-        details = {"seconds": round(outcome.seconds, 3), **findings(outcome.notebook)}
-        if outcome.status == "ok" and not cached and (needs := outcome.needs or self._inputs_if_steady(outcome)):
-            self._write(_JOURNAL / run, json.dumps({"key": key, "needs": asdict(needs), "details": details}).encode())
-        return RunResult(
-            values, outcome.status, cached, self.folder / run / self._name, error=outcome.error or None, **details
-        )
+        details = {"seconds": round(outcome.seconds, 3), **values_in(outcome.notebook)}
+        if outcome.status == "ok" and not cached and (found := outcome.dependencies or self._unchanged_inputs(outcome)):
+            entry = {"key": key, "dependencies": asdict(found), "details": details}
+            self._write(_JOURNAL / run, json.dumps(entry).encode())
+        path = self.folder / run / self._name
+        return RunResult(values, outcome.status, cached, path, error=outcome.error or None, **details)
 
-    def finished_before(self, key: str, values: dict[str, object], world: World) -> RunResult | None:
-        """A run of an earlier call that was cut short, if nothing that it rests on has changed."""
+    def finished_before(self, key: str, values: dict[str, object], files_now: CurrentFiles) -> RunResult | None:
+        """Return the run that an interrupted sweep has finished, if none of its dependencies has changed."""
         run = _folder_name(values)
         path = self.folder / run / self._name
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             with open_beneath(self._root, self._top / _JOURNAL / run) as content:
                 entry: Any = json.load(content)
-            if entry["key"] == key and path.is_file() and world.meets(Needs(**entry["needs"])):
+            if entry["key"] == key and path.is_file() and files_now.match(Dependencies(**entry["dependencies"])):
                 return RunResult(values, "ok", True, path, **entry["details"])
         return None
 
-    def conclude(self, runs: list[RunResult]) -> Path:
+    def write_summary(self, runs: list[RunResult]) -> Path:
         self._write(PurePath(SUMMARY), as_csv(runs, self.folder))
         if all(run.status != "not-run" for run in runs):
             self._remove(_JOURNAL)
@@ -104,7 +104,7 @@ class Destination:
 
     @contextlib.contextmanager
     def _drafting(self, run: PurePath) -> Iterator[None]:
-        """An earlier result stays whole until all of the new one is written, so a full disk can't cost both."""
+        """Write a run in a draft folder, and then move it into place, so a full disk can't cost the earlier one."""
         try:
             with folder_beneath(self._root, self._top / _DRAFT, create=True) as draft:
                 yield
@@ -117,17 +117,21 @@ class Destination:
         finally:
             self._remove(_DRAFT)
 
-    def _inputs_if_steady(self, outcome: Outcome) -> Needs | None:
-        """Hashes are taken after a run, so that of a file which changed meanwhile may not be of what it read."""
+    def _unchanged_inputs(self, outcome: Outcome) -> Dependencies | None:
+        """Return the run's inputs, unless one changed during the sweep: hashes are taken after a run has read them."""
         files = {name: each.sha256 for name, each in provenance.inputs(provenance.recorded(outcome.notebook)).items()}
-        return Needs(files) if all(changed_at(self._project.folder / name) < self._began for name in files) else None
+        return (
+            Dependencies(files)
+            if all(changed_at(self._project.folder / name) < self._began for name in files)
+            else None
+        )
 
-    def _furnish(self, run: PurePath, outcome: Outcome) -> bool:
-        """Put the inputs beside the run's notebook, so that it runs there on any kernel. False if that won't do."""
-        files, needs = provenance.recorded(outcome.notebook), outcome.needs
-        if needs is None or self._would_see_otherwise(run, needs):
+    def _place_inputs(self, run: PurePath, outcome: Outcome) -> bool:
+        """Put the inputs beside the run's notebook, so that it runs there on any kernel. Return whether it will."""
+        files, dependencies = provenance.recorded(outcome.notebook), outcome.dependencies
+        if dependencies is None or self._would_differ_beside_inputs(run, dependencies):
             return False
-        inputs, folders = list(provenance.inputs(files).values()), _folders_found(files, needs)
+        inputs, folders = list(provenance.inputs(files).values()), _folders_found(files, dependencies)
         paths = (*folders, *(PurePath(each.path) for each in inputs))
         fitting = all(path.parts[0] not in ("..", OUTPUTS, self._name) for path in paths)
         if not fitting or sum(each.size for each in inputs) > store.MAX_BLOB_BYTES:
@@ -142,16 +146,14 @@ class Destination:
             return False
         return True
 
-    def _would_see_otherwise(self, run: PurePath, needs: Needs) -> bool:
-        """An earlier sweep may have left an input in the run's folder that has since been removed."""
-        missing = (name for name, was in needs.probes.items() if was == "missing")
-        looked_around = (
-            needs.listings or needs.tree or needs.place or set(needs.probes.values()) - {"missing", "folder"}
-        )
-        return bool(looked_around) or any(os.path.lexists(self.real / run / name) for name in missing)
+    def _would_differ_beside_inputs(self, run: PurePath, found: Dependencies) -> bool:
+        """Return whether the code looks at more than its inputs, or would find one that an earlier sweep left."""
+        if found.listings or found.tree or found.place or set(found.probes.values()) - {"missing", "folder"}:
+            return True
+        return any(os.path.lexists(self.real / run / name) for name, was in found.probes.items() if was == "missing")
 
     def _copy_of(self, record: FileRecord) -> PurePath:
-        """One copy serves all runs. Linking the original would tie the runs to its later changes."""
+        """Return the one copy of an input that all runs link to. The original could change later."""
         if record.sha256 not in self._copies:
             copy = _OWN / "inputs" / record.sha256
             with open_beneath(self._project.folder, PurePath(record.path)) as content:
@@ -184,17 +186,17 @@ class Destination:
             shutil.rmtree(path.name, dir_fd=parent)
 
 
-def _folders_found(files: list[FileRecord], needs: Needs) -> set[PurePath]:
-    """The project's folders that a run asked about or wrote in."""
+def _folders_found(files: list[FileRecord], dependencies: Dependencies) -> set[PurePath]:
+    """Return the project's folders that a run asked about or wrote in."""
     written = (PurePath(each.folder or each.path) for each in files if each.access == "written")
-    asked = (PurePath(name) for name, was in needs.probes.items() if was == "folder")
+    asked = (PurePath(name) for name, was in dependencies.probes.items() if was == "folder")
     # Making a path absolute asks about each folder above it.
     folders = {path for path in asked if path.name != ".."}
     return (folders | {path.parent for path in written if path.parts[0] != OUTPUTS}) - {PurePath()}
 
 
 def _folder_name(values: Mapping[str, object]) -> str:
-    """Readable, safe on any file system, and the same for the same values in any grid."""
+    """Return a name that is readable, safe on any file system, and the same for the same values in any grid."""
     pairs = sorted((name, repr(value)) for name, value in values.items())
     words = re.findall(r"[A-Za-z0-9]+(?:[.-][0-9]+)*", " ".join(str(value)[:60] for value in values.values()))
     return f"{'_'.join(words)[:60] or 'run'}-{digest(pairs)[:8]}"

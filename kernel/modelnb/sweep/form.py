@@ -1,4 +1,4 @@
-"""A form of a notebook's parameters. Each press of its button is a sandboxed run, shown in the form."""
+"""A form for a notebook's parameters. Its button runs the notebook in the sandbox, and shows the result."""
 
 import contextlib
 import html
@@ -18,12 +18,12 @@ from modelnb.sandbox.private import private_folder
 from modelnb.waiting import wait_for
 
 from . import template, values
-from .results import RunResult, findings
+from .results import RunResult, values_in
 from .worker import Worker
 
 
 class Form(ipywidgets.VBox):  # type: ignore[misc]
-    """`fields` has a widget for each parameter, and `result` the last run."""
+    """The widget. `fields` has a widget for each parameter, and `result` is the last run."""
 
     def __init__(self, path: Path, settings: Settings, data: Sequence[Path]) -> None:
         notebook = self._notebook = file.read(path)
@@ -51,7 +51,7 @@ class Form(ipywidgets.VBox):  # type: ignore[misc]
             with private_folder() as folder:
                 outcome = wait_for(self._worker.run(chosen, folder))
             self.output.outputs = tuple(_shown(outcome.notebook))
-            details = {"seconds": outcome.seconds, "error": outcome.error or None, **findings(outcome.notebook)}
+            details = {"seconds": outcome.seconds, "error": outcome.error or None, **values_in(outcome.notebook)}
             self.result = RunResult(chosen, outcome.status, **details)
         except Error as error:
             self.result = RunResult(given, "not-run", error=error.message)
@@ -71,12 +71,13 @@ def _field(parameter: values.Parameter) -> Any:
     kinds = {bool: ipywidgets.Checkbox, int: ipywidgets.IntText, float: ipywidgets.FloatText, str: ipywidgets.Text}
     # A browser's numbers have 53 bits.
     kind = None if isinstance(default, int) and abs(default) > 2**53 else kinds.get(type(default))
-    value = default if kind else "" if default is None else repr(default)
-    return (kind or ipywidgets.Text)(value=value, description=parameter.name, style={"description_width": "10em"})
+    if kind is None:
+        kind, default = ipywidgets.Text, "" if default is None else repr(default)
+    return kind(value=default, description=parameter.name, style={"description_width": "10em"})
 
 
 def _shown(notebook: Notebook) -> list[Output]:
-    """Answers and figures. A notebook without an answer also shows what its last cell gives."""
+    """Return the answers and figures. For a notebook without an answer, add all that its last cell shows."""
     cells = [cell for _, cell in code_cells(notebook) if cell["outputs"]]
     whole = [cell for cell in cells if role_of(cell) == "answer"] or cells[-1:]
     return [

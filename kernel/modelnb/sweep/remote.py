@@ -1,4 +1,4 @@
-"""What runs in a Dask worker. The worker's own settings choose its sandbox and its grants."""
+"""The worker's side of a sweep on a Dask cluster. The worker's own settings choose its sandbox and its grants."""
 
 import ast
 import asyncio
@@ -20,7 +20,7 @@ from modelnb.sandbox.private import private_folder
 from modelnb.subkernel.setup import Setup
 
 from . import cache
-from .outcome import Outcome
+from .results import Outcome
 from .worker import Worker
 
 IDLE_SECONDS = 600
@@ -29,7 +29,7 @@ MAX_RETURNED_BYTES = 500_000_000
 
 @dataclass(frozen=True)
 class Job:
-    """`files` has each hash by its path. All paths are relative to one top folder."""
+    """A sweep, as it is sent to a worker. `files` has each hash by its path, relative to one top folder."""
 
     id: str
     notebook: Notebook
@@ -43,7 +43,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Done:
+class Reply:
     outcome: bytes
     written: dict[str, bytes]
 
@@ -53,7 +53,7 @@ class Done:
         return Outcome.loads(self.outcome)
 
 
-class _Visit:
+class _LocalCopy:
     """One sweep's copy of the project here, and its idle workers."""
 
     def __init__(self, job: Job) -> None:
@@ -66,12 +66,12 @@ class _Visit:
         self._setup: Setup | None = None
         self._lock = threading.Lock()
         self._timer = threading.Timer(0, release)
-        self.touch()
+        self.keep_alive()
 
-    def touch(self) -> None:
-        """A client that was killed says no goodbye."""
+    def keep_alive(self) -> None:
+        """Restart the timer that removes this copy, which a client that was killed would never release."""
         self._timer.cancel()
-        self._timer = threading.Timer(IDLE_SECONDS, lambda: self.touch() if self.busy else release(self.job.id))
+        self._timer = threading.Timer(IDLE_SECONDS, lambda: self.keep_alive() if self.busy else release(self.job.id))
         self._timer.daemon = True
         self._timer.start()
 
@@ -98,20 +98,20 @@ class _Visit:
         return run_setup.as_recorded(Setup.for_folder(top / job.folder, settings, outside), job.notebook, print)
 
 
-_visits: dict[str, _Visit] = {}
+_copies: dict[str, _LocalCopy] = {}
 
 
-def offer(job: Job) -> list[str]:
-    """Returns the hashes that this worker lacks."""
-    if job.id not in _visits:
-        _visits[job.id] = _Visit(job)
-    return sorted(_visits[job.id].missing)
+def missing_files(job: Job) -> list[str]:
+    """Accept a job, and return the hashes of the files that this worker lacks."""
+    if job.id not in _copies:
+        _copies[job.id] = _LocalCopy(job)
+    return sorted(_copies[job.id].missing)
 
 
 def receive(id: str, sha256: str, offset: int, piece: bytes, last: bool) -> None:
-    visit = _visits[id]
-    visit.touch()
-    with (draft := visit.top / "arriving").open("r+b" if offset else "w+b") as file:
+    copy = _copies[id]
+    copy.keep_alive()
+    with (draft := copy.top / "arriving").open("r+b" if offset else "w+b") as file:
         file.seek(offset)
         file.write(piece)
         file.flush()
@@ -119,47 +119,47 @@ def receive(id: str, sha256: str, offset: int, piece: bytes, last: bool) -> None
             raise UnavailableError("input-changed", "A file changed while it was sent to the cluster. Try again.")
     if last:
         _blob(sha256).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        os.replace(shutil.move(draft, _blob(sha256).with_name(f".{visit.top.name}")), _blob(sha256))
-        visit.missing.discard(sha256)
+        os.replace(shutil.move(draft, _blob(sha256).with_name(f".{copy.top.name}")), _blob(sha256))
+        copy.missing.discard(sha256)
 
 
-def run(id: str, values: str) -> Done | str:
-    """Returns this worker's address if it needs the job first. `values` is text, which Dask leaves as it is."""
+def run(id: str, values: str) -> Reply | str:
+    """Do one run, or return this worker's address if it lacks the job. `values` is text, which Dask leaves alone."""
     from distributed import get_worker
 
-    visit = _visits.get(id)
-    if visit is None or visit.missing:
+    copy = _copies.get(id)
+    if copy is None or copy.missing:
         return str(get_worker().address)
-    visit.busy += 1
+    copy.busy += 1
     try:
-        return _run(visit, ast.literal_eval(values))
+        return _run(copy, ast.literal_eval(values))
     finally:
-        visit.busy -= 1
-        visit.touch()
+        copy.busy -= 1
+        copy.keep_alive()
 
 
 def release(id: str) -> None:
-    if visit := _visits.pop(id, None):
-        visit.close()
+    if copy := _copies.pop(id, None):
+        copy.close()
 
 
-def _run(visit: _Visit, values: dict[str, object]) -> Done:
-    setup = visit.setup()
+def _run(copy: _LocalCopy, values: dict[str, object]) -> Reply:
+    setup = copy.setup()
     try:
-        worker = visit.idle.pop()
+        worker = copy.idle.pop()
     except IndexError:
-        worker = visit.cleanup.enter_context(contextlib.closing(Worker(setup, visit.job.notebook)))
+        worker = copy.cleanup.enter_context(contextlib.closing(Worker(setup, copy.job.notebook)))
     with private_folder() as folder:
         outcome = asyncio.run(worker.run(values, folder))
-        visit.idle.append(worker)
+        copy.idle.append(worker)
         files = [path for path in folder.rglob("*") if path.is_file()]
         if sum(path.stat().st_size for path in files) > MAX_RETURNED_BYTES:
             error = f"The run wrote more than {MAX_RETURNED_BYTES // 10**6} MB, which a worker doesn't send back."
-            outcome, files = replace(outcome, status="failed", error=error, needs=None), []
+            outcome, files = replace(outcome, status="failed", error=error, dependencies=None), []
         # The client has neither this worker's grants nor its packages.
-        needs = None if cache.why_not(visit.job.notebook, setup) else outcome.needs
-        outcome = replace(outcome, needs=needs and replace(needs, packages={}, modules={}))
-        return Done(outcome.dumps(), {str(path.relative_to(folder)): path.read_bytes() for path in files})
+        found = None if cache.why_uncacheable(copy.job.notebook, setup) else outcome.dependencies
+        outcome = replace(outcome, dependencies=found and replace(found, packages={}, modules={}))
+        return Reply(outcome.dumps(), {str(path.relative_to(folder)): path.read_bytes() for path in files})
 
 
 def _blob(sha256: str) -> Path:

@@ -1,16 +1,20 @@
-"""What a sweep returns, and its summary table."""
+"""The results of a run and of a sweep, and the summary table."""
 
 import csv
 import io
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from modelnb.notebook import answer
-from modelnb.notebook.cells import Notebook, code_cells, role_of
+from modelnb.notebook.cells import Notebook, code_cells, ours, role_of
+from modelnb.sandbox import OUTPUTS
+
+from .dependencies import Dependencies
 
 MAX_VALUES, MAX_VALUE_CHARACTERS = 500, 10_000
 _SCRAP = re.compile(r"application/scrapbook\.scrap\.(json|text)\+json")
@@ -20,7 +24,7 @@ _OWN_COLUMNS = ("status", "cached", "seconds", "answer", "notebook", "error")
 
 @dataclass(frozen=True)
 class RunResult:
-    """`parameters` has the values that the grid set. `cached`: it was not run by this call."""
+    """One run. `parameters` has the values that the grid set, and `cached` is true if this call did not run it."""
 
     parameters: dict[str, object]
     status: Literal["ok", "failed", "not-run"]
@@ -35,7 +39,7 @@ class RunResult:
 
 @dataclass(frozen=True)
 class BatchResult:
-    """`runs` are in the order of the grid. `summary` is the CSV file."""
+    """A sweep's `runs`, in the order of the grid, and the path of its `summary` as a CSV file."""
 
     runs: list[RunResult]
     summary: Path
@@ -51,8 +55,8 @@ class BatchResult:
         return pandas.DataFrame(list(_rows(self.runs, columns, self.summary.parent)), columns=list(columns.values()))
 
 
-def findings(notebook: Notebook) -> dict[str, Any]:
-    """The last answer, the fields of all answers, and what the code glued with scrapbook."""
+def values_in(notebook: Notebook) -> dict[str, Any]:
+    """Return the last answer, the fields of all answers, and what the code glued with scrapbook."""
     text = None
     fields: dict[str, object] = {}
     scraps: dict[str, object] = {}
@@ -68,7 +72,7 @@ def findings(notebook: Notebook) -> dict[str, Any]:
 
 def as_csv(runs: list[RunResult], folder: Path) -> bytes:
     text, columns = io.StringIO(), _columns(runs)
-    csv.writer(text).writerows(map(_cell, row) for row in (columns.values(), *_rows(runs, columns, folder)))
+    csv.writer(text).writerows(map(_for_spreadsheet, row) for row in (columns.values(), *_rows(runs, columns, folder)))
     return text.getvalue().encode(errors="replace")
 
 
@@ -80,7 +84,7 @@ def _bounded(values: Mapping[str, object]) -> dict[str, object]:
 
 
 def _columns(runs: list[RunResult]) -> dict[tuple[str, str], str]:
-    """A name that is taken gets its kind in front. A field that only repeats a parameter is left out."""
+    """Return the titles by (kind, name). A taken name gets its kind in front; a parameter's echo is left out."""
     columns: dict[tuple[str, str], str] = {}
     taken = set(_OWN_COLUMNS)
     for kind in ("parameters", "fields", "scraps"):
@@ -100,8 +104,34 @@ def _rows(runs: list[RunResult], columns: Mapping[tuple[str, str], str], folder:
         yield [own[kind].get(name) if kind else own[name] for kind, name in columns]
 
 
-def _cell(value: object) -> object:
-    """A spreadsheet shows text after an apostrophe as text."""
+def _for_spreadsheet(value: object) -> object:
+    """Return a value for the CSV file, with an apostrophe before text that would be taken for a formula."""
     if isinstance(value, list | tuple | dict):
         value = json.dumps(value, ensure_ascii=False, default=repr)
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a worker returns for one run. The files that the run wrote go with it, in a folder."""
+
+    notebook: Notebook
+    status: Literal["ok", "failed"]
+    seconds: float
+    error: str = ""
+    # None if they are not known in full.
+    dependencies: Dependencies | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def has_its_files(self, folder: Path) -> bool:
+        """Return whether all written files are in `folder`. A full disk or an interrupted prune can lose some."""
+        written = sum(each["access"] == "written" for each in ours(self.notebook)["files"])
+        return not written or written == sum(len(names) for _, _, names in os.walk(folder / OUTPUTS))
+
+    def dumps(self) -> bytes:
+        return json.dumps(vars(self), default=asdict).encode()
+
+    @classmethod
+    def loads(cls, text: bytes) -> "Outcome":
+        fields: dict[str, Any] = json.loads(text)
+        return cls(**{**fields, "dependencies": fields["dependencies"] and Dependencies(**fields["dependencies"])})

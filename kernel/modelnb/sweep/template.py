@@ -1,4 +1,4 @@
-"""The notebook that a sweep runs, and its copy for each run."""
+"""Prepares the notebook that a sweep runs, and its copy for each run."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -14,7 +14,7 @@ from modelnb.proof.run_edits import notice_removals
 
 
 def prepare(notebook: Notebook, seed: int) -> None:
-    """Give it a header, and drop what was said about an earlier run."""
+    """Give the notebook a header, and remove all outputs and notices of an earlier run."""
     for index, cell in code_cells(notebook):
         if runs(cell) and questions.is_question(cell["source"]):
             raise InputError(
@@ -36,7 +36,7 @@ def has_pins(notebook: Notebook) -> bool:
 
 
 def check_effect(notebook: Notebook, varied: Collection[str]) -> list[str]:
-    """Refuse a parameter that the code overwrites before it reads it. Returns notes on those it never reads."""
+    """Refuse a parameter that the code overwrites before reading it. Return notes on those that it never reads."""
     unread = set(varied)
     below = notebook["cells"][notebook["cells"].index(parameters.cell_of(notebook)) + 1 :]
     for cell in (each for each in below if each["cell_type"] == "code" and runs(each)):
@@ -55,7 +55,7 @@ def check_effect(notebook: Notebook, varied: Collection[str]) -> list[str]:
 
 
 def for_run(notebook: Notebook, values: Mapping[str, object]) -> Notebook:
-    """The values go in a cell of their own, as papermill's do. They replace an earlier such cell's."""
+    """Return a copy with `values` in a cell of their own, as papermill does, in place of an earlier such cell."""
     copy = copy_of(notebook)
     old = [cell for cell in copy["cells"] if INJECTED in tags_of(cell)]
     values = {**parameters.values_of({"cells": old}), **values}

@@ -1,4 +1,4 @@
-"""One run after another on this machine: in forks of one warm sandbox where that is safe, else cold."""
+"""Does runs one after another on this machine: in forks of one warm sandbox where that is safe, else cold."""
 
 import contextlib
 import time
@@ -18,11 +18,11 @@ from modelnb.subkernel.setup import Setup
 from modelnb.tools.toolbox import Toolbox
 
 from . import dependencies, forking, template
-from .outcome import Outcome
+from .results import Outcome
 
 
 class Worker:
-    """`notebook` has been through `template.prepare`. Each run may be on another event loop."""
+    """Runs a notebook that has been through `template.prepare`. Each run may be on another event loop."""
 
     def __init__(self, setup: Setup, notebook: Notebook, toolbox: Toolbox | None = None, *, forks: bool = True) -> None:
         self._setup = setup
@@ -35,7 +35,7 @@ class Worker:
         self._notes: list[str] = []
 
     async def run(self, values: Mapping[str, object], folder: Path) -> Outcome:
-        """What the run writes is put in `folder`."""
+        """Run with these parameters, and put the files that the run writes in `folder`."""
         try:
             return await self._run(values, folder)
         except UnavailableError as error:
@@ -56,9 +56,8 @@ class Worker:
                     run = await stack.enter_async_context(clean_run(self._setup, notebook, self._options))
                 saved_run.copy_written(run, folder)
         except PermissionError as denied:
-            return Outcome(
-                notebook, "failed", time.monotonic() - started, f"The run left {denied.filename} unreadable."
-            )
+            error = f"The run left {denied.filename} unreadable."
+            return Outcome(notebook, "failed", time.monotonic() - started, error)
         pinned = await self._pinned(notebook, run)
         saved_run.write_outputs(notebook, run, None if template.has_pins(self._notebook) else pinned)
         seconds, notes = time.monotonic() - started, [*self._notes, *run.notes]
@@ -70,10 +69,12 @@ class Worker:
             why = " ".join(["Some of the files that the run wrote are lost.", *run.notes])
             return Outcome(notebook, "failed", seconds, why, notes=self._notes)
         if run.dispatcher.entries:
-            notes += ["Running this sweep again makes its writes again."] * bool(run.dispatcher.writes)
+            if run.dispatcher.writes:
+                notes.append("Running this sweep again makes its writes again.")
             return Outcome(notebook, "ok", seconds, notes=[*notes, "Runs that call a tool are not cached."])
         packages = dict(pin.split("==", 1) for pin in pinned.pins)
-        return Outcome(notebook, "ok", seconds, needs=dependencies.of(run, notebook, packages, since), notes=notes)
+        found = dependencies.of_run(run, notebook, packages, since)
+        return Outcome(notebook, "ok", seconds, dependencies=found, notes=notes)
 
     def close(self) -> None:
         self._warm = None

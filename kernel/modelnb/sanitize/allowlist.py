@@ -1,6 +1,15 @@
-"""The elements, attributes and CSS functions that may stay."""
+"""The elements, attributes, CSS functions and addresses that may stay.
 
+An address is tested as it is written, so an entity can't disguise its scheme.
+"""
+
+import binascii
 import re
+
+_LINK = re.compile(r"\s*+(?:https?:|mailto:|[^:&/?#]*+(?:[/?#]|\Z))", re.IGNORECASE)
+_IMAGE = re.compile(r"data:image/(?:png|jpe?g|gif|webp|bmp|avif|svg\+xml)[;,]")
+_RECORDING = re.compile(r"data:(?:audio|video)/[\w.+-]++;base64,([\w+/\s]{16,64})", re.ASCII)
+_CONTAINER = re.compile(rb"RIFF|ID3|OggS|fLaC|\x1a\x45\xdf\xa3|\0...ftyp|\xff[\xe0-\xfd]", re.DOTALL)
 
 
 def _words(text: str) -> frozenset[str]:
@@ -71,5 +80,28 @@ def is_inert(attribute: str) -> bool:
 
 
 def borrows_interface(names: str) -> bool:
-    """Whether classes or an id could take on the look and position of JupyterLab's own elements."""
+    """Return whether classes or an id could take on the look and position of JupyterLab's own elements."""
     return _INTERFACE_NAME.search(names) is not None
+
+
+def is_link(url: str) -> bool:
+    """Return whether a click leads to a web page, a mail program, an anchor or a file."""
+    return _LINK.match(url) is not None
+
+
+def is_embedded_image(url: str) -> bool:
+    """Return whether `url` holds an image. An SVG that is shown as an image can neither run nor load anything."""
+    return _IMAGE.match(url) is not None
+
+
+def is_embedded_recording(url: str) -> bool:
+    found = _RECORDING.match(url)
+    try:
+        return found is not None and is_recording(binascii.a2b_base64("".join(found[1].split())[:16]))
+    except binascii.Error:
+        return False
+
+
+def is_recording(start: bytes) -> bool:
+    """Return whether these bytes start audio or video. Players ignore the declared type, and would fetch a playlist."""
+    return _CONTAINER.match(start) is not None
