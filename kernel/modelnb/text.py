@@ -23,3 +23,8 @@ def list_first(items: Sequence[object], count: int) -> str:
     if len(items) > count:
         shown.append("…")
     return ", ".join(shown)
+
+
+def printable_line(text: str) -> str:
+    """Return the start of untrusted `text` as one line, without control characters and with single spaces."""
+    return " ".join("".join(each for each in text[:100_000] if each.isprintable() or each.isspace()).split())

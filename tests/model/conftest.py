@@ -4,12 +4,13 @@ import contextlib
 import pytest
 
 from modelnb.config import Settings
-from modelnb.model import Message, Model, Options, choose_endpoint, retry
+from modelnb.model import Message, Model, Options, choose_endpoint, client
 
 
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
-    monkeypatch.setattr(retry, "BACKOFF", (0.0,) * len(retry.BACKOFF))
+    monkeypatch.setattr(client, "FIRST_WAIT", 0.0)
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.0)
 
 
 @pytest.fixture

@@ -6,14 +6,17 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from modelnb.config import Settings
 from modelnb.errors import UnavailableError
-from modelnb.model import Message, Notice, Reply, Restart, Token, Usage, connection, draft, retry
+from modelnb.events import Notice
+from modelnb.model import Message, Reply, Restart, Token, Usage, connection, draft
 from modelnb.model.chunks import read_chunk
-from modelnb.model.failures import Failure
+from modelnb.trace import Trace, folder
 from scripted import Cut, Empty, Hang, Raw, Reasoning, ScriptedModel, Status, Truncated, event
 
 HI = [Message("user", "hi")]
@@ -114,20 +117,52 @@ def test_retries_are_bounded(status, server, fail):
     assert len(server.requests) == 4
 
 
-def test_retry_after_is_waited_for(server, connect, ask, monkeypatch):
-    waits, sleep = [], asyncio.sleep
-    monkeypatch.setattr(asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
+@pytest.fixture
+def waits(monkeypatch):
+    """The waits that the library asks for. None of them is waited."""
+    waits = []
+    monkeypatch.setattr(anyio, "sleep", lambda seconds: waits.append(seconds) or asyncio.sleep(0))
+    return waits
+
+
+def test_retry_after_is_waited_for(server, connect, ask, waits):
     server.replies += [Status(429, retry_after=7), "good"]
     assert ask(connect(server.url))[0].text.endswith("Trying again in 7 s.")
-    assert 7 in waits
+    assert waits == [pytest.approx(7, abs=1)]
 
 
-@pytest.mark.parametrize(
-    ("header", "wait"), [(email.utils.formatdate(1030, usegmt=True), 30), ("-1", 0), ("nan", 0), ("soon", 0)]
-)
-def test_forms_of_retry_after(header, wait, monkeypatch):
-    monkeypatch.setattr(time, "time", lambda: 1000.0)
-    assert retry.wait_after(Failure("", "", "", transient=True, retry_after=header), 1) == wait
+@pytest.mark.parametrize(("header", "wait"), [("date", 30), ("-1", 0), ("nan", 0), ("soon", 0)])
+def test_forms_of_retry_after(header, wait, server, connect, ask, waits, monkeypatch):
+    now = time.time() // 1
+    monkeypatch.setattr(time, "time", lambda: now)
+    header = email.utils.formatdate(now + 30, usegmt=True) if header == "date" else header
+    server.replies += [Status(503, retry_after=header), "good"]
+    assert ask(connect(server.url))[-1].text == "good"
+    assert waits == [pytest.approx(wait, abs=1)]
+
+
+def test_refusals_and_broken_streams_share_the_four_tries(server, connect, ask, tmp_path):
+    trace = Trace(Settings(), question="?", model="m", turn=1, folder=tmp_path)
+    server.replies += [Status(500), Cut("void"), Status(429), Status(503), "never asked for"]
+    model = connect(server.url)
+    with pytest.raises(UnavailableError, match=r"answered 503.*Gave up after 4 tries"):
+        ask(model, trace=trace)
+    assert len(server.requests) == model.usage.calls == 4
+    calls = [event for event in folder.read(trace.id) if event["kind"] == "call"]
+    assert [(call["outcome"], call["reply"]) for call in calls] == [("failed", text) for text in ("", "void", "", "")]
+    assert "answered 429" in calls[2]["error"]["message"]
+
+
+def test_leaving_at_the_notice_of_a_wait_sends_no_more(server, connect, run):
+    server.replies += [Status(429, retry_after=100), "never asked for"]
+    model = connect(server.url)
+
+    async def first_item():
+        async with contextlib.aclosing(model.reply(HI)) as items:
+            return await anext(items)
+
+    assert isinstance(run(first_item()), Notice)
+    assert len(server.requests) == model.usage.calls == 1
 
 
 @pytest.mark.parametrize(
@@ -162,6 +197,13 @@ def test_an_endpoint_that_is_down(fail):
 def test_a_silent_endpoint(server, fail):
     server.replies.append(Hang())
     assert "MODELNB_MODEL_TIMEOUT" in fail(server.url, model_timeout=0.3).message
+    assert len(server.requests) == 1
+
+
+def test_an_endpoint_that_sends_no_headers_is_not_asked_again(server, fail):
+    server.replies += [lambda body: server.closing.wait() and "late", "never asked for"]
+    assert "MODELNB_MODEL_TIMEOUT" in fail(server.url, model_timeout=0.3).message
+    assert len(server.requests) == 1
 
 
 def test_a_servers_words_are_cleaned(server, fail):

@@ -20,8 +20,9 @@ import pytest
 
 from modelnb.config import Settings
 from modelnb.errors import Error, UnavailableError
-from modelnb.model import Message, Notice, Progress, Token, choose_endpoint
-from modelnb.model.embedded import convert, store
+from modelnb.events import Notice, Progress
+from modelnb.model import Message, Token, choose_endpoint
+from modelnb.model.embedded import convert, prepare
 from modelnb.model.embedded.weights import best_gguf, locate, models_folder
 from modelnb.model.request import EMBEDDED
 from scripted import use_real_models
@@ -169,7 +170,7 @@ def test_conversion_keeps_the_values_and_interleaves_heads(threshold, kind, erro
 )
 def test_what_cannot_be_converted_is_refused(changes, tmp_path, hub):
     with pytest.raises(UnavailableError, match="Can't convert"):
-        store.provide(locate(str(write_llama(tmp_path / "odd", **changes)), None), Quiet())
+        prepare.provide(locate(str(write_llama(tmp_path / "odd", **changes)), None), Quiet())
     assert stored() == []
 
 
@@ -183,13 +184,13 @@ def test_a_full_disk_is_named_before_any_work(tmp_path, hub, monkeypatch):
     usage = shutil.disk_usage(tmp_path)._replace(free=10)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(UnavailableError, match="10 bytes is free"):
-        store.provide(locate(str(write_llama(tmp_path / "tiny")), None), Quiet())
+        prepare.provide(locate(str(write_llama(tmp_path / "tiny")), None), Quiet())
 
 
 def test_many_at_once_convert_once(tmp_path, hub):
     weights, report = locate(str(write_llama(tmp_path / "tiny")), None), Quiet()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: store.provide(weights, report), range(4)))
+        list(pool.map(lambda _: prepare.provide(weights, report), range(4)))
     assert sum("Converting" in notice for notice in report.notices) == 1
     assert stored() == [weights.file.name]
 
@@ -309,7 +310,7 @@ def test_replies(tiny, connect, ask, run, project, monkeypatch):
     assert caught.value.code == "context-overflow"
 
     # A killed process takes a moment to end, and the other tests' retries allow it none.
-    monkeypatch.setattr("modelnb.model.retry.BACKOFF", (0.5, 2.0, 10.0))
+    monkeypatch.setattr("modelnb.model.client.FIRST_WAIT", 0.5)
     children()[0].kill()
     assert ask(model, prefill="ab ")[-1] == reply
     run(model.aclose())
@@ -333,7 +334,7 @@ def test_the_server_is_closed_to_others(tiny, connect, ask):
     (child,) = children()
     (address,) = [c.laddr for c in child.net_connections() if c.status == psutil.CONN_LISTEN]
     assert address.ip == "127.0.0.1"
-    assert model._server.endpoint.key not in str([child.cmdline(), child.environ()])
+    assert model._connection._endpoint.key not in str([child.cmdline(), child.environ()])
     assert os.getsid(child.pid) != os.getsid(0)
     origin = {"Origin": "http://page.invalid", "Connection": "close"}
     with httpx2.Client(base_url=f"http://127.0.0.1:{address.port}", headers=origin, trust_env=False) as http:
@@ -344,14 +345,11 @@ def test_the_server_is_closed_to_others(tiny, connect, ask):
 
 PARENT = """
 import asyncio, sys
-from modelnb.config import Settings
-from modelnb.model import choose_endpoint
 from modelnb.model.embedded.server import Server
 
 async def main():
-    server = Server(choose_endpoint(Settings(model=sys.argv[1])))
-    async for _ in server.start():
-        pass
+    server = Server(sys.argv[1], None)
+    await server.start(asyncio.Queue().put)
     print("ready", flush=True)
     await asyncio.sleep(600)
 
@@ -360,7 +358,7 @@ asyncio.run(main())
 
 
 def test_the_server_ends_with_a_killed_parent(tiny):
-    with subprocess.Popen([sys.executable, "-c", PARENT, f"local/{tiny}"], stdout=subprocess.PIPE) as parent:
+    with subprocess.Popen([sys.executable, "-c", PARENT, tiny], stdout=subprocess.PIPE) as parent:
         try:
             assert parent.stdout.readline() == b"ready\n"
             (child,) = children(parent.pid)

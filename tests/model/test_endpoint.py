@@ -26,7 +26,7 @@ def test_a_preset_reads_its_vendors_key(vendor, variable, url, monkeypatch):
     monkeypatch.setenv(variable, " made-up-key\n")
     endpoint = choose(f"{vendor}/a/b", api_key="another-vendors")
     assert (endpoint.label, endpoint.name, endpoint.url) == (f"{vendor}/a/b", "a/b", url)
-    assert endpoint.secrets == ("made-up-key",)
+    assert endpoint.key == "made-up-key"
     assert variable in endpoint.describe()
     assert "made-up-key" not in endpoint.describe() + repr(endpoint)
     assert endpoint.problem() is None
@@ -36,18 +36,18 @@ def test_a_preset_takes_no_other_vendors_key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
     with pytest.raises(UnavailableError, match="ANTHROPIC_API_KEY"):
         choose("anthropic/x")
-    assert choose("ollama/x", api_key="stored").secrets == ()
+    assert choose("ollama/x", api_key="stored").key == ""
 
 
 def test_a_preset_falls_back_on_our_own_key():
-    assert choose("openai/x", api_key="stored").secrets == ("stored",)
+    assert choose("openai/x", api_key="stored").key == "stored"
 
 
 @pytest.mark.parametrize("model", ["openai/x", "local"])
 def test_with_a_base_url_the_name_is_sent_as_it_is(model, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
     endpoint = choose(model, base_url="http://models.invalid/v1/chat/completions/?token=hidden")
-    assert (endpoint.name, endpoint.secrets, endpoint.embedded) == (model, (), False)
+    assert (endpoint.name, endpoint.key, endpoint.embedded) == (model, "", False)
     assert endpoint.describe() == f"{model} at http://models.invalid/v1, no key"
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from modelnb.config import Settings
-from modelnb.model import Message, Model, Options, choose_endpoint, retry
+from modelnb.model import Message, Model, Options, choose_endpoint, client
 from modelnb.trace import Trace
 
 
@@ -17,7 +17,7 @@ def start():
 @pytest.fixture
 def ask(monkeypatch):
     """The items of one traced reply, which is left after `most` of them."""
-    monkeypatch.setattr(retry, "BACKOFF", (0.0,))
+    monkeypatch.setattr(client, "FIRST_WAIT", 0.0)
 
     async def collect(server, trace, *texts, most=None, **chosen):
         settings = Settings(**{"model": "m", "base_url": server.url, "reply_cache": False} | chosen)

@@ -4,7 +4,8 @@ import stat
 import pytest
 
 from modelnb.config import state_folder
-from modelnb.model import Endpoint, Notice
+from modelnb.events import Notice
+from modelnb.model import Endpoint
 from modelnb.sandbox.private import protected
 from modelnb.trace import folder, read, recorder
 from scripted import Cut, Hang, ScriptedModel

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from modelnb.model import Notice, Progress
+from modelnb.events import Notice, Progress
 from modelnb.notebook.cells import Cell
 from modelnb.notebook.edits import Edit
 from modelnb.proof.result import ReplayResult

@@ -1,4 +1,4 @@
-"""Replies that were given before, keyed by the whole request and by who answered it."""
+"""The cache of replies, keyed by the whole request and by who answered it."""
 
 import contextlib
 import json
@@ -12,6 +12,7 @@ from modelnb.config import Settings, cache_folder
 from modelnb.errors import Error
 from modelnb.files import digest, read_cached, write_atomically
 
+from .embedded.weights import locate
 from .endpoint import Endpoint
 from .items import Reply, ToolCall
 from .request import Body
@@ -45,24 +46,22 @@ class ReplyCache:
                 path.unlink(missing_ok=True)
 
     def _path(self, body: Body, variant: int) -> Path | None:
-        if not self._settings.reply_cache or not (source := _source(self._endpoint)):
+        if not self._settings.reply_cache or not (answerer := _answerer(self._endpoint)):
             return None
-        return cache_folder() / "replies" / f"{digest([source, variant, body])}.json"
+        return cache_folder() / "replies" / f"{digest([answerer, variant, body])}.json"
 
     def _prune_if_due(self) -> None:
-        """Pruning measures the whole cache, which is too slow to do at each reply."""
+        """Prune every few minutes. It measures the whole cache, which is too slow to do at each reply."""
         stamp = cache_folder() / "replies.pruned"
         if not stamp.exists() or abs(time.time() - stamp.stat().st_mtime) > _PRUNE_EVERY:
             stamp.touch()
             caching.prune(self._settings.cache_size)
 
 
-def _source(endpoint: Endpoint) -> object:
-    """None while the embedded model has no weights."""
+def _answerer(endpoint: Endpoint) -> object:
+    """Return what identifies the endpoint or the weights, or None while the embedded model has no weights."""
     if not endpoint.embedded:
         return endpoint.url
-    from .embedded.weights import locate
-
     try:
         file = locate(endpoint.name, endpoint.model_dir).file.resolve()
         status = file.stat()

@@ -11,6 +11,8 @@ _LONGEST_NAME = 2000
 
 @dataclass(frozen=True)
 class CallPiece:
+    """One streamed piece of a tool call."""
+
     index: int | None
     id: str
     name: str
@@ -44,7 +46,7 @@ def read_chunk(data: object) -> Chunk:
 
 
 def encodable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which no file, terminal or request can."""
+    """Replace any half of a surrogate pair, which JSON can carry but no file, terminal or request can."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
@@ -74,7 +76,7 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
 
 
 def _timings(timings: dict[str, Any]) -> Usage | None:
-    """llama.cpp can count in every chunk, so a stream that is closed early is counted too."""
+    """Read llama.cpp's counts. They come with every chunk, so a stream that is closed early is counted too."""
     prompt = _count(timings, "prompt_n") + _count(timings, "cache_n")
     return _usage({"prompt_tokens": prompt, "completion_tokens": timings.get("predicted_n")})
 

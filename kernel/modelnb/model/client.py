@@ -1,45 +1,51 @@
-"""A model that replies: one stream of items, across retries."""
+"""Asking a model for a reply, which arrives as one stream of items across all tries."""
 
 import asyncio
-import itertools
+import dataclasses
 import threading
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from modelnb.config import Settings
+from modelnb.errors import UnavailableError
+from modelnb.events import Notice
 from modelnb.trace import Trace
 
-from . import failures, retry
+from . import failures
+from .attempts import MOST_TRIES, Attempts
 from .cache import ReplyCache
-from .call import Call
-from .draft import Draft
+from .embedded import server
 from .endpoint import Endpoint
-from .items import Item, Message, Notice, Options, Restart, Token, Usage
-from .request import Body, body_of, prefill_of
+from .items import Item, Message, Options, Reply, Restart, Token, Usage
+from .request import Body, body_of
 
 if TYPE_CHECKING:
     from .connection import Connection
-    from .embedded.server import Server
 
+# The wait before the second try after a broken stream. It doubles each time, as the openai library's own waits do.
+FIRST_WAIT = 0.5
 _PLAIN = Options()
+
+Emit = Callable[[Item], Awaitable[None]]
 
 
 class Model:
-    """Makes one reply at a time, on one event loop."""
+    """Makes one reply at a time, on one event loop. `usage` is the total of all its requests."""
 
     def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
         self.endpoint = endpoint
         self.usage = Usage()
-        self._made_with = _own(settings)
+        self._made_with = _relevant(settings)
         self._timeout = settings.model_timeout
         self._cache = ReplyCache(endpoint, settings)
         self._connection: Connection | None = None
-        self._server: Server | None = None
+        self._server = server.Server(endpoint.name, endpoint.model_dir)
         self._preparing = threading.Lock()
 
     def suits(self, endpoint: Endpoint, settings: Settings) -> bool:
-        return (endpoint, _own(settings)) == (self.endpoint, self._made_with)
+        """Return whether a new model with this endpoint and these settings would behave like this one."""
+        return (endpoint, _relevant(settings)) == (self.endpoint, self._made_with)
 
     def prepare(self) -> None:
         """Do the slow imports ahead of the first reply. Any thread may call it; it makes no request."""
@@ -52,91 +58,95 @@ class Model:
     async def reply(
         self, messages: Sequence[Message], options: Options = _PLAIN, trace: Trace | None = None
     ) -> AsyncGenerator[Item, None]:
-        """Iterate under `contextlib.aclosing`, so that leaving the loop closes the request at once.
+        """Stream a reply. Iterate under `contextlib.aclosing`, so that leaving the loop closes the request at once.
 
         A hosted server reports usage last: a stream that is closed early counts as a call with no tokens.
         Only the embedded model continues a `prefill`, and then the tokens and the reply begin with it.
         """
-        for note in trace.take_notes() if trace else ():
-            yield Notice(note)
-        body = body_of(self.endpoint, messages, options)
-        if not options.fresh and (reply := self._cache.get(body, options.variant)):
-            Call(self.endpoint, options, trace).record(body, reply)
-            yield Token(reply.text)
-            yield reply
-            return
-        for tries in itertools.count(1):
-            started = False
-            try:
-                async with aclosing(self._try(body, options, trace)) as items:
-                    async for item in items:
-                        started = started or isinstance(item, Token)
-                        yield item
-                return
-            except failures.Failure as failure:
-                wait, cause = retry.wait_after(failure, tries), failure.cause
-            if started:
-                yield Restart()
-            yield Notice(f"{cause}. Trying again in {round(wait, 1):g} s.")
-            await asyncio.sleep(wait)
+        # The work is a task of its own, since the library reports its retries to a callback, which can't yield.
+        items: asyncio.Queue[Item | None] = asyncio.Queue()
+
+        async def emit(item: Item) -> None:
+            items.put_nowait(item)
+            await items.join()
+
+        task = asyncio.create_task(self._produce(body_of(self.endpoint, messages, options), options, trace, emit))
+        task.add_done_callback(lambda _: items.put_nowait(None))
+        try:
+            while item := await items.get():
+                yield item
+                items.task_done()
+            task.result()
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
 
     async def aclose(self) -> None:
         connection, self._connection = self._connection, None
-        if self._server:
-            await self._server.stop()
+        await self._server.stop()
         if connection:
             await connection.aclose()
 
-    async def _try(self, body: Body, options: Options, trace: Trace | None) -> AsyncGenerator[Item, None]:
-        if self.endpoint.embedded and not (self._connection and self._server and self._server.running):
-            async with aclosing(self._start_embedded()) as items:
-                async for item in items:
-                    yield item
+    async def _produce(self, body: Body, options: Options, trace: Trace | None, emit: Emit) -> None:
+        for note in trace.take_notes() if trace else ():
+            await emit(Notice(note))
+        attempts = Attempts(self.endpoint, options, trace)
+        if not options.fresh and (reply := self._cache.get(body, options.variant)):
+            attempts.begin(body)
+            attempts.end(reply)
+            await emit(Token(reply.text))
+        else:
+            reply = await self._ask(body, attempts, emit)
+            self._cache.put(body, options.variant, reply, attempts.prefill)
+        await emit(reply)
+
+    async def _ask(self, body: Body, attempts: Attempts, emit: Emit) -> Reply:
+        """Get a whole reply. The library repeats a request that is refused; a stream that breaks is repeated here."""
+        before = self.usage
+
+        async def announce_retry(failure: failures.Failure, wait: float) -> None:
+            attempts.end(attempts.draft.reply(), failure)
+            self.usage = before + attempts.usage
+            if attempts.draft.text:
+                await emit(Restart())
+            await emit(Notice(f"{failure.cause}. Trying again in {round(wait, 1):g} s."))
+
+        while True:
+            connection = await self._connect(emit)
+            try:
+                async with aclosing(connection.complete(body, attempts, announce_retry)) as pieces:
+                    async for piece in pieces:
+                        self.usage = before + attempts.usage
+                        if piece:
+                            await emit(Token(piece))
+                attempts.end(reply := attempts.draft.reply())
+                return reply
+            except BaseException as error:
+                attempts.end(attempts.draft.reply(), error)
+                if not isinstance(error, failures.Failure):
+                    raise
+                if not error.transient or attempts.count >= MOST_TRIES:
+                    raise UnavailableError(error.code, error.final_message(attempts.count)) from None
+                await announce_retry(error, wait := FIRST_WAIT * 2 ** (attempts.count - 1))
+            finally:
+                self.usage = before + attempts.usage
+            await asyncio.sleep(wait)
+
+    async def _connect(self, emit: Emit) -> "Connection":
+        """Return the connection. The embedded model is started first if it isn't running."""
+        if self.endpoint.embedded and not (self._connection and self._server.running):
+            await self.aclose()
+            url, key = await self._server.start(emit)
+            await asyncio.to_thread(self.prepare)
+            from .connection import Connection
+
+            endpoint = dataclasses.replace(self.endpoint, url=url, key=key)
+            self._connection = Connection(endpoint, max(self._timeout, server.TIMEOUT))
         if not self._connection:
             await asyncio.to_thread(self.prepare)
-        async with aclosing(self._request(body, options, trace)) as items:
-            async for item in items:
-                yield item
-
-    async def _start_embedded(self) -> AsyncGenerator[Item, None]:
-        from .embedded import server
-
-        await self.aclose()
-        self._server = server.Server(self.endpoint)
-        async with aclosing(self._server.start()) as items:
-            async for item in items:
-                yield item
-        await asyncio.to_thread(self.prepare)
-        from .connection import Connection
-
-        self._connection = Connection(self._server.endpoint, max(self._timeout, server.TIMEOUT))
-
-    async def _request(self, body: Body, options: Options, trace: Trace | None) -> AsyncGenerator[Item, None]:
-        connection = self._connection
-        assert connection
-        draft, call = Draft(prefill_of(self.endpoint, options)), Call(self.endpoint, options, trace)
-        self.usage = before = self.usage + Usage(calls=1)
-        try:
-            async with aclosing(connection.complete(body)) as chunks:
-                async for chunk in chunks:
-                    call.usage = chunk.usage or call.usage
-                    self.usage = before + call.usage
-                    if chunk.error:
-                        raise failures.reported(self.endpoint, chunk.error)
-                    if piece := draft.add(chunk):
-                        yield Token(piece)
-                    if draft.full:
-                        break
-            if draft.reason is None:
-                raise failures.cut_short(self.endpoint)
-        except BaseException as error:
-            call.record(connection.sent, draft.reply(), error)
-            raise
-        # Before the last item, at which a reader may leave.
-        call.record(connection.sent, reply := draft.reply())
-        self._cache.put(body, options.variant, reply, prefill_of(self.endpoint, options))
-        yield reply
+        assert self._connection
+        return self._connection
 
 
-def _own(settings: Settings) -> object:
+def _relevant(settings: Settings) -> object:
     return settings.model_timeout, settings.reply_cache, settings.cache_size

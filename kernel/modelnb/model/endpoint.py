@@ -1,4 +1,4 @@
-"""From the settings to one endpoint, and the one key that may be sent to it."""
+"""Choosing the endpoint from the settings, and the one key that may be sent to it."""
 
 import ipaddress
 import os
@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from modelnb.config import Settings
-from modelnb.errors import InputError, UnavailableError
+from modelnb.errors import Error, InputError, UnavailableError
 
+from .embedded import weights
 from .presets import PRESETS, Preset, variable
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """`label` may be written to a notebook. `name` is the server's name for the model, or names weights."""
+    """Where a model runs. `label` may be written to a notebook; `name` is for the server, or names the weights."""
 
     label: str
     name: str
@@ -37,27 +38,24 @@ class Endpoint:
             return self.embedded or host == "localhost"
 
     @property
-    def secrets(self) -> tuple[str, ...]:
-        return (self.key,) if self.key else ()
-
-    @property
     def place(self) -> str:
-        """For messages. A URL's query may hold a secret."""
+        """The URL as messages show it: without its query, which may hold a secret."""
         return self.url.partition("?")[0]
 
     def describe(self) -> str:
+        """Return a line that says where the model runs, and where its key or its weights come from."""
         if self.embedded:
-            from .embedded import status
-
-            return status.describe(self)
+            return f"{self.label}, embedded: {weights.describe(self.name, self.model_dir)}"
         return f"{self.label} at {self.place}, " + (f"key from {self.key_source}" if self.key else "no key")
 
     def problem(self) -> str | None:
-        """What is known to be wrong without asking a server, with its fix."""
+        """Return what is known to be wrong without asking a server, with its fix."""
         if self.embedded:
-            from .embedded import status
-
-            return status.problem(self)
+            try:
+                weights.locate(self.name, self.model_dir)
+                weights.require_packages()
+            except (Error, OSError) as error:
+                return str(error)
         return None
 
 
@@ -110,7 +108,7 @@ def _checked_key(key: str, source: str) -> str:
 
 
 def _checked_url(url: str, source: str) -> str:
-    """The URL is never quoted in an error: it may hold a password."""
+    """Return the base URL in its plain form. An error never quotes it, since it may hold a password."""
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0

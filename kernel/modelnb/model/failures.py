@@ -1,10 +1,10 @@
-"""What a failed request means, in one message. All that a server says is untrusted."""
+"""Explaining a failed request by its cause and its fix. All that a server says is untrusted."""
 
 import json
 import re
-from collections.abc import Iterable
 
 from modelnb.errors import UnavailableError
+from modelnb.text import clip, printable_line
 
 from .endpoint import Endpoint
 
@@ -16,23 +16,29 @@ _BAD_KEY = re.compile(r"api[_ ]key.{0,5}(not valid|invalid)|(invalid|valid|incor
 
 
 class Failure(UnavailableError):
-    """One request failed. It is `transient` if the same request may yet succeed."""
+    """One request failed. It is `transient` if the same request may yet succeed. `details` is what the server said."""
 
-    def __init__(
-        self, code: str, cause: str, fix: str, *, transient: bool = False, retry_after: str | None = None
-    ) -> None:
+    def __init__(self, code: str, cause: str, fix: str, *, transient: bool = False, details: str = "") -> None:
         super().__init__(code, f"{cause}. {fix}")
         self.cause = cause
         self.fix = fix
         self.transient = transient
-        self.retry_after = retry_after
+        self.details = details
+
+    def final_message(self, tries: int) -> str:
+        return f"{self.cause}. Gave up after {tries} tries. {self.fix}" if tries > 1 else self.message
 
 
 _LATER = "Try again later, or choose another model."
 _CHECK_URL = "Check the base URL, which usually ends in /v1."
 
 
-def refused(endpoint: Endpoint, status: int, body: object, retry_after: str | None = None) -> Failure:
+def refused(endpoint: Endpoint, status: int, text: str, retry_after: str) -> Failure:
+    """Explain an answer whose status was not 2xx. `text` is its body."""
+    try:
+        body = json.loads(text)
+    except (ValueError, RecursionError):
+        body = text
     cause = f"{_subject(endpoint)} answered {status}{_quote(body, endpoint)}"
     details = str(body)[:5000]
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(details)):
@@ -43,16 +49,18 @@ def refused(endpoint: Endpoint, status: int, body: object, retry_after: str | No
     if status == 402 or "insufficient_quota" in details:
         return Failure("model-error", cause, "Check the account's credit.")
     if status in (408, 409, 429) or status >= 500:
-        return Failure("model-error", cause, _LATER, transient=True, retry_after=retry_after)
+        if retry_after.isdecimal():
+            cause += f", and asks for a wait of {float(retry_after):,.0f} s"
+        return Failure("model-error", cause, _LATER, transient=True)
     if status == 404 or "model_not_found" in details:
         return Failure("model-not-found", cause, _how_to_find(endpoint))
     if status < 400:
         return Failure("model-error", cause, "Redirects are not followed: set the base URL to the new address.")
-    return Failure("model-error", cause, "Check the model's name and the base URL.")
+    return Failure("model-error", cause, "Check the model's name and the base URL.", details=details)
 
 
 def reported(endpoint: Endpoint, error: object) -> Failure:
-    """An error inside an answer whose status was 200."""
+    """Explain an error inside an answer whose status was 200."""
     cause = f"{_subject(endpoint)} reported an error{_quote(error, endpoint)}"
     if _OVERFLOW.search(str(error)[:5000]):
         return _overflow(cause)
@@ -60,7 +68,7 @@ def reported(endpoint: Endpoint, error: object) -> Failure:
 
 
 def unreachable(endpoint: Endpoint, error: BaseException) -> Failure:
-    reason = printable(str(error) or type(error).__name__, endpoint.secrets)
+    reason = _cleaned(str(error) or type(error).__name__, endpoint)
     fix = "Start it with `ollama serve`." if endpoint.preset == "ollama" else "Check its URL and that it is up."
     return Failure("model-unreachable", f"{_subject(endpoint)} can't be reached ({reason})", fix, transient=True)
 
@@ -83,15 +91,6 @@ def endless(endpoint: Endpoint) -> Failure:
     return Failure("model-error", f"{_subject(endpoint)} sent far more than any reply needs", _CHECK_URL)
 
 
-def printable(text: str, secrets: Iterable[str] = (), limit: int = 300) -> str:
-    """One short line. Keys are masked before the cut, which could otherwise leave half of one."""
-    text = "".join(c if c.isprintable() else " " * c.isspace() for c in text[:100_000])
-    for secret in secrets:
-        text = text.replace(secret, "***")
-    text = " ".join(text.split())
-    return text if len(text) <= limit else text[:limit] + "…"
-
-
 def _subject(endpoint: Endpoint) -> str:
     return "The embedded model" if endpoint.embedded else f"The model endpoint {endpoint.place}"
 
@@ -107,8 +106,14 @@ def _how_to_find(endpoint: Endpoint) -> str:
     return f"Check the model's name, {endpoint.name!r}." + ("" if endpoint.preset else f" {_CHECK_URL}")
 
 
+def _cleaned(text: str, endpoint: Endpoint) -> str:
+    """Return one short line. The key is masked before the cut, which could otherwise leave half of it."""
+    text, key = printable_line(text), printable_line(endpoint.key)
+    return clip(text.replace(key, "***") if key else text, 300)
+
+
 def _quote(body: object, endpoint: Endpoint) -> str:
-    text = printable(_message_in(body), endpoint.secrets).rstrip(".")
+    text = _cleaned(_message_in(body), endpoint).rstrip(".")
     return f' ("{text}")' if text and not text.startswith("<") else ""
 
 

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from modelnb.events import Notice as Notice
-from modelnb.events import Progress as Progress
+from modelnb.events import Notice, Progress
 
 
 @dataclass(frozen=True)
 class ToolCall:
-    """`arguments` is what the model wrote, which may not be JSON."""
+    """A model's call of a tool. `arguments` is what it wrote, which may not be JSON."""
 
     id: str
     name: str
@@ -18,7 +17,7 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Message:
-    """`images` are data URLs. A message of the role "tool" answers the call `call_id`."""
+    """One message of a conversation. `images` are data URLs; one of the role "tool" answers the call `call_id`."""
 
     role: str
     content: str
@@ -29,7 +28,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Options:
-    """Only the embedded model heeds `prefill`, `grammar`, `stop` and `max_tokens`."""
+    """How to ask for one reply. Only the embedded model heeds `prefill`, `grammar`, `stop` and `max_tokens`."""
 
     prefill: str = ""
     # OpenAI function tools.
@@ -66,17 +65,19 @@ class Usage:
 
 @dataclass(frozen=True)
 class Token:
+    """The next piece of a reply's text."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Restart:
-    """The tokens so far are void: the request is made again."""
+    """Tells the reader to discard the tokens so far, because the request is made again."""
 
 
 @dataclass(frozen=True)
 class Reply:
-    """The last item. Its text is that of all the tokens since the last Restart."""
+    """The whole reply, which is the last item. Its text is that of all the tokens since the last Restart."""
 
     text: str
     finish_reason: str

@@ -39,7 +39,7 @@ def variable(name: str) -> str:
 
 
 def _ollama_url(address: str) -> str:
-    """OLLAMA_HOST is also the server's bind address, so its scheme, host or port may be left out."""
+    """Complete OLLAMA_HOST to a URL. It is also the server's bind address, so scheme, host or port may be missing."""
     authority, slash, path = address.partition("/")
     if ":" not in authority.rpartition("]")[2]:
         authority += ":11434"

@@ -13,11 +13,11 @@ _VARIANT_TEMPERATURE = 0.7
 
 
 def body_of(endpoint: Endpoint, messages: Sequence[Message], options: Options) -> Body:
-    body: Body = {"model": encodable(endpoint.name), "messages": [_turn(message) for message in messages]}
+    body: Body = {"model": encodable(endpoint.name), "messages": [_message(message) for message in messages]}
     if options.tools:
         body["tools"] = list(options.tools)
     if prefill := prefill_of(endpoint, options):
-        body["messages"].append(_turn(Message("assistant", prefill)))
+        body["messages"].append(_message(Message("assistant", prefill)))
     # Some hosted models reject each of the sampling options.
     return body | _sampling(options) if endpoint.embedded else body
 
@@ -35,16 +35,16 @@ def _sampling(options: Options) -> Body:
     return EMBEDDED | {name: value for name, value in chosen.items() if value}
 
 
-def _turn(message: Message) -> Body:
-    turn: Body = {"role": message.role, "content": _content(message)}
+def _message(message: Message) -> Body:
+    entry: Body = {"role": message.role, "content": _content(message)}
     if message.calls:
-        turn["tool_calls"] = [
+        entry["tool_calls"] = [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": encodable(call.arguments)}}
             for call in message.calls
         ]
     if message.call_id is not None:
-        turn["tool_call_id"] = message.call_id
-    return turn
+        entry["tool_call_id"] = message.call_id
+    return entry
 
 
 def _content(message: Message) -> object:

@@ -1,4 +1,4 @@
-"""The child process. Its standard input brings one line of orders, and is then the lifeline."""
+"""The process that serves the embedded model. It reads its job from standard input, and ends when that closes."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from typing import Any
 from modelnb.errors import Error, UnavailableError
 from modelnb.lifeline import when_closed
 
+from .prepare import provide
 from .report import Report
-from .store import provide
 from .weights import locate
 
 CONTEXT = 8192
@@ -21,10 +21,10 @@ def main() -> None:
     # Libraries print, so the parent's channel moves off standard output.
     report = Report(os.dup(1))
     os.dup2(2, 1)
-    orders = json.loads(sys.stdin.readline())
+    job = json.loads(sys.stdin.readline())
     when_closed(0, lambda: os._exit(0))
     try:
-        server = _start(orders, report)
+        server = _start(job, report)
     except Error as error:
         report.send(error=[error.code, error.message, error.exit_code])
     else:
@@ -32,17 +32,17 @@ def main() -> None:
     threading.Event().wait()
 
 
-def _start(orders: dict[str, Any], report: Report) -> Any:
+def _start(job: dict[str, Any], report: Report) -> Any:
     # First, so that nothing is downloaded for a runtime that can't load.
     runtime = _import_runtime()
     try:
-        weights = locate(orders["name"], orders["model_dir"])
+        weights = locate(job["name"], job["model_dir"])
         provide(weights, report)
     except OSError as error:
         message = f"Can't prepare the model's weights: {error}. Check the folder's permissions and free space."
         raise UnavailableError("model-weights", message) from None
     try:
-        return runtime.Server(_parameters(runtime, weights.file, orders["key"]))
+        return runtime.Server(_parameters(runtime, weights.file, job["key"]))
     except RuntimeError:
         fix = "Delete it to have it made again." if weights.folder or weights.repository else "Name another."
         message = f"Can't load {weights.file}: it is damaged, is no GGUF model, or needs more memory. {fix}"
@@ -77,6 +77,7 @@ def _parameters(runtime: Any, file: Path, key: str) -> Any:
 
 
 def _close_to_others(parameters: Any, key: str) -> None:
+    """Listen on loopback only, with a key, no web interface and no cross-origin requests."""
     parameters.hostnames = ["127.0.0.1"]
     parameters.port = 0
     parameters.api_keys = [key]

@@ -1,4 +1,4 @@
-"""From safetensors to a quantised GGUF file, one tensor at a time and without torch."""
+"""Converting safetensors to a quantised GGUF file, one tensor at a time and without torch."""
 
 import contextlib
 import math
@@ -89,6 +89,6 @@ class Conversion:
 
 
 def _interleave(rows: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
-    """The hub's models rotate row i of a head with row i + half; llama.cpp rotates neighbours."""
+    """Reorder a head's rows. The hub's models rotate row i with row i + half; llama.cpp rotates neighbours."""
     order = np.arange(len(rows)).reshape(heads, 2, -1).transpose(0, 2, 1)
     return rows[order.ravel()]

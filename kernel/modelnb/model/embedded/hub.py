@@ -11,12 +11,11 @@ from tqdm import tqdm  # type: ignore[import-untyped]
 
 from modelnb.errors import Error, UnavailableError
 from modelnb.files import format_size
-from modelnb.model.failures import printable
+from modelnb.text import clip, printable_line
 
 from .llama import read_llama
 from .report import Report
-from .space import require_space
-from .weights import best_gguf
+from .weights import best_gguf, require_space
 
 _DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 _REFUSALS = (401, 403, 404)
@@ -37,7 +36,7 @@ class _Repository:
 
 
 def download(name: str, work: Path, report: Report) -> Path:
-    """A GGUF file, or a folder to convert, inside `work`."""
+    """Download a model into `work`, and return its GGUF file or the folder to convert."""
     try:
         return _download(name, work, report)
     except Error:
@@ -46,7 +45,7 @@ def download(name: str, work: Path, report: Report) -> Path:
     except Exception as error:
         raise UnavailableError(
             "model-weights",
-            f"Can't download {name} ({printable(str(error), limit=200)}). Check the network and the disk, "
+            f"Can't download {name} ({clip(printable_line(str(error)), 200)}). Check the network and the disk, "
             "or name a folder that holds the weights with MODELNB_MODEL_DIR.",
         ) from None
 
@@ -104,6 +103,8 @@ def _fetch_weights(repository: _Repository, files: list[str], work: Path, report
 
 
 def _bar(report: Report, before: int, total: int) -> Any:
+    """Return a tqdm class that draws nothing, and reports its progress to the parent."""
+
     class Bar(tqdm):  # type: ignore[misc]
         def __init__(self, **options: Any) -> None:
             options.pop("name", None)

@@ -1,4 +1,4 @@
-"""A Llama model's shape and tokenizer, from the hub's JSON files to GGUF's metadata."""
+"""Translating a Llama model's shape and tokenizer from the hub's JSON files to GGUF's metadata."""
 
 import json
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ class Llama:
 
 
 def read_llama(folder: Path, name: str) -> Llama:
-    """Refuses what the converter would get silently wrong."""
+    """Read a model's description, and refuse one that the converter would get silently wrong."""
     config, tokenizer = _read(folder / "config.json"), _read(folder / "tokenizer.json")
     template = _read(folder / "tokenizer_config.json").get("chat_template")
     if (separate := folder / "chat_template.jinja").exists():

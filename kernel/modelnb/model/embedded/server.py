@@ -2,56 +2,51 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import json
 import os
-import secrets
 import sys
 import tempfile
-from collections.abc import AsyncGenerator
+from collections.abc import Awaitable, Callable
 from typing import IO
 
 from modelnb.errors import Error, InputError, UnavailableError
-from modelnb.model.endpoint import Endpoint
-from modelnb.model.failures import printable
-from modelnb.model.items import Notice, Progress
+from modelnb.events import Notice, Progress
+from modelnb.text import clip, printable_line
 
-from .status import require_packages
+from .weights import require_packages
 
 # Seconds of silence: a slow CPU reads a long prompt for many minutes.
 TIMEOUT = 3600.0
 
 
 class Server:
-    def __init__(self, endpoint: Endpoint) -> None:
-        # Once it has started, this has the child's address and key.
-        self.endpoint = endpoint
+    def __init__(self, name: str, model_dir: str | None) -> None:
+        self._weights = {"name": name, "model_dir": model_dir}
         self._process: asyncio.subprocess.Process | None = None
 
     @property
     def running(self) -> bool:
         return self._process is not None and self._process.returncode is None
 
-    async def start(self) -> AsyncGenerator[Notice | Progress, None]:
-        """Ends when the model is ready. If it is closed before that, so is the child."""
+    async def start(self, emit: Callable[[Notice | Progress], Awaitable[None]]) -> tuple[str, str]:
+        """Start the child, and return its URL and key once it is ready. If this is cancelled, the child is stopped."""
         require_packages()
-        await self.stop()
-        key = secrets.token_urlsafe(32)
+        key = os.urandom(32).hex()
         with tempfile.TemporaryFile() as log:
-            async with contextlib.AsyncExitStack() as unless_ready:
-                unless_ready.push_async_callback(self.stop)
+            try:
                 self._process = process = await self._spawn(key, log)
                 assert process.stdout
                 async for line in process.stdout:
                     message = json.loads(line)
                     if url := message.get("ready"):
-                        self.endpoint = dataclasses.replace(self.endpoint, url=f"{url}/v1", key=key)
-                        unless_ready.pop_all()
-                        return
-                    yield _item(message)
+                        return f"{url}/v1", key
+                    await emit(_event(message))
                 # Signalling a child that is just being reaped makes asyncio log a warning.
                 await process.wait()
-            raise _died(log)
+                raise _died(log)
+            except BaseException:
+                await self.stop()
+                raise
 
     async def stop(self) -> None:
         process, self._process = self._process, None
@@ -74,13 +69,12 @@ class Server:
             start_new_session=True,
         )
         assert process.stdin
-        orders = {"name": self.endpoint.name, "model_dir": self.endpoint.model_dir, "key": key}
-        process.stdin.write(json.dumps(orders).encode() + b"\n")
+        process.stdin.write(json.dumps(self._weights | {"key": key}).encode() + b"\n")
         return process
 
 
 def _environment() -> dict[str, str]:
-    """The download needs the hub's and the proxy's variables. Nothing there needs a vendor's key."""
+    """Return the child's variables: it needs the hub's and the proxy's, but no vendor's key."""
     # Threads that spin while they wait make the model many times slower beside any other work.
     return {"OMP_WAIT_POLICY": "PASSIVE"} | {
         name: value
@@ -89,20 +83,21 @@ def _environment() -> dict[str, str]:
     }
 
 
-def _item(message: dict[str, object]) -> Notice | Progress:
+def _event(message: dict[str, object]) -> Notice | Progress:
+    """Return the event in a message from the child, or raise the error in it."""
     match message:
         case {"progress": [str(label), int(done), int(total)]}:
             return Progress(label, done, total)
         case {"error": [str(code), str(text), exit_code]}:
             kind = InputError if exit_code == InputError.exit_code else UnavailableError
-            raise kind(code, printable(text, limit=1000))
-    return Notice(printable(str(message["notice"]), limit=1000))
+            raise kind(code, clip(printable_line(text), 1000))
+    return Notice(clip(printable_line(str(message["notice"])), 1000))
 
 
 def _died(log: IO[bytes]) -> Error:
     log.seek(max(log.seek(0, os.SEEK_END) - 2000, 0))
     lines = log.read().decode(errors="replace").strip().splitlines()
-    last_words = f" ({printable(lines[-1])})" if lines else ""
+    last_words = f" ({clip(printable_line(lines[-1]), 300)})" if lines else ""
     return UnavailableError(
         "model-runtime",
         f"The embedded model stopped while starting{last_words}. "

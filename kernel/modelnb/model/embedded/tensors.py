@@ -32,7 +32,7 @@ class Tensor:
 
 
 def list_tensors(path: Path) -> list[Tensor]:
-    """Raises ValueError for a file that is damaged, or holds numbers of another type."""
+    """List a file's tensors. Raises ValueError if it is damaged, or holds numbers of an unknown type."""
     size = path.stat().st_size
     with path.open("rb") as file:
         start = 8 + int.from_bytes(file.read(8), "little")

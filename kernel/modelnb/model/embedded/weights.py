@@ -1,13 +1,14 @@
-"""Which weights a name means, and where they are kept. No network is used here."""
+"""Finding the weights that a name means, and checking that they can be used. No network is used here."""
 
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from modelnb.config import cache_folder
-from modelnb.errors import InputError
-from modelnb.files import digest
+from modelnb.errors import Error, InputError, UnavailableError, require_extra
+from modelnb.files import digest, format_size
 
 PUBLISHER = "HuggingFaceTB"
 DEFAULT = "SmolLM2-1.7B-Instruct"
@@ -16,7 +17,7 @@ _PREFERRED = ("q4_k_m", "q4_0", "q8_0")
 
 @dataclass(frozen=True)
 class Weights:
-    """`file` is the GGUF to serve. When missing, it is made from `folder` or from `repository`."""
+    """`file` is the GGUF to serve. When it is missing, it is made from `folder` or from `repository`."""
 
     file: Path
     folder: Path | None = None
@@ -43,8 +44,34 @@ def locate(name: str, model_dir: str | None) -> Weights:
     return found or Weights(models_folder() / f"{_stem(repository)}.gguf", repository=repository)
 
 
+def describe(name: str, model_dir: str | None) -> str:
+    """Return where the weights are, or what their first use will do."""
+    try:
+        weights = locate(name, model_dir)
+        if weights.file.exists():
+            return f"{weights.file} ({format_size(weights.file.stat().st_size)})"
+    except (Error, OSError):
+        return "no weights found"
+    if weights.folder:
+        return f"{weights.folder} will be converted on first use"
+    return f"{weights.repository} will be downloaded on first use"
+
+
+def require_packages() -> None:
+    require_extra("The embedded model", "local", "xllamacpp", "gguf", "huggingface_hub", "tqdm")
+
+
+def require_space(folder: Path, needed: int) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise UnavailableError(
+            "model-weights",
+            f"The model needs {format_size(needed)} of disk space in {folder.parent}, and "
+            f"{format_size(free)} is free. Free some, or point XDG_CACHE_HOME at another disk.",
+        )
+
+
 def best_gguf(names: list[str]) -> str | None:
-    """Of one model's files, the one that suits a CPU. Parts of a split file and image encoders are no use."""
+    """Choose among one model's files the one that suits a CPU. Parts of a split file and image encoders are no use."""
     whole = [name for name in sorted(names) if name.lower().endswith(".gguf")]
     whole = [name for name in whole if not re.search(r"-of-\d+\.|mmproj", name)]
     preferred = (name for kind in _PREFERRED for name in whole if name.lower().endswith(f"{kind}.gguf"))
@@ -75,7 +102,9 @@ def _named_in(folder: Path, repository: str) -> Weights | None:
     prefixes = (short.lower(), _stem(repository).lower())
     if file := best_gguf([name for name in os.listdir(folder) if name.lower().startswith(prefixes)]):
         return Weights(folder / file)
-    places = [folder / short, folder / repository, *([folder] if folder.name == short else [])]
+    places = [folder / short, folder / repository]
+    if folder.name == short:
+        places.append(folder)
     return next((found for place in places if place.is_dir() and (found := _in_folder(place))), None)
 
 

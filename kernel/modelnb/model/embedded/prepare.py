@@ -1,4 +1,4 @@
-"""Making a GGUF file once, however many processes want it and wherever one is killed."""
+"""Downloading and converting weights once, however many processes want them and wherever one is killed."""
 
 import contextlib
 import os
@@ -11,12 +11,11 @@ from filelock import FileLock, Timeout
 from modelnb.files import format_size
 
 from .report import Report
-from .space import require_space
-from .weights import Weights
+from .weights import Weights, require_space
 
 
 def provide(weights: Weights, report: Report) -> None:
-    """`weights.file` appears by a rename. Whole downloads wait in the work folder until it has."""
+    """Make `weights.file` if it is missing. It appears by a rename; until then downloads stay in a work folder."""
     work = weights.file.with_suffix(".work")
     ours = weights.folder or weights.repository
     if not ours or (weights.file.exists() and not work.exists()):
@@ -66,6 +65,6 @@ def _make(weights: Weights, work: Path, report: Report) -> None:
 
 
 def _remove_incomplete(work: Path) -> None:
-    """The hub's client uses this suffix too, and does not resume another process's download."""
+    """Remove unfinished files, also those of the hub's client, which doesn't resume another process's download."""
     for path in work.rglob("*.incomplete"):
         path.unlink()
