@@ -1,7 +1,7 @@
 """Where our own files live, and reading and changing the user's config.toml."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,23 @@ def read() -> dict[str, Any]:
         return tomllib.loads(_text())
     except tomllib.TOMLDecodeError as error:
         raise _unreadable(error) from None
+
+
+def parse_table(name: str, table: Mapping[str, object], parsers: Mapping[str, Callable[[Any], Any]]) -> dict[str, Any]:
+    """Parse each value of the table `[name]`. An error never quotes a value, since any may be a secret."""
+    found = {}
+    for key, value in table.items():
+        if key not in parsers:
+            raise invalid(name, f"{key[:40]} is not a setting. Use {', '.join(parsers)}")
+        try:
+            found[key] = parsers[key](value)
+        except ValueError as expected:
+            raise invalid(name, f"{key} must be {expected}") from None
+    return found
+
+
+def invalid(table: str, problem: str) -> InputError:
+    return InputError("config-invalid", f"In {config_file()}, under [{table}], {problem}.")
 
 
 def write(keys: Sequence[str], value: object) -> None:

@@ -1,4 +1,4 @@
-"""Parsers for the kinds of setting. Each takes text or a TOML value; its ValueError says what is expected."""
+"""Parsers for the kinds of setting. Each takes text or a TOML value, and its ValueError says what is expected."""
 
 import contextlib
 import math
@@ -97,6 +97,18 @@ def modules(value: object) -> tuple[str, ...]:
     if not named or not all(map(os.path.isabs, files)):
         raise ValueError("modules' names or absolute paths of .py files, separated by commas")
     return found
+
+
+def variable(value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z_]\w*", value, re.ASCII):
+        raise ValueError("the name of an environment variable")
+    return value
+
+
+def texts(value: object) -> list[str]:
+    if not isinstance(value, list) or not all(isinstance(each, str) and "\0" not in each for each in value):
+        raise ValueError('a list of texts, such as ["a", "b"]')
+    return value
 
 
 def _items(value: object, separator: str) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""A call from the sandbox, and the entry that records its result."""
+"""A call from the sandbox, and the record of its result."""
 
 import hashlib
 import io
@@ -13,7 +13,7 @@ from typing import Any
 from modelnb import store
 from modelnb.files import digest
 
-from .processes import Gone, never_gone
+from .processes import IsAbandoned, never_abandoned
 from .tool import WRITES, Arguments, ToolError
 
 MAX_CALL_BYTES = 2_000_000
@@ -22,9 +22,9 @@ _NAME, _DIGEST = re.compile(r"\w{1,200}", re.ASCII), re.compile("[0-9a-f]{64}")
 
 @dataclass(frozen=True)
 class HostCall:
-    """`source` is the digest of the calling cell's source, and `run` tells that cell's runs apart.
+    """A call to a tool. `source` is the digest of the calling cell's source, and `run` tells its runs apart.
 
-    The sandbox says both, so they only choose among results that the same code could ask for anyway.
+    The sandbox supplies both, so they only choose among results that the same code could ask for anyway.
     """
 
     tool: str
@@ -32,27 +32,27 @@ class HostCall:
     keywords: Arguments
     source: str
     run: str
-    gone: Gone = never_gone
+    is_abandoned: IsAbandoned = never_abandoned
 
     @classmethod
-    def parse(cls, message: bytes, gone: Gone) -> "HostCall":
+    def parse(cls, message: bytes, is_abandoned: IsAbandoned) -> "HostCall":
         try:
             match json.loads(message, parse_constant=_refuse):
                 case [str(tool), list(arguments), dict(keywords), str(source), str(run)]:
                     if _NAME.fullmatch(tool) and _DIGEST.fullmatch(source) and _depth([arguments, keywords]) < 50:
-                        return cls(tool, arguments, keywords, source, run[:100], gone)
+                        return cls(tool, arguments, keywords, source, run[:100], is_abandoned)
         except (ValueError, RecursionError):
             pass
         raise ToolError("That is not a call to a tool. Import the tool from modelnb_tools, and give it plain values.")
 
     @cached_property
     def key(self) -> str:
-        """It needs no schema, since a replay has none."""
+        """The digest of the call as it was written. It uses no schema, since a replay has none."""
         return digest([self.tool, self.arguments, self.keywords])
 
     @cached_property
     def like(self) -> str:
-        """Also equal for queries that differ only in layout."""
+        """Like `key`, but also equal for SQL queries that differ only in layout."""
         named = dict(zip(("database", "query", "parameters"), self.arguments, strict=False)) | self.keywords
         if self.tool != "sql" or not isinstance(named.get("query"), str):
             return self.key
@@ -63,7 +63,7 @@ class HostCall:
 
 @dataclass(frozen=True)
 class CallRecord:
-    """The result is in the store. Of a call that `failed`, it is the error's text."""
+    """The record of a call. Its result is in the store; if it `failed`, that is the error's text."""
 
     tool: str
     effect: str
@@ -95,7 +95,7 @@ class CallRecord:
 
 
 class RecordedCalls:
-    """Equal calls get their results in the order in which they were recorded, a cell its own first.
+    """Gives equal calls their recorded results in order. A cell gets those of its own calls first.
 
     With `repeats`, a read whose results are used up gets the last one again.
     """
@@ -110,7 +110,7 @@ class RecordedCalls:
             self._likes[entry.key] = entry.like
 
     def take(self, call: HostCall) -> CallRecord | None:
-        """By the exact call first: layouts may be told apart differently here than where it was recorded."""
+        """Return the next record for `call`. Its exact key counts first: `like` depends on the machine's sqlglot."""
         like = self._likes.get(call.key) or call.like
         if unused := self._unused.get(like):
             self._last[like] = unused.pop(next((n for n, each in enumerate(unused) if each.source == call.source), 0))
@@ -120,7 +120,7 @@ class RecordedCalls:
 
 
 def of_cells(sources: Sequence[str], live: Iterable[CallRecord], recorded: Iterable[CallRecord]) -> list[CallRecord]:
-    """For each cell, in order, the calls of its latest run in the live kernel, or else its recorded ones."""
+    """Return for each cell, in order, the calls of its latest run in the live kernel, or else its recorded ones."""
     runs: defaultdict[str, dict[str, list[CallRecord]]] = defaultdict(dict)
     for entry in live:
         runs[entry.source].setdefault(entry.run, []).append(entry)
@@ -129,7 +129,10 @@ def of_cells(sources: Sequence[str], live: Iterable[CallRecord], recorded: Itera
         kept[entry.source].append(entry)
     found: list[CallRecord] = []
     for source in reversed(sources):
-        found[:0] = runs[source].popitem()[1] if runs.get(source) else [] if source in runs else kept.pop(source, [])
+        if source not in runs:
+            found[:0] = kept.pop(source, [])
+        elif runs[source]:
+            found[:0] = runs[source].popitem()[1]
     return found
 
 

@@ -1,4 +1,4 @@
-"""Where one kernel's calls are decided: made afresh, given their recorded result, approved or refused."""
+"""Decides what happens to each of a kernel's tool calls: it is made, given its recorded result, or refused."""
 
 import asyncio
 import concurrent.futures
@@ -16,21 +16,21 @@ from modelnb.files import digest
 from modelnb.trace import Trace
 
 from .calls import CallRecord, HostCall, RecordedCalls
-from .processes import POLL_SECONDS, Abandoned, held
+from .processes import POLL_SECONDS, Abandoned, acquired
 from .tool import WRITES, Arguments, ToolError, ToolInfo
 from .toolbox import Toolbox, by_name
 
 MAX_ENTRIES = 10_000
 MAX_APPROVED_CHARACTERS = 20_000
 _TRACED_CHARACTERS = 100_000
-# With a recording, which calls that only read are made afresh.
+# Which reads are made although there are recorded results: none, those that have no result, or all.
 Afresh = Literal["none", "missing", "all"]
-# Gets the call and why it needs approval. False if there is nobody to ask; a refusal is a ToolError.
+# Gets a call and why it needs approval. Returns False if there is nobody to ask, and raises ToolError for a refusal.
 Approve = Callable[[str, str], Coroutine[Any, Any, bool]]
 
 
 @dataclass(frozen=True)
-class _Attendant:
+class _Approver:
     approve: Approve
     loop: asyncio.AbstractEventLoop
     trace: Trace | None
@@ -38,7 +38,7 @@ class _Attendant:
 
 @dataclass(frozen=True)
 class _Write:
-    """Digests of the tool and its arguments: `given` as the code gave them, `exact` with their defaults."""
+    """A write that was made. `given` is the digest of the call as the code gave it, and `exact` with its defaults."""
 
     given: str
     exact: str
@@ -46,7 +46,7 @@ class _Write:
 
 
 class Dispatcher:
-    """With `recorded`, no write is made. `answer` blocks, and is called off the event loop."""
+    """Answers one kernel's calls. If it is given `recorded` results, it makes no write."""
 
     def __init__(self, toolbox: Toolbox, recorded: Iterable[CallRecord] | None = None, afresh: Afresh = "none") -> None:
         self.toolbox = toolbox
@@ -59,7 +59,7 @@ class Dispatcher:
         self.sending: str | None = None
         self._recording = None if recorded is None else RecordedCalls(recorded)
         self._afresh = afresh
-        self._attendant: _Attendant | None = None
+        self._approver: _Approver | None = None
         self._writing = threading.Lock()
         self._writes: list[_Write] = []
         self._undone: list[_Write] = []
@@ -73,25 +73,26 @@ class Dispatcher:
 
     @property
     def seconds_waited(self) -> float:
-        """For approvals, and for other runs of a sweep."""
+        """The time spent waiting for approvals, and for other runs of a sweep."""
         since = self._waiting_since
         return self._waited + (time.monotonic() - since if since else 0)
 
     def set_approver(self, approve: Approve, trace: Trace | None = None) -> None:
-        self._attendant = _Attendant(approve, asyncio.get_running_loop(), trace)
+        self._approver = _Approver(approve, asyncio.get_running_loop(), trace)
 
     @contextlib.contextmanager
     def in_turn(self, approve: Approve, trace: Trace) -> Iterator[None]:
-        before = self._attendant
+        """Use this approver and trace for a turn. Writes that the turn has undone are forgotten at its end."""
+        before = self._approver
         self.set_approver(approve, trace)
         try:
             yield
         finally:
-            self._attendant, self._undone, self._no_new_writes = before, [], False
+            self._approver, self._undone, self._no_new_writes = before, [], False
 
     @contextlib.contextmanager
     def without_writes(self, recorded: Sequence[CallRecord] = ()) -> Iterator[None]:
-        """For code that runs again, or only to be tried. `missed` then names the writes that it wanted.
+        """Make no write, for code that runs again or is only tried. `missed` then names the writes that it wanted.
 
         A write may rest on what was read before it, so those reads give their recorded results too.
         """
@@ -103,18 +104,19 @@ class Dispatcher:
             self.end_recorded()
 
     def end_recorded(self) -> None:
-        """Later calls are made afresh, writes too."""
+        """Stop using recorded results: all later calls are made, writes too."""
         self._recording = None
 
     async def wait_for_write(self) -> None:
-        """A write goes on when its cell is stopped. Wait until its outcome is known."""
+        """Wait until the outcome of a write is known, since it goes on when its cell is stopped."""
         while self._writing.locked():
             await asyncio.sleep(POLL_SECONDS)
 
     def undo_writes(self, writes: int, *, final: bool = False) -> list[str]:
-        """The code of all but so many writes is undone. Each will answer one equal call. Returns their tools.
+        """Note that the code behind all but the first `writes` writes was undone, and return their tools' names.
 
-        If there are any and this is `final`, the turn makes no other write.
+        The writes stay made, and each will answer one equal call. If there are any and this is `final`, the turn makes
+        no other write.
         """
         undone, self._writes = self._writes[writes:], self._writes[:writes]
         self._undone[:0] = undone
@@ -122,26 +124,26 @@ class Dispatcher:
         return list(dict.fromkeys(each.entry.tool for each in undone))
 
     def answer(self, call: HostCall) -> tuple[bool, bytes]:
-        """Whether it succeeded, and its result or its error."""
-        answer = _Answer(call)
+        """Return whether the call succeeded, and its result or error. This blocks, so call it off the event loop."""
+        state = _CallState(call)
         try:
-            entry = self._decide(answer)
-            if answer.content is None and not answer.recall(entry):
+            entry = self._decide(state)
+            if state.content is None and not state.recall(entry):
                 raise ToolError("Its earlier result is not in this machine's store, and a write is never repeated.")
         except ToolError as error:
-            entry, answer.outcome = answer.failure(error), "refused"
-        assert answer.content is not None
+            entry, state.outcome = state.failure(error), "refused"
+        assert state.content is not None
         self.entries.append(entry.answering(call))
-        if answer.outcome != "recorded":
-            self._note(answer, entry, answer.content)
-        return not entry.failed, answer.content
+        if state.outcome != "recorded":
+            self._add_to_trace(state, entry, state.content)
+        return not entry.failed, state.content
 
-    def _decide(self, answer: "_Answer") -> CallRecord:
-        call, recording = answer.call, self._recording
+    def _decide(self, state: "_CallState") -> CallRecord:
+        call, recording = state.call, self._recording
         recorded = recording.take(call) if recording else None
         if recorded and (recorded.is_write or self._afresh != "all"):
-            if recorded.is_write or answer.recall(recorded):
-                answer.outcome = "recorded"
+            if recorded.is_write or state.recall(recorded):
+                state.outcome = "recorded"
                 return recorded
             recorded = None
         if recording and self._afresh == "none":
@@ -151,32 +153,32 @@ class Dispatcher:
                 "and `modelnb record` stores their results."
             )
         tool = self.toolbox.find(call)
-        answer.effect = tool.effect
+        state.effect = tool.effect
         if tool.effect not in WRITES:
-            entry = self._read(tool, answer)
+            entry = self._read(tool, state)
             if recorded and recorded.sha256 != entry.sha256:
                 self.changed.add(call.tool)
             return entry
         if recording:
             self.missed.add(call.tool)
             raise ToolError("It writes, and code that is run again makes no write. This call has no recorded result.")
-        with held(self._writing, call.gone):
-            return self._write(tool, answer)
+        with acquired(self._writing, call.is_abandoned):
+            return self._write(tool, state)
 
-    def _read(self, tool: ToolInfo, answer: "_Answer") -> CallRecord:
-        call = answer.call
+    def _read(self, tool: ToolInfo, state: "_CallState") -> CallRecord:
+        call = state.call
 
         def make() -> CallRecord:
-            self.toolbox.admit(call, patient=self._recording is not None)
-            return answer.made(lambda: self.toolbox.read(tool, call))
+            self.toolbox.count_call(call, patient=self._recording is not None)
+            return state.make(lambda: self.toolbox.read(tool, call))
 
         # What was read before a write may not hold after it.
         identity = call.like, tuple(each.given for each in self._writes[-MAX_ENTRIES:])
-        return self.toolbox.once(identity, make, lambda old: not old.failed and answer.recall(old), call.gone)
+        return self.toolbox.share(identity, make, lambda old: not old.failed and state.recall(old), call.is_abandoned)
 
-    def _write(self, tool: ToolInfo, answer: "_Answer") -> CallRecord:
-        call = answer.call
-        arguments = answer.arguments = self.toolbox.checked(tool, call)
+    def _write(self, tool: ToolInfo, state: "_CallState") -> CallRecord:
+        call = state.call
+        arguments = state.arguments = self.toolbox.checked(tool, call)
         given, exact = digest([tool.name, by_name(tool, call)]), digest([tool.name, arguments])
         if earlier := next((each for each in self._undone if given == each.given or exact == each.exact), None):
             self._undone.remove(earlier)
@@ -185,40 +187,40 @@ class Dispatcher:
             raise ToolError("This turn has made its writes. Give exactly the earlier arguments, or leave the call out.")
         else:
             with self._waiting():
-                self.toolbox.reserve(self, call.gone)
+                self.toolbox.reserve(self, call.is_abandoned)
             # What `submit()` does depends on the `open(page)` before it.
             history = (each.given for each in self._writes if each.given == given or each.entry.tool != tool.name)
-            send = partial(self._send, tool, arguments, answer)
-            entry = self.toolbox.once((given, *history), send, lambda old: True, call.gone)
+            send = partial(self._send, tool, arguments, state)
+            entry = self.toolbox.share((given, *history), send, lambda old: True, call.is_abandoned)
         self._writes.append(_Write(given, exact, entry))
         return entry
 
-    def _send(self, tool: ToolInfo, arguments: Arguments, answer: "_Answer") -> CallRecord:
-        self.toolbox.admit(answer.call)
+    def _send(self, tool: ToolInfo, arguments: Arguments, state: "_CallState") -> CallRecord:
+        self.toolbox.count_call(state.call)
         try:
-            self._approve(tool, arguments, answer.call)
+            self._approve(tool, arguments, state.call)
         except ToolError:
             self.unapproved.add(tool.name)
             raise
-        key = answer.key = str(uuid.uuid4())
+        key = state.key = str(uuid.uuid4())
         # Traced first, so that the key is known even if the command is killed.
         self._trace.add("write", "sent", tool=tool.name, effect=tool.effect, arguments=arguments, idempotency_key=key)
         self.sending = tool.name
         try:
-            return answer.made(lambda: self.toolbox.write(tool, arguments, key))
+            return state.make(lambda: self.toolbox.write(tool, arguments, key))
         finally:
             self.sending = None
 
     def _approve(self, tool: ToolInfo, arguments: Arguments, call: HostCall) -> None:
         text = "".join([f"{tool.name}(\n", *(f"    {name}={value!r},\n" for name, value in arguments.items()), ")"])
         kind = "can't be undone" if tool.effect == "irreversible" else "can be undone, but not by this notebook"
-        if attendant := self._attendant:
+        if approver := self._approver:
             if len(text) > MAX_APPROVED_CHARACTERS and not self.toolbox.allows_unattended(tool):
                 raise ToolError(
                     f"Arguments of over {MAX_APPROVED_CHARACTERS:,} characters can't be approved. Send less."
                 )
-            asking = attendant.approve(text, f"This call makes a write that {kind}.")
-            if self._wait_for(asyncio.run_coroutine_threadsafe(asking, attendant.loop), call):
+            asking = approver.approve(text, f"This call makes a write that {kind}.")
+            if self._wait_for(asyncio.run_coroutine_threadsafe(asking, approver.loop), call):
                 return
         if not self.toolbox.allows_unattended(tool):
             raise ToolError(
@@ -229,9 +231,9 @@ class Dispatcher:
     def _wait_for(self, decision: "concurrent.futures.Future[bool]", call: HostCall) -> bool:
         with self._waiting():
             while not concurrent.futures.wait([decision], POLL_SECONDS).done and not decision.cancelled():
-                if call.gone():
+                if call.is_abandoned():
                     decision.cancel()
-        if decision.cancelled() or call.gone():
+        if decision.cancelled() or call.is_abandoned():
             raise Abandoned
         return decision.result()
 
@@ -245,24 +247,24 @@ class Dispatcher:
 
     @property
     def _trace(self) -> Trace:
-        return (self._attendant and self._attendant.trace) or self.toolbox.trace
+        return (self._approver and self._approver.trace) or self.toolbox.trace
 
-    def _note(self, answer: "_Answer", entry: CallRecord, content: bytes) -> None:
-        call = answer.call
-        given = answer.arguments or [*call.arguments, *[call.keywords] * bool(call.keywords)]
+    def _add_to_trace(self, state: "_CallState", entry: CallRecord, content: bytes) -> None:
+        call = state.call
+        given = state.arguments or ([*call.arguments, call.keywords] if call.keywords else call.arguments)
         self._trace.add(
             "tool",
-            answer.outcome,
-            time.monotonic() - answer.started,
+            state.outcome,
+            time.monotonic() - state.started,
             tool=call.tool,
             effect=entry.effect,
             arguments=given if entry.is_write or len(repr(given)) < _TRACED_CHARACTERS else repr(given)[:1000],
-            idempotency_key=answer.key,
+            idempotency_key=state.key,
             **({"error": content.decode()} if entry.failed else {"size": entry.size, "sha256": entry.sha256}),
         )
 
 
-class _Answer:
+class _CallState:
     """What has come of one call so far."""
 
     def __init__(self, call: HostCall) -> None:
@@ -278,12 +280,13 @@ class _Answer:
         self.content = entry.content()
         return self.content is not None
 
-    def made(self, run: Callable[[], bytes]) -> CallRecord:
+    def make(self, run: Callable[[], bytes]) -> CallRecord:
         try:
             self.content, self.outcome = run(), "ok"
         except ToolError as error:
             self.outcome = "failed"
-            return self.failure(error, " The write may have been made, so it is not tried again." * bool(self.key))
+            more = " The write may have been made, so it is not tried again." if self.key else ""
+            return self.failure(error, more)
         return CallRecord.of(self.call, self.effect, self.content)
 
     def failure(self, error: ToolError, more: str = "") -> CallRecord:

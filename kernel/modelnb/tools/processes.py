@@ -1,4 +1,4 @@
-"""The processes of one source. Tools run apart from the host, so that one that hangs or dies can be replaced."""
+"""Runs the tools of one source in processes of their own, so that one that hangs or dies can be replaced."""
 
 import contextlib
 import json
@@ -18,11 +18,11 @@ from .tool import Limits, ToolError, ToolInfo
 
 START_SECONDS = 60
 POLL_SECONDS = 0.1
-# Whether whoever asked has stopped waiting.
-Gone = Callable[[], bool]
+# Returns whether the caller has stopped waiting.
+IsAbandoned = Callable[[], bool]
 
 
-def never_gone() -> bool:
+def never_abandoned() -> bool:
     return False
 
 
@@ -31,26 +31,26 @@ class Abandoned(ToolError):
         super().__init__("The call was interrupted.")
 
 
-class Source:
-    """At most `width` processes, each started when it is first needed."""
+class ProcessPool:
+    """At most `size` processes for one source, each started when it is first needed."""
 
-    def __init__(self, module: str, config: object, limits: Limits, width: int) -> None:
+    def __init__(self, module: str, config: object, limits: Limits, size: int) -> None:
         self.spec = module, config, limits
         self._tools: dict[str, ToolInfo] | None = None
-        self._slots = threading.Semaphore(width)
+        self._slots = threading.Semaphore(size)
         self._idle: list[_Process] = []
         self._started: list[_Process] = []
         self._closed = False
 
-    def tools(self, gone: Gone) -> dict[str, ToolInfo]:
+    def tools(self, is_abandoned: IsAbandoned) -> dict[str, ToolInfo]:
         if self._tools is None:
-            with self._process(gone):
+            with self._process(is_abandoned):
                 pass
         return self._tools or {}
 
-    def ask(self, request: Mapping[str, object], seconds: float, gone: Gone) -> bytes:
-        with self._process(gone) as process:
-            return process.ask(request, seconds, gone)
+    def request(self, message: Mapping[str, object], seconds: float, is_abandoned: IsAbandoned) -> bytes:
+        with self._process(is_abandoned) as process:
+            return process.request(message, seconds, is_abandoned)
 
     def close(self) -> None:
         self._closed = True
@@ -58,9 +58,9 @@ class Source:
             process.end()
 
     @contextlib.contextmanager
-    def _process(self, gone: Gone) -> Iterator["_Process"]:
-        with held(self._slots, gone):
-            process = self._take_idle() or self._start(gone)
+    def _process(self, is_abandoned: IsAbandoned) -> Iterator["_Process"]:
+        with acquired(self._slots, is_abandoned):
+            process = self._take_idle() or self._start(is_abandoned)
             try:
                 yield process
             finally:
@@ -74,14 +74,14 @@ class Source:
             return process
         return None
 
-    def _start(self, gone: Gone) -> "_Process":
+    def _start(self, is_abandoned: IsAbandoned) -> "_Process":
         module, config, limits = self.spec
         self._started.append(process := _Process())
         try:
             if self._closed:
                 raise Abandoned
             load = {"do": "load", "module": module, "config": config, "limits": asdict(limits)}
-            found = json.loads(process.ask(load, max(START_SECONDS, limits.seconds), gone))
+            found = json.loads(process.request(load, max(START_SECONDS, limits.seconds), is_abandoned))
         except BaseException:
             process.end()
             self._started.remove(process)
@@ -91,9 +91,10 @@ class Source:
 
 
 @contextlib.contextmanager
-def held(lock: Any, gone: Gone) -> Iterator[None]:
+def acquired(lock: Any, is_abandoned: IsAbandoned) -> Iterator[None]:
+    """Hold a lock, unless the caller stops waiting for it."""
     while not lock.acquire(timeout=POLL_SECONDS):
-        if gone():
+        if is_abandoned():
             raise Abandoned
     try:
         yield
@@ -126,13 +127,13 @@ class _Process:
 
     @property
     def alive(self) -> bool:
-        """Between requests it says nothing, so anything to read is the end of the line."""
+        """Whether it still runs. It sends nothing between requests, so anything to read means that it has ended."""
         return self._child.returncode is None and not self._line.poll()
 
-    def ask(self, request: Mapping[str, object], seconds: float, gone: Gone) -> bytes:
+    def request(self, message: Mapping[str, object], seconds: float, is_abandoned: IsAbandoned) -> bytes:
         try:
-            self._line.send_bytes(json.dumps(request, default=str).encode())
-            self._wait(seconds, gone)
+            self._line.send_bytes(json.dumps(message, default=str).encode())
+            self._wait(seconds, is_abandoned)
             status, content = self._line.recv_bytes(), self._line.recv_bytes()
         except (EOFError, OSError):
             code = self.end()
@@ -154,10 +155,10 @@ class _Process:
                 self._lifeline.close()
             return self._child.wait()
 
-    def _wait(self, seconds: float, gone: Gone) -> None:
+    def _wait(self, seconds: float, is_abandoned: IsAbandoned) -> None:
         deadline = time.monotonic() + seconds
         while not self._line.poll(POLL_SECONDS):
-            if gone():
+            if is_abandoned():
                 raise Abandoned
             if time.monotonic() > deadline:
                 raise ToolError(

@@ -13,11 +13,10 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
-from modelnb.errors import Error
+from modelnb.errors import Error, missing_extra
 from modelnb.files import format_size
 from modelnb.lifeline import when_closed
 
-from .encoding import encoded
 from .tool import Limits, Tool, ToolError
 
 
@@ -39,30 +38,26 @@ def main() -> None:
 class _Server:
     def __init__(self) -> None:
         self._tools: dict[str, Tool] = {}
-        self._most = 0
+        self._max_size = 0
 
     def answer(self, request: dict[str, Any]) -> bytes:
         match request["do"]:
             case "load":
                 limits = Limits(**request["limits"])
                 source = importlib.import_module(f"{__package__}.sources.{request['module']}")
-                self._tools, self._most = (
-                    {each.name: each for each in source.load(request["config"], limits)},
-                    limits.size,
-                )
-                return encoded([each.summary()._asdict() for each in self._tools.values()])
+                self._tools = {each.name: each for each in source.load(request["config"], limits)}
+                self._max_size = limits.size
+                return _encoded([each.info()._asdict() for each in self._tools.values()])
             case "context":
-                return encoded([text for each in self._tools.values() if (text := each.context())])
+                return _encoded([text for each in self._tools.values() if (text := each.context())])
             case "check":
-                return encoded(self._checked(request))
+                return _encoded(self._checked(request))
         # A write gets exactly what was approved: a second check could make other defaults.
         arguments = request["arguments"] if request["do"] == "write" else self._checked(request)
-        content = encoded(self._tool(request).run(arguments, request["key"]))
-        if len(content) > self._most:
-            raise ToolError(
-                f"Its result has {format_size(len(content))}, and the limit is {format_size(self._most)} (the setting "
-                "tools.max_size). Ask for less."
-            )
+        content = _encoded(self._tool(request).run(arguments, request["key"]))
+        if len(content) > self._max_size:
+            size, limit = format_size(len(content)), format_size(self._max_size)
+            raise ToolError(f"Its result has {size}, and the limit is {limit} (tools.max_size). Ask for less.")
         return content
 
     def _tool(self, request: dict[str, Any]) -> Tool:
@@ -76,7 +71,7 @@ class _Server:
             return tool.check(request["arguments"])
         except ToolError as error:
             raise ToolError(
-                f"Wrong arguments: {str(error).rstrip('.')}. Call it as {tool.summary().signature()}."
+                f"Wrong arguments: {str(error).rstrip('.')}. Call it as {tool.info().signature()}."
             ) from None
 
 
@@ -89,6 +84,49 @@ def _attempt(work: Callable[[], bytes]) -> tuple[bytes, bytes]:
         # A library's message may quote a password.
         text = f"It failed in an unexpected way ({type(error).__name__}). Try other arguments."
     return b"error", text[:4000].encode(errors="replace")
+
+
+def _encoded(value: Any) -> bytes:
+    """Return a result as an Arrow stream, which starts with the byte 0xFF, or else as JSON.
+
+    Equal values give equal bytes, since a changed result is told by its hash.
+    """
+    if _is(value, "pandas", "DataFrame") or _is(value, "pyarrow", "Table"):
+        return _table(value)
+    try:
+        return json.dumps(value, default=_plain).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ToolError(
+            f"Its result can't be sent ({str(error)[:200]}). A tool returns one DataFrame, or what JSON can hold."
+        ) from None
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _plain(value: Any) -> object:
+    from pydantic_core import to_jsonable_python
+
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    return value.tolist() if hasattr(value, "tolist") else to_jsonable_python(value)
+
+
+def _table(value: Any) -> bytes:
+    try:
+        import pyarrow
+    except ImportError as error:
+        raise missing_extra("A tool that returns a table", "parquet", error) from None
+    try:
+        table = value if isinstance(value, pyarrow.Table) else pyarrow.Table.from_pandas(value)
+    except (pyarrow.ArrowException, ValueError) as error:
+        raise ToolError(f"Its table can't be sent ({str(error)[:300]}). Give each column one type.") from None
+    sink = pyarrow.BufferOutputStream()
+    with pyarrow.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    content: bytes = sink.getvalue().to_pybytes()
+    return content
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A tool's JSON Schema, written as a Python signature. A schema may be an MCP server's, and have any shape."""
+"""Writes a tool's JSON Schema as a Python signature. A schema may be an MCP server's, and have any shape."""
 
 from typing import Any
 
@@ -16,9 +16,10 @@ def signature(name: str, schema: dict[str, Any]) -> str:
     required = schema.get("required")
     parts = []
     for parameter, shape in parameters_of(schema).items():
-        default = repr(shape["default"])[:60] if isinstance(shape, dict) and "default" in shape else "..."
-        needed = isinstance(required, list) and parameter in required
-        parts.append(f"{parameter}: {_type(shape, schema, 0)[:300]}" + f" = {default}" * (not needed))
+        parts.append(f"{parameter}: {_type(shape, schema, 0)[:300]}")
+        if not (isinstance(required, list) and parameter in required):
+            default = repr(shape["default"])[:60] if isinstance(shape, dict) and "default" in shape else "..."
+            parts[-1] += f" = {default}"
     return f"{name}({', '.join(parts)})"
 
 

@@ -1,4 +1,4 @@
-"""One spelling for queries that differ only in layout. It knows no dialect, so it changes only what none minds."""
+"""Gives one spelling to queries that differ only in layout. It changes only what matters in no dialect of SQL."""
 
 import functools
 import re
@@ -34,10 +34,14 @@ class _Token:
     def word(self) -> str:
         return self.text.upper() if self.text.isascii() else self.text
 
+    @property
+    def space(self) -> str:
+        return " " if self.gap else ""
+
 
 @functools.lru_cache(maxsize=256)
 def normalised(query: str) -> str:
-    """A query that means the same. Two that are equal in this form give the same result, column names included."""
+    """Return a query that means the same. Two that are equal in this form give equal results and column names."""
     try:
         return _normalised(query)
     except Exception:
@@ -66,7 +70,7 @@ def _normalised(query: str) -> str:
 
 
 def _split(query: str) -> list[_Token]:
-    """The last token is the end, which stands for a final semicolon too."""
+    """Return the tokens. The last is the end, which stands for a final semicolon too."""
     tokens: list[_Token] = []
     place = 0
     while not tokens or tokens[-1].kind != "end":
@@ -82,11 +86,11 @@ def _split(query: str) -> list[_Token]:
 
 
 def _keywords(tokens: list[_Token]) -> set[str]:
-    """The words whose case is free: not one that this query uses as a name, such as `date` or `first`."""
+    """Return the keywords whose case is free: not those that this query uses as names, such as `date` or `first`."""
     import sqlglot
     from sqlglot import exp
 
-    text = "".join(" " * bool(token.gap) + re.sub(r"^\$", ":", token.text) for token in tokens)
+    text = "".join(token.space + re.sub(r"^\$", ":", token.text) for token in tokens)
     text = re.sub(r"(?i)\bin *(:\w+)", r"in (\1)", text)
     for dialect in ("postgres", "mysql", "sqlite"):
         try:
@@ -115,7 +119,7 @@ def _select_items(tokens: list[_Token]) -> Iterator[tuple[int, int]]:
 
 
 def _is_named(item: list[_Token], keywords: set[str]) -> bool:
-    """SQLite and MySQL name any other column by its very text."""
+    """Return whether a selected column has a name. SQLite and MySQL name any other column by its very text."""
     names = [token.kind in ("word", "quoted") and token.word not in keywords for token in item]
     if all(name or token.text == "*" for name, token in zip(names[::2], item[::2], strict=True)) and all(
         token.text == "." for token in item[1::2]
@@ -135,5 +139,5 @@ def _gap(before: _Token, token: _Token) -> str:
     if before.text == ")" and token.kind == "word":
         return " "
     if (before.kind == "operator") != (token.kind == "operator") and _OPERATORS & {before.text, token.text}:
-        return " " * bool(token.gap) if token.text[0] == "@" else " "
-    return " " * bool(token.gap)
+        return token.space if token.text[0] == "@" else " "
+    return token.space

@@ -1,6 +1,7 @@
-"""What a tool is, in the process that runs it."""
+"""Defines a tool, and makes one from a typed Python function."""
 
 import inspect
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,12 +20,12 @@ _KEY = "idempotency_key"
 
 
 class ToolError(Exception):
-    """Its text goes to the notebook and the model, and says what to do next."""
+    """A failed call. Its text goes to the notebook and the model, and says what to do next."""
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Of one call. The host enforces both; a source may use them to give up earlier."""
+    """The limits of one call. The host enforces both, and a source may use them to give up earlier."""
 
     seconds: float
     size: int
@@ -45,23 +46,22 @@ class ToolInfo(NamedTuple):
 
 @dataclass(frozen=True)
 class Tool:
-    """`schema` is the JSON Schema of the arguments; its properties are in the order of positional ones.
-
-    `check` returns the arguments as JSON, defaults included, or raises ToolError. `run` gets those and, for a write,
-    the idempotency key. It returns what JSON can hold, a DataFrame or an Arrow table.
-    `context` gives more for the model to know, and is called only when a question is asked.
-    """
+    """A tool, in the process that runs it."""
 
     name: str
     description: str
     effect: Effect
+    # The JSON Schema of the arguments. Its properties are in the order of positional arguments.
     schema: dict[str, Any]
+    # Returns the arguments as JSON, defaults included, or raises ToolError.
     check: Callable[[Arguments], Arguments]
+    # Gets checked arguments and a write's idempotency key. Returns JSON values, a DataFrame or an Arrow table.
     run: Callable[[Arguments, str | None], object]
     seconds: float | None = None
+    # Returns more for the model to know. It is called only when a question is asked.
     context: Callable[[], str] = str
 
-    def summary(self) -> ToolInfo:
+    def info(self) -> ToolInfo:
         return ToolInfo(self.name, self.description, self.effect, self.schema, self.seconds)
 
 
@@ -121,7 +121,7 @@ def from_function(
 
 @cache
 def _runner() -> Any:
-    """One event loop for all calls, since a tool may keep a client that is bound to it."""
+    """Return the one event loop for all calls, since a tool may keep a client that is bound to it."""
     import asyncio
 
     return asyncio.Runner()
@@ -134,10 +134,8 @@ def _model_of(function: Callable[..., Any], name: str) -> Any:
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         if parameter.name == _KEY:
             continue
-        if parameter.name not in hints or parameter.kind not in (
-            parameter.POSITIONAL_OR_KEYWORD,
-            parameter.KEYWORD_ONLY,
-        ):
+        has_keyword = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        if parameter.name not in hints or not has_keyword:
             raise TypeError(f"The parameter {parameter.name} of the tool {name} needs a type, and no * or / with it.")
         default = ... if parameter.default is parameter.empty else parameter.default
         # Under its own name, a parameter such as `json` or `schema` would clash with pydantic's.
@@ -147,8 +145,6 @@ def _model_of(function: Callable[..., Any], name: str) -> Any:
 
 
 def _validated(model: Any, arguments: Arguments) -> Any:
-    import json
-
     import pydantic
 
     try:

@@ -1,4 +1,4 @@
-"""The tools that the user has enabled, and their limits. Nothing here comes from a notebook."""
+"""Finds and calls the tools that the user has enabled, within their limits. Nothing here comes from a notebook."""
 
 import contextlib
 import json
@@ -16,20 +16,20 @@ from modelnb.errors import Error
 from modelnb.trace import Trace
 
 from .calls import CallRecord, HostCall
-from .processes import POLL_SECONDS, START_SECONDS, Abandoned, Gone, Source, held, never_gone
+from .processes import POLL_SECONDS, START_SECONDS, Abandoned, IsAbandoned, ProcessPool, acquired, never_abandoned
 from .signatures import parameters_of
 from .tool import ENTRY_POINTS, Arguments, Limits, ToolError, ToolInfo
 
 # The tool of each of our own sources, by its table in config.toml.
 _OWN = {"databases": "sql", "documents": "search", "fetch": "fetch"}
 # These keep no state between calls, so several processes can serve them.
-_STATELESS, _WIDTH = ("databases", "fetch"), 4
+_STATELESS, _POOL_SIZE = ("databases", "fetch"), 4
 _FUNCTIONS = "tools.modules"
 
 
 @dataclass
 class Listing:
-    """`context` is what the sources tell the model, such as a database's schema."""
+    """The enabled tools. `context` is what their sources tell the model, such as a database's schema."""
 
     tools: list[ToolInfo] = field(default_factory=list)
     context: list[str] = field(default_factory=list)
@@ -37,18 +37,18 @@ class Listing:
 
 
 class Toolbox:
-    """Follows config.toml and the files of tools as they change, and may be used from any thread.
+    """The user's tools. It follows changes to config.toml and to the tools' files, and is safe in any thread.
 
-    A sweep's runs share one: equal calls are then made once.
+    A sweep's runs share one, so that equal calls are made once.
     """
 
     def __init__(self, folder: Path, *, sweep: bool = False) -> None:
         self._folder = folder
         self._sweep = sweep
         self._lock = threading.RLock()
-        self._stamp: object = ()
+        self._version: object = ()
         self._settings = Settings()
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, ProcessPool] = {}
         self._times: defaultdict[str, deque[float]] = defaultdict(deque)
         self._shared: dict[Hashable, tuple[threading.Lock, list[CallRecord]]] = {}
         self._trace: Trace | None = None
@@ -59,14 +59,14 @@ class Toolbox:
     def listing(self) -> Listing:
         found = Listing()
         try:
-            sources = self._current()
+            sources = self._current_sources()
         except ToolError as error:
             return Listing(problems=[f"No tool can be used. {error}"])
         for label, source in sources.items():
             tools: Iterable[ToolInfo] = ()
             try:
-                tools = source.tools(never_gone).values()
-                found.context += json.loads(source.ask({"do": "context"}, START_SECONDS, never_gone))
+                tools = source.tools(never_abandoned).values()
+                found.context += json.loads(source.request({"do": "context"}, START_SECONDS, never_abandoned))
             except ToolError as error:
                 fault = "are not described in full" if tools else "can't be used"
                 found.problems.append(f"The tools of `{label}` {fault}. {error}")
@@ -78,33 +78,33 @@ class Toolbox:
         return found
 
     def find(self, call: HostCall) -> ToolInfo:
-        source = self._current().get(self._label_of(call.tool))
-        if source and (tool := source.tools(call.gone).get(call.tool)):
+        source = self._current_sources().get(self._label_of(call.tool))
+        if source and (tool := source.tools(call.is_abandoned).get(call.tool)):
             return tool
         others = [_OWN.get(label, f"{label[4:]}_…") for label in self._sources if label != _FUNCTIONS]
-        known = ", ".join([*(source.tools(call.gone) if source else ()), *others][:40])
+        known = ", ".join([*(source.tools(call.is_abandoned) if source else ()), *others][:40])
         raise ToolError(
             f"There is no such tool. {f'There are: {known}.' if known else 'None is enabled.'} Only the user's "
             "config enables tools; `modelnb tools` lists them."
         )
 
     def checked(self, tool: ToolInfo, call: HostCall) -> Arguments:
-        """The exact arguments that it would run with."""
-        found: Arguments = json.loads(self._ask("check", tool, by_name(tool, call), None, call.gone))
+        """Return the exact arguments that the tool would run with, defaults included."""
+        found: Arguments = json.loads(self._request("check", tool, by_name(tool, call), None, call.is_abandoned))
         return found
 
     def read(self, tool: ToolInfo, call: HostCall) -> bytes:
-        return self._ask("read", tool, by_name(tool, call), None, call.gone)
+        return self._request("read", tool, by_name(tool, call), None, call.is_abandoned)
 
     def write(self, tool: ToolInfo, checked: Arguments, key: str) -> bytes:
-        """It goes on when its caller has gone, so that its outcome is known."""
-        return self._ask("write", tool, checked, key, never_gone)
+        """Make a write. It goes on even if its caller stops waiting, so that its outcome is known."""
+        return self._request("write", tool, checked, key, never_abandoned)
 
-    def reserve(self, owner: object, gone: Gone) -> None:
-        """A tool may keep state, such as a browser's page. So from its first write on, a run writes alone."""
+    def reserve(self, owner: object, is_abandoned: IsAbandoned) -> None:
+        """In a sweep, wait until `owner` alone may write, since a tool may keep state such as a browser's page."""
         while self._sweep:
             with self._released:
-                if gone():
+                if is_abandoned():
                     raise Abandoned
                 if self._owner in (None, owner):
                     self._owner = owner
@@ -117,7 +117,7 @@ class Toolbox:
                 self._owner = None
                 self._released.notify()
 
-    def admit(self, call: HostCall, *, patient: bool = False) -> None:
+    def count_call(self, call: HostCall, *, patient: bool = False) -> None:
         """Count a call against the rate limit. Above it, a sweep's call or a `patient` one waits."""
         while wait := self._seconds_to_wait(call.tool):
             if not (self._sweep or patient):
@@ -126,27 +126,31 @@ class Toolbox:
                     f"tools.rate). Make fewer, larger calls, or wait {wait:.0f} s."
                 )
             time.sleep(POLL_SECONDS)
-            if call.gone():
+            if call.is_abandoned():
                 raise Abandoned
 
     def allows_unattended(self, tool: ToolInfo) -> bool:
         return tool.name in self._settings.tools_allow_writes
 
-    def once(
-        self, identity: Hashable, make: Callable[[], CallRecord], holds: Callable[[CallRecord], bool], gone: Gone
+    def share(
+        self,
+        identity: Hashable,
+        make: Callable[[], CallRecord],
+        still_holds: Callable[[CallRecord], bool],
+        is_abandoned: IsAbandoned,
     ) -> CallRecord:
-        """In a sweep, an earlier entry of this identity that `holds` stands in for a new one."""
+        """Return `make()`. In a sweep, return instead an earlier record of this identity that still holds."""
         if not self._sweep:
             return make()
         lock, made = self._shared.setdefault(identity, (threading.Lock(), []))
-        with held(lock, gone):
-            if not (made and holds(made[0])):
+        with acquired(lock, is_abandoned):
+            if not (made and still_holds(made[0])):
                 made[:] = [make()]
             return made[0]
 
     @property
     def trace(self) -> Trace:
-        """For calls outside a turn."""
+        """The trace for calls outside a turn."""
         with self._lock:
             self._trace = self._trace or Trace(self._settings, question="", model="", turn=0, folder=self._folder)
             return self._trace
@@ -159,11 +163,13 @@ class Toolbox:
             if self._trace:
                 self._trace.close("closed")
 
-    def _ask(self, what: str, tool: ToolInfo, arguments: Arguments, key: str | None, gone: Gone) -> bytes:
+    def _request(
+        self, what: str, tool: ToolInfo, arguments: Arguments, key: str | None, is_abandoned: IsAbandoned
+    ) -> bytes:
         request = {"do": what, "tool": tool.name, "arguments": arguments, "key": key}
         if (source := self._sources.get(self._label_of(tool.name))) is None:
             raise ToolError("It is no longer enabled.")
-        return source.ask(request, tool.seconds or self._settings.tools_timeout, gone)
+        return source.request(request, tool.seconds or self._settings.tools_timeout, is_abandoned)
 
     def _seconds_to_wait(self, name: str) -> float:
         with self._lock:
@@ -179,36 +185,36 @@ class Toolbox:
         labels = [label for label in self._sources if _OWN.get(label) == name or f"mcp.{name}".startswith(f"{label}_")]
         return max(labels, key=len, default=_FUNCTIONS)
 
-    def _current(self) -> dict[str, Source]:
+    def _current_sources(self) -> dict[str, ProcessPool]:
         with self._lock:
-            config = _stamps([config_file()])
+            config = _file_versions([config_file()])
             if self._closed:
                 raise Abandoned
-            if (config, _stamps(self._settings.tools_modules)) != self._stamp:
+            if (config, _file_versions(self._settings.tools_modules)) != self._version:
                 try:
                     self._settings = load_settings()
-                    code = _stamps(self._settings.tools_modules)
-                    self._renew(_wanted(self._settings, file.read(), code))
+                    code = _file_versions(self._settings.tools_modules)
+                    self._replace_sources(_source_configs(self._settings, file.read(), code))
                 except Error as error:
                     raise ToolError(error.message) from None
-                self._stamp = config, code
+                self._version = config, code
             return self._sources
 
-    def _renew(self, wanted: dict[str, object]) -> None:
+    def _replace_sources(self, wanted: dict[str, object]) -> None:
         old, limits = dict(self._sources), Limits(self._settings.tools_timeout, self._settings.tools_max_size)
         sources = {}
         for label, config in wanted.items():
             module = "functions" if label == _FUNCTIONS else label.partition(".")[0]
             same = label in old and old[label].spec == (module, config, limits)
-            width = _WIDTH if label in _STATELESS else 1
-            sources[label] = old.pop(label) if same else Source(module, config, limits, width)
+            size = _POOL_SIZE if label in _STATELESS else 1
+            sources[label] = old.pop(label) if same else ProcessPool(module, config, limits, size)
         self._sources = sources
         for source in old.values():
             source.close()
 
 
-def _stamps(paths: Iterable[Path | str]) -> list[tuple[int, ...]]:
-    """They change when one of the files does."""
+def _file_versions(paths: Iterable[Path | str]) -> list[tuple[int, ...]]:
+    """Return a value that changes when one of the files does."""
     found: list[tuple[int, ...]] = []
     for path in filter(os.path.isabs, paths):
         with contextlib.suppress(OSError):
@@ -217,8 +223,8 @@ def _stamps(paths: Iterable[Path | str]) -> list[tuple[int, ...]]:
     return found
 
 
-def _wanted(settings: Settings, document: dict[str, Any], stamps: object) -> dict[str, object]:
-    """Each source's part of the config, by a label that says where it stands."""
+def _source_configs(settings: Settings, document: dict[str, Any], stamps: object) -> dict[str, object]:
+    """Return each source's part of the config, by a label that says where it stands."""
     from importlib.metadata import entry_points
 
     wanted: dict[str, object] = {label: document[label] for label in _OWN if document.get(label)}

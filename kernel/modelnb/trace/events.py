@@ -1,4 +1,4 @@
-"""Events as lines of JSON. A message or a tool is written once; a later request gives its number instead."""
+"""Writes and reads events as JSON lines. A message or tool is written once, and later requests give its number."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator
@@ -27,7 +27,7 @@ class Packer:
 
 
 def unpack(lines: Iterable[bytes]) -> Iterator[Event]:
-    """Ends at a damaged line, such as one that a crash cut short: later numbers could name the wrong message."""
+    """Yield events up to a damaged line, such as a crash leaves: later numbers could name the wrong message."""
     parts: list[object] = []
     for line in lines:
         try:

@@ -1,4 +1,4 @@
-"""The folder of traces: one file for each turn, named by its id."""
+"""Finds, reads and prunes traces. Each turn has one file, named by its id."""
 
 import re
 from pathlib import Path
@@ -21,7 +21,7 @@ def path_of(id: str) -> Path:
 
 
 def read(id: object) -> list[Event]:
-    """Empty if there is no such trace. An id may come from a stranger's notebook."""
+    """Return a trace's events, or none if there is no such trace. The id may come from a stranger's notebook."""
     if not (isinstance(id, str) and _ID.fullmatch(id)):
         return []
     try:

@@ -1,4 +1,4 @@
-"""Writing one turn's trace. Nothing here may fail the turn."""
+"""Writes one turn's trace. Nothing here may fail the turn."""
 
 import os
 import threading
@@ -36,7 +36,7 @@ class Trace:
         self._secrets |= {secret for secret in secrets if len(secret) >= _SHORTEST_KEY}
 
     def add(self, kind: str, outcome: str, seconds: float = 0.0, **details: object) -> None:
-        """Call it when the thing has ended. It still works after `close`, since the proof comes later."""
+        """Record something that has just ended. This still works after `close`, since the proof comes later."""
         event = {"kind": kind, "outcome": outcome, "seconds": round(seconds, 4), "time": time.time()}
         event |= {name: value for name, value in details.items() if name not in event}
         with self._lock:
@@ -51,7 +51,7 @@ class Trace:
             self.add("end", status, time.monotonic() - self._started)
 
     def take_notes(self) -> list[str]:
-        """What the user has not been told yet: why the trace is incomplete, or why no spans are sent."""
+        """Return what the user has not been told yet: why the trace is incomplete, or why no spans are sent."""
         notes, self._notes = self._notes, []
         return notes
 

@@ -1,4 +1,4 @@
-"""Events as OpenTelemetry spans. They carry names, times and counts: no prompt, reply, code or data."""
+"""Sends events as OpenTelemetry spans. They carry names, times and counts, but no prompt, reply, code or data."""
 
 import os
 import re
@@ -79,7 +79,7 @@ def _end(span: "Span", event: Event) -> None:
 
 
 def _word(value: object) -> str:
-    """A name passes; free text, which could quote the data, does not."""
+    """Return a name as it is, and `_OTHER` for free text, which could quote the data."""
     return value if isinstance(value, str) and re.fullmatch(r"[a-z_-]{1,30}", value) else "_OTHER"
 
 
@@ -89,7 +89,7 @@ def _option(name: str) -> str:
 
 @cache
 def _tracer(variables: frozenset[tuple[str, str]]) -> "Tracer":
-    """One for each set of `variables`. The global provider is left to the program that imports us."""
+    """Return a tracer for each set of `variables`. The global provider is left to the program that imports us."""
     if _option("PROTOCOL") == "grpc":
         raise InputError(
             "config-invalid",
@@ -108,6 +108,6 @@ def _tracer(variables: frozenset[tuple[str, str]]) -> "Tracer":
         resource = resource.merge(Resource({"service.name": "modelnb"}))
     provider = TracerProvider(resource=resource)
     exporter = OTLPSpanExporter(timeout=None if _option("TIMEOUT") else _TIMEOUT)
-    # A kernel may be killed at any moment, so spans don't wait long for company.
+    # A kernel may be killed at any moment, so spans are sent soon.
     provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=200))
     return provider.get_tracer("modelnb", __version__)

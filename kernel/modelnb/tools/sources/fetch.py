@@ -14,8 +14,8 @@ from typing import Annotated, Any, NamedTuple
 import httpx2
 from pydantic import Field
 
-from modelnb.config import config_file
-from modelnb.errors import InputError
+from modelnb.config import values
+from modelnb.config.file import invalid, parse_table
 from modelnb.files import format_size
 from modelnb.tools.tool import Limits, Tool, ToolError, from_function
 
@@ -27,7 +27,6 @@ MOST_REDIRECTS = 5
 MOST_BYTES = 20_000_000
 # The call gives up this early, so that it can say why before the host ends it.
 _SHARE_OF_TIME = 0.8
-_KEYS = ("hosts", "private_hosts")
 _PORTS = {"http": 80, "https": 443}
 _HEADERS = {"User-Agent": "modelnb", "Accept": "*/*", "Accept-Encoding": "gzip"}
 _ENTRY = re.compile(r"(\*\.)?(\[[0-9A-Fa-f:.]+\]|[^\s/\\:@?#*\[\]]+)(?::([0-9]{1,5}))?")
@@ -78,29 +77,19 @@ def load(config: Any, limits: Limits) -> list[Tool]:
 
 def _rules(config: object) -> list[_Rule]:
     if not isinstance(config, dict):
-        raise _invalid('fetch must be a table. Write [fetch], then hosts = ["example.org"]')
-    for key, entries in config.items():
-        if key not in _KEYS:
-            raise _invalid(f"fetch has the unknown key {key!r}. Its keys are {' and '.join(_KEYS)}")
-        if not isinstance(entries, list):
-            raise _invalid(f'fetch.{key} must be a list, as in {key} = ["example.org"]')
-    return [_rule(entry, key) for key in _KEYS for entry in config.get(key, [])]
+        raise invalid("fetch", 'there must be a table with a line such as hosts = ["example.org"]')
+    found = parse_table("fetch", config, {"hosts": values.texts, "private_hosts": values.texts})
+    return [_rule(entry, key) for key in sorted(found) for entry in found[key]]
 
 
-def _rule(entry: object, key: str) -> _Rule:
-    if isinstance(entry, str) and (found := _ENTRY.fullmatch(entry.strip())):
+def _rule(entry: str, key: str) -> _Rule:
+    if found := _ENTRY.fullmatch(entry.strip()):
         with contextlib.suppress(ValueError, httpx2.InvalidURL):
             host, port = _host(httpx2.URL(f"http://{found[2]}")), int(found[3]) if found[3] else None
             if (port is None or 0 < port < 2**16) and (not found[1] or ("." in host and _NAME.fullmatch(host))):
                 return _Rule(found[0], host, bool(found[1]), port, key == "private_hosts")
-    raise _invalid(
-        f"fetch.{key} has {entry!r}. Write a host with no scheme or path, such as example.org, example.org:8443, "
-        "*.example.org or [::1]:8000"
-    )
-
-
-def _invalid(fault: str) -> InputError:
-    return InputError("config-invalid", f"In {config_file()}, {fault}.")
+    examples = "example.org, example.org:8443, *.example.org or [::1]:8000"
+    raise invalid("fetch", f"{key} has {entry!r}. Write a host with no scheme or path, such as {examples}")
 
 
 def _listed(rules: list[_Rule]) -> str:
@@ -108,7 +97,7 @@ def _listed(rules: list[_Rule]) -> str:
 
 
 def _host(url: httpx2.URL) -> str:
-    """The one spelling that is both checked and looked up. Raises ValueError."""
+    """Return the one spelling of the host that is both checked and looked up. Raises ValueError."""
     host = url.raw_host.decode("ascii").lower().removesuffix(".")
     if "%" in host:
         raise ValueError("its host has a % sign")
@@ -189,9 +178,9 @@ async def _get(text: str, rules: list[_Rule], limits: Limits) -> tuple[httpx2.UR
 
 @contextlib.asynccontextmanager
 async def _response(url: httpx2.URL, addresses: list[str], seconds: float) -> AsyncIterator[httpx2.Response]:
-    """Connects to a checked address, so that no second look-up can give another.
+    """Send a request to one of the checked addresses, so that no second look-up can give another.
 
-    A bare transport knows nothing of cookies, proxies, .netrc or redirects.
+    It uses a bare transport, which knows nothing of cookies, proxies, .netrc or redirects.
     """
     extensions = {"sni_hostname": _host(url), "timeout": {"connect": seconds / min(len(addresses), 4)}}
     headers = _HEADERS | {"Host": url.netloc.decode()}

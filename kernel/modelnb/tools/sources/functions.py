@@ -1,4 +1,4 @@
-"""The user's own functions: those of the setting tools.modules, and of the entry points `modelnb.tools`."""
+"""Loads the user's own functions: those of the setting tools.modules, and of the entry points `modelnb.tools`."""
 
 import importlib
 import importlib.util

@@ -1,27 +1,26 @@
 """The `sql` tool: read-only queries on the databases that the user's config names."""
 
-import importlib
 from collections.abc import Mapping
 from typing import Any
 
-from modelnb.errors import missing_extra
+from modelnb.errors import require_extra
 from modelnb.tools.tool import Limits, Tool, ToolError, from_function
 
-# Time to connect, and for the database's own timeout to speak before the host ends this process.
+# Seconds to connect, and for the database's own timeout to take effect before the host ends this process.
 _GRACE = 10
 
 
 def load(config: Mapping[str, Any], limits: Limits) -> list[Tool]:
     if config == {}:
         return []
-    _require("A database", "databases", "sqlalchemy", "sqlglot", "pyarrow")
+    require_extra("A database", "databases", "sqlalchemy", "sqlglot", "pyarrow")
     from .query import run
     from .schema import describe
     from .settings import read_databases
 
     databases = read_databases(config, limits)
     if any(each.dialect == "postgresql" for each in databases.values()):
-        _require("PostgreSQL", "postgres", "psycopg")
+        require_extra("PostgreSQL", "postgres", "psycopg")
 
     def sql(database: str, query: str, parameters: dict[str, Any] | None = None) -> object:
         """Run one read-only SELECT on a named database, and return a DataFrame.
@@ -35,12 +34,3 @@ def load(config: Mapping[str, Any], limits: Limits) -> list[Tool]:
 
     seconds = max(each.timeout for each in databases.values()) + _GRACE
     return [from_function(sql, "read", seconds=seconds, context=lambda: describe(list(databases.values())))]
-
-
-def _require(what: str, extra: str, *modules: str) -> None:
-    for module in modules:
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            error.name = error.name or module
-            raise missing_extra(what, extra, error) from None

@@ -19,21 +19,19 @@ _FLOAT_AMOUNTS = 1e13
 
 @dataclass
 class Column:
-    """`type` is what the driver's values are known to fit; without it, they decide.
-
-    `declared` is a type that the values take if they can. `numeric` values come as text, and those of a `scaled`
-    column were stored with all their digits, unlike a quotient's.
-    """
-
     name: str
+    # The type that the driver's values are known to fit. Without it, the values decide.
     type: Any = None
+    # A type that the values take if they can.
     declared: Any = None
+    # Whether the values are decimal numbers that come as text.
     numeric: bool = False
+    # Whether those were stored with all their digits, unlike a quotient's.
     scaled: bool = False
     chunks: list[Any] = field(default_factory=list)
 
     def add(self, values: Sequence[object]) -> int:
-        """Returns the bytes that they take."""
+        """Add a batch, and return its size in bytes."""
         if self.type is None and isinstance(next((each for each in values if each is not None), None), Decimal):
             self.numeric = True
             values = [format(each, "f") if isinstance(each, Decimal) else each for each in values]

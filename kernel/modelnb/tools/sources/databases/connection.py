@@ -1,4 +1,4 @@
-"""Each use gets a connection of its own, so nothing that one query leaves behind can reach the next."""
+"""Opens a new connection for each use, so nothing that one query leaves behind can reach the next."""
 
 import contextlib
 import functools
@@ -32,7 +32,7 @@ def connected(database: Database) -> Iterator[Connection]:
 
 
 def reason(error: BaseException, database: Database) -> str:
-    """The driver's own words. They are masked before they are cut, or half a password could remain."""
+    """Return the driver's message. It is masked before it is cut, or half a password could remain."""
     error = getattr(error, "orig", None) or error
     return database.mask(str(error).strip() or type(error).__name__)[:1500]
 

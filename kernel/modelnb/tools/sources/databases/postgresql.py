@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from typing import Any
 
 import psycopg
@@ -11,11 +12,10 @@ from sqlalchemy import Connection
 
 from modelnb.tools.tool import ToolError
 
-from .checks import ONLY_READS
-from .postgresql_functions import refuse_side_effects
 from .postgresql_types import column, dump, load_as_text
 from .result import FETCH_ROWS, Result
-from .statement import Statement
+from .statement import ONLY_READS, Statement
+from .tokens import Token, significant
 
 # All are local to the transaction, so that a pooler's next client meets none of them.
 _SETTINGS = """
@@ -42,12 +42,23 @@ _ADVICE = {
     "42P01": "List the tables with: select table_schema, table_name from information_schema.tables",
     "42501": "Use other tables, or have the user connect as a role that may read this one.",
 }
+_HARMLESS = (
+    r"random(_normal)?|gen_random_uuid|uuidv[47]|uuid_generate_v\w+|clock_timestamp|timeofday|pg_sleep\w*|system"
+    r"|bernoulli|array_(sample|shuffle)|pg_(\w+_)?(relation|table|indexes|database)_size|pg_is_in_recovery"
+)
+# These run SQL that they get as text, though they are not marked volatile.
+_RUN_TEXT = r"^(crosstab\d?|connectby|xpath_table|(table|schema|database)_to_xml\w*)$"
+_SUSPECTS = """
+SELECT DISTINCT p.proname FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang
+WHERE p.proname = ANY(%s::pg_catalog.name[]) AND (p.proname ~ %s OR p.provolatile = 'v'
+    AND (NOT l.lanpltrusted OR p.pronamespace = 'pg_catalog'::pg_catalog.regnamespace)) ORDER BY 1
+"""
 
 
 def read(connection: Connection, statement: Statement, result: Result) -> None:
     raw: Any = connection.connection.driver_connection
     _begin(raw, result.database.timeout)
-    refuse_side_effects(raw, statement.tokens)
+    _refuse_side_effects(raw, statement.tokens)
     try:
         _send(raw, statement)
         _receive(raw, result)
@@ -67,7 +78,7 @@ def _begin(raw: Any, seconds: float) -> None:
 
 
 def _send(raw: Any, statement: Statement) -> None:
-    """This protocol takes one statement, and only a query can stand in brackets: so the server refuses COPY or SET."""
+    """Send one statement in brackets. Only a query can stand there, so the server refuses COPY or SET."""
     text, values = statement.bound("numeric_dollar")
     dumped = [dump(value) for value in values]
     raw.pgconn.nonblocking = 0
@@ -106,3 +117,26 @@ def _failure(part: Any) -> Exception:
     message = message.replace('at or near ")"', 'at or near ")", or at its end')
     advice = field(DiagnosticField.MESSAGE_HINT) or _ADVICE.get(field(DiagnosticField.SQLSTATE), "Correct the query.")
     return psycopg.DatabaseError(f"{message}. {advice}")
+
+
+def _refuse_side_effects(raw: Any, tokens: list[Token]) -> None:
+    """Refuse a function that could end a session, take a lock, or reach a file or another server.
+
+    A read-only transaction allows those. They are marked volatile, so the server's catalog names them, those of
+    extensions too. Volatile functions in a trusted language are let through: that is the default mark, and the
+    transaction stops their writes.
+    """
+    names = [name for name in _maybe_called(significant(tokens)) if not re.fullmatch(_HARMLESS, name)]
+    if names and (found := raw.execute(_SUSPECTS, [names, _RUN_TEXT]).fetchone()):
+        raise ToolError(f"The function {found[0]} is refused, since it can do more than read tables. {ONLY_READS}")
+
+
+def _maybe_called(words: list[Token]) -> set[str]:
+    """Return the names that may be calls of functions. `value.name` calls one too."""
+    names = set()
+    for before, word, after in zip([words[0], *words], words, [*words[1:], words[-1]], strict=False):
+        if (before.text.lower(), word.text, after.kind) == ("u", "&", "quoted"):
+            raise ToolError('A name written as U&"..." is refused. Write its characters as they are.')
+        if word.name and (after.text == "(" or before.text == "."):
+            names.add(word.name if word.kind == "word" else word.text[1:-1].replace('""', '"'))
+    return names

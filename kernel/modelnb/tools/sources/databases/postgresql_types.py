@@ -1,4 +1,4 @@
-"""PostgreSQL's types, to Arrow and from JSON."""
+"""Converts PostgreSQL's types to Arrow's, and parameters from JSON to PostgreSQL's."""
 
 import json
 from typing import Any
@@ -42,14 +42,15 @@ def load_as_text(adapters: Any, oids: list[int]) -> None:
 
 
 def dump(value: object) -> tuple[bytes | None, int]:
-    """Each value gets the type that it would have as a literal. Text has none, so it can be a date or a uuid."""
+    """Return a value's text and its type as a literal. Text has no type, so it can be a date or a uuid."""
     text = None if value is None else _text(value)
     if text and "\0" in text:
         raise ToolError("PostgreSQL takes no text with a NUL character. Remove it from the parameter.")
     items = [item for item in value if item is not None] if isinstance(value, list) else [value]
     names = {_type_name(item) for item in items}
-    name = next((each for each in ("", "numeric", "int8", "int4", "bool") if each in names), "")
-    oid = 0 if not name else types[name].array_oid if isinstance(value, list) else types[name].oid
+    oid = 0
+    if name := next((each for each in ("", "numeric", "int8", "int4", "bool") if each in names), ""):
+        oid = types[name].array_oid if isinstance(value, list) else types[name].oid
     return (None if text is None else text.encode()), oid
 
 

@@ -1,4 +1,4 @@
-"""One call of the tool, from the query's text to its table."""
+"""Runs one call of the tool, from the query's text to its table."""
 
 import importlib
 from collections.abc import Mapping

@@ -31,7 +31,7 @@ class Result:
         return time.monotonic() >= self._deadline
 
     def add(self, rows: Sequence[Sequence[object]], nested: bool = False) -> None:
-        """The size of `nested` values shows only once they are converted."""
+        """Add rows. `nested` ones are converted at once, since their size shows only then."""
         self._rows += len(rows)
         if self._rows > self.database.max_rows:
             raise ToolError(
@@ -46,7 +46,7 @@ class Result:
             self._convert()
 
     def read(self, cursor: Any) -> None:
-        """Takes all the rows of a DB-API cursor."""
+        """Add all the rows of a DB-API cursor."""
         self.columns = self.columns or [Column(str(each[0])) for each in cursor.description]
         while rows := cursor.fetchmany(FETCH_ROWS):
             self.add(rows)
@@ -80,7 +80,7 @@ def too_large(database: Database) -> ToolError:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A second `id` becomes `id_2`: with equal names, `frame["id"]` would be no Series."""
+    """Rename a second `id` to `id_2`, since with equal names `frame["id"]` would not be a Series."""
     taken = set(names)
     found: list[str] = []
     for name in names:

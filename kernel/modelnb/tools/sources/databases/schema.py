@@ -1,4 +1,4 @@
-"""What the model is told about the databases: names and types, never values."""
+"""Describes the databases for the model: names and types, never values."""
 
 import contextlib
 import re
@@ -73,7 +73,9 @@ def _text(database: Database, tables: Tables | str, room: int) -> str:
         lines = _fitting(lines, room * 2 // 3)
         rest = list(tables)[len(lines) :]
         names = _fitting([database.mask(name) + "," for name in rest], room - len("\n".join(lines)))
-        lines += [f"{len(rest)} more: {' '.join(names)} …"] * bool(rest) + [hint]
+        if rest:
+            lines.append(f"{len(rest)} more: {' '.join(names)} …")
+        lines.append(hint)
     return "\n".join([heading, *(lines or ["It has no tables."])])
 
 
@@ -142,7 +144,7 @@ def _line(
     inside = ", ".join(f"{listed([each['name']])} {_type(inspector, each['type'])}".strip() for each in columns)
     if len(inside) > _LONGEST_LINE:
         inside = inside[:_LONGEST_LINE].rpartition(", ")[0] + f", … {len(columns)} columns in all"
-    parts = [f"{'view ' * view}{_name(inspector, *key)}({inside})"]
+    parts = [f"{'view ' if view else ''}{_name(inspector, *key)}({inside})"]
     if primary and primary["constrained_columns"]:
         parts.append(f"primary key ({listed(primary['constrained_columns'])})")
     for each in foreign:

@@ -1,23 +1,20 @@
-"""The `[databases]` table of the user's config. No message here repeats a value, since any may hold a password."""
+"""Reads the `[databases]` table of the user's config. No message repeats a value, since any may hold a password."""
 
 import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from modelnb.config import values
-from modelnb.errors import InputError
-from modelnb.tools.secrets import masked
+from modelnb.config.file import invalid, parse_table
+from modelnb.tools.secrets import SECRET_NAME, masked
 from modelnb.tools.tool import Limits, ToolError
 
-from .passwords import passwords_in
-
-# Those that can be told to refuse writes.
+# The databases that can be told to refuse writes.
 GUARDED = ("postgresql", "sqlite", "mysql")
 _LONGEST = 86_400
 
@@ -56,40 +53,27 @@ class Database:
 
 def read_databases(config: object, limits: Limits) -> dict[str, Database]:
     if not isinstance(config, Mapping):
-        raise InputError("config-invalid", "In config.toml, give each database a table: [databases.NAME], with a url.")
+        raise invalid("databases", "give each database a table: [databases.NAME], with a url")
     return {name: _database(name, table, limits) for name, table in config.items()}
 
 
 def _database(name: str, table: object, limits: Limits) -> Database:
     if not re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII):
-        raise InputError("config-invalid", "In config.toml, name each database with letters, digits, _ and - only.")
+        raise invalid("databases", "name each database with letters, digits, _ and - only")
+    where = f"databases.{name}"
     if not isinstance(table, Mapping) or "url" not in table:
-        raise _invalid(name, 'there must be a table with a line such as url = "postgresql://user@host/database"')
-    found = {key: _parsed(name, key, value) for key, value in table.items()}
-    found.setdefault("timeout", min(limits.seconds, _LONGEST))
-    database = Database(name, passwords=passwords_in(table["url"], found["url"]), size=limits.size, **found)
+        raise invalid(where, 'there must be a table with a line such as url = "postgresql://user@host/database"')
+    found = parse_table(where, {"timeout": min(limits.seconds, _LONGEST), **table}, _PARSERS)
+    database = Database(name, passwords=_passwords_in(table["url"], found["url"]), size=limits.size, **found)
     if database.dialect == "duckdb":
-        raise _invalid(name, "DuckDB would run outside the sandbox. Put its file in the project, where steps read it")
+        raise invalid(where, "DuckDB would run outside the sandbox. Put its file in the project, where steps read it")
     if database.dialect not in GUARDED and not database.read_only_role:
-        raise _invalid(
-            name,
+        raise invalid(
+            where,
             "only PostgreSQL, SQLite, MySQL and MariaDB can be held to reading. "
             "For another kind, connect as a role that can only read, and add read_only_role = true",
         )
     return database
-
-
-def _parsed(name: str, key: str, value: object) -> Any:
-    if key not in _PARSERS:
-        raise _invalid(name, f"{key[:40]} is not a setting. Use {', '.join(_PARSERS)}")
-    try:
-        return _PARSERS[key](value)
-    except ValueError as expected:
-        raise _invalid(name, f"{key} must be {expected}") from None
-
-
-def _invalid(name: str, problem: str) -> InputError:
-    return InputError("config-invalid", f"In config.toml, under [databases.{name}], {problem}.")
 
 
 def _url(value: object) -> URL:
@@ -112,12 +96,6 @@ def _url(value: object) -> URL:
     return url.set(drivername=f"{url.drivername}+pymysql") if url.drivername in ("mysql", "mariadb") else url
 
 
-def _variable(value: object) -> str:
-    if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z_]\w*", value, re.ASCII):
-        raise ValueError("the name of an environment variable")
-    return value
-
-
 def _timeout(value: object) -> float:
     if (seconds := values.seconds(value)) > _LONGEST:
         raise ValueError(f"at most {_LONGEST} seconds")
@@ -132,10 +110,22 @@ def _schemas(value: object) -> tuple[str, ...]:
 
 _PARSERS: dict[str, Callable[[object], object]] = {
     "url": _url,
-    "password_env": _variable,
+    "password_env": values.variable,
     "timeout": _timeout,
     "max_rows": values.whole(1, 10**12),
     "schemas": _schemas,
     "description": values.text,
     "read_only_role": values.switch,
 }
+
+
+def _passwords_in(written: str, url: URL) -> frozenset[str]:
+    found = {url.password or "", *re.findall(r"://[^:/]*:([^@]*)@", written)}
+    found.update(re.findall(rf"(?i)[?&]{SECRET_NAME}=([^&]*)", written))
+    for key, texts in url.normalized_query.items():
+        if re.fullmatch(SECRET_NAME, key, re.IGNORECASE):
+            found.update(texts)
+        # A value may be a whole connection string, as that of odbc_connect is.
+        inner = re.findall(rf"(?i){SECRET_NAME}\s*=\s*(?:\{{(.*?)\}}(?:;|$)|'([^']*)'|([^;]*))", ";".join(texts))
+        found.update(map("".join, inner))
+    return frozenset(found)

@@ -8,10 +8,9 @@ from typing import Any
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from .checks import without_values
 from .columns import Column
 from .result import Result, too_large
-from .statement import Statement
+from .statement import Statement, without_values
 
 # Full-text and R-tree tables ask for the last two.
 _PRAGMAS = r"table_(x?info|list)|index_(x?info|list)|foreign_key_list|data_version|page_size"
@@ -48,7 +47,7 @@ def _authorize(action: int, first: str | None, *_: str | None) -> int:
 
 
 def _declared_types(raw: sqlite3.Connection, statement: Statement) -> dict[int, Any]:
-    """Python's driver doesn't tell them for a query, but SQLite does for a view, which it doesn't run."""
+    """Return the columns' declared types. The driver gives none for a query, but SQLite does for an unrun view."""
     with contextlib.suppress(sqlite3.Error):
         raw.execute(f"CREATE TEMP VIEW modelnb_result AS {without_values(statement.tokens)}")
         try:

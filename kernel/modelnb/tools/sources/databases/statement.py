@@ -1,12 +1,16 @@
-"""A checked query, and its placeholders in a driver's style. Values never become part of the text."""
+"""Checks that a query only reads, and writes its placeholders in a driver's style. Values never enter the text."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import sqlglot
+from sqlglot import exp
+
 from modelnb.tools.tool import ToolError
 
-from .checks import check
-from .tokens import Token, split
+from .settings import GUARDED
+from .tokens import Token, significant, split
 
 _MARKS = {
     "qmark": "?",
@@ -18,6 +22,17 @@ _MARKS = {
 }
 _REUSABLE = ("numeric_dollar", "named", "pyformat")
 _NO_ROWS = "SELECT NULL WHERE 1 = 0"
+ONLY_READS = "This tool only reads: send one SELECT, which may start with WITH."
+_SQLGLOT = {"postgresql": "postgres", "mssql": "tsql", "awsathena": "athena"}
+_WRITES = (exp.DML, exp.DDL, exp.Drop, exp.Alter, exp.Into, exp.Lock, exp.Command, exp.Set)
+# Names that lead to files, locks, other servers or stored passwords. PostgreSQL's functions are judged by its catalog.
+_REFUSED = {
+    "postgresql": r"pg_(authid|shadow|user_mappings?|subscription|hba_file_rules|ident_file_mappings|file_settings)"
+    r"|_pg_user_mappings|user_mapping_options",
+    "sqlite": r"load_extension|fts3_tokenizer|readfile|writefile",
+    "mysql": r".*(outfile|dumpfile|load_file|get_lock|sys_exec|sys_eval)|authentication_string|global_priv",
+}
+_REFUSED_ELSEWHERE = r"open(rowset|query|datasource)|(xp|utl|dbms)_\w+|system\$\w+|nextval|exec|execute"
 
 
 @dataclass(frozen=True)
@@ -27,7 +42,7 @@ class Statement:
     dialect: str
 
     def bound(self, style: str) -> tuple[str, list[object]]:
-        """`style` is a DB-API paramstyle. Named marks are p1, p2, …, in the order of the values."""
+        """Return the text in a DB-API paramstyle, and its values. Named marks are p1, p2, … in the values' order."""
         binder = _Binder(self, style)
         for at, place in enumerate(binder.places):
             if self.tokens[place].kind == "placeholder":
@@ -50,7 +65,7 @@ def prepare(query: str, parameters: Mapping[str, object], dialect: str) -> State
 
 
 class _Binder:
-    """`at` counts the tokens that are neither space nor comment."""
+    """Replaces placeholders with a driver's marks. `at` counts the tokens that are neither space nor comment."""
 
     def __init__(self, statement: Statement, style: str) -> None:
         tokens = statement.tokens
@@ -70,7 +85,7 @@ class _Binder:
         elif not self.postgres:
             self._write(at, self._mark(name, _plain(name, value)))
         elif after == "is" and self.words.get(at + 2 + (self.words.get(at + 2) == "not")) == "null":
-            self._write(at, self._tested(before, name, value))
+            self._write(at, self._mark_before_is_null(before, name, value))
         else:
             self._write(at, self._mark(name, value))
 
@@ -85,14 +100,14 @@ class _Binder:
             self._write(operator - 1, "")
         return self._mark((name, "in"), items)
 
-    def _tested(self, before: str | None, name: str, value: object) -> str:
-        """PostgreSQL can infer no type from `$name IS NULL`, even if the name has other uses."""
+    def _mark_before_is_null(self, before: str | None, name: str, value: object) -> str:
+        """Add a cast, since PostgreSQL infers no type from `$name IS NULL`, even if the name has other uses."""
         if before in ("(", ",", "select", "where", "and", "or", "not", "when"):
             return self._mark((name, "is"), value) + "::text"
         return self._mark(name, value)
 
     def _mark(self, key: object, value: object) -> str:
-        """A name keeps its mark where it can, so that an expression in SELECT equals its twin in GROUP BY."""
+        """Return a value's mark. A name keeps one mark if it can, so that SELECT and GROUP BY can match."""
         if key not in self.numbers or self.style not in _REUSABLE:
             self.values.append(value)
             self.numbers[key] = len(self.values)
@@ -106,3 +121,35 @@ def _plain(name: str, value: object) -> object:
     if isinstance(value, list | dict):
         raise ToolError(f"The parameter {name} must be text, a number, a bool or None, or a list of those after IN.")
     return value
+
+
+def check(tokens: list[Token], dialect: str) -> None:
+    """Refuse what is plainly not one query that reads. Where it can, the database enforces that too."""
+    words = significant(tokens)
+    if not words:
+        raise ToolError(f"The query is empty. {ONLY_READS}")
+    if Token("sign", ";") in words:
+        raise ToolError(f"The query holds more than one statement. {ONLY_READS}")
+    first = next((word for word in words if word.text != "("), words[0])
+    if first.text.lower() not in ("select", "with", "values", "table"):
+        raise ToolError(f"A statement that starts with {first.text[:40].upper()} is refused. {ONLY_READS}")
+    for word in words:
+        if word.text.lower() == "into" or re.fullmatch(_REFUSED.get(dialect, _REFUSED_ELSEWHERE), word.name):
+            raise ToolError(f"{word.text[:80]} is refused, since it reaches beyond reading tables. {ONLY_READS}")
+    _check_tree(without_values(tokens), dialect)
+
+
+def without_values(tokens: list[Token]) -> str:
+    return "".join("(NULL)" if token.kind == "placeholder" else token.text for token in tokens)
+
+
+def _check_tree(query: str, dialect: str) -> None:
+    try:
+        trees = sqlglot.parse(query, read=sqlglot.Dialect.get(_SQLGLOT.get(dialect, dialect)))
+    except Exception:
+        # sqlglot knows less SQL than the database, which gives the better message too.
+        if dialect in GUARDED:
+            return
+        raise ToolError("The query could not be checked for writes. Write it in plainer SQL.") from None
+    if len(trees) > 1 or any(tree and tree.find(*_WRITES) for tree in trees):
+        raise ToolError(f"The query would write or lock. {ONLY_READS}")

@@ -1,4 +1,4 @@
-"""Splits a query as its database will. sqlglot's tokenizer won't do: it takes `$a,$b` for the start of a string."""
+"""Splits a query as its database will. sqlglot's tokenizer would take `$a,$b` for the start of a string."""
 
 import functools
 import re
@@ -30,12 +30,12 @@ class Token(NamedTuple):
 
     @property
     def name(self) -> str:
-        """What a word or a quoted name refers to, in lower case; other tokens have none."""
+        """The name in a word or a quoted name, in lower case. It is empty for other tokens."""
         return {"word": self.text, "quoted": self.text[1:-1]}.get(self.kind, "").lower()
 
 
 def split(query: str, dialect: str) -> list[Token]:
-    """The texts of the tokens add up to the query."""
+    """Return the tokens, whose texts add up to the query."""
     tokens: list[Token] = []
     place = 0
     while match := _pattern(dialect).match(query, place):
@@ -79,7 +79,7 @@ def _end_of_nested(query: str, start: int) -> int:
 
 
 def _refuse_unclear(token: Token, dialect: str) -> None:
-    """What the server might split in another way could hide anything from the checks."""
+    """Refuse a token that the server might split in another way, since it could hide anything from the checks."""
     if token.kind == "open":
         raise ToolError(f"A {token.text} in the query is never closed. Close it, or pass the text as a parameter.")
     if token.kind == "positional":

@@ -1,4 +1,4 @@
-"""A call's arguments, checked against the schema that the server gave. That schema is not trusted."""
+"""Checks a call's arguments against the schema that the server gave. That schema is not trusted."""
 
 import functools
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import jsonschema
 import referencing
 
+from modelnb.tools.signatures import parameters_of
 from modelnb.tools.tool import Arguments, ToolError
 
 _MAY_ADD_NAMES = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if")
@@ -14,8 +15,7 @@ _MAY_ADD_NAMES = ("additionalProperties", "patternProperties", "$ref", "allOf", 
 class Checker:
     def __init__(self, schema: dict[str, Any]) -> None:
         self._schema = schema
-        properties = schema.get("properties")
-        self._properties: dict[str, Any] = properties if isinstance(properties, dict) else {}
+        self._properties = parameters_of(schema)
 
     def __call__(self, arguments: Arguments) -> Arguments:
         if faults := self._unknown(arguments) + self._faults(arguments):
@@ -29,7 +29,7 @@ class Checker:
         return dict(arguments) if self._faults(arguments | defaults) else arguments | defaults
 
     def _unknown(self, arguments: Arguments) -> list[str]:
-        """Most schemas allow any name by omission, and their servers would ignore a misspelt one."""
+        """Name the unknown arguments. Most schemas allow any by omission, and their servers would ignore a typo."""
         if "properties" not in self._schema or any(key in self._schema for key in _MAY_ADD_NAMES):
             return []
         known = ", ".join(self._properties)[:500] or "none"

@@ -1,4 +1,4 @@
-"""A server's tools as host tools."""
+"""Makes host tools of the tools that an MCP server lists."""
 
 import re
 from collections import Counter
@@ -57,7 +57,7 @@ def _require_offered(server: Server, offered: dict[str, types.Tool]) -> None:
 
 
 def _python_names(prefix: str, names: list[str]) -> dict[str, str]:
-    """A name doesn't depend on the order of the list: notebooks and their recorded results rest on it."""
+    """Return each tool's name in Python. Recorded results rest on it, so it doesn't depend on the list's order."""
     plain = {name: f"{prefix}_{re.sub(r'[^A-Za-z0-9_]', '_', name)}"[:_LONGEST_NAME] for name in names}
     uses = Counter(plain.values())
     return {
@@ -101,7 +101,7 @@ def _value(result: types.CallToolResult, offered: types.Tool) -> object:
 
 
 def _is_wrapper(structured: object, offered: types.Tool) -> bool:
-    """The SDK wraps what is no object. An object that a schema declares otherwise may have that key too."""
+    """Return whether this is the SDK's `{"result": …}` around a value, and not an object that has that key."""
     declared = (offered.output_schema or {}).get("properties", {})
     only_result = isinstance(structured, dict) and list(structured) == ["result"]
     return only_result and (offered.output_schema is None or list(declared) == ["result"])

@@ -13,10 +13,11 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from modelnb import __version__
 from modelnb.errors import UnavailableError
+from modelnb.text import clip
 from modelnb.tools.tool import Limits, ToolError
 
 from .config import Program, Server
-from .transports import Http, Pipes, Transport
+from .transports import Http, Pipes
 
 T = TypeVar("T")
 Request = Callable[[Client], Coroutine[Any, Any, T]]
@@ -34,78 +35,80 @@ class Session:
         self._limits = limits
         self._seconds = server.seconds or limits.seconds
         self._loop = asyncio.new_event_loop()
-        self._link: _Link | None = None
+        self._connection: _Connection | None = None
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def request(self, request: Request[T], at_least: float = 0) -> T:
-        """Raises UnavailableError if nothing was sent, and otherwise ToolError."""
+        """Send a request and wait for its result. Raises UnavailableError if nothing was sent, and else ToolError."""
         seconds = max(self._seconds, at_least)
-        # It gives up just before the host would, which has nothing to quote.
+        # Give up just before the host would, since the host can't quote the server's stderr.
         deadline = time.monotonic() + seconds - min(0.5, seconds / 10)
-        if self._link is not None and self._link.has_ended():
-            self._link.close()
+        if self._connection is not None and self._connection.has_ended():
+            self._connection.close()
             # The old server may hold a lock or a port that the new one needs.
-            self._link.settle(min(3, seconds / 3))
-            self._link = None
-        return self._send(self._link or self._open(deadline), request, deadline)
+            self._connection.wait_for_exit(min(3, seconds / 3))
+            self._connection = None
+        return self._send(self._connection or self._open(deadline), request, deadline)
 
-    def _send(self, link: "_Link", request: Request[T], deadline: float) -> T:
+    def _send(self, connection: "_Connection", request: Request[T], deadline: float) -> T:
         name = self._server.name
-        pending = asyncio.run_coroutine_threadsafe(request(link.client.result()), self._loop)
+        pending = asyncio.run_coroutine_threadsafe(request(connection.client.result()), self._loop)
         try:
             return pending.result(deadline - time.monotonic())
         except SessionNotFoundError:
-            link.close()
+            connection.close()
             raise ToolError(f"The MCP server {name} has ended the session. {_NEXT} Call again.") from None
         except TimeoutError:
             pending.cancel()
-            link.close()
+            connection.close()
             trouble = f"gave no answer in {self._seconds:g} s. Ask for less, or raise timeout in {self._server.table}."
         except ConnectionClosedError:
-            link.settle()
-            link.close()
+            connection.wait_for_exit()
+            connection.close()
             trouble = "went away during the call. Check the arguments, or that it still runs."
         except Exception as error:
-            said = f"{_reason(error)} {link.transport.clue() if isinstance(link.transport, Http) else ''}".strip()
-            raise self.failure(said) from None
-        raise ToolError(f"The MCP server {name} {trouble} The call may have taken effect. {_NEXT}{self._clue(link)}")
+            status = connection.transport.last_trouble() if isinstance(connection.transport, Http) else ""
+            raise self.failure(f"{_reason(error)} {status}".strip()) from None
+        message = f"The MCP server {name} {trouble} The call may have taken effect. {_NEXT}"
+        raise ToolError(message + self._last_trouble(connection))
 
     def failure(self, said: str) -> ToolError:
         reason = self._quoted(said) or "no reason was given"
         return ToolError(f"The MCP server {self._server.name} says: {reason}\nChange the call, or use another tool.")
 
     def _quoted(self, text: str) -> str:
-        text = self._server.masked(text)
-        return text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "…"
+        return clip(self._server.masked(text), _QUOTED_CHARACTERS)
 
-    def _open(self, deadline: float) -> "_Link":
+    def _open(self, deadline: float) -> "_Connection":
         place = self._server.place
         # JSON, and the text that repeats structured content, take more room than the value.
-        link = _Link(Pipes(place) if isinstance(place, Program) else Http(place, 4 * self._limits.size), self._loop)
+        connection = _Connection(
+            Pipes(place) if isinstance(place, Program) else Http(place, 4 * self._limits.size), self._loop
+        )
         try:
-            link.client.result(deadline - time.monotonic())
+            connection.client.result(deadline - time.monotonic())
         except TimeoutError:
-            link.close()
+            connection.close()
             trouble, fix = "did not answer in time", "Check it, or raise timeout, in"
         except Exception as error:
-            link.settle()
+            connection.wait_for_exit()
             verb, key = ("start", "command") if isinstance(place, Program) else ("be reached", "url")
             trouble, fix = f"could not {verb} ({self._quoted(_reason(error))})", f"Check {key} in"
         else:
-            self._link = link
-            return link
-        message = f"The MCP server {self._server.name} {trouble}. {fix} {self._server.table}.{self._clue(link)}"
-        raise UnavailableError("tool-unavailable", message)
+            self._connection = connection
+            return connection
+        message = f"The MCP server {self._server.name} {trouble}. {fix} {self._server.table}."
+        raise UnavailableError("tool-unavailable", message + self._last_trouble(connection))
 
-    def _clue(self, link: "_Link") -> str:
-        text = self._server.masked(link.transport.clue())[-_QUOTED_CHARACTERS:]
+    def _last_trouble(self, connection: "_Connection") -> str:
+        text = self._server.masked(connection.transport.last_trouble())[-_QUOTED_CHARACTERS:]
         return text and f" Its last words:\n{text}"
 
 
-class _Link:
-    """The SDK's client must be entered and left by one task."""
+class _Connection:
+    """One connection, held open by a task of its own, since one task must both enter and leave the SDK's client."""
 
-    def __init__(self, transport: Transport, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, transport: Pipes | Http, loop: asyncio.AbstractEventLoop) -> None:
         self.transport = transport
         self.client: concurrent.futures.Future[Client] = concurrent.futures.Future()
         self._holder = asyncio.run_coroutine_threadsafe(self._hold(), loop)
@@ -113,7 +116,7 @@ class _Link:
     def has_ended(self) -> bool:
         return self._holder.done() or self.transport.ended.is_set()
 
-    def settle(self, seconds: float = 0.3) -> None:
+    def wait_for_exit(self, seconds: float = 0.3) -> None:
         """Wait for a dying server's end, and so for the last of its stderr."""
         if isinstance(self.transport, Pipes):
             self.transport.ended.wait(seconds)

@@ -1,6 +1,6 @@
-"""Runs a server, and ends it and all that it started when it ends, or when the process that uses it does.
+"""Runs a server, and ends all that it started when either the server or the tool process ends.
 
-That process may be killed with no warning, and the SDK starts a server in a session that such a kill misses.
+The tool process may be killed with no warning, and the SDK starts a server in a session that such a kill misses.
 """
 
 import contextlib
@@ -15,8 +15,8 @@ from modelnb.sandbox.supervisor import tree
 _SECONDS_BETWEEN_LOOKS = 0.05
 
 
-def main(user: str, *command: str) -> None:
-    """`user` is the id of that process."""
+def main(parent: str, *command: str) -> None:
+    """Supervise `command` for as long as the process with the id `parent` lives."""
     if sys.platform == "linux":
         from modelnb.sandbox.supervisor.linux import adopt_orphans
 
@@ -27,7 +27,7 @@ def main(user: str, *command: str) -> None:
         # The ends of the two pipes must mean the server's end, so it alone holds them.
         for pipe in (0, 1):
             os.dup2(os.open(os.devnull, os.O_RDWR), pipe)
-        while os.getppid() == int(user) and not _has_ended(server.pid):
+        while os.getppid() == int(parent) and not _has_ended(server.pid):
             time.sleep(_SECONDS_BETWEEN_LOOKS)
     except OSError as error:
         print(f"Can't run {command[0]}: {error.strerror}.", file=sys.stderr, flush=True)
@@ -37,7 +37,7 @@ def main(user: str, *command: str) -> None:
 
 
 def _has_ended(server: int) -> bool:
-    """Adopted orphans are reaped on the way."""
+    """Return whether the server has ended, and reap adopted orphans on the way."""
     while pid := os.waitpid(-1, os.WNOHANG)[0]:
         if pid == server:
             return True
@@ -45,7 +45,7 @@ def _has_ended(server: int) -> bool:
 
 
 def _end_all() -> None:
-    """A browser, for one, leaves the process group. Without /proc, the group is all that can be found."""
+    """Kill all descendants. Some, such as a browser, leave the process group, which is all there is without /proc."""
     for _ in range(100):
         if sys.platform != "linux" or not (left := tree.descendants()):
             break

@@ -1,4 +1,4 @@
-"""The two ways to a server. Each also keeps what it learns about the server's troubles."""
+"""The two ways to reach a server: pipes and HTTP. Each keeps the server's last sign of trouble, for errors."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import httpx2
 from mcp import StdioServerParameters, stdio_client
@@ -19,14 +19,6 @@ from .config import Address, Program
 _KEPT_BYTES = 64_000
 # The server's own PYTHONPATH and the like are not for the supervisor, and our package need not be installed.
 _LAUNCHER = f"import sys; sys.path.append(sys.argv[1]); from {__package__}.supervisor import main; main(*sys.argv[2:])"
-
-
-class Transport(Protocol):
-    ended: threading.Event
-
-    def opened(self) -> contextlib.AbstractAsyncContextManager[Any]: ...
-
-    def clue(self) -> str: ...
 
 
 class Pipes:
@@ -54,11 +46,11 @@ class Pipes:
                 streams = await stack.enter_async_context(stdio_client(supervisor, stderr))
             yield streams
 
-    def clue(self) -> str:
+    def last_trouble(self) -> str:
         return self._stderr.decode(errors="replace").strip()
 
     def _collect(self, source: int) -> None:
-        """The supervisor holds this pipe for as long as the server lives."""
+        """Keep the end of the server's stderr. The supervisor holds this pipe for as long as the server lives."""
         while block := os.read(source, _KEPT_BYTES):
             self._stderr = (self._stderr + block)[-_KEPT_BYTES:]
         os.close(source)
@@ -77,18 +69,18 @@ class Http:
         url, token = self._address.url, self._address.token
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [self._note]}) as http,
+            httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [self._note_status]}) as http,
             streamable_http_client(
                 url, http_client=http, max_sse_event_size=self._most_bytes, keep_open_on_network_error=True
             ) as streams,
         ):
             yield streams
 
-    def clue(self) -> str:
+    def last_trouble(self) -> str:
         return self._refusal
 
-    async def _note(self, response: httpx2.Response) -> None:
-        """The SDK drops the status."""
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """Keep a response's HTTP status, which the SDK drops."""
         if response.request.method == "POST":
             hint = ". Check the token that token_env names." if response.status_code in (401, 403) else ""
             self._refusal = f"HTTP {response.status_code}{hint}" if response.is_error else ""
