@@ -9,7 +9,7 @@ import pytest
 
 from loading import columns, load
 from modelnb.errors import InputError
-from modelnb.loaders.reading import MOST_TABLES
+from modelnb.loaders.reading import MAX_TABLES
 
 SCRIPT = (
     """
@@ -56,7 +56,7 @@ def test_a_folder_gives_its_tables_and_names_the_rest(tmp_path):
     loaded = load(tmp_path)
     assert (loaded.df.n[0], loaded.df_b.n[0]) == (1, 2) and not hasattr(loaded, "df_link")
     assert "'c.csv' is empty" in loaded.notes and "'d.md', 'link.csv'" in loaded.notes
-    for number in range(MOST_TABLES):
+    for number in range(MAX_TABLES):
         (tmp_path / f"{number}.csv").touch()
     with pytest.raises(InputError, match="the limit"):
         load(tmp_path)

@@ -146,7 +146,7 @@ def test_the_last_row_counts_as_much_as_the_first(file):
 
 
 def test_beyond_the_scan_a_surprise_is_loud(file, monkeypatch):
-    monkeypatch.setattr(streams, "MOST_BYTES", 5000)
+    monkeypatch.setattr(streams, "MAX_BYTES", 5000)
     start = "k,n\n" + "x,12\n" * 2000
     assert load(file, start + "Total,24000\n").df.n.sum() == 24000
     for surprise in ("x,007\n", 'x,"1,5"\n'):

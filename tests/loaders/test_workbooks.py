@@ -99,7 +99,7 @@ def test_a_workbook_that_cant_be_read_names_the_cause(tmp_path, monkeypatch):
     ]:
         with pytest.raises(InputError, match=words):
             load(path, content)
-    for limit in ("MOST_CELLS", "MOST_UNPACKED"):
+    for limit in ("MAX_CELLS", "MAX_UNPACKED"):
         monkeypatch.setattr(workbooks, limit, 10)
         with pytest.raises(InputError, match="too much for a workbook"):
             load(path, good)

@@ -19,7 +19,6 @@ from modelnb.config import cache_folder, config_file
 from modelnb.errors import InputError, UnavailableError
 from modelnb.tools.sources import documents
 from modelnb.tools.sources.documents import collection, folder, models, passages, reading
-from modelnb.tools.sources.documents.headings import headings_of
 from modelnb.tools.sources.documents.webpage import page_text
 from modelnb.tools.tool import Limits, ToolError
 from pdfs import SCAN, pdf
@@ -152,9 +151,9 @@ def test_what_is_not_seen_changes_nothing(shelf, old, new):
     assert Search(fill(shelf, {"policy.md": POLICY.replace(old, new)}))("refund") == [REFUND]
 
 
-def test_a_stray_byte_does_not_garble_the_rest(shelf):
-    fill(shelf, {"x.txt": "Größe für Übergänge ".encode() + b"\x80 5"})
-    assert Search(shelf)("grosse")[0]["text"] == "Größe für Übergänge € 5"
+def test_a_stray_byte_after_a_byte_order_mark_does_not_garble_the_rest(shelf):
+    fill(shelf, {"x.txt": "Größe für Übergänge ".encode("utf-8-sig") + b"\x80 5"})
+    assert Search(shelf)("grosse")[0]["text"] == "Größe für Übergänge \ufffd 5"
 
 
 def test_words_are_found_however_they_are_spelled(tmp_path):
@@ -190,7 +189,7 @@ def test_a_query_is_never_syntax(shelf):
 @given(st.lists(st.sampled_from(["\n", "\n\n", "# H\n", "===\n", " ", "word. ", "x" * 700, "é\x0c", "a b " * 90])))
 def test_passages_hold_all_the_text_at_the_lines_they_name(parts):
     text = "".join(parts)
-    spans = list(passages.spans(text, headings_of(text, "markdown")))
+    spans = list(passages.spans(text, passages.headings_of(text, "markdown")))
     assert "".join("".join(span.text.split()) for span in spans) == "".join(text.split())
     for span in spans:
         assert len(span.text) <= passages.LONGEST
@@ -346,7 +345,7 @@ def test_pdfs_are_named_until_pypdf_is_installed(shelf, monkeypatch):
     fill(shelf, {"x.pdf": pdf("zebra")})
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "pypdf", None)
-        patch.setattr("modelnb.tools.sources.documents.storage.reader_version", lambda: None)
+        patch.setattr("modelnb.tools.sources.documents.index.reader_version", lambda: None)
         assert Search(shelf)("refund") == [REFUND]
         assert 'pip install ".[documents]"' in Search(shelf).context()
     assert Search(shelf).files("zebra") == ["x.pdf"]

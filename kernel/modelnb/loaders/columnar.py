@@ -1,8 +1,18 @@
-"""Parquet and DuckDB. Their engines are native code, so only the sandbox opens these files."""
+"""Reading Parquet and DuckDB files. Their engines are native code, so only the sandbox opens them."""
 
 from typing import Any
 
-from .reading import DATABASE, FRAME, PATH, Part, Probe, Table, first_tables, named, spelled, sql_name
+from .quoting import python, sql_name
+from .reading import (
+    DATABASE,
+    FRAME,
+    PATH,
+    Part,
+    Probe,
+    Table,
+    first_tables,
+    quote_names,
+)
 
 _CELL_BYTES = 40
 _PARQUET = f"""
@@ -42,7 +52,7 @@ def _parquet_tables(found: Any) -> list[Table]:
     # pandas leaves these as Python objects.
     types = {str(name): "datetime64[s]" for name in found["dates"]} | {str(name): "float" for name in found["decimals"]}
     if types:
-        code.append(f"{FRAME} = {FRAME}.astype({spelled(types)})")
+        code.append(f"{FRAME} = {FRAME}.astype({python(types)})")
     width = int(found["width"])
     memory = max(int(found["rows"]) * width * _CELL_BYTES, int(found["unpacked"]) * 3)
     return [Table(code, width=width, memory=memory, view=f"duckdb.read_parquet(str({PATH}))")]
@@ -61,11 +71,11 @@ def _duckdb_table(label: str, schema: object, name: object, rows: int, width: in
     table = f"{sql_name(str(schema))}.{sql_name(str(name))}"
     code = [
         f"with duckdb.connect(str({PATH}), read_only=True) as _database:",
-        f"    {FRAME} = _database.sql({spelled(f'SELECT * FROM {table}')}).df()",
+        f"    {FRAME} = _database.sql({python(f'SELECT * FROM {table}')}).df()",
     ]
     # ATTACH takes no bound parameter.
     path = f"""str({PATH}).replace("'", "''")"""
     attach = f"""duckdb.execute("ATTACH IF NOT EXISTS '" + {path} + "' AS {DATABASE} (READ_ONLY)")"""
-    view = f'{attach}\nduckdb.sql("SELECT * FROM {DATABASE}." + {spelled(table)})'
+    view = f'{attach}\nduckdb.sql("SELECT * FROM {DATABASE}." + {python(table)})'
     memory = int(rows) * int(width) * _CELL_BYTES
-    return Table(code, [], label, f"table {named([label])}", int(width), memory, view, imports=("import duckdb",))
+    return Table(code, [], label, f"table {quote_names(label)}", int(width), memory, view, imports=("import duckdb",))

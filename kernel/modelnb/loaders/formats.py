@@ -1,4 +1,4 @@
-"""Which reader a file or folder needs. A file's first bytes decide, since names mislead."""
+"""Choosing the reader for a file, an archive or a folder. A file's first bytes decide, since names mislead."""
 
 import gzip
 import os
@@ -10,7 +10,14 @@ from pathlib import Path, PurePath
 from modelnb.errors import InputError
 
 from . import columnar, delimited, json_tables, sqlite, streams, workbooks
-from .reading import MOST_TABLES, Part, Reading, empty, invalid, named
+from .reading import (
+    MAX_TABLES,
+    Part,
+    Reading,
+    empty,
+    invalid,
+    quote_names,
+)
 
 _TEXT = {".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson"}
 _BINARY = {".xlsx", ".xlsm", ".ods", ".parquet", ".pq", ".sqlite", ".sqlite3", ".duckdb", ".gz", ".zip"}
@@ -18,16 +25,17 @@ _KNOWN = _TEXT | _BINARY | {".xls", ".db"}
 
 
 def read_file(path: Path) -> Reading:
+    """Examine one data file. Raises InputError if it holds no table that can be loaded."""
     return Reading([_part(path)])
 
 
 def read_folder(folder: Path, allowed: Callable[[Path], bool]) -> Reading:
-    """The data files directly in `folder`. Links are not followed."""
+    """Examine the `allowed` data files directly in `folder`. Links are not followed."""
     with os.scandir(folder) as entries:
         files = {each.name: each.is_file(follow_symlinks=False) for each in entries}
     shown = sorted(name for name in files if not name.startswith((".", "~$")) and allowed(folder / name))
     names = [name for name in shown if files[name] and PurePath(name).suffix.lower() in _KNOWN]
-    _require_few(folder, names)
+    _check_count(folder, names)
     reading, errors = Reading([]), []
     for name in names:
         try:
@@ -35,21 +43,19 @@ def read_folder(folder: Path, allowed: Callable[[Path], bool]) -> Reading:
             reading.parts[-1].member = name
         except InputError as error:
             errors.append(error)
-            reading.notes.append(f"Not loaded: {error.message.replace(str(folder / name), named([name]))}")
+            reading.notes.append(f"Not loaded: {error.message.replace(str(folder / name), quote_names(name))}")
     if not reading.parts:
         raise errors[0]
     if others := sorted(set(shown) - set(names)):
-        reading.notes.append(f"Not loaded, since they are folders, links or other files: {named(others)}.")
+        reading.notes.append(f"Not loaded, since they are folders, links or other files: {quote_names(*others)}.")
     return reading
 
 
-def _require_few(path: Path, names: list[str]) -> None:
+def _check_count(path: Path, names: list[str]) -> None:
     if not names:
         raise empty(path, "holds no data file of a known kind")
-    if len(names) > MOST_TABLES:
-        raise invalid(
-            f"{path} holds {len(names)} data files, and the limit is {MOST_TABLES}. Name those that you need."
-        )
+    if len(names) > MAX_TABLES:
+        raise invalid(f"{path} holds {len(names)} data files, and the limit is {MAX_TABLES}. Name those that you need.")
 
 
 def _part(path: Path) -> Part:
@@ -99,17 +105,17 @@ def _archive(path: Path) -> Part:
 def _members(path: Path, archive: zipfile.ZipFile) -> Part:
     files = [each for each in archive.infolist() if not each.is_dir() and PurePath(each.filename).name[:1] != "."]
     members = [each for each in files if PurePath(each.filename).suffix.lower() in _TEXT]
-    if not members or (len(members) > 1 and sum(each.file_size for each in members) > 3 * streams.MOST_BYTES):
+    if not members or (len(members) > 1 and sum(each.file_size for each in members) > 3 * streams.MAX_BYTES):
         raise invalid(f"{path} holds no CSV or JSON file, or too much of them. Unpack it, and name what it holds.")
-    _require_few(path, [each.filename for each in members])
+    _check_count(path, [each.filename for each in members])
     whole = Part()
     for member in members:
         part = _text(streams.zipped(path, archive, member))
         for table in part.tables:
             table.name = f"{PurePath(member.filename).stem} {table.name}"
-            table.origin = f"{table.origin} of {named([member.filename])}".removeprefix(" of ")
+            table.origin = f"{table.origin} of {quote_names(member.filename)}".removeprefix(" of ")
         whole.tables += part.tables
         whole.notes += part.notes
     if others := [each.filename for each in files if each not in members]:
-        whole.notes.append(f"Not loaded from the archive: {named(others)}.")
+        whole.notes.append(f"Not loaded from the archive: {quote_names(*others)}.")
     return whole

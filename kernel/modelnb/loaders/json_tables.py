@@ -1,4 +1,4 @@
-"""JSON and JSON Lines."""
+"""Finding the tables in JSON and JSON Lines."""
 
 import itertools
 import json
@@ -7,10 +7,20 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from . import streams
-from .cells import Column, cell
-from .grid import MOST_COLUMNS
-from .reading import FRAME, PATH, Part, Table, empty, first_tables, invalid, named, spelled
-from .records import conversions
+from .columns import Column, tagged
+from .inference import convert_typed
+from .quoting import python
+from .reading import (
+    FRAME,
+    PATH,
+    Part,
+    Table,
+    empty,
+    first_tables,
+    invalid,
+    quote_names,
+)
+from .scanning import MAX_COLUMNS
 from .streams import Text
 
 _GROWTH = 10
@@ -47,10 +57,10 @@ def _is_lines(text: Text) -> bool:
         return False
 
 
-def _content(text: Text) -> str:
+def _text_code(text: Text) -> str:
     if text.stream.code == PATH:
-        return f"Path({PATH}).read_text(encoding={spelled(text.encoding)})"
-    return f"{text.stream.code}.read().decode({spelled(text.encoding)})"
+        return f"Path({PATH}).read_text(encoding={python(text.encoding)})"
+    return f"{text.stream.code}.read().decode({python(text.encoding)})"
 
 
 def _view(text: Text, format: str) -> str:
@@ -70,9 +80,9 @@ def _lines(text: Text) -> Table:
                 raise
             if not isinstance(record, dict):
                 raise invalid(f"{text.stream.label}, line {number}: it is not a JSON object. Remove the line.")
-            yield _flat(record)
+            yield _flatten(record)
 
-    code = f'pd.json_normalize([json.loads(line) for line in {_content(text)}.split("\\n") if line.strip()])'
+    code = f'pd.json_normalize([json.loads(line) for line in {_text_code(text)}.split("\\n") if line.strip()])'
     table = _table(code, records(), text)
     table.view = _view(text, "newline_delimited")
     return table if text.whole else _unexamined(code, table.view)
@@ -83,33 +93,33 @@ def _unexamined(code: str, view: str) -> Table:
 
 
 def _document(text: Text) -> Part:
-    code = f"json.loads({_content(text)})"
-    data = text.stream.head(streams.MOST_BYTES // 2 + 1)
-    if len(data) > streams.MOST_BYTES // 2:
+    code = f"json.loads({_text_code(text)})"
+    data = text.stream.head(streams.MAX_BYTES // 2 + 1)
+    if len(data) > streams.MAX_BYTES // 2:
         if not re.match(r"\s*\[\s*\{", text.start):
             raise invalid(f"{text.stream.label} is too large to search for its table. Save it as JSON Lines.")
         return Part([_unexamined(f"pd.json_normalize({code})", _view(text, "array"))])
     document = json.loads(data.decode(text.encoding))
-    places = {".".join(keys): (keys, value) for keys, value in _places(document, ())}
+    places = {".".join(keys): (keys, value) for keys, value in _tables_in(document, ())}
     if not places and isinstance(document, dict) and document:
-        return Part([_table(f"pd.json_normalize({code})", [_flat(document)], text)])
+        return Part([_table(f"pd.json_normalize({code})", [_flatten(document)], text)])
     if not places:
         raise empty(text.stream.label, "has no records")
     found = Part()
     # The largest first: it becomes `df`.
     for name in first_tables(sorted(places, key=lambda name: -len(places[name][1])), found.notes):
         keys, value = places[name]
-        table = _shaped(value, code + "".join(f"[{spelled(key)}]" for key in keys), text)
+        table = _from_value(value, code + "".join(f"[{python(key)}]" for key in keys), text)
         if keys:
-            table.name, table.origin = keys[-1], f"key {named([name])}"
+            table.name, table.origin = keys[-1], f"key {quote_names(name)}"
         elif isinstance(value, list) and isinstance(value[0], dict):
             table.view = _view(text, "array")
         found.tables.append(table)
     return found
 
 
-def _places(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """The tables in a document, and the keys that lead to them."""
+def _tables_in(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield the tables in a document, each with the keys that lead to it."""
     if isinstance(value, list):
         if value and (not keys or _all(value, dict) or _all(value, list)):
             yield keys, value
@@ -119,7 +129,7 @@ def _places(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
         elif len(keys) < _DEPTH:
             for key, inner in value.items():
                 if not (key == "schema" and "data" in value):
-                    yield from _places(inner, (*keys, key))
+                    yield from _tables_in(inner, (*keys, key))
 
 
 def _all(values: Iterable[Any], kind: type) -> bool:
@@ -127,24 +137,27 @@ def _all(values: Iterable[Any], kind: type) -> bool:
 
 
 def _is_split(value: _Record) -> bool:
+    """Return whether `value` is like {"columns": ["a", "b"], "data": [[1, 2]]}."""
     names, rows = value.get("columns"), value.get("data")
     return isinstance(names, list) and isinstance(rows, list) and _all(names, str) and _all(rows, list)
 
 
 def _is_columns(value: _Record) -> bool:
+    """Return whether `value` is like {"a": [1, 2], "b": [3, 4]}."""
     lists = list(value.values())
     even = _all(lists, list) and len(set(map(len, lists))) == 1 and bool(lists[0])
     return even and not any(isinstance(item, dict | list) for each in lists for item in each)
 
 
 def _is_keyed(value: _Record) -> bool:
+    """Return whether `value` is like {"ann": {"n": 1}, "bo": {"n": 2}}."""
     inner = list(value.values())
     if not _all(inner, dict) or not all(inner) or not all(inner[0].keys() & each.keys() for each in inner):
         return False
     return len(inner) > 1 or not any(isinstance(item, dict | list) for item in inner[0].values())
 
 
-def _shaped(value: Any, code: str, text: Text) -> Table:
+def _from_value(value: Any, code: str, text: Text) -> Table:
     if isinstance(value, list):
         return _from_list(value, code, text)
     if _is_split(value):
@@ -157,19 +170,19 @@ def _shaped(value: Any, code: str, text: Text) -> Table:
         rows = ({name: item} for name, inner in value.items() for item in inner.values())
         index = list(next(iter(value.values())))
         counting = index == list(map(str, range(len(index))))
-        return _table(f"pd.DataFrame({code}).reset_index({'drop=True' * counting})", rows, text)
-    table = _table(f"pd.json_normalize(list({code}.values()))", map(_flat, value.values()), text)
+        return _table(f"pd.DataFrame({code}).reset_index({'drop=True' if counting else ''})", rows, text)
+    table = _table(f"pd.json_normalize(list({code}.values()))", map(_flatten, value.values()), text)
     label = "key"
     while any(label in inner for inner in value.values()):
         label += "_"
-    table.code.insert(1, f"{FRAME}.insert(0, {spelled(label)}, list({code}))")
+    table.code.insert(1, f"{FRAME}.insert(0, {python(label)}, list({code}))")
     table.notes.append(f"Ambiguous: each outer key is read as a row, named in {label!r}, but could be a column.")
     return table
 
 
 def _from_list(value: list[Any], code: str, text: Text) -> Table:
     if _all(value, dict):
-        return _table(f"pd.json_normalize({code})", map(_flat, value), text)
+        return _table(f"pd.json_normalize({code})", map(_flatten, value), text)
     if not _all(value, list):
         return _table(f'pd.DataFrame({{"value": {code}}})', ({"value": each} for each in value), text)
     names = value[0]
@@ -182,11 +195,11 @@ def _from_list(value: list[Any], code: str, text: Text) -> Table:
     return _table(f'pd.DataFrame({code}).rename(columns=lambda index: f"column_{{index + 1}}")', rows, text)
 
 
-def _flat(record: _Record, prefix: str = "") -> _Record:
-    """As `pd.json_normalize` names nested values."""
+def _flatten(record: _Record, prefix: str = "") -> _Record:
+    """Give nested values names such as `a.b`, as `pd.json_normalize` does."""
     flat: _Record = {}
     for key, value in record.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat
 
 
@@ -197,12 +210,12 @@ def _table(code: str, records: Iterable[_Record], text: Text) -> Table:
         cells: dict[str, list[str]] = {}
         for record in batch:
             for name, value in record.items():
-                cells.setdefault(name, []).append(cell(value))
+                cells.setdefault(name, []).append(tagged(value))
         for name, values in cells.items():
-            columns.setdefault(name, Column(name)).add(values + [""] * (len(values) < len(batch)))
-        if len(columns) > MOST_COLUMNS:
-            raise invalid(f"{text.stream.label} has more than {MOST_COLUMNS:,} keys. Save it as a list of records.")
+            columns.setdefault(name, Column(name)).add(values if len(values) == len(batch) else [*values, ""])
+        if len(columns) > MAX_COLUMNS:
+            raise invalid(f"{text.stream.label} has more than {MAX_COLUMNS:,} keys. Save it as a list of records.")
     if not columns:
         raise empty(text.stream.label, "has no records")
-    statements, notes = conversions(list(columns.values()))
+    statements, notes = convert_typed(list(columns.values()))
     return Table([f"{FRAME} = {code}", *statements], notes, width=len(columns))

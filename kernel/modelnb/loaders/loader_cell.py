@@ -1,13 +1,22 @@
-"""The source of a loader cell."""
+"""Writing the source of a loader cell from the tables that were found."""
 
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from modelnb.notebook.parameters import literal
-
-from .reading import DATABASE, FRAME, MOST_TABLES, PATH, Part, Reading, Table, invalid, named
+from .quoting import python
+from .reading import (
+    DATABASE,
+    FRAME,
+    PATH,
+    Part,
+    Reading,
+    Table,
+    first_tables,
+    invalid,
+    quote_names,
+)
 
 SAMPLE_ROWS = 100_000
 _SAMPLE_SEED = 1
@@ -23,10 +32,12 @@ class Loader:
 
 
 def path_code(part: Part, path: str) -> str:
-    return f"Path({path}, {literal(part.member)})" if part.member else path
+    """Return the expression for a file's path, given that for the path of its `--data`."""
+    return f"Path({path}, {python(part.member)})" if part.member else path
 
 
 def has_first(taken: Collection[str]) -> bool:
+    """Return whether a first table, `df`, is among the names that are `taken`."""
     return "df" in taken or "df_sample" in taken
 
 
@@ -39,16 +50,15 @@ def stem(file: str) -> str:
 
 
 def write(reading: Reading, file: str, parameter: str, taken: Collection[str], memory: int) -> Loader:
-    """`parameter` holds the path of `file`. Probes have run by now."""
+    """Write the cell for `file`, whose path is in the variable `parameter`. The probes must have run."""
     writer = _Writer(file, parameter, set(taken), memory)
     tables = [(part, table) for part in reading.parts for table in part.tables]
     notes = reading.notes + [
-        f"{named([part.member or PurePath(file).name])}: {note}" for part in reading.parts for note in part.notes
+        f"{quote_names(part.member or PurePath(file).name)}: {note}" for part in reading.parts for note in part.notes
     ]
-    if left := [table.name or part.member for part, table in tables[MOST_TABLES:]]:
-        notes.append(f"Only the first {MOST_TABLES} tables are loaded. Left out: {named(left)}.")
+    kept = first_tables(tables, notes, lambda pair: pair[1].name or pair[0].member)
     writer.block(notes, [])
-    for part, table in tables[:MOST_TABLES]:
+    for part, table in kept:
         writer.add(part, table)
     return writer.finish(reading)
 
@@ -80,12 +90,13 @@ class _Writer:
         else:
             self.room -= table.memory
             self.imports.update(table.imports)
-        origin = " of ".join(filter(None, [table.origin, named([part.member or PurePath(self.file).name])]))
-        said = [f"`{frame}` is from {origin}."] * bool(table.origin or part.member)
+        origin = " of ".join(filter(None, [table.origin, quote_names(part.member or PurePath(self.file).name)]))
+        said = [f"`{frame}` is from {origin}."] if table.origin or part.member else []
         database = f"{self.parameter}_{slug(part.member)}" if part.member else f"{self.parameter}_database"
         places = str.maketrans({FRAME: frame, PATH: path_code(part, self.parameter), DATABASE: database})
         self.block(said + [f"`{frame}`: {note}" for note in notes], [line.translate(places) for line in code])
-        self.imports.update(["from pathlib import Path"] * bool(part.member))
+        if part.member:
+            self.imports.add("from pathlib import Path")
         self.taken |= {name, frame}
         self.frames.append(frame)
 
@@ -93,8 +104,8 @@ class _Writer:
         imports = sorted(self.imports, key=lambda line: (line.split()[1] in ("duckdb", "pandas"), line[0] == "f", line))
         shapes = ", ".join(f"{frame}.shape" for frame in self.frames)
         source = "\n\n".join(["\n".join(imports), *self.blocks]) + "\n" * min(len(self.frames), 2) + shapes
-        packages = dict.fromkeys([*reading.packages, *["duckdb"] * ("import duckdb" in imports)])
-        return Loader(source, self.notes, tuple(packages))
+        packages = [*reading.packages, "duckdb"] if "import duckdb" in imports else reading.packages
+        return Loader(source, self.notes, tuple(dict.fromkeys(packages)))
 
     def _name(self, part: Part, table: Table) -> str:
         if not has_first(self.taken):
@@ -107,13 +118,13 @@ class _Writer:
         return name
 
     def _large(self, name: str, table: Table) -> tuple[list[str], str]:
+        """Return the code and the note for a table that is too large for memory."""
         rows = max(min(SAMPLE_ROWS, self.memory // 4000 // max(table.width, 1)), 100)
         note = f"This is only a random sample of at most {rows:,} rows, as the table is too large for memory. "
         if table.sample:
             self.imports.update(table.imports)
-            return table.sample(
-                rows, _SAMPLE_SEED
-            ), f"{note}Compute results on all rows with sqlite3, as the loader does."
+            note += "Compute results on all rows with sqlite3, as the loader does."
+            return table.sample(rows, _SAMPLE_SEED), note
         self.imports |= {"import duckdb", "import tempfile"}
         order = f"hash(row_number() OVER () + {_SAMPLE_SEED})"
         code = [

@@ -1,32 +1,30 @@
-"""What examining a file gives: for each table, the code that loads it and what must be said about it."""
+"""The result of examining data files: for each table, the code that loads it and the notes about it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from modelnb.errors import InputError
-from modelnb.notebook.parameters import literal
 
-# Places in code for names that are chosen later. No name from a file can forge one: `literal` escapes them.
+# Placeholders in code for names that are chosen later. No name from a file can forge one: `literal` escapes them.
 FRAME, PATH, DATABASE = "\x01", "\x02", "\x03"
-MOST_TABLES = 40
-_NAMED = 8
+MAX_TABLES = 40
+_MAX_NAMES = 8
+Item = TypeVar("Item")
 
 
 @dataclass
 class Table:
-    """`name` is that of its sheet, key or table. `memory` estimates its bytes in pandas.
-
-    A table that doesn't fit uses `view`, an expression for a DuckDB relation, or else `sample`, which takes
-    a number of rows and a seed and gives the code for those rows.
-    """
-
     code: list[str]
     notes: list[str] = field(default_factory=list)
+    # The name of its sheet, key or database table, and the words for that in a note.
     name: str = ""
     origin: str = ""
     width: int = 20
+    # An estimate of its bytes in pandas.
     memory: int = 0
+    # For a table that doesn't fit in memory: an expression for a DuckDB relation,
+    # or else a function from a number of rows and a seed to the code for a sample.
     view: str = ""
     sample: Callable[[int, int], list[str]] | None = None
     imports: tuple[str, ...] = ()
@@ -34,7 +32,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Probe:
-    """For a format that takes a native engine: `code` leaves JSON in `found`, in the sandbox, and `tables` reads it."""
+    """Examines a file in the sandbox: `code` leaves JSON in the variable `found`, and `tables` reads that."""
 
     code: str
     tables: Callable[[Any], list[Table]]
@@ -53,6 +51,8 @@ class Part:
 
 @dataclass
 class Reading:
+    """All that one `--data` path holds."""
+
     parts: list[Part]
     notes: list[str] = field(default_factory=list)
 
@@ -65,43 +65,17 @@ class Reading:
         return [part.member for part in self.parts if part.member]
 
 
-def call(function: str, *positional: str, **arguments: object) -> str:
-    parts = [*positional, *(f"{name}={spelled(value)}" for name, value in arguments.items())]
-    line = ", ".join(parts)
-    return f"{function}({line})" if len(line) < 90 else f"{function}(\n    " + ",\n    ".join(parts) + ",\n)"
+def quote_names(*names: str) -> str:
+    """Return the first few names from a file, quoted and escaped for a note."""
+    shown = ", ".join(repr(name[:60]) for name in names[:_MAX_NAMES])
+    return shown if len(names) <= _MAX_NAMES else f"{shown} and {len(names) - _MAX_NAMES} more"
 
 
-def spelled(value: object) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(spelled, value))}]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{spelled(key)}: {spelled(each)}" for key, each in value.items()) + "}"
-    return literal(value)
-
-
-def pattern(regex: str) -> str:
-    return f'r"{regex}"' if "\\" in regex and regex.isprintable() and '"' not in regex else literal(regex)
-
-
-def named(names: Iterable[str]) -> str:
-    """Names from a file, fit for a note: quoted, escaped and few."""
-    names = list(names)
-    more = f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
-    return ", ".join(repr(name[:60]) for name in names[:_NAMED]) + more
-
-
-def sql_name(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def sql_text(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def first_tables(names: Sequence[str], notes: list[str]) -> Sequence[str]:
-    if left := names[MOST_TABLES:]:
-        notes.append(f"Only the first {MOST_TABLES} tables are loaded. Left out: {named(left)}.")
-    return names[:MOST_TABLES]
+def first_tables(tables: Sequence[Item], notes: list[str], name: Callable[[Item], str] = str) -> Sequence[Item]:
+    """Return the tables within the limit, and add a note that names the others."""
+    if left := tables[MAX_TABLES:]:
+        notes.append(f"Only the first {MAX_TABLES} tables are loaded. Left out: {quote_names(*map(name, left))}.")
+    return tables[:MAX_TABLES]
 
 
 def invalid(message: str) -> InputError:

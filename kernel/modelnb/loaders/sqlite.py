@@ -1,15 +1,26 @@
-"""SQLite databases, opened read-only."""
+"""Reading SQLite databases, which are opened read-only."""
 
 import contextlib
+import itertools
 import sqlite3
 import time
 from pathlib import Path
 
-from .cells import Column, cell
-from .reading import FRAME, PATH, Part, Table, empty, first_tables, invalid, named, spelled, sql_name
-from .records import conversions
+from .columns import Column, tagged
+from .inference import convert_typed
+from .quoting import python, sql_name
+from .reading import (
+    FRAME,
+    PATH,
+    Part,
+    Table,
+    empty,
+    first_tables,
+    invalid,
+    quote_names,
+)
 
-MOST_CELLS = 5_000_000
+MAX_CELLS = 5_000_000
 _SECONDS = 60
 _CELL_BYTES = 100
 
@@ -19,17 +30,18 @@ def part(path: Path, head: bytes) -> Part:
     if log.exists() and log.stat().st_size:
         raise invalid(f"{path} has changes that are only in {log.name}. Close the program that uses it, and try again.")
     # In write-ahead mode even a reader creates files beside the database, unless it is told that nothing changes.
-    options = "?mode=ro" + "&immutable=1" * (head[18:19] == b"\2")
+    options = "?mode=ro&immutable=1" if head[18:19] == b"\2" else "?mode=ro"
     try:
         with contextlib.closing(sqlite3.connect(path.resolve().as_uri() + options, uri=True)) as database:
-            _restrain(database)
+            _limit(database)
             return _part(path, database, options)
     except sqlite3.Error as error:
         why = getattr(error, "sqlite_errorname", "its text is not UTF-8")
         raise invalid(f"{path} is damaged, locked or too slow to read ({why}). Export its tables again.") from None
 
 
-def _restrain(database: sqlite3.Connection) -> None:
+def _limit(database: sqlite3.Connection) -> None:
+    """Bound the time and memory that an untrusted database can take."""
     deadline = time.monotonic() + _SECONDS
     database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
     database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 50_000_000)
@@ -44,7 +56,7 @@ def _part(path: Path, database: sqlite3.Connection, options: str) -> Part:
     found = Part()
     # A view is a program, which the host doesn't run.
     if views := [name for name, stored in entries if not stored]:
-        found.notes.append(f"Views and virtual tables are not loaded; query them with sqlite3: {named(views)}.")
+        found.notes.append(f"Views and virtual tables are not loaded; query them with sqlite3: {quote_names(*views)}.")
     counts = {
         name: database.execute(f"SELECT count(*) FROM {sql_name(name)}").fetchone()[0]
         for name, stored in entries
@@ -63,16 +75,15 @@ def _table(database: sqlite3.Connection, name: str, rows: int, options: str) -> 
     columns = [Column(each[0]) for each in cursor.description]
     statements: list[str] = []
     notes = ["The table is too large to examine: dates may be left as text."]
-    if rows * len(columns) <= MOST_CELLS:
-        cells = ([cell(value)[:200] for value in row] for row in cursor)
-        while batch := [row for _, row in zip(range(1000), cells, strict=False)]:
+    if rows * len(columns) <= MAX_CELLS:
+        while batch := [[tagged(value)[:200] for value in row] for row in itertools.islice(cursor, 1000)]:
             for column, values in zip(columns, zip(*batch, strict=True), strict=True):
                 column.add(values)
-        statements, notes = conversions(columns)
+        statements, notes = convert_typed(columns)
 
     def code(query: str) -> list[str]:
         connect = f'sqlite3.connect(Path({PATH}).resolve().as_uri() + "{options}", uri=True)'
-        read = f"    {FRAME} = pd.read_sql_query({spelled(query)}, _database)"
+        read = f"    {FRAME} = pd.read_sql_query({python(query)}, _database)"
         return [f"with closing({connect}) as _database:", read, *statements]
 
     def sample(size: int, seed: int) -> list[str]:
@@ -80,4 +91,4 @@ def _table(database: sqlite3.Connection, name: str, rows: int, options: str) -> 
 
     imports = ("import sqlite3", "from contextlib import closing", "from pathlib import Path")
     memory = rows * len(columns) * _CELL_BYTES
-    return Table(code(query), notes, name, f"table {named([name])}", len(columns), memory, "", sample, imports)
+    return Table(code(query), notes, name, f"table {quote_names(name)}", len(columns), memory, "", sample, imports)

@@ -1,10 +1,15 @@
-"""Excel and OpenDocument workbooks: a table for each sheet that holds one."""
+"""Reading Excel and OpenDocument workbooks, with a table for each sheet that holds one.
+
+calamine reads all three formats, but builds each sheet whole: an .xls of 6 KB took it 1 GB, and an .ods of 1 KB
+aborted the process. It also drops the number formats that hold leading zeros. So it runs only in the sandbox.
+"""
 
 import io
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,13 +18,22 @@ from xml.etree import ElementTree
 from modelnb.errors import InputError
 from modelnb.files import format_size
 
-from . import grid as grids
-from .cells import cell
-from .reading import FRAME, MOST_TABLES, PATH, Part, Table, call, empty, invalid, named, spelled
-from .tidying import tidy
+from . import cleanup, scanning
+from .columns import tagged
+from .quoting import python, python_call
+from .reading import (
+    FRAME,
+    MAX_TABLES,
+    PATH,
+    Part,
+    Table,
+    empty,
+    invalid,
+    quote_names,
+)
 
-MOST_UNPACKED = 300_000_000
-MOST_CELLS = 10_000_000
+MAX_UNPACKED = 300_000_000
+MAX_CELLS = 10_000_000
 # Its name, whether it is shown, and its rows.
 Sheet = tuple[str, bool, Iterable[Iterable[object]]]
 _ZEROS = re.compile("0{3,20}")
@@ -35,7 +49,7 @@ class _Padded(int):
 
 
 def from_zip(path: Path, archive: zipfile.ZipFile) -> Part | None:
-    """None for an archive that is no workbook."""
+    """Read an .xlsx or .ods file. Return None for an archive that is no workbook."""
     names = set(archive.namelist())
     if "xl/workbook.bin" in names:
         raise invalid(f"{path} is a binary workbook (.xlsb). Save it as .xlsx.")
@@ -43,22 +57,22 @@ def from_zip(path: Path, archive: zipfile.ZipFile) -> Part | None:
     if not is_ods and "[Content_Types].xml" not in names:
         return None
     # zipfile unpacks no more than a member declares.
-    if (size := sum(each.file_size for each in archive.infolist())) > MOST_UNPACKED:
+    if (size := sum(each.file_size for each in archive.infolist())) > MAX_UNPACKED:
         raise _too_large(path, f"unpacks to {format_size(size)}")
     if not is_ods:
-        return _part(path, lambda: _xlsx(path), "openpyxl", "openpyxl")
+        return _part(path, _xlsx(path), "openpyxl", "openpyxl")
     if "META-INF/manifest.xml" in names and b"encryption-data" in archive.read("META-INF/manifest.xml"):
         raise protected(path)
-    return _part(path, lambda: _ods(archive), "calamine", "python_calamine")
+    return _part(path, _ods(archive), "calamine", "python_calamine")
 
 
 def from_compound(path: Path) -> Part:
-    """The container of .xls, and of an .xlsx that has a password."""
-    if (size := path.stat().st_size) > MOST_UNPACKED:
+    """Read an .xls file. An .xlsx that has a password comes in the same container."""
+    if (size := path.stat().st_size) > MAX_UNPACKED:
         raise _too_large(path, f"has {format_size(size)}")
     if "EncryptedPackage".encode("utf-16-le") in path.read_bytes():
         raise protected(path)
-    return _part(path, lambda: _xls(path), "calamine", "python_calamine")
+    return _part(path, _xls(path), "calamine", "python_calamine")
 
 
 def protected(path: Path) -> InputError:
@@ -73,12 +87,12 @@ def _too_large(path: Path, why: str) -> InputError:
     return invalid(f"{path} {why}, which is too much for a workbook. Export its sheets as CSV.")
 
 
-def _part(path: Path, sheets: Callable[[], Iterator[Sheet]], engine: str, package: str) -> Part:
+def _part(path: Path, sheets: Iterator[Sheet], engine: str, package: str) -> Part:
     part = Part(packages=(package,))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            _add_sheets(part, path, sheets(), engine)
+            _add_sheets(part, path, sheets, engine)
     except InputError:
         raise
     except Exception as error:  # The readers raise whatever a broken file leads them to.
@@ -89,49 +103,51 @@ def _part(path: Path, sheets: Callable[[], Iterator[Sheet]], engine: str, packag
 
 
 def _add_sheets(part: Part, path: Path, sheets: Iterator[Sheet], engine: str) -> None:
-    left: dict[str, list[str]] = {}
-    budget = MOST_CELLS
+    left: dict[str, list[str]] = defaultdict(list)
+    budget = MAX_CELLS
 
     def counted(rows: Iterable[Iterable[object]], padded: dict[int, int]) -> Iterator[list[str]]:
         nonlocal budget
         for row in map(list, rows):
             padded.update((index, each.digits) for index, each in enumerate(row) if isinstance(each, _Padded))
-            cells = list(map(cell, row))
+            cells = list(map(tagged, row))
             if (budget := budget - len(cells) - 1) < 0:
-                raise _too_large(path, f"has more than {MOST_CELLS:,} cells")
+                raise _too_large(path, f"has more than {MAX_CELLS:,} cells")
             while cells and not cells[-1]:
                 cells.pop()
             yield cells
 
     for name, visible, rows in sheets:
-        why = "they are hidden" if not visible else f"{MOST_TABLES} is the limit" * (len(part.tables) >= MOST_TABLES)
-        try:
-            if not why:
-                padded: dict[int, int] = {}
-                grid = grids.scan(counted(rows, padded), str(path), sheet=True)
-                part.tables.append(_table(name, grid, engine, padded))
-        except InputError as error:
-            if error.code != "data-empty":
-                raise
-            why = "they hold no table"
-        if why:
-            left.setdefault(why, []).append(name)
-    part.notes += [f"Sheets that are not loaded, since {why}: {named(names)}." for why, names in left.items()]
+        if not visible:
+            left["they are hidden"].append(name)
+        elif len(part.tables) >= MAX_TABLES:
+            left[f"{MAX_TABLES} is the limit"].append(name)
+        else:
+            padded: dict[int, int] = {}
+            try:
+                scan = scanning.scan(counted(rows, padded), str(path), sheet=True)
+                part.tables.append(_table(name, scan, engine, padded))
+            except InputError as error:
+                if error.code != "data-empty":
+                    raise
+                left["they hold no table"].append(name)
+    part.notes += [f"Sheets that are not loaded, since {why}: {quote_names(*names)}." for why, names in left.items()]
     # A cover sheet should not become `df`.
     part.tables.sort(key=lambda table: table.width == 1)
 
 
-def _table(name: str, grid: grids.Grid, engine: str, padded: dict[int, int]) -> Table:
-    tidying = tidy(grid)
-    read = call("pd.read_excel", PATH, sheet_name=name, engine=engine, **tidying.arguments)
-    if hollow := [each.name for each in grid.columns if each.name in tidying.recipes and not each.values]:
-        tidying.notes.append(f"Empty, or formulas that were saved without their results: {named(hollow)}.")
-    code = [f"{FRAME} = {read}", *tidying.statements]
+def _table(name: str, scan: scanning.Scan, engine: str, padded: dict[int, int]) -> Table:
+    """Return a sheet's table. `padded` has the number of digits for each column whose format adds zeros."""
+    planned = cleanup.plan(scan)
+    read = python_call("pd.read_excel", PATH, sheet_name=name, engine=engine, **planned.arguments)
+    if blank := [each.name for each in scan.columns if each.name in planned.conversions and not each.values]:
+        planned.notes.append(f"Empty, or formulas that were saved without their results: {quote_names(*blank)}.")
+    code = [f"{FRAME} = {read}", *planned.statements]
     for index, digits in padded.items():
-        if index in grid.used:
-            column = f"{FRAME}[{spelled(grid.columns[index].name)}]"
+        if index in scan.used:
+            column = f"{FRAME}[{python(scan.columns[index].name)}]"
             code.append(f'{column} = {column}.astype("string").str.removesuffix(".0").str.zfill({digits})')
-    return Table(code, tidying.notes, name, f"sheet {named([name])}", len(tidying.recipes))
+    return Table(code, planned.notes, name, f"sheet {quote_names(name)}", len(planned.conversions))
 
 
 def _xlsx(path: Path) -> Iterator[Sheet]:
@@ -184,7 +200,7 @@ def _repeated(rows: list[tuple[int, list[tuple[int, object]]]]) -> Iterator[list
     while rows and not rows[-1][1]:
         rows.pop()
     for times, cells in rows:
-        if sum(count for count, _ in cells) > grids.MOST_COLUMNS:
+        if sum(count for count, _ in cells) > scanning.MAX_COLUMNS:
             raise ValueError("more columns than a sheet can have")
         row = [value for count, value in cells for _ in range(count)]
         yield from (row for _ in range(times))

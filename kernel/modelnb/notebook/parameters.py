@@ -1,86 +1,115 @@
 """The parameters cell: lines of `name = literal`, which papermill can list and override."""
 
 import ast
-import warnings
 from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 from . import analysis
 from .cells import Cell, Notebook, code_cells, tags_of
 
-# The tag of the cell with one run's values, as papermill has it.
+# papermill's tag for the cell with one run's values.
 INJECTED = "injected-parameters"
 HEADING = "# Parameters. Change them here, or for one run with papermill's -p."
+# Stands for the value of an expression that is not a literal.
+COMPUTED = object()
+
+
+class Assignment(NamedTuple):
+    name: str
+    node: ast.expr
+    annotation: ast.expr | None = None
+
+    @property
+    def value(self) -> object:
+        """Return the literal that is assigned, or COMPUTED. Nothing is run."""
+        try:
+            value = ast.literal_eval(self.node)
+            # 1e999 and `...` are literals, but can't be written back as such.
+            return value if ast.literal_eval(repr(value)) == value else COMPUTED
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError):
+            return COMPUTED
 
 
 def cell_of(notebook: Notebook) -> Cell | None:
+    """Return the first cell that is tagged `parameters`."""
     return next((cell for _, cell in code_cells(notebook) if "parameters" in tags_of(cell)), None)
 
 
 def is_parameters(cell: Cell) -> bool:
+    """Return whether the cell holds the defaults, or one run's values."""
     return not {"parameters", INJECTED}.isdisjoint(tags_of(cell))
 
 
+def assignments(source: str) -> Iterator[Assignment]:
+    """Yield the top-level assignments to names, also those of `a = b = 1` and `a, b = 1, 2`."""
+    for statement in analysis.analyse(source).statements:
+        if single := _single(statement):
+            yield single
+        elif isinstance(statement, ast.Assign):
+            for target in statement.targets:
+                yield from _unpacked(target, statement.value)
+
+
 def values_of(notebook: Notebook) -> dict[str, object]:
-    """The literal values that a run gets, after papermill's overrides. Other lines are passed over."""
-    values: dict[str, object] = {}
-    for _, cell in code_cells(notebook):
-        if is_parameters(cell):
-            try:
-                values |= dict(filter(None, _assignments(cell["source"])))
-            except ValueError:
-                continue
-    return values
+    """Return the literal values that a run gets, after papermill's overrides. Other lines are passed over."""
+    sources = [cell["source"] for _, cell in code_cells(notebook) if is_parameters(cell)]
+    pairs = [(each.name, each.value) for source in sources for each in assignments(source)]
+    return {name: value for name, value in pairs if value is not COMPUTED}
 
 
 def parse(text: str) -> dict[str, object]:
-    """Raises ValueError unless all of `text` is `name = literal`."""
-    found = list(_assignments(text))
-    if None in found:
-        raise ValueError("each line must be `name = value`, with a plain number, string, list or dict")
-    return dict(filter(None, found))
+    """Return the values in `text`. Raises ValueError unless all of it is `name = literal`."""
+    code = analysis.analyse(text)
+    if code.tree is None:
+        raise ValueError(f"it is not valid Python ({code.error})")
+    values = {}
+    for each in map(_single, code.tree.body):
+        if each is None or (value := each.value) is COMPUTED:
+            raise ValueError("each line must be `name = value`, with a plain number, string, list or dict")
+        values[each.name] = value
+    return values
 
 
 def lines(values: Mapping[str, object]) -> str:
+    """Return a line of `name = literal` for each value."""
     return "\n".join(f"{name} = {literal(value)}" for name, value in values.items())
 
 
 def merged(source: str, values: Mapping[str, object], replacing: Mapping[str, object]) -> str:
-    """`source` with `values` added. A line that we wrote for an old value in `replacing` is dropped."""
+    """Return `source` with `values` added. A line that we wrote for an old value in `replacing` is dropped."""
     old = {lines({name: value}) for name, value in replacing.items() if name in values}
     kept = [line for line in source.rstrip().split("\n") if line not in old]
     return "\n".join([*kept, lines(values)]).strip("\n")
 
 
 def rebound(source: str, names: Collection[str]) -> dict[str, ast.stmt]:
-    """Top-level statements that give one of `names` a value which doesn't depend on its old one."""
-    found: dict[str, ast.stmt] = {}
-    for statement in analysis.analyse(source).statements:
-        match statement:
-            case ast.Assign([ast.Name(name)], node) | ast.AnnAssign(ast.Name(name), _, ast.expr() as node):
-                if name in names and name not in analysis.names_in(node):
-                    found[name] = statement
-    return found
+    """Return the top-level statements that give one of `names` a value which doesn't depend on its old one."""
+    return {
+        each.name: statement
+        for statement in analysis.analyse(source).statements
+        if (each := _single(statement)) and each.name in names and each.name not in analysis.names_in(each.node)
+    }
 
 
 def literal(value: object) -> str:
+    """Return the source of a plain value, with text in double quotes where that needs no escape."""
     text = repr(value)
     return f'"{text[1:-1]}"' if isinstance(value, str) and '"' not in value and "'" not in value else text
 
 
-def _assignments(text: str) -> Iterator[tuple[str, object] | None]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            statements = ast.parse(text).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ValueError(f"it is not valid Python ({error})") from None
-    for statement in statements:
-        match statement:
-            case ast.Assign([ast.Name(name)], node) | ast.AnnAssign(ast.Name(name), _, ast.expr() as node):
-                try:
-                    value = ast.literal_eval(node)
-                    yield (name, value) if ast.literal_eval(repr(value)) == value else None
-                except (ValueError, TypeError, SyntaxError):
-                    yield None
-            case _:
-                yield None
+def _single(statement: ast.stmt) -> Assignment | None:
+    match statement:
+        case ast.Assign([ast.Name(name)], node):
+            return Assignment(name, node)
+        case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as node):
+            return Assignment(name, node, annotation)
+    return None
+
+
+def _unpacked(target: ast.expr, node: ast.expr) -> Iterator[Assignment]:
+    match target, node:
+        case ast.Name(name), _:
+            yield Assignment(name, node)
+        case ast.Tuple(names), ast.Tuple(nodes) if len(names) == len(nodes):
+            for pair in zip(names, nodes, strict=True):
+                yield from _unpacked(*pair)

@@ -1,8 +1,7 @@
-"""The runs of a sweep, from a file, rows, a cross product or a DataFrame. All are checked before any starts."""
+"""Listing the runs of a sweep, from a file, rows, a cross product or a DataFrame. All are checked first."""
 
 from __future__ import annotations
 
-import difflib
 import itertools
 import math
 import re
@@ -12,22 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from modelnb.errors import InputError
-from modelnb.loaders import text as tabular
 
-from .grid_documents import from_json, from_yaml
-from .grid_faults import MAX_BYTES, MAX_RUNS, empty, invalid, require_size
-from .values import Parameter, Spelling, fitted, named, spelling_of
+from . import grid_files
+from .grid_files import MAX_RUNS, Declared, Given, empty, invalid, require_names, require_size
+from .values import Conventions, Parameter, conventions_of, convert, look_up
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_HEADER_WITHIN = 30
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-
-Declared = Mapping[str, Parameter]
 Run = dict[str, object]
-# Values as they were given, and the words that say where.
-Given = tuple[str, Mapping[Any, object]]
 
 
 def runs(
@@ -35,7 +28,7 @@ def runs(
     declared: Declared,
     crossed: Mapping[str, Sequence[object]] = {},
 ) -> list[Run]:
-    """The typed values of each run. The grid's rows vary slowest, and the last name in `crossed` fastest."""
+    """Return the typed values of each run. The grid's rows vary slowest, and the last name in `crossed` fastest."""
     if grid is None and not crossed:
         raise InputError("grid-empty", "There is nothing to run. Give a grid, or values with -p NAME VALUE...")
     axes = _axes(crossed, declared, "-p")
@@ -54,15 +47,16 @@ def runs(
 
 
 def _from_file(path: Path, declared: Declared, times: int) -> list[Run]:
-    encoding, text = _read(path)
+    """Return the file's runs. Each will be crossed with `times` others, which counts towards the limit."""
+    encoding, text = grid_files.read_text(path)
     suffix, source = path.suffix.lower(), str(path)
     if not text.strip():
         raise empty(source)
     if suffix in (".yaml", ".yml"):
-        return _from_data(from_yaml(text, source), declared, source, times)
+        return _from_data(grid_files.from_yaml(text, source), declared, source, times)
     if suffix == ".json" or re.match(r'\s*(\[\s*\{|\{\s*")', text):
-        return _from_data(from_json(text, source), declared, source, times)
-    separator, given = _table(text, declared, source)
+        return _from_data(grid_files.from_json(text, source), declared, source, times)
+    separator, given = grid_files.from_csv(text, declared, source)
     require_size(len(given) * times, source)
     # These are the files that a spreadsheet saves where the comma is the decimal mark.
     doubtful = separator == ";" or (separator == "\t" and not encoding.startswith("utf-8"))
@@ -73,7 +67,7 @@ def _from_file(path: Path, declared: Declared, times: int) -> list[Run]:
 
 
 def _ends_in_totals(rows: list[dict[str, Any]]) -> bool:
-    """The word alone proves nothing, since Total may be the name of a region."""
+    """Return whether the last row sums the others. Its label proves nothing: Total may be a region's name."""
     *above, last = rows
     if len(above) < 2 or not any(_TOTAL.fullmatch(value) for value in last.values() if isinstance(value, str)):
         return False
@@ -81,21 +75,6 @@ def _ends_in_totals(rows: list[dict[str, Any]]) -> bool:
     with suppress(TypeError, OverflowError):
         return any(math.isclose(value, sum(row.get(name, 0) for row in above)) for name, value in amounts.items())
     return False
-
-
-def _read(path: Path) -> tuple[str, str]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise invalid(str(path), f"it can't be read ({error.strerror}). Name a CSV, JSON or YAML file") from None
-    if len(data) > MAX_BYTES:
-        raise InputError("grid-too-large", f"{path} is over {MAX_BYTES // 10**6} MB. Split it into several grids.")
-    decoded = tabular.decode(data)
-    # Western words have few accents in a row. A long run of them is another alphabet, misread.
-    if not decoded or (decoded[0] == "cp1252" and re.search(r"[^\0-\x7f\xa0]{4}", decoded[1])):
-        raise invalid(str(path), "it is not text in a known encoding. Save it as CSV (UTF-8), JSON or YAML")
-    return decoded[0], decoded[1].lstrip("\ufeff").rstrip("\x1a")
 
 
 def _from_data(data: Any, declared: Declared, source: str, times: int) -> list[Run]:
@@ -120,7 +99,7 @@ def _from_data(data: Any, declared: Declared, source: str, times: int) -> list[R
 
 def _records(frame: Any, declared: Declared, source: str) -> list[Run]:
     names = list(frame.columns)
-    _require_names(names, declared, source)
+    require_names(names, declared, source)
     return [
         {name: value for name, value, missing in zip(names, row, gaps, strict=True) if not missing}
         for row, gaps in zip(frame.itertuples(index=False, name=None), frame.isna().to_numpy(), strict=True)
@@ -131,18 +110,18 @@ def _typed(given: list[Given], declared: Declared, *, point_by_default: bool = T
     columns: dict[str, list[object]] = {}
     for where, row in given:
         for name, value in row.items():
-            columns.setdefault(named(name, declared, where).name, []).append(value)
-    own = {name: spelling_of(column, declared[name]) for name, column in columns.items()}
-    marks = frozenset(mark for spelling in own.values() for mark in spelling.marks)
-    spellings = {name: Spelling(each.marks or marks, each.orders, point_by_default) for name, each in own.items()}
+            columns.setdefault(look_up(name, declared, where).name, []).append(value)
+    own = {name: conventions_of(column, declared[name]) for name, column in columns.items()}
+    marks = frozenset(mark for each in own.values() for mark in each.marks)
+    conventions = {name: Conventions(each.marks or marks, each.orders, point_by_default) for name, each in own.items()}
     return [
-        {name: fitted(value, declared[name], where, spellings[name]) for name, value in row.items()}
+        {name: convert(value, declared[name], where, conventions[name]) for name, value in row.items()}
         for where, row in given
     ]
 
 
 def _axes(lists: Mapping[str, Any], declared: Declared, source: str, times: int = 1) -> dict[str, list[object]]:
-    columns = {named(name, declared, source).name: _listed(values) for name, values in lists.items()}
+    columns = {look_up(name, declared, source).name: _listed(values) for name, values in lists.items()}
     for name, column in columns.items():
         if not len(column):
             raise InputError("grid-empty", f"{source}: {name!r} has no values. Give it at least one, or remove it.")
@@ -151,11 +130,12 @@ def _axes(lists: Mapping[str, Any], declared: Declared, source: str, times: int 
 
 
 def _axis(column: Iterable[object], parameter: Parameter, source: str) -> list[object]:
-    spelling = spelling_of(column, parameter)
-    return [fitted(value, parameter, f"{source}, item {number}", spelling) for number, value in enumerate(column, 1)]
+    conventions = conventions_of(column, parameter)
+    return [convert(value, parameter, f"{source}, item {at}", conventions) for at, value in enumerate(column, 1)]
 
 
 def _listed(values: Any) -> Any:
+    """Return a name's values as a sequence. A scalar is one value, and an endless iterable is cut."""
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
         return [values]
     if isinstance(values, set | frozenset):
@@ -168,70 +148,3 @@ def _listed(values: Any) -> Any:
 
 def _product(axes: Mapping[str, list[object]]) -> list[Run]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-
-
-def _table(text: str, declared: Declared, source: str) -> tuple[str | None, list[Given]]:
-    separator, text = tabular.announced(text)
-    separator = separator or _separator(text, declared)
-    try:
-        rows = list(itertools.islice(tabular.rows(text, separator), MAX_RUNS + _HEADER_WITHIN + 1))
-    except tabular.QuoteError as error:
-        raise invalid(f"{source}, row {error.row}", f'{error}. Quote the whole cell, and write " as ""') from None
-    if not rows:
-        raise empty(source)
-    (number, header), *body = rows[_header_place(rows[:_HEADER_WITHIN], declared) :]
-    names = [name.strip() for name in header]
-    while names and not names[-1]:
-        names.pop()
-    _require_names([name for name in names if name], declared, f"{source}, row {number}")
-    return separator, [_record(names, cells, f"{source}, row {number}") for number, cells in body]
-
-
-def _separator(text: str, declared: Declared) -> str | None:
-    """The one that brings out the most parameter names in a row. None for a single column."""
-
-    def score(separator: str | None) -> tuple[int, int]:
-        rows: list[tabular.Row] = []
-        with suppress(tabular.QuoteError):
-            rows.extend(itertools.islice(tabular.rows(text[:100_000], separator), _HEADER_WITHIN))
-        header = rows[_header_place(rows, declared)][1] if rows else []
-        return sum(name.strip() in declared for name in header), len(header)
-
-    return max([None, *tabular.SEPARATORS], key=score)
-
-
-def _header_place(rows: list[tabular.Row], declared: Declared) -> int:
-    """Titles are passed over, but never a misspelt header: values below it could be taken for names."""
-    filled = [[cell.strip() for cell in cells if cell] for _, cells in rows]
-    for place, cells in enumerate(filled):
-        if any(cell in declared for cell in cells) and (len(cells) > 1 or _is_one_column(filled[place:])):
-            return next((above for above in range(place) if _resembles(filled[above], cells, declared)), place)
-    return next((place for place, cells in enumerate(filled) if _resembles(cells, cells[:1], declared)), 0)
-
-
-def _is_one_column(filled: list[list[str]]) -> bool:
-    return all(len(cells) == 1 for cells in filled)
-
-
-def _resembles(cells: list[str], header: list[str], declared: Declared) -> bool:
-    near = any(difflib.get_close_matches(cell[:100].lower(), declared, 1, 0.8) for cell in cells[:100])
-    return near and len(cells) >= len(header)
-
-
-def _record(names: list[str], cells: list[str], where: str) -> Given:
-    if len(cells) < len(names) or any(cells[len(names) :]):
-        why = f"it has {len(cells)} cells, and the header has {len(names)}"
-        raise invalid(where, f"{why}. Give each column one cell, and quote any value that holds the separator")
-    row = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
-    if "" in row:
-        raise invalid(where, "it has a value in a column with no name. Name that column, or delete it")
-    if cells[: len(names)] == names:
-        raise invalid(where, "it repeats the header. Delete that row")
-    return where, row
-
-
-def _require_names(names: list[str], declared: Declared, where: str) -> None:
-    for place, name in enumerate(names):
-        named(name, declared, where)
-        if name in names[:place]:
-            raise invalid(where, f"it has the column {name!r} twice. Remove one")

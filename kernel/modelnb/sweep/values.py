@@ -1,4 +1,4 @@
-"""A notebook's parameters, and values made to fit them. Nothing here evaluates a value."""
+"""A notebook's parameters with their types, and the conversion of given values to those. No value is evaluated."""
 
 import ast
 import difflib
@@ -18,8 +18,9 @@ from typing import Any
 
 from modelnb.errors import InputError
 from modelnb.loaders import dates, numbers
+from modelnb.notebook import analysis, parameters
 from modelnb.notebook.cells import Notebook, code_cells, tags_of
-from modelnb.notebook.parameters import INJECTED
+from modelnb.text import clip
 
 MAX_DEPTH = 30
 _KINDS: dict[str, type] = {kind.__name__: kind for kind in (str, int, float, bool, list, tuple, dict, set)}
@@ -30,7 +31,7 @@ _UNREADABLE = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, 
 
 @dataclass(frozen=True)
 class Parameter:
-    """`kind` is None where it is unknown. `plain` is False where the default is not a literal."""
+    """`kind` is its type, or None if that is unknown. `plain` is False if the default is not a literal."""
 
     name: str
     default: object
@@ -39,15 +40,15 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Spelled:
-    """A scalar of JSON or YAML: as it is written, and as that format reads it."""
+class Scalar:
+    """A single value in JSON or YAML: as it is written, and as that format reads it."""
 
     text: str
     value: object
 
 
 @dataclass(frozen=True)
-class Spelling:
+class Conventions:
     """What a value's neighbours show of the decimal mark, and of the order of day and month."""
 
     marks: frozenset[str] = frozenset()
@@ -56,7 +57,7 @@ class Spelling:
 
 
 def declared(notebook: Notebook) -> dict[str, Parameter]:
-    """The names that the `parameters` cell assigns, with the defaults that a run would get."""
+    """Return the names that the `parameters` cell assigns, with the defaults that a run would get."""
     found = {parameter.name: parameter for parameter in _tagged(notebook, "parameters")}
     if not found:
         raise InputError(
@@ -64,18 +65,18 @@ def declared(notebook: Notebook) -> dict[str, Parameter]:
             "The notebook has no parameters. Put lines such as `region = 'EMEA'` in a code cell near the top, "
             "and give that cell the tag `parameters`.",
         )
-    for injected in _tagged(notebook, INJECTED):
+    for injected in _tagged(notebook, parameters.INJECTED):
         found[injected.name] = _overridden(found.get(injected.name), injected)
     return found
 
 
 def typed(given: Mapping[str, object], declared: Mapping[str, Parameter]) -> dict[str, object]:
-    """One run's values, as plain literals of their defaults' types."""
-    return {name: fitted(value, named(name, declared)) for name, value in given.items()}
+    """Return one run's values as plain literals of their defaults' types."""
+    return {name: convert(value, look_up(name, declared)) for name, value in given.items()}
 
 
-def named(name: object, declared: Mapping[str, Parameter], where: str = "") -> Parameter:
-    """The parameter called `name`, provided that it can be set."""
+def look_up(name: object, declared: Mapping[str, Parameter], where: str = "") -> Parameter:
+    """Return the parameter called `name`. Raises InputError if there is none, or if it can't be set."""
     if not isinstance(name, str) or name not in declared:
         folded = {known.lower(): known for known in declared}
         near = difflib.get_close_matches(str(name)[:100].lower(), folded, 1, 0.5)
@@ -91,24 +92,25 @@ def named(name: object, declared: Mapping[str, Parameter], where: str = "") -> P
     return declared[name]
 
 
-def fitted(value: object, parameter: Parameter, where: str = "", spelling: Spelling | None = None) -> object:
+def convert(value: object, parameter: Parameter, where: str = "", conventions: Conventions | None = None) -> object:
+    """Return `value` in the parameter's type. Raises InputError, whose message starts with `where`."""
     try:
-        return _converted(value, parameter, spelling or Spelling())
+        return _converted(value, parameter, conventions or Conventions())
     except ValueError as error:
         why = f"the value {_shown(value)} for {parameter.name!r} {error}."
         raise InputError("parameter-invalid", _at(where, why)) from None
 
 
-def spelling_of(column: Iterable[object], parameter: Parameter) -> Spelling:
-    written = (value.text if isinstance(value, Spelled) else value for value in column)
+def conventions_of(column: Iterable[object], parameter: Parameter) -> Conventions:
+    written = (value.text if isinstance(value, Scalar) else value for value in column)
     texts = (text for text in written if isinstance(text, str))
     if parameter.kind in (int, float):
-        return Spelling(marks=numbers.marks(texts))
-    return Spelling(orders=dates.orders(texts)) if _is_date(parameter) else Spelling()
+        return Conventions(marks=numbers.marks(texts))
+    return Conventions(orders=dates.orders(texts)) if _is_date(parameter) else Conventions()
 
 
-def unique(pairs: list[tuple[Any, object]]) -> dict[Any, object]:
-    """A dict, or a KeyError with the key that is repeated."""
+def without_repeats(pairs: list[tuple[Any, object]]) -> dict[Any, object]:
+    """Return the pairs as a dict. Raises KeyError with a key that is repeated."""
     found = dict(pairs)
     if len(found) < len(pairs):
         raise KeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
@@ -116,50 +118,25 @@ def unique(pairs: list[tuple[Any, object]]) -> dict[Any, object]:
 
 
 def _tagged(notebook: Notebook, tag: str) -> Iterator[Parameter]:
-    for _, cell in code_cells(notebook):
-        if tag in tags_of(cell):
-            for statement in _statements(cell["source"], tag):
-                yield from _assigned(statement)
+    for source in (cell["source"] for _, cell in code_cells(notebook) if tag in tags_of(cell)):
+        if analysis.analyse(source).error:
+            why = f"The cell tagged `{tag}` is not valid Python. Write it as `name = value` lines."
+            raise InputError("no-parameters", why)
+        yield from map(_parameter, parameters.assignments(source))
 
 
-def _statements(source: str, tag: str) -> list[ast.stmt]:
-    for text in (source, re.sub(r"(?m)^[%!].*", "", source)):
-        with suppress(*_UNREADABLE), warnings.catch_warnings(action="ignore"):
-            return ast.parse(text).body
-    raise InputError("no-parameters", f"The cell tagged `{tag}` is not valid Python. Write it as `name = value` lines.")
-
-
-def _assigned(statement: ast.stmt) -> Iterator[Parameter]:
-    match statement:
-        case ast.Assign(targets, node):
-            for target in targets:
-                yield from _bound(target, node)
-        case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as node):
-            parameter, kind = _parameter(name, node), _annotated(annotation)
-            # `rate: float = 1` takes 0.5.
-            if kind and (parameter.kind is None or (parameter.kind, kind) == (int, float)):
-                parameter = replace(parameter, kind=kind)
-            yield parameter
-
-
-def _bound(target: ast.expr, node: ast.expr) -> Iterator[Parameter]:
-    match target, node:
-        case ast.Name(name), _:
-            yield _parameter(name, node)
-        case ast.Tuple(names), ast.Tuple(nodes) if len(names) == len(nodes):
-            for pair in zip(names, nodes, strict=True):
-                yield from _bound(*pair)
-
-
-def _parameter(name: str, node: ast.expr) -> Parameter:
+def _parameter(assignment: parameters.Assignment) -> Parameter:
+    annotated = _annotated(assignment.annotation)
     try:
-        default = _plain(ast.literal_eval(node))
+        default = _plain(assignment.value)
     except _UNREADABLE:
-        return Parameter(name, None, None, plain=False)
-    return Parameter(name, default, None if default is None else type(default), plain=True)
+        return Parameter(assignment.name, None, annotated, plain=False)
+    # `rate: float = 1` takes 0.5.
+    use_annotation = default is None or (type(default), annotated) == (int, float)
+    return Parameter(assignment.name, default, annotated if use_annotation else type(default), plain=True)
 
 
-def _annotated(node: ast.expr) -> type | None:
+def _annotated(node: ast.expr | None) -> type | None:
     match node:
         case ast.Name(name) | ast.Attribute(_, name):
             return _KINDS.get(name.lower())
@@ -171,16 +148,16 @@ def _annotated(node: ast.expr) -> type | None:
 
 
 def _overridden(original: Parameter | None, injected: Parameter) -> Parameter:
-    """papermill guesses types, so `-p rate 1` must not turn a float parameter into an int."""
+    """Keep the original's type: papermill guesses types, and `-p rate 1` must not make a float an int."""
     if original and original.kind and injected.plain:
         with suppress(ValueError):
-            return replace(original, default=_converted(injected.default, original, Spelling()), plain=True)
+            return replace(original, default=_converted(injected.default, original, Conventions()), plain=True)
     return injected
 
 
-def _converted(given: object, parameter: Parameter, spelling: Spelling) -> object:
+def _converted(given: object, parameter: Parameter, conventions: Conventions) -> object:
     kind = parameter.kind
-    if isinstance(given, Spelled) and kind is str and given.value is not None:
+    if isinstance(given, Scalar) and kind is str and given.value is not None:
         given = given.text
     value = _plain(given)
     if value is None:
@@ -189,29 +166,27 @@ def _converted(given: object, parameter: Parameter, spelling: Spelling) -> objec
         raise ValueError("is null. Give a value (in quotes if it is text), or leave it out to get the default")
     if kind is None:
         return _guessed(value) if isinstance(given, str) else value
-    if isinstance(given, Spelled) and kind in (int, float) and not isinstance(value, bool):
+    if isinstance(given, Scalar) and kind in (int, float) and not isinstance(value, bool):
         # JSON's 1.234 has a decimal point whatever its neighbours have.
-        spelling = spelling if isinstance(value, str) else replace(spelling, marks=frozenset("."))
+        conventions = conventions if isinstance(value, str) else replace(conventions, marks=frozenset("."))
         value = _plain(given.text)
     if kind is str:
         text = _text(value)
-        return (
-            dates.read(text, spelling.orders).isoformat() if _is_date(parameter) and dates.is_datelike(text) else text
-        )
+        return str(dates.read(text, conventions.orders)) if _is_date(parameter) and dates.may_be_date(text) else text
     if kind is bool:
         return _truth(value)
     if kind in (int, float):
-        number = _number(value, spelling)
+        number = _number(value, conventions)
         return _whole(number) if kind is int else _plain(float(number))
     return _collection(value, kind)
 
 
 def _is_date(parameter: Parameter) -> bool:
-    return isinstance(parameter.default, str) and dates.is_iso(parameter.default)
+    return isinstance(parameter.default, str) and dates.is_iso_day(parameter.default)
 
 
 def _guessed(value: object) -> object:
-    """With no type to go by, text becomes a number only where that loses nothing, so 007 stays text."""
+    """Convert text for a parameter of unknown type, but only where that loses nothing: 007 stays text."""
     text = str(value)
     if re.fullmatch(r"-?\d{1,18}(\.\d{1,18})?", text, re.ASCII):
         number = float(text) if "." in text else int(text)
@@ -232,13 +207,13 @@ def _truth(value: object) -> bool:
     return _TRUTH[word]
 
 
-def _number(value: object, spelling: Spelling) -> Decimal:
+def _number(value: object, conventions: Conventions) -> Decimal:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError("is not a number, as the default is. Give one number")
     if not isinstance(value, str):
         return Decimal(value)
-    by_default = "." if spelling.point_by_default and "," not in value else ""
-    return numbers.read(value, spelling.marks or frozenset(by_default))
+    by_default = "." if conventions.point_by_default and "," not in value else ""
+    return numbers.read(value, conventions.marks or frozenset(by_default))
 
 
 def _whole(number: Decimal) -> int:
@@ -263,7 +238,7 @@ def _collection(value: object, kind: type) -> object:
 def _parsed(text: str) -> object:
     try:
         try:
-            value = json.loads(text, object_pairs_hook=unique)
+            value = json.loads(text, object_pairs_hook=without_repeats)
         except ValueError:
             with warnings.catch_warnings(action="ignore"):
                 value = ast.literal_eval(text.strip())
@@ -275,10 +250,10 @@ def _parsed(text: str) -> object:
 
 
 def _plain(value: object, depth: int = 0) -> object:
-    """Exact built-in types only: a subclass could have any repr, and the repr becomes code."""
+    """Return a copy made of exact built-in types. A subclass could have any repr, and the repr becomes code."""
     if depth > MAX_DEPTH:
         raise ValueError(f"is nested more than {MAX_DEPTH} deep. Put such data in a file, and pass its path")
-    if isinstance(value, Spelled):
+    if isinstance(value, Scalar):
         return _plain(value.value, depth)
     if hasattr(value, "dtype") and hasattr(value, "tolist"):
         value = _from_numpy(value)
@@ -320,10 +295,10 @@ def _scalar(value: object) -> object:
 
 def _shown(value: object) -> str:
     try:
-        text = repr(value.text if isinstance(value, Spelled) else _plain(value))
+        text = repr(value.text if isinstance(value, Scalar) else _plain(value))
     except ValueError:
         text = repr(value) if isinstance(value, str | float) else f"<{type(value).__name__}>"
-    return text if len(text) <= 60 else f"{text[:57]}..."
+    return clip(text, 60)
 
 
 def _at(where: str, why: str) -> str:

@@ -1,4 +1,4 @@
-"""The [documents.NAME] tables of the user's config."""
+"""Reading the [documents.NAME] tables of the user's config."""
 
 import os
 import re
@@ -56,6 +56,7 @@ def _parsed(table: str, key: str, value: object) -> Any:
 
 
 def _chosen(name: str, given: dict[str, Any], switch: str, key: str, default: str) -> Model | None:
+    """Return the model that `key` names, or the default, if `switch` is on."""
     if key in given and switch not in given:
         raise _invalid(f"documents.{name}.{key}", f"has no effect alone. Add {switch} = true")
     if not given.get(switch):

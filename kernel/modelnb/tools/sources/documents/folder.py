@@ -1,4 +1,4 @@
-"""Which files of a folder are documents."""
+"""Listing the documents in a folder, without following links."""
 
 import contextlib
 import os
@@ -19,12 +19,12 @@ _OTHER_DOCUMENTS = re.compile(r"\.(docx?|pptx?|xlsx?|od[tps]|rtf|pages|epub|eml|
 
 
 class FolderError(Exception):
-    """Its text goes on from the folder's name."""
+    """A folder can't be searched. The message continues from the folder's name."""
 
 
 @dataclass
 class Listing:
-    """By relative path: a text that changes with each document, and why others can't be searched."""
+    """By relative path: `stamps` change whenever a document does, and `problems` say why a file is not searched."""
 
     stamps: dict[str, str] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The user's collections as the model meets them: what is there, what a query finds, and what could not be read."""
+"""The user's collections: describing them to the model, and searching one or all of them."""
 
 import heapq
 import itertools
@@ -9,9 +9,8 @@ from modelnb.tools.tool import ToolError
 
 from .collection import Collection, Model
 from .folder import FolderError
-from .indexing import refresh
+from .index import Storage, Unfinished, refresh
 from .ranking import Hit, best, reranked
-from .storage import Storage, Unfinished
 
 if TYPE_CHECKING:
     from .models import Network
@@ -41,7 +40,7 @@ class Library:
             raise ToolError(f"There is no collection {name[:80]!r}. Use one of {list(self._collections)}, or None.")
         if not any(map(str.isalnum, query)):
             raise ToolError("The query has no words. Give some that the passage is likely to hold.")
-        found = {each: self._found(each, query, deadline) for each in ([name] if name else self._collections)}
+        found = {each: self._search_one(each, query, deadline) for each in ([name] if name else self._collections)}
         passages = _merged(found, count)
         if not passages and any(each.problems for each in found.values()):
             unread = " ".join(f"In {key!r}: {_listed(each.problems)}" for key, each in found.items() if each.problems)
@@ -54,7 +53,7 @@ class Library:
             (count,) = database.execute("SELECT count(DISTINCT file) FROM passages").fetchone()
             way = "meaning and keywords" if collection.embedding_model else "keywords"
             unread = f" Not searched: {_listed(problems)}" if problems else ""
-            return f"({count:,} file{'s' * (count != 1)}, by {way}){unread}"
+            return f"({count:,} {'file' if count == 1 else 'files'}, by {way}){unread}"
 
         try:
             return self._storage[collection.name].use(work, deadline)
@@ -63,7 +62,7 @@ class Library:
         except FolderError as fault:
             return f"(can't be searched: its folder {fault})"
 
-    def _found(self, name: str, query: str, deadline: float) -> _Found:
+    def _search_one(self, name: str, query: str, deadline: float) -> _Found:
         collection = self._collections[name]
 
         def work(database: sqlite3.Connection) -> _Found:
@@ -72,7 +71,7 @@ class Library:
 
         try:
             hits, problems = self._storage[name].use(work, deadline)
-            judge = _network(collection.rerank_model, deadline)
+            reranker = _network(collection.rerank_model, deadline)
         except Unfinished as progress:
             # Results from a part of the files would differ from one run to the next.
             raise ToolError(
@@ -83,7 +82,7 @@ class Library:
             raise ToolError(
                 f"The folder of {name!r} {fault}. The user must correct documents.{name}.folder.{others}"
             ) from None
-        return _Found(reranked(hits, query, judge) if judge else hits, problems)
+        return _Found(reranked(hits, query, reranker) if reranker else hits, problems)
 
 
 def _network(model: Model | None, deadline: float) -> "Network | None":
@@ -95,7 +94,7 @@ def _network(model: Model | None, deadline: float) -> "Network | None":
 
 
 def _merged(found: dict[str, _Found], count: int) -> list[dict[str, str]]:
-    """Scores of two indexes can't be compared. Each keeps its order, and the one with more of the words goes next."""
+    """Merge the rankings. Scores of two indexes can't be compared, so the hit with more of the words goes next."""
     queues = [[(-hit.matched, rank, key, hit) for rank, hit in enumerate(each.hits)] for key, each in found.items()]
     return [
         {"file": hit.file, "place": hit.place, "text": hit.text, "collection": name}

@@ -1,4 +1,4 @@
-"""Small ONNX models that embed passages or judge them. Texts go in one by one, so that none sways another's result."""
+"""Small ONNX models that embed or rerank passages. Texts go in one by one, so that none changes another's result."""
 
 import functools
 import threading
@@ -15,7 +15,7 @@ from modelnb.files import digest, read_cached
 from modelnb.tools.tool import ToolError
 
 from .collection import Model
-from .storage import Unfinished
+from .index import Unfinished
 
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
 _POOLING = "1_Pooling/config.json"
@@ -37,7 +37,7 @@ class Network:
         self.identity = digest([str(graph), graph.stat().st_size, graph.stat().st_mtime_ns])[:16]
 
     def embed(self, text: str) -> NDArray[np.float32]:
-        """Of length 1."""
+        """Return the text's vector, of length 1."""
         vector = self._run(text)
         if vector.ndim == 2:
             vector = vector[0] if self._first_token else vector.mean(axis=0)
@@ -63,6 +63,7 @@ class Network:
 
 
 def network(model: Model, deadline: float) -> Network:
+    """Return the loaded model. Raises Unfinished while it is still being downloaded."""
     return _loaded(model if isinstance(model, Path) else _downloaded(model, deadline))
 
 
@@ -82,7 +83,7 @@ def _graph_in(folder: Path) -> Path | None:
 
 
 def _downloaded(name: str, deadline: float) -> Path:
-    """A download that outlasts the call goes on behind it."""
+    """Wait for the download until `deadline`. After that it goes on in the background."""
     key = (name, cache_folder() / "models" / "search")
     if key not in _downloads:
         _downloads[key] = Future()
@@ -109,7 +110,7 @@ def _download_into(result: Future[Path], name: str, cache: Path) -> None:
 
 
 def _download(name: str, cache: Path) -> Path:
-    """A model that is here is never asked about again, so that it works offline and its results stay the same."""
+    """Return the model's folder. A cached model is never checked again, so it works offline and stays the same."""
     import huggingface_hub as hub
     from huggingface_hub.utils.tqdm import disable_progress_bars
 

@@ -1,4 +1,4 @@
-"""The text of a PDF, a page at a time."""
+"""Extracting the text of a PDF, a page at a time."""
 
 import contextlib
 import importlib.metadata
@@ -9,7 +9,7 @@ import unicodedata
 
 from modelnb.errors import missing_extra
 
-from .decoding import Unreadable, tidy
+from .text import Unreadable, tidy
 
 MOST_PAGES = 5000
 
@@ -21,7 +21,7 @@ def reader_version() -> str | None:
 
 
 class Pdf:
-    """pypdf meets a damaged file with whatever exception its code happens to raise."""
+    """An open PDF. Any exception from pypdf counts as damage, since it has no single one for that."""
 
     def __init__(self, data: bytes) -> None:
         try:
@@ -42,7 +42,7 @@ class Pdf:
             raise Unreadable(f"has more than {MOST_PAGES:,} pages" if self.count else "has no pages")
 
     def text(self, index: int) -> str | None:
-        """None if the page shows something that can't be had as text, and "" if it is blank."""
+        """Return a page's text: "" if it is blank, and None if it shows something that can't be had as text."""
         try:
             page = self._pages[index]
             if text := tidy(page.extract_text()).strip():

@@ -1,4 +1,4 @@
-"""The passages of one index that best fit a query. Ties go by file and position, never by when a file was indexed."""
+"""Ranking the passages of one index. Ties go by file and position, never by when a file was indexed."""
 
 import sqlite3
 import time
@@ -6,8 +6,8 @@ from collections import Counter
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
-from .storage import Unfinished
-from .words import sought
+from .index import Unfinished
+from .words import query_terms
 
 if TYPE_CHECKING:
     from .models import Network
@@ -28,7 +28,8 @@ class Hit(NamedTuple):
 
 
 def best(database: sqlite3.Connection, query: str, embedder: "Network | None", deadline: float) -> list[Hit]:
-    words = sought(query)
+    """Return the best passages by keywords, and also by meaning if there is an `embedder`."""
+    words = query_terms(query)
     rows = _by_words(database, words)
     if embedder:
         _embed_the_rest(database, embedder, deadline)
@@ -38,8 +39,9 @@ def best(database: sqlite3.Connection, query: str, embedder: "Network | None", d
     return [Hit(*database.execute(select, [matched[row], row]).fetchone()) for row in rows]
 
 
-def reranked(hits: list[Hit], query: str, judge: "Network") -> list[Hit]:
-    front = sorted(hits[:_RERANKED], key=lambda hit: -round(judge.relevance(query, _headed(hit.heading, hit.text)), 3))
+def reranked(hits: list[Hit], query: str, reranker: "Network") -> list[Hit]:
+    front = hits[:_RERANKED]
+    front.sort(key=lambda hit: -round(reranker.relevance(query, _headed(hit.heading, hit.text)), 3))
     return front + hits[_RERANKED:]
 
 
@@ -79,6 +81,7 @@ def _by_meaning(database: sqlite3.Connection, query: str, embedder: "Network") -
 
 
 def _fused(*rankings: list[int]) -> list[int]:
+    """Merge rankings by reciprocal rank fusion."""
     scores: dict[int, Fraction] = {}
     for ranking in rankings:
         for rank, row in enumerate(ranking, 1):

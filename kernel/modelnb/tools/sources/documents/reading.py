@@ -1,4 +1,4 @@
-"""From a file to its passages."""
+"""Reading a file of any known format into passages."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from modelnb.files import format_size, open_beneath
 
-from .decoding import Unreadable, text_of, tidy
-from .headings import headings_of
-from .passages import Passage, spans
+from .passages import Passage, headings_of, spans
 from .pdf import Pdf
+from .text import Unreadable, text_of, tidy
 from .webpage import page_text
 
 MOST_TEXT = 10_000_000
@@ -32,18 +31,19 @@ _USUAL_NAMES = re.compile(r"readme|licen[cs]e|copying|changelog|changes|news|not
 
 
 class Document(NamedTuple):
-    """Indexing can pause between pages. Only a PDF has several, and a page that can't be read is None."""
+    """`page` gives the passages of one page, or None if it can't be read. Only a PDF has several pages."""
 
     pages: int
     page: Callable[[int], list[Passage] | None]
 
 
 def kind_of(path: PurePath) -> str | None:
+    """Return the format that a file's name shows, or None if it is no document."""
     return "text" if _USUAL_NAMES.fullmatch(path.name) else _KINDS.get(path.suffix.lower())
 
 
 def read(root: Path, path: PurePath) -> Document:
-    """Raises Unreadable or OSError."""
+    """Open a document beneath `root`. Raises Unreadable or OSError."""
     kind = kind_of(path) or "text"
     limit = MOST_BYTES if kind in ("pdf", "notebook") else MOST_TEXT
     with open_beneath(root, path) as file:

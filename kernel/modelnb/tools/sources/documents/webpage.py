@@ -1,11 +1,15 @@
-"""HTML as readable text: headings and lists as in markdown, and a table row on one line."""
+"""Turning HTML into readable text, with headings and lists as in markdown and a table row on one line.
+
+markdownify, inscriptis and turbohtml all read 10<sup>2</sup> as 102. Under 5,000 open tags the first overflows the
+stack, and the second silently drops the rest of the page.
+"""
 
 import contextlib
 import re
 from html.parser import HTMLParser
 from urllib.parse import urljoin
 
-from .decoding import text_of, tidy
+from .text import text_of, tidy
 
 _CHARSET = re.compile(rb"""<(?:meta[^<>]{0,200}?charset|\?xml[^<>]{0,50}?encoding)\s*=\s*["']?([\w-]+)""", re.I)
 _UNSEEN = ("script", "style", "template", "svg", "iframe")
@@ -14,7 +18,7 @@ _LINE = re.compile(r"br|div|li|tr|d[td]|caption|figcaption|option|aside|address|
 
 
 def page_text(data: bytes, declared: str | None = None, url: str | None = None) -> str:
-    """Links are kept if the page's `url` is given."""
+    """Return the page's text. `declared` is the server's charset. Links are kept if the page's `url` is given."""
     # A label that can be read as ASCII is not in UTF-16, whatever it says.
     if not declared and (label := _CHARSET.search(data[:4096])) and not label[1].lower().startswith(b"utf"):
         declared = label[1].decode()

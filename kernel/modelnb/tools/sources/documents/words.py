@@ -1,4 +1,4 @@
-"""The words by which a passage is found. SQLite only stems them."""
+"""Splitting passages and queries into the words that the index matches. SQLite only stems them."""
 
 import re
 import unicodedata
@@ -21,14 +21,14 @@ _COMMON = re.compile(
 
 
 def indexed(text: str) -> str:
-    """Unspaced scripts are indexed by character and by pair. A word cut at a line's end is also indexed whole."""
+    """Return the words to index: unspaced scripts by character and pair, and a hyphenated word also whole."""
     whole = [*map("".join, _HYPHENATED.findall(text)), *(each.replace(",", "") for each in _GROUPED.findall(text))]
     runs = _runs(" ".join([text, *whole]))
     return " ".join(word or " ".join([*unspaced, *_pairs(unspaced)]) for unspaced, word in runs)
 
 
-def sought(query: str) -> list[str]:
-    """Each is a quoted FTS5 string, and no word holds a quote: so nothing in a query is syntax."""
+def query_terms(query: str) -> list[str]:
+    """Return the query's words as quoted FTS5 strings. No word holds a quote, so nothing in a query is syntax."""
     words = [each for unspaced, word in _runs(query) for each in _pairs(unspaced) or [word or unspaced]]
     words += [each.replace(",", "") for each in _GROUPED.findall(query)]
     telling = [word for word in words if not _COMMON.fullmatch(word)] or words

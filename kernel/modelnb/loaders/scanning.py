@@ -1,19 +1,23 @@
-"""One pass over the rows of a file or sheet: which of them are data, and what the columns hold."""
+"""One pass over the rows of a file or sheet, which finds the rows that are data and summarises the columns."""
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from modelnb.notebook.parameters import literal
-
 from . import header as headers
-from .cells import Column, shown
+from .columns import Column, untagged
 from .header import Header, Row, filled
-from .kinds import kind_of
-from .reading import FRAME, empty, invalid, named, pattern, sql_name, sql_text
+from .inference import kind_of
+from .quoting import python, python_regex, sql_name, sql_text
+from .reading import (
+    FRAME,
+    empty,
+    invalid,
+    quote_names,
+)
 
-MOST_COLUMNS = 20_000
+MAX_COLUMNS = 20_000
 TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|totaal|totale|итого|合计|合計)\s*(:|\(.*\))?\s*$"
 _TOTAL = re.compile(TOTAL)
 _REMARK = re.compile(r"(?i)\s*([*#©]|```|\(?\d+ rows|(source|note|generated|exported|printed|end of)s?\b)")
@@ -29,8 +33,8 @@ class RaggedError(ValueError):
 
 
 @dataclass
-class Rule:
-    """Rows to leave out."""
+class RowFilter:
+    """The code that leaves some rows out, in pandas and, where it can be said, in SQL."""
 
     pandas: str
     sql: str
@@ -38,18 +42,18 @@ class Rule:
 
 
 @dataclass
-class Grid:
+class Scan:
     header: Header
     columns: list[Column]
     rows: int = 0
     widest: int = 0
     has_blank_rows: bool = False
-    rules: list[Rule] = field(default_factory=list)
+    filters: list[RowFilter] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
     def used(self) -> list[int]:
-        """Spreadsheets save empty columns beside a table."""
+        """Return the indexes of the columns, without the empty ones that spreadsheets save beside a table."""
         return [
             index
             for index, column in enumerate(self.columns)
@@ -57,78 +61,78 @@ class Grid:
         ]
 
 
-def scan(rows: Iterable[list[str]], label: str, *, sheet: bool = False) -> Grid:
-    """A sheet's rows may be wider than its header. In text that is a RaggedError."""
+def scan(rows: Iterable[list[str]], label: str, *, sheet: bool = False) -> Scan:
+    """Scan a table's rows. A row that is wider than the header raises RaggedError, except in a `sheet`."""
     scanner = _Scanner(label, sheet)
     return scanner.scan(scanner.numbered(rows))
 
 
-def total_rule(name: str) -> Rule:
-    code = f'{FRAME} = {FRAME}[~{FRAME}[{literal(name)}].astype("str").str.match({pattern(TOTAL)})]'
+def total_filter(name: str) -> RowFilter:
+    code = f'{FRAME} = {FRAME}[~{FRAME}[{python(name)}].astype("str").str.match({python_regex(TOTAL)})]'
     sql = f"NOT regexp_matches(coalesce({sql_name(name)}, ''), {sql_text(TOTAL)})"
-    return Rule(code, sql, f"Rows that {named([name])} labels as totals are left out.")
+    return RowFilter(code, sql, f"Rows that {quote_names(name)} labels as totals are left out.")
 
 
 class _Scanner:
     def __init__(self, label: str, sheet: bool) -> None:
         self.label, self.sheet = label, sheet
-        self.widest = self.short = self.lone = 0
+        self.widest = self.short_rows = self.single_cell_rows = 0
         self.last_blank = -1
         self.repeated = False
         self.totals: set[int] = set()
         self.subtotals: set[int] = set()
 
     def numbered(self, rows: Iterable[list[str]]) -> Iterator[Row]:
+        """Yield the rows that are not empty, with their numbers."""
         for number, cells in enumerate(rows):
-            if len(cells) > MOST_COLUMNS:
-                raise invalid(f"{self.label} has more than {MOST_COLUMNS:,} columns. Save it as Parquet.")
+            if len(cells) > MAX_COLUMNS:
+                raise invalid(f"{self.label} has more than {MAX_COLUMNS:,} columns. Save it as Parquet.")
             if cells and (cells[0].strip() or "".join(cells).strip()):
                 yield number, cells
             elif self.sheet or len(cells) > 1:
                 self.last_blank = number
 
-    def scan(self, rows: Iterator[Row]) -> Grid:
-        first = list(itertools.islice(rows, 2 * headers.WITHIN + 20))
+    def scan(self, rows: Iterator[Row]) -> Scan:
+        first = list(itertools.islice(rows, 2 * headers.MAX_TITLE_ROWS + 20))
         if not first:
             raise empty(self.label)
         header = headers.find(first)
         held = [row for row in first if row[0] >= header.first_data]
         self._name_row_labels(header, held)
-        grid = Grid(header, [Column(name) for name in header.names], notes=header.notes)
+        table = Scan(header, [Column(name) for name in header.names], notes=header.notes)
+        # The last rows are held back, since they may be a total or a footer.
         while batch := list(itertools.islice(rows, _BATCH_CELLS // len(header.names))):
             held += batch
-            self._add(grid, held[:-_TAIL])
+            self._add(table, held[:-_TAIL])
             held = held[-_TAIL:]
         body, footer = _split_footer(held, len(header.names))
         total = _total_column(body[-1][1]) if len(body) > 1 else None
-        self._add(grid, body[:-1])
+        self._add(table, body[:-1])
         if total is None and body:
-            _suspect_summary(grid, body[-1][1])
-            self._add(grid, body[-1:])
-        if not grid.rows:
+            _note_possible_summary(table, body[-1][1])
+            self._add(table, body[-1:])
+        if not table.rows:
             raise empty(self.label, "has no rows below its header")
-        self._add_rules(grid, footer, body[-1][1], total)
-        return grid
+        self._add_filters(table, footer, body[-1][1], total)
+        return table
 
     def _name_row_labels(self, header: Header, body: list[Row]) -> None:
-        """R writes no name for the first column."""
+        """Add a name for the first column if the header lacks one, as in files from R."""
         wider = all(len(cells) == len(header.names) + 1 for _, cells in body) and any(c[-1].strip() for _, c in body)
         if wider and not self.sheet and len({cells[0] for _, cells in body}) == len(body):
-            header.names, header.own = ["row_label", *header.names], True
+            header.names, header.explicit = ["row_label", *header.names], True
             header.notes.append("Ambiguous: the header is one name short, so the first column is read as row labels.")
 
-    def _add(self, grid: Grid, rows: list[Row]) -> None:
-        data = [cells for _, cells in rows if cells != grid.header.cells]
-        if len(grid.columns) == 1:
-            data = [cells for _, cells in rows]
+    def _add(self, table: Scan, rows: list[Row]) -> None:
+        data = [cells for _, cells in rows if len(table.columns) == 1 or cells != table.header.cells]
         self.repeated |= len(data) < len(rows)
         if not data:
             return
-        self._check_widths(grid, rows)
-        grid.rows += len(data)
-        self.lone += sum(1 for cells in data if not any(cells[1:]))
+        self._check_widths(table, rows)
+        table.rows += len(data)
+        self.single_cell_rows += sum(1 for cells in data if not any(cells[1:]))
         by_column = list(itertools.zip_longest(*data, fillvalue=""))
-        for index, column in enumerate(grid.columns):
+        for index, column in enumerate(table.columns):
             cells = by_column[index] if index < len(by_column) else ("",)
             column.add(cells)
             labels = set(cells) if index < 3 and _mentions_total(cells) else ()
@@ -137,69 +141,68 @@ class _Scanner:
             if any(map(_SUBTOTAL.match, labels)):
                 self.subtotals.add(index)
 
-    def _check_widths(self, grid: Grid, rows: list[Row]) -> None:
+    def _check_widths(self, table: Scan, rows: list[Row]) -> None:
         for number, cells in rows:
-            if (width := len(grid.columns)) == len(cells):
+            if (width := len(table.columns)) == len(cells):
                 continue
-            grid.widest = max(grid.widest, len(cells))
-            self.short += len(cells) < width and len(cells) < filled(grid.header.cells)
+            table.widest = max(table.widest, len(cells))
+            self.short_rows += len(cells) < width and len(cells) < filled(table.header.cells)
             if self.sheet:
-                grid.columns += [Column(f"Unnamed: {index}") for index in range(width, len(cells))]
+                table.columns += [Column(f"Unnamed: {index}") for index in range(width, len(cells))]
             elif filled(cells[width:]):
                 raise RaggedError(number, len(cells), width)
 
-    def _add_rules(self, grid: Grid, footer: list[Row], last: list[str], total: int | None) -> None:
-        names = [column.name for column in grid.columns]
-        grid.has_blank_rows = self.last_blank >= grid.header.first_data
+    def _add_filters(self, table: Scan, footer: list[Row], last: list[str], total: int | None) -> None:
+        names = [column.name for column in table.columns]
+        table.has_blank_rows = self.last_blank >= table.header.first_data
         if footer:
-            grid.rules.append(self._footer_rule(grid, footer))
-            grid.widest = max(grid.widest, *(len(cells) for _, cells in footer))
+            table.filters.append(self._footer_filter(table, footer))
+            table.widest = max(table.widest, *(len(cells) for _, cells in footer))
         if self.repeated:
-            grid.rules.append(_repeat_rule(grid))
+            table.filters.append(_repeated_header_filter(table))
         if total is not None and total < len(names) and total not in self.totals:
-            grid.rules.append(total_rule(names[total]))
+            table.filters.append(total_filter(names[total]))
         elif total is not None:
-            self._add(grid, [(0, last)])
-        grid.notes += [rule.note for rule in grid.rules]
+            self._add(table, [(0, last)])
+        table.notes += [each.note for each in table.filters]
         if (kept := self.totals | self.subtotals) and len(names) > 1:
-            labels = named(names[index] for index in sorted(kept))
-            grid.notes.append(f"Some rows are labelled as totals in {labels} and are kept: don't count them twice.")
-        if self.short and not self.sheet:
-            grid.notes.append("Some rows have fewer fields than the header; their last columns are read as missing.")
+            labels = quote_names(*(names[index] for index in sorted(kept)))
+            table.notes.append(f"Some rows are labelled as totals in {labels} and are kept: don't count them twice.")
+        if self.short_rows and not self.sheet:
+            table.notes.append("Some rows have fewer fields than the header; their last columns are read as missing.")
 
-    def _footer_rule(self, grid: Grid, footer: list[Row]) -> Rule:
+    def _footer_filter(self, table: Scan, footer: list[Row]) -> RowFilter:
         note = "The remarks below the table are left out."
-        if self.lone or len(grid.used) < 2:
-            return Rule(f"{FRAME} = {FRAME}.iloc[:-{len(footer)}]", "", note)
-        others = ", ".join(sql_name(grid.columns[index].name) for index in grid.used[1:])
+        if self.single_cell_rows or len(table.used) < 2:
+            return RowFilter(f"{FRAME} = {FRAME}.iloc[:-{len(footer)}]", "", note)
+        others = ", ".join(sql_name(table.columns[index].name) for index in table.used[1:])
         code = f"{FRAME} = {FRAME}[{FRAME}.iloc[:, 1:].notna().any(axis=1)]"
-        return Rule(code, f"coalesce({others}) IS NOT NULL", note)
+        return RowFilter(code, f"coalesce({others}) IS NOT NULL", note)
 
 
 def _mentions_total(cells: Iterable[str]) -> bool:
-    """Much quicker than a match on each cell."""
+    """Rule out most columns, much more quickly than a match on each cell would."""
     text = "".join(cells).lower()
     return any(stem in text for stem in ("tota", "sum", "gesamt", "итого", "合"))
 
 
-def _suspect_summary(grid: Grid, last: list[str]) -> None:
-    """A label that may also be a name, or none at all, is not enough to drop a row."""
-    if grid.rows < 2 or not grid.used or (index := grid.used[0]) >= len(last):
+def _note_possible_summary(table: Scan, last: list[str]) -> None:
+    """Add a note if the last row may be a summary. Its label may also be a name, so the row is kept."""
+    if table.rows < 2 or not table.used or (index := table.used[0]) >= len(last):
         return
-    label, column = last[index].strip(), grid.columns[index]
+    label, column = last[index].strip(), table.columns[index]
     is_new = label not in column.values and label not in column.gaps
     if is_new and _SUMMARY.match(label) and any(kind_of(cell.strip()) for cell in last[index + 1 :]):
-        grid.notes.append("Ambiguous: the last row is kept, but could be a summary of the others.")
+        table.notes.append("Ambiguous: the last row is kept, but could be a summary of the others.")
 
 
-def _repeat_rule(grid: Grid) -> Rule:
-    cells = grid.header.cells
-    index = next((i for i in grid.used if i < len(cells) and cells[i] and cells[i] not in grid.columns[i].values), 0)
-    name, text = grid.columns[index].name, shown(cells[index])
-    code = f'{FRAME} = {FRAME}[{FRAME}[{literal(name)}].astype("str") != {literal(text)}]'
-    return Rule(
-        code, f"{sql_name(name)} IS DISTINCT FROM {sql_text(text)}", "Rows that repeat the header are left out."
-    )
+def _repeated_header_filter(table: Scan) -> RowFilter:
+    cells = table.header.cells
+    index = next((i for i in table.used if i < len(cells) and cells[i] and cells[i] not in table.columns[i].values), 0)
+    name, text = table.columns[index].name, untagged(cells[index])
+    code = f'{FRAME} = {FRAME}[{FRAME}[{python(name)}].astype("str") != {python(text)}]'
+    sql = f"{sql_name(name)} IS DISTINCT FROM {sql_text(text)}"
+    return RowFilter(code, sql, "Rows that repeat the header are left out.")
 
 
 def _total_column(cells: list[str]) -> int | None:
@@ -208,7 +211,7 @@ def _total_column(cells: list[str]) -> int | None:
 
 
 def _split_footer(rows: list[Row], width: int) -> tuple[list[Row], list[Row]]:
-    """A footer has one text in each row, and starts after a gap or a total, or with a word such as Source."""
+    """Return the data and the footer: rows of one text each, after a gap or a total or with a word such as Source."""
     start = len(rows)
     while start > 1 and _is_remark(rows[start - 1][1], rows[0][1]):
         start -= 1

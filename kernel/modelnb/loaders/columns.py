@@ -1,4 +1,4 @@
-"""Cells as text, and a bounded summary of a column that still holds every spelling in it."""
+"""A bounded summary of a column, which still holds every way of writing a value that occurs in it."""
 
 import datetime
 import re
@@ -6,7 +6,7 @@ import string
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-# A cell that has a type of its own in the file starts with one of these. Text never holds a NUL.
+# A cell that has a type of its own in the file is tagged with one of these. Text never holds a NUL.
 TYPED = "\0"
 NUMBER, DATE, OTHER, LIST = (TYPED + letter for letter in "#@?[")
 
@@ -23,7 +23,7 @@ _KEPT = 300
 _LONGEST = 80
 _SHAPE = str.maketrans(string.digits + string.ascii_letters, "9" * 10 + "a" * 52)
 # What a value's shape doesn't tell: a leading zero, where the day stands, a year out of range, padding.
-_TELLING = [
+_DETAILS = [
     re.compile(f"\n({each})(?=\n)")
     for each in (
         r" *0\d+ *",
@@ -35,7 +35,8 @@ _TELLING = [
 ]
 
 
-def cell(value: object) -> str:
+def tagged(value: object) -> str:
+    """Return a value from a sheet, JSON or a database as text, with a tag in front unless it is text already."""
     if value is None or isinstance(value, str):
         return (value or "").replace("\0", "")
     if isinstance(value, int | float) and not isinstance(value, bool):
@@ -45,13 +46,13 @@ def cell(value: object) -> str:
     return LIST if isinstance(value, list | dict | bytes) else f"{OTHER}{value}"
 
 
-def shown(text: str) -> str:
+def untagged(text: str) -> str:
     return text[2:] if text.startswith(TYPED) else text
 
 
 @dataclass
 class Column:
-    """Keeps the first values, and of the later ones those that are spelled in a new way."""
+    """Keeps the first distinct values, and of the later ones those that are written in a new way."""
 
     name: str
     values: dict[str, None] = field(default_factory=dict)
@@ -71,6 +72,7 @@ class Column:
             self._add_unusual(rest)
 
     def _add_unusual(self, values: list[str]) -> None:
+        """Keep a value for each new shape, such as `99.9` or `aa-99`, and for each new detail."""
         if len(self.values) > 10 * _KEPT:
             return
         text = "\n".join(values)
@@ -78,9 +80,9 @@ class Column:
         new = [shape for shape in by_shape if shape not in self._shapes][: 10 * _KEPT]
         self._shapes.update(new)
         self.values |= dict.fromkeys(by_shape[shape] for shape in new)
-        for telling in _TELLING:
-            if telling.pattern not in self._shapes and (match := telling.search(f"\n{text}\n")):
-                self._shapes.add(telling.pattern)
+        for detail in _DETAILS:
+            if detail.pattern not in self._shapes and (match := detail.search(f"\n{text}\n")):
+                self._shapes.add(detail.pattern)
                 self.values[match[1]] = None
 
     @property
