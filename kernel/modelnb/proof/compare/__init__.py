@@ -1,8 +1,8 @@
-"""Whether two runs gave the same outputs and files, once noise is masked. See docs/comparison.md."""
+"""Comparing the outputs and files of two runs, with noise masked. See docs/comparison.md."""
 
 from .canonical import outputs_digest
+from .files import compare_files
 from .outputs import compare
 from .result import Comparison
-from .written import compare_files
 
 __all__ = ["Comparison", "compare", "compare_files", "outputs_digest"]

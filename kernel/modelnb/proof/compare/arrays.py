@@ -1,10 +1,9 @@
-"""NumPy and Parquet files, by their values. Both raise on a file that they can't or won't read."""
+"""Comparing NumPy and Parquet files by their values. Both functions raise on a file that is broken or too large."""
 
-import importlib
 import io
 from typing import Any
 
-from .containers import MAX_BYTES
+from .archives import MAX_BYTES
 from .result import SAME, Comparison, differs, titled, worst
 from .structured import compare_values
 
@@ -39,7 +38,9 @@ def compare_parquet(old: bytes, new: bytes) -> Comparison:
 
 
 def _table(content: bytes) -> Any:
-    file = importlib.import_module("pyarrow.parquet").ParquetFile(io.BytesIO(content))
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
     groups = [file.metadata.row_group(place) for place in range(file.num_row_groups)]
     values = sum(group.column(place).num_values for group in groups for place in range(group.num_columns))
     if values > _MAX_VALUES or sum(group.total_byte_size for group in groups) > MAX_BYTES:
@@ -50,9 +51,9 @@ def _table(content: bytes) -> Any:
         batches.append(batch)
         if (size := size + batch.nbytes) > MAX_BYTES:
             raise ValueError("too large")
-    return importlib.import_module("pyarrow").Table.from_batches(batches, file.schema_arrow)
+    return pyarrow.Table.from_batches(batches, file.schema_arrow)
 
 
 def _index(table: Any) -> object:
-    """pandas keeps a range index in the metadata, not in a column."""
+    """Return the index's description, since pandas keeps a range index in the metadata and not in a column."""
     return (table.schema.pandas_metadata or {}).get("index_columns")

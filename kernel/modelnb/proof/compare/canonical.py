@@ -1,4 +1,4 @@
-"""Outputs in one form, whoever saved them and whatever noise they hold, and the digest of that form."""
+"""One canonical form for outputs, whoever saved them and whatever noise they hold, and the digest of that form."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,14 +8,13 @@ from modelnb.files import digest
 from modelnb.notebook.cells import Output
 
 from .images import decoded_base64, fingerprint
-from .markup import masked_markup
-from .noise import masked, masked_names
+from .noise import masked, masked_markup, masked_names
 from .structured import json_text
 
 # By MIME type. Binary content is bytes; all else, JSON too, is text.
 Bundle = dict[str, str | bytes]
 
-MARKUP = ("text/html", "image/svg+xml")
+_MARKUP = ("text/html", "image/svg+xml")
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _OLD_KEYS = {
     "text": "text/plain",
@@ -32,7 +31,7 @@ _OLD_KEYS = {
 
 
 def outputs_digest(outputs: Sequence[Output]) -> str:
-    """Equal exactly for outputs that compare as `same`. docs/comparison.md defines it."""
+    """Return a digest that is equal exactly for outputs that compare as `same`. docs/comparison.md defines it."""
     streams, bundles = canonical(outputs)
     shown = [
         {kind: {"content": fingerprint(value)} if isinstance(value, bytes) else value for kind, value in bundle.items()}
@@ -42,7 +41,7 @@ def outputs_digest(outputs: Sequence[Output]) -> str:
 
 
 def canonical(outputs: object) -> tuple[dict[str, str], list[Bundle]]:
-    """The text of each stream, and all other outputs in their order."""
+    """Return the masked text of each stream, and all other outputs in their order."""
     chunks: dict[str, list[str]] = defaultdict(list)
     bundles: list[Bundle] = []
     for output in outputs if isinstance(outputs, list | tuple) else [outputs]:
@@ -80,7 +79,7 @@ def _value(kind: str, value: object) -> str | bytes:
     if is_json(kind):
         return masked_names(json_text(value))
     text = _text(value)
-    if kind in MARKUP:
+    if kind in _MARKUP:
         return masked_names(masked_markup(text))
     if kind.startswith("image/") or kind == "application/pdf":
         return decoded_base64(text) or text

@@ -1,4 +1,4 @@
-"""Raster images, by their pixels."""
+"""Comparing raster images by their pixels."""
 
 import base64
 import hashlib
@@ -24,7 +24,7 @@ def decoded_base64(text: str) -> bytes | None:
 
 
 def fingerprint(content: bytes) -> str:
-    """Of the pixels; of the bytes where there are none to be had."""
+    """Return a digest of the pixels, or of the bytes if they are no image that can be read."""
     frames = _frames(content)
     if frames is None:
         return f"bytes:{hashlib.sha256(content).hexdigest()}"
@@ -75,6 +75,7 @@ def _size(frame: Any) -> str:
 
 
 def _frames(content: bytes) -> list[Any] | None:
+    """Return an array for each frame, or None if `content` is no image, broken or too large."""
     if not content.startswith(_SIGNATURES):
         return None
     from PIL import Image, ImageSequence

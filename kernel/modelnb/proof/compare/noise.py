@@ -1,11 +1,12 @@
-"""Masks what is surely noise in text. Digests are stored for good, so a change here is a change of format.
+"""Masking the noise in text, HTML and SVG. Digests are stored for good, so a change here is a change of format.
 
+That is why escape codes have their own patterns here, and not those of the output filter, which may grow.
 Each pattern is anchored, bounded or possessive, so that it takes linear time.
 """
 
 import re
 
-from .terminal import on_screen
+from .images import decoded_base64, fingerprint
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,16}\b(>|&gt;)?")
 _GENERATOR = re.compile(r"(?:Generator|RandomState)\(\w{1,20}\)\Z")
@@ -49,15 +50,34 @@ _WARNING = re.compile(r"(?m)^([^\n]{1,400}?)(:\d{1,9}: \w{0,80}Warning: .*+)")
 _LIBRARY = re.compile(r".*[/\\](?:(?:site|dist)-packages|lib/python\d\.\d+)[/\\]")
 _PROCESS = re.compile(r"(?i)\b(pid[=: ] ?)\d++")
 
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
+_MOVE = re.compile(r"(\r|\n|\x1b\[1?A|\x1b\[2K|(?<=\r)\x1b\[0?K)")
+_REWIND = re.compile(r"(?<![\r\x08])[\r\x08]++(?<=\r)")
+
+# An element that is never closed runs to the end, so no part of the text is searched twice.
+_UNSEEN = re.compile(r"(?s)<!--.*?(?:-->|\Z)|<metadata>.*?(?:</metadata>|\Z)")
+_CODE = re.compile(r"(?si)<(script|style)\b.*?(?:</\1>|\Z)|<[a-z][^<>]*+>")
+_ID = re.compile(r"""\sid=\\?["']([^"'<>\s\\]++)""")
+_GENERATED = re.compile(
+    r"""(?x)
+      [0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}        # xarray, plotly, old Styler
+    | (?<![0-9a-z])[0-9a-f]{32}(?![0-9a-z])                    # altair, folium
+    | \bT_[0-9a-f]{5}(?![0-9a-z])                              # Styler
+    | \bsk-(?:container|estimator)-id-\d++                     # scikit-learn
+    | \b(?:[pmh]|(?:Im_)?image|C[0-9a-f]{1,6}_[0-9a-f]{1,6}_)[0-9a-f]{10}\b   # matplotlib
+    """
+)
+_EMBEDDED = re.compile(r"data:image/(?:png|jpeg|gif|webp|bmp);base64,((?>(?:[A-Za-z0-9+/=\s]++|&#10;)+))(?=[\"')])")
+
 
 def masked(text: str) -> str:
-    """For streams, plain text and the messages of errors."""
-    text = _applied(_LINES, masked_names(on_screen(text)))
+    """Mask the noise in a stream, plain text or an error's message."""
+    text = _applied(_LINES, masked_names(_on_screen(text)))
     return _WARNING.sub(_warning, text) if "Warning: " in text else text
 
 
 def masked_names(text: str) -> str:
-    """Only addresses and temporary paths, which may stand in any kind of output."""
+    """Mask only addresses and temporary paths, which may stand in any kind of output."""
     return _applied(_PATHS, _ADDRESS.sub(_address, text))
 
 
@@ -69,7 +89,7 @@ def _applied(rules: tuple[_Rule, ...], text: str) -> str:
 
 
 def _address(match: re.Match[str]) -> str:
-    """Only in a repr: in "fault at 0xdeadbeef" the number is a result."""
+    """Mask an address only in a repr. In "fault at 0xdeadbeef" the number is a result."""
     before = match.string[max(0, match.start() - 200) : match.start()].rpartition("\n")[2]
     unclosed = before.count("<") + before.count("&lt;") > before.count(">") + before.count("&gt;")
     in_repr = match[1] or (unclosed and re.search(r"(?:<|&lt;)[A-Za-z_]", before)) or _GENERATOR.search(before[-40:])
@@ -80,3 +100,57 @@ def _warning(match: re.Match[str]) -> str:
     prefix = _LIBRARY.match(match[1])
     file = match[1][prefix.end() :].replace("\\", "/") if prefix else match[1]
     return file + _PROCESS.sub(r"\1…", match[2])
+
+
+def masked_markup(text: str) -> str:
+    """Drop comments, put digests in place of embedded images, and number the ids that a library generated."""
+    text = _UNSEEN.sub(_kept_if_unclosed, text.replace("\r\n", "\n"))
+    text = _EMBEDDED.sub(_pixels, text)
+    names: dict[str, str] = {}
+    for code in _CODE.finditer(text):
+        for value in _ID.findall(code[0]):
+            for generated in _GENERATED.findall(value):
+                names.setdefault(generated, f"id…{len(names)}")
+    if not names:
+        return text
+    # Text that the reader sees is never renamed, even where it repeats an id.
+    return _CODE.sub(lambda code: _GENERATED.sub(lambda name: names.get(name[0], name[0]), code[0]), text)
+
+
+def _kept_if_unclosed(match: re.Match[str]) -> str:
+    return "" if match[0].endswith(("-->", "</metadata>")) else match[0]
+
+
+def _pixels(match: re.Match[str]) -> str:
+    content = decoded_base64(match[1].replace("&#10;", ""))
+    return match[0] if content is None else f"data:{fingerprint(content)}"
+
+
+def _on_screen(text: str) -> str:
+    """Return what a terminal shows in the end: no colours, and only the last state of redrawn lines."""
+    if "\r" not in text:
+        return _ESCAPE.sub("", text)
+    rows: list[list[str]] = [[]]
+    row = 0
+    for piece in _MOVE.split(_REWIND.sub("\r", text).replace("\r\n", "\n")):
+        if piece == "\n":
+            row += 1
+            if row == len(rows):
+                rows.append([])
+        elif piece in ("\x1b[A", "\x1b[1A"):
+            row = max(0, row - 1)
+        elif piece in ("\x1b[K", "\x1b[0K", "\x1b[2K"):
+            rows[row].clear()
+        elif piece and piece != "\r":
+            rows[row].append(_ESCAPE.sub("", piece))
+    return "\n".join(map(_overlaid, rows))
+
+
+def _overlaid(frames: list[str]) -> str:
+    """Draw a line's frames over each other. As in JupyterLab, a longer one shows past the end of a later one."""
+    parts, width = [], 0
+    for frame in reversed(frames):
+        parts.append(frame[width:])
+        width = max(width, len(frame))
+    line = "".join(parts)
+    return line.rstrip(" ") if len(frames) > 1 else line

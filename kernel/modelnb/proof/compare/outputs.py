@@ -1,4 +1,4 @@
-"""Compares the outputs of two runs of a cell."""
+"""Comparing the outputs of two runs of a cell."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ def compare(expected: Sequence[Output], actual: Sequence[Output]) -> Comparison:
 
 
 def _identical(expected: object, actual: object) -> bool:
-    """`==` alone would take True for 1."""
+    """Return whether the two are equal, types included: `==` alone would take True for 1."""
     with contextlib.suppress(ValueError, RecursionError):
         return expected == actual and repr(expected) == repr(actual)
     return False
@@ -43,24 +43,26 @@ def _compare_bundles(title: str, old: Bundle, new: Bundle) -> Comparison:
     found = {kind: _compare_values(kind, old[kind], new[kind]) for kind in shared}
     # The types of one output repeat each other, so one of them tells the difference.
     if changed := [kind for kind in shared if found[kind].status == "differs"]:
-        kind = min(changed, key=lambda kind: _clumsiness(kind, found[kind]))
+        kind = min(changed, key=lambda kind: _diff_rank(kind, found[kind]))
         return titled(f"{title} ({kind})", found[kind])
     if old.keys() != new.keys():
         line = f"{title} has other types: {', '.join(old)} → {', '.join(new)}"
-        if not _stands_for_all(old, new):
-            return differs(line, *line_diff(_words(old), _words(new)) if _words(old) != _words(new) else ())
+        if not _shared_types_suffice(old, new):
+            return differs(
+                line, *line_diff(_plain_text(old), _plain_text(new)) if _plain_text(old) != _plain_text(new) else ()
+            )
         return close(line)
     return next((titled(f"{title} ({kind})", found[kind]) for kind in shared if found[kind] != SAME), SAME)
 
 
-def _stands_for_all(old: Bundle, new: Bundle) -> bool:
-    """Whether the shared types show the content. "<Figure size 640x480>" doesn't, and no text shows a picture."""
+def _shared_types_suffice(old: Bundle, new: Bundle) -> bool:
+    """Return whether the shared types show the content. No text shows a picture, nor does "<Figure>" show anything."""
     shared = old.keys() & new.keys()
     if not (old.keys() <= new.keys() or new.keys() <= old.keys()) and shared <= {"text/plain"}:
         return False
     if _has_picture(old) or _has_picture(new):
         return any(kind.startswith("image/") or kind == "text/latex" for kind in shared)
-    return shared != {"text/plain"} or not any(_words(each).startswith("<") for each in (old, new))
+    return shared != {"text/plain"} or not any(_plain_text(each).startswith("<") for each in (old, new))
 
 
 def _has_picture(bundle: Bundle) -> bool:
@@ -79,16 +81,19 @@ def _compare_values(kind: str, old: str | bytes, new: str | bytes) -> Comparison
     return compare_text(old, new, explain_html if kind == "text/html" else explain_text)
 
 
-def _clumsiness(kind: str, found: Comparison) -> int:
+def _diff_rank(kind: str, found: Comparison) -> int:
+    """Return a lower number for a type whose diff is easier to read."""
     if kind.startswith("image/") or is_json(kind) or found.diff.startswith(("row", "columns")):
         return 0
     return 1 if kind == "text/plain" else 2
 
 
-def _words(bundle: Bundle) -> str:
+def _plain_text(bundle: Bundle) -> str:
     return next((text for kind in ("text/plain", *bundle) if isinstance(text := bundle.get(kind), str)), "")
 
 
 def _preview(bundle: Bundle, gone: bool) -> list[str]:
-    words = _words(bundle)
-    return [] if not words else line_diff(words, "") if gone else line_diff("", words)
+    words = _plain_text(bundle)
+    if not words:
+        return []
+    return line_diff(words, "") if gone else line_diff("", words)

@@ -1,8 +1,10 @@
-"""The result of a comparison, and how several become one."""
+"""The result of a comparison, and how several are combined."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
+
+from modelnb.text import clip
 
 MAX_LINES = 20
 _MAX_WIDTH = 200
@@ -32,7 +34,7 @@ def titled(title: str, found: Comparison) -> Comparison:
 
 
 def worst(parts: Iterable[Comparison]) -> Comparison:
-    """Stops reading once there are more differences than can be shown."""
+    """Return the worst status with its diffs. Stops reading once there are more than can be shown."""
     lines: dict[str, list[str]] = {"same": [], "close": [], "differs": []}
     for part in parts:
         lines[part.status] += part.diff.splitlines()
@@ -50,6 +52,6 @@ def _shown(lines: list[str]) -> str:
 
 
 def _printable(line: str) -> str:
-    """A diff goes to a terminal, and an invisible character may be the whole difference."""
+    """Escape invisible characters, since a diff goes to a terminal and one of them may be the whole difference."""
     line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line[: _MAX_WIDTH + 1])
-    return line if len(line) <= _MAX_WIDTH else line[: _MAX_WIDTH - 1] + "…"
+    return clip(line, _MAX_WIDTH)

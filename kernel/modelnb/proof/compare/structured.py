@@ -1,16 +1,16 @@
-"""JSON values: key order doesn't count, and a diff gives the path."""
+"""Comparing JSON values. Key order doesn't count, and a diff gives the path."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
-from .numbers import close_floats
 from .result import SAME, Comparison, close, differs, worst
+from .rounding import close_floats
 from .text import compare_text, excerpts
 
 
 def json_text(value: object) -> str:
-    """One spelling for each value. A browser saves 1.0 as 1."""
+    """Return one spelling for each value. 1.0 becomes 1, as it does when a browser saves it."""
     try:
         plain = json.loads(json.dumps(value), parse_float=_number)
         return json.dumps(plain, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
@@ -19,7 +19,7 @@ def json_text(value: object) -> str:
 
 
 def compare_json(old: str, new: str) -> Comparison:
-    """Texts that are no JSON are compared as texts."""
+    """Compare two texts as JSON, or as text if one of them is not JSON."""
     if old == new:
         return SAME
     try:

@@ -1,4 +1,4 @@
-"""Names the row and column of a change. This only words a difference: the whole text decides the verdict."""
+"""Naming the row and column of a change in a table. This only words the diff: the whole text decides the status."""
 
 import csv
 import html
@@ -31,7 +31,7 @@ def explain_csv(old: str, new: str, delimiter: str) -> list[str]:
 
 
 def explain_text(old: str, new: str) -> list[str]:
-    """For what pandas prints: lines of one length, right-aligned under a header that starts with a space."""
+    """Explain a table as pandas prints it: equal lines, right-aligned under a header that starts with a space."""
     before, after = old.split("\n"), new.split("\n")
     if len(before) != len(after):
         return []

@@ -1,11 +1,13 @@
-"""Two texts: the verdict, and a short diff."""
+"""Comparing two texts, and writing a short diff of their lines."""
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 
-from .numbers import close_texts
+from modelnb.text import clip
+
 from .result import MAX_LINES, SAME, Comparison, close, differs
+from .rounding import close_texts
 
 # difflib is quadratic, so it sees only this many lines.
 _WINDOW = 100
@@ -13,7 +15,7 @@ _BEFORE, _WIDTH = 40, 160
 
 
 def compare_text(old: str, new: str, explain: Callable[[str, str], list[str]] | None = None) -> Comparison:
-    """`explain` may know better words for a difference than a diff of lines."""
+    """Compare two texts. `explain` may word a difference better than a diff of lines does."""
     if old == new:
         return SAME
     if close_texts(old, new):
@@ -22,6 +24,7 @@ def compare_text(old: str, new: str, explain: Callable[[str, str], list[str]] | 
 
 
 def really_differ(old: str, new: str) -> bool:
+    """Return whether more than padding and rounding differs."""
     return old.split() != new.split() and not close_texts(old, new)
 
 
@@ -35,8 +38,7 @@ def line_diff(old: str, new: str) -> list[str]:
             return [line for pair in real or changed[:MAX_LINES] for line in _pair(*pair)]
     if old + "\n" == new or old == new + "\n":
         return ["The newline at the end was " + ("added." if len(new) > len(old) else "removed.")]
-    start = next((place for place, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), None)
-    start = min(len(before), len(after)) if start is None else start
+    start = _first_difference(before, after)
     before, after = _window(before, start), _window(after, start)
     lines: list[str] = []
     for kind, first, last, new_first, new_last in difflib.SequenceMatcher(None, before, after).get_opcodes():
@@ -51,15 +53,20 @@ def line_diff(old: str, new: str) -> list[str]:
 
 
 def excerpts(old: str, new: str) -> tuple[str, str]:
-    """The parts of two long lines around their first difference."""
-    place = next((place for place, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
-    place = min(len(old), len(new)) if place is None else place
+    """Return the parts of two long lines around their first difference."""
+    place = _first_difference(old, new)
     start = place - _BEFORE if place > _WIDTH - _BEFORE else 0
 
     def cut(line: str) -> str:
-        return "…" * (start > 0) + line[start : start + _WIDTH] + "…" * (len(line) > start + _WIDTH)
+        shown = clip(line[start:], _WIDTH + 1)
+        return f"…{shown}" if start else shown
 
     return cut(old), cut(new)
+
+
+def _first_difference(old: Sequence[str], new: Sequence[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((place for place, (one, other) in pairs if one != other), min(len(old), len(new)))
 
 
 def _window(lines: list[str], start: int) -> list[str]:
@@ -74,4 +81,5 @@ def _pair(old: str, new: str) -> list[str]:
 
 def _some(sign: str, lines: list[str], shares_room: bool) -> list[str]:
     room = MAX_LINES // 2 - 2 if shares_room else MAX_LINES
-    return [sign + line for line in lines[:room]] + [f"{sign}…"] * (len(lines) > room)
+    shown = lines if len(lines) <= room else [*lines[:room], "…"]
+    return [sign + line for line in shown]

@@ -1,4 +1,4 @@
-"""When two floats, or two texts with floats in them, differ only by rounding noise."""
+"""Deciding whether two floats, or two texts with floats in them, differ only by rounding."""
 
 import math
 import re
@@ -24,7 +24,7 @@ def close_floats(one: float, other: float) -> bool:
 
 
 def close_texts(old: str, new: str) -> bool:
-    """Padding may change too, but only together with a number."""
+    """Return whether only the floats differ, and only by rounding. Padding may change too, but not alone."""
     if old.count("\n") == new.count("\n"):
         changed = [pair for pair in zip(old.split("\n"), new.split("\n"), strict=True) if pair[0] != pair[1]]
         old, new = "\n".join(pair[0] for pair in changed), "\n".join(pair[1] for pair in changed)

@@ -1,9 +1,8 @@
-"""The members of archives, without their times."""
+"""Unpacking the members of zip, gzip and tar files, without their times."""
 
 import gzip
 import io
 import re
-import tarfile
 import zipfile
 
 MAX_BYTES = 256 * 2**20
@@ -12,13 +11,13 @@ _OFFICE_TIMES = re.compile(rb"(<dcterms:(?:created|modified)\b[^<>]*+>)[^<]*+")
 
 
 class Unpacker:
-    """One budget for all levels of a file. Raises on a broken or too large archive."""
+    """Unpacks all levels of one file within one budget. Raises on an archive that is broken or too large."""
 
     def __init__(self) -> None:
         self._left = MAX_BYTES
 
     def members(self, name: str, content: bytes) -> dict[str, bytes] | None:
-        """None for what is no archive."""
+        """Return the content of each member by its name, or None if `content` is no archive."""
         if content.startswith(b"\x1f\x8b"):
             with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
                 return {name.removesuffix(".gz"): self._spend(file.read(self._left + 1))}
@@ -42,6 +41,8 @@ class Unpacker:
         return found
 
     def _tar(self, content: bytes) -> dict[str, bytes]:
+        import tarfile
+
         found: dict[str, bytes] = {}
         with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
             for member in archive:

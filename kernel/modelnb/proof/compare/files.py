@@ -1,35 +1,28 @@
-"""Compares two versions of a file that a notebook wrote, by its type."""
+"""Comparing two versions of a file that a notebook wrote, by its type."""
 
 import contextlib
 from functools import partial
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
+from .archives import Unpacker
+from .arrays import compare_npy, compare_parquet
 from .images import compare_images
-from .markup import masked_markup
+from .noise import masked_markup
 from .result import SAME, Comparison, differs, titled, worst
 from .structured import compare_json
 from .tables import explain_csv, explain_html, explain_text
 from .text import compare_text
-
-if TYPE_CHECKING:
-    from .containers import Unpacker
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp")
 _MAX_DEPTH = 3
 
 
 def compare_files(name: str, old: bytes, new: bytes) -> Comparison:
-    if old == new:
-        return SAME
-    from .containers import Unpacker
-
+    """Compare two versions of the file `name`. No noise is masked but that of HTML and SVG."""
     return _compare(name, old, new, (Unpacker(), Unpacker()), 0)
 
 
-def _compare(name: str, old: bytes, new: bytes, unpackers: tuple["Unpacker", "Unpacker"], depth: int) -> Comparison:
-    from .arrays import compare_npy, compare_parquet
-
+def _compare(name: str, old: bytes, new: bytes, unpackers: tuple[Unpacker, Unpacker], depth: int) -> Comparison:
     if old == new:
         return SAME
     suffix = PurePosixPath(name).suffix.lower()
