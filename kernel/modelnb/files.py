@@ -14,7 +14,7 @@ from modelnb.errors import InputError
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
-    """After a crash, `path` holds the old content or the new. An existing file keeps its permissions."""
+    """Write a file so that a crash leaves the old content or the new. An existing file keeps its permissions."""
     with folder_beneath(path.parent, PurePath()) as folder, replacing(folder, path.name, mode) as file:
         with contextlib.suppress(FileNotFoundError):
             os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
@@ -25,7 +25,7 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
 
 @contextlib.contextmanager
 def replacing(folder: int, name: str, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """A file that takes `name` if the block ends well. On Linux it has no name until then, so a kill leaves nothing."""
+    """Open a file that takes `name` if the block ends well. On Linux it has none before, so a kill leaves nothing."""
     draft, unnamed = f".{os.urandom(4).hex()}.tmp", _open_unnamed(folder, mode)
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder) if unnamed < 0 else unnamed
     try:
@@ -47,7 +47,7 @@ def replacing(folder: int, name: str, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 
 def _open_unnamed(folder: int, mode: int) -> int:
-    """-1 where the system or the file system can't."""
+    """Open a file without a name, or return -1 where the system or the file system can't."""
     if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
             return os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=folder)
@@ -55,7 +55,7 @@ def _open_unnamed(folder: int, mode: int) -> int:
 
 
 def read_cached(path: Path) -> Any:
-    """The JSON in a cache file, or None: a missing or damaged entry is only a miss."""
+    """Return the JSON in a cache file, or None if it is missing or damaged."""
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -63,20 +63,20 @@ def read_cached(path: Path) -> Any:
 
 
 def write_cached(path: Path, value: object) -> None:
-    """A cache that can't be written costs time, never the result."""
+    """Write JSON to a cache file. A failure is ignored, since it only costs time."""
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         write_atomically(path, json.dumps(value).encode())
 
 
 def digest(value: object) -> str:
-    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    """Return the SHA-256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
 @contextlib.contextmanager
 def folder_beneath(root: Path, relative: PurePath, *, create: bool = False) -> Iterator[int]:
-    """A descriptor of the folder `root/relative`, reached without following a link below `root`."""
+    """Provide a descriptor of the folder `root/relative`, reached without following a link below `root`."""
     if relative.is_absolute() or ".." in relative.parts:
         raise OSError(errno.EINVAL, "the path leads out of its folder", str(relative))
     folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
@@ -104,12 +104,12 @@ def open_beneath(root: Path, relative: PurePath) -> BinaryIO:
 
 
 def open_regular(path: Path) -> BinaryIO:
-    """Like `open_beneath`, where only the last part of the path is not trusted."""
+    """Open a file as `open_beneath` does, where only the last part of the path is not trusted."""
     return open_beneath(path.parent, PurePath(path.name))
 
 
 def start_of(root: Path, relative: PurePath, size: int) -> str:
-    """The first bytes of a file, as text. Empty if `open_beneath` refuses it."""
+    """Return the first bytes of a file as text, or nothing if `open_beneath` refuses it."""
     with contextlib.suppress(OSError), open_beneath(root, relative) as file:
         return file.read(size).decode("utf-8-sig", "replace")
     return ""

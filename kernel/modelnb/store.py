@@ -13,7 +13,7 @@ MAX_BLOB_BYTES = 100_000_000
 
 
 def put(file: BinaryIO, sha256: str) -> bool:
-    """Keep a file that is expected to have this hash. False if it hasn't, is too large, or can't be written."""
+    """Keep a file that should have this hash. Return False if it hasn't, is too large, or can't be written."""
     target = _path(sha256)
     if target is None or target.exists():
         return target is not None
@@ -27,7 +27,7 @@ def put(file: BinaryIO, sha256: str) -> bool:
 
 
 def find(sha256: str) -> Path | None:
-    """The file is checked each time; one that is damaged is dropped, so that it can be stored again."""
+    """Return the file with this hash, after checking it. A damaged one is dropped, so that it can be stored again."""
     path = _path(sha256)
     if path is None:
         return None

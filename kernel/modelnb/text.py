@@ -25,6 +25,12 @@ def list_first(items: Sequence[object], count: int) -> str:
     return ", ".join(shown)
 
 
+def list_and_count(items: Sequence[object], count: int) -> str:
+    """Join the first `count` items with commas, and say how many more there are."""
+    shown = ", ".join(map(str, items[:count]))
+    return f"{shown} and {len(items) - count} more" if len(items) > count else shown
+
+
 def printable_line(text: str) -> str:
     """Return the start of untrusted `text` as one line, without control characters and with single spaces."""
     return " ".join("".join(each for each in text[:100_000] if each.isprintable() or each.isspace()).split())

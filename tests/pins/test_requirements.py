@@ -1,7 +1,6 @@
 import pytest
 
 from modelnb.errors import InputError
-from modelnb.pins import check_pin
 from modelnb.pins.requirements import line_for, parse_pin, parse_requirement, parse_requires_python
 
 NEVER = [
@@ -22,7 +21,7 @@ NEVER = [
 
 @pytest.mark.parametrize("text", NEVER)
 def test_urls_paths_and_options_are_refused(text):
-    for check in (check_pin, parse_requirement):
+    for check in (parse_pin, parse_requirement):
         with pytest.raises(InputError) as caught:
             check(text)
         assert "secret" not in caught.value.message
@@ -31,7 +30,7 @@ def test_urls_paths_and_options_are_refused(text):
 @pytest.mark.parametrize("text", ["a", "a>=1", "a==1.*", "a[b]==1", "a==1,<2"])
 def test_a_pin_is_one_exact_version(text):
     with pytest.raises(InputError, match="name==version"):
-        check_pin(text)
+        parse_pin(text)
 
 
 def test_only_parsed_parts_go_to_uv():

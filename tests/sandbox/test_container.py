@@ -126,7 +126,7 @@ def test_a_stop_during_the_start_runs_no_code_and_leaves_nothing(site):
         process = site.start(workspace, WAITING)
         process.stop()
         assert process.ending().reason == "stopped" and containers_of(site) == []
-        assert sorted(os.listdir(workspace.own)) == ["host", "shelf", "shm", "tmp"]
+        assert sorted(os.listdir(workspace.own)) == ["host", "layers", "shm", "tmp"]
     assert os.listdir(site.project / "outputs") == []
 
 

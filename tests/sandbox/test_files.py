@@ -80,11 +80,11 @@ def test_modes_and_times_of_originals_stay(site):
     assert [(stat.S_IMODE(path.stat().st_mode), path.stat().st_mtime) for path in canaries] == [(0o700, 1)] * 2
 
 
-def test_the_shelf_is_read_only_and_the_private_folder_hidden(site):
+def test_added_layers_are_read_only_and_the_private_folder_hidden(site):
     with site.live() as workspace:
         plant(workspace.private, "key")
-        plant(workspace.shelf, "gift")
-        gift = workspace.shelf / "gift"
+        plant(workspace.added_layers, "gift")
+        gift = workspace.added_layers / "gift"
         refused = [*reading(workspace.private / "key"), *writing(gift, workspace.own / "new")]
         site.check(workspace=workspace, allowed=reading(gift), refused=refused)
 

@@ -11,7 +11,7 @@ import pytest
 
 from modelnb.sandbox import choose_tier
 from modelnb.sandbox.tiers import landlock
-from modelnb.sandbox.tiers.syscalls import number_of
+from modelnb.sandbox.tiers.seccomp import number_of
 from sandbox.harness import TIERS, output
 
 on_each_generation = pytest.mark.parametrize("tier", [*TIERS, "landlock-abi6", "landlock-abi1"])

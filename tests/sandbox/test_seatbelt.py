@@ -47,7 +47,7 @@ def test_files_follow_the_policy(site):
         profile = Profile(workspace)
     assert profile.among("file-read-data", site.project, *names) == ["a", ".named", "outputs/.new"]
     assert profile.among("file-write-data", site.project, *names) == ["outputs/.new"]
-    assert profile.among("file-read-data", workspace.own, "tmp/a", "shelf/a", "host/a") == ["tmp/a", "shelf/a"]
+    assert profile.among("file-read-data", workspace.own, "tmp/a", "layers/a", "host/a") == ["tmp/a", "layers/a"]
     assert profile.among("file-read-data", site.top, "home", "home/secret", "outside") == []
     assert profile.among("file-read-metadata", site.top, "home", "home/secret", "outside") == ["home"]
 

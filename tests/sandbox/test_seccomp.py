@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from modelnb.sandbox.tiers import filters
-from modelnb.sandbox.tiers.syscalls import MACHINES, NUMBERS, number_of
+from modelnb.sandbox.tiers.seccomp import MACHINES, NUMBERS, number_of
 
 ALLOWED = "allowed"
 I386, X32_BIT, VSOCK = 0x40000003, 0x40000000, 40

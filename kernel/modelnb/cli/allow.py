@@ -1,4 +1,4 @@
-"""`modelnb allow`."""
+"""`modelnb allow`: show, widen or revoke what a folder's notebooks may reach."""
 
 import argparse
 import os
@@ -51,5 +51,9 @@ def _check(named: Grants) -> None:
 
 def _lines(now: Grants) -> list[str]:
     lines = [f"read {path}" for path in now.read] + [f"write {path}" for path in now.write]
-    lines += [f"see ${name}" for name in now.env] + ["use the network"] * now.network
-    return (lines or ["do nothing more"]) + ["(a model's steps there need your approval)"] * now.need_approval
+    lines += [f"see ${name}" for name in now.env]
+    if now.network:
+        lines.append("use the network")
+    if now.need_approval:
+        lines.append("(a model's steps there need your approval)")
+    return lines or ["do nothing more"]

@@ -1,4 +1,4 @@
-"""`modelnb doctor`. It contacts no model."""
+"""`modelnb doctor`: check the sandbox, the Python and the model's settings. It contacts no model."""
 
 import argparse
 import asyncio
@@ -61,7 +61,8 @@ def _sandbox(settings: Settings) -> Finding:
             details.append(f"{report.name} can't be used: {report.problem}" + f" {report.fix or ''}".rstrip())
     if tier.untested:
         details.insert(0, f"It passed the self-check here, but modelnb's tests have never run on {tier.untested}.")
-    return Finding(True, tier.name + " (untested)" * bool(tier.untested), details)
+        return Finding(True, f"{tier.name} (untested)", details)
+    return Finding(True, tier.name, details)
 
 
 def _python(settings: Settings, *, start: bool) -> Finding:

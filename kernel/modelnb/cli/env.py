@@ -1,4 +1,4 @@
-"""`modelnb env`."""
+"""`modelnb env`: list, build or prune the cached environments."""
 
 import argparse
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from modelnb.config import load_settings
 from modelnb.errors import Error, InputError
 from modelnb.files import format_size
 from modelnb.sandbox import find_project
+from modelnb.text import list_and_count
 
 from .printing import fail, show, show_json, tell
 
@@ -69,11 +70,11 @@ def _report(key: str, title: str, builds: Sequence[pins.Built], *, as_json: bool
         show_json({key: list(map(_described, builds)), "size": size})
         return
     for each in builds:
-        more = len(each.pins) - MAX_SHOWN_PINS
-        held = ", ".join(each.pins[:MAX_SHOWN_PINS]) + f" and {more} more" * (more > 0)
+        held = list_and_count(each.pins, MAX_SHOWN_PINS)
         used = f"used {each.last_used.astimezone():%Y-%m-%d}"
         show(f"{each.key[:12]}  Python {each.python_version:<8} {format_size(each.size):>9}  {used}  {held}")
-    show(f"{title}: {len(builds)} environment{'s' * (len(builds) != 1)}, {format_size(size)}.")
+    noun = "environment" if len(builds) == 1 else "environments"
+    show(f"{title}: {len(builds)} {noun}, {format_size(size)}.")
 
 
 def _described(built: pins.Built) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""`!command` lines: they fail without an exception, so their exit codes are noted for the host."""
+"""Running `!command` and `%pip` lines. A command fails without an exception, so its exit code is noted for the host."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from IPython.core.error import UsageError
 _INSTALL = re.compile(r"\s*(\S*python[\d.]* -m |uv )?pip3? +install\b")
 
 
-class Watcher:
+class CommandWatcher:
     def __init__(self, shell: Any) -> None:
         self._failures: list[dict[str, object]] = []
         self._pip = shell.find_line_magic("pip")

@@ -28,7 +28,7 @@ _SECONDS_TO_END = 0.2
 
 
 def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
-    """Returns in each fork, with its job."""
+    """Import the libraries, then fork for each job from the host. This returns only in a fork, with its job."""
     control = socket.socket(fileno=launch["control"])
     # What one run left in a shared terminal, the next could read.
     for end in filter(None, os.environ.pop("MODELNB_PTY", "").split(",")):
@@ -63,6 +63,7 @@ def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
 
 
 def _supervise(child: int, control: socket.socket) -> str:
+    """Wait until a fork ends or is stopped, kill its group, and return the report."""
     ended = _call("syscall", _PIDFD_OPEN, child, 0)
     stopped = False
     while not stopped and ended not in select.select([control.fileno(), ended], [], [])[0]:
@@ -76,11 +77,11 @@ def _supervise(child: int, control: socket.socket) -> str:
             kill(child, signal.SIGKILL)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     reason = "stopped" if stopped else "signal" if code < 0 else "exit"
-    return f"{reason} {abs(code)} {'clean' if _reaped_all() else 'littered'}"
+    return f"{reason} {abs(code)} {'clean' if _reaped_all() else 'unclean'}"
 
 
 def _reaped_all() -> bool:
-    """Orphans come to us. One that has left the run's group can only be ended with the whole sandbox."""
+    """Return whether all orphans have ended. One that left the run's group can only be ended with the sandbox."""
     deadline = time.monotonic() + _SECONDS_TO_END
     try:
         while time.monotonic() < deadline:
@@ -92,7 +93,7 @@ def _reaped_all() -> bool:
 
 
 def _separate(scopes: int, seccomp: bytes) -> None:
-    """In a Landlock domain of its own, which takes no right to a file, a fork can't trace or signal its parent."""
+    """Enter a Landlock domain of our own. It takes no right to a file, but stops tracing or signalling the parent."""
     _call("prctl", _NO_NEW_PRIVS, 1, 0, 0, 0)
     ruleset = _call("syscall", _CREATE_RULESET, struct.pack("=QQQ", _REFER, 0, scopes), 24, 0)
     root = os.open("/", os.O_PATH)

@@ -1,4 +1,4 @@
-"""What can be imported, and what has been."""
+"""Adding layers of packages to the import path, and listing what has been imported."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def add_layer(folder: str) -> None:
 
 
 def imported(already: Collection[str]) -> dict[str, str]:
-    """The file of each module. Three levels of a name are enough to tell namespace packages apart."""
+    """Return the file of each new module. Three levels of a name are enough to tell namespace packages apart."""
     found = {}
     for name, module in list(sys.modules.items()):
         if name not in already and name.count(".") < 3:

@@ -29,7 +29,7 @@ class GuestKernel(IPythonKernel):
         for handlers in (self.shell_handlers, self.control_handlers):
             handlers.update({name: self._replying(each) for name, each in handlers.items() if "_request" in name})
         self.shell_handlers["modelnb_request"] = self._answer_host
-        self._commands = commands.Watcher(self.shell)
+        self._commands = commands.CommandWatcher(self.shell)
         self._running = os.open(os.path.join(os.environ["TMPDIR"], ".running"), os.O_WRONLY | os.O_CREAT, 0o600)
         self._snapshots: dict[str, Snapshot] = {}
         self.modules_at_start: frozenset[str] = frozenset()
@@ -54,7 +54,7 @@ class GuestKernel(IPythonKernel):
         }
 
     def init_metadata(self, parent: Any) -> Any:
-        """Messages that are still in a queue die with the process, so the cell at work is noted in a file."""
+        """Note the cell that begins in a file, since messages that are still in a queue die with the process."""
         if not self._aborting and not parent["header"].get("subshell_id"):
             self.tools.cell = parent["header"]["msg_id"], parent["content"].get("code", "")
             with contextlib.suppress(OSError):
@@ -66,7 +66,7 @@ class GuestKernel(IPythonKernel):
         return {**metadata, "failed_commands": failed} if failed else metadata
 
     def _replying(self, handler: Callable[..., Any]) -> Callable[..., Any]:
-        """ipykernel sends no reply if a handler raises, on bad content or an interrupt; the host would wait for it."""
+        """Make a handler reply even if it raises. ipykernel would send nothing, and the host would keep waiting."""
 
         async def handle(stream: Any, identity: Any, request: dict[str, Any]) -> None:
             try:
@@ -118,7 +118,7 @@ class GuestKernel(IPythonKernel):
 
 
 class GuestApp(IPKernelApp):
-    """The host listens on the sockets before we start, so it never opens a path that code could swap."""
+    """A kernel on sockets that the host listens on already, so the host opens no path that code could swap."""
 
     listeners: dict[int, int]
 
@@ -149,7 +149,7 @@ class GuestApp(IPKernelApp):
 
 
 def prepare() -> Any:
-    """All of the start that needs no socket and no thread, so that a fork can go on from here."""
+    """Do all of the start that needs no socket and no thread, so that a fork can go on from here."""
     config = Config()
     config.HistoryManager.hist_file = ":memory:"
     # The host waits for the idle status, so replies need not be held back for outputs.
@@ -187,7 +187,7 @@ def serve(app: Any, sockets: dict[str, int], key: str) -> None:
 
 
 def _sign_headers_only(session: Any, key: str) -> None:
-    """Code here can read the key, so a signature only stops stray messages; hashing content buys nothing."""
+    """Sign headers only. Code here can read the key, so a signature only stops stray messages."""
     session.key = key.encode()
     # The host refuses replays.
     session.digest_history_size = 0
@@ -196,7 +196,7 @@ def _sign_headers_only(session: Any, key: str) -> None:
 
 
 def _flush_files(values: Iterable[object]) -> None:
-    """A stock kernel's exit writes out the files that a notebook left open; this one is killed."""
+    """Write out the files that a notebook left open. A stock kernel does so at its exit, but this one is killed."""
     for value in values:
         if isinstance(value, io.IOBase):
             with contextlib.suppress(OSError, ValueError):
@@ -204,6 +204,6 @@ def _flush_files(values: Iterable[object]) -> None:
 
 
 def _print_to_descriptors() -> None:
-    """A forked child reaches its parent over loopback TCP; without that, it uses the captured descriptors."""
+    """Make a forked child print to the captured descriptors. ipykernel's own way needs loopback TCP."""
     sys.stdout = open(1, "w", buffering=1, closefd=False)  # noqa: SIM115
     sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115

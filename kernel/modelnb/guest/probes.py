@@ -1,4 +1,4 @@
-"""The paths that code asks about without reading them. The host's watch sees no `stat` and no failed `open`."""
+"""Noting the paths that code asks about without reading them. The host sees no `stat` and no failed `open`."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ _unseen = False
 
 
 def watch(roots: list[str]) -> None:
+    """Start noting the paths below `roots`."""
     _roots.extend(roots)
     # Imports list the working folder once. Done now, that is not taken for the notebook's own listing.
     importlib.util.find_spec("_modelnb_nothing")
@@ -30,7 +31,7 @@ def watch(roots: list[str]) -> None:
 
 
 def found() -> list[str] | None:
-    """None if the list may be incomplete."""
+    """Return the noted paths, or None if the list may be incomplete."""
     return None if _unseen or len(_paths) > MAX_PATHS else sorted(_paths)
 
 

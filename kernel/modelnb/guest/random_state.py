@@ -1,4 +1,4 @@
-"""The global random streams. Whatever we do between cells must leave them as they were."""
+"""Saving and restoring the global random generators, which our work between cells must leave as they were."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 
 def save(only: Collection[str] = ("random", "numpy", "entropy", "torch")) -> Callable[[], None]:
-    """Returns the function that puts the streams back."""
+    """Save the generators' states, and return the function that puts them back."""
     streams: dict[str, tuple[Callable[[Any], object], object]] = {"random": (random.setstate, random.getstate())}
     numpy_random = sys.modules.get("numpy.random")
     if numpy_random is not None:

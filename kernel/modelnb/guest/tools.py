@@ -21,19 +21,19 @@ class ToolError(Exception):
 
 
 class _NoList:
-    """As `__all__`. A replay has no config, so it could not give the same names."""
+    """An `__all__` that refuses `import *`. A replay has no config, so it could not give the same names."""
 
     def __getitem__(self, place: int) -> str:
         raise ImportError(f"Import each tool by its name: from {NAME} import NAME. `modelnb tools` lists them.")
 
 
 class Client:
-    """`cell` is the id and the source of the request that began last."""
+    """Provides the module, and sends its calls. `cell` is the id and the source of the request that began last."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, descriptor: int) -> None:
         self.cell = ("", "")
-        self._port = socket.socket(fileno=port)
-        self._port.setblocking(True)
+        self._socket = socket.socket(fileno=descriptor)
+        self._socket.setblocking(True)
         self._idle: list[Any] = []
         os.register_at_fork(after_in_child=self._idle.clear)
         self._module = sys.modules[NAME] = types.ModuleType(NAME, "Tools that run outside the sandbox.")
@@ -68,25 +68,25 @@ class Client:
 
     def _exchange(self, message: bytes) -> tuple[bool, bytes]:
         try:
-            line = self._idle.pop()
+            connection = self._idle.pop()
         except IndexError:
-            line = self._new_line()
+            connection = self._new_connection()
         try:
-            line.send_bytes(message)
-            answer = line.recv_bytes() == b"ok", line.recv_bytes()
+            connection.send_bytes(message)
+            answer = connection.recv_bytes() == b"ok", connection.recv_bytes()
         except BaseException as error:
-            line.close()
+            connection.close()
             if isinstance(error, (EOFError, OSError)):
                 raise ToolError("The host gave no answer. Call the tool again.") from None
             raise
-        self._idle.append(line)
+        self._idle.append(connection)
         return answer
 
-    def _new_line(self) -> Any:
+    def _new_connection(self) -> Any:
         from multiprocessing.connection import Connection
 
-        self._port.send(b"l")
-        descriptors = socket.recv_fds(self._port, 1, 1)[1]
+        self._socket.send(b"l")
+        descriptors = socket.recv_fds(self._socket, 1, 1)[1]
         if not descriptors:
             raise ToolError("Too many tools are called at once. Use fewer threads or processes.")
         os.set_inheritable(descriptors[0], False)
@@ -110,7 +110,7 @@ def _plain(value: Any) -> object:
 
 
 def _table(content: bytes) -> Any:
-    """As floats, whole numbers with a gap among them would lose digits."""
+    """Read an Arrow table. Integers with gaps get a nullable type, since as floats they would lose digits."""
     arrow, pandas = importlib.import_module("pyarrow"), importlib.import_module("pandas")
     table = arrow.ipc.open_stream(content).read_all()
     frame = table.to_pandas(date_as_object=False)

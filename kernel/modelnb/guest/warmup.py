@@ -1,4 +1,4 @@
-"""What a forkserver does once for all its forks. None of it may show in a notebook's outputs."""
+"""What the fork server does once for all its forks. None of it may show in a notebook's outputs."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _LOADED_BY_A_KERNEL = (
 
 
 def warm_up(shell: Any, seeding: str, libraries: Sequence[str]) -> str | None:
-    """Returns the reason if a fork would not give what a cold start gives."""
+    """Import the libraries. Return the reason if a fork would then not give what a cold start gives."""
     printed = io.StringIO()
     # Libraries look for `get_ipython` as they load, and draw their seeds from the header's stand-in.
     with shell.builtin_trap, contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
@@ -33,7 +33,7 @@ def warm_up(shell: Any, seeding: str, libraries: Sequence[str]) -> str | None:
             return "a library prints as it loads"
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            _rehearse(shell)
+            _use_once(shell)
     if "matplotlib_inline.backend_inline" in sys.modules:
         return "a library starts matplotlib's backend as it loads"
     return "a library starts a thread as it loads" if threading.active_count() > 1 else None
@@ -45,8 +45,8 @@ def _random_states() -> str:
     return repr([random.getstate(), state and (state[1].tobytes(), state[2:])])
 
 
-def _rehearse(shell: Any) -> None:
-    """Libraries load much on first use. pyplot is left alone: its backend must start when a cold one would."""
+def _use_once(shell: Any) -> None:
+    """Use the libraries once, as they load much on first use. pyplot's backend must start when a cold one would."""
     for module in _LOADED_BY_A_KERNEL.split():
         with contextlib.suppress(ImportError):
             importlib.import_module(module)

@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from .hashes import Hashes, hashes_for
     from .imports import Needed, needed
     from .pinned import Mismatch, describe, mismatches, pinned_environment
-    from .requirements import check_pin, is_installed
+    from .requirements import is_installed, parse_pin
 else:
     # A kernel imports this package as it starts, and needs none of these by then.
     _LAZY = {
         "hashes": ("Hashes", "hashes_for"),
         "imports": ("Needed", "needed"),
         "pinned": ("Mismatch", "describe", "mismatches", "pinned_environment"),
-        "requirements": ("check_pin", "is_installed"),
+        "requirements": ("is_installed", "parse_pin"),
     }
 
     def __getattr__(name: str) -> object:
@@ -36,7 +36,6 @@ __all__ = [
     "Hashes",
     "Mismatch",
     "Needed",
-    "check_pin",
     "describe",
     "forget_packages",
     "hashes_for",
@@ -44,6 +43,7 @@ __all__ = [
     "list_built",
     "mismatches",
     "needed",
+    "parse_pin",
     "pinned_environment",
     "prune",
     "remember_packages",

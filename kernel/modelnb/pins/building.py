@@ -9,10 +9,11 @@ from pathlib import Path
 
 from modelnb.errors import UnavailableError
 from modelnb.files import digest
+from modelnb.text import list_and_count
 
 from . import store
 from .environment import Environment
-from .installer import UvError, cache_unwritable, run_uv, workspace, write_lines
+from .installer import UvError, cache_unwritable, run_uv, uv_folder, write_lines
 from .probe import distributions_in
 from .requirements import Pin
 
@@ -27,6 +28,7 @@ def key_of(environment: Environment, wheels: Wheels) -> str:
 def with_wheels(
     environment: Environment, wheels: Wheels, on_progress: Callable[[str], None] = lambda _: None
 ) -> Environment:
+    """Return the environment with a layer of these wheels on top, which is built if it isn't cached."""
     key = key_of(environment, wheels)
     while (stacked := store.stack(environment, key)) is None:
         try:
@@ -39,10 +41,9 @@ def with_wheels(
 
 
 def cannot_install(wanted: Mapping[str, str], error: UvError) -> UnavailableError:
-    """`wanted` maps canonical names to what the user asked for."""
+    """Return the error that names what uv failed on. `wanted` maps canonical names to what the user asked for."""
     blamed = [wanted[name] for name in error.blames(wanted) or wanted]
-    listed = ", ".join(blamed[:5]) + (f" and {len(blamed) - 5} more" if len(blamed) > 5 else "")
-    return UnavailableError("environment-unavailable", f"Can't install {listed}. {error.reason}")
+    return UnavailableError("environment-unavailable", f"Can't install {list_and_count(blamed, 5)}. {error.reason}")
 
 
 def _fill(environment: Environment, wheels: Wheels, on_progress: Callable[[str], None], site: Path) -> bytes:
@@ -66,7 +67,7 @@ def _lines(wheels: Wheels) -> list[str]:
 
 
 def _install(environment: Environment, wheels: Wheels, site: Path) -> None:
-    with workspace() as folder:
+    with uv_folder() as folder:
         command = ["pip", "install", "-r", write_lines(folder / "pins.txt", _lines(wheels))]
         command += [f"--python={environment.python}", f"--target={site}", "--no-deps", "--no-build"]
         # Symbolic links would lead to uv's cache, which the sandbox can't read.
@@ -79,7 +80,7 @@ def _install(environment: Environment, wheels: Wheels, site: Path) -> None:
 
 
 def _compile(environment: Environment, site: Path) -> None:
-    """The sandbox can't write bytecode. A file that doesn't compile fails when it is imported, not here."""
+    """Write bytecode, which the sandbox can't. A file that doesn't compile fails when it is imported, not here."""
     python = environment.interpreter.base_python
     test_suites = re.escape(str(site)) + "/.*/tests/"
     subprocess.run(

@@ -46,7 +46,7 @@ class Environment:
     notes: tuple[str, ...] = ()
 
     def provides(self, module: str) -> bool:
-        """A dotted name is checked as far as the package that one distribution owns."""
+        """Return whether a module can be imported. A dotted name is checked down to the package of one distribution."""
         if module.partition(".")[0] in self.interpreter.modules:
             return True
         roots = (root + "." for found in self.distributions.values() for root in found.roots)
@@ -54,7 +54,7 @@ class Environment:
 
     @property
     def lacks_bytecode(self) -> bool:
-        """Looks each time: compiling changes nothing that the cached description watches."""
+        """Whether a large package is uncompiled. It looks each time: the cached description doesn't show it."""
         large = [self.distributions[name] for name in _SLOW_TO_COMPILE if name in self.distributions]
         packages = [Path(found.folder, module) for found in large for module in found.modules]
         compiled = f"__pycache__/__init__.{self.interpreter.cache_tag}.pyc"
@@ -77,7 +77,7 @@ class Environment:
 
 
 def read_distributions(entries: Mapping[str, Mapping[str, Any]]) -> dict[str, Distribution]:
-    """From the JSON that `probe.distributions_in` gives."""
+    """Read the JSON that `probe.distributions_in` gives."""
     return {
         name: Distribution(
             name,

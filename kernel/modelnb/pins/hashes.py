@@ -1,4 +1,4 @@
-"""The hashes of pinned versions' files, as the index lists them."""
+"""Looking up the hashes of pinned versions' files in the package index."""
 
 import re
 import sys
@@ -10,10 +10,11 @@ from typing import NamedTuple
 from modelnb.config import cache_folder
 from modelnb.errors import Error, InputError
 from modelnb.files import digest, read_cached, write_cached
+from modelnb.text import list_and_count
 
 from .environment import Environment
 from .index import index_key
-from .installer import UvError, run_uv, workspace, write_lines
+from .installer import UvError, run_uv, uv_folder, write_lines
 from .requirements import Pin, parse_pin
 
 _SECONDS_IN_ALL = 15.0
@@ -28,7 +29,7 @@ class Hashes(NamedTuple):
 
 
 def hashes_for(pins: Iterable[str], environment: Environment | None = None) -> Hashes:
-    """Hex SHA-256 digests, by pin as given. Never raises. `environment` is where the pins come from."""
+    """Return hex SHA-256 digests by pin, as given. Never raises. `environment` is where the pins come from."""
     parsed = {text: _parse(text) for text in pins}
     python = environment.python if environment else Path(sys.executable)
     known = _look_up({pin for pin in parsed.values() if pin}, python)
@@ -56,7 +57,7 @@ def _look_up(pins: set[Pin], python: Path) -> dict[Pin, list[str]]:
 
 
 def _cached(entry: Path) -> list[str] | None:
-    """An entry holds the hashes, or the time at which they could not be had."""
+    """Return the cached hashes, an empty list if they could not be had a moment ago, or None to ask the index."""
     value = read_cached(entry)
     if isinstance(value, float) and 0 <= time.time() - value < _SECONDS_BEFORE_ASKING_AGAIN:
         return []
@@ -64,7 +65,7 @@ def _cached(entry: Path) -> list[str] | None:
 
 
 def _fetch(pins: list[Pin], python: Path) -> dict[Pin, list[str]]:
-    """uv fails as a whole on the first pin that it can't find: drop that one and ask again."""
+    """Ask uv for hashes. It fails as a whole on the first pin that it can't find, so drop that one and ask again."""
     found: dict[Pin, list[str]] = {}
     deadline = time.monotonic() + _SECONDS_IN_ALL
     offline_failures = 0
@@ -86,7 +87,7 @@ def _fetch(pins: list[Pin], python: Path) -> dict[Pin, list[str]]:
 
 
 def _ask(pins: Iterable[Pin], python: Path, seconds: float) -> dict[str, list[str]]:
-    with workspace() as folder:
+    with uv_folder() as folder:
         command = ["pip", "compile", write_lines(folder / "pins.in", pins), f"--python={python}"]
         command += ["--no-deps", "--no-build", "--universal", "--generate-hashes"]
         listing = run_uv(folder, *command, variables=_IMPATIENT, timeout=seconds).stdout
@@ -97,8 +98,7 @@ def _ask(pins: Iterable[Pin], python: Path, seconds: float) -> dict[str, list[st
 def _note(missing: list[Pin | None]) -> str | None:
     if not missing:
         return None
-    names = [str(pin or "an invalid pin") for pin in missing]
-    listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    listed = list_and_count([pin or "an invalid pin" for pin in missing], 3)
     return (
         f"No hashes are recorded for {listed}: the package index can't be reached, or has no such wheel. "
         "The versions are pinned all the same."

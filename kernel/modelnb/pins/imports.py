@@ -1,4 +1,4 @@
-"""From the modules that a run imported to the pins that it needs."""
+"""Finding the pins that a run needs from the modules that it imported."""
 
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
@@ -20,9 +20,9 @@ class Needed(NamedTuple):
 
 
 def needed(environment: Environment, modules: Mapping[str, str], asked: Iterable[str] = ()) -> Needed:
-    """`modules` is untrusted: it only selects among what is installed, and its paths are never opened.
+    """Return the pins of what was imported or `asked` for, with their dependencies, and what can't be pinned.
 
-    `asked` are requirements that count as used whether or not they were imported.
+    `modules` is untrusted: it only selects among what is installed, and its paths are never opened.
     """
     pins, unpinnable = [], []
     for distribution in _used(environment, _with_parents(modules), asked):

@@ -16,7 +16,7 @@ _UV_KEYS = ("index", "index-url", "no-index")
 
 
 def index_variables() -> dict[str, str]:
-    """What uv needs beyond the user's variables. Not flags: a URL may hold a password."""
+    """Return what uv needs beyond the user's variables. They are not flags, since a URL may hold a password."""
     variables = {}
     if not _uv_has_index() and (url := _pip_setting("index-url")):
         variables["UV_DEFAULT_INDEX"] = url
@@ -28,7 +28,7 @@ def index_variables() -> dict[str, str]:
 
 
 def index_key() -> str:
-    """Differs between indexes, where one name and version may stand for different files."""
+    """Return a digest that differs between indexes, where one name and version may stand for different files."""
     variables = [os.environ.get(name) for name in (*_UV_VARIABLES, "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")]
     return digest([variables, repr(_uv_tables()), _pip_setting("index-url")])
 
@@ -61,7 +61,7 @@ def _pip_setting(key: str) -> str | None:
 
 
 def _pip_files() -> list[Path]:
-    """Weakest first."""
+    """Return pip's configuration files, weakest first."""
     chosen = os.environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return []
@@ -77,6 +77,6 @@ def _config_folders() -> list[Path]:
 
 
 def _system_has_certificates() -> bool:
-    """A slim container has none, and uv's bundled ones serve better there."""
+    """Return whether the system has certificates. A slim container has none, and needs uv's bundled ones."""
     paths = ssl.get_default_verify_paths()
     return sys.platform == "darwin" or bool(paths.cafile or (paths.capath and any(Path(paths.capath).glob("*"))))

@@ -28,7 +28,7 @@ _OFFLINE = re.compile(r"network was disabled|Network connectivity is disabled|no
 
 
 class UvError(Exception):
-    """Its text is uv's own, and may name the index: show `reason` instead."""
+    """uv has failed. The text is uv's own and may name the index, so show `reason` instead."""
 
     @property
     def text(self) -> str:
@@ -62,7 +62,7 @@ class UvError(Exception):
         return f"Check the name and version; only wheels are installed. uv says: {self._cause()[:600]}"
 
     def blames(self, names: Iterable[str]) -> list[str]:
-        """Those of the canonical `names` that the message is about."""
+        """Return those of the canonical `names` that the message is about."""
         words = set(re.findall(r"([a-z0-9][a-z0-9-]*)(?:[=<>~!]=|[<>\[{`]| was not found)", self._cause()))
         return [name for name in names if name in words]
 
@@ -73,8 +73,8 @@ class UvError(Exception):
 
 
 @contextlib.contextmanager
-def workspace() -> Iterator[Path]:
-    """A folder to run uv in. Its own project file ends uv's search of the parent folders."""
+def uv_folder() -> Iterator[Path]:
+    """Provide a folder to run uv in. Its own project file ends uv's search of the parent folders."""
     try:
         parent = cache_folder() / "uv"
         parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -108,7 +108,7 @@ def run_uv(
 
 
 def write_lines(path: Path, lines: Iterable[object]) -> str:
-    """Returns the bare name: uv splits some of its file arguments at spaces."""
+    """Write a file for uv, and return its bare name, since uv splits some of its file arguments at spaces."""
     path.write_text("".join(f"{line}\n" for line in lines))
     return path.name
 

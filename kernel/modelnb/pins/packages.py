@@ -13,9 +13,9 @@ from .environment import Environment
 
 
 def with_packages(environment: Environment, requirements: Sequence[str], *, upgrade: bool = False) -> Environment:
-    """The same object if nothing is missing. The user's environment is never changed."""
-    earlier = None if upgrade else _as_before(environment, requirements, upgrade)
-    return earlier or _afresh(environment, requirements, upgrade)
+    """Return the environment with a layer for what is missing, or itself. The user's packages are never changed."""
+    earlier = None if upgrade else _from_cache(environment, requirements, upgrade)
+    return earlier or _resolved_anew(environment, requirements, upgrade)
 
 
 def remember_packages(project_root: Path, requirements: Sequence[str], *, upgrade: bool = False) -> None:
@@ -37,7 +37,7 @@ def with_remembered(environment: Environment, project_root: Path) -> Environment
     for request in _remembered(project_root):
         arguments = (environment, request["requirements"], request["upgrade"])
         try:
-            environment = _as_before(*arguments) or _afresh(*arguments)
+            environment = _from_cache(*arguments) or _resolved_anew(*arguments)
         except Error as error:
             names = ", ".join(request["requirements"])
             environment = environment.with_notes(
@@ -46,21 +46,21 @@ def with_remembered(environment: Environment, project_root: Path) -> Environment
     return environment
 
 
-def _as_before(environment: Environment, requirements: Sequence[str], upgrade: bool) -> Environment | None:
+def _from_cache(environment: Environment, requirements: Sequence[str], upgrade: bool) -> Environment | None:
     outcome = read_cached(_outcome_file(environment, requirements, upgrade))
     return _apply(environment, *outcome) if isinstance(outcome, list) and len(outcome) == 2 else None
 
 
-def _afresh(environment: Environment, requirements: Sequence[str], upgrade: bool) -> Environment:
-    from .additions import add
+def _resolved_anew(environment: Environment, requirements: Sequence[str], upgrade: bool) -> Environment:
+    from .resolving import build_layer
 
-    key, notes = add(environment, requirements, upgrade)
+    key, notes = build_layer(environment, requirements, upgrade)
     write_cached(_outcome_file(environment, requirements, upgrade), [key, notes])
-    return _apply(environment, key, notes) or _afresh(environment, requirements, upgrade)
+    return _apply(environment, key, notes) or _resolved_anew(environment, requirements, upgrade)
 
 
 def _apply(environment: Environment, key: str | None, notes: list[str]) -> Environment | None:
-    """None if the layer was pruned."""
+    """Return the environment with the layer `key` and the notes, or None if that layer was pruned."""
     stacked = store.stack(environment, key) if key else environment
     return stacked and stacked.with_notes(*notes)
 

@@ -15,7 +15,7 @@ from modelnb.files import digest, read_cached, write_cached
 
 from .building import with_wheels
 from .environment import Environment
-from .installer import UvError, run_uv, workspace
+from .installer import UvError, run_uv, uv_folder
 from .interpreters import OLDEST_PYTHON, environment_of
 from .requirements import Pin, is_met, parse_pin, parse_requires_python, pins_for
 from .resolving import UnsatisfiableError, resolve
@@ -30,7 +30,7 @@ class Mismatch(NamedTuple):
 
 
 def mismatches(environment: Environment, pins: Sequence[str], requires_python: str | None) -> list[Mismatch]:
-    """Packages that are installed but not pinned are no mismatch."""
+    """Return where the environment differs from the pins. A package that is installed but not pinned doesn't count."""
     found = []
     if environment.version not in parse_requires_python(requires_python):
         found.append(Mismatch("python", str(requires_python), environment.version))
@@ -43,7 +43,9 @@ def mismatches(environment: Environment, pins: Sequence[str], requires_python: s
 
 def describe(found: Sequence[Mismatch]) -> str:
     shown = [f"{each.name} is pinned to {each.pinned} and is {each.installed or 'missing'} here" for each in found[:5]]
-    return "; ".join(shown + [f"and {len(found) - 5} more"] * (len(found) > 5))
+    if len(found) > 5:
+        shown.append(f"and {len(found) - 5} more")
+    return "; ".join(shown)
 
 
 def pinned_environment(
@@ -53,7 +55,7 @@ def pinned_environment(
     requires_python: str | None,
     on_progress: Callable[[str], None] = lambda _: None,
 ) -> Environment:
-    """The pins, what they depend on, and ipykernel: nothing else. To be run only in the sandbox."""
+    """Return an environment with only the pins, their dependencies and ipykernel. Run it only in the sandbox."""
     bare = _bare_interpreter(base, parse_requires_python(requires_python))
     wanted = pins_for(bare, pins)
     recorded = _read_hashes(hashes)
@@ -65,7 +67,7 @@ def pinned_environment(
 
 
 def _bare_interpreter(base: Environment, fitting: SpecifierSet) -> Environment:
-    """With -S it sees no installed package, and runs no .pth file."""
+    """Return a Python that fits, with -S, so that it sees no installed package and runs no .pth file."""
     if base.version not in fitting and (other := _find_python(fitting)):
         return other
     bare = environment_of(base.interpreter.base_python, _ORIGIN, ("-S",))
@@ -80,7 +82,7 @@ def _bare_interpreter(base: Environment, fitting: SpecifierSet) -> Environment:
 def _find_python(fitting: SpecifierSet) -> Environment | None:
     request = str(fitting & f">={OLDEST_PYTHON}")
     try:
-        with workspace() as folder:
+        with uv_folder() as folder:
             found = run_uv(folder, "python", "find", "--system", "--no-project", "--", request).stdout
         other = environment_of(Path(found.strip()).resolve(), _ORIGIN, ("-S",))
     except (UvError, UnavailableError):
@@ -103,7 +105,7 @@ def _read_hashes(hashes: Mapping[str, Sequence[str]]) -> dict[Pin, Sequence[str]
 
 
 def _complete(bare: Environment, wanted: list[Pin], on_progress: Callable[[str], None]) -> tuple[list[Pin], list[str]]:
-    """Resolved once, so that a few typed pins keep giving the same environment, also offline."""
+    """Add the pins' dependencies. The choice is cached, so typed pins keep giving one environment, offline too."""
     key = digest([bare.interpreter.abi, bare.version, list(map(str, wanted))])
     entry = cache_folder() / "resolved" / f"{key}.json"
     outcome = read_cached(entry)

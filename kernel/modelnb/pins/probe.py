@@ -50,7 +50,7 @@ def describe() -> dict[str, Any]:
 def distributions_in(
     folders: Iterable[str], sources: Iterable[str] = (), conda_owned: Iterable[str] = ()
 ) -> dict[str, dict[str, Any]]:
-    """By canonical name; the first one wins, as it does for imports. Only reads files."""
+    """Describe the distributions by canonical name, only by reading files. The first wins, as it does for imports."""
     found: dict[str, dict[str, Any]] = {}
     for folder in folders:
         for path in _metadata_in(folder):
@@ -108,7 +108,7 @@ def _conda_owned() -> set[str]:
 
 
 def _import_roots(folder: Path, files: list[str]) -> set[str]:
-    """The outermost modules that the files make up: `google.protobuf`, not the shared `google`."""
+    """Return the outermost modules that the files make up: `google.protobuf`, not the shared `google`."""
     code = [file.split("/") for file in files if file.endswith((".py", ".so", ".pyd"))]
     packages = {tuple(parts[:-1]) for parts in code if parts[-1] == "__init__.py"}
     packages -= {parts for parts in packages if len(parts) == 1 and _is_shared(folder / parts[0])}
@@ -122,7 +122,7 @@ def _import_roots(folder: Path, files: list[str]) -> set[str]:
 
 
 def _is_shared(package: Path) -> bool:
-    """Whether this is a namespace package of the older kind, which has an __init__.py."""
+    """Return whether this is a namespace package of the older kind, which has an __init__.py."""
     try:
         code = re.sub(rb"#.*", b"", (package / "__init__.py").read_bytes())
     except OSError:
@@ -141,7 +141,7 @@ def _modules_in(folders: list[str]) -> set[str]:
 
 
 def _places_of(modules: list[str]) -> list[str]:
-    """Where import hooks find these top-level modules. None of them is imported."""
+    """Return where import hooks find these top-level modules. None of them is imported."""
     places: list[str] = []
     for module in modules:
         try:
@@ -186,7 +186,7 @@ def _is_beneath(path: str, folders: list[str]) -> bool:
 
 
 def _watched(sites: list[str]) -> dict[str, list[int] | None]:
-    """Stamps of all that an installer touches, taken before any of it is read."""
+    """Return the stamps of all that an installer touches. They are taken before any of it is read."""
     paths = [sys.executable, str(Path(sys.executable).parent.parent / "pyvenv.cfg"), __file__, *sites]
     for folder in sites:
         paths += map(str, [*_metadata_in(folder), *Path(folder).glob("*.pth")])

@@ -25,12 +25,8 @@ class Pin(NamedTuple):
         return f"{self.name}=={self.version}"
 
 
-def check_pin(text: str) -> None:
-    """Raise InputError unless `text` is `name==version`, with or without a marker."""
-    parse_pin(text)
-
-
 def parse_pin(text: str) -> Pin:
+    """Parse `name==version`, with or without a marker. Raises InputError for anything else."""
     requirement = _parse(text)
     if requirement and _has_sound_marker(requirement) and not requirement.extras and len(requirement.specifier) == 1:
         (clause,) = requirement.specifier
@@ -69,13 +65,13 @@ def parse_requires_python(text: str | None) -> SpecifierSet:
 
 
 def pins_for(environment: Environment, pins: Iterable[str]) -> list[Pin]:
-    """Those whose marker is true there, sorted."""
+    """Return the pins whose marker is true in the environment, sorted."""
     parsed = {text: parse_pin(text) for text in pins}
     return sorted({pin for text, pin in parsed.items() if applies(Requirement(text), environment)})
 
 
 def line_for(requirement: Requirement) -> str:
-    """Without the marker, whose strings may hold any text."""
+    """Write a requirement without its marker, whose strings may hold any text."""
     extras = ",".join(sorted(map(canonicalize_name, requirement.extras)))
     return requirement.name + (f"[{extras}]" if extras else "") + str(requirement.specifier)
 
@@ -90,7 +86,7 @@ def applies(requirement: Requirement, environment: Environment, extra: str = "")
 
 
 def is_met(requirement: Requirement, environment: Environment) -> bool:
-    """By the installed version alone, whatever its own dependencies."""
+    """Return whether the installed version fits, whatever its own dependencies."""
     installed = environment.distributions.get(requirement.name)
     if installed is None or not requirement.specifier:
         return installed is not None
@@ -110,7 +106,7 @@ def declared_by(distribution: Distribution) -> list[Requirement]:
 def with_dependencies(
     environment: Environment, requirements: Iterable[Requirement], skip: str = ""
 ) -> Iterator[Requirement]:
-    """The requirements, and all that the installed distributions behind them require in turn."""
+    """Yield the requirements, and all that the installed distributions behind them require in turn."""
     waiting = list(requirements)
     seen: set[tuple[str, str]] = set()
     while waiting:
@@ -126,7 +122,7 @@ def with_dependencies(
 
 
 def _parse(text: str) -> Requirement | None:
-    """The name is canonical. `===` is refused because any text may follow it."""
+    """Parse a requirement and make its name canonical, or return None. `===` is refused: any text may follow it."""
     if len(text) > _LONGEST or not (text.isascii() and text.isprintable()):
         return None
     try:

@@ -1,4 +1,4 @@
-"""Choosing versions: what must be installed so that some requirements are met."""
+"""Choosing the versions that must be installed so that some requirements are met."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,10 +8,20 @@ from packaging.requirements import Requirement
 
 from modelnb.errors import UnavailableError
 
-from .building import cannot_install
+from .building import cannot_install, key_of, with_wheels
 from .environment import Distribution, Environment
-from .installer import UvError, run_uv, workspace, write_lines
-from .requirements import Pin, declared_by, line_for, parse_pin, parse_version
+from .installer import UvError, run_uv, uv_folder, write_lines
+from .requirements import (
+    Pin,
+    applies,
+    declared_by,
+    is_met,
+    line_for,
+    parse_pin,
+    parse_requirement,
+    parse_version,
+    with_dependencies,
+)
 
 
 class UnsatisfiableError(UnavailableError):
@@ -25,8 +35,8 @@ def resolve(
     upgrade: bool = False,
     overrides: Sequence[Pin] = (),
 ) -> list[Pin]:
-    """Only what is missing from `environment`, or must differ. `overrides` win over any dependency's wish."""
-    with workspace() as folder:
+    """Return the pins that are missing from `environment` or must differ. `overrides` win over any dependency."""
+    with uv_folder() as folder:
         for distribution in environment.distributions.values():
             _write_stand_in(folder / "installed", distribution)
         command = ["pip", "install", "-r", write_lines(folder / "wanted.txt", map(line_for, requirements))]
@@ -56,7 +66,7 @@ def _plan(folder: Path, command: list[str]) -> str:
 
 
 def _write_stand_in(site: Path, distribution: Distribution) -> None:
-    """Metadata alone makes uv count it as installed, whatever layer it is in and if no index has it."""
+    """Write a distribution's metadata alone, so that uv counts it as installed, wherever it is or came from."""
     version = parse_version(distribution.version)
     if version is None or not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", distribution.name):
         return
@@ -71,3 +81,28 @@ def _write_stand_in(site: Path, distribution: Distribution) -> None:
 
 def _extras(requires: Iterable[Requirement]) -> set[str]:
     return {extra for each in requires for extra in re.findall(r'extra == "([\w.-]+)"', str(each.marker))}
+
+
+def build_layer(environment: Environment, texts: Sequence[str], upgrade: bool) -> tuple[str | None, list[str]]:
+    """Build the layer that these requirements need. Return its key, or None if none is needed, and notes."""
+    wanted = [each for each in map(parse_requirement, texts) if applies(each, environment)]
+    are_met = not upgrade and all(is_met(each, environment) for each in with_dependencies(environment, wanted))
+    if not wanted or are_met:
+        return None, []
+    wheels = dict.fromkeys(resolve(environment, wanted, upgrade=upgrade), ())
+    if not wheels:
+        return None, []
+    after = with_wheels(environment, wheels)
+    return key_of(environment, wheels), _conflicts(after, {pin.name for pin in wheels})
+
+
+def _conflicts(environment: Environment, changed: set[str]) -> list[str]:
+    """Name the installed packages whose requirements no longer hold. As with pip, the user's request wins."""
+    installed = environment.distributions
+    return [
+        f"{distribution.name} {distribution.version} needs {line_for(each)}, but {each.name} is now "
+        f"{installed[each.name].version}. If it fails, install a version of either that fits."
+        for distribution in installed.values()
+        for each in declared_by(distribution)
+        if each.name in changed and applies(each, environment) and not is_met(each, environment)
+    ]

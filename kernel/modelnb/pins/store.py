@@ -34,7 +34,7 @@ class Built(NamedTuple):
 
 
 def stack(environment: Environment, key: str) -> Environment | None:
-    """The environment with that build on top, or None if there is no such build."""
+    """Return the environment with that build on top, or None if there is no such build."""
     manifest = _claim(_root() / key / _MANIFEST)
     if manifest is None:
         return None
@@ -44,7 +44,7 @@ def stack(environment: Environment, key: str) -> Environment | None:
 
 
 def build(key: str, fill: Callable[[Path], bytes]) -> None:
-    """`fill` installs into the folder that it is given, and returns the manifest."""
+    """Make a build, unless it exists. `fill` installs into the folder that it is given, and returns the manifest."""
     with _locked(key):
         if _claim(_root() / key / _MANIFEST):
             return
@@ -60,13 +60,13 @@ def build(key: str, fill: Callable[[Path], bytes]) -> None:
 
 
 def list_built() -> list[Built]:
-    """Most recently used first."""
+    """Return the builds, most recently used first."""
     found = (built for key in _keys() if (built := _describe(key)))
     return sorted(found, key=lambda built: built.last_used, reverse=True)
 
 
 def prune(older_than_days: float = 30, *, everything: bool = False) -> list[Built]:
-    """Remove what was not used for so long, but nothing that a live process uses. Returns what went."""
+    """Remove and return the builds that were not used for so long, but none that a live process uses."""
     limit = datetime.now(UTC) - timedelta(days=min(older_than_days, 100_000))
     removed = []
     if everything:
@@ -94,7 +94,7 @@ def _keys() -> list[str]:
 
 
 def _claim(path: Path) -> Any:
-    """The manifest, after which `prune` leaves the build alone; None if it is gone or damaged."""
+    """Lock a build against `prune`, and return its manifest, or None if it is gone or damaged."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except OSError:

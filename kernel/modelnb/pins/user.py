@@ -13,7 +13,7 @@ from .packages import with_packages, with_remembered
 
 
 def user_environment(settings: Settings, project_root: Path | None = None) -> Environment:
-    """With `project_root`, the packages remembered for that project are in it too."""
+    """Return the user's environment. With `project_root`, it also has the packages remembered for that project."""
     environment = environment_of(*_chosen_python(settings))
     if "ipykernel" not in environment.distributions:
         environment = _with_ipykernel(environment)

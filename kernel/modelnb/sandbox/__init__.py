@@ -1,4 +1,8 @@
-"""Containment of notebook code: what it may see, the tiers that enforce it, and its processes."""
+"""Containment of notebook code.
+
+`files/` decides what code works with, and `policy` turns that into rules. One of the `tiers/` enforces the rules.
+`process` starts the code under the `supervisor/`, which enforces the limits and ends all of it.
+"""
 
 from .files.project import OUTPUTS, Project, find_project
 from .files.workspace import Workspace

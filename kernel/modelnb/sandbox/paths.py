@@ -1,4 +1,4 @@
-"""Questions about paths that several rules share."""
+"""Helpers for paths and links that several parts of the sandbox share."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ _MOST_LINKS = 40
 
 
 def real(path: Path | str) -> Path:
-    """Unlike Path.resolve, this does not raise on a loop of links."""
+    """Return `path` with its links resolved. Unlike Path.resolve, this does not raise on a loop of links."""
     return Path(os.path.realpath(path))
 
 
@@ -19,7 +19,7 @@ def within(path: Path, folders: Iterable[Path]) -> bool:
 
 
 def find_program(name: str) -> str | None:
-    """The system's copy comes first: PATH may lead into a project."""
+    """Find a program, in the system's folders first, since PATH may lead into a project."""
     for folder in ("/usr/bin", "/usr/local/bin", "/usr/sbin", *os.get_exec_path()):
         path = os.path.join(folder, name)
         if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.X_OK):
@@ -28,7 +28,7 @@ def find_program(name: str) -> str | None:
 
 
 def links_along(path: Path) -> list[Path]:
-    """The real place of each link that opening `path` passes through."""
+    """Return the real place of each link that opening `path` passes through."""
     links: list[Path] = []
     here, parts = "/", list(path.absolute().parts)
     while parts and len(links) < _MOST_LINKS:

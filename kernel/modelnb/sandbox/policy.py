@@ -1,4 +1,4 @@
-"""What a process may do, in terms that no tier owns."""
+"""The policy: which paths, variables and network a process gets, in terms that every tier can enforce."""
 
 import contextlib
 import enum
@@ -27,10 +27,10 @@ Rules = dict[Path, Access]
 
 @dataclass(frozen=True)
 class Policy:
-    """Of the rules above a path the nearest holds; without one the path is hidden.
+    """What a process may use. The nearest rule above a path holds for it; without one the path is hidden.
 
-    `rules` has only real paths that exist, parents first. Only a dot-entry's may repeat the rule above it.
-    `links` are those through which the rules' paths were named. `own` is the workspace's hidden folder.
+    `rules` has only real paths that exist, parents first. Only a dot-entry's may repeat the rule above it. `links` are
+    those through which the rules' paths were named. `own` is the workspace's hidden folder.
     """
 
     cwd: Path
@@ -43,13 +43,14 @@ class Policy:
 
 
 def inherited(rules: Mapping[Path, Access], path: Path) -> Access:
+    """Return the access that `path` gets from the nearest rule above it."""
     return next((rules[parent] for parent in path.parents if parent in rules), Access.HIDDEN)
 
 
 def make_policy(
     workspace: Workspace, runtime: Sequence[Path], sources: Sequence[Path], env: Mapping[str, str]
 ) -> Policy:
-    """Looks at the file system afresh, so a restart takes in what has changed."""
+    """Build the policy from the file system as it is now, so that a restart takes in what has changed."""
     workspace.refuse_planted_links()
     grants = workspace.grants
     runtime = [*system_paths(grants.network), *(part for path in runtime for part in _runtime_parts(path))]
@@ -62,7 +63,7 @@ def make_policy(
 
 
 def _runtime_parts(path: Path) -> list[Path]:
-    """A Python that is installed straight into the home folder must not bring all of it along."""
+    """Return what to show of a runtime path. A Python installed straight into the home folder must not show it all."""
     return [path / name for name in ("bin", "lib", "lib64")] if is_home_or_above(real(path)) else [path]
 
 
@@ -73,7 +74,7 @@ def _environment(workspace: Workspace, env: Mapping[str, str]) -> dict[str, str]
 
 
 def _rules(workspace: Workspace, runtime: set[Path], sources: set[Path]) -> Rules:
-    """Where two rules name the same path, the later one holds."""
+    """Collect the rules from the weakest to the strongest: where two name the same path, the later one holds."""
     project = workspace.project
     granted = _granted(workspace)
     found = project.survey()
@@ -111,13 +112,13 @@ def _stays_writable(workspace: Workspace, path: Path, writes: Iterable[Path]) ->
 
 
 def _hidden(found: Survey, runtime: set[Path]) -> list[Path]:
-    """An environment inside a surveyed folder is granted whole."""
+    """Return the hidden entries of a folder, except inside a Python environment, which is granted whole."""
     whole = tuple(f"{path}/" for path in runtime if found.root in path.parents)
     return [Path(path) for path in found.hidden if not path.startswith(whole)]
 
 
 def _workspace_rules(workspace: Workspace, writes: Sequence[Path]) -> Rules:
-    rules = {workspace.shelf: Access.READ, workspace.tmp: Access.WRITE}
+    rules = {workspace.added_layers: Access.READ, workspace.tmp: Access.WRITE}
     rules |= dict.fromkeys(workspace.hide, Access.HIDDEN)
     if workspace.view:
         rules[workspace.project.outputs] = Access.HIDDEN
@@ -129,7 +130,7 @@ def _workspace_rules(workspace: Workspace, writes: Sequence[Path]) -> Rules:
 
 
 def _create_exposed_folders(rules: Rules) -> None:
-    """Only what exists can be hidden, and code must not get to create our config."""
+    """Create our own folders where code could reach them. Only what exists can be hidden, or kept from being made."""
     for folder in protected_folders():
         if inherited(rules, folder) is not Access.HIDDEN:
             with contextlib.suppress(OSError):
@@ -137,6 +138,7 @@ def _create_exposed_folders(rules: Rules) -> None:
 
 
 def _pruned(rules: Rules) -> Rules:
+    """Sort the rules, and drop those that change nothing or that name a link or a missing path."""
     kept: Rules = {}
     for path in sorted(rules, key=lambda path: path.parts):
         is_exception = rules[path] is not Access.HIDDEN and is_hidden_name(path.name)

@@ -24,12 +24,12 @@ def protected_folders() -> set[Path]:
 
 
 def protected() -> set[Path]:
-    """The config file may be a link into a project, such as a repository of dot-files."""
+    """Return our folders and the config file, which may be a link into a project such as a repository of dot-files."""
     return protected_folders() | {real(config_file())}
 
 
 def shown_by(granted: Iterable[Path], path: Path) -> bool:
-    """Whether these grants show `path`: what is hidden in a project is hidden in a granted folder too."""
+    """Return whether these grants show `path`. What is hidden in a project is hidden in a granted folder too."""
     target = real(path)
     below = [target.relative_to(each).parts for each in map(real, granted) if target.is_relative_to(each)]
     return any(not any(part.startswith(".") for part in parts) for parts in below) and not within(target, protected())
@@ -37,6 +37,7 @@ def shown_by(granted: Iterable[Path], path: Path) -> bool:
 
 @contextlib.contextmanager
 def private_folder() -> Iterator[Path]:
+    """Provide a temporary folder that no sandbox can see, and remove it afterwards."""
     with contextlib.ExitStack() as stack:
         try:
             folder = stack.enter_context(locked_folder(_own_base(), prefix=""))

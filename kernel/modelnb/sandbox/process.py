@@ -1,4 +1,4 @@
-"""The host's handle on sandboxed code, which it reaches through the supervisor."""
+"""Starting a program in the sandbox, and the host's handle on it. The supervisor stands between the two."""
 
 import contextlib
 import os
@@ -28,7 +28,7 @@ _RUN_SUPERVISOR = "import sys; sys.path.append(sys.argv[1]); from supervisor.mai
 
 @dataclass(frozen=True)
 class Ending:
-    """`reason` is exit, signal, memory, processes or stopped. `code` is the exit code, else the signal."""
+    """How a program ended. `reason` is exit, signal, memory, processes or stopped; `code` is its code or signal."""
 
     reason: str
     code: int
@@ -36,7 +36,7 @@ class Ending:
     limits: Limits
 
     def describe(self) -> str:
-        """A phrase that can follow "The kernel"."""
+        """Return a phrase that can follow "The kernel"."""
         if self.reason == "memory":
             return f"used more than {format_size(self.limits.memory)} of memory (the setting sandbox.memory)"
         if self.reason == "processes":
@@ -71,7 +71,7 @@ class Process:
         self._send(encode(plan))
 
     def fileno(self) -> int:
-        """Readable from the moment that the code and all its descendants have ended."""
+        """Return a descriptor that becomes readable once the code and all its descendants have ended."""
         return self._report
 
     def interrupt(self) -> None:
@@ -84,7 +84,7 @@ class Process:
         self.ending()
 
     def ending(self) -> Ending:
-        """Waits for the end."""
+        """Wait for the end, and return how it came."""
         with self._lock:
             if self._ending is None:
                 with open(self._report, "rb", closefd=False) as pipe:
@@ -112,7 +112,7 @@ def start(
     env: Mapping[str, str],
     pass_fds: Sequence[int] = (),
 ) -> Process:
-    """Returns at once. A program that can't be run shows as an early ending, with the reason in its log."""
+    """Start a program and return at once. One that can't be run ends early, with the reason in its log."""
     program = [Path(argv[0])] if os.path.isabs(argv[0]) and os.path.isfile(argv[0]) else []
     policy = make_policy(workspace, [*runtime, *program, *tier.needs], sources, env)
     limits = Limits(settings.sandbox_memory, settings.sandbox_processes, settings.sandbox_file_size)
@@ -139,7 +139,7 @@ def _start_supervisor(commands: int, report: int, pass_fds: Sequence[int]) -> su
 
 
 def _parse(report: str, status: int, limits: Limits) -> Ending:
-    """The first line is the supervisor's verdict, unless the supervisor itself was killed or failed."""
+    """Read the supervisor's report. Its first line says how the program ended, unless the supervisor itself died."""
     if match := re.match(r"(exit|signal|memory|processes|stopped) (\d+)\n", report):
         reason, code, report = match[1], int(match[2]), report[match.end() :]
     else:

@@ -1,4 +1,7 @@
-"""Temporary folders that don't outlast a kill: each is locked while in use, and making one removes the unlocked."""
+"""Temporary folders that are cleaned up even after a kill.
+
+Each is locked while it is in use, and making a new one removes those that nobody has locked.
+"""
 
 import contextlib
 import fcntl
@@ -14,12 +17,12 @@ _DRAFT = ".draft-"
 
 @contextlib.contextmanager
 def locked_folder(parent: Path, prefix: str = _DRAFT) -> Iterator[Path]:
-    """Every folder in `parent` whose name starts with `prefix` must have been made here."""
+    """Provide a new folder in `parent`. Every folder there whose name starts with `prefix` must come from here."""
     remove_abandoned(parent, prefix)
     owner, lock = os.getpid(), None
     while lock is None:
         (folder := parent / f"{prefix}{os.urandom(5).hex()}").mkdir(mode=0o700)
-        lock = _hold(folder)
+        lock = _lock(folder)
     try:
         yield folder
     finally:
@@ -40,8 +43,8 @@ def remove_abandoned(parent: Path, prefix: str = _DRAFT) -> None:
                 os.close(lock)
 
 
-def _hold(folder: Path) -> int | None:
-    """None if another process took it for abandoned before we had locked it."""
+def _lock(folder: Path) -> int | None:
+    """Lock the folder and return the descriptor, or None if another process has removed it as abandoned first."""
     try:
         lock = os.open(folder, _FOLDER)
     except FileNotFoundError:

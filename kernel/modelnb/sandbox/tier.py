@@ -1,4 +1,4 @@
-"""What every tier provides."""
+"""The interface that every sandbox tier provides."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +10,10 @@ from .supervisor.plan import Launch
 
 @dataclass(frozen=True)
 class Tier:
-    """`gaps` is what it can't enforce on this machine, for this user.
+    """One way to enforce a policy. `gaps` lists what it can't enforce on this machine, for this user.
 
-    `program` is what it relies on outside, and `needs` what it must itself read inside.
-    `untested` names what it runs on here, if our tests have never run on that.
+    `program` is what it relies on outside, and `needs` what it must itself read inside. `untested` names what it runs
+    on here, if our tests have never run on that.
     """
 
     name: str

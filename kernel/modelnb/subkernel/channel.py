@@ -79,6 +79,7 @@ class Channel:
 
 
 async def readable(descriptor: int) -> None:
+    """Wait until the descriptor can be read."""
     loop = asyncio.get_running_loop()
     ready = asyncio.Event()
     loop.add_reader(descriptor, ready.set)

@@ -1,9 +1,10 @@
-"""Which files a run reads and writes, by inotify: it also sees C libraries and subprocesses."""
+"""Noting which files a run reads and writes. It uses inotify, which also sees C libraries and subprocesses."""
 
 import asyncio
 import contextlib
 import ctypes
 import errno
+import itertools
 import os
 import struct
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ MAX_GRANTED_FOLDERS = 5000
 
 @dataclass
 class Use:
-    """Each field is the first cell that did it. `read` is set only for what was there before a write."""
+    """The first cell that opened, read and wrote a file. `read` is set only for what was there before a write."""
 
     opened: int | None = None
     read: int | None = None
@@ -76,7 +77,8 @@ class FileWatch:
         if self._descriptor >= 0:
             self._drain()
             asyncio.get_running_loop().remove_reader(self._descriptor)
-            _close_later(self._descriptor)
+            # Closing waits for the kernel to retire each watch, which takes tens of milliseconds.
+            asyncio.get_running_loop().run_in_executor(None, os.close, self._descriptor)
             self._descriptor = -1
 
     def _watch_view(self, top: Path) -> None:
@@ -116,7 +118,7 @@ class FileWatch:
                     self._watch_new(folder / name)
 
     def _watch_new(self, original: Path) -> None:
-        """A folder that the code has made. What is in it already was written before the watch began."""
+        """Watch a folder that the code has made. What it holds already was written before the watch began."""
         root, view = self._workspace.project.root, self._workspace.root
         relative = original.relative_to(root)
         with contextlib.suppress(OSError), folder_beneath(view, relative) as top:
@@ -155,14 +157,6 @@ def _granted(workspace: Workspace) -> Iterator[Path]:
     for top in (path.resolve() for path in workspace.reads):
         if top.is_file():
             yield top
-        for count, (folder, inner, _) in enumerate(os.walk(top)):
-            if count < MAX_GRANTED_FOLDERS:
-                inner[:] = [name for name in inner if not name.startswith(".")]
-                yield Path(folder)
-            else:
-                break
-
-
-def _close_later(descriptor: int) -> None:
-    """Closing waits for the kernel to retire each watch, which takes tens of milliseconds."""
-    asyncio.get_running_loop().run_in_executor(None, os.close, descriptor)
+        for folder, inner, _ in itertools.islice(os.walk(top), MAX_GRANTED_FOLDERS):
+            inner[:] = [name for name in inner if not name.startswith(".")]
+            yield Path(folder)

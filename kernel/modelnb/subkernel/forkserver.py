@@ -1,4 +1,4 @@
-"""Warm starts: one sandbox that has done the imports, and a fork in it for each run, one at a time."""
+"""The host's side of the fork server: one sandbox that has done the imports, and forks a kernel for each run."""
 
 import asyncio
 import contextlib
@@ -22,11 +22,11 @@ _SECONDS_TO_STOP = 10
 
 
 class Unforkable(Exception):
-    """Says why runs must start cold."""
+    """Runs must start cold. The message says why."""
 
 
 class ForkServer:
-    """Belongs to no event loop. Its process ends with its workspace."""
+    """Runs one fork at a time. It belongs to no event loop, and its process ends with its workspace."""
 
     def __init__(self, setup: Setup, workspace: Workspace, control: socket.socket, process: Process) -> None:
         self.usable = True
@@ -98,7 +98,7 @@ class _Fork:
         self.ending()
 
     def ending(self) -> Ending:
-        """Where the forkserver can't vouch that all of the run has ended, the whole sandbox is ended."""
+        """Wait for the end. If the server can't confirm that no process of the run is left, end the whole sandbox."""
         if self._ending is None:
             poll = select.poll()
             poll.register(self._report, select.POLLIN)

@@ -1,6 +1,7 @@
-"""`%pip install` lines. The host reads them from a cell's source and carries them out before it runs.
+"""Carrying out `%pip install` lines. The host reads them from a cell's source before the cell runs.
 
-Running code has no way to ask for a package, since a name sent to an index could carry data out.
+Running code has no way to ask for a package, since a name sent to an index could carry data out. The lines are found by
+a pattern and not by parsing the cell, whose syntax may be that of a newer Python than ours.
 """
 
 import re
@@ -33,18 +34,19 @@ class Install:
 
 
 def mentioned(source: str) -> bool:
+    """Return whether the cell seems to have an install line. This is fast enough to ask of every cell."""
     return "pip" in source and _LINE.search(source) is not None
 
 
 def requested(source: str, project: Project) -> list[Install]:
-    """Raises InputError for a line that can't be carried out."""
+    """Return the installs that a cell asks for. Raises InputError for a line that can't be carried out."""
     if not mentioned(source) or re.match(r"\s*%%(?!capture|time\b)", source):
         return []
     return [_parse(line, project) for line in _LINE.findall(_without_strings(source.replace("\\\n", " ")))]
 
 
 async def carry_out(install: Install, live: LiveKernel, tell: Callable[[str], None], *, attended: bool) -> None:
-    """With nobody attending, only exact pins are installed, and nothing is remembered."""
+    """Install into the live kernel. Unless a user is attending, only exact pins are, and nothing is remembered."""
     environment = live.setup.environment
     wanted = install.requirements if attended else pins_among(install, environment)
     if attended:
@@ -64,11 +66,11 @@ async def carry_out(install: Install, live: LiveKernel, tell: Callable[[str], No
 
 
 def pins_among(install: Install, environment: pins.Environment) -> list[str]:
-    """Raises InputError for a requirement that is neither there already nor an exact pin."""
+    """Return the requirements that are missing. Raises InputError if one of them is not an exact pin."""
     missing = [text for text in install.requirements if not pins.is_installed(environment, text)]
     for text in missing:
         try:
-            pins.check_pin(text)
+            pins.parse_pin(text)
         except Error:
             raise InputError(
                 "pin-needed",

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Literal, Self
 
 from modelnb.errors import UnavailableError
@@ -38,7 +37,7 @@ class GuestError(Exception):
 
 @dataclass(frozen=True)
 class CellRun:
-    """`stopped` means a limit or a death; `outputs` then ends with an error that says which."""
+    """The result of one cell. `stopped` means a limit or a death; `outputs` then ends with an error that says which."""
 
     status: Literal["ok", "error", "stopped"]
     outputs: list[Output]
@@ -48,7 +47,7 @@ class CellRun:
 
 
 class _Request:
-    """A request is done when its reply and its idle status have both come, or the kernel has died."""
+    """A request of ours. It is done when its reply and its idle status have both come, or the kernel has died."""
 
     def __init__(self, message: Message, listener: Listener) -> None:
         self.message = message
@@ -120,13 +119,11 @@ class Subkernel:
             raise
         return self
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
     async def ready(self) -> None:
-        """Ask until an answer also shows on iopub: what is published before we subscribe is lost."""
+        """Wait for the start. Ask until an answer also shows on iopub, which loses what is sent before we subscribe."""
         deadline = time.monotonic() + START_SECONDS
         while self.death is None and time.monotonic() < deadline:
             request = self._request("kernel_info_request", {})
@@ -193,12 +190,13 @@ class Subkernel:
 
     async def add_layer(self, layer: Path) -> None:
         """Make a layer that was built after the start importable, without a restart."""
-        shelved = self.workspace.shelf / digest(str(layer))[:12]
-        if not shelved.exists():
-            await asyncio.to_thread(shutil.copytree, layer, shelved, symlinks=True, copy_function=_link_or_copy)
-        await self.call("add_layer", folder=str(shelved))
+        copy = self.workspace.added_layers / digest(str(layer))[:12]
+        if not copy.exists():
+            await asyncio.to_thread(shutil.copytree, layer, copy, symlinks=True, copy_function=_link_or_copy)
+        await self.call("add_layer", folder=str(copy))
 
     def warm(self, library: library_caches.Library) -> None:
+        """Start copying a library's cache into the sandbox, in the background."""
         if library not in self._caches:
             self._caches[library] = asyncio.create_task(library_caches.provide(library, self.setup, self.workspace))
 
@@ -237,7 +235,7 @@ class Subkernel:
         return request
 
     async def _finish(self, request: _Request) -> Output | None:
-        """Wait for the end. Returns an error if that was a limit or the kernel's death."""
+        """Wait for the end of a request. Return an error output if that was a limit or the kernel's death."""
         settings = self.setup.settings
         try:
             in_time = await self._wait(request, settings.cell_timeout)
@@ -246,10 +244,8 @@ class Subkernel:
         if request.flooded:
             name, what = "OutputLimit", refusals.output_limit(settings.sandbox_output)
         elif not in_time:
-            name, what = (
-                "TimeLimit",
-                f"The cell passed the time limit of {settings.cell_timeout:g} s (--cell-timeout).",
-            )
+            name = "TimeLimit"
+            what = f"The cell passed the time limit of {settings.cell_timeout:g} s (--cell-timeout)."
         elif request.reply is None:
             return self.death_output()
         else:
@@ -257,7 +253,7 @@ class Subkernel:
         return error_output(name, f"{what} {'All' if self.death else 'No'} variables were lost.")
 
     async def _wait(self, request: _Request, seconds: float) -> bool:
-        """The time that the user takes to approve a write is not the cell's."""
+        """Wait up to `seconds`, not counting the time that the user takes to approve a tool's write."""
         while seconds > 0 and not (request.done or request.flooded):
             before = self._dispatcher.seconds_waited
             await request.wait(seconds, heed_flood=True)
@@ -265,7 +261,7 @@ class Subkernel:
         return request.done
 
     def last_started(self) -> str:
-        """The id of the request that the guest began last, if it has noted one."""
+        """Return the id of the request that the guest began last, if it has noted one."""
         with contextlib.suppress(OSError), open_beneath(self.workspace.tmp, Path(".running")) as file:
             return file.read(200).decode(errors="replace").rstrip()
         return ""
@@ -312,6 +308,7 @@ def error_output(name: str, message: str) -> Output:
 
 
 def failed_commands(reply: Message | None) -> list[str]:
+    """Return a sentence for each `!command` of the cell that failed."""
     failures = reply.metadata.get("failed_commands") if reply else None
     return [
         f"The command `{failure.get('command')}` failed with exit code {failure.get('code')}."

@@ -1,4 +1,4 @@
-"""Starting the guest in the sandbox. Returns at once, without waiting for it to boot."""
+"""Starting the guest in the sandbox, without waiting for it to boot."""
 
 import json
 import os
@@ -41,9 +41,9 @@ class Launched:
 def launch(
     setup: Setup, workspace: Workspace, start: Callable[[str, dict[str, int]], Running] | None = None
 ) -> Launched:
-    """The sockets listen before the guest exists, in a folder that it can't see; it only inherits them.
+    """Start a kernel. Its sockets listen before it exists, in a folder that it can't see; it only inherits them.
 
-    `start` is another way to a kernel than a new sandbox. It gets the key and the sockets.
+    `start` replaces the start of a new sandbox, as a fork does. It gets the key and the sockets.
     """
     key = os.urandom(16).hex()
     paths = {channel: workspace.private / f"{key[:4]}-{channel}" for channel in CHANNELS}

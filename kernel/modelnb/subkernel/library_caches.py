@@ -1,7 +1,7 @@
-"""What libraries keep in ~/.cache. Each sandbox has a new home folder, and would spend seconds rebuilding it.
+"""Keeping what libraries put in ~/.cache, which each sandbox's new home folder would take seconds to rebuild.
 
-The files that are kept come from a sandbox of their own, in which no notebook's code runs, so that one
-notebook can't pass anything to another through them.
+The files that are kept come from a sandbox of their own, in which no notebook's code runs, so that one notebook can't
+pass anything to another through them.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""The sockets to one guest. All that comes through is checked, masked and explained here, once."""
+"""The sockets to one guest. Each message from it is checked, has its secrets masked and its errors explained."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,11 +10,27 @@ from . import refusals
 from .channel import Channel
 from .launch import Launched
 from .masking import Masker
-from .shapes import well_formed
 from .wire import SESSION, BadMessage, Codec, Message, TooLarge, new_message
 
 # A front end shows a traceback's lines as they are; the mark lets the agent find ours again.
 HINT_MARK = "modelnb: "
+# The fields that each kind of message must have, and those that any may have.
+_BUNDLE: dict[str, type] = {"data": dict}
+_COMM: dict[str, type] = {"comm_id": str}
+_PUBLISHED: dict[str, dict[str, type]] = {
+    "status": {"execution_state": str},
+    "execute_input": {"code": str, "execution_count": int},
+    "stream": {"name": str, "text": str},
+    "display_data": _BUNDLE,
+    "update_display_data": _BUNDLE,
+    "execute_result": _BUNDLE,
+    "error": {"ename": str, "evalue": str, "traceback": list},
+    "clear_output": {},
+    "comm_open": {**_COMM, "target_name": str},
+    "comm_msg": _COMM,
+    "comm_close": _COMM,
+}
+_OPTIONAL = {"metadata": dict, "transient": dict, "execution_count": int, "data": dict}
 
 
 class Link:
@@ -55,7 +71,7 @@ class Link:
         self._ended()
 
     def _receive(self, channel: str, message: Message) -> None:
-        if not well_formed(channel, message):
+        if not _is_well_formed(channel, message):
             return
         if message.type == "error":
             hint = refusals.explain_error(message.content, self._launched.setup, self._launched.workspace)
@@ -75,6 +91,23 @@ class Link:
         else:
             note = {"name": "stderr", "text": f"{HINT_MARK}An output was dropped: {error}.\n"}
             self._deliver("iopub", new_message("stream", note, error.envelope.parent))
+
+
+def _is_well_formed(channel: str, message: Message) -> bool:
+    """Return whether a message from the guest has the fields and types that the rest of our code relies on."""
+    content = message.content
+    if not all(isinstance(content.get(key), kind | None) for key, kind in _OPTIONAL.items()):
+        return False
+    if channel == "stdin":
+        return message.type == "input_request" and isinstance(content.get("prompt"), str)
+    if channel != "iopub":
+        return message.type.endswith("_reply")
+    required = _PUBLISHED.get(message.type)
+    if required is None or not all(isinstance(content.get(key), kind) for key, kind in required.items()):
+        return False
+    if message.type == "error":
+        return all(isinstance(line, str) for line in content["traceback"])
+    return message.type != "stream" or content["name"] in ("stdout", "stderr")
 
 
 def _connect(channel: str, address: str) -> "zmq.Socket[bytes]":

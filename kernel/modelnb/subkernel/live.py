@@ -1,4 +1,4 @@
-"""The subkernel that holds a user's variables: it works in the project itself, and can start again."""
+"""The subkernel that holds a user's variables. It works in the project itself, and can be restarted."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -35,7 +35,7 @@ class LiveKernel:
         await self.start()
 
     async def install(self, requirements: Sequence[str], *, upgrade: bool = False) -> list[str]:
-        """Add a layer of ours, if one is needed. Returns what it holds, as pins."""
+        """Add a layer with these packages, if one is needed, and return what it holds as pins."""
         old = self.setup.environment
         if not requirements:
             return []

@@ -1,6 +1,6 @@
-"""Granted secrets, replaced by their names in all that leaves the subkernel.
+"""Replacing granted secrets by their names in all that leaves the subkernel.
 
-This keeps a value out of notebooks and prompts by accident; code that encodes it first is not stopped.
+This keeps a value from reaching notebooks and prompts by accident; code that encodes it first is not stopped.
 """
 
 import re
@@ -34,7 +34,7 @@ class Masker:
         return self._pattern.sub(lambda match: self._masks[match[0]], text) if self._masks else text
 
     def messages(self, message: Message) -> Iterator[Message]:
-        """A stream's tail that could be the start of a secret is held until the rest has come."""
+        """Yield the masked messages. A stream's tail that could start a secret is held until the rest has come."""
         if not self._masks:
             yield message
         elif message.type == "stream":

@@ -10,7 +10,7 @@ OUTPUT_TYPES = frozenset({"stream", "display_data", "execute_result", "error"})
 
 
 class Displays:
-    """What outlives a cell: displays that a later cell may update, and Output widgets."""
+    """Tracks what outlives a cell: displays that a later cell may update, and Output widgets."""
 
     def __init__(self) -> None:
         self._by_id: dict[str, list[Output]] = defaultdict(list)
@@ -38,6 +38,8 @@ class Displays:
 
 
 class Collector:
+    """Collects one cell's outputs from its messages."""
+
     def __init__(self, displays: Displays) -> None:
         self._displays = displays
         self._outputs: list[Output] = []

@@ -1,7 +1,6 @@
-"""Turns an error that the sandbox caused into what was stopped, and how the user can allow it.
+"""Explaining an error that the sandbox caused: what was stopped, and how the user can allow it.
 
-Only the error's text is read. Whether a path exists outside is never looked up: the answer would reach
-the model.
+Only the error's text is read. Whether a path exists outside is never looked up: the answer would reach the model.
 """
 
 import os
@@ -14,6 +13,7 @@ from typing import Any
 from modelnb.files import format_size
 from modelnb.sandbox import OUTPUTS, Workspace
 from modelnb.sandbox.paths import within
+from modelnb.sanitize import clean_terminal
 
 from .setup import Setup
 
@@ -26,7 +26,6 @@ _PACKAGES = {
     "bs4": "beautifulsoup4",
     "docx": "python-docx",
 }
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NETWORK = re.compile(
     r"Network is unreachable|Temporary failure in name resolution|Name or service not known"
     r"|Errno 95|Connection refused|Cannot assign requested address|Could not resolve host"
@@ -51,6 +50,7 @@ def output_limit(limit: int) -> str:
 
 
 def is_refusal(output: Mapping[str, Any]) -> bool:
+    """Return whether an error output ends with our hint about `modelnb allow`."""
     return any("modelnb allow" in line for line in output.get("traceback", ())[-1:])
 
 
@@ -64,12 +64,12 @@ def explain_error(error: dict[str, object], setup: Setup, workspace: Workspace) 
         return f"To install it, without changing your environment: %pip install {package}"
     assert isinstance(lines, list)
     # The first arrow of a traceback marks the cell's own failing line.
-    failing = re.search(r"^-+> *\d+ (.*)", _COLOUR.sub("", "\n".join(lines[:20])[:20_000]), re.MULTILINE)
+    failing = re.search(r"^-+> *\d+ (.*)", clean_terminal("\n".join(lines[:20])[:20_000]), re.MULTILINE)
     return explain(str(error["evalue"]), failing[1] if failing else "", setup, workspace)
 
 
 def explain(text: str, code: str, setup: Setup, workspace: Workspace) -> str | None:
-    """`text` is an error's message, or the last output of a command; `code` is what failed."""
+    """Return a hint, or None. `text` is an error's message or a command's last output; `code` is what failed."""
     text = text[-2000:]
     if "File too large" in text or "File size limit exceeded" in text:
         limit = format_size(setup.settings.sandbox_file_size)
@@ -82,10 +82,9 @@ def explain(text: str, code: str, setup: Setup, workspace: Workspace) -> str | N
         return f"The sandbox lets code read only the project, and write only to {OUTPUTS}/. `modelnb allow` widens it."
     for pattern in _PATHS:
         if match := pattern.search(text):
-            writing = match["why"].startswith(("Read-only", "non-existent")) or _WRITING.search(
-                code + text[: match.start()]
-            )
-            return _explain_path(match["path"], match["why"], bool(writing), workspace)
+            why, before = match["why"], code + text[: match.start()]
+            writing = why.startswith(("Read-only", "non-existent")) or _WRITING.search(before) is not None
+            return _explain_path(match["path"], why, writing, workspace)
     return None
 
 
@@ -95,9 +94,8 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
     if path.is_relative_to(workspace.tmp):
         if not writing and not re.match(r"\.cache|tmp|ipykernel", str(path.relative_to(workspace.tmp))):
             real = shlex.quote(str(Path.home() / path.relative_to(workspace.tmp)))
-            return f"Here, ~ is an empty private folder; name {real} in full. " + how_to_allow(
-                f"--read {real}", workspace
-            )
+            fix = how_to_allow(f"--read {real}", workspace)
+            return f"Here, ~ is an empty private folder; name {real} in full. {fix}"
         return None
     if path.is_relative_to(workspace.root):
         path = project.root / path.relative_to(workspace.root)

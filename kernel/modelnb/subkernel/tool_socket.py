@@ -1,7 +1,7 @@
-"""The lines over which notebook code calls host tools.
+"""Serving the calls that notebook code makes to host tools.
 
-The guest asks for a line with one byte, and is sent one end of a new pair: the host takes no descriptor from the
-sandbox. A call that is interrupted closes its line, so no late reply can meet a later call.
+The guest asks for a connection with one byte, and is sent one end of a new socket pair: the host takes no descriptor
+from the sandbox. A call that is interrupted closes its connection, so no late reply can meet a later call.
 """
 
 import asyncio
@@ -14,52 +14,52 @@ from modelnb.tools.calls import MAX_CALL_BYTES, HostCall
 from modelnb.tools.dispatcher import Dispatcher
 from modelnb.tools.tool import ToolError
 
-MAX_LINES = 64
+MAX_CONNECTIONS = 64
 
 
 class ToolSocket:
-    def __init__(self, port: socket.socket, dispatcher: Dispatcher) -> None:
-        self._port = port
+    def __init__(self, control: socket.socket, dispatcher: Dispatcher) -> None:
+        self._socket = control
         self._dispatcher = dispatcher
-        self._lines: set[Connection] = set()
+        self._connections: set[Connection] = set()
         self._loop = asyncio.get_running_loop()
-        port.setblocking(False)
-        self._loop.add_reader(port, self._open_line)
+        control.setblocking(False)
+        self._loop.add_reader(control, self._open_connection)
 
     def close(self) -> None:
-        if self._port.fileno() >= 0:
-            self._loop.remove_reader(self._port)
-            self._port.close()
+        if self._socket.fileno() >= 0:
+            self._loop.remove_reader(self._socket)
+            self._socket.close()
 
-    def _open_line(self) -> None:
+    def _open_connection(self) -> None:
         try:
-            if not self._port.recv(1):
+            if not self._socket.recv(1):
                 self.close()
-            elif len(self._lines) >= MAX_LINES:
-                self._port.send(b"n")
+            elif len(self._connections) >= MAX_CONNECTIONS:
+                self._socket.send(b"n")
             else:
                 ours, theirs = socket.socketpair()
                 with theirs:
-                    self._lines.add(line := Connection(ours.detach()))
-                    threading.Thread(target=self._serve, args=(line,), daemon=True).start()
-                    socket.send_fds(self._port, [b"y"], [theirs.fileno()])
+                    self._connections.add(connection := Connection(ours.detach()))
+                    threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+                    socket.send_fds(self._socket, [b"y"], [theirs.fileno()])
         except BlockingIOError:
             pass
         except OSError:
             self.close()
 
-    def _serve(self, line: Connection) -> None:
+    def _serve(self, connection: Connection) -> None:
         try:
-            with line, contextlib.suppress(EOFError, OSError):
+            with connection, contextlib.suppress(EOFError, OSError):
                 while True:
                     try:
-                        # While it waits the guest sends nothing, so anything to read is the end of the line.
+                        # While it waits the guest sends nothing, so anything to read is the end of the connection.
                         ok, content = self._dispatcher.answer(
-                            HostCall.parse(line.recv_bytes(MAX_CALL_BYTES), line.poll)
+                            HostCall.parse(connection.recv_bytes(MAX_CALL_BYTES), connection.poll)
                         )
                     except ToolError as error:
                         ok, content = False, str(error).encode()
-                    line.send_bytes(b"ok" if ok else b"error")
-                    line.send_bytes(content)
+                    connection.send_bytes(b"ok" if ok else b"error")
+                    connection.send_bytes(content)
         finally:
-            self._lines.discard(line)
+            self._connections.discard(connection)

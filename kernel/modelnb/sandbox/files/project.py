@@ -20,6 +20,8 @@ _limit: Path | None = None
 
 @dataclass(frozen=True)
 class Project:
+    """A notebook's `folder` and the `root` around it. A `shallow` one, such as home, shows only its plain files."""
+
     root: Path
     folder: Path
     shallow: bool
@@ -31,14 +33,14 @@ class Project:
         return self.folder / OUTPUTS
 
     def place(self, name: str) -> Path:
-        """The absolute path that code means by `name`. Links are not followed."""
+        """Return the absolute path that code means by `name`. Links are not followed."""
         return Path(os.path.normpath(self.folder / name))
 
     def grants(self, settings: Settings) -> Grants:
         return grants_for(settings, [self.root, *_steps(self.root, self.folder)])
 
     def shows(self, path: Path) -> bool:
-        """Whether the default rule shows `path`, which need not exist. It may be relative to the folder."""
+        """Return whether the default rule shows `path`, which need not exist and may be relative to the folder."""
         target = real(self.folder / path)
         if target.is_relative_to(self.outputs):
             return True
@@ -104,7 +106,7 @@ def _root_of(folder: Path) -> Path:
 
 
 def _steps(root: Path, path: Path) -> list[Path]:
-    """From just below `root` down to `path`."""
+    """Return each path on the way from just below `root` down to `path`."""
     parts = path.relative_to(root).parts
     return [root.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
 

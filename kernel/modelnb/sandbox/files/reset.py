@@ -14,13 +14,13 @@ Stamps = dict[str, tuple[int, ...] | None]
 
 
 class Baseline:
-    """A folder's entries, parents first. No process may run in the folder while this looks at it."""
+    """A record of a folder's entries, parents first. No process may run in the folder while it is taken or restored."""
 
     def __init__(self, root: Path) -> None:
         self._entries = {path: os.lstat(path) for path in _walk(str(root))}
 
     def restore(self) -> bool:
-        """Remove what has been added. False if anything else has changed."""
+        """Remove what has been added. Return False if anything else has changed."""
         for path, then in self._entries.items():
             try:
                 now = os.lstat(path)
@@ -35,7 +35,7 @@ class Baseline:
 
 
 def clear(folder: Path, mode: int = 0o700, keep: Container[str] = ()) -> None:
-    """The folder itself stays, since a sandbox's rules hold on to it. Raises OSError if anything is left."""
+    """Empty a folder, which itself stays since a sandbox's rules refer to it. Raises OSError if anything is left."""
     os.chmod(folder, mode)
     with contextlib.suppress(OSError, AttributeError):
         for name in os.listxattr(folder):

@@ -1,5 +1,6 @@
 """A walk over a folder that sorts its entries into those that code sees and those that are hidden."""
 
+import itertools
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 @dataclass
 class Survey:
-    """Absolute paths as text, since a Path for each entry would cost more than the walk."""
+    """A folder's entries by kind. They are absolute paths as text, since a Path for each costs more than the walk."""
 
     root: Path
     files: list[str] = field(default_factory=list)
@@ -27,7 +28,10 @@ def is_hidden_name(name: str) -> bool:
 
 
 def survey(root: Path, skip: Collection[Path], *, limit: int, fix: str) -> Survey:
-    """`skip` names entries that other rules govern. No link is followed."""
+    """Walk `root` without following links. `skip` names entries that other rules govern.
+
+    More than `limit` entries raise an error with the message `fix`.
+    """
     if not root.is_dir():
         return Survey(root, files=[str(root)] if root.is_file() else [])
     found, skipped = Survey(root), {str(path) for path in skip}
@@ -42,28 +46,28 @@ def survey(root: Path, skip: Collection[Path], *, limit: int, fix: str) -> Surve
         if limit < 0:
             raise InputError("project-too-large", fix)
         found.folders.append(folder)
-        pending += _sort([entry for entry in entries if entry.path not in skipped], found)
+        pending += _classify([entry for entry in entries if entry.path not in skipped], found)
     return found
 
 
 def survey_plain_files(root: Path, skip: Collection[Path], *, limit: int) -> Survey:
-    """Only the files directly in `root`."""
+    """List only the files directly in `root`."""
     entries = _entries(str(root), limit) or []
     plain = [e.path for e in entries if e.is_file(follow_symlinks=False) and not is_hidden_name(e.name)]
     return Survey(root, files=[path for path in plain if Path(path) not in skip])
 
 
 def _entries(folder: str, limit: int) -> list[os.DirEntry[str]] | None:
-    """At most one more than `limit`, or None if the folder can't be listed."""
+    """Return a folder's entries, at most one more than `limit`, or None if it can't be listed."""
     try:
         with os.scandir(folder) as entries:
-            return [entry for _, entry in zip(range(limit + 1), entries, strict=False)]
+            return list(itertools.islice(entries, limit + 1))
     except OSError:
         return None
 
 
-def _sort(entries: list[os.DirEntry[str]], found: Survey) -> list[str]:
-    """Returns the folders to descend into."""
+def _classify(entries: list[os.DirEntry[str]], found: Survey) -> list[str]:
+    """Add the entries to `found`, and return the folders to descend into."""
     folders = []
     for entry in entries:
         if is_hidden_name(entry.name):

@@ -14,6 +14,8 @@ from .survey import BYTECODE, Survey, is_hidden_name
 
 
 class Budget(NamedTuple):
+    """How much of a project is copied into a view. The other files become links."""
+
     files: int
     total_size: int
     file_size: int
@@ -24,7 +26,7 @@ ALL_SMALL = Budget(files=50_000, total_size=10**9, file_size=32 * 10**6)
 
 
 class View:
-    """Lies under a mirror of the project's absolute path, so that `../x.csv` can lead somewhere."""
+    """The project's stand-in. It lies at the project's absolute path below `mirror`, so that `../x.csv` works."""
 
     def __init__(self, project: Project, mirror: Path) -> None:
         self.mirror = mirror
@@ -45,13 +47,13 @@ class View:
         overwrite: Collection[Path],
         first: Collection[Path],
     ) -> None:
-        """Files in the folders `first` have the first claim on the budget."""
+        """Copy or link the surveyed files into the view. Those in the folders `first` get the budget first."""
         folders = {folder for found in surveys for folder in found.folders}
         files = _without({file for found in surveys for file in found.files}, hide)
         folders = _without(folders, hide) | {os.path.dirname(file) for file in files}
         for folder in sorted(folders | {str(self._project.outputs)}):
             os.makedirs(f"{self.mirror}{folder}", exist_ok=True)
-        copies = {str(path) for path in overwrite}.union(_affordable(self._by_claim(files, first), budget))
+        copies = {str(path) for path in overwrite}.union(_affordable(self._by_priority(files, first), budget))
         self.sources = [*folders, *copies]
         for file in sorted(files):
             if file not in copies or not self._copy(file):
@@ -60,7 +62,7 @@ class View:
             self.link(Path(link))
 
     def link(self, original: Path) -> None:
-        """Make the place of `original` lead where it leads. What is there already stays."""
+        """Make the view's place of `original` lead where the original leads. What is there already stays."""
         target = real(original)
         if self._project.root.is_relative_to(original):
             self._link_entries(original)
@@ -80,6 +82,7 @@ class View:
         self._copies[place] = stamp(os.lstat(place))
 
     def written(self) -> list[Path]:
+        """Return the files that code has added or changed, relative to the project's root."""
         root = self.place_of(self._project.root)
         return sorted(
             Path(path).relative_to(root)
@@ -94,17 +97,17 @@ class View:
                     if not is_hidden_name(entry.name):
                         self.link(entry)
 
-    def _by_claim(self, files: Iterable[str], first: Collection[Path]) -> list[str]:
+    def _by_priority(self, files: Iterable[str], first: Collection[Path]) -> list[str]:
         home, preferred = self._project.folder.parts, tuple(f"{folder}/" for folder in first)
         parents = {file: file.rpartition("/")[0] for file in files}
-        claims = {
+        ranks = {
             folder: (not f"{folder}/".startswith(preferred), _distance(home, Path(folder or "/").parts))
             for folder in set(parents.values())
         }
-        return sorted(parents, key=lambda file: (claims[parents[file]], file))
+        return sorted(parents, key=lambda file: (ranks[parents[file]], file))
 
     def _copy(self, file: str) -> bool:
-        """False if the original can't be read."""
+        """Copy a file into the view, with its mode and times. Return False if it can't be read."""
         root, place = self._project.root, f"{self.mirror}{file}"
         try:
             source = open_beneath(root, Path(file).relative_to(root))
@@ -127,7 +130,7 @@ def _without(paths: set[str], hide: Collection[Path]) -> set[str]:
 
 
 def _distance(one: Sequence[str], other: Sequence[str]) -> tuple[int, int]:
-    """Steps up, then steps down: all that lies below the notebook is nearer than its neighbours."""
+    """Return the steps up and then down, so that all below the notebook is nearer than its neighbours."""
     shared = 0
     while shared < min(len(one), len(other)) and one[shared] == other[shared]:
         shared += 1
@@ -159,5 +162,5 @@ def _regular_files(root: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def stamp(status: os.stat_result) -> tuple[int, ...]:
-    """Code can set the time of modification back, but not the time of change."""
+    """Return what changes with a file. Code can set the time of modification back, but not the time of change."""
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

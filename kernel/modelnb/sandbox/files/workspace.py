@@ -20,7 +20,11 @@ MOST_GRANTED_ENTRIES = 1_000_000
 
 
 class Workspace:
-    """Made by `live` or `scratch`. Processes may run in it one after another."""
+    """The folders of one sandbox, made by `live` or `scratch`. Processes may run in it one after another.
+
+    `own` is our temporary folder. Of its parts, code can write `tmp` and `shm`, read `added_layers`, and not see
+    `private`, which holds the host's sockets.
+    """
 
     def __init__(self, project: Project, settings: Settings, data: Sequence[Path]) -> None:
         self.project = project
@@ -40,11 +44,12 @@ class Workspace:
         self._sources: reset.Stamps = {}
         self._cleanup = contextlib.ExitStack()
         self.own = self._cleanup.enter_context(private_folder())
-        self.private, self.shelf, self.tmp = self.own / "host", self.own / "shelf", self.own / "tmp"
+        self.private, self.added_layers, self.tmp = self.own / "host", self.own / "layers", self.own / "tmp"
         self.shm = self.own / "shm"
 
     @classmethod
     def live(cls, project: Project, settings: Settings, data: Sequence[Path] = ()) -> Self:
+        """Make a workspace in which code works in the project itself."""
         workspace = cls(project, settings, data)
         with workspace._setting_up(), contextlib.suppress(OSError):
             project.outputs.mkdir()
@@ -62,6 +67,7 @@ class Workspace:
         overwrite: Collection[Path] = (),
         copy_all_small: bool = False,
     ) -> Self:
+        """Make a workspace in which code works in a view of the project, so that no original changes."""
         workspace = cls(project, settings, data)
         with workspace._setting_up():
             workspace.hide = {real(path.parent) / path.name for path in hide} - {real(path) for path in data}
@@ -70,7 +76,7 @@ class Workspace:
         return workspace
 
     def renew(self) -> None:
-        """Make a writable scratch workspace as new, and up to date. Call it before the first run too."""
+        """Reset a writable scratch workspace, and bring it up to date. Call it before the first run too."""
         assert self.view is not None and self._fill is not None
         for folder in (self.tmp, self.shm, self.private):
             reset.clear(folder)
@@ -95,7 +101,7 @@ class Workspace:
         return survey(path, skip, limit=MOST_GRANTED_ENTRIES, fix=fix)
 
     def refuse_planted_links(self) -> None:
-        """Code could aim a link in a folder that it can write at anything, so no grant may follow one."""
+        """Refuse a grant that passes through a link in a folder that code can write, since code could have made it."""
         outputs = self.project.outputs
         if os.path.islink(outputs) or (os.path.exists(outputs) and not os.path.isdir(outputs)):
             raise InputError(
@@ -112,13 +118,13 @@ class Workspace:
                     )
 
     def before_close(self, action: Callable[[], object]) -> Callable[[], None]:
-        """Returns a way to withdraw the action, and so to let go of all that it holds."""
+        """Run `action` at the close. Return a function that withdraws it, and so frees all that it refers to."""
         due = [action]
         self._cleanup.callback(lambda: due and due.pop()())
         return due.clear
 
     def close(self) -> None:
-        """Stops what still runs here, and removes the private folders."""
+        """Stop what still runs here, and remove the private folders."""
         self._cleanup.close()
 
     def __enter__(self) -> Self:
@@ -132,7 +138,7 @@ class Workspace:
         with contextlib.ExitStack() as undo:
             undo.callback(self.close)
             try:
-                for folder in (self.private, self.shelf, self.tmp, self.shm):
+                for folder in (self.private, self.added_layers, self.tmp, self.shm):
                     folder.mkdir(mode=0o700)
                 yield
             except OSError as error:

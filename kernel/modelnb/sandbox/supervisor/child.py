@@ -1,4 +1,4 @@
-"""From the supervisor's fork to the program."""
+"""Starting the program in a fork of the supervisor, with its confinement and its limits."""
 
 import os
 import resource
@@ -11,7 +11,7 @@ _CANNOT_RUN = 127
 
 
 def signal_pipe() -> int:
-    """Carries the number of each signal that tells of a child's end, or asks for ours."""
+    """Return a pipe that carries the number of each signal that tells of a child's end, or asks for ours."""
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
@@ -22,7 +22,7 @@ def signal_pipe() -> int:
 
 
 def spawn(launch: Launch, limits: Limits | None, log: int) -> int:
-    """A container's engine runs without `limits`."""
+    """Start the program with its output going to `log`, and return its id. A container's engine has no `limits`."""
     if pid := os.fork():
         return pid
     try:
@@ -49,7 +49,7 @@ def _detach(log: int) -> None:
 
 def _run(launch: Launch, limits: Limits | None) -> None:
     program, *arguments = launch.argv
-    options = [word for option, content in launch.option_files.items() for word in (option, _holding(content))]
+    options = [word for option, content in launch.option_files.items() for word in (option, _descriptor_with(content))]
     threads = _threads_on_the_machine() if linux.IS_LINUX else 0
     os.chdir(launch.cwd)
     if launch.terminal:
@@ -71,13 +71,13 @@ def _apply(limits: Limits, threads: int) -> None:
 
 
 def _execute(argv: list[str], env: dict[str, str]) -> None:
-    """os.execvpe imports a module, which the confinement may no longer allow."""
+    """Replace this process. os.execvpe would import a module, which the confinement may no longer allow."""
     folders = [""] if "/" in argv[0] else env.get("PATH", os.defpath).split(":")
     paths = [os.path.join(folder, argv[0]) for folder in folders]
     os.execve(next((path for path in paths if os.path.isfile(path)), paths[0]), argv, env)
 
 
-def _holding(content: bytes) -> str:
+def _descriptor_with(content: bytes) -> str:
     descriptor = linux.memory_file()
     with open(descriptor, "wb", closefd=False) as file:
         file.write(content)
@@ -86,7 +86,7 @@ def _holding(content: bytes) -> str:
 
 
 def _terminal() -> str:
-    """Granting /dev/pts would grant the user's terminals too, so the program gets one pair."""
+    """Open one pseudo-terminal for the program. Granting /dev/pts would grant the user's terminals too."""
     pair = os.openpty()
     for end in pair:
         os.set_inheritable(end, True)

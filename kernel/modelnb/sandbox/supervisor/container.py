@@ -1,18 +1,18 @@
-"""The supervisor's part outside a container, whose processes are not its descendants.
+"""Supervising a container, whose processes are not our descendants.
 
-A second supervisor is the container's first process. It does the watching, and when it ends, or loses its line to us,
-Linux ends everything in the container. We pass on commands, fetch its report, and see the container removed.
+A second supervisor is the container's first process. It does the watching, and when it ends, or loses its connection to
+us, Linux ends everything in the container. We pass on commands, fetch its report, and remove the container.
 """
 
-import _socket
+import fcntl
 import os
 import select
 import signal
+import socket
 import time
 
-from . import transfer
 from .child import signal_pipe, spawn
-from .plan import INTERRUPT, LIFELINE, LOG_TAIL, STOP, Container, Launch, Plan
+from .plan import INTERRUPT, LIFELINE, LOG_TAIL, STOP, Container, Launch, Plan, encode, receive
 
 _SECONDS_TO_END = 15
 _SECONDS_BETWEEN_LOOKS = 0.25
@@ -25,11 +25,11 @@ class ContainerRunner:
         self.report = self.log = b""
         self.deadline: float | None = None
         self.status: int | None = None
-        self.line: _socket.socket | None = None
+        self.connection: socket.socket | None = None
         # Reading it means setting it, which the host's threads could not bear.
         container.umask = os.umask(0)
         os.umask(container.umask)
-        self.listener = transfer.listen(container.socket)
+        self.listener = socket.create_server(container.socket, family=socket.AF_UNIX)
         for descriptor in plan.pass_fds:
             os.set_inheritable(descriptor, False)
         self.signals = signal_pipe()
@@ -37,13 +37,13 @@ class ContainerRunner:
         self.engine = self._start(container.run)
         self.handlers = {
             self.output: self._on_output,
-            self.listener.fileno(): self._on_call,
-            LIFELINE: self._obey,
+            self.listener.fileno(): self._on_connect,
+            LIFELINE: self._on_command,
             self.signals: self._on_signal,
         }
 
     def run(self) -> bytes:
-        """Returns the report. The engine is not killed at a stop: half a container might stay behind."""
+        """Wait for the end and return the report. A stop does not kill the engine: half a container might remain."""
         self._wait()
         status = self.status
         if status != 0:
@@ -89,31 +89,36 @@ class ContainerRunner:
     def _on_output(self) -> None:
         self.log = (self.log + os.read(self.output, 1 << 16))[-LOG_TAIL:]
 
-    def _on_call(self) -> None:
+    def _on_connect(self) -> None:
+        """Give the plan and its descriptors to the first caller only, which calls before any code runs."""
         del self.handlers[self.listener.fileno()]
-        if self.deadline is not None:
-            self.listener.close()
-            return
         try:
-            self.line = transfer.give(self.listener, self.plan)
+            with self.listener:
+                if self.deadline is not None:
+                    return
+                connection = self.listener.accept()[0]
+            connection.sendall(encode(self.plan))
+            for descriptor in self.plan.pass_fds:
+                socket.send_fds(connection, [b"d"], [descriptor])
         except ConnectionError:
             return
-        self.handlers[self.line.fileno()] = self._on_report
+        self.connection = connection
+        self.handlers[self.connection.fileno()] = self._on_report
         for descriptor in set(self.plan.pass_fds):
             os.close(descriptor)
 
     def _on_report(self) -> None:
-        assert self.line is not None
+        assert self.connection is not None
         try:
-            chunk = self.line.recv(1 << 16)
+            chunk = self.connection.recv(1 << 16)
         except ConnectionError:
             chunk = b""
         self.report = (self.report + chunk)[: 2 * LOG_TAIL]
         if not chunk:
-            del self.handlers[self.line.fileno()]
+            del self.handlers[self.connection.fileno()]
             self._stop_waiting_soon()
 
-    def _obey(self) -> None:
+    def _on_command(self) -> None:
         command = os.read(LIFELINE, 1)
         if command == INTERRUPT:
             self._tell(INTERRUPT)
@@ -140,7 +145,29 @@ class ContainerRunner:
 
     def _tell(self, command: bytes) -> None:
         try:
-            if self.line:
-                self.line.send(command, _socket.MSG_DONTWAIT)
+            if self.connection:
+                self.connection.send(command, socket.MSG_DONTWAIT)
         except OSError:
             pass
+
+
+def fetch_plan(path: str) -> Plan:
+    """Get the plan from inside the container, which can inherit no descriptor.
+
+    The connection becomes standard input and output, and each descriptor gets the number that it had outside.
+    """
+    parked = {}
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(path)
+        plan = receive(connection.fileno())
+        for number in plan.pass_fds:
+            [arrived] = socket.recv_fds(connection, 1, 1)[1]
+            # First above all the wanted numbers, so that none is overwritten.
+            parked[fcntl.fcntl(arrived, fcntl.F_DUPFD, max(2, *plan.pass_fds) + 1)] = number
+            os.close(arrived)
+        os.dup2(connection.fileno(), 0)
+        os.dup2(connection.fileno(), 1)
+    for descriptor, number in parked.items():
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    return plan

@@ -36,18 +36,18 @@ def die_with_parent() -> None:
         _prctl(_PDEATHSIG, 9)
 
 
-def become_opaque() -> None:
-    """Closes our memory, variables and descriptors to other processes of the same user."""
+def make_undumpable() -> None:
+    """Close our memory, variables and descriptors to other processes of the same user."""
     _prctl(_DUMPABLE, 0)
 
 
 def memory_file() -> int:
-    """A Python that was built for an old C library, as conda-forge's is, has no os.memfd_create."""
+    """Open a file in memory. A Python built for an old C library, as conda-forge's is, has no os.memfd_create."""
     return os.memfd_create("option", 0) if hasattr(os, "memfd_create") else _call("memfd_create", b"option", 0)
 
 
 def confine(confinement: Confinement) -> None:
-    """With no new privileges, not even root regains its capabilities by running a program."""
+    """Apply Landlock and seccomp, and drop all capabilities. Not even root regains them by running a program."""
     _prctl(_NO_NEW_PRIVS, 1)
     if confinement.handled:
         _restrict_files(confinement)

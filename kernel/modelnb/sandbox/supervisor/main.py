@@ -1,7 +1,7 @@
-"""The supervisor's life: start the program, watch it and the host, end everything, report.
+"""The supervisor's main loop: start the program, watch it and the host, end everything, and report.
 
-Standard input carries the plan and then commands; its end means that the host is gone.
-Standard output gets one report, when nothing is left running.
+Standard input carries the plan and then commands; its end means that the host is gone. Standard output gets one report,
+when nothing is left running.
 """
 
 import os
@@ -33,7 +33,7 @@ class Supervisor:
             os.open(f"/proc/{self.child}", os.O_PATH)
 
     def run(self) -> bytes | None:
-        """Returns the report, or None if the host is gone."""
+        """Watch the program to its end, and return the report, or None if the host is gone."""
         try:
             reason, code = self.watch()
         finally:
@@ -43,9 +43,9 @@ class Supervisor:
         return None if self.host_is_gone else b"%s %d\n%s" % (reason.encode(), code, self.tail)
 
     def watch(self) -> tuple[str, int]:
-        """Returns the reason and the code of the ending."""
+        """Wait until the program ends or must be ended, and return the reason and the code."""
         poll = select.poll()
-        handlers = {LIFELINE: self._obey, self.signals: self._on_signal, self.log: self._on_log}
+        handlers = {LIFELINE: self._on_command, self.signals: self._on_signal, self.log: self._on_log}
         for descriptor in handlers:
             poll.register(descriptor, select.POLLIN)
         while True:
@@ -71,7 +71,7 @@ class Supervisor:
         self.read_log()
         return None
 
-    def _obey(self) -> tuple[str, int] | None:
+    def _on_command(self) -> tuple[str, int] | None:
         command = os.read(LIFELINE, 1)
         if command == INTERRUPT:
             self._interrupt()
@@ -127,11 +127,11 @@ def main() -> None:
 
 
 def inside(socket: str) -> None:
-    """As a container's first process, which Linux shields from the signals of the others."""
-    from .transfer import take
+    """Run as a container's first process, which Linux shields from the signals of the others."""
+    from .container import fetch_plan
 
-    linux.become_opaque()
-    plan = take(socket)
+    linux.make_undumpable()
+    plan = fetch_plan(socket)
     assert plan.launch.container is not None
     os.umask(plan.launch.container.umask)
     plan.host = os.getppid()
@@ -149,7 +149,7 @@ def _finish(plan: Plan, report: bytes | None) -> None:
 
 
 def _kill_descendants(child: int) -> None:
-    """On Linux orphans come to us, so once we have no child, nothing is left. Elsewhere we find those of its group."""
+    """Kill until no child is left. On Linux orphans become our children; elsewhere we find those in the group."""
     while True:
         for pid in tree.descendants():
             _kill(pid)
@@ -171,7 +171,7 @@ def _kill_group(group: int) -> None:
 
 
 def _kill(pid: int) -> None:
-    """Its whole group goes at once, since a process may fork faster than we can list."""
+    """Kill a process with its whole group, since it may fork faster than we can list."""
     try:
         if (group := os.getpgid(pid)) != os.getpgrp():
             os.killpg(group, signal.SIGKILL)

@@ -26,7 +26,7 @@ class Confinement:
 
 
 class Container:
-    """An engine's commands and variables. `run` starts a supervisor that calls at `socket`, which lies in `folder`."""
+    """An engine's commands and variables. `run` starts a supervisor that connects to `socket`, in `folder`."""
 
     def __init__(
         self, run: list[str], remove: list[str], env: dict[str, str], folder: str, socket: str, umask: int = 0o077
@@ -42,9 +42,9 @@ class Container:
 class Launch:
     """How a tier starts a program.
 
-    Each of `option_files` goes before the arguments, with a descriptor from which its content can be read.
-    `wrappers` counts the tier's own processes, each the parent of the next, above the program.
-    `terminal` gives the program a pair, where it may open none. With a `container`, all the rest happens in there.
+    Each of `option_files` goes before the arguments, with a descriptor from which its content can be read. `wrappers`
+    counts the tier's own processes, each the parent of the next, above the program. `terminal` gives the program a
+    pseudo-terminal, for a tier in which it can open none. With a `container`, all the rest happens in there.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Launch:
 
 
 class Plan:
-    """`folder` is removed if the process `host` dies."""
+    """All that the supervisor needs to know. It removes `folder` if the process `host` dies."""
 
     def __init__(self, launch: Launch, limits: Limits, pass_fds: list[int], folder: str, host: int) -> None:
         self.launch = launch
@@ -97,7 +97,7 @@ def receive(descriptor: int) -> Plan:
 
 
 def _read(descriptor: int, size: int) -> bytes:
-    """Exactly `size` bytes: commands follow on the same pipe."""
+    """Read exactly `size` bytes, since commands follow on the same pipe."""
     data = bytearray()
     while len(data) < size:
         if not (chunk := os.read(descriptor, size - len(data))):

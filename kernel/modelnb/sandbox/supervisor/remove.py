@@ -1,4 +1,4 @@
-"""Removing a folder that code has had its way with."""
+"""Removing a folder that untrusted code has written to."""
 
 import os
 import stat
@@ -7,7 +7,7 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def remove_tree(path: str) -> None:
-    """Follows no link, and is stopped by no mode. Folders are moved to the top, so depth is no obstacle."""
+    """Remove a folder, whatever its modes and depth, without following a link. Inner folders are moved to the top."""
     try:
         top = os.open(path, _FOLDER)
     except OSError:
@@ -31,7 +31,7 @@ def remove_tree(path: str) -> None:
 
 
 def _empty(folder: int, top: int) -> list[str]:
-    """Returns the new names of its folders."""
+    """Delete a folder's files, move its folders into `top`, and return their new names."""
     moved = []
     with os.scandir(folder) as listing:
         entries = list(listing)

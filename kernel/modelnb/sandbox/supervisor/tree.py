@@ -1,4 +1,4 @@
-"""The supervisor's descendants, as /proc shows them, or ps where there is none. Any of them may end while we look."""
+"""Listing our descendants and their memory, from /proc or else from ps. Any of them may end while we look."""
 
 import os
 
@@ -8,7 +8,7 @@ _LISTS_CHILDREN = IS_LINUX and os.path.exists("/proc/thread-self/children")
 
 
 def generations() -> list[list[int]]:
-    """Children, grandchildren and so on, each with the eldest first."""
+    """Return the children, the grandchildren and so on, each with the oldest first."""
     children_of = _listed_children if _LISTS_CHILDREN else _scan().get
     found = [[os.getpid()]]
     while younger := [child for parent in found[-1] for child in children_of(parent) or ()]:
@@ -21,7 +21,10 @@ def descendants() -> list[int]:
 
 
 def uses_more_memory(pids: list[int], limit: int) -> bool:
-    """Mapped files are left out. The resident size counts shared pages many times, but is cheap to read."""
+    """Return whether these processes together use more than `limit`, not counting mapped files.
+
+    The resident size is tried first: it counts shared pages many times, but is cheap to read.
+    """
     if not IS_LINUX:
         return sum(size for pid, _, size in _ask_ps() if pid in pids) > limit
     return sum(map(_resident, pids)) > limit and sum(map(_share, pids)) > limit
@@ -63,7 +66,7 @@ def _parents() -> list[tuple[int, int]]:
 
 
 def _ask_ps() -> list[tuple[int, int, int]]:
-    """Each process with its parent and its resident size."""
+    """Return each process with its parent and its resident size."""
     import subprocess
 
     with subprocess.Popen(["/bin/ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "rss="], stdout=subprocess.PIPE) as ps:

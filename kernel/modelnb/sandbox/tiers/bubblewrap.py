@@ -31,7 +31,7 @@ def program() -> str:
 
 
 def launch(policy: Policy, argv: Sequence[str]) -> Launch:
-    """Variables are options, not bwrap's own environment: LD_PRELOAD would act outside the sandbox."""
+    """Build bwrap's command. Variables go as options, since LD_PRELOAD in its environment would act outside."""
     options = [*_ISOLATION, *(["--share-net"] if policy.network else []), *_file_system(policy)]
     for name, value in policy.env.items():
         options += ["--setenv", name, value]

@@ -25,7 +25,7 @@ _FIXES = {
 
 @dataclass(frozen=True)
 class TierReport:
-    """`problem` is None if the tier works."""
+    """The result of a self-check. `problem` is None if the tier works."""
 
     name: str
     problem: str | None
@@ -34,6 +34,7 @@ class TierReport:
 
 
 def choose_tier(settings: Settings) -> Tier:
+    """Return the tier that the settings name, or the best that works. A cached pass of the self-check is trusted."""
     chosen = settings.sandbox_tier
     if chosen == "none":
         return unconfined.tier()
@@ -47,7 +48,7 @@ def choose_tier(settings: Settings) -> Tier:
 
 
 def check_tiers(settings: Settings) -> Iterator[TierReport]:
-    """Checks afresh, up to the tier that would be chosen."""
+    """Check the tiers afresh, up to the one that would be chosen."""
     for name in _candidates(settings.sandbox_tier):
         yield (report := check_tier(name))
         if not report.problem:
@@ -67,11 +68,11 @@ def check_tier(name: str) -> TierReport:
 
 def _checked(name: str, *, trust_cache: bool) -> Tier:
     tier: Tier = importlib.import_module(f"{__package__}.{name}").tier()
-    record, circumstances = cache_folder() / "sandbox" / f"{name}.json", _circumstances(tier)
-    if trust_cache and read_cached(record) == circumstances:
+    record, fingerprint = cache_folder() / "sandbox" / f"{name}.json", _fingerprint(tier)
+    if trust_cache and read_cached(record) == fingerprint:
         return tier
     problem = _problem_of(tier)
-    write_cached(record, None if problem else circumstances)
+    write_cached(record, None if problem else fingerprint)
     if problem:
         raise Unusable(problem, _FIXES.get(name))
     return tier
@@ -88,8 +89,8 @@ def _problem_of(tier: Tier) -> str | None:
         raise Unusable(error.message.rstrip(".")) from None
 
 
-def _circumstances(tier: Tier) -> str:
-    """A pass holds until any of these changes. Containers share a boot, but not a mount namespace."""
+def _fingerprint(tier: Tier) -> str:
+    """Return a digest of all that a pass depends on. Containers share a boot, but not a mount namespace."""
     machine: list[object] = [os.getuid(), os.uname().version, tier.gaps]
     with contextlib.suppress(OSError):
         machine += [Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/mnt")]

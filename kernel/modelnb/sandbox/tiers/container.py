@@ -59,12 +59,12 @@ def tier() -> Tier:
 
 
 def launch(engine: Engine, policy: Policy, argv: Sequence[str]) -> Launch:
-    """The engine learns neither the program nor its variables: they go to the supervisor inside, over a socket."""
+    """Build the engine's command. The program and its variables go over a socket, so the engine learns neither."""
     token = os.urandom(6).hex()
     name, folder = f"modelnb-{token}", policy.own / token
-    frame, socket = folder / "frame", folder / "line"
-    places = _file_system(policy, frame)
-    places = _top_folders(frame) | places | {_SOCKET: Mount(socket)}
+    skeleton, socket = folder / "skeleton", folder / "sock"
+    places = _file_system(policy, skeleton)
+    places = _top_folders(skeleton) | places | {_SOCKET: Mount(socket)}
     run = [
         *(*engine.command, "run", f"--name={name}", *_ISOLATION, *engine.options),
         f"--network={'host' if policy.network else 'none'}",
@@ -93,62 +93,62 @@ def launch(engine: Engine, policy: Policy, argv: Sequence[str]) -> Launch:
 
 
 def _identity(engine: Engine) -> list[str]:
-    """Whoever is the user outside, so that files in outputs/ are theirs."""
+    """Return the options that make code run as the user outside, so that files in outputs/ are theirs."""
     if engine.rootless:
         return ["--user=0:0"]
     return [f"--user={os.getuid()}:{os.getgid()}", *(f"--group-add={group}" for group in os.getgroups())]
 
 
 def _inherited_limits() -> Iterator[str]:
-    """An engine's defaults may be more than it is allowed to set, or less than a descriptor's number."""
+    """Pass our own limits on. An engine's may be more than it is allowed to set, or below a descriptor's number."""
     yield "--ulimit=nofile={}:{}".format(*resource.getrlimit(resource.RLIMIT_NOFILE))
     # Podman lowers its own limit to the number of process ids.
     bounds = (int(Path("/proc/sys/kernel/pid_max").read_text()), resource.getrlimit(resource.RLIMIT_NPROC)[1])
     yield f"--ulimit=nproc={min(bound for bound in bounds if bound != resource.RLIM_INFINITY)}"
 
 
-def _file_system(policy: Policy, frame: Path) -> dict[Path, Mount]:
-    """Fills `frame` with mount points and links. Its folders also stand in for the hidden ones.
+def _file_system(policy: Policy, skeleton: Path) -> dict[Path, Mount]:
+    """Return the mounts, and fill `skeleton` with mount points and links. Its folders also cover the hidden ones.
 
-    It must not be the container's root: by the time that a stand-in was mounted, the original would lie on it.
+    It must not be the container's root: by the time that a cover was mounted, the original would lie on it.
     """
     rules, links = mounts.plan_mounts(policy, "container")
     rules = {path: access for path, access in rules.items() if not within(path, _FROM_THE_ENGINE)}
     rules |= _inner_mounts(rules)
-    _place(frame, policy.cwd).mkdir(parents=True)
-    closed = frame.parent / "closed"
+    _place(skeleton, policy.cwd).mkdir(parents=True)
+    closed = skeleton.parent / "closed"
     closed.touch(mode=0)
     places = {Path("/dev/shm"): Mount(policy.shm, writable=True)}
     for path, access in rules.items():
         is_folder = path.is_dir()
-        _make(_place(frame, path), is_folder)
-        cover = _place(frame, path) if is_folder else closed
+        _make(_place(skeleton, path), is_folder)
+        cover = _place(skeleton, path) if is_folder else closed
         places[path] = Mount(cover if access is Access.HIDDEN else path, writable=access > Access.READ)
     for link in links:
-        _place(frame, link).parent.mkdir(parents=True, exist_ok=True)
-        _place(frame, link).symlink_to(real(link))
+        _place(skeleton, link).parent.mkdir(parents=True, exist_ok=True)
+        _place(skeleton, link).symlink_to(real(link))
     return places
 
 
 def _inner_mounts(rules: Rules) -> Rules:
-    """An engine makes only the top of a mount read-only, and not the file systems that are mounted below it."""
+    """Return rules for the file systems mounted below a read-only path. An engine makes only the top read-only."""
     fields = [line.split(b" ")[4] for line in Path("/proc/self/mountinfo").read_bytes().split(b"\n") if line]
     points = [Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), each))) for each in fields]
     inner = [path for path in points if path not in rules and inherited(rules, path) is Access.READ]
     return dict.fromkeys(filter(os.path.exists, inner), Access.READ)
 
 
-def _top_folders(frame: Path) -> dict[Path, Mount]:
-    """They are read-only, so the places at which an engine mounts its own files must be there already."""
+def _top_folders(skeleton: Path) -> dict[Path, Mount]:
+    """Mount the skeleton's top folders, which are read-only, with the engine's own mount points in them."""
     for name in ("etc/hostname", "etc/hosts", "etc/resolv.conf", "run/.containerenv"):
-        if not os.path.lexists(frame / name):
-            _make(frame / name, is_folder=False)
-    tops = [entry for entry in frame.iterdir() if not entry.is_symlink() and entry.name not in ("dev", "proc", "sys")]
-    return {Path("/", entry.name): Mount(entry) for entry in tops}
+        if not os.path.lexists(skeleton / name):
+            _make(skeleton / name, is_folder=False)
+    tops = [entry for entry in skeleton.iterdir() if entry.name not in ("dev", "proc", "sys")]
+    return {Path("/", entry.name): Mount(entry) for entry in tops if not entry.is_symlink()}
 
 
-def _place(frame: Path, path: Path) -> Path:
-    return frame / path.relative_to("/")
+def _place(skeleton: Path, path: Path) -> Path:
+    return skeleton / path.relative_to("/")
 
 
 def _make(place: Path, is_folder: bool) -> None:
@@ -158,7 +158,7 @@ def _make(place: Path, is_folder: bool) -> None:
 
 
 def _mount_option(path: Path, mount: Mount) -> str:
-    """Both engines read this as a line of CSV, which drops a carriage return, and store it as UTF-8."""
+    """Write a --mount option. Both engines read it as CSV, which drops a carriage return, and store it as UTF-8."""
     fields = [f"source={mount.source}", f"target={path}"]
     if re.search("[\r\ud800-\udfff]", "".join(fields)):
         raise InputError(

@@ -36,12 +36,12 @@ def find_engine() -> Engine:
 
 
 def variables() -> dict[str, str]:
-    """What an engine needs to find its own settings. It would pass others, such as proxies, into the container."""
+    """Return only the variables that locate an engine's settings. It would pass others, such as proxies, inside."""
     return {k: v for k, v in os.environ.items() if k in _OWN_VARIABLES or k.startswith(_OWN_PREFIXES)}
 
 
 def empty_root(engine: Engine, folder: Path) -> list[str]:
-    """The arguments that name a root with nothing but the links at the top of this machine, which no mount can add."""
+    """Return the arguments for a root that holds only this machine's top-level links, which no mount can add."""
     if engine.image:
         return [engine.image]
     folder.mkdir()
@@ -71,7 +71,7 @@ def _docker(program: str) -> Engine:
 
 
 def _image(program: str) -> str:
-    """Made here, once: nothing is pulled."""
+    """Return the name of our empty image. It is made here, once; nothing is pulled."""
     links = _top_links()
     name = f"localhost/modelnb-root:{digest(links)[:12]}"
     if not _ask(program, "images", "--quiet", name).strip():

@@ -1,4 +1,4 @@
-"""The system calls that each tier refuses."""
+"""The seccomp filters: the system calls that each tier refuses."""
 
 import os
 import sys
@@ -6,8 +6,7 @@ from errno import EACCES, ENOSYS, EOPNOTSUPP, EPERM
 
 from modelnb.sandbox.tier import Unusable
 
-from .bpf import ALLOW, assemble, fail, on_argument, on_calls
-from .syscalls import MACHINES
+from .seccomp import ALLOW, MACHINES, assemble, fail, on_argument, on_calls
 
 _UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
 _STREAM, _SEQPACKET, _TYPE_MASK = 1, 5, 0xF
@@ -46,12 +45,12 @@ def inside_namespaces() -> bytes:
 
 
 def inside_container() -> bytes:
-    """The supervisor is in there too, and with lower limits or priority it could not count."""
+    """Return the container's filter. It also keeps code from lowering the limits or priority of the supervisor."""
     return assemble(_always(), _sockets(unix=True, network=True), _only_on_itself())
 
 
 def beside_landlock(*, network: bool, unix_sockets: bool, truncation: bool) -> bytes:
-    """`unix_sockets` and `truncation` say whether this kernel's Landlock governs them."""
+    """Return the filter for what Landlock leaves open. `unix_sockets` and `truncation` say if it covers those."""
     return assemble(
         _always(),
         _sockets(unix=unix_sockets, network=network),
@@ -65,7 +64,7 @@ def beside_landlock(*, network: bool, unix_sockets: bool, truncation: bool) -> b
 
 
 def between_forks() -> bytes:
-    """What would outlast a fork, or change its parent."""
+    """Return the filter that refuses what would outlast a fork, or change its parent."""
     return assemble(on_calls(_SHARED_IPC, fail(EPERM)), _only_on_itself())
 
 
@@ -80,18 +79,19 @@ def _always() -> bytes:
 
 
 def _sockets(*, unix: bool, network: bool) -> bytes:
-    """libzmq aborts on any other error than EOPNOTSUPP."""
-    families = [_UNIX] * unix + [_INET, _INET6] * network
-    interfaces = on_argument(0, [_NETLINK] * network, on_argument(2, [_ROUTING], ALLOW))
+    """Allow only these kinds of socket. The error is EOPNOTSUPP, since libzmq aborts on any other."""
+    families, interfaces = [_UNIX] if unix else [], b""
+    if network:
+        families += [_INET, _INET6]
+        interfaces = on_argument(0, [_NETLINK], on_argument(2, [_ROUTING], ALLOW))
     # One end of a datagram pair can still send to any named socket.
     pairs = ALLOW if unix else on_argument(1, [_STREAM, _SEQPACKET], ALLOW, mask=_TYPE_MASK)
-    return on_calls(["socket"], on_argument(0, families, ALLOW), interfaces, fail(EOPNOTSUPP)) + on_calls(
-        ["socketpair"], on_argument(0, [_UNIX], pairs), fail(EOPNOTSUPP)
-    )
+    sockets = on_calls(["socket"], on_argument(0, families, ALLOW), interfaces, fail(EOPNOTSUPP))
+    return sockets + on_calls(["socketpair"], on_argument(0, [_UNIX], pairs), fail(EOPNOTSUPP))
 
 
 def _only_on_itself() -> bytes:
-    """Process 0 is the caller. Thread libraries name their own threads by id, so scheduling must not fail."""
+    """Let a process change only itself (id 0). Thread libraries name threads by id, so scheduling must not fail."""
     return (
         on_calls(["prlimit64"], on_argument(0, [0], ALLOW), fail(EPERM))
         + on_calls(_SCHEDULING, on_argument(0, [0], ALLOW), fail(0))
@@ -102,7 +102,7 @@ def _only_on_itself() -> bytes:
 
 
 def _no_truncation_by_name() -> bytes:
-    """Linux honours O_TRUNC even on an open that does not ask to write."""
+    """Refuse truncating a file by its name. Linux honours O_TRUNC even on an open that does not ask to write."""
     flags, mask = [os.O_TRUNC, os.O_TRUNC | 3], os.O_TRUNC | 3
     return (
         on_calls(["truncate"], fail(EACCES))

@@ -72,7 +72,7 @@ _GAPS_BEFORE = {
 
 
 def abi() -> int:
-    """0 without Landlock."""
+    """Return the version of this kernel's Landlock, or 0 without it."""
     from modelnb.sandbox.supervisor.linux import landlock_abi
 
     return landlock_abi()
@@ -100,7 +100,7 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
 
 
 def fork_layer() -> dict[str, object] | None:
-    """How a fork shuts itself off from its parent, inside any tier. None if this kernel can't do that."""
+    """Return what a fork needs to shut itself off from its parent, in any tier, or None if this kernel can't."""
     version = abi()
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES else 0
     return {"scopes": scopes, "seccomp": filters.between_forks().hex()} if version >= _REFER else None
@@ -115,7 +115,7 @@ def _system_grants(policy: Policy) -> Iterator[tuple[str, Right]]:
 
 
 def _grants(rules: Mapping[Path, Access]) -> Iterator[tuple[str, Right]]:
-    """Landlock can only add rights on the way down, so a folder gets the least that any path in it has."""
+    """Turn rules into grants. Landlock only adds rights on the way down, so a folder gets the least of its paths."""
     least: dict[str, Access] = {}
     for path, access in rules.items():
         for parent in map(str, path.parents):

@@ -1,4 +1,4 @@
-"""A policy as mounts, for the tiers that build a file system in which only its paths exist."""
+"""Turning a policy into mounts, for the tiers that build a file system in which only its paths exist."""
 
 import os
 import time
@@ -21,7 +21,7 @@ _SECONDS_OF_A_SAVE = 0.5
 
 
 def plan_mounts(policy: Policy, tier: str) -> tuple[Rules, list[Path]]:
-    """A rule for each mount, and the links that no mount brings along."""
+    """Return a rule for each mount, and the links that no mount brings along."""
     rules, links = _with_fewer_mounts(policy)
     rules = _without_passing_drafts(rules) | _anchors(rules)
     if len(rules) + len(links) > MOST_MOUNTS:
@@ -35,7 +35,7 @@ def plan_mounts(policy: Policy, tier: str) -> tuple[Rules, list[Path]]:
 
 
 def _without_passing_drafts(rules: Rules) -> Rules:
-    """A start fails if an entry vanishes before it is masked, as the draft of an atomic save soon will."""
+    """Wait for atomic saves, and drop their temporary files. A start fails if an entry vanishes before it is hidden."""
     deadline = time.monotonic() + _SECONDS_OF_A_SAVE
     drafts = {path for path in rules if path.name.startswith(".~") or path.match(".*.tmp")}
     while any(map(_is_being_saved, drafts)) and time.monotonic() < deadline:
@@ -51,14 +51,14 @@ def _is_being_saved(draft: Path) -> bool:
 
 
 def _anchors(rules: Rules) -> Rules:
-    """Mount points can't be renamed. Otherwise code could move what is guarded by path out of its rule."""
+    """Mount the writable folders above a guarded path, so that code can't rename them to escape its rule."""
     guarded = [path for path in rules if rules[path] <= Access.READ and not is_hidden_name(path.name)]
     above = {parent: inherited(rules, parent) for path in guarded for parent in path.parents}
     return {path: access for path, access in above.items() if access > Access.READ and path not in rules}
 
 
 def _with_fewer_mounts(policy: Policy) -> tuple[Rules, list[Path]]:
-    """A read-only folder that is mostly hidden is hidden whole, and the rest is shown entry by entry."""
+    """Hide a read-only folder whole if most of it is hidden, and show the rest entry by entry."""
     rules, links = dict(policy.rules), list(policy.links)
     masks = Counter(path.parent for path, access in rules.items() if access is Access.HIDDEN)
     for folder, count in masks.items():

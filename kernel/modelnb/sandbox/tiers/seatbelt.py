@@ -50,7 +50,7 @@ _NETWORK = """\
 
 
 class _Parameters(dict[Path, str]):
-    """Paths reach the profile only by name, so none needs quoting."""
+    """Names the profile's paths. They reach it only as parameters, so none needs quoting."""
 
     def __missing__(self, path: Path) -> str:
         return self.setdefault(path, f"P{len(self)}")
@@ -70,37 +70,38 @@ def tier() -> Tier:
 
 def launch(policy: Policy, argv: Sequence[str]) -> Launch:
     paths = _Parameters()
-    lines = [_BASE, *_files(policy, paths), *_ways(policy, paths), *_pins(policy, paths), *_sockets(policy, paths)]
+    lines = [_BASE, *_files(policy, paths), *_lookups(policy, paths)]
+    lines += [*_fixed_places(policy, paths), *_sockets(policy, paths)]
     definitions = [word for path, name in paths.items() for word in ("-D", f"{name}={path}")]
     command = [PROGRAM, "-p", "\n".join(lines), *definitions, "--", *argv]
     return Launch(command, dict(policy.env), str(policy.cwd), terminal=True)
 
 
 def _files(policy: Policy, paths: _Parameters) -> Iterator[str]:
-    """The last rule that matches holds, and the policy has parents first."""
+    """Yield the rules for files. The last one that matches holds, and the policy has parents first."""
     for path, access in policy.rules.items():
         for operation, least in (("file-read*", Access.READ), ("file-write*", Access.OUTPUT)):
             if (access >= least) != (inherited(policy.rules, path) >= least):
                 yield f"({'allow' if access >= least else 'deny'} {operation} {paths.beneath(path)})"
 
 
-def _ways(policy: Policy, paths: _Parameters) -> Iterator[str]:
-    """Resolving a path looks at each folder and link on the way, and getcwd opens the working folder."""
+def _lookups(policy: Policy, paths: _Parameters) -> Iterator[str]:
+    """Allow looking at each folder and link on the way to a path, and opening the working folder."""
     ends = [policy.cwd, *policy.links, *(path for path, access in policy.rules.items() if access is not Access.HIDDEN)]
     for path in sorted({*policy.links, *(parent for end in ends for parent in end.parents)}):
         yield f"(allow file-read-metadata {paths.exactly(path)})"
     yield f"(allow file-read* {paths.exactly(policy.cwd)})"
 
 
-def _pins(policy: Policy, paths: _Parameters) -> Iterator[str]:
-    """Rules go by path, so code must not rename or replace a place that has one, or a folder above it."""
+def _fixed_places(policy: Policy, paths: _Parameters) -> Iterator[str]:
+    """Forbid renaming or replacing a place that has a rule, or a folder above it, since rules go by path."""
     for path in sorted({place for ruled in policy.rules for place in (ruled, *ruled.parents)}):
         if policy.rules.get(path, inherited(policy.rules, path)) > Access.READ:
             yield f"(deny file-write-unlink {paths.exactly(path)})"
 
 
 def _sockets(policy: Policy, paths: _Parameters) -> Iterator[str]:
-    """Code accepts on the host's sockets, and may have its own in its temporary folder."""
+    """Let code accept on the host's sockets, and make its own in its temporary folder."""
     temporary = paths.beneath(Path(policy.env["TMPDIR"]))
     yield f"(allow network-inbound (local unix-socket {paths.beneath(policy.own)}))"
     yield f"(allow network-bind (local unix-socket {temporary}))"

@@ -13,7 +13,7 @@ from modelnb.sandbox.private import private_folder
 from modelnb.sandbox.process import start
 from modelnb.sandbox.tier import Tier
 
-_PATIENCE = 60
+_SECONDS_TO_ANSWER = 60
 _FINISHED = "the probe has finished"
 _PROBE = f"""
 import _socket, os, sys
@@ -53,6 +53,7 @@ print({_FINISHED!r})
 
 
 def problem_of(tier: Tier) -> str | None:
+    """Run the self-check, and return what went wrong, or None if the tier passed."""
     with (
         private_folder() as folder,
         socket.create_server(("127.0.0.1", 0)) as tcp,
@@ -79,8 +80,8 @@ def _probe(tier: Tier, folder: Path, ports: list[str]) -> list[str]:
     settings = Settings()
     with Workspace.live(Project(root, root, shallow=False), settings) as workspace:
         process = start(tier, workspace, settings, argv, runtime=runtime, env={})
-        if not _readable(process.fileno(), _PATIENCE):
-            return [f"no answer in {_PATIENCE} seconds"]
+        if not _readable(process.fileno(), _SECONDS_TO_ANSWER):
+            return [f"no answer in {_SECONDS_TO_ANSWER} seconds"]
         ending = process.ending()
     return ending.log.strip().splitlines() or [f"it {ending.describe()}"]
 

@@ -1,6 +1,12 @@
-"""The numbers of the system calls that our filters name."""
+"""An assembler for seccomp filters, with the numbers of the system calls that ours name.
 
+A rule is a piece of BPF that returns a verdict or falls through.
+"""
+
+import errno
 import os
+import struct
+from collections.abc import Iterable
 
 # Each machine's AUDIT_ARCH, in the order of the columns below.
 MACHINES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
@@ -79,6 +85,49 @@ NUMBERS: dict[str, tuple[int, int | None]] = {
     "utimes": (235, None),
 }
 
+_LOAD, _AND, _JUMP_EQUAL, _JUMP_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_NUMBER_AT, _MACHINE_AT, _ARGUMENTS_AT = 0, 4, 16
+_STEP = struct.Struct("=HBBI")
+
 
 def number_of(name: str) -> int | None:
     return NUMBERS[name][list(MACHINES).index(os.uname().machine)]
+
+
+def _step(code: int, value: int, if_true: int = 0, if_false: int = 0) -> bytes:
+    return _STEP.pack(code, if_true, if_false, value)
+
+
+ALLOW = _step(_RETURN, 0x7FFF0000)
+
+
+def fail(code: int) -> bytes:
+    """Make the call fail with this errno. With 0, it reports success and does nothing."""
+    return _step(_RETURN, 0x00050000 | code)
+
+
+def on_calls(names: Iterable[str], *body: bytes) -> bytes:
+    """Apply `body` to these system calls. Those that this machine lacks are left out."""
+    numbers = [number for name in names if (number := number_of(name)) is not None]
+    return _step(_LOAD, _NUMBER_AT) + _if_among(numbers, b"".join(body)) if numbers else b""
+
+
+def on_argument(index: int, values: Iterable[int], *body: bytes, mask: int = 0xFFFFFFFF) -> bytes:
+    """Apply `body` if an argument has one of `values`. Its low 32 bits count, as in the kernel for all we test."""
+    load = _step(_LOAD, _ARGUMENTS_AT + 8 * index) + _step(_AND, mask)
+    return load + _if_among(list(values), b"".join(body))
+
+
+def assemble(*rules: bytes) -> bytes:
+    """Join rules into a filter that allows the rest, but no foreign ABI, such as x32, and no call newer than ours."""
+    native = _step(_LOAD, _MACHINE_AT) + _step(_JUMP_EQUAL, MACHINES[os.uname().machine], if_true=1)
+    known = _step(_LOAD, _NUMBER_AT) + _step(_JUMP_AT_LEAST, FIRST_UNKNOWN, if_false=1)
+    return b"".join((native, fail(errno.ENOSYS), known, fail(errno.ENOSYS), *rules, ALLOW))
+
+
+def _if_among(values: list[int], body: bytes) -> bytes:
+    if not values:
+        return b""
+    *others, last = values
+    tests = [_step(_JUMP_EQUAL, value, if_true=len(others) - i) for i, value in enumerate(others)]
+    return b"".join((*tests, _step(_JUMP_EQUAL, last, if_false=len(body) // _STEP.size), body))
