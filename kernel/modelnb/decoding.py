@@ -9,6 +9,8 @@ _CHUNK = 1_000_000
 _MAX_CHUNKS = 1000
 _SAMPLE = 64_000
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+# Latin-1 is for the few bytes that Windows-1252 leaves undefined.
+_WESTERN = ["cp1252", "latin_1"]
 _OTHER_SCRIPTS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "big5"]
 # Servers and editors declare these by default, whatever the text is.
 _DEFAULT_LABELS = re.compile(r"(?i)(us-)?ascii|iso.?8859.1|latin.?1|.*1252")
@@ -41,7 +43,7 @@ def encoding_of(file: IO[bytes], declared: str | None = None) -> str:
     if head.startswith((codecs.BOM_LE, codecs.BOM_BE)) or head.rstrip(b"\0").count(0) * 8 > len(head):
         sample, likely = _sample(head, _WHOLE_WIDE), _WIDE
     else:
-        sample, likely = _sample(_from_first_accent(head, file), _WHOLE_NARROW), [*preferred, "cp1252"]
+        sample, likely = _sample(_from_first_accent(head, file), _WHOLE_NARROW), [*preferred, *_WESTERN]
         if re.search(rb"[\x80-\xff]{4}", sample):
             likely += _OTHER_SCRIPTS
     # At the usual threshold, a table that is dense with symbols has no match at all.

@@ -124,6 +124,13 @@ def test_what_is_no_table_is_refused_with_the_cause(file, content, words):
         load(file, content)
 
 
+def test_another_code_page_is_loaded_with_a_note_and_a_change_of_encoding_is_refused(file):
+    loaded = load(file, "name,n\nŠťastný,1\n".encode("cp1250"))
+    assert "change `encoding`" in loaded.notes and loaded.df.n[0] == 1
+    with pytest.raises(InputError, match="mixes text encodings"):
+        load(file, ("name,n\n" + "Café,1\n" * 10_000).encode() + "Café,1\n".encode("cp1252"))
+
+
 @pytest.mark.parametrize("rows", ["Total sales,3\n", ",3\n", "North Total,3\nz,4\n"])
 def test_a_row_that_may_be_a_sum_is_kept_and_said(file, rows):
     loaded = load(file, f"k,n\nx,1\ny,2\n{rows}")

@@ -1,4 +1,4 @@
-"""Text for the user's terminal."""
+"""Removing escape sequences and control characters from text, such as that for the user's terminal."""
 
 import re
 
@@ -17,5 +17,5 @@ _CONTROL = re.compile(
 
 
 def clean_terminal(text: str) -> str:
-    """`text` without escape sequences and control characters, but with its newlines and tabs."""
+    """Return `text` without escape sequences and control characters, but with its newlines and tabs."""
     return _CONTROL.sub("", text)

@@ -48,9 +48,8 @@ def _compare_bundles(title: str, old: Bundle, new: Bundle) -> Comparison:
     if old.keys() != new.keys():
         line = f"{title} has other types: {', '.join(old)} → {', '.join(new)}"
         if not _shared_types_suffice(old, new):
-            return differs(
-                line, *line_diff(_plain_text(old), _plain_text(new)) if _plain_text(old) != _plain_text(new) else ()
-            )
+            was, now = _plain_text(old), _plain_text(new)
+            return differs(line) if was == now else differs(line, *line_diff(was, now))
         return close(line)
     return next((titled(f"{title} ({kind})", found[kind]) for kind in shared if found[kind] != SAME), SAME)
 
