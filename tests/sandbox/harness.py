@@ -1,8 +1,8 @@
 """A small machine of the test's own, with a home, a project and a place outside, and ways to run code."""
 
+import ast
 import contextlib
 import dataclasses
-import json
 import os
 import select
 import sys
@@ -22,7 +22,7 @@ TIERS = ["bubblewrap", "landlock", "container"]
 on_old_kernels_too = pytest.mark.parametrize("tier", [*TIERS, "landlock-abi1"])
 
 ATTEMPTS = """
-import ctypes, fcntl, json, os, resource, signal, socket, sys
+import ctypes, fcntl, os, resource, signal, socket, sys
 from socket import AF_UNIX, SOCK_DGRAM
 
 def libc(name, *arguments):
@@ -37,11 +37,13 @@ def write(path):
         file.write("changed")
 
 done = []
-for name, source in json.loads(sys.argv[1]).items():
-    with __import__("contextlib").suppress(OSError):
+for name, source in eval(sys.argv[1]).items():
+    try:
         exec(source)
-        done.append(name)
-print(json.dumps(done))
+    except OSError:
+        continue
+    done.append(name)
+print(ascii(done))
 """
 
 
@@ -121,7 +123,7 @@ class Site:
         """The names of the attempts that raise no OSError. A list of sources names itself."""
         attempts = attempts if isinstance(attempts, dict) else {source: source for source in attempts}
         with contextlib.nullcontext(workspace) if workspace else self.live() as place:
-            return set(json.loads(output(self.start(place, ATTEMPTS, json.dumps(attempts), **options))))
+            return set(ast.literal_eval(output(self.start(place, ATTEMPTS, ascii(attempts), **options))))
 
     def check(self, *, allowed=(), refused=(), workspace=None, **options):
         """What is refused must then succeed without a sandbox, or the probe would prove nothing."""

@@ -70,7 +70,8 @@ async def test_time_limit_keeps_the_variables_of_code_that_can_be_interrupted(pr
     "code", ["sum(range(10**12))", "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: pass"]
 )
 @synchronous
-async def test_time_limit_stops_stubborn_code_from_outside(project, code):
+async def test_time_limit_stops_stubborn_code_from_outside(project, code, monkeypatch):
+    monkeypatch.setattr("modelnb.subkernel.kernel.GRACE_SECONDS", 0.2)
     async with subkernel(project, cell_timeout=1) as kernel:
         run = await kernel.run(code)
         assert run.status == "stopped" and "All variables were lost" in shown(run.outputs)

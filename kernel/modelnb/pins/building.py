@@ -83,8 +83,10 @@ def _compile(environment: Environment, site: Path) -> None:
     """Write bytecode, which the sandbox can't. A file that doesn't compile fails when it is imported, not here."""
     python = environment.interpreter.base_python
     test_suites = re.escape(str(site)) + "/.*/tests/"
+    # For a few files, starting a pool of processes takes longer than it saves.
+    workers = "-j0" if len(list(site.rglob("*.py"))) > 20 else "-j1"
     subprocess.run(
-        [python, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", test_suites, site],
+        [python, "-I", "-S", "-m", "compileall", "-qq", workers, "-x", test_suites, site],
         cwd="/",
         stdin=subprocess.DEVNULL,
         capture_output=True,

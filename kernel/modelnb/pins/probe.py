@@ -78,13 +78,15 @@ def _distribution(path: Path, in_source_tree: bool, from_conda: bool) -> dict[st
         roots |= _modules_in(_linked_folders(path.parent, files))
     if not roots and (kind == "editable" or not files):
         roots = set((distribution.read_text("top_level.txt") or name.replace("-", "_")).split())
+    # The second would parse the metadata again, and is needed only for an egg's requires.txt.
+    requires = metadata.get_all("Requires-Dist") or distribution.requires or ()
     return {
         "name": name,
         "version": metadata["Version"].strip(),
         "kind": kind,
         "modules": sorted({root.partition(".")[0] for root in roots}),
         # A URL may hold a credential.
-        "requires": [re.sub(r"\s*@\s*\S+", "", line) for line in distribution.requires or ()],
+        "requires": [re.sub(r"\s*@\s*\S+", "", line) for line in requires],
         "roots": sorted(roots),
         "folder": str(path.parent),
         "digest": hashlib.sha256(record.encode()).hexdigest()[:16],
