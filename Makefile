@@ -13,7 +13,9 @@ demo: .venv/installed-local
 	set -x; $(BIN)/modelnb ask "$(QUESTION)" --data $(DEMO)/sales.csv -o $(DEMO)/report.ipynb
 	$(BIN)/modelnb replay $(DEMO)/report.ipynb
 
+# A sandbox cannot write bytecode, so without compileall each kernel of an editable install would compile the guest.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q kernel
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "not real_model" $(ARGS)
 	$(BIN)/python -m pytest -m real_model
 

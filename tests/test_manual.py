@@ -26,6 +26,7 @@ from modelnb.cli.arguments import parser
 from modelnb.config import config_file
 from modelnb.config.settings import SETTINGS, variable_of
 from scripted import ScriptedModel
+from shortcuts import new_cache
 from support import BIN, answer, ask, cells, fence, python, read, roles, shown, synchronous, write_notebook
 
 # One worker, so that the first report is made once.
@@ -187,7 +188,8 @@ def test_record_and_replay(given):
 @runs("docs/batch.md", "modelnb batch", "out/summary.csv", "import modelnb", "modelnb cache")
 def test_batch(given, report, tmp_path, monkeypatch, capsys):
     commands, layout, function, cache = given
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    # A copy, since pruning all would also empty what the tests share.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(shutil.copytree(new_cache(tmp_path / "new"), tmp_path / "cache")))
     shell(commands)
     assert re.findall(r"(?m)^(\w+),ok,True", Path("out/summary.csv").read_text()) == ["EMEA", "APAC"]
     for line in layout.splitlines():

@@ -10,6 +10,7 @@ from nbformat.v4 import new_code_cell
 import modelnb
 from modelnb.notebook.answer import text_in
 from modelnb.notebook.cells import KERNELSPEC
+from shortcuts import made_once
 from support import answer, ask, cells, command, fence, python, read, shown, write_notebook
 
 STEP = """\
@@ -20,10 +21,14 @@ with open(f"outputs/{region}.txt", "w") as file:
     file.write(str(total))"""
 
 
-@pytest.fixture
-def report(sales):
+def ask_for_report():
     first = fence("parameters", 'region = "EMEA"') + "\n" + python(STEP)
     ask([first, answer("{{ region }} sold {{ total }}.")], proof="always")
+
+
+@pytest.fixture
+def report(sales, tmp_path):
+    made_once(ask_for_report, tmp_path)
     return "report.ipynb"
 
 
@@ -33,6 +38,7 @@ def echo(project):
     return write_notebook("echo.ipynb", defaults, "print(n * 10)", kernelspec=KERNELSPEC)
 
 
+@pytest.mark.xdist_group("papermill report")
 @pytest.mark.parametrize("kernel", ["modelnb", "python3"])
 def test_the_answer_is_filled_in_from_the_new_run(report, kernel):
     notebook = papermill.execute_notebook(report, "out.ipynb", {"region": "APAC"}, kernel_name=kernel)
@@ -42,6 +48,7 @@ def test_the_answer_is_filled_in_from_the_new_run(report, kernel):
     assert result.verdict == "reproduced" and "only its stored outputs" in result.notes[-1]
 
 
+@pytest.mark.xdist_group("papermill report")
 def test_help_notebook_lists_the_parameters(report):
     assert 'region: Unknown type (default "EMEA")' in command("--help-notebook", report, program="papermill").stdout
 

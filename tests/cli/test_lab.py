@@ -5,7 +5,8 @@ import sys
 import urllib.request
 
 from modelnb.cli import main
-from support import BIN, command, wait_until
+from shortcuts import command_here
+from support import BIN, wait_until
 
 
 def test_jupyterlab_starts_on_our_kernel_and_imports_nothing_from_the_folder(project, tmp_path, monkeypatch):
@@ -44,5 +45,5 @@ def test_without_jupyterlab_the_install_command_is_given(monkeypatch, capsys):
 
 
 def test_other_commands_still_refuse_unknown_arguments():
-    done = command("doctor", "--no-browser")
+    done = command_here("doctor", "--no-browser")
     assert done.returncode == 2 and "Unrecognized arguments: --no-browser" in done.stderr

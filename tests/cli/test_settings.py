@@ -6,6 +6,7 @@ import pytest
 
 from modelnb.cli import main
 from modelnb.config import config_file, load_settings
+from shortcuts import command_here
 from support import command, write_notebook
 
 
@@ -71,7 +72,7 @@ def test_doctor_reports_each_part_with_its_fix(project, each_tier, monkeypatch):
         part in done.stdout for part in (f"sandbox: {each_tier}", "Not enforced", sys.executable, "--model local")
     )
     monkeypatch.setenv("MODELNB_PYTHON", "no-such-python")
-    done = command("doctor", "--json")
+    done = command_here("doctor", "--json")
     assert done.returncode == 3 and "no-such-python" in json.loads(done.stdout)["python"]["summary"]
 
 

@@ -2,12 +2,14 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import nbclient
 import nbformat
 import pytest
 
 import modelnb
+from shortcuts import made_once, new_cache
 from support import editing, write_notebook
 
 CELLS = [
@@ -29,15 +31,23 @@ def tagged(source, *tags):
 
 
 def outcome(path, **options):
+    return summarised(modelnb.replay(path, **options))
+
+
+def summarised(result):
     """The verdict, the causes, and the indexes of the cells that are wrong."""
-    result = modelnb.replay(path, **options)
     return result.verdict, result.causes, [cell.index for cell in result.cells if cell.status in ("differs", "error")]
 
 
+def record_plain():
+    Path("data.txt").write_text("5 a unused")
+    recorded(tagged(CELLS[0], "parameters"), *CELLS[1:])
+
+
 @pytest.fixture
-def plain(project):
-    (project / "data.txt").write_text("5 a unused")
-    return recorded(tagged(CELLS[0], "parameters"), *CELLS[1:])
+def plain(project, tmp_path):
+    made_once(record_plain, tmp_path)
+    return Path("a.ipynb")
 
 
 def test_changed_data_is_named_even_when_no_output_shows_it(plain, project):
@@ -47,8 +57,8 @@ def test_changed_data_is_named_even_when_no_output_shows_it(plain, project):
         "5 a UNUSED": ("differs", ["data"], []),
     }.items():
         (project / "data.txt").write_text(text)
-        assert outcome(plain) == expected
-    assert "data.txt has changed" in modelnb.replay(plain).evidence[0]
+        result = modelnb.replay(plain)
+        assert summarised(result) == expected and "data.txt has changed" in result.evidence[0]
     assert outcome(plain, recorded_data=True) == ("reproduced", [], [])
     (project / "data.txt").unlink()
     assert outcome(plain) == ("failed", ["data"], [2])
@@ -56,7 +66,7 @@ def test_changed_data_is_named_even_when_no_output_shows_it(plain, project):
 
 
 def test_recorded_data_that_cannot_be_had_is_named(plain, project, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "elsewhere"))
+    monkeypatch.setenv("XDG_CACHE_HOME", new_cache(tmp_path / "elsewhere"))
     assert outcome(plain, recorded_data=True)[0] == "reproduced"
     (project / "data.txt").write_text("6 a")
     with pytest.raises(modelnb.UnavailableError, match=r"data\.txt can't be had"):

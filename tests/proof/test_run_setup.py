@@ -8,6 +8,7 @@ import pytest
 
 import modelnb
 from kernels import kernel
+from shortcuts import command_here
 from support import answer, ask, command, editing, python, read, shown, write_notebook
 from wheels import Venv
 
@@ -71,7 +72,7 @@ def test_a_failed_step_is_undone_on_pandas_2(project):
     ("pin", "code"), [("pandas==0.0.77", 3), ("pandas>=2", 2), ("a @ http://127.0.0.1:1/a.whl", 2)]
 )
 def test_a_pin_that_cannot_be_installed_is_named(project, pin, code):
-    done = command("replay", write_notebook("a.ipynb", TYPED.replace("pandas==2.2.3", pin), "1"), "--json")
+    done = command_here("replay", write_notebook("a.ipynb", TYPED.replace("pandas==2.2.3", pin), "1"), "--json")
     assert done.returncode == code and pin[:4] in json.loads(done.stdout)["error"]["message"]
 
 

@@ -12,7 +12,8 @@ import modelnb
 from modelnb import store
 from modelnb.errors import InputError
 from modelnb.report import bundle
-from support import command, write_notebook
+from shortcuts import command_here, new_cache
+from support import write_notebook
 
 NOTEBOOK = {"project/n.ipynb": b"{}"}
 
@@ -23,7 +24,7 @@ def sha256(content):
 
 @pytest.fixture(autouse=True)
 def own_store(isolated_user, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", new_cache(tmp_path / "cache"))
 
 
 def listing(files, access="read"):
@@ -66,13 +67,13 @@ def test_a_bundle_replays_without_the_project_or_its_cache(project, tmp_path, mo
     (project / "data/unread.txt").write_text("private")
     code = "n = int(open('../data/in.txt').read()) + 1\nopen('outputs/n.txt', 'w').write(str(n))\nn"
     modelnb.record(write_notebook("notebooks/n.ipynb", code), in_place=True)
-    done = command("export", "notebooks/n.ipynb", "--bundle", "-o", tmp_path / "n.zip", "--json")
+    done = command_here("export", "notebooks/n.ipynb", "--bundle", "-o", tmp_path / "n.zip", "--json")
     assert json.loads(done.stdout)["read"] == ["../data/in.txt"]
     assert "project/data/unread.txt" not in zipfile.ZipFile(tmp_path / "n.zip").namelist()
     monkeypatch.chdir(tmp_path)
     shutil.rmtree(project)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "other cache"))
-    result = json.loads(command("replay", "n.zip", "--json").stdout)
+    monkeypatch.setenv("XDG_CACHE_HOME", new_cache(tmp_path / "other cache"))
+    result = json.loads(command_here("replay", "n.zip", "--json").stdout)
     assert (result["notebook"], result["verdict"]) == ("n.zip", "reproduced")
 
 

@@ -12,12 +12,14 @@ import modelnb
 from modelnb.proof import saved_run
 from modelnb.subkernel.kernel import Subkernel
 from modelnb.sweep import dependencies, destination
+from shortcuts import command_here
 from support import BIN, all_ended, command, descendants, read, wait_until, write_notebook
 from sweeps import parameterised, printed, sales_report, summary, sweep
 
 
+@pytest.mark.xdist_group("sales report")
 def test_each_run_has_its_answer_its_files_and_a_notebook_that_replays_anywhere(sales, project, tmp_path):
-    sales_report()
+    sales_report(tmp_path)
     (tmp_path / "grid.csv").write_text("\ufeffregion\r\nEMEA\r\n\r\nAPAC\r\nMars\r\n")
     done = command("batch", project / "report.ipynb", "--grid", "grid.csv", "-o", "out", "--json", cwd=tmp_path)
     runs = json.loads(done.stdout)["runs"]
@@ -155,8 +157,8 @@ def test_after_an_interrupt_or_a_kill_the_same_command_does_what_is_left(project
         assert process.returncode == 130
         assert [run["status"] for run in json.loads(said)["runs"]] == ["ok", "ok", "not-run", "not-run"]
     Path("gate").write_text("open")
-    assert [run["cached"] for run in json.loads(command(*words).stdout)["runs"]] == [True, True, False, False]
-    assert not any(run["cached"] for run in json.loads(command(*words).stdout)["runs"])
+    assert [run["cached"] for run in json.loads(command_here(*words).stdout)["runs"]] == [True, True, False, False]
+    assert not any(run["cached"] for run in json.loads(command_here(*words).stdout)["runs"])
 
 
 @pytest.mark.parametrize(
@@ -180,7 +182,7 @@ def test_bad_input_is_refused_before_anything_runs(project, cells, grid, output,
 
 def test_a_notebook_without_parameters_is_refused_and_an_unused_one_is_named(project):
     write_notebook("plain.ipynb", "1")
-    done = command("batch", "plain.ipynb", "-p", "n", "1", "-o", "out")
+    done = command_here("batch", "plain.ipynb", "-p", "n", "1", "-o", "out")
     assert done.returncode == 2 and "parameters" in done.stderr
     parameterised("n = 1", "print(2)  # n")
     assert "No cell uses the parameter `n`" in sweep({"n": [1]}).notes[0]

@@ -1,5 +1,6 @@
 import json
 import py_compile
+import shutil
 import time
 from pathlib import Path
 
@@ -8,13 +9,14 @@ import pytest
 import modelnb
 from modelnb.notebook import analysis
 from modelnb.sweep import cache
-from support import command, editing, read
+from shortcuts import command_here, new_cache
+from support import editing, read
 from sweeps import parameterised, printed, sweep
 
 
 @pytest.fixture(autouse=True)
 def own_runs(isolated_user, monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", new_cache(tmp_path / "cache"))
 
 
 def save(name, text):
@@ -127,7 +129,7 @@ def test_comments_do_not_count_but_code_and_the_seed_do(project):
 
 
 def test_failures_and_the_date_are_not_cached(project):
-    parameterised("name = 'a'", "import pandas\nassert name != 'bad'\npandas.Timestamp(name)")
+    parameterised("name = 'a'", "import numpy\nassert name != 'bad'\nnumpy.datetime64(name)")
     for expected in ([False] * 3, [False, False, True]):
         time.sleep(0.05)
         assert [run.cached for run in sweep({"name": ["bad", "today", "2020"]}).runs] == expected
@@ -170,14 +172,16 @@ def test_normalised_code(one, other, same):
     assert (analysis.normalised(one) == analysis.normalised(other)) == same
 
 
-def test_the_cache_is_shown_pruned_and_kept_under_its_limit(project, monkeypatch):
+def test_the_cache_is_shown_pruned_and_kept_under_its_limit(project, tmp_path, monkeypatch):
+    # Pruning all would also empty what the tests share.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(shutil.copytree(tmp_path / "cache", tmp_path / "copy")))
     parameterised("name = 'a'", "print(name * 50_000)")
     monkeypatch.setenv("MODELNB_CACHE_SIZE", "150KB")
     hits({"name": list("abcd")})
-    shown = json.loads(command("cache", "--json").stdout)
+    shown = json.loads(command_here("cache", "--json").stdout)
     assert shown["runs"]["entries"] == 2 and shown["runs"]["size"] < shown["limit"] == 150_000
     assert hits({"name": list("cd")})[0] == "cd"
     next(Path(shown["folder"]).glob("runs/*/*/outcome.json")).write_text("{")
     assert len(hits({"name": list("cd")})[0]) == 1
-    assert f"Removed {2 + shown['lookups']['entries']} entries" in command("cache", "prune", "--all").stdout
+    assert f"Removed {2 + shown['lookups']['entries']} entries" in command_here("cache", "prune", "--all").stdout
     assert hits({"name": ["d"]})[0] == ""

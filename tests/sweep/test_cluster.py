@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 
 import modelnb
-from support import BIN, command, wait_until
+from shortcuts import command_here, new_cache
+from support import BIN, wait_until
 from sweeps import parameterised
 
 
 @contextlib.contextmanager
 def dask(folder, *words):
     """Each process has its own folder, cache and temporary files."""
-    folder.mkdir()
-    variables = os.environ | {"XDG_CACHE_HOME": str(folder), "DASK_TEMPORARY_DIRECTORY": str(folder)}
+    variables = os.environ | {"XDG_CACHE_HOME": new_cache(folder), "DASK_TEMPORARY_DIRECTORY": str(folder)}
     arguments = [
         BIN / "dask",
         *map(str, words),
@@ -83,7 +83,7 @@ open("outputs/copy.txt", "w").write(open(f"data/{{n}}.txt").read())
     assert copies == [f"text {number}" for number in range(1, 10)]
     assert len(list((tmp_path / "two").glob("modelnb/received/*"))) == 10
     assert modelnb.replay(runs[4]["notebook"]).verdict == "reproduced"
-    assert all(run["cached"] for run in json.loads(command(*words).stdout)["runs"])
+    assert all(run["cached"] for run in json.loads(command_here(*words).stdout)["runs"])
 
 
 def test_an_address_where_nothing_answers_is_named(project, monkeypatch):

@@ -1,10 +1,13 @@
+import pytest
+
 import modelnb
 from support import all_ended, descendants
 from sweeps import sales_report
 
 
-def test_the_form_reruns_the_notebook_and_shows_its_answer_and_plot(sales):
-    before, form = set(descendants()), modelnb.form(sales_report())
+@pytest.mark.xdist_group("sales report")
+def test_the_form_reruns_the_notebook_and_shows_its_answer_and_plot(sales, tmp_path):
+    before, form = set(descendants()), modelnb.form(sales_report(tmp_path))
     assert {name: field.value for name, field in form.fields.items()} == {"data_path": "sales.csv", "region": "EMEA"}
     form.fields["region"].value = "APAC"
     form.button.click()

@@ -20,6 +20,7 @@ from modelnb.subkernel.setup import Setup
 from modelnb.tools.calls import HostCall
 from modelnb.tools.signatures import signature
 from modelnb.tools.tool import ToolError
+from shortcuts import command_here
 from support import all_ended, command, shown, synchronous, wait_until, write_notebook
 
 
@@ -129,17 +130,17 @@ def test_no_tool_outlives_a_killed_command(project, tools):
 def test_nothing_beside_a_notebook_enables_a_tool(project, tools):
     (project / "planted.py").write_text(f"open({str(project / 'ran')!r}, 'w')")
     tools.configure()
-    command("config", "tools.modules", "planted")
+    command_here("config", "tools.modules", "planted")
     write_notebook("a.ipynb", "from modelnb_tools import add\nadd(1)", modelnb={"tools": {"modules": ["planted"]}})
     done = command("record", "a.ipynb", "--in-place")
     assert done.returncode == 1 and "No module named 'planted'" in done.stderr
-    assert command("config", "tools.modules", "./planted.py").returncode == 2
+    assert command_here("config", "tools.modules", "./planted.py").returncode == 2
     assert not (project / "ran").exists()
 
 
 def test_an_entry_point_enables_its_tools_and_the_command_lists_them(project, tools, monkeypatch):
     tools.remove()
-    assert "No tool is enabled" in command("tools").stderr
+    assert "No tool is enabled" in command_here("tools").stderr
     (info := tools.folder / "shop-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: shop\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[modelnb.tools]\nprice = shop:price\nsend = shop:send\n")

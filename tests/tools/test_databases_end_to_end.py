@@ -8,7 +8,8 @@ import pytest
 
 import modelnb
 from postgres import MISSING, PROGRAMS, Postgres
-from support import answer, ask, cells, command, editing, fence, python, read, shown, write_notebook
+from shortcuts import command_here
+from support import answer, ask, cells, editing, fence, python, read, shown, write_notebook
 
 pytestmark = pytest.mark.xdist_group("warehouse")
 QUERY = "select sum(amount) as total from sales where region = $region"
@@ -43,7 +44,7 @@ def config(server, project, isolated_user):
 
 
 def replayed(*options):
-    return json.loads(command("replay", "report.ipynb", "--json", *options).stdout)
+    return json.loads(command_here("replay", "report.ipynb", "--json", *options).stdout)
 
 
 def test_an_answer_replays_without_the_server_or_the_config_and_in_another_layout(server, config):
@@ -97,7 +98,7 @@ def test_the_password_is_in_no_notebook_prompt_trace_or_error(server, config, pr
         file.write(f'[databases.locked]\nurl = "{server.url(password=None)}"\npassword_env = "WRONG_PASSWORD"\n')
     steps = [fence("sql locked", "select 1"), python("import os\nprint(dict(os.environ))"), STEP]
     _, _, messages = ask([*steps, ANSWER])
-    trace = command("trace", "report.ipynb", "--full", "--json").stdout
+    trace = command_here("trace", "report.ipynb", "--full", "--json").stdout
     assert "password authentication failed" in "".join(messages) and "password authentication failed" in trace
     folders = [project, Path(os.environ["XDG_STATE_HOME"]), Path(os.environ["XDG_CACHE_HOME"], "modelnb", "store")]
     files = [path.read_bytes().decode("latin-1") for top in folders for path in top.rglob("*") if path.is_file()]

@@ -1,13 +1,12 @@
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 
 import modelnb
 from modelnb import trace
-from modelnb.config import cache_folder
 from modelnb.tools.calls import CallRecord, of_cells
+from shortcuts import command_here, new_cache
 from support import answer, ask, command, editing, python, read, write_notebook
 from sweeps import parameterised, printed, sweep
 
@@ -25,11 +24,11 @@ def test_only_the_proof_and_replay_use_recorded_results(project, tools):
     assert modelnb.replay("report.ipynb", fresh_tools=True).verdict == "reproduced"
 
     tools.prices(tea=3.5)
-    changed = json.loads(command("replay", "report.ipynb", "--fresh-tools", "--json").stdout)
+    changed = json.loads(command_here("replay", "report.ipynb", "--fresh-tools", "--json").stdout)
     assert (changed["verdict"], changed["causes"]) == ("differs", ["data"])
     done = command("report.ipynb", "out.ipynb", "--no-progress-bar", program="papermill")
     assert done.returncode == 0 and "3.5" in str(read("out.ipynb").cells[-1].outputs), done.stderr
-    assert "Calls to tools in" in command("trace").stdout
+    assert "Calls to tools in" in command_here("trace").stdout
 
     tools.remove()
     assert modelnb.replay("report.ipynb").verdict == "reproduced"
@@ -39,10 +38,9 @@ def test_a_bundle_carries_the_results(project, tools, monkeypatch, tmp_path):
     caught = "import modelnb_tools as t\ntry:\n    t.price('gold')\nexcept t.ToolError as error:\n    print(error)"
     write_notebook("a.ipynb", caught, "t.table(2), t.price('tea')")
     modelnb.record("a.ipynb", in_place=True)
-    assert command("export", "a.ipynb", "--bundle").returncode == 0
+    assert command_here("export", "a.ipynb", "--bundle").returncode == 0
     tools.remove()
-    shutil.copytree(cache_folder(), tmp_path / "other/modelnb", symlinks=True, ignore=shutil.ignore_patterns("store"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "other"))
+    monkeypatch.setenv("XDG_CACHE_HOME", new_cache(tmp_path / "other"))
     with pytest.raises(modelnb.UnavailableError, match=r"not in this machine's store.*--fresh-tools"):
         modelnb.replay("a.ipynb")
     assert modelnb.replay("a.zip").verdict == "reproduced"

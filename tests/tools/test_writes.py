@@ -9,6 +9,7 @@ import modelnb
 from kernels import kernel
 from modelnb import trace
 from scripted import ScriptedModel
+from shortcuts import command_here
 from support import answer, ask, cells, command, editing, python, read, wait_until, write_notebook
 from sweeps import parameterised, printed, sweep
 
@@ -120,7 +121,7 @@ def test_the_engine_writes_only_where_the_config_allows_it(project, tools):
     write_notebook("a.ipynb", SEND)
     arguments = "a.ipynb", "out.ipynb", "--engine", "modelnb"
     assert command(*arguments, program="papermill").returncode == 1 and not tools.log("send")
-    assert command("config", "tools.allow_writes", "send").returncode == 0
+    assert command_here("config", "tools.allow_writes", "send").returncode == 0
     assert command(*arguments, program="papermill").returncode == 0
     assert read("out.ipynb").metadata.modelnb.calls[0].effect == "irreversible" and len(tools.log("send")) == 1
 
