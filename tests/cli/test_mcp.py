@@ -20,12 +20,12 @@ from modelnb.config import load_settings
 from modelnb.sandbox import Workspace, find_project
 from modelnb.sandbox.policy import make_policy
 from scripted import Hang, ScriptedModel
-from shortcuts import command_here
 from support import (
     BIN,
     all_ended,
     answer,
     cells,
+    command,
     descendants,
     fence,
     python,
@@ -87,7 +87,7 @@ async def test_a_question_is_answered_replayed_and_swept(sales):
     }
     assert (asked["status"], asked["answer"], asked["verdict"]) == ("answered", "EMEA sold 44.5.", "reproduced")
     assert name == "what-was-sold.ipynb" and asked["usage"]["calls"] == 2
-    assert replayed == json.loads(command_here("replay", name, "--json").stdout) and replayed["verdict"] == "reproduced"
+    assert replayed == json.loads(command("replay", name, "--json").stdout) and replayed["verdict"] == "reproduced"
     assert "reproduced" in Path("report.html").read_text()
     assert [run["status"] for run in swept["runs"]] == ["ok", "ok"] and "APAC sold 99.0." in swept["runs"][0]["answer"]
     assert rises(asking) and any("Proving" in message for _, _, message in asking)
@@ -136,7 +136,7 @@ async def test_bad_calls_are_refused_and_the_server_lives_on(project, tmp_path):
     assert {each["notebook"]: each["error"]["code"] for each in found} == dict.fromkeys(
         ["away.ipynb", "link.ipynb"], "outside-folder"
     )
-    assert missing == json.loads(command_here("replay", "missing.ipynb", "--json").stdout)
+    assert missing == json.loads(command("replay", "missing.ipynb", "--json").stdout)
     assert sorted(tmp_path.rglob("*")) == before
 
 

@@ -7,6 +7,7 @@ from modelnb.agent.memory import Memory
 from modelnb.config import load_settings
 from modelnb.errors import InputError
 from modelnb.sandbox import find_project
+from modelnb.text import clip
 
 from .printing import show, show_json
 
@@ -25,5 +26,6 @@ def run(arguments: argparse.Namespace) -> int:
     show(f"Notes: {', '.join(map(str, notes)) or f'none. Write them in {memory.notes_files()[0]}.'}")
     show("Memory is on." if on else "Memory is off. To turn it on: modelnb config memory true")
     for path in kept.values():
-        show(f"{path}  {path.read_text(errors='replace').partition(chr(10))[0][:70]}")
+        first_line = path.read_text(errors="replace").partition("\n")[0]
+        show(f"{path}  {clip(first_line, 70)}")
     return 0

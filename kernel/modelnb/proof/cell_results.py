@@ -13,6 +13,7 @@ from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.sanitize import clean_output
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.link import HINT_MARK
+from modelnb.text import clip
 
 from . import provenance
 from .baseline import Baseline, baselines, raises, runs, unchecked
@@ -61,7 +62,7 @@ def _with_outputs(result: CellResult, notebook: Notebook, run: CleanRun) -> Cell
 def error_text(outputs: Sequence[Output]) -> str:
     error = next(output for output in reversed(outputs) if output["output_type"] == "error")
     hints = [line.removeprefix(HINT_MARK) for line in error["traceback"][-1:] if line.startswith(HINT_MARK)]
-    return "\n".join([f"{error['ename']}: {error['evalue'][:1000]}", *hints])
+    return "\n".join([f"{error['ename']}: {clip(error['evalue'], 1000)}", *hints])
 
 
 def _other_error(cell: Cell, expected: Baseline, actual: CellRun) -> bool:
@@ -136,6 +137,6 @@ def _stored_content(notebook: Path | None, record: FileRecord) -> bytes | None:
 
 
 def _worst(results: Sequence[Comparison]) -> Comparison:
-    statuses = {each.status for each in results}
+    worst = max((each.status for each in results), key=["same", "close", "differs"].index)
     diff = "\n".join(each.diff for each in results[:MAX_SHOWN_FILES] if each.status != "same" and each.diff)
-    return Comparison("differs" if "differs" in statuses else "close" if "close" in statuses else "same", diff)
+    return Comparison(worst, diff)

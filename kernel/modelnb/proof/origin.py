@@ -18,6 +18,7 @@ from modelnb.notebook.cells import Notebook, ours
 from modelnb.sandbox import Project, find_project
 from modelnb.sandbox.paths import real
 from modelnb.subkernel.setup import Setup
+from modelnb.text import clip
 
 
 def mark(notebook: Notebook, saved_at: Path, folder: Path) -> None:
@@ -57,7 +58,7 @@ def notes(path: Path, notebook: Notebook, folder: Path, option: str = "--data") 
         return []
     named = _named(real(path), notebook)
     if named is None:
-        return [f"The notebook says that it ran in {ours(notebook)['folder'][:200]!r}, which is not there."]
+        return [f"The notebook says that it ran in {clip(ours(notebook)['folder'], 200)!r}, which is not there."]
     if named.folder == folder:
         return []
     place = named.root if option == "--data" else named.folder

@@ -29,6 +29,7 @@ from modelnb.proof.provenance import FileRecord
 from modelnb.sandbox import Project, find_project
 from modelnb.sandbox.paths import real
 from modelnb.sandbox.private import shown_by
+from modelnb.text import clip
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -96,7 +97,7 @@ def unpack(path: Path, folder: Path) -> Path:
     except (FileExistsError, NotADirectoryError):
         raise _invalid(path, "two of its files claim the same place") from None
     except _DAMAGE as error:
-        raise _invalid(path, str(error)[:200] or "it is cut short") from None
+        raise _invalid(path, clip(str(error), 200) or "it is cut short") from None
     for blob in (*folder.glob("written/*"), *folder.glob("calls/*")):
         with blob.open("rb") as content:
             store.put(content, blob.name)
@@ -129,7 +130,7 @@ def _input(record: FileRecord, target: Path | None) -> _Member:
     if target is None:
         raise InputError(
             "input-hidden",
-            f"The notebook lists {record.path[:200]!r} as an input, which the sandbox would not show. "
+            f"The notebook lists {clip(record.path, 200)!r} as an input, which the sandbox would not show. "
             "If you mean to share it, name it with --data.",
         )
     for source in filter(None, (store.find(record.sha256), target)):
@@ -234,7 +235,7 @@ def _manifest(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
         raise _invalid(path, "it holds a name twice")
     for name, info in infos.items():
         if not _is_plain(name):
-            raise _invalid(path, f"the name {name[:200]!r} is absolute, hidden, or leads out of its folder")
+            raise _invalid(path, f"the name {clip(name, 200)!r} is absolute, hidden, or leads out of its folder")
         if stat.S_IFMT(info.external_attr >> 16) not in (0, stat.S_IFREG):
             raise _invalid(path, f"{name} is a link, or not a regular file")
         # zipfile unpacks the other methods without a bound on memory.

@@ -57,7 +57,7 @@ class Dispatcher:
         # Tools whose writes were not approved, and the one whose write is on its way.
         self.unapproved: set[str] = set()
         self.sending: str | None = None
-        self._recording = None if recorded is None else RecordedCalls(recorded)
+        self._recorded = None if recorded is None else RecordedCalls(recorded)
         self._afresh = afresh
         self._approver: _Approver | None = None
         self._writing = threading.Lock()
@@ -97,7 +97,7 @@ class Dispatcher:
         A write may rest on what was read before it, so those reads give their recorded results too.
         """
         end = max((place + 1 for place, each in enumerate(recorded) if each.is_write), default=0)
-        self._recording, self._afresh, self.missed = RecordedCalls(recorded[:end], repeats=False), "missing", set()
+        self._recorded, self._afresh, self.missed = RecordedCalls(recorded[:end], repeats=False), "missing", set()
         try:
             yield
         finally:
@@ -105,7 +105,7 @@ class Dispatcher:
 
     def end_recorded(self) -> None:
         """Stop using recorded results: all later calls are made, writes too."""
-        self._recording = None
+        self._recorded = None
 
     async def wait_for_write(self) -> None:
         """Wait until the outcome of a write is known, since it goes on when its cell is stopped."""
@@ -139,14 +139,14 @@ class Dispatcher:
         return not entry.failed, state.content
 
     def _decide(self, state: "_CallState") -> CallRecord:
-        call, recording = state.call, self._recording
-        recorded = recording.take(call) if recording else None
+        call, results = state.call, self._recorded
+        recorded = results.take(call) if results else None
         if recorded and (recorded.is_write or self._afresh != "all"):
             if recorded.is_write or state.recall(recorded):
                 state.outcome = "recorded"
                 return recorded
             recorded = None
-        if recording and self._afresh == "none":
+        if results and self._afresh == "none":
             self.missed.add(call.tool)
             raise ToolError(
                 "No result of this call is recorded. `modelnb replay --fresh-tools` calls tools that only read, "
@@ -159,7 +159,7 @@ class Dispatcher:
             if recorded and recorded.sha256 != entry.sha256:
                 self.changed.add(call.tool)
             return entry
-        if recording:
+        if results:
             self.missed.add(call.tool)
             raise ToolError("It writes, and code that is run again makes no write. This call has no recorded result.")
         with acquired(self._writing, call.is_abandoned):
@@ -169,7 +169,7 @@ class Dispatcher:
         call = state.call
 
         def make() -> CallRecord:
-            self.toolbox.count_call(call, patient=self._recording is not None)
+            self.toolbox.count_call(call, patient=self._recorded is not None)
             return state.make(lambda: self.toolbox.read(tool, call))
 
         # What was read before a write may not hold after it.

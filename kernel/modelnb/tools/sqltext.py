@@ -62,7 +62,9 @@ def _normalised(query: str) -> str:
             gaps_as_written.update(at for at in (start, end) if tokens[at].gap.strip())
     parts = []
     for at, token in enumerate(tokens):
-        gap = token.gap if at in gaps_as_written else _gap(tokens[at - 1], token) if at else ""
+        gap = _gap(tokens[at - 1], token) if at else ""
+        if at in gaps_as_written:
+            gap = token.gap
         member = tokens[at - 1].text != "::" and tokens[at - 1].text.endswith((".", ":", "@"))
         folded = token.word in keywords and at not in as_written and not member
         parts.append(gap + (token.word if folded else token.text))

@@ -7,6 +7,7 @@ from modelnb.errors import InputError
 from modelnb.sandbox import Project
 from modelnb.sandbox.files.survey import is_hidden_name
 from modelnb.sandbox.paths import is_home_or_above, real
+from modelnb.text import clip
 
 _LONGEST_PATH = 2000
 
@@ -19,7 +20,7 @@ class Folder:
     def admit(self, given: str) -> str:
         """Return the same place by a path without links, or refuse it. A refusal doesn't tell what exists outside."""
         if not given.strip() or "\0" in given or len(given) > _LONGEST_PATH:
-            raise InputError("usage", f"{given[:80]!r} is not a path. Name a file in {self.root}.")
+            raise InputError("usage", f"{clip(given, 80)!r} is not a path. Name a file in {self.root}.")
         named = self.root / os.path.expanduser(given)
         target = real(named)
         # At a loop of links, real() stops resolving, and what it returns may still hold one.

@@ -8,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from modelnb.config.settings import MODES
 from modelnb.errors import InputError
+from modelnb.text import clip
 
 _LOWER = "; at most the user's own setting"
 _USERS_OWN = ("base_url", "api_key", "scheduler", "python", "allow", "network", "env", "sandbox", "tools")
@@ -108,7 +109,7 @@ def listed(value: Any) -> list[Any]:
 def parse(name: str, arguments: Mapping[str, Any]) -> ToolRequest:
     """Check a client's arguments. A name may be spelt as its flag, and null means not given."""
     if name not in REQUESTS:
-        raise InputError("usage", f"There is no tool {name[:80]!r}. Call one of: {', '.join(REQUESTS)}.")
+        raise InputError("usage", f"There is no tool {clip(name, 80)!r}. Call one of: {', '.join(REQUESTS)}.")
     kind = REQUESTS[name]
     pairs = [(_own_name(key, kind), value) for key, value in arguments.items() if value is not None]
     if len(dict(pairs)) < len(pairs):
@@ -127,6 +128,6 @@ def _own_name(key: str, kind: type[ToolRequest]) -> str:
     if name in kind.model_fields:
         return name
     if name.startswith(_USERS_OWN):
-        raise InputError("usage", f"{key[:80]} is the user's own choice, and no client can set it. Leave it out.")
+        raise InputError("usage", f"{clip(key, 80)} is the user's own choice: no client can set it. Leave it out.")
     known = ", ".join(kind.model_json_schema()["properties"])
-    raise InputError("usage", f"There is no argument {key[:80]!r}. The arguments are: {known}.")
+    raise InputError("usage", f"There is no argument {clip(key, 80)!r}. The arguments are: {known}.")
