@@ -15,7 +15,7 @@ from modelnb.config import Settings
 from modelnb.errors import UnavailableError
 from modelnb.events import Notice
 from modelnb.model import Message, Reply, Restart, Token, Usage, connection, draft
-from modelnb.model.chunks import read_chunk
+from modelnb.model.draft import read_chunk
 from modelnb.trace import Trace, folder
 from scripted import Cut, Empty, Hang, Raw, Reasoning, ScriptedModel, Status, Truncated, event
 

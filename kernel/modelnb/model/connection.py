@@ -14,7 +14,7 @@ from modelnb.errors import UnavailableError
 
 from . import failures
 from .attempts import MOST_TRIES, Attempts
-from .chunks import read_chunk
+from .draft import read_chunk
 from .endpoint import Endpoint
 from .failures import Failure
 from .request import Body

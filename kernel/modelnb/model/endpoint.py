@@ -10,7 +10,51 @@ from modelnb.config import Settings
 from modelnb.errors import Error, InputError, UnavailableError
 
 from .embedded import weights
-from .presets import PRESETS, Preset, variable
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A vendor that a model's name can start with, and the variables that its own client reads."""
+
+    url: str
+    key_variables: tuple[str, ...]
+    url_variable: str | None = None
+    # Where the OpenAI-compatible API lies below the address in `url_variable`.
+    path: str = ""
+    needs_key: bool = True
+
+    def key_variable(self) -> str | None:
+        return next((name for name in self.key_variables if _variable(name)), None)
+
+    def base_url(self) -> str:
+        url = _variable(self.url_variable).rstrip("/") if self.url_variable else ""
+        if not url:
+            return self.url
+        if self.url_variable == "OLLAMA_HOST" and "://" not in url:
+            url = _ollama_url(url)
+        return url.removesuffix(self.path) + self.path
+
+
+PRESETS = {
+    "openai": Preset("https://api.openai.com/v1", ("OPENAI_API_KEY",), "OPENAI_BASE_URL"),
+    "anthropic": Preset("https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL", "/v1"),
+    "gemini": Preset("https://generativelanguage.googleapis.com/v1beta/openai", ("GEMINI_API_KEY", "GOOGLE_API_KEY")),
+    "openrouter": Preset("https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
+    "ollama": Preset("http://127.0.0.1:11434/v1", ("OLLAMA_API_KEY",), "OLLAMA_HOST", "/v1", needs_key=False),
+}
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _ollama_url(address: str) -> str:
+    """Complete OLLAMA_HOST to a URL. It is also the server's bind address, so scheme, host or port may be missing."""
+    authority, slash, path = address.partition("/")
+    if ":" not in authority.rpartition("]")[2]:
+        authority += ":11434"
+    host, _, port = authority.rpartition(":")
+    return f"http://{'127.0.0.1' if host in ('', '0.0.0.0', '[::]') else host}:{port}{slash}{path}"
 
 
 @dataclass(frozen=True)
@@ -95,7 +139,7 @@ def _from_preset(vendor: str, name: str, settings: Settings) -> Endpoint:
 def _key_for(preset: Preset, settings: Settings) -> tuple[str, str]:
     # The vendor's variable comes first: a stored api_key may belong to another vendor.
     if name := preset.key_variable():
-        return variable(name), name
+        return _variable(name), name
     if preset.needs_key and settings.api_key:
         return settings.api_key, "MODELNB_API_KEY"
     return "", preset.key_variables[0]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .chunks import encodable
+from .draft import encodable
 from .endpoint import Endpoint
 from .items import Message, Options
 

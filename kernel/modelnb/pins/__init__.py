@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from .hashes import Hashes, hashes_for
     from .imports import Needed, needed
     from .pinned import Mismatch, describe, mismatches, pinned_environment
-    from .requirements import is_installed, parse_pin
+    from .requirements import as_pin, is_installed
 else:
     # A kernel imports this package as it starts, and needs none of these by then.
     _LAZY = {
         "hashes": ("Hashes", "hashes_for"),
         "imports": ("Needed", "needed"),
         "pinned": ("Mismatch", "describe", "mismatches", "pinned_environment"),
-        "requirements": ("is_installed", "parse_pin"),
+        "requirements": ("is_installed", "as_pin"),
     }
 
     def __getattr__(name: str) -> object:
@@ -36,6 +36,7 @@ __all__ = [
     "Hashes",
     "Mismatch",
     "Needed",
+    "as_pin",
     "describe",
     "forget_packages",
     "hashes_for",
@@ -43,7 +44,6 @@ __all__ = [
     "list_built",
     "mismatches",
     "needed",
-    "parse_pin",
     "pinned_environment",
     "prune",
     "remember_packages",

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modelnb.config import cache_folder
-from modelnb.errors import Error, InputError
+from modelnb.errors import Error
 from modelnb.files import digest, read_cached, write_cached
 from modelnb.text import list_and_count
 
 from .environment import Environment
 from .index import index_key
 from .installer import UvError, run_uv, uv_folder, write_lines
-from .requirements import Pin, parse_pin
+from .requirements import Pin, as_pin
 
 _SECONDS_IN_ALL = 15.0
 _SECONDS_BEFORE_ASKING_AGAIN = 300.0
@@ -30,18 +30,11 @@ class Hashes(NamedTuple):
 
 def hashes_for(pins: Iterable[str], environment: Environment | None = None) -> Hashes:
     """Return hex SHA-256 digests by pin, as given. Never raises. `environment` is where the pins come from."""
-    parsed = {text: _parse(text) for text in pins}
+    parsed = {text: as_pin(text) for text in pins}
     python = environment.python if environment else Path(sys.executable)
     known = _look_up({pin for pin in parsed.values() if pin}, python)
     found = {text: known[pin] for text, pin in parsed.items() if pin and known[pin]}
     return Hashes(found, _note([pin for text, pin in parsed.items() if text not in found]))
-
-
-def _parse(text: str) -> Pin | None:
-    try:
-        return parse_pin(text)
-    except InputError:
-        return None
 
 
 def _look_up(pins: set[Pin], python: Path) -> dict[Pin, list[str]]:

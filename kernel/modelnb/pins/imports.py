@@ -4,12 +4,8 @@ from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
-from packaging.requirements import Requirement
-
-from modelnb.errors import InputError
-
 from .environment import Distribution, Environment
-from .requirements import parse_pin, parse_requirement, with_dependencies
+from .requirements import as_pin, as_requirement, with_dependencies
 
 _DEEPEST_NAMESPACE = 8
 
@@ -26,9 +22,9 @@ def needed(environment: Environment, modules: Mapping[str, str], asked: Iterable
     """
     pins, unpinnable = [], []
     for distribution in _used(environment, _with_parents(modules), asked):
-        pin = _pin_of(distribution)
-        if pin:
-            pins.append(pin)
+        pin = as_pin(f"{distribution.name}=={distribution.version}")
+        if pin and distribution.kind in ("index", "conda"):
+            pins.append(str(pin))
         if distribution.kind != "index":
             unpinnable.append(distribution)
         elif not pin:
@@ -44,22 +40,6 @@ def _with_parents(modules: Iterable[str]) -> set[str]:
 def _used(environment: Environment, imported: set[str], asked: Iterable[str]) -> list[Distribution]:
     installed = environment.distributions
     names = {"ipykernel"} | {name for name, found in installed.items() if not imported.isdisjoint(found.roots)}
-    direct = [requirement for name in (*names, *asked) if (requirement := _requirement_of(name))]
+    direct = [requirement for name in (*names, *asked) if (requirement := as_requirement(name))]
     names |= {each.name for each in with_dependencies(environment, direct, skip="modelnb")}
     return [installed[name] for name in sorted(names) if name in installed and name != "modelnb"]
-
-
-def _requirement_of(name: str) -> Requirement | None:
-    try:
-        return parse_requirement(name)
-    except InputError:
-        return None
-
-
-def _pin_of(distribution: Distribution) -> str | None:
-    if distribution.kind in ("editable", "local"):
-        return None
-    try:
-        return str(parse_pin(f"{distribution.name}=={distribution.version}"))
-    except InputError:
-        return None

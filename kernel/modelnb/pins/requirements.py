@@ -26,26 +26,43 @@ class Pin(NamedTuple):
 
 
 def parse_pin(text: str) -> Pin:
-    """Parse `name==version`, with or without a marker. Raises InputError for anything else."""
-    requirement = _parse(text)
-    if requirement and _has_sound_marker(requirement) and not requirement.extras and len(requirement.specifier) == 1:
-        (clause,) = requirement.specifier
-        if clause.operator == "==" and (version := parse_version(clause.version)):
-            return Pin(requirement.name, version)
+    if pin := as_pin(text):
+        return pin
     raise InputError(
         "pin-invalid",
         f"{_shown(text)} is not a pin. Write name==version, such as pandas==2.2.3; a marker may follow.",
     )
 
 
+def as_pin(text: str) -> Pin | None:
+    """Parse `name==version`, with or without a marker. Return None for anything else."""
+    requirement = as_requirement(text)
+    if requirement and not requirement.extras and len(requirement.specifier) == 1:
+        (clause,) = requirement.specifier
+        if clause.operator == "==" and (version := parse_version(clause.version)):
+            return Pin(requirement.name, version)
+    return None
+
+
 def parse_requirement(text: str) -> Requirement:
-    if (requirement := _parse(text)) and _has_sound_marker(requirement):
+    if requirement := as_requirement(text):
         return requirement
     raise InputError(
         "requirement-invalid",
         f"Can't install {_shown(text)}. Give a package's name, with extras and versions if you like, "
         "such as 'pandas[excel]>=2'. For a URL, a path or an option, run pip in a terminal.",
     )
+
+
+def as_requirement(text: str) -> Requirement | None:
+    """Parse a requirement that we can install and whose marker can be evaluated. Return None for anything else."""
+    requirement = _parse(text)
+    try:
+        if requirement and requirement.marker:
+            requirement.marker.evaluate()
+    except (ValueError, KeyError):
+        return None
+    return requirement
 
 
 def parse_version(text: str) -> Version | None:
@@ -135,15 +152,6 @@ def _parse(text: str) -> Requirement | None:
         return None
     requirement.name = canonicalize_name(requirement.name)
     return requirement
-
-
-def _has_sound_marker(requirement: Requirement) -> bool:
-    try:
-        if requirement.marker:
-            requirement.marker.evaluate()
-    except (ValueError, KeyError):
-        return False
-    return True
 
 
 def _shown(text: str) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelnb import pins
-from modelnb.errors import Error, InputError
+from modelnb.errors import InputError
 from modelnb.files import open_beneath
 from modelnb.sandbox import Project
 
@@ -69,14 +69,12 @@ def pins_among(install: Install, environment: pins.Environment) -> list[str]:
     """Return the requirements that are missing. Raises InputError if one of them is not an exact pin."""
     missing = [text for text in install.requirements if not pins.is_installed(environment, text)]
     for text in missing:
-        try:
-            pins.parse_pin(text)
-        except Error:
+        if pins.as_pin(text) is None:
             raise InputError(
                 "pin-needed",
                 f"{text} is not installed, and a run that nobody attends installs only pins. Write it as "
                 "name==version, or run the cell once in Jupyter.",
-            ) from None
+            )
     return missing
 
 
