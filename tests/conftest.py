@@ -87,3 +87,24 @@ def tools(isolated_user, tmp_path):
     from tooling import Tools
 
     return Tools(tmp_path / "tools")
+
+
+@pytest.fixture(scope="session")
+def _shared_kernels():
+    started = []
+    yield started
+    for kernel in started:
+        kernel.close()
+
+
+@pytest.fixture
+def shared(isolated_user, _shared_kernels, tmp_path_factory, monkeypatch):
+    """A kernel for the rules of a turn. It is started by the first test that needs it, and works in its own folder."""
+    from turns import SharedKernel
+
+    if not _shared_kernels:
+        _shared_kernels.append(SharedKernel(tmp_path_factory.mktemp("shared")))
+    (kernel,) = _shared_kernels
+    kernel.clear_folder()
+    monkeypatch.chdir(kernel.folder)
+    return kernel

@@ -14,12 +14,12 @@ import nbformat
 import psutil
 
 import modelnb
-from modelnb.agent.observation import outputs_text
 from modelnb.config import load_settings
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.kernel import Subkernel
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.setup import Setup
+from modelnb.turn.rendering import outputs_text
 from scripted import ScriptedModel
 
 BIN = Path(sys.executable).parent
@@ -47,7 +47,7 @@ def flags(model):
     return ["--model", "scripted", "--base-url", model.url]
 
 
-def ask(replies, question="Which category sold best?", output="report.ipynb", proof="never", **options):
+def ask(replies, question="Which category sold best?", output="report.ipynb", proof="auto", **options):
     """Returns the result, the notebook, and each message that the model was last sent."""
     with ScriptedModel(replies) as model:
         result = modelnb.ask(question, output=output, model="scripted", base_url=model.url, proof=proof, **options)

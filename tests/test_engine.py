@@ -190,3 +190,15 @@ def test_an_edit_to_the_injected_cell_is_named_as_the_cause(report):
     with editing("out.ipynb") as notebook:
         notebook.cells[2].source = 'region = "EMEA"'
     assert modelnb.replay("out.ipynb").causes == ["parameters"]
+
+
+def test_fresh_reaches_the_model_and_cells_below_a_question_are_not_called_reproduced(project, model, monkeypatch):
+    monkeypatch.setenv("MODELNB_REPLY_CACHE", "true")
+    monkeypatch.setenv("MODELNB_PROOF", "never")
+    model.replies += ["First.", "Second."]
+    write("%%ask --fresh\nA word?", "print('below')")
+    assert run().metadata.modelnb.verdict.verdict == "unverified"
+    monkeypatch.delenv("MODELNB_PROOF")
+    stored = run().metadata.modelnb
+    assert (stored.turns[0].answer, stored.verdict.verdict) == ("Second.", "reproduced")
+    assert "3 of 4 code cells" in stored.verdict.reason

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from modelnb.agent import asking
-from modelnb.agent.asking import AskResult
-from modelnb.agent.events import Approval, Decision, Event
+from modelnb import file_door
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
+from modelnb.file_door import AskResult
 from modelnb.model import Usage
 from modelnb.proof.record import RecordResult
 from modelnb.proof.record import record as record_file
@@ -20,6 +19,7 @@ from modelnb.report import page
 from modelnb.report.replay import replay_file
 from modelnb.sweep import batch as sweeping
 from modelnb.sweep.results import BatchResult, RunResult
+from modelnb.turn.events import Approval, Decision
 from modelnb.waiting import wait_for
 
 __all__ = ["AskResult", "BatchResult", "CellResult", "RecordResult", "ReplayResult", "RunResult", "Usage"]
@@ -30,7 +30,7 @@ PathLike = str | os.PathLike[str]
 
 @contextlib.contextmanager
 def _as_our_errors() -> Iterator[None]:
-    """A full disk is the same failure here as on the command line."""
+    """Raise a system's error, such as a full disk, as the same error that the command line gives."""
     try:
         yield
     except OSError as error:
@@ -57,25 +57,30 @@ def ask(
     max_time: float | None = None,
     max_cost: float | None = None,
     fresh: bool = False,
+    install: str | Sequence[str] = (),
 ) -> AskResult:
     """Have a model answer `question` in the notebook `output`; an existing notebook gets one more turn.
 
     Options that are None come from the settings. Where the model's code needs approval, `approve` gets
     the code and says whether it may run, or returns its own version; without it, such code is refused. In the mode
-    `plan` it gets the plan too, and before a tool writes, the call. `fresh` uses no cached reply.
+    `plan` it gets the plan too, and before a tool writes, the call. `fresh` uses no cached reply. `install` approves
+    packages in advance.
     """
     limits = {"max_steps": max_steps, "max_tokens": max_tokens, "max_time": max_time, "max_cost": max_cost}
     ways = {"proof": proof, "mode": mode, "candidates": candidates, "privacy": privacy}
     settings = load_settings(model=model, base_url=base_url, seed=seed, cell_timeout=cell_timeout, **limits, **ways)
 
-    def emit(event: Event) -> None:
-        if isinstance(event, Approval):
-            given = approve(event.code) if approve else None
-            edited = given if isinstance(given, str) else None
-            event.decision.set_result(Decision(bool(given), edited) if approve else None)
+    async def decide(approval: Approval) -> Decision | None:
+        if approve is None:
+            return None
+        given = approve(approval.code)
+        return Decision(bool(given), given if isinstance(given, str) else None)
 
+    packages = [install] if isinstance(install, str) else list(install)
     path = None if output is None else Path(output)
-    return wait_for(asking.ask(question, _paths(data), path, settings, emit, fresh=fresh))
+    return wait_for(
+        file_door.ask(question, _paths(data), path, settings, approve=decide, install=packages, fresh=fresh)
+    )
 
 
 @_as_our_errors()
@@ -145,7 +150,7 @@ def batch(
 
 @_as_our_errors()
 def form(notebook: PathLike, *, data: PathLike | Sequence[PathLike] = (), cell_timeout: float | None = None) -> Any:
-    """An ipywidgets form of the notebook's parameters, which runs it again and shows the answer and the plots."""
+    """Return an ipywidgets form of the notebook's parameters, which reruns it and shows the answer and the plots."""
     try:
         from modelnb.sweep.form import Form
     except ModuleNotFoundError as error:

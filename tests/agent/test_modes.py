@@ -1,15 +1,14 @@
 import json
 from pathlib import Path
 
-import modelnb
-from scripted import Call, ScriptedModel
+from scripted import Call
 from support import answer, ask, cells, fence, python, roles
 
 SUM = python("total = df.amount.sum()")
 TOTAL = answer("{{ total }}")
 
 
-def test_a_plan_is_edited_first_and_made_again_after_a_surprise(sales):
+def test_a_plan_is_edited_first_and_made_again_after_a_surprise(shared):
     seen = []
 
     def approve(text):
@@ -18,29 +17,29 @@ def test_a_plan_is_edited_first_and_made_again_after_a_surprise(sales):
 
     empty = python("rows = df[df.region == 'Mars']")
     replies = ["1. Add up.\n" + python("open('outputs/early', 'w')"), empty, fence("plan", "1. All rows."), SUM, TOTAL]
-    result, notebook, told = ask(replies, data=sales, mode="plan", approve=approve)
+    result, notebook, told = shared.ask(replies, data="sales.csv", mode="plan", approve=approve)
     assert seen == ["1. Add up.", "1. All rows."] and not Path("outputs/early").exists()
     assert [cell.source for cell in cells(notebook, "plan")] == ["1. Only Mars.", "1. All rows."]
     assert "1. Only Mars." in told[3] and "changed plan" in told[5] and result.answer == "143.5"
 
 
-def test_a_rejected_plan_runs_nothing(sales):
-    result, notebook, _ = ask(["1. Add up."], data=sales, mode="plan", approve=lambda text: False)
+def test_a_rejected_plan_runs_nothing(shared):
+    result, notebook, _ = shared.ask(["1. Add up."], data="sales.csv", mode="plan", approve=lambda text: False)
     assert (result.status, result.steps) == ("limit", 0) and "not approved" in result.reason
     assert not cells(notebook, "step")
 
 
-def test_a_lesson_is_written_in_a_fresh_context_and_only_after_a_real_failure(sales):
+def test_a_lesson_is_written_in_a_fresh_context_and_only_after_a_real_failure(shared):
     def lesson(body):
         (message,) = body["messages"]
         assert "KeyError" in message["content"]
         return "The column is called amount."
 
     replies = [python("print(1"), python("df['Amount']"), lesson, SUM, TOTAL]
-    assert "The column is called amount." in ask(replies, data=sales, mode="lessons")[2][5]
+    assert "The column is called amount." in shared.ask(replies, data="sales.csv", mode="lessons")[2][5]
 
 
-def test_candidates_start_from_the_same_state_and_the_majority_wins(sales):
+def test_candidates_start_from_the_same_state_and_the_majority_wins(shared):
     replies = [
         python("df['amount'] *= 2\ntotal = df.amount.sum()"),
         python("total = df.nope"),
@@ -49,44 +48,34 @@ def test_candidates_start_from_the_same_state_and_the_majority_wins(sales):
         python("both = df['amount'].to_numpy().sum()"),
         TOTAL,
     ]
-    result, notebook, _ = ask(replies, data=sales, mode="candidates", candidates=5, proof="auto")
+    result, notebook, _ = shared.ask(replies, data="sales.csv", mode="candidates", candidates=5, proof="auto")
     assert (result.answer, result.verdict) == ("143.5", "reproduced")
     assert roles(notebook)[-3:] == ["question", "step", "answer"]
-    assert ask([SUM, SUM, TOTAL], data=sales, mode="candidates", output="b.ipynb")[0].usage.calls == 3
+    assert shared.ask([SUM, SUM, TOTAL], data="sales.csv", mode="candidates")[0].usage["calls"] == 3
 
 
-def test_no_candidate_runs_without_the_approval_that_a_step_needs(sales, monkeypatch):
-    monkeypatch.setenv("MODELNB_SANDBOX_ENV", "ANY")
-    step = python("open('outputs/ran', 'w')")
-    ask([step, "No."], data=sales, mode="candidates", approve=lambda code: False)
-    assert not Path("outputs/ran").exists()
-
-
-def test_a_reviewer_sees_cells_and_answer_in_a_fresh_context_and_objects_once(sales):
+def test_a_reviewer_sees_cells_and_answer_in_a_fresh_context_and_objects_once(shared):
     def review(body):
         (message,) = body["messages"]
         assert "df.amount.max()" in message["content"] and "<output>\n99.0\n</output>" in message["content"]
         return "Verdict: wrong. It takes the largest, not the sum."
 
-    result, _, told = ask([python("total = df.amount.max()"), TOTAL, review, SUM, TOTAL], data=sales, mode="review")
+    result, _, told = shared.ask(
+        [python("total = df.amount.max()"), TOTAL, review, SUM, TOTAL], data="sales.csv", mode="review"
+    )
     assert result.answer == "143.5" and "not the sum" in told[5]
-    assert ask([SUM, TOTAL, "Verdict: correct"], data=sales, mode="review", output="b.ipynb")[0].attempts == 0
+    assert shared.ask([SUM, TOTAL, "Verdict: correct"], data="sales.csv", mode="review")[0].attempts == 0
 
 
-def requests_for(replies, **options):
-    with ScriptedModel(replies) as model:
-        result = modelnb.ask("Total?", output="r.ipynb", model="m", base_url=model.url, proof="never", **options)
-    return result, model.requests
-
-
-def test_native_tool_calls_and_figures(sales):
+def test_native_tool_calls_and_figures(shared):
     code = "rows = df[df.region == region]\nrows.plot()\nprint('```')"
     replies = [
         Call("shell", {}),
         Call("python", {"code": code, "parameters": "region = 'APAC'"}, "My plan."),
         Call("answer", {"text": "{{ rows.amount.sum() }}"}),
     ]
-    result, requests = requests_for(replies, data=sales, mode=["tools", "vision"])
+    result, _, _ = shared.ask(replies, data="sales.csv", mode=["tools", "vision"])
+    requests = shared.requests
     assert result.answer == "99.0" and "python" in [tool["function"]["name"] for tool in requests[0]["tools"]]
     messages = requests[-1]["messages"]
     assert [each["role"] for each in messages] == ["system", "user", "assistant", "tool", "assistant", "tool", "user"]
@@ -95,6 +84,14 @@ def test_native_tool_calls_and_figures(sales):
     assert "data:image/png;base64," in json.dumps(messages[6])
 
 
-def test_the_plain_loop_sends_no_tools_and_no_figures(sales):
-    _, requests = requests_for([python("df.plot();"), "Shown."], data=sales)
+def test_the_plain_loop_sends_no_tools_and_no_figures(shared):
+    shared.ask([python("df.plot();"), "Shown."], data="sales.csv")
+    requests = shared.requests
     assert "tools" not in requests[-1] and "base64" not in json.dumps(requests)
+
+
+def test_no_candidate_runs_without_the_approval_that_a_step_needs(sales, monkeypatch):
+    monkeypatch.setenv("MODELNB_SANDBOX_ENV", "ANY")
+    step = python("open('outputs/ran', 'w')")
+    ask([step, "No."], data=sales, mode="candidates", approve=lambda code: False, proof="never")
+    assert not Path("outputs/ran").exists()

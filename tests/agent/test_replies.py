@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelnb.agent.replies import Action, as_markdown, parse
+from modelnb.agent.replies import parse
+from modelnb.turn.actions import Action
+from modelnb.turn.rendering import as_markdown
 
 CODE = Action("python", "x = 1")
 
@@ -32,7 +34,7 @@ CODE = Action("python", "x = 1")
 )
 def test_only_the_code_is_the_action(reply):
     parsed = parse(reply)
-    assert parsed.action == CODE and not parsed.cut_off
+    assert parsed.action == CODE and parsed.fault is None
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,7 @@ def test_code_stays_intact_after_a_sample_table(code):
     "reply", ["```python\nx = 1", "```python\nx = 1\n", "```python", "```parameters\na = 1", "- ```python\n  x\nno"]
 )
 def test_an_open_fence_is_cut_off(reply):
-    assert parse(reply).cut_off and parse(reply).action is None
+    assert parse(reply).fault == "cut-off" and parse(reply).action is None
 
 
 def test_parameters_are_taken_out_of_the_plan():
@@ -66,10 +68,10 @@ def test_an_answer_may_hold_a_fence():
     assert parse("```answer\nUse:\n```python\nf()\n```\nDone.\n```").action.text == "Use:\n```python\nf()\n```\nDone."
 
 
-def test_prose_and_unfinished_thoughts_have_no_action():
-    assert parse("Use `<think>`.\n```json\n{}\n```").prose == "Use `<think>`.\n```json\n{}\n```"
+def test_prose_and_unfinished_thoughts_are_no_step():
+    assert parse("Use `<think>`.\n```json\n{}\n```").action == Action("prose", "Use `<think>`.\n```json\n{}\n```")
     assert parse("<think>\n```python\nbad()\n```\n").said == ""
-    assert parse("Values such as <thought> are fine.").prose == "Values such as <thought> are fine."
+    assert parse("Values such as <thought> are fine.").action == Action("prose", "Values such as <thought> are fine.")
 
 
 PIECES = ["```", "```python", "~~~", "```answer", "> ", "- ", "  ", "\n", "\n", "\r", "x = 1", '"""', "<b>", "é\0"]
@@ -82,15 +84,40 @@ def test_what_was_said_parses_to_the_same_action(reply):
     assert parse(parsed.said).action == parsed.action
 
 
-@given(markdown, markdown)
-def test_a_thought_never_runs(before, after):
-    assert parse(f"<think>{before}\n```python\nbad()\n```\n{after}</think>\n```python\nx = 1\n```").action == CODE
+THOUGHTS = [
+    ("<think>", "</think>"),
+    ("[THINK]", "[/THINK]"),
+    ("◁think▷", "◁/think▷"),
+    ("<seed:think>", "</seed:think>"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+    ("<|START_THINKING|>", "<|END_THINKING|>"),
+    ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+]
+
+
+@given(st.sampled_from(THOUGHTS), markdown, markdown)
+def test_a_thought_never_runs(tags, before, after):
+    thought = f"{tags[0]}{before}\n```python\nbad()\n```\n{after}"
+    assert parse(f"{thought}{tags[1]}\n```python\nx = 1\n```").action == CODE
+    assert parse(thought).said == ""
+
+
+@pytest.mark.parametrize(
+    "reply", ["Here:\n```\ndf.sum()\n```", "```r\nsum(x)\n```", "```tool_code\nx = 1\n```", "total = df.amount.sum()"]
+)
+def test_code_that_is_no_action_is_never_the_answer(reply):
+    assert (parse(reply).action, parse(reply).fault) == (None, "unlabelled")
+
+
+@pytest.mark.parametrize("reply", ["mean=35.9", "EMEA", "Sales(EUR)", "It is:\n```text\na  1\n```"])
+def test_a_short_answer_is_not_taken_for_code(reply):
+    assert parse(reply).action == Action("prose", reply)
 
 
 @given(st.lists(st.sampled_from([*PIECES, "<think>", "</think>", "```params", "```sql x"]) | st.text(max_size=3)))
 def test_any_text_gives_an_action_or_none_but_never_half_of_one(pieces):
     parsed = parse("".join(pieces))
-    assert not (parsed.cut_off and (parsed.action or parsed.parameters))
+    assert not (parsed.fault == "cut-off" and (parsed.action or parsed.parameters))
     assert not {"\r", "\0"} & set(parsed.said + parsed.prose + (parsed.action.text if parsed.action else ""))
     as_markdown(parsed.prose)
 
@@ -118,7 +145,8 @@ def test_code_comes_through_unchanged_whatever_stands_around_it(step, after):
 
 @given(steps(STATEMENTS), st.integers(1, 60))
 def test_a_reply_that_is_cut_anywhere_runs_nothing(step, missing):
-    assert parse(step[1][:-missing]).action is None
+    action = parse(step[1][:-missing]).action
+    assert action is None or action.kind == "prose"
 
 
 def test_money_in_a_plan_is_not_a_formula():

@@ -13,9 +13,11 @@ from support import (
     BIN,
     all_ended,
     answer,
+    ask,
     cells,
     command,
     descendants,
+    fence,
     flags,
     python,
     read,
@@ -145,3 +147,22 @@ def test_approval_is_asked_in_a_terminal(project, monkeypatch):
     os.close(master)
     assert process.returncode == 0 and rb"\u202e" in screen
     assert roles(read("a.ipynb"))[3:] == ["attempt", "step", "answer"]
+
+
+def test_the_model_may_ask_back_or_say_that_the_data_cannot_answer(sales):
+    with ScriptedModel([fence("ask", "By units or by revenue?")]) as model:
+        done = command(
+            "ask", "Best?", "--data", sales, "-o", "report.ipynb", "--json", "--proof", "never", *flags(model)
+        )
+    said = json.loads(done.stdout)
+    assert (done.returncode, said["status"], said["answer"]) == (1, "needs-input", None) and "units" in said["reason"]
+    result, notebook, told = ask([fence("unanswerable", "There are no units; perhaps 77.")], "By units.", proof="never")
+    assert "By units or by revenue?" in told[1]
+    assert (result.status, result.unsupported_numbers) == ("unanswerable", ["77"])
+    assert "no units" in cells(notebook, "plan")[-1].source
+
+
+def test_an_unsupported_number_is_marked_on_stdout_and_exits_1(project):
+    with ScriptedModel(["Total is 98765"] * 2) as model:
+        done = command("ask", "Total?", "--proof", "never", *flags(model))
+    assert (done.returncode, done.stdout) == (1, "Total is 98765\n\nNot computed by this notebook: 98765\n")

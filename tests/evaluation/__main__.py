@@ -10,9 +10,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from modelnb import Error, trace
-from modelnb.agent.asking import ask
-from modelnb.agent.events import Approval
 from modelnb.config import load_settings
+from modelnb.file_door import ask
 from modelnb.model import choose_endpoint
 
 from . import scoring
@@ -43,11 +42,6 @@ def chosen(options):
         yield from (part[place * len(part) // count] for place in range(count))
 
 
-def unattended(event):
-    if isinstance(event, Approval):
-        event.decision.set_result(None)
-
-
 async def answer(question, tables, settings, model, keep_as):
     row = {"status": "error", "answer": None, "verdict": None, "unsupported": [], "steps": 0}
     before, saved, started, events = model.usage, model.saved_seconds, time.monotonic(), []
@@ -55,7 +49,7 @@ async def answer(question, tables, settings, model, keep_as):
         data, path = Path(shutil.copy(tables / question["file_name"], folder)), Path(folder, "answer.ipynb")
         text = "\n".join(question[key] for key in ("question", "constraints", "format"))
         try:
-            result = await ask(text, [data], path, settings, unattended, model=model)
+            result = await ask(text, [data], path, settings, model=model)
             if result.status == "interrupted":
                 raise KeyboardInterrupt
             row = {key: getattr(result, key) for key in ("status", "answer", "verdict")}

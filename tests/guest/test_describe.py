@@ -1,4 +1,4 @@
-from modelnb.agent.observation import variables_text
+from modelnb.turn.rendering import variables_text
 from support import subkernel, synchronous
 
 

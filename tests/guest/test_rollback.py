@@ -41,7 +41,7 @@ IMPORTS = (
 
 
 async def fail_and_restore(kernel, code):
-    await kernel.call("snapshot", name="step")
+    await kernel.call("snapshot", name="step", source=code)
     assert shown((await kernel.run(f"{code}\n1 / 0")).outputs).endswith("division by zero")
     return await kernel.call("restore", name="step", source=code)
 
@@ -77,3 +77,10 @@ async def test_what_cannot_be_restored_is_named(project):
         assert await fail_and_restore(kernel, "next(numbers)") == ["`numbers`"]
         assert await fail_and_restore(kernel, "next(box[0])") == ["`box`"]
         assert await fail_and_restore(kernel, "open('outputs/x', 'w').close()") == ["files that it wrote"]
+        await kernel.run("def take(): return next(other)\nsame = box\nendless = (n for n in range(9))")
+        assert await fail_and_restore(kernel, "take()") == ["`take`"]
+        assert await fail_and_restore(kernel, "endless") == ["`endless`"]
+        await kernel.run("box[0] = iter([4])")
+        assert await fail_and_restore(kernel, "next(same[0])") == ["`same`"]
+        # An object that is used and provably unchanged needs no undoing.
+        assert await fail_and_restore(kernel, "numbers.__length_hint__()") == []

@@ -38,6 +38,11 @@ def test_variables_leave_out_functions_and_imports():
     assert code.imported == {"os", "json.tool", "a.b"}
 
 
+def test_a_name_is_replaced_only_if_it_is_set_before_any_use():
+    code = analyse("fig, ax = subplots()\nax.plot()\nn = n + 1\nprint(m)\nm = 1\ntable[k] = 2")
+    assert code.replaced == {"fig", "ax"}
+
+
 def test_magics_and_shell_lines():
     code = analyse("%matplotlib inline\n!ls \\\n -l\nnames = !cat a\ndf?\nx = 1")
     assert code.magics == (Magic("matplotlib", "inline"), Magic("pinfo", "df"))

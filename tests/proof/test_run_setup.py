@@ -5,11 +5,13 @@ import sys
 
 import pandas
 import pytest
+import xlrd
 
 import modelnb
 from kernels import kernel
+from scripted import ScriptedModel
 from shortcuts import command_here
-from support import answer, ask, command, editing, python, read, shown, write_notebook
+from support import answer, ask, command, editing, flags, python, read, shown, write_notebook
 from wheels import Venv
 
 TYPED = '# /// script\n# dependencies = ["pandas==2.2.3"]\n# ///'
@@ -88,3 +90,23 @@ def test_an_editable_package_is_reported_for_what_it_is(project, tmp_path, monke
     monkeypatch.delenv("MODELNB_PYTHON")
     result = modelnb.replay(path)
     assert (result.verdict, result.causes) == ("failed", ["environment"]) and "editable" in " ".join(result.notes)
+
+
+def test_a_package_that_the_user_has_and_the_pins_lack_is_offered_or_approved_in_advance(project):
+    write_notebook("report.ipynb", TYPED)
+    step, version = python("import xlrd"), answer("{{ xlrd.__version__ }}")
+    with ScriptedModel([step, "No xlrd."]) as model:
+        done = command("ask", "?", "-o", "report.ipynb", "--proof", "never", *flags(model))
+    assert "--install xlrd" in done.stderr and "ModuleNotFoundError" in done.stderr
+
+    offers = []
+    result, _, _ = ask(
+        [step, version], output=write_notebook("b.ipynb", TYPED), approve=lambda code: not offers.append(code)
+    )
+    assert offers == [f"%pip install xlrd=={xlrd.__version__}"]
+    assert (result.answer, result.verdict) == (xlrd.__version__, "reproduced")
+
+    with ScriptedModel([python("%pip install xlrd\nimport xlrd"), version]) as model:
+        path = write_notebook("c.ipynb", TYPED)
+        done = command("ask", "?", "-o", path, "--install", "xlrd", "--proof", "never", *flags(model))
+    assert done.returncode == 0 and '"xlrd==' in read(path).cells[0].source

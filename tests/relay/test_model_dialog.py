@@ -11,5 +11,7 @@ from modelnb.relay.lab.service import Lab
 def test_a_choice_that_a_variable_would_override_is_refused(name, monkeypatch):
     monkeypatch.setenv(name, "http://127.0.0.1:1/first")
     with pytest.raises(InputError, match=name):
-        Lab(Mock()).set_model({"model": "other", "key": "second", "base_url": "http://127.0.0.1:1/second"})
+        Lab(Mock(), Mock(), Mock()).set_model(
+            {"model": "other", "key": "second", "base_url": "http://127.0.0.1:1/second"}
+        )
     assert load_settings().model is None

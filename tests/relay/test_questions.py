@@ -239,3 +239,12 @@ def test_a_dead_subkernel_leaves_no_descriptor_open_in_the_relay(model):
 
     with kernel() as client:
         assert pipes_after_a_turn_and_a_death() >= pipes_after_a_turn_and_a_death()
+
+
+def test_a_failed_proof_is_not_repaired_once_the_user_has_gone_on(model, project):
+    model.replies += [python("import os; os.urandom(8)"), "Done."]
+    with kernel() as client:
+        question, after = client.send("%%ask --proof auto\nDraw."), client.send("mine = 1")
+        assert client.finish(question).status == client.finish(after).status == "ok"
+        assert wait_for_text(client, "A clean run")["content"]["data"]["text/plain"].startswith("differs")
+    assert len(model.requests) == 2

@@ -1,1 +1,1 @@
-"""The loop that turns a question into cells, with its prompts, reply parsing and checks."""
+"""Deciding what to try next in a turn, with a language model. It proposes actions, and never judges one."""

@@ -5,144 +5,115 @@ When they outgrow the model's window, the older half is summarised in one go, an
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
-from modelnb.model import Message, ToolCall
+from modelnb.model import Message
 from modelnb.notebook import analysis
-from modelnb.notebook.cells import Notebook, role_of
+from modelnb.notebook.cells import Cell, role_of
+from modelnb.text import clip_middle
 from modelnb.tools.tool import WRITES
 from modelnb.tools.toolbox import Listing
+from modelnb.turn.model_view import as_data
+from modelnb.turn.observation import Observation, Opening, Outcome
+from modelnb.turn.turn import Turn
 
-from .calls import tokens_in
-from .observation import shortened
-from .prompting import examples, render
-from .sight import as_data, sight_for
-from .workbench import Outcome, Workbench
+from .caller import tokens_in
+from .prompting import render
+from .replies import ParsedReply
 
-_NOTABLE = (
+_NOTABLE_PACKAGES = (
     "pandas numpy matplotlib scipy statsmodels scikit-learn seaborn duckdb polars pyarrow openpyxl xlrd "
     "sympy networkx torch xgboost lightgbm geopandas xarray pillow"
 )
 _MISSING_FILE = re.compile(r"FileNotFoundError|No such file|No files found")
 MAX_FILES = 40
-SMALL_WINDOW = 4000
-
-
-@dataclass(frozen=True)
-class Opening:
-    """`notes` are about the data files; `memory` is the project's notes and what earlier turns have left."""
-
-    question: str
-    earlier: Notebook
-    variables: Any
-    notes: Sequence[str] = ()
-    memory: str = ""
-    wanted: Sequence[str] = ()
-    recipes: Sequence[str] = ()
-    tools: Listing = field(default_factory=Listing)
 
 
 class Conversation:
-    """A `small` model gets a short prompt and worked examples."""
+    """`window` is the number of tokens that the model can read."""
 
-    def __init__(self, bench: Workbench, *, small: bool) -> None:
-        self._bench = bench
-        self._small = small
-        self._settings = settings = bench.live.setup.settings
-        self.window = SMALL_WINDOW if small else settings.context_window
-        self.sight = sight_for(bench, 1200 if small else min(6000, self.window // 6))
+    def __init__(self, turn: Turn, window: int) -> None:
+        self.window = window
         self.messages: list[Message] = []
+        self._turn = turn
+        self._view = turn.view
+        # The number of messages at the start that are never summarised.
         self._fixed = 0
-        self._preface = ""
+        # What the next message to the model starts with.
+        self._preface: list[str] = []
         # A line for each step, by the place of its result in `messages`; those that are summarised have place 0.
-        self._digests: list[tuple[int, str]] = []
+        self._summaries: list[tuple[int, str]] = []
 
-    def open(self, opening: Opening) -> None:
-        environment, grants = self._bench.live.setup.environment, self._bench.live.workspace.grants
-        installed = [environment.distributions.get(name) for name in _NOTABLE.split()]
-        system = render(
-            "system-small" if self._small else "system",
+    def open(
+        self, opening: Opening, memory: str, system: str = "system", examples: Sequence[Message] = (), **parts: object
+    ) -> None:
+        """Write the system prompt and the question. `parts` replace or add values of the question's template."""
+        live, view = self._turn.door.live, self._view
+        environment, grants = live.setup.environment, live.workspace.grants
+        installed = (environment.distributions.get(name) for name in _NOTABLE_PACKAGES.split())
+        prompt = render(
+            system,
             python=environment.version,
             packages=[f"{each.name} {each.version}" for each in installed if each],
+            approved=self._turn.request.install,
             network=grants.network,
             variables=grants.env,
-            modes=self._settings.mode,
-            schema=not self.sight.shows_values,
+            modes=self._turn.request.settings.mode,
+            schema=not view.shows_values,
         )
         if opening.tools.tools:
-            system += "\n\n" + self._about(opening.tools)
-        variables = opening.variables if isinstance(opening.variables, list) else []
-        # Shown a path, a small model loads the file again instead of using the table.
-        terse = self._small and "DataFrame" in self.sight.variables(variables, 0)
-        if terse:
-            variables = [each for each in variables if not str(each.get("name")).endswith("_path")]
-        self.messages = [Message("system", system), *(examples() if self._small else [])]
-        text = render(
-            "question",
-            memory=opening.memory,
-            earlier=self.cells(opening.earlier),
-            files=[] if terse else self._files(),
-            parameters="" if terse else self.sight.parameters(),
-            variables=self.sight.variables(variables, 4 if self._small else 1000),
-            notes=[shortened(note, self.sight.limit // 8) for note in opening.notes[: 3 if self._small else 20]],
-            question=opening.question,
-            wanted=opening.wanted,
-            recipes=opening.recipes,
-        )
-        self._tell(text)
+            prompt += "\n\n" + self._describe_tools(opening.tools)
+        values = {
+            "memory": memory,
+            "earlier": self.describe_cells(opening.earlier_cells),
+            "files": self._files(),
+            "parameters": view.parameters(),
+            "variables": view.variables(opening.variables, None),
+            "notes": [clip_middle(note, view.limit // 8) for note in opening.data_notes[:20]],
+            "question": self._turn.request.question,
+            "wanted": (),
+            "recipes": (),
+        }
+        self.messages = [Message("system", prompt), *examples]
+        self._add_text(render("question", **(values | parts)))
         self._fixed = len(self.messages)
 
-    def said(self, reply: str, call: ToolCall | None = None) -> None:
-        text = shortened(reply, self.window) or ("" if call else "(nothing)")
-        self.messages.append(Message("assistant", text, calls=(call,) if call else ()))
+    def add_reply(self, reply: ParsedReply) -> None:
+        text = clip_middle(reply.said, self.window)
+        if reply.call is None:
+            self.messages.append(Message("assistant", text or "(nothing)"))
+        else:
+            self.messages.append(Message("assistant", text, calls=(reply.call,)))
+        if reply.has_more:
+            self._preface.append(_phrase("more-actions"))
 
-    def preface(self, kind: str, detail: str) -> None:
-        """Something to say before the next result."""
-        self._preface += self.phrase(kind, detail) + "\n"
+    def add_observation(self, observation: Observation) -> None:
+        if observation.edited:
+            self._preface.append(_phrase("edited", observation.edited))
+        if observation.outcome is not None:
+            self._add_outcome(observation.outcome, observation.text)
+        elif observation.kind == "refused" and self._turn.steps_left <= 0:
+            self.tell("refused", f"{observation.text} No more steps can be run: answer now.")
+        else:
+            self.tell(observation.kind, observation.text)
 
-    def object(self, kind: str, detail: str = "") -> None:
-        self._tell(self.phrase(kind, detail))
+    def tell(self, kind: str, detail: str = "") -> None:
+        """Answer the model's last reply with one of the phrases in prompts/phrases.md."""
+        self._add_text(_phrase(kind, detail))
 
-    def phrase(self, kind: str, detail: str = "") -> str:
-        return render("objection", kind=kind, detail=detail)
+    def extend_last(self, kind: str, detail: str = "") -> None:
+        """Add a phrase to the last message, which the model has not yet answered."""
+        last = self.messages.pop()
+        self.messages.append(replace(last, content=f"{last.content}\n{self._view.mask(_phrase(kind, detail))}"))
 
-    def report(self, outcome: Outcome, *, last: bool) -> None:
-        output = self.sight.outcome(outcome)
-        if self._small and outcome.succeeded and self.sight.shows_values:
-            output = "\n".join([output, self.sight.results(outcome.results)]).strip()
-        table = re.search(r"(?m)^(\w+) = (duckdb\.execute|modelnb_tools\.sql)\(", outcome.cell["source"])
-        text = render(
-            "result",
-            what=role_of(outcome.cell),
-            succeeded=outcome.succeeded,
-            output=as_data(output or "(no output)"),
-            name=table[1] if table and outcome.succeeded else None,
-            files=self._files() if _MISSING_FILE.search(output) else None,
-            left=self.sight.left(outcome),
-            writes=outcome.writes,
-            restarted=outcome.restarted,
-            last=last,
-        )
-        self._digests.append((len(self.messages), _digest(outcome, output)))
-        self._tell(text)
-        if "vision" in self._settings.mode and not self._small and (images := self.sight.images(outcome)):
-            self.messages.append(Message("user", "The step's figures:", images))
-
-    def retry(self, hint: str) -> None:
-        """Forget the last reply, which a small model would only repeat, and add to what it was asked."""
+    def drop_last_reply(self) -> None:
+        """Take out the model's last reply, and all that it has been told since."""
         while self.messages.pop().role != "assistant":
             pass
-        self._digests = [each for each in self._digests if each[0] < len(self.messages)]
-        self.add(hint)
-
-    def add(self, text: str) -> None:
-        """To the last message, which the model has not yet answered."""
-        last = self.messages.pop()
-        self.messages.append(replace(last, content=f"{last.content}\n{self._bench.live.kernel.mask(text)}"))
+        self._summaries = [each for each in self._summaries if each[0] < len(self.messages)]
 
     def fit(self) -> bool:
-        """Returns whether anything had to be summarised."""
+        """Summarise the older steps if the messages fill three quarters of the window. Return whether it did."""
         if tokens_in(self.messages) <= self.window * 3 // 4:
             return False
         starts = [
@@ -152,60 +123,82 @@ class Conversation:
         cut = next((place for place in starts if tokens_in(self.messages[place:]) <= room), starts[-1] if starts else 0)
         if cut <= self._fixed + 2:
             return False
-        old = [text for place, text in self._digests if place < cut]
-        summary = render("summary", steps=as_data(_latest(old, max(600, 2 * room))))
-        head = [
-            Message("assistant", "(My earlier steps are left out.)"),
-            Message("user", self._bench.live.kernel.mask(summary)),
-        ]
+        old = [text for place, text in self._summaries if place < cut]
+        summary = render("summary", steps=as_data(_latest(old, max(600, 2 * room), "\n")))
+        head = [Message("assistant", "(My earlier steps are left out.)"), Message("user", self._view.mask(summary))]
         self.messages[self._fixed : cut] = head
         shift = cut - self._fixed - len(head)
-        self._digests = [(place - shift if place >= cut else 0, text) for place, text in self._digests]
+        self._summaries = [(place - shift if place >= cut else 0, text) for place, text in self._summaries]
         return True
 
-    def cells(self, notebook: Notebook) -> str:
-        """The latest that fit."""
-        texts = list(filter(None, map(self.sight.cell, notebook["cells"][-500:])))
-        return self._bench.live.kernel.mask(_latest(texts, 4 * self.sight.limit, "\n\n"))
+    def describe_cells(self, cells: Sequence[Cell]) -> str:
+        """Return the latest cells that fit, with their outputs."""
+        texts = list(filter(None, map(self._view.cell, cells[-500:])))
+        return self._view.mask(_latest(texts, 4 * self._view.limit, "\n\n"))
 
-    def _tell(self, text: str) -> None:
+    def _add_outcome(self, outcome: Outcome, output: str) -> None:
+        table = re.search(r"(?m)^(\w+) = (duckdb\.execute|modelnb_tools\.sql)\(", outcome.cell["source"])
+        text = render(
+            "result",
+            what=role_of(outcome.cell),
+            succeeded=outcome.succeeded,
+            output=as_data(output or "(no output)"),
+            name=table[1] if table and outcome.succeeded else None,
+            files=self._files() if _MISSING_FILE.search(output) else None,
+            left=self._view.not_undone(outcome),
+            writes=outcome.writes,
+            rerun=outcome.cells_rerun,
+            last=self._turn.steps_left <= 0,
+        )
+        self._summaries.append((len(self.messages), _summary_of(outcome, output)))
+        self._add_text(text)
+
+    def _add_text(self, text: str) -> None:
         calls = self.messages[-1].calls
-        text, self._preface = self._bench.live.kernel.mask(self._preface + text), ""
+        text, self._preface = self._view.mask("\n".join([*self._preface, text])), []
         self.messages.append(Message("tool", text, call_id=calls[0].id) if calls else Message("user", text))
 
-    def _about(self, listing: Listing) -> str:
-        """A quarter of the window at most."""
+    def _describe_tools(self, listing: Listing) -> str:
+        """Return the part of the system prompt about host tools, in at most a quarter of the window."""
         room = min(self.window // 2, 24_000)
-        each = max(80, room // (2 * len(listing.tools)))
+        share = max(80, room // (2 * len(listing.tools)))
         lines = (
-            f"- {t.signature()} [{t.effect}]: {shortened(' '.join(t.description.split()), each)}" for t in listing.tools
+            f"- {tool.signature()} [{tool.effect}]: {clip_middle(' '.join(tool.description.split()), share)}"
+            for tool in listing.tools
         )
         return render(
             "tools",
-            tools=shortened("\n".join(lines), room),
+            tools=clip_middle("\n".join(lines), room),
             names=[tool.name for tool in listing.tools],
             writes=any(tool.effect in WRITES for tool in listing.tools),
-            context=as_data(shortened("\n\n".join(listing.context), room)) if listing.context else "",
+            context=as_data(clip_middle("\n\n".join(listing.context), room)) if listing.context else "",
         )
 
     def _files(self) -> list[str]:
-        names = self._bench.file_names()
-        return names[:MAX_FILES] + [f"and {len(names) - MAX_FILES} more"] * (len(names) > MAX_FILES)
+        names = self._turn.notebook.file_names()
+        if len(names) > MAX_FILES:
+            return [*names[:MAX_FILES], f"and {len(names) - MAX_FILES} more"]
+        return names
 
 
-def _digest(outcome: Outcome, output: str) -> str:
+def _phrase(kind: str, detail: str = "") -> str:
+    return render("phrases", kind=kind, detail=detail)
+
+
+def _summary_of(outcome: Outcome, output: str) -> str:
     source = outcome.cell["source"]
     code, result = (" ".join(text.split()) for text in (source, output))
     if not outcome.succeeded:
         return f"Failed: {code[:100]} → {result[-100:]}"
-    return f"Set {', '.join(analysis.analyse(source).variables[:12]) or 'nothing'}: {code[:120]} → {result[:120]}"
+    return f"Set {', '.join(analysis.analyse(source).defined[:12]) or 'nothing'}: {code[:120]} → {result[:120]}"
 
 
-def _latest(texts: Sequence[str], room: int, gap: str = "\n") -> str:
+def _latest(texts: Sequence[str], room: int, separator: str) -> str:
     kept: list[str] = []
     for text in reversed(texts):
         room -= len(text)
-        kept.append(text if room >= 0 else "[earlier ones are left out]")
         if room < 0:
+            kept.append("[earlier ones are left out]")
             break
-    return gap.join(reversed(kept))
+        kept.append(text)
+    return separator.join(reversed(kept))

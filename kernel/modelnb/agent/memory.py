@@ -7,9 +7,8 @@ from pathlib import Path, PurePath
 from modelnb.config import config_file
 from modelnb.files import digest, start_of, write_atomically
 from modelnb.sandbox import Project
-
-from .observation import shortened
-from .sight import as_data
+from modelnb.text import clip_middle
+from modelnb.turn.model_view import as_data
 
 NOTES = "MODELNB.md"
 LESSONS = "lessons.md"
@@ -19,14 +18,17 @@ _RECALLED_LESSONS, _RECALLED_TURNS, _LEAST_LIKENESS = 5, 2, 0.3
 
 
 class Memory:
-    """Lessons and turns lie beside the user's config, where notebook code can neither read nor write."""
+    """A project's notes, lessons and turns.
+
+    Lessons and turns lie beside the user's config, where notebook code can neither read nor write.
+    """
 
     def __init__(self, project: Project) -> None:
         self._project = project
         self.folder = config_file().parent / "memory" / f"{project.root.name[:40]}-{digest(str(project.root))[:8]}"
 
     def notes_files(self) -> list[Path]:
-        """In the project's root, and beside the notebook."""
+        """Return the places for notes: in the project's root, and beside the notebook."""
         return list(dict.fromkeys(folder / NOTES for folder in (self._project.root, self._project.folder)))
 
     def kept_files(self) -> list[Path]:
@@ -34,13 +36,14 @@ class Memory:
 
     def notes(self, limit: int) -> str:
         text = "\n\n".join(filter(None, map(_read, self.notes_files())))
-        return text and f"The user's notes on this project:\n{shortened(text, limit)}"
+        return text and f"The user's notes on this project:\n{clip_middle(text, limit)}"
 
     def recall(self, question: str, limit: int) -> str:
+        """Return the lessons and proved turns that are most like the question."""
         lessons = sorted(self._lessons(), key=lambda line: _likeness(line, question))[-_RECALLED_LESSONS:]
         turns = [_read(path) for path in self.folder.glob("turn-*.md")]
         ranked = sorted(((_likeness(text.partition("\n")[0], question), text) for text in turns), reverse=True)
-        similar = [shortened(text, limit) for score, text in ranked[:_RECALLED_TURNS] if score >= _LEAST_LIKENESS]
+        similar = [clip_middle(text, limit) for score, text in ranked[:_RECALLED_TURNS] if score >= _LEAST_LIKENESS]
         parts = {
             "Lessons from earlier failures": "\n".join(lessons),
             "Similar questions, with proved code": "\n\n".join(similar),
@@ -67,7 +70,7 @@ class Memory:
 
 
 def _read(path: Path) -> str:
-    """A link in a stranger's project could lead to a secret, which would go to the model."""
+    """Read a file, but follow no link: in a stranger's project it could lead to a secret."""
     return start_of(path.parent, PurePath(path.name), _MAX_FILE_BYTES).strip()
 
 

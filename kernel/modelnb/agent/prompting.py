@@ -1,19 +1,8 @@
-"""The templates in prompts/."""
+"""Filling in the templates in prompts/."""
 
-import re
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
-
-from modelnb.model import Message
-from modelnb.notebook.parameters import literal
-
-from .mending import Column
-
-MAX_RECIPES = 2
-_BLANK = re.compile(r"\b(A|B|KEY|ROWS|WINNER)\b")
-_PROMPTS = Path(__file__).with_name("prompts")
 
 
 def render(name: str, /, **values: object) -> str:
@@ -21,36 +10,9 @@ def render(name: str, /, **values: object) -> str:
     return text.strip("\n")
 
 
-def examples() -> list[Message]:
-    return [Message(role, text) for role, text in _sections("examples-small")]
-
-
-def recipes(question: str, columns: Sequence[Column]) -> list[str]:
-    """The usual code for the methods that a question names, on the columns and values that it names."""
-    found = [code for pattern, code in _sections("recipes-small") if re.search(pattern, question[:4000].lower())]
-    asked = [each for each in columns if each.asked]
-    measures = [each for each in asked if each.numeric or each.amounts] or asked
-    names = {letter: literal(each.name) for letter, each in zip("AB", measures, strict=False)}
-    key = next((each.name for each in asked if each not in measures), "group")
-    names |= {"KEY": literal(key), "WINNER": "best_" + re.sub(r"[^a-z0-9]+", "_", key.lower())}
-    filters = (
-        f"df[df[{literal(each.name)}] == {literal(value)}]"
-        for each in columns
-        for value in each.values
-        if len(value) > 1 and re.search(rf"\b{re.escape(value)}\b", question)
-    )
-    names["ROWS"] = next(filters, "df")
-    return [_BLANK.sub(lambda blank: names.get(blank[0], "COLUMN"), code) for code in found[:MAX_RECIPES]]
-
-
-def _sections(name: str) -> list[tuple[str, str]]:
-    parts = re.split(r"(?m)^=== (.+)\n", (_PROMPTS / f"{name}.md").read_text())[1:]
-    return [(title, text.strip()) for title, text in zip(parts[::2], parts[1::2], strict=True)]
-
-
 @cache
 def _templates() -> Any:
     import jinja2
 
-    loader = jinja2.FileSystemLoader(_PROMPTS)
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("prompts"))
     return jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True)

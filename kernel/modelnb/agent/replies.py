@@ -1,20 +1,22 @@
-"""A model's reply, split into its prose, its parameters and its action."""
+"""Reading a model's reply: its reasoning is dropped, and the rest is split into prose, parameters and an action."""
 
 import ast
 import re
 import textwrap
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
-from modelnb.notebook.cells import fenced
-from modelnb.sanitize import clean_markdown
+from modelnb.model import ToolCall
+from modelnb.notebook import analysis
+from modelnb.turn.actions import Action, Kind, Proposal
 
-Kind = Literal["python", "sql", "bash", "answer", "parameters", "ask", "unanswerable", "plan"]
+FenceKind = Kind | Literal["parameters"]
+Fault = Literal["cut-off", "empty", "unlabelled", "refused"]
+MAX_LINE_CHARACTERS = 400
 
-_ALIASES: dict[Kind, str] = {
+_ALIASES: dict[FenceKind, str] = {
     "python": "python py python3 py3 ipython ipython3",
     "sql": "sql duckdb sqlite postgres postgresql psql mysql",
     "bash": "bash sh shell zsh",
@@ -25,72 +27,88 @@ _ALIASES: dict[Kind, str] = {
     "plan": "plan",
 }
 _KINDS = {alias: kind for kind, aliases in _ALIASES.items() for alias in aliases.split()}
-_THOUGHT = "(?:think|thinking|thought|reasoning)"
-_THOUGHT_TAG = re.compile(rf"(?<!`)<(/?){_THOUGHT}>", re.IGNORECASE)
-_THOUGHT_END = re.compile(rf"</{_THOUGHT}>", re.IGNORECASE)
-_MONEY = re.compile(r"(?<![\\$])\$(?=\d[\d,.]*+[kKMB]?(?![\w$^\\]))")
+# Fences that quote data. Any other holds code, which must not pass for an answer.
+_DATA_FENCES = ("text", "txt", "plaintext", "json", "csv", "tsv", "yaml", "markdown", "md", "math", "latex", "output")
+_THOUGHT = "(?:seed:)?(?:think|thinking|thought|reasoning|scratchpad)"
+# How the families of models begin and end their reasoning, where a server leaves it in the text.
+_THOUGHT_START = rf"<{_THOUGHT}>|\[{_THOUGHT}\]|◁think▷|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel\|>analysis"
+_THOUGHT_END = re.compile(
+    rf"</{_THOUGHT}>|\[/{_THOUGHT}\]|◁/think▷|<\|end_(?:of_thought|thinking)\|>|<\|channel\|>final<\|message\|>",
+    re.IGNORECASE,
+)
+_THOUGHT_TAG = re.compile(rf"(?<!`)(?:{_THOUGHT_START}|({_THOUGHT_END.pattern}))", re.IGNORECASE)
 _DATABASE = re.compile(r"""\w+[ :] *(?:(?:database|db) *= *)?["']?([\w.-]+)["']?""")
 _MOST_EXTENSIONS = 8
 
 
 @dataclass(frozen=True)
-class Action:
-    kind: Kind
-    text: str
+class ParsedReply(Proposal):
+    """A reply as a proposal for the turn. One that has a `fault` can't be submitted, and `detail` may say more."""
 
-    @property
-    def is_step(self) -> bool:
-        return self.kind in ("python", "sql", "bash")
-
-    @property
-    def shown(self) -> str:
-        return fenced(self.text, self.kind if self.is_step else "markdown")
-
-
-@dataclass(frozen=True)
-class ParsedReply:
-    """`said` is the reply up to the end of its action. `cut_off`: a fence is still open."""
-
-    prose: str
-    parameters: str
-    action: Action | None
-    said: str
-    cut_off: bool = False
+    # The reply up to the end of its action, and the function call that it came as, if any.
+    said: str = ""
+    call: ToolCall | None = None
+    # Further actions followed the first, and are dropped.
+    has_more: bool = False
+    fault: Fault | None = None
+    detail: str = ""
 
 
 @dataclass(frozen=True)
 class _Fence:
-    kind: Kind | None
+    label: str
     marks: str
     start: int
     end: int
     text: str
     closed: bool
 
+    @property
+    def kind(self) -> FenceKind | None:
+        return _KINDS.get(self.label)
+
 
 def parse(reply: str, *, plans: bool = False) -> ParsedReply:
-    """A `plan` fence is an action only where `plans` need approval; elsewhere it is prose."""
+    """Split a reply at its first action. A `plan` fence is an action only with `plans`; otherwise it is prose."""
     lines = without_thoughts(reply).split("\n")
+    fences = list(_fences(lines))
     prose: list[str] = []
     parameters: list[str] = []
     place = 0
-    for fence in _fences(lines):
+    for fence in fences:
         if (fence.kind is None or (fence.kind == "plan" and not plans)) and fence.closed:
             continue
         prose += lines[place : fence.start]
-        if not fence.closed:
-            return ParsedReply(_joined(prose), "", None, _joined(lines), cut_off=True)
+        if not fence.closed or fence.kind is None:
+            return ParsedReply(None, _joined(prose), said=_joined(lines), fault="cut-off")
         if fence.kind == "parameters":
             parameters.append(fence.text)
             place = fence.end
-        elif fence.kind is not None:
-            text, end = _whole(fence, lines)
-            return ParsedReply(_joined(prose), _joined(parameters), Action(fence.kind, text), _joined(lines[:end]))
-    return ParsedReply(_joined(prose + lines[place:]), _joined(parameters), None, _joined(lines))
+            continue
+        text, end = _whole(fence, lines)
+        return ParsedReply(
+            Action(fence.kind, text),
+            _joined(prose),
+            _joined(parameters),
+            said=_joined(lines[:end]),
+            has_more=any(each.label not in _DATA_FENCES for each in _fences(lines[end:])),
+            fault=None if text else "empty",
+        )
+    text, said = _joined(prose + lines[place:]), _joined(lines)
+    if any(each.kind is None and each.label not in _DATA_FENCES for each in fences) or _is_bare_code(text):
+        return ParsedReply(None, text, said=said, fault="unlabelled")
+    if _joined(parameters):
+        return ParsedReply(None, text, _joined(parameters), said=said)
+    return ParsedReply(Action("prose", text), said=said, fault=None if text else "empty")
+
+
+def one_line(reply: str) -> str:
+    """Return a short reply without its reasoning and line breaks."""
+    return " ".join(without_thoughts(reply).split())[:MAX_LINE_CHARACTERS]
 
 
 def without_thoughts(reply: str) -> str:
-    """Drop reasoning. Some servers leave out its opening tag; a tag inside a fence is only text."""
+    """Return a reply without its reasoning. A server may leave out the opening tag; one in a fence is only text."""
     text = re.sub(r"\r\n?", "\n", reply).removeprefix("\ufeff").replace("\0", "\ufffd")
     for _ in range(20):
         tags = list(_THOUGHT_TAG.finditer(text))[:20]
@@ -109,12 +127,13 @@ def without_thoughts(reply: str) -> str:
     return ""
 
 
-def as_markdown(prose: str) -> str:
-    """Prose as it is shown and saved: filtered, and with amounts of money kept from enclosing a formula."""
-    pieces = re.split(r"(`+[^`]*`+)", prose)
-    if sum(len(_MONEY.findall(piece)) for piece in pieces[::2]) > 1:
-        pieces[::2] = [_MONEY.sub(r"\\$", piece) for piece in pieces[::2]]
-    return clean_markdown("".join(pieces))
+def _is_bare_code(text: str) -> bool:
+    """Return whether a reply without a fence is Python that imports, prints or calls a method."""
+    code = analysis.analyse(text)
+    if code.tree is None or not code.is_plain_python:
+        return False
+    calls = [node.func for node in ast.walk(code.tree) if isinstance(node, ast.Call)]
+    return bool(code.imported) or any(isinstance(each, ast.Attribute) or ast.unparse(each) == "print" for each in calls)
 
 
 def _inside(line: int, fences: list[_Fence]) -> bool:
@@ -134,16 +153,16 @@ def _fences(lines: list[str]) -> Iterator[_Fence]:
         if token.type == "fence":
             start, end = token.map
             word = re.match(r"[{.\s]*([\w-]*)", token.info.lower())
-            kind = _KINDS.get(word[1] if word else "")
-            named = _DATABASE.fullmatch(token.info.strip()) if kind == "sql" else None
+            label = word[1] if word else ""
+            named = _DATABASE.fullmatch(token.info.strip()) if _KINDS.get(label) == "sql" else None
             first = f"-- database: {named[1]}\n" if named and named[1] != "duckdb" else ""
             # A fence that only its container or the reply's end closes has no line for its closing marks.
             closed = end - start - 1 > token.content.count("\n")
-            yield _Fence(kind, token.markup, start, end, first + token.content, closed)
+            yield _Fence(label, token.markup, start, end, first + token.content, closed)
 
 
 def _whole(fence: _Fence, lines: list[str]) -> tuple[str, int]:
-    """A line of backticks in a string, or a fence in an answer, ends the fence too early: read on."""
+    """Return a fence's text and end. Backticks in a string, or a fence in an answer, close it too early."""
     if not _complete(fence.kind, fence.text):
         closing = re.compile(rf"\s*{fence.marks}{fence.marks[0]}*\s*")
         ends = [index for index in range(fence.end, len(lines)) if closing.fullmatch(lines[index])]
@@ -155,20 +174,13 @@ def _whole(fence: _Fence, lines: list[str]) -> tuple[str, int]:
     return _trimmed(fence.text), fence.end
 
 
-def _complete(kind: Kind | None, text: str) -> bool:
+def _complete(kind: FenceKind | None, text: str) -> bool:
     if kind == "answer":
         return all(fence.closed for fence in _fences(text.rstrip("\n").split("\n")))
     if kind != "python":
         return True
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(re.sub(r"(?m)^( *)[!%].*", r"\1pass", _trimmed(text)))
-    except SyntaxError as error:
-        return "unterminated triple-quoted" not in error.msg and "``" not in (error.text or "")
-    except (ValueError, RecursionError, MemoryError):
-        pass
-    return True
+    error = analysis.analyse(_trimmed(text)).error
+    return error is None or ("unterminated triple-quoted" not in error.msg and "``" not in (error.text or ""))
 
 
 def _trimmed(text: str) -> str:

@@ -63,6 +63,9 @@ def _ask(command: argparse.ArgumentParser) -> None:
     command.add_argument("--max-time", metavar="S", help="seconds after which no more model calls are made")
     command.add_argument("--max-cost", metavar="AMOUNT", help="at the settings price_in and price_out")
     command.add_argument("--fresh", action="store_true", help="ask again: use no cached reply")
+    command.add_argument(
+        "--install", action="append", default=[], metavar="PACKAGE", help="approve this package in advance"
+    )
 
 
 def _record(command: argparse.ArgumentParser) -> None:

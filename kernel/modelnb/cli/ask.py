@@ -4,9 +4,9 @@ import argparse
 import asyncio
 import contextlib
 
-from modelnb.agent.asking import AskResult, ask
 from modelnb.config import load_settings
 from modelnb.config.settings import TURN_OPTIONS
+from modelnb.file_door import AskResult, ask
 
 from . import INTERRUPTED
 from .printing import show, show_json, tell
@@ -18,7 +18,16 @@ _SETTINGS = (*TURN_OPTIONS, "base_url", "seed", "cell_timeout")
 def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(**{name: getattr(arguments, name) for name in _SETTINGS})
     with contextlib.closing(Terminal()) as terminal:
-        work = ask(arguments.question, arguments.data, arguments.output, settings, terminal.emit, fresh=arguments.fresh)
+        work = ask(
+            arguments.question,
+            arguments.data,
+            arguments.output,
+            settings,
+            terminal.show,
+            terminal.approve,
+            install=arguments.install,
+            fresh=arguments.fresh,
+        )
         result = asyncio.run(work)
     _summarise(result)
     if arguments.json:
@@ -28,7 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
         show(result.answer)
     if result.status == "interrupted":
         return INTERRUPTED
-    return 0 if result.status == "answered" and result.verdict in ("reproduced", "unverified") else 1
+    is_supported = result.status == "answered" and not result.unsupported_numbers
+    return 0 if is_supported and result.verdict in ("reproduced", "unverified") else 1
 
 
 def _summarise(result: AskResult) -> None:

@@ -16,19 +16,21 @@ from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from modelnb.agent import events
-from modelnb.agent.observation import output_text, shortened
 from modelnb.agent.replies import without_thoughts
+from modelnb.events import Notice, Progress
 from modelnb.files import format_size
 from modelnb.notebook.cells import role_of
 from modelnb.sanitize import clean_terminal
 from modelnb.subkernel.outputs import OUTPUT_TYPES, as_output
+from modelnb.text import clip_middle
+from modelnb.turn import events
+from modelnb.turn.rendering import output_text
 
 MAX_SHOWN_CHARACTERS = 4000
 
 
 class Terminal:
-    """What passes, such as the reply being written, is shown only on a real terminal, and then erased."""
+    """Shows a turn. Transient text, such as the reply being written, appears only on a real terminal."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
@@ -37,17 +39,17 @@ class Terminal:
         self._line_open = False
         self._last_progress = ("", 0.0)
 
-    def emit(self, event: events.Event) -> None:
+    def show(self, event: events.Event) -> None:
         match event:
             case events.Drafted(text):
-                self._passing(lambda: self._draft(text))
+                self._show_transient(lambda: self._draft(text))
             case events.Proving(done, total):
-                self._passing(lambda: Text(f"Proving: cell {done + 1} of {total}", "dim"))
-            case events.Progress():
+                self._show_transient(lambda: Text(f"Proving: cell {done + 1} of {total}", "dim"))
+            case Progress():
                 self._progress(event)
             case events.Replied(plan) if plan:
                 self._print(f"\n{plan}")
-            case events.Notice(text):
+            case Notice(text):
                 self._print(text, "yellow")
             case events.CellStarted(cell):
                 self._room = MAX_SHOWN_CHARACTERS
@@ -57,10 +59,8 @@ class Terminal:
                 self._output(message.type, as_output(message.type, message.content))
             case events.CellEnded(cell, run, False):
                 errors = [output_text(each) for each in run.outputs if each["output_type"] == "error"]
-                text = shortened("\n".join([*errors, *run.failed_commands]), MAX_SHOWN_CHARACTERS)
+                text = clip_middle("\n".join([*errors, *run.failed_commands]), MAX_SHOWN_CHARACTERS)
                 self._print(f"{text}\nThe {role_of(cell)} ({cell['id']}) failed, and is undone.", "red")
-            case events.Approval():
-                self._ask(event)
             case events.Proved(result):
                 self._print("\n" + result.describe(), "green" if result.verdict == "reproduced" else "yellow")
 
@@ -92,11 +92,12 @@ class Terminal:
         text = str(output["text"]) if kind == "stream" else output_text(output) + "\n"
         shown = clean_terminal(text[: self._room])
         self._room -= len(text)
-        shown += "\n[… the rest is in the notebook]\n" * (self._room <= 0)
+        if self._room <= 0:
+            shown += "\n[… the rest is in the notebook]\n"
         self._console.print(Text(shown, "dim"), end="")
         self._line_open = not shown.endswith("\n")
 
-    def _passing(self, render: Callable[[], RenderableType]) -> None:
+    def _show_transient(self, render: Callable[[], RenderableType]) -> None:
         if self._console.is_terminal:
             self._render = render
             if self._live is None:
@@ -113,7 +114,7 @@ class Terminal:
         lines = clean_terminal(without_thoughts(text)).strip().splitlines() or ["Waiting for the model…"]
         return Text("\n".join(lines[-max(1, self._console.height // 2) :]), "dim")
 
-    def _progress(self, progress: events.Progress) -> None:
+    def _progress(self, progress: Progress) -> None:
         from rich.progress_bar import ProgressBar
         from rich.table import Table
 
@@ -121,35 +122,33 @@ class Terminal:
         sizes = f"{format_size(progress.done)} of {format_size(progress.total)}"
         row = Table.grid(padding=(0, 1))
         row.add_row(Text(label), ProgressBar(progress.total, progress.done, width=30), sizes)
-        self._passing(lambda: row)
+        self._show_transient(lambda: row)
         last_label, last_time = self._last_progress
         if not self._console.is_terminal and (label != last_label or time.monotonic() - last_time > 10):
             self._last_progress = label, time.monotonic()
             self._print(f"{label}: {sizes}")
 
-    def _ask(self, approval: events.Approval) -> None:
+    async def approve(self, approval: events.Approval) -> events.Decision | None:
+        """Ask on the terminal. Return None if stdin is none."""
         if not (sys.stdin and sys.stdin.isatty()):
-            approval.decision.set_result(None)
-            return
+            return None
         import termios
 
         self._print("\n" + textwrap.indent(events.visible(approval.code), "    "), "cyan")
         # What was typed before the code was on screen is no answer to it.
         termios.tcflush(0, termios.TCIFLUSH)
         self._console.print(Text(f"{approval.reason} Run it? [y/N, e to edit, or a remark] ", "bold"), end="")
-        loop = asyncio.get_running_loop()
-
-        def read() -> None:
+        loop, typed = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(0, typed.set)
+        try:
+            await typed.wait()
+        finally:
             loop.remove_reader(0)
-            if not approval.decision.done():
-                approval.decision.set_result(
-                    _decision(os.read(0, 4096).decode(errors="replace").strip(), approval.code)
-                )
-
-        loop.add_reader(0, read)
+        return _decision(os.read(0, 4096).decode(errors="replace").strip(), approval.code)
 
 
 def _decision(reply: str, text: str) -> events.Decision:
+    """Read the user's reply. For `e`, let them edit `text` first."""
     if reply.lower() != "e":
         return events.typed_decision(reply)
     with tempfile.TemporaryDirectory() as folder:

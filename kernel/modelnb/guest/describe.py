@@ -15,12 +15,14 @@ MAX_COLUMNS = 60
 MAX_NAMES = 300
 MAX_ROWS = 200_000
 FEW_VALUES = 12
+# A column with at most so many values is a small category, and all of them are listed.
+MAX_CATEGORY_VALUES = 100
 # A number with a unit, or with a remark such as a margin of error.
 _AMOUNT = re.compile(r" *-?\d[\d,]{0,30}(\.\d+)? *([\[(±].{0,40}| (?P<unit>[A-Za-z]{1,8}))? *")
 
 
 def variables(namespace: dict[str, Any], question: str = "") -> list[dict[str, Any]]:
-    """In a wide table, the columns that `question` names are the first to be profiled."""
+    """Describe the last variables. In a wide table, the columns that `question` names are profiled first."""
     shown = [
         (name, value)
         for name, value in namespace.items()
@@ -35,7 +37,7 @@ def reprs(namespace: dict[str, Any], names: list[str]) -> dict[str, str]:
 
 
 def results(namespace: dict[str, Any], names: list[str]) -> dict[str, dict[str, Any]]:
-    """What kind of result each name holds, so that the host can compare it or put it in an answer."""
+    """Describe what each name holds, so that the host can compare it or put it in an answer."""
     with random_state.untouched():
         return {name: _result(namespace[name]) for name in names if name in namespace}
 
@@ -53,7 +55,7 @@ def _result(value: Any) -> dict[str, Any]:
         labelled = hasattr(value, "items")
         items = itertools.islice(value.items() if labelled else value, FEW_VALUES)
         texts = [": ".join(map(_short, each)) if labelled else _short(each) for each in items]
-        text = ", ".join(texts + ["…"] * (len(value) > FEW_VALUES))
+        text = ", ".join([*texts, "…"] if len(value) > FEW_VALUES else texts)
         return {**found, "kind": kind, "shape": [len(value)], "text": f"[{text}]"}
     return {**found, "kind": "other" if shape or callable(value) else "thing", "text": "" if shape else _short(value)}
 
@@ -82,13 +84,22 @@ def _table(frame: Any, question: str) -> dict[str, Any]:
         "rows": rows,
         "width": width,
         "sampled": len(sample) < rows,
+        "index": _index(sample.index),
         "columns": [{**_column(sample.iloc[:, index]), "asked": index in asked} for index in order[:MAX_COLUMNS]],
         "more": [_short(frame.columns[index]) for index in order[MAX_COLUMNS:MAX_NAMES]],
     }
 
 
+def _index(index: Any) -> list[dict[str, Any]]:
+    """Profile each level of an index that is more than the rows' numbers."""
+    if index.nlevels == 1 and index.name is None and getattr(index.dtype, "kind", "O") == "i":
+        return []
+    levels = (index.get_level_values(level) for level in range(min(index.nlevels, FEW_VALUES)))
+    return [_column(level.to_series(index=range(len(level)))) for level in levels]
+
+
 def _asked(names: list[str], question: str) -> list[int]:
-    """In the question's order. A name that stands only inside a longer one comes last."""
+    """Return the columns that the question names, in its order. One that is only part of a longer name is last."""
     named = [index for index, name in enumerate(names) if name.strip() and name in question][:MAX_NAMES]
 
     def place(index: int) -> tuple[bool, int]:
@@ -113,7 +124,7 @@ def _column(column: Any) -> dict[str, Any]:
         distinct = present.drop_duplicates()
     except (TypeError, NotImplementedError):
         return {**found, "values": [_short(value) for value in present.iloc[:2]]}
-    shown = distinct if len(distinct) <= FEW_VALUES else distinct.iloc[:3]
+    shown = distinct if len(distinct) <= MAX_CATEGORY_VALUES else distinct.iloc[:3]
     texts = [value for value in distinct.iloc[:200] if isinstance(value, str)]
     amounts = list(filter(None, map(_AMOUNT.fullmatch, texts)))
     one_unit = len({each["unit"] for each in amounts} - {None}) <= 1
@@ -124,5 +135,5 @@ def _column(column: Any) -> dict[str, Any]:
 
 def _short(value: Any, limit: int = 40) -> str:
     if isinstance(value, str):
-        return repr(str(value[:limit])) + "…" * (len(value) > limit)
+        return repr(str(value)) if len(value) <= limit else repr(str(value[:limit])) + "…"
     return f"{value:.6g}" if isinstance(value, float) else str(value)[:limit]

@@ -19,7 +19,7 @@ from ipykernel.kernelapp import IPKernelApp
 from ipykernel.zmqshell import ZMQInteractiveShell
 from traitlets.config import Config
 
-from . import commands, describe, imports, probes, random_state, tools
+from . import commands, describe, imports, probes, random_state, tables, tools
 from .rollback import Snapshot
 
 
@@ -44,6 +44,9 @@ class GuestKernel(IPythonKernel):
             "flush": lambda: _flush_files(self._variables().values()),
             "snapshot": self._snapshot,
             "restore": lambda name, source: self._snapshots[name].restore(source),
+            "unrestorable": lambda name, source: self._snapshots[name].unrestorable(source),
+            "watch_tables": tables.watch,
+            "abbreviated_tables": tables.stop,
             "seal": lambda name: self._snapshots[name].seal(),
             "forget": self._forget,
             "seed": random_state.seed,
@@ -108,10 +111,10 @@ class GuestKernel(IPythonKernel):
         shell.execution_count += 1
         return count
 
-    def _snapshot(self, name: str) -> None:
+    def _snapshot(self, name: str, source: str = "", replaced: tuple[str, ...] = ()) -> None:
         shell: Any = self.shell
         self._forget(name)
-        self._snapshots[name] = Snapshot(shell.user_ns, self._variables)
+        self._snapshots[name] = Snapshot(shell.user_ns, self._variables, source, replaced)
 
     def _forget(self, name: str) -> None:
         self._snapshots.pop(name, None)

@@ -5,13 +5,16 @@ from __future__ import annotations
 import collections
 import datetime
 import decimal
+import hashlib
 import os
 import pathlib
+import pickle
 import random
 import re
 import sys
 import types
-from collections.abc import Iterable
+import warnings
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from typing import Any, Callable
 
@@ -19,6 +22,7 @@ from . import random_state
 
 MAX_OBJECTS = 200_000
 MAX_COPIED_BYTES = 1_000_000_000
+MAX_FINGERPRINT_BYTES = 200_000_000
 
 _PLAIN: frozenset[type] = frozenset({int, float, str, bytes, bool, complex, type(None)})
 _UNCHANGING: tuple[type, ...] = (
@@ -46,10 +50,23 @@ Undo = Callable[[], object]
 
 
 class Snapshot:
-    def __init__(self, namespace: dict[str, Any], variables: Callable[[], dict[str, Any]]) -> None:
+    """The variables as they are before the code `source`, which sets the names `replaced` before it uses them.
+
+    An object of an unknown kind can't be restored. If `source` can reach one, its fingerprint is taken instead,
+    which later tells whether it has changed.
+    """
+
+    def __init__(
+        self,
+        namespace: dict[str, Any],
+        variables: Callable[[], dict[str, Any]],
+        source: str = "",
+        replaced: Collection[str] = (),
+    ) -> None:
         self._namespace = namespace
         self._variables = variables
         self._names = variables()
+        self._replaced = replaced
         self._undo: list[Undo] = [
             random_state.save(),
             _save_figures(),
@@ -57,20 +74,32 @@ class Snapshot:
             _save_duckdb(),
             _save_process(),
         ]
-        # Holding each object keeps its id from being reused.
-        self._seen: dict[int, object] = {}
+        # By id, each saved object and the objects that it holds. Holding it keeps its id from being reused.
+        self._saved: dict[int, tuple[object, list[object]]] = {}
         self._sealed: dict[str, Any] | None = None
         self._bytes_left = MAX_COPIED_BYTES
-        self._partly_saved = [name for name, value in self._names.items() if not self._save(value)]
+        for value in self._names.values():
+            self._save(value)
+        unsaved = {name: self._unsaved_parts(name) for name in self._names_in(source)}
+        self._fingerprints = {name: _fingerprint(parts) for name, parts in unsaved.items() if parts}
 
     def seal(self) -> None:
-        """A name that is bound anew from now on is not the step's doing, and a restore keeps it."""
+        """Mark the end of the changes to undo. A name that is bound anew from now on is kept by a restore."""
         self._sealed = self._variables()
 
+    def unrestorable(self, source: str) -> list[str]:
+        """Return what `source` has or may have changed, and a restore can't bring back."""
+        left = []
+        for name in self._names_in(source):
+            parts, before = self._unsaved_parts(name), self._fingerprints.get(name)
+            if parts and (before is None or before != _fingerprint(parts)):
+                left.append(f"`{name}`")
+        return left + [what for what, pattern in _BEYOND_REACH.items() if re.search(pattern, source)]
+
     def restore(self, source: str) -> list[str]:
-        """Go back, as often as asked. Returns what `source` may have changed and is not restored."""
+        """Go back, as often as asked. Return what `source` may have changed and is not restored."""
         now = self._variables()
-        sealed = now if self._sealed is None else self._sealed
+        sealed, self._sealed = now if self._sealed is None else self._sealed, None
         later = {name: value for name, value in now.items() if name not in sealed or sealed[name] is not value}
         for name in now.keys() - self._names.keys():
             del self._namespace[name]
@@ -78,39 +107,51 @@ class Snapshot:
         # A traceback would keep the failed step's objects, and their memory, alive.
         for name in ("last_value", "last_traceback", "last_exc"):
             vars(sys).pop(name, None)
-        words = set(re.findall(r"\w+", source))
-        left = [f"`{name}`" for name in self._partly_saved if name in words]
-        left += [what for what, pattern in _BEYOND_REACH.items() if re.search(pattern, source)]
+        refused = []
         for undo in self._undo:
             try:
                 undo()
             except Exception as error:
-                left.append(f"an object that refused ({type(error).__name__})")
-        return left
+                refused.append(f"an object that refused ({type(error).__name__})")
+        return self.unrestorable(source) + refused
 
-    def _save(self, root: object) -> bool:
-        """Save all that can be reached from `root`. False if a part of it was left out."""
-        whole = True
-        waiting = [root]
+    def _names_in(self, source: str) -> list[str]:
+        words = set(re.findall(r"\w+", source)).difference(self._replaced)
+        return [name for name in self._names if name in words]
+
+    def _unsaved_parts(self, name: str) -> list[object]:
+        """Return the unsaved objects that a variable leads to, also through the globals that its functions use."""
+        unsaved, seen, waiting = [], set(), [self._names[name]]
         while waiting:
             value = waiting.pop()
-            if isinstance(value, _UNCHANGING) or id(value) in self._seen:
+            if isinstance(value, _UNCHANGING) or id(value) in seen:
                 continue
-            if len(self._seen) >= MAX_OBJECTS:
-                return False
+            seen.add(id(value))
+            if id(value) not in self._saved:
+                unsaved.append(value)
+                continue
+            waiting += self._saved[id(value)][1]
+            waiting += [self._names[each] for each in _globals_used_by(value) if each in self._names]
+        return unsaved
+
+    def _save(self, root: object) -> None:
+        """Save all that can be reached from `root`, as far as the limits allow."""
+        waiting = [root]
+        while waiting and len(self._saved) < MAX_OBJECTS:
+            value = waiting.pop()
+            if isinstance(value, _UNCHANGING) or id(value) in self._saved:
+                continue
             try:
                 parts = self._save_one(value)
             except Exception:
                 parts = None
-            if parts is None:
-                whole = False
-            else:
-                self._seen[id(value)] = value
-                waiting.extend(part for part in parts if type(part) not in _PLAIN)
-        return whole
+            if parts is not None:
+                held = [part for part in parts if type(part) not in _PLAIN]
+                self._saved[id(value)] = value, held
+                waiting += held
 
     def _save_one(self, value: Any) -> Iterable[object] | None:
-        """Returns the objects that `value` holds, or None if it can't be saved."""
+        """Save one object. Return the objects that it holds, or None if it can't be saved."""
         if isinstance(value, tuple):
             return value
         if isinstance(value, (type, types.FunctionType)):
@@ -134,12 +175,12 @@ class Snapshot:
         if library == "pandas":
             return self._save_pandas(value)
         if library == "__main__" or isinstance(value, types.SimpleNamespace):
-            return [vars(value)]
+            return [vars(value), type(value)]
         return None
 
     def _save_definition(self, value: Any) -> Iterable[object]:
         if isinstance(value, types.FunctionType):
-            return [value.__defaults__, vars(value)]
+            return [value.__defaults__, vars(value), *(cell.cell_contents for cell in value.__closure__ or ())]
         attributes = _class_attributes(value)
         self._undo.append(partial(_refill_class, value, attributes))
         return [each for each in attributes.values() if not hasattr(each, "__get__")]
@@ -186,6 +227,43 @@ class Snapshot:
         return True
 
 
+def _globals_used_by(value: object) -> Iterator[str]:
+    """Yield the names in the code of a function or class that the notebook has defined."""
+    if isinstance(value, (type, types.FunctionType)) and value.__module__ == "__main__":
+        functions = vars(value).values() if isinstance(value, type) else [value]
+        waiting = [each.__code__ for each in functions if isinstance(each, types.FunctionType)]
+        while waiting:
+            code = waiting.pop()
+            yield from code.co_names
+            waiting += [each for each in code.co_consts if isinstance(each, types.CodeType)]
+
+
+class _Digest:
+    """A file that keeps only the hash of what is written to it."""
+
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+        self._size = 0
+
+    def write(self, data: Any) -> None:
+        self._size += memoryview(data).nbytes
+        if self._size > MAX_FINGERPRINT_BYTES:
+            raise OverflowError
+        self.hash.update(data.raw() if isinstance(data, pickle.PickleBuffer) else data)
+
+
+def _fingerprint(objects: list[object]) -> bytes | None:
+    """Return a hash of the objects' state, or None if they can't be pickled or are too large."""
+    digest = _Digest()
+    try:
+        with warnings.catch_warnings(), random_state.untouched():
+            warnings.simplefilter("ignore")
+            pickle.dump(objects, digest, protocol=5)
+    except Exception:
+        return None
+    return digest.hash.digest()
+
+
 def _refill(container: Any, fill: Callable[[Any], object], items: object) -> None:
     container.clear()
     fill(items)
@@ -224,7 +302,7 @@ def _refill_class(kind: type, saved: dict[str, object]) -> None:
 
 
 def _save_duckdb() -> Undo:
-    """Drops new tables and views. A cursor of its own leaves the notebook's pending result alone."""
+    """Return the undo that drops new tables and views. Its own cursor leaves the notebook's pending result alone."""
 
     def tables() -> set[tuple[str, str]]:
         if "duckdb" not in sys.modules:
@@ -255,7 +333,7 @@ def _save_figures() -> Undo:
 
 
 def _save_options() -> Undo:
-    """pandas' display options, and matplotlib's style. A library that the step imports is not covered."""
+    """Save pandas' display options and matplotlib's style. A library that the step imports is not covered."""
     pandas, matplotlib = sys.modules.get("pandas"), sys.modules.get("matplotlib")
     names = ("max_rows", "min_rows", "max_columns", "max_colwidth", "width", "precision", "float_format")
     display = {name: pandas.get_option(f"display.{name}") for name in names} if pandas else {}

@@ -1,12 +1,14 @@
 """The one analysis of a code cell: its syntax tree, names, imports, magics and shell lines."""
 
 import ast
+import builtins
 import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+BUILTINS = frozenset([*dir(builtins), "display"])
 # IPython tokenizes the whole cell again for each magic, so its time grows with their product.
 MAX_TRANSFORM_WORK = 5_000_000
 _MAX_NESTED_MAGICS = 5
@@ -41,6 +43,8 @@ class CellCode:
     defined: tuple[str, ...] = ()
     # The global names and builtins that are read, also inside functions.
     read: frozenset[str] = frozenset()
+    # The names that the cell always sets before it reads them, so that it never uses their old values.
+    replaced: frozenset[str] = frozenset()
     # The dotted names of the modules that are imported anywhere in the cell.
     imported: frozenset[str] = frozenset()
     magics: tuple[Magic, ...] = ()
@@ -56,14 +60,16 @@ def analyse(source: str) -> CellCode:
         tree, is_plain_python = _parse_cell(source)
         visitor = _Visitor()
         visitor.visit(tree)
+        statements = tuple(visitor.python_statements(tree))
     except _NOT_PYTHON as error:
         return CellCode(None, error if isinstance(error, SyntaxError) else SyntaxError(str(error) or "too complex"))
     return CellCode(
         tree=tree,
-        statements=tuple(visitor.python_statements(tree)),
+        statements=statements,
         variables=tuple(visitor.variables),
         defined=tuple(visitor.defined),
         read=frozenset(visitor.read),
+        replaced=_replaced_names(statements) if is_plain_python else frozenset(),
         imported=frozenset(visitor.imported),
         magics=tuple(visitor.magics),
         shell_lines=tuple(visitor.shell_lines),
@@ -121,6 +127,19 @@ def _parse_cell(source: str) -> tuple[ast.Module, bool]:
             return ast.parse(TransformerManager().transform_cell(source)), False
         except (RuntimeError, IndexError) as error:
             raise SyntaxError(str(error)) from None
+
+
+def _replaced_names(statements: Iterable[ast.stmt]) -> frozenset[str]:
+    replaced: set[str] = set()
+    used: set[str] = set()
+    for statement in statements:
+        if isinstance(statement, ast.Assign):
+            targets = [node for target in statement.targets for node in ast.walk(target) if isinstance(node, ast.Name)]
+            used |= names_in(statement.value) | {node.id for node in targets if isinstance(node.ctx, ast.Load)}
+            replaced |= {node.id for node in targets} - used
+        else:
+            used |= names_in(statement)
+    return frozenset(replaced)
 
 
 def _magic_in(node: ast.AST) -> Magic | None:

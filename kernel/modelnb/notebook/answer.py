@@ -13,6 +13,7 @@ from .cells import Output
 from .parameters import literal
 
 MAX_FIELD_LENGTH = 1000
+UNSUPPORTED_MARK = "Not computed by this notebook: "
 
 _SHOW = r"""# Shows the answer, filled in from this run's variables.
 def _show_answer(*parts, written_for=None, unsupported=()):
@@ -54,16 +55,35 @@ def _show_answer(*parts, written_for=None, unsupported=()):
         note = "This answer's wording was written for " + ", ".join(changed) + "; its fields are from this run."
         plain, markdown = f"{plain}\n\n{note}", f"{markdown}\n\n> {escaped(note)}"
     if unsupported:
-        markdown += "\n\n> Not computed by this notebook: " + ", ".join(unsupported)
+        note = "Not computed by this notebook: " + ", ".join(unsupported)
+        plain, markdown = f"{plain}\n\n{note}", f"{markdown}\n\n> {note}"
     details = {"modelnb": {"fields": fields, "numbers": numbers}}
     display({"text/markdown": markdown, "text/plain": plain}, metadata=details, raw=True)
 """
 
 
+_LITERAL = (ast.Constant, ast.Tuple, ast.Slice, ast.UnaryOp, ast.unaryop, ast.Load)
+_OPERATIONS = (ast.BinOp, ast.operator, ast.BoolOp, ast.boolop, ast.Compare, ast.cmpop, ast.IfExp)
+_READING = (ast.Expression, ast.Name, ast.Attribute, ast.Subscript, *_LITERAL, *_OPERATIONS)
+
+
 @dataclass(frozen=True)
 class Field:
+    """A `{{ expression:style }}` in an answer."""
+
     expression: str
     style: str = ""
+
+    @property
+    def only_reads(self) -> bool:
+        """Whether it only looks values up and calculates with them, and so can have no effect."""
+        for node in ast.walk(ast.parse(self.expression, mode="eval")):
+            if not isinstance(node, _READING) or isinstance(node, ast.In | ast.NotIn):
+                return False
+            # pandas calls an index that is a function.
+            if isinstance(node, ast.Subscript) and not all(isinstance(each, _LITERAL) for each in ast.walk(node.slice)):
+                return False
+        return True
 
 
 Part = str | Field
@@ -79,13 +99,24 @@ def parse(template: str) -> list[Part]:
     return [part for part in (*parts, template) if part != ""]
 
 
+def fields_of(template: str) -> list[Field]:
+    """Return a template's fields. One that is not valid has none, and never runs."""
+    try:
+        return [part for part in parse(template) if isinstance(part, Field)]
+    except ValueError:
+        return []
+
+
 def spelt(part: Part) -> str:
-    """As it stands in a template."""
-    return part if isinstance(part, str) else f"{{{{ {part.expression}{':' * bool(part.style)}{part.style} }}}}"
+    """Return a part as it stands in a template."""
+    if isinstance(part, str):
+        return part
+    inside = f"{part.expression}:{part.style}" if part.style else part.expression
+    return f"{{{{ {inside} }}}}"
 
 
 def source(parts: Sequence[Part], parameters: Mapping[str, str], unsupported: Sequence[str] = ()) -> str:
-    """`parameters` has each one's repr as it is now, since a step may have converted it."""
+    """Return the answer's cell. `parameters` has the repr of each value that the wording was written for."""
     arguments = [_argument(part) for part in _cleaned(parts)]
     if parameters:
         pairs = ", ".join(f'"{name}": ({name}, {literal(value)})' for name, value in parameters.items())
@@ -96,36 +127,24 @@ def source(parts: Sequence[Part], parameters: Mapping[str, str], unsupported: Se
     return f"{_SHOW}\n\n_show_answer(\n{call})\ndel _show_answer"
 
 
-def wording(parts: Sequence[Part]) -> str:
-    """What the model typed. A field that names no variable was typed too."""
-
-    def typed(part: Part) -> str:
-        if isinstance(part, str):
-            return part
-        names = {node.id for node in ast.walk(ast.parse(part.expression)) if isinstance(node, ast.Name)}
-        return "field" if names - {"round", "int", "float", "str"} else part.expression
-
-    return " ".join(map(typed, parts))
-
-
 def is_source(text: str) -> bool:
     return "\ndef _show_answer(" in text[:200]
 
 
 def without_written_for(source: str) -> str:
-    """That argument names every parameter, whether the answer uses it or not."""
+    """Return an answer's cell without the argument that names every parameter, used or not."""
     return source.partition("    written_for=")[0]
 
 
 def wording_in(source: str) -> str:
-    """The typed text of an answer cell: `source` puts each such part on a line of its own."""
+    """Return the typed text of an answer cell: `source` puts each such part on a line of its own."""
     parts = re.findall(r"""(?m)^    ["'](.*)["'],$""", source.rpartition("\n_show_answer(")[2])
     # The letter of an escape would make a word of the number after it.
     return re.sub(r"\\(x..|u....|U.{8}|[nrt\\])", " ", " ".join(parts))
 
 
 def text_in(outputs: Sequence[Output]) -> str | None:
-    """The filled-in answer in an answer cell's outputs."""
+    """Return the filled-in answer in an answer cell's outputs."""
     for output in reversed(outputs):
         text = output.get("data", {}).get("text/plain")
         if "modelnb" in output.get("metadata", {}) and isinstance(text, str):
@@ -134,7 +153,7 @@ def text_in(outputs: Sequence[Output]) -> str | None:
 
 
 def fields_in(outputs: Sequence[Output]) -> dict[str, str | int | float]:
-    """Each field's value by its expression: a number as it was before formatting, anything else as text."""
+    """Return each field's value by its expression: a number as it was before formatting, or else its text."""
     found: dict[str, str | int | float] = {}
     for output in outputs:
         match output.get("metadata", {}).get("modelnb"):
@@ -148,14 +167,8 @@ def fields_in(outputs: Sequence[Output]) -> dict[str, str | int | float]:
     return found
 
 
-def computed_in(outputs: Sequence[Output]) -> list[str]:
-    """The values of the fields that name a variable."""
-    fields = fields_in(outputs).items()
-    return [str(value) for name, value in fields if _expression(name) and wording([Field(name)]) == "field"]
-
-
 def _field_at(template: str, start: int) -> tuple[Field, int]:
-    """Braces and colons are also Python's, so the shortest reading that is an expression wins."""
+    """Return a field and its end. Braces and colons are also Python's, so the shortest valid expression wins."""
     window = template[start : start + MAX_FIELD_LENGTH]
     for closing in re.finditer(r"(?=\}\})", window):
         text = window[: closing.start()].strip()
@@ -179,7 +192,7 @@ def _expression(text: str) -> str | None:
 
 
 def _cleaned(parts: Sequence[Part]) -> list[Part]:
-    """A stock kernel has no output filter, so the wording is filtered here, with a word for each field."""
+    """Filter the wording, since a stock kernel has no output filter. Meanwhile a word stands for each field."""
     word = "modelnbfield"
     while any(word in part for part in parts if isinstance(part, str)):
         word += "x"

@@ -37,7 +37,7 @@ def new_cell(role: Role, turn: int, source: str, **details: object) -> Cell:
 
 
 def ours(holder: Notebook | Cell) -> dict[str, Any]:
-    """Our metadata of a notebook or a cell. Its shape is checked when the file is read."""
+    """Return our metadata of a notebook or a cell. Its shape is checked when the file is read."""
     return holder["metadata"].get("modelnb") or {}
 
 
@@ -54,7 +54,7 @@ def code_cells(notebook: Notebook) -> Iterator[tuple[int, Cell]]:
 
 
 def all_code(notebook: Notebook) -> str:
-    """The sources of all code cells but the header."""
+    """Return the sources of all code cells but the header."""
     return "\n".join(cell["source"] for _, cell in code_cells(notebook) if role_of(cell) != "header")
 
 
@@ -63,12 +63,12 @@ def last_turn(notebook: Notebook) -> int:
 
 
 def copy_of(notebook: Notebook) -> Notebook:
-    """Deep enough for edits, which replace a cell's values and never change them in place."""
+    """Return a copy that is deep enough for edits, which replace a cell's values and never change them in place."""
     return {**notebook, "metadata": dict(notebook["metadata"]), "cells": [dict(cell) for cell in notebook["cells"]]}
 
 
 def name_of(index: int, cell: Cell) -> str:
-    """How messages refer to a cell: its place, its id and how it starts."""
+    """Return how messages refer to a cell: by its place, its id and its first line."""
     start = next((line.strip() for line in cell["source"].splitlines() if line.strip()), "")
     role = role_of(cell)
     what = f"the {role}" if role in ("header", "parameters", "answer") else f"`{start[:40]}`"
@@ -76,7 +76,7 @@ def name_of(index: int, cell: Cell) -> str:
 
 
 def fenced(text: str, kind: str = "") -> str:
-    """A fence that nothing in `text` can close."""
+    """Return `text` in a markdown fence that nothing in it can close."""
     marks = "```"
     while marks in text:
         marks += "`"

@@ -8,7 +8,7 @@ from .cells import FORMAT, Cell, Notebook, Output
 
 @dataclass(frozen=True)
 class Insert:
-    """`after` is a cell's id, or None for the top. If that cell is gone, the new one goes last."""
+    """Add a cell below the one with the id `after`, or at the top for None. If that cell is gone, it goes last."""
 
     cell: Cell
     after: str | None
@@ -25,7 +25,7 @@ class Replace:
 
 @dataclass(frozen=True)
 class SetOutputs:
-    """Outputs belong to a source: a cell that no longer reads `expected` keeps its own."""
+    """Give a cell new outputs, unless someone has edited it since it read `expected`."""
 
     id: str
     expected: str
@@ -35,6 +35,8 @@ class SetOutputs:
 
 @dataclass(frozen=True)
 class Remove:
+    """Remove a cell, unless someone has edited it since it read `expected`."""
+
     id: str
     expected: str
 

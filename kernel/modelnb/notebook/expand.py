@@ -1,6 +1,5 @@
 """`expand`: real cells for each `%%ask` cell whose output carries its turn."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,7 +33,7 @@ def expand(path: Path, destination: Path, allowed: Collection[str]) -> ExpandRes
 
 
 def expand_cells(notebook: Notebook, allowed: Collection[str]) -> tuple[int, dict[int, str]]:
-    """Returns the number of turns, and a note for each question that is left, by the index that it had."""
+    """Expand in place. Return the number of turns, and a note for each question that is left, by its old index."""
     turns, notes = 0, {}
     for index, cell in [each for each in code_cells(notebook) if is_question(each[1]["source"])]:
         try:
@@ -58,7 +57,7 @@ def _turn_in(cell: Cell) -> Notebook:
 
 
 def _expand(notebook: Notebook, question: Cell, turn: Notebook, allowed: Collection[str]) -> None:
-    """Every refusal comes before the first edit."""
+    """Put a turn's cells in its question's place. If that is refused, nothing has been edited."""
     known, values = parameters.values_of(notebook), parameters.values_of(turn)
     theirs, own = header.find(turn) or header.Header(), header.find(notebook) or header.Header()
     for name in known.keys() & values.keys():
@@ -81,7 +80,7 @@ def _expand(notebook: Notebook, question: Cell, turn: Notebook, allowed: Collect
 
 
 def _adopted(cell: Cell, turn: int, allowed: Collection[str]) -> Cell:
-    """The file is untrusted, and these cells were out of sight in it."""
+    """Return a filtered copy with a new id: the file is untrusted, and the cell was out of sight in it."""
     metadata = {**cell["metadata"], "modelnb": {**ours(cell), "turn": turn}}
     metadata.pop("trusted", None)
     if cell["cell_type"] != "code":
@@ -94,8 +93,7 @@ def _merge_header(notebook: Notebook, own: header.Header, theirs: header.Header,
     edits.apply(notebook, [header.edit_for(notebook, theirs.seed or 0, turn)])
     cell, found = header.own_cell(notebook), header.find(notebook)
     assert cell is not None and found is not None
-    pins = {re.split(r"\W*==", pin)[0]: pin for pin in (*own.pins, *theirs.pins)}
-    merged = replace(found, pins=tuple(sorted(pins.values())), python=theirs.python or own.python)
+    merged = replace(found, pins=header.merged_pins(own.pins, theirs.pins), python=theirs.python or own.python)
     edits.apply(notebook, [Replace(cell["id"], cell["source"], header.with_block(cell["source"], merged))])
 
 

@@ -13,7 +13,7 @@ from modelnb.errors import InputError
 from modelnb.files import format_size, require_folder_for, write_atomically
 
 from . import edits, header, nbjson
-from .cells import FORMAT, KERNELSPEC, Notebook, new_notebook
+from .cells import FORMAT, KERNELSPEC, Notebook, copy_of, new_notebook
 
 MAX_BYTES = 500_000_000
 MAX_CELLS = 20_000
@@ -21,7 +21,7 @@ SCHEMA = Path(__file__).with_name("schema.json")
 
 
 def read(path: Path) -> Notebook:
-    """As nbformat 4.5, whatever version the file has. The file is not changed."""
+    """Return the notebook as nbformat 4.5, whatever version the file has. The file is not changed."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -38,6 +38,7 @@ def read(path: Path) -> Notebook:
 
 
 def parse(document: Any, name: str) -> Notebook:
+    """Check and upgrade a notebook's JSON. `name` is what errors call it."""
     version = document.get("nbformat") if isinstance(document, dict) else None
     if version not in (3, 4):
         raise _invalid(name, "it has no nbformat version" if version is None else f"it is nbformat {version!r}")
@@ -71,7 +72,7 @@ def write(path: Path, notebook: Notebook) -> None:
 
 
 def check_destination(path: Path) -> Notebook | None:
-    """Refuse, before any work is done, a place where a notebook can't or shouldn't be saved. Returns what is there."""
+    """Refuse a place where a notebook can't or shouldn't be saved. Return the notebook that is there, if any."""
     if path.suffix != ".ipynb" or path.is_dir():
         raise InputError("usage", f"{path} is not a notebook's name. Give a file that ends in .ipynb.")
     require_folder_for(path)
@@ -81,32 +82,35 @@ def check_destination(path: Path) -> Notebook | None:
 
 
 class NotebookFile:
-    """A notebook that is saved as it is edited. What someone else saves meanwhile is kept."""
+    """A notebook that is saved as it is edited.
+
+    If another program saves the file meanwhile, its changes are kept, and all edits are made again on top of them:
+    it may have saved an older copy.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._stamp = self._current_stamp()
         self._notebook = check_destination(path) or new_notebook()
-        self._pending: list[edits.Edit] = []
+        self._edits: list[edits.Edit] = []
+        self._saved_edits = 0
 
-    def snapshot(self) -> Notebook:
-        copy: Notebook = json.loads(json.dumps(self._notebook))
-        return copy
+    def current(self) -> Notebook:
+        """Return a copy of the notebook as `save` would write it now."""
+        if self._current_stamp() not in (self._stamp, None):
+            self._stamp, self._notebook, self._saved_edits = self._current_stamp(), read(self.path), 0
+        notebook = copy_of(self._notebook)
+        edits.apply(notebook, self._edits[self._saved_edits :])
+        return notebook
 
     def edit(self, changes: Sequence[edits.Edit]) -> None:
-        self._pending += changes
+        self._edits += changes
 
     def save(self) -> None:
-        if not self._pending:
-            return
-        if self._current_stamp() not in (self._stamp, None):
-            self._notebook = read(self.path)
-        # On a copy, since a save that fails is tried again with the same edits.
-        old = self._notebook
-        new = {**old, "metadata": dict(old["metadata"]), "cells": [dict(cell) for cell in old["cells"]]}
-        edits.apply(new, self._pending)
-        write(self.path, new)
-        self._notebook, self._pending, self._stamp = new, [], self._current_stamp()
+        notebook = self.current()
+        if self._saved_edits < len(self._edits):
+            write(self.path, notebook)
+            self._stamp, self._notebook, self._saved_edits = self._current_stamp(), notebook, len(self._edits)
 
     def _current_stamp(self) -> tuple[int, int, int] | None:
         try:
@@ -136,7 +140,7 @@ def _from_version_3(document: dict[str, Any]) -> Notebook:
 
 
 def _give_ids(notebook: Notebook, *, keep: bool) -> None:
-    """Ids that a file lacks are made from places, so that two readings of it agree."""
+    """Give each cell a unique id. A missing one is made from the cell's place, so that two readings agree."""
     taken = set()
     for index, cell in enumerate(notebook["cells"]):
         if not keep or not cell.get("id") or cell["id"] in taken:

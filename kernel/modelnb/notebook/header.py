@@ -3,13 +3,14 @@
 import json
 import re
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from modelnb.errors import InputError
 
 from . import seeding
-from .cells import FORMAT, Cell, Notebook, all_code, code_cells, new_cell, role_of
+from .cells import FORMAT, Cell, Notebook, code_cells, new_cell, role_of
 from .edits import Edit, Insert, Replace
 
 MAX_PINS = 2000
@@ -18,7 +19,7 @@ _OPENING, _CLOSING = "# /// script", "# ///"
 
 @dataclass(frozen=True)
 class Header:
-    """`seed` and `format` are None in a block that a user typed."""
+    """What a header's block says. `seed` and `format` are None in a block that a user typed."""
 
     pins: tuple[str, ...] = ()
     python: str | None = None
@@ -27,7 +28,7 @@ class Header:
 
 
 def parse(source: str) -> Header | None:
-    """The header in a cell that starts with one. Only the keys that are named here are read."""
+    """Return the header of a cell that starts with one, or None. Keys that `Header` lacks are ignored."""
     block = _block(source) if _OPENING in source else None
     if block is None:
         return None
@@ -48,7 +49,7 @@ def parse(source: str) -> Header | None:
 
 
 def find(notebook: Notebook) -> Header | None:
-    """Papermill may put its own cell first, so the header is the first code cell that has a block."""
+    """Return the first block in any code cell, since papermill may put a cell of its own above the header."""
     return next(filter(None, (parse(cell["source"]) for _, cell in code_cells(notebook))), None)
 
 
@@ -56,28 +57,39 @@ def own_cell(notebook: Notebook) -> Cell | None:
     return next((cell for _, cell in code_cells(notebook) if role_of(cell) == "header"), None)
 
 
-def render(header: Header, code: str) -> str:
-    """`code` is the rest of the notebook: it decides which libraries are seeded."""
+def render(header: Header, *sources: str, keep: str = "") -> str:
+    """Return a header cell's source. It seeds the libraries that `sources` use, and those that `keep` seeds."""
     assert header.seed is not None
-    return "\n".join([_render_block(header), *seeding.statements(header.seed, code)])
+    return "\n".join([_render_block(header), *seeding.statements(header.seed, *sources, keep=keep)])
+
+
+def merged_pins(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
+    """Return the pins of both. Where both pin a package, `new` wins."""
+    by_name = {re.split(r"\W*==", pin)[0]: pin for pin in (*old, *new)}
+    return tuple(sorted(by_name.values()))
 
 
 def with_block(source: str, header: Header) -> str:
-    """A header cell's source with another block and the same statements."""
+    """Return a header cell's source with another block and the same statements."""
     return f"{_render_block(header)}\n{statements_in(source)}"
 
 
 def statements_in(source: str) -> str:
-    """An editor may have changed the line ends, or left spaces after the block."""
+    """Return the source below the block. An editor may have changed the line ends, or left spaces."""
     return "".join(re.split(rf"\n{_CLOSING}[^\S\n]*\n", source.replace("\r\n", "\n"), maxsplit=1)[1:])
 
 
-def edit_for(notebook: Notebook, seed: int, turn: int = 0, new_code: str = "") -> Edit:
-    """Add the header, or bring its statements up to date. A notebook that has a seed keeps it."""
-    found = find(notebook) or Header()
+def edit_for(
+    notebook: Notebook, seed: int, turn: int = 0, new_code: str = "", *, keep_statements: bool = False
+) -> Edit:
+    """Return the edit that adds the header, or brings its statements up to date. A notebook keeps its own seed.
+
+    With `keep_statements` none is taken out: the notebook is only the upper part of a document.
+    """
+    found, cell = find(notebook) or Header(), own_cell(notebook)
     seeded = found if found.seed is not None else replace(found, seed=seed)
-    source = render(seeded, f"{all_code(notebook)}\n{new_code}")
-    cell = own_cell(notebook)
+    sources = [each["source"] for _, each in code_cells(notebook) if each is not cell]
+    source = render(seeded, *sources, new_code, keep=cell["source"] if cell and keep_statements else "")
     if cell is None:
         return Insert(new_cell("header", turn, source), after=None)
     added = seeding.without_statements(statements_in(cell["source"])).strip("\n")
@@ -92,7 +104,7 @@ def _render_block(header: Header) -> str:
 
 
 def _toml(text: str) -> str:
-    """JSON's escapes are TOML's too, but for its pairs of surrogates."""
+    """Return a TOML string. JSON's escapes are TOML's too, but for its pairs of surrogates."""
     return re.sub(r"[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", json.dumps(text, ensure_ascii=False))
 
 

@@ -11,6 +11,7 @@ from modelnb.config.settings import TURN_OPTIONS
 from modelnb.errors import InputError
 from modelnb.files import digest
 
+from . import header, parameters
 from .cells import FORMAT, Cell, Notebook, ours
 
 TURN_TYPE = "application/vnd.modelnb.turn+json"
@@ -43,7 +44,7 @@ def is_magic(source: str) -> bool:
 
 
 def question_in(source: str) -> Question:
-    """A first line that has no option is a part of the question."""
+    """Read an `%%ask` cell. A first line that has no option is a part of the question."""
     line, _, body = source.lstrip().removeprefix("%%ask").partition("\n")
     if not line.lstrip().startswith("-"):
         return Question(f"{line}\n{body}".strip())
@@ -75,9 +76,7 @@ def words_in(line: str) -> list[str]:
 
 
 def as_data(source: str, notebook: Notebook, cells: Sequence[Cell]) -> dict[str, Any]:
-    """A small notebook: the header and parameters as they were then, and the turn's own cells."""
-    from . import header, parameters
-
+    """Return a turn as data for its question's output: a small notebook of the header, the parameters and `cells`."""
     top = [cell for cell in (header.own_cell(notebook), parameters.cell_of(notebook)) if cell]
     stored = ours(notebook)
     metadata = {"format": FORMAT, "turns": stored.get("turns", [])[-1:], "hashes": stored.get("hashes", {})}

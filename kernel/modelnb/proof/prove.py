@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from modelnb.notebook import edits
+from modelnb.notebook import edits, header
 from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of, fenced, last_turn, new_cell, ours
 from modelnb.notebook.edits import Edit, Insert, SetMetadata
 from modelnb.subkernel.setup import Setup
@@ -28,23 +28,43 @@ class LiveRun:
     # Further cells whose stored outputs the live kernel gave.
     ran: Collection[str] = ()
     calls: Sequence[CallRecord] = ()
+    # False if cells have run that the notebook lacks.
+    is_complete: bool = True
+    # A failed step could not be undone, so the proof is worth its time however long it takes.
+    is_in_doubt: bool = False
 
 
 @dataclass(frozen=True)
 class Proof:
+    """A verdict, and the edits that store it in the notebook with the pins and the record of the run."""
+
     result: ReplayResult
     edits: list[Edit]
 
 
-def reason_to_skip(setup: Setup, seconds: float) -> str | None:
-    mode = setup.settings.proof
-    if mode == "never":
+async def prove_or_skip(
+    notebook: Notebook, setup: Setup, live: LiveRun, on_cell: OnCell, *, keep_files: bool, against_record: bool = False
+) -> Proof:
+    """Prove the notebook after a turn, unless the setting `proof` says to skip that."""
+    if reason := _reason_to_skip(setup, live):
+        return await leave_unproved(notebook, setup, live, reason)
+    return await prove(notebook, setup, live, on_cell, keep_files=keep_files, against_record=against_record)
+
+
+def _reason_to_skip(setup: Setup, live: LiveRun) -> str | None:
+    if setup.settings.proof == "never":
         return "The proof was skipped: it is turned off."
-    why = reason_to_hesitate(setup, seconds) if mode == "auto" else None
-    return why and f"The proof was skipped: {why}. `modelnb replay` runs it, and so does `--proof always`."
+    if not live.is_complete:
+        return "The proof was skipped: too many cells have run in this kernel."
+    why = reason_to_hesitate(setup, 0 if live.is_in_doubt else live.seconds)
+    if why is None or setup.settings.proof == "always":
+        return None
+    doubt = " A failed step could not be undone, so the results may be wrong." if live.is_in_doubt else ""
+    return f"The proof was skipped: {why}.{doubt} `modelnb replay` runs it, and so does `--proof always`."
 
 
 def reason_to_hesitate(setup: Setup, seconds: float) -> str | None:
+    """Return why a clean run should not start unasked, or None."""
     if setup.project.grants(setup.settings).network:
         return "the network is granted, so a second run could repeat a write"
     return f"the cells took {seconds:.0f} s, more than {MAX_AUTO_SECONDS} s" if seconds > MAX_AUTO_SECONDS else None
@@ -54,15 +74,17 @@ async def prove(
     notebook: Notebook,
     setup: Setup,
     live: LiveRun,
-    on_cell: OnCell = lambda done, total: None,
+    on_cell: OnCell,
     *,
-    keep_files: bool = True,
+    keep_files: bool,
     against_record: bool = False,
+    add_notice: bool = True,
 ) -> Proof:
-    """`notebook` is not changed: the proof's edits say how it should be.
+    """Compare a clean run with the live one. `notebook` is not changed: the proof's edits say how it should be.
 
-    Where the user's cells go on running beside the proof, its files must not replace theirs: `keep_files`.
+    With `keep_files` the clean run's files replace those in outputs/, which suits no kernel that is still in use.
     With `against_record` the run is also held to the recorded files and digests, as in a replay.
+    With `add_notice` a negative verdict also stands in a cell.
     """
     draft = _Draft(notebook, live)
     if not against_record:
@@ -85,9 +107,13 @@ async def prove(
     finally:
         early.cancel()
     agrees = all(cell.status in ("same", "close", "unchecked") for cell in result.cells)
+    if run.failed_at is not None and "files" in ours(notebook) and not against_record:
+        # The record of the last good run stays.
+        draft.edit(*run_edits.pin_edits(draft.notebook, _with_recorded_pins(notebook, pinned)))
+        return draft.conclude(result, notice=add_notice)
     if against_record and not agrees:
         # The record is what shows the difference, so it stays.
-        return draft.conclude(result, notice=False)
+        return draft.conclude(result, notice=add_notice)
     draft.edit(*run_edits.pin_edits(draft.notebook, pinned))
     outputs = draft.live_outputs()
     if agrees:
@@ -95,7 +121,7 @@ async def prove(
         outputs = {index: cell.outputs for index, cell in run.cells.items()}
     draft.edit(toolcalls.edit_for(run.dispatcher.entries if agrees else options.calls or ()))
     draft.edit(run_edits.run_edit(draft.notebook, setup, outputs, run.files if run.failed_at is None else None))
-    return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=not against_record)
+    return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=add_notice)
 
 
 async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason: str, *, hashes: bool = True) -> Proof:
@@ -105,7 +131,7 @@ async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason
     notes = []
     if live.modules:
         pinned = await run_edits.pin(setup, notebook, live.modules, hashes=hashes)
-        draft.edit(*run_edits.pin_edits(draft.notebook, pinned))
+        draft.edit(*run_edits.pin_edits(draft.notebook, _with_recorded_pins(notebook, pinned)))
         notes = pinned.notes
     # An earlier record of files is worth more than digests: it still tells when the data has changed.
     if "files" not in ours(notebook):
@@ -113,8 +139,16 @@ async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason
     return draft.conclude(ReplayResult(None, "unverified", reason=reason, notes=notes))
 
 
+def _with_recorded_pins(notebook: Notebook, pinned: run_edits.Pinned) -> run_edits.Pinned:
+    """Add the pins of a record that stays: a run that has failed may not have imported all that it needs."""
+    found = header.find(notebook)
+    if found is None or "files" not in ours(notebook):
+        return pinned
+    return replace(pinned, pins=list(header.merged_pins(found.pins, pinned.pins)))
+
+
 class _Draft:
-    """A copy of the notebook, and the edits so far."""
+    """A copy of the notebook, with the edits that have been made to it."""
 
     def __init__(self, notebook: Notebook, live: LiveRun) -> None:
         self.notebook = copy_of(notebook)
@@ -123,7 +157,7 @@ class _Draft:
         self.edit(*run_edits.notice_removals(notebook))
 
     def describe_live_run(self, setup: Setup) -> None:
-        """Instead of an earlier one. Only unfiltered outputs have a digest that a clean run's can match."""
+        """Put the live run in the place of the record. Only unfiltered outputs get a digest that can match."""
         known = self.live_outputs()
         edits.apply(
             self.notebook, [run_edits.run_edit(self.notebook, setup, known, None), SetMetadata({"packages": None})]
@@ -147,10 +181,10 @@ class _Draft:
         return Proof(result, self._edits)
 
     def _notice(self, result: ReplayResult) -> Edit:
-        """It stands just before a final answer, where a reader can't miss it."""
+        """Return the edit that adds the verdict just before a final answer, where a reader can't miss it."""
         cells = self.notebook["cells"]
         last = max(index for index, cell in enumerate(cells) if ours(cell).get("turn", 0) == last_turn(self.notebook))
         after = cells[last - 1] if ours(cells[last]).get("role") == "answer" else cells[last]
         why = fenced("\n".join([result.reason, *result.evidence]), "text")
-        text = f"**Not reproduced.** The outputs in this notebook are not what a clean run gives.\n\n{why}"
+        text = f"**Not reproduced.** A clean run does not give the results that were shown.\n\n{why}"
         return Insert(new_cell("plan", last_turn(self.notebook), text, notice=True), after["id"])

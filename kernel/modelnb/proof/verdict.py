@@ -21,7 +21,7 @@ async def decide_verdict(
     cells = compare_cells(notebook, run)
     first = next((cell for cell in cells if cell.status in ("differs", "error")), None)
     evidence = [*causes.changed_inputs(notebook, run), *await _added_inputs(notebook, run)]
-    verdict, reason = _verdict_and_reason(notebook, cells, inputs_changed=bool(evidence))
+    verdict, reason = verdict_and_reason(notebook, cells, inputs_changed=bool(evidence))
     if first is not None:
         evidence += causes.changes_before(notebook, run, first.index)
         evidence = evidence or await _by_second_run(notebook, run, first.index, first.id in ran_live)
@@ -32,7 +32,7 @@ async def decide_verdict(
     return ReplayResult(path, verdict, names, cells, reason, texts, run.notes)
 
 
-def _verdict_and_reason(notebook: Notebook, cells: list[CellResult], *, inputs_changed: bool) -> tuple[Verdict, str]:
+def verdict_and_reason(notebook: Notebook, cells: list[CellResult], *, inputs_changed: bool) -> tuple[Verdict, str]:
     def first(*statuses: str) -> str | None:
         index = next((cell.index for cell in cells if cell.status in statuses), None)
         return None if index is None else name_of(index, notebook["cells"][index])

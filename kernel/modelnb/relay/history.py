@@ -8,7 +8,7 @@ MAX_CHARACTERS = 2_000_000
 
 
 class History:
-    """A cell that is run again takes its old place. The oldest are forgotten, so that memory stays flat."""
+    """The cells in order. One that is run again keeps its place. The oldest are forgotten, so memory stays flat."""
 
     def __init__(self) -> None:
         self.complete = True
@@ -19,7 +19,7 @@ class History:
         self._size = 0
 
     def add_cell(self, request: Message, shown: str, seconds: float) -> None:
-        """Its outputs are not kept, so a proof only needs it to run."""
+        """Add one of the user's cells. Only the end of its output is kept, so a proof only needs it to run."""
         tags = request.metadata.get("tags")
         tags = (
             ["unchecked", *(tag for tag in tags if isinstance(tag, str))] if isinstance(tags, list) else ["unchecked"]
@@ -46,10 +46,6 @@ class History:
     def edits_a_cell(self, request: Message) -> bool:
         entry = self._entries.get(key_of(request))
         return entry is not None and [cell["source"] for cell in entry] != [request.content["code"]]
-
-    @property
-    def seconds(self) -> float:
-        return sum(cell["metadata"].get("seconds", 0.0) for entry in self._entries.values() for cell in entry)
 
     def notebook(self) -> Notebook:
         top = {cell["id"]: cell for cell in self.top["cells"]}

@@ -1,142 +1,164 @@
-"""A turn inside the output of its `%%ask` cell, for clients that can't take real cells."""
+"""The door for clients that can't take real cells: the turn is shown inside the output of its `%%ask` cell."""
 
-import asyncio
 import contextlib
-from typing import TYPE_CHECKING
 
-from modelnb.agent import events
-from modelnb.agent.loop import Tally
-from modelnb.agent.observation import output_text
 from modelnb.agent.replies import without_thoughts
-from modelnb.agent.workbench import Workbench
 from modelnb.errors import Error, InputError
+from modelnb.events import Notice, Progress
 from modelnb.notebook import answer, header, parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, fenced, new_id, role_of
 from modelnb.notebook.questions import Question
-from modelnb.proof import prove
 from modelnb.sanitize import clean_terminal
 from modelnb.subkernel.wire import Json, Message, new_message
+from modelnb.turn import events
+from modelnb.turn.rendering import output_text, outputs_text
 
-from .drafts import Throttle
+from .door import KernelDoor, StartJob
 from .history import key_of
-
-if TYPE_CHECKING:
-    from .session import Session
+from .session import Session
 
 _DRAFT_CHARACTERS = 8000
 _EXPAND = "To make real cells of this turn, save the notebook and run `modelnb expand NOTEBOOK`."
+_SUPERSEDED = "*A clean run did not give the first answer, so it was taken out.*"
 
 
-class InlineTurn:
-    def __init__(self, session: "Session", request: Message) -> None:
-        self._session = session
-        self._frontend = session.frontend
-        self._request = request
-        # Consoles send no cell id, and show no updates.
-        self._updates = "cellId" in request.metadata
-        self._draft_id: str | None = None
-        self._drafts = Throttle(self._send_draft)
-        self._approval: asyncio.Task[None] | None = None
-        self._footer_id = new_id()
-        self._undone = False
-        self._cells: list[Cell] = []
+class InlineDoor(KernelDoor):
+    def __init__(self, session: Session, request: Message, start_job: StartJob) -> None:
         self._history = session.history
         self._history.remove(key_of(request))
-        self._top = self._history.top
-        self.bench = Workbench(session.live, _with_roles(self._history.notebook()), self._emit)
-        self.seeded = header.own_cell(self.bench.notebook) is not None
-        self.approve = False
-        self._earlier = {cell["id"] for cell in self.bench.notebook["cells"]}
+        notebook = _with_roles(self._history.notebook())
+        ran = {cell["id"]: cell["metadata"].get("seconds", 0.0) for cell in notebook["cells"]}
+        super().__init__(session, request, start_job, notebook, ran)
+        self.knows_all_cells = self._history.complete
+        self._earlier = set(ran)
+        self._top_before = self._history.top
+        # Consoles send no cell id, and show no updates.
+        self._shows_updates = "cellId" in request.metadata
+        self._draft_id: str | None = None
+        # The id of the first answer, while it is shown.
+        self._answer_id: str | None = None
+        self._footer_id: str | None = None
+        # After its reply a cell takes no new output, so a repair is shown in the footer, as these pieces of markdown.
+        self._repair: list[str] | None = None
+        self._undone = False
+        self._proof_text = ""
 
-    async def prepare(self, question: Question) -> str:
+    def question_text(self, question: Question) -> str:
         if question.fix:
             raise InputError("usage", "--fix needs the JupyterLab extension. Paste the code and its error instead.")
         return question.text
 
-    def failed(self, error: Error) -> None:
-        """The cell's own error says it."""
-
-    def _emit(self, event: events.Event) -> None:
+    def show(self, event: events.Event) -> None:
         match event:
-            case events.Drafted() | events.Progress():
-                self._drafts.update(event)
+            case events.Proving(0):
+                self._show_footer("Proving with a clean run…")
+            case events.Proved(result):
+                self._show_footer(result.describe())
+            case _ if self._repair is not None:
+                self._show_in_footer(self._repair, event)
+            case events.Drafted() | Progress():
+                self.update_draft(event)
             case events.Replied(plan):
                 self._settle_draft(plan)
-            case events.Notice(text):
+            case Notice(text):
                 self._settle_draft("")
-                self._frontend.note(text, self._request)
+                self.session.frontend.note(text, self.request)
             case events.CellStarted(cell) if role_of(cell) != "answer":
                 self._display("display_data", fenced(cell["source"], "python"), plain=cell["source"])
             case events.CellOutput(cell, message):
-                self._pass_on(message)
+                self._pass_on(cell, message)
             case events.CellEnded(cell, run, False):
                 errors = [output_text(each) for each in run.outputs if each["output_type"] == "error"]
                 text = "\n".join([*errors, *run.failed_commands, f"The {role_of(cell)} failed, and is undone.\n"])
-                self._frontend.publish("stream", {"name": "stderr", "text": text}, self._request)
-            case events.Approval():
-                self._approval = asyncio.create_task(self._ask(event))
+                self.session.frontend.publish("stream", {"name": "stderr", "text": text}, self.request)
 
-    def conclude(self, tally: Tally) -> None:
-        """The last output carries the turn as data. A turn in which nothing came of the model has none."""
+    async def approve(self, approval: events.Approval) -> events.Decision | None:
+        if self._repair is not None:
+            return None
+        return await self.session.decide(approval.code, approval.reason, self.request)
+
+    def resume(self) -> bool:
+        # After its reply a cell can show no prompt either.
+        if self.attended and self.live.workspace.grants.need_approval:
+            return False
+        if not super().resume():
+            return False
+        self._proof_text = ""
+        if self.attended:
+            self._repair = []
+        return True
+
+    def close(self) -> None:
+        super().close()
         self._settle_draft("")
-        if self._approval is not None:
-            self._approval.cancel()
-        notebook = self.bench.notebook
-        top = list(filter(None, (header.own_cell(notebook), parameters.cell_of(notebook))))
-        self._cells = [cell for cell in notebook["cells"] if cell["id"] not in self._earlier and cell not in top]
-        self._history.top = {**notebook, "cells": top}
-        self._history.add(key_of(self._request), self._cells)
-        if self._cells and role_of(self._cells[-1]) != "question":
-            self._footer("display_data", "")
+        self._show_footer()
 
-    async def prove(self, live: prove.LiveRun) -> None:
-        notebook, setup = self.bench.notebook, self.bench.live.setup
-        reason = prove.reason_to_skip(setup, live.seconds + self._history.seconds)
-        if not self._history.complete:
-            reason = reason or "The proof was skipped: too many cells have run in this kernel."
-        try:
-            if reason:
-                proof = await prove.leave_unproved(notebook, setup, live, reason)
-            else:
-                self._footer("update_display_data", "Proving with a clean run…")
-                proof = await prove.prove(notebook, setup, live, keep_files=False)
-        except asyncio.CancelledError:
-            self._footer("update_display_data", "The proof was cancelled by a later change.")
-            raise
-        except Error as error:
-            self._footer("update_display_data", f"The proof could not run. {error.message}")
-        else:
-            self.bench.edit(*proof.edits)
-            (await self._session.asking()).proved(proof.result)
-            self._footer("update_display_data", proof.result.describe())
-
-    def withdraw(self) -> None:
-        self._history.remove(key_of(self._request))
-        self._history.top = self._top
-        self._undone = True
-        self._display("update_display_data", "*This turn was undone.*", self._footer_id)
-
-    def _footer(self, type: str, proof: str) -> None:
-        if self._undone:
-            return
-        data = questions.as_data(self._request.content["code"], self.bench.notebook, self._cells)
-        verdict, _, details = proof.partition("\n")
-        shown = f"**{verdict}**" if verdict == "reproduced" else fenced(proof, "text") if details else proof
-        text = f"{shown}\n\n{_EXPAND}".strip()
-        self._display(type, text, self._footer_id, f"{proof}\n{_EXPAND}".strip(), {questions.TURN_TYPE: data})
-
-    def _send_draft(self, reply: str) -> None:
-        if text := without_thoughts(reply).strip()[:_DRAFT_CHARACTERS]:
+    def show_draft(self, text: str) -> None:
+        if text := without_thoughts(text).strip()[:_DRAFT_CHARACTERS]:
             type = "update_display_data" if self._draft_id else "display_data"
             self._draft_id = self._draft_id or new_id()
-            self._display(type, text, self._draft_id, None if self._updates else "")
+            self._display(type, text, self._draft_id, None if self._shows_updates else "")
+
+    def show_failure(self, error: Error) -> None:
+        if self._repair is not None:
+            self._repair.append(fenced(error.message, "text"))
+
+    def show_no_verdict(self, reason: str) -> None:
+        self._show_footer(reason)
+
+    def withdraw(self) -> None:
+        self._history.remove(key_of(self.request))
+        self._history.top = self._top_before
+        self._undone = True
+        if self._footer_id:
+            self._display("update_display_data", "*This turn was undone.*", self._footer_id)
+
+    def _show_footer(self, proof: str = "") -> None:
+        """Put the turn into the history, and show the last output, which carries the turn as data."""
+        proof = self._proof_text = proof or self._proof_text
+        if self._undone:
+            return
+        top = list(filter(None, (header.own_cell(self.notebook), parameters.cell_of(self.notebook))))
+        cells = [cell for cell in self.notebook["cells"] if cell["id"] not in self._earlier and cell not in top]
+        self._history.top = {**self.notebook, "cells": top}
+        self._history.add(key_of(self.request), cells)
+        if not cells or role_of(cells[-1]) == "question":
+            return
+        if self._answer_id and self._answer_id not in [cell["id"] for cell in cells]:
+            self._display("update_display_data", _SUPERSEDED, self._answer_id)
+            self._answer_id = None
+        data = {questions.TURN_TYPE: questions.as_data(self.request.content["code"], self.notebook, cells)}
+        verdict, _, details = proof.partition("\n")
+        shown = f"**{verdict}**" if verdict == "reproduced" else fenced(proof, "text") if details else proof
+        markdown, plain = ("\n\n".join(filter(None, [*(self._repair or ()), each, _EXPAND])) for each in (shown, proof))
+        type = "update_display_data" if self._footer_id else "display_data"
+        self._footer_id = self._footer_id or new_id()
+        self._display(type, markdown, self._footer_id, plain, data)
+
+    def _show_in_footer(self, pieces: list[str], event: events.Event) -> None:
+        match event:
+            case Notice(text):
+                pieces.append(fenced(text, "text"))
+            case events.Replied(plan):
+                pieces.append(plan)
+            case events.CellEnded(cell, run, True) if role_of(cell) == "answer":
+                pieces += [each.get("data", {}).get("text/markdown", "") for each in run.outputs[-1:]]
+            case events.CellEnded(cell, run):
+                pieces += [
+                    fenced(cell["source"], "python"),
+                    fenced(outputs_text(run.outputs, _DRAFT_CHARACTERS), "text"),
+                ]
+            case _:
+                return
+        self._show_footer()
 
     def _settle_draft(self, plan: str) -> None:
-        self._drafts.cancel()
+        """Put the reply's prose, which may be empty, in the place of its draft."""
+        self.cancel_draft()
         draft_id, self._draft_id = self._draft_id, None
         if draft_id:
-            self._display("update_display_data", plan if self._updates else "", draft_id)
-        if plan and not (draft_id and self._updates):
+            self._display("update_display_data", plan if self._shows_updates else "", draft_id)
+        if plan and not (draft_id and self._shows_updates):
             self._display("display_data", plan)
 
     def _display(
@@ -144,34 +166,33 @@ class InlineTurn:
     ) -> None:
         bundle = {"text/markdown": markdown, "text/plain": clean_terminal(markdown if plain is None else plain)}
         content = {"data": bundle if markdown else {}, "metadata": {}, "transient": {"display_id": id} if id else {}}
-        self._frontend.publish(type, content, self._request, data)
+        self.session.frontend.publish(type, content, self.request, data)
 
-    def _pass_on(self, message: Message) -> None:
-        """A step's outputs become the question's own; its errors and its clearing must not."""
-        content, captured = message.content, self._session.live.kernel.displays.captured(message)
+    def _pass_on(self, cell: Cell, message: Message) -> None:
+        """Show a step's output as the question's own. Its errors and its clearing of outputs are left out."""
+        content, captured = message.content, self.live.kernel.displays.captured(message)
         if message.type == "execute_input" or (message.type in ("error", "clear_output") and not captured):
             return
-        if message.type == "execute_result":
+        if message.type == "display_data" and role_of(cell) == "answer" and self._footer_id is None:
+            # With an id, the first answer can be taken out again if its proof fails.
+            self._answer_id = cell["id"]
+            message = new_message("display_data", {**content, "transient": {"display_id": cell["id"]}})
+        elif message.type == "execute_result":
             message = new_message("display_data", {"data": content["data"], "metadata": content.get("metadata") or {}})
         elif message.type == "comm_msg":
             state = (content.get("data") or {}).get("state")
             if isinstance(state, dict) and state.get("msg_id") == message.parent_id:
                 # An Output widget takes the outputs of the request that it names.
-                data = {**content["data"], "state": {**state, "msg_id": self._request.id}}
+                data = {**content["data"], "state": {**state, "msg_id": self.request.id}}
                 message.content = {**content, "data": data}
-        self._frontend.pass_on(message, self._request.header)
-
-    async def _ask(self, approval: events.Approval) -> None:
-        decision = await self._session.decide(approval.code, approval.reason, self._request)
-        if not approval.decision.done():
-            approval.decision.set_result(decision)
+        self.session.frontend.pass_on(message, self.request.header)
 
 
 def _with_roles(notebook: Notebook) -> Notebook:
-    """A client sends only sources, so our cells from an earlier day are known by how they begin."""
+    """Mark our cells from an earlier day. A client sends only sources, so they are known by how they begin."""
     for cell in notebook["cells"]:
         if role_of(cell) is None and (role := _role_from(cell)):
-            tags = [*cell["metadata"]["tags"], *["parameters"] * (role == "parameters")]
+            tags = [*cell["metadata"]["tags"], "parameters"] if role == "parameters" else cell["metadata"]["tags"]
             cell["metadata"] = {"tags": tags, "modelnb": {"role": role}}
     return notebook
 

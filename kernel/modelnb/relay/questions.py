@@ -1,71 +1,53 @@
-"""`%%ask` and `%modelnb`: the agent's loop on the live kernel."""
+"""`%%ask` and `%modelnb` cells: choosing a door and a model for each question, and undoing the last turn."""
 
 import asyncio
-import gc
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from modelnb.agent import datafiles
-from modelnb.agent.asking import check_question
-from modelnb.agent.loop import Tally, Turn
-from modelnb.agent.workbench import Workbench
+from modelnb.agent.loop import answer_question
 from modelnb.config import Settings, load_settings
-from modelnb.config.settings import GUARDED_OPTIONS, tightened
 from modelnb.errors import Error, InputError
-from modelnb.model import Model, Usage, choose_endpoint
-from modelnb.notebook import header, seeding
-from modelnb.notebook.cells import all_code, ours, role_of
-from modelnb.notebook.questions import UNANSWERED, Question, is_question, question_in
-from modelnb.proof import toolcalls
-from modelnb.proof.result import ReplayResult
+from modelnb.model import Model, choose_endpoint
+from modelnb.notebook.cells import role_of
+from modelnb.notebook.questions import Question, is_question, question_in
 from modelnb.subkernel.wire import Json, Message
+from modelnb.turn import datafiles
+from modelnb.turn.door import Request, check_question
+from modelnb.turn.turn import undo_turn
 
-from . import magics, pinning
+from . import magics, packages
+from .door import KernelDoor, StartJob
 from .history import key_of
-from .inline import InlineTurn
-from .lab import document, verifying
+from .inline import InlineDoor
+from .lab import document
+from .lab.door import LabDoor
 from .lab.link import Page
-from .lab.service import WHAT_IS_SENT
-from .lab.turn import LabTurn
-
-if TYPE_CHECKING:
-    from .session import Session
-
+from .lab.service import Lab
+from .lab.verifying import Verification
+from .session import WHAT_IS_SENT, Session
 
 SNAPSHOT_SECONDS = 15
-# Once the reply is out, so that nobody waits for it.
-_COLLECT_AFTER_SECONDS = 0.2
 _ONLY_CELLS = "The turn's cells are removed. Its variables stay until the kernel restarts."
 
 
-@dataclass
-class _LastTurn:
-    request: Message
-    door: InlineTurn | LabTurn
-    followed: bool = False
-
-
 class Questions:
-    def __init__(self, session: "Session") -> None:
-        self.usage = Usage()
+    def __init__(self, session: Session, lab: Lab, start_job: StartJob) -> None:
         self._session = session
+        self._lab = lab
+        self._start_job = start_job
         self._model: Model | None = None
-        self._last: _LastTurn | None = None
-        self._proof: asyncio.Task[None] | None = None
-        self._modules: Mapping[str, str] = {}
+        # The door of the last turn, whose proof may still run, and a proof that belongs to no turn.
+        self._last: KernelDoor | None = None
+        self._verifying: asyncio.Task[None] | None = None
         # To run a question's cell a second time is to ask again, which no cached reply may answer.
         self._asked: set[str] = set()
-        self._turn: Turn | None = None
+        session.on_restart = self._forget_turn
 
     async def handle(self, request: Message) -> None:
         source = request.content["code"]
         if is_question(source):
-            return await self._ask(question_in(source), request)
+            await self._ask(question_in(source), request)
+            return
         for words in magics.commands_in(source):
             self._session.frontend.note(await self._command(words, request), request, "stdout")
-        return None
 
     def cell_ran(self, *, edited: bool) -> None:
         if self._last is not None:
@@ -74,28 +56,64 @@ class Questions:
             self.cancel_proof()
 
     def verify(self, page: Page, message: Json) -> None:
+        """Start the proof that a page asks for. After a turn, that is the turn's own."""
+        verification = Verification(self._lab, page, message)
+        if verification.follows_turn and isinstance(self._last, LabDoor) and self._last.take_verification(verification):
+            return
         self.cancel_proof()
-        self._proof = asyncio.create_task(verifying.verify(self._session, page, message, self._modules))
-
-    def proved(self, result: ReplayResult) -> None:
-        """The first proof after a turn is that turn's."""
-        turn, self._turn = self._turn, None
-        if turn is not None:
-            turn.proved(result)
+        self._verifying = asyncio.create_task(verification.run(self._session))
 
     def cancel_proof(self) -> None:
-        if self._proof is not None and not self._proof.cancelling():
-            self._proof.cancel()
-
-    def forget_turn(self) -> None:
-        self._last = None
+        if self._last is not None:
+            self._last.cancel_proof()
+        if self._verifying is not None and not self._verifying.cancelling():
+            self._verifying.cancel()
 
     async def close(self) -> None:
-        self.cancel_proof()
-        if self._proof is not None:
-            await asyncio.wait([self._proof], timeout=1)
+        await self._end_proofs()
         if self._model is not None:
             await self._model.aclose()
+
+    async def _ask(self, question: Question, request: Message) -> None:
+        session = self._session
+        session.settings_for(question, request)
+        if not question.fix:
+            check_question(question.text)
+        files = [datafiles.within_reach(path, session.live.workspace) for path in question.data]
+        door = await self._door_for(request)
+        if isinstance(door, LabDoor) and not session.settings_for(question, request).model:
+            choice = await session.link.ask("model", text=WHAT_IS_SENT)
+            if isinstance(choice, dict):
+                self._lab.set_model(choice)
+        settings = session.settings_for(question, request)
+        model = await self._model_for(settings)
+        fresh = question.fresh or key_of(request) in self._asked
+        asked = Request(
+            door.question_text(question), settings, files, approve_each_step=door.approve_each_step, fresh=fresh
+        )
+        self._asked.add(key_of(request))
+        self._last = door
+        await door.serve(answer_question(asked, door, model))
+        if door.state.result.status != "answered":
+            raise Error("no-answer", door.state.result.reason)
+
+    async def _door_for(self, request: Message) -> KernelDoor:
+        await self._end_proofs()
+        last = self._last
+        if isinstance(last, InlineDoor) and key_of(last.request) == key_of(request) and not last.followed:
+            await self._undo_variables(last)
+        # Without a cell's id, as under some collaboration servers, a step could not be told from a new cell.
+        if snapshot := await self._snapshot(request.metadata.get("cellId"), request):
+            return LabDoor(self._session, request, self._start_job, self._lab, snapshot)
+        return InlineDoor(self._session, request, self._start_job)
+
+    async def _model_for(self, settings: Settings) -> Model:
+        endpoint = choose_endpoint(settings)
+        if self._model is None or not self._model.suits(endpoint, settings):
+            if self._model is not None:
+                await self._model.aclose()
+            self._model = Model(endpoint, settings)
+        return self._model
 
     async def _command(self, words: list[str], request: Message) -> str:
         match words:
@@ -108,39 +126,40 @@ class Questions:
             case ["model", name]:
                 description = choose_endpoint(load_settings(model=name)).describe()
                 self._session.chosen_model = name
-                self._session.lab.send_status()
+                self._session.send_status()
                 return f"Model: {description}"
             case ["switch"]:
-                return await pinning.switch(self._session, request)
+                return await packages.switch(self._session, request)
             case ["undo"]:
                 return await self._undo(request)
         raise InputError("usage", f"There is no `%modelnb {' '.join(words)[:60]}`. There are:\n{magics.HELP}")
 
     def _status(self) -> str:
-        live, usage = self._session.live, self.usage
+        live, usage = self._session.live, self._session.usage
         environment, grants = live.setup.environment, live.workspace.grants
         try:
             model = choose_endpoint(load_settings(model=self._session.chosen_model)).describe()
         except Error as error:
             model = f"none. {error.message.splitlines()[0].partition('. ')[0]}; choose with %modelnb model NAME."
         granted = [*(f"read {path}" for path in grants.read), *(f"write {path}" for path in grants.write)]
-        granted += [*(f"env {name}" for name in grants.env), *["network"] * grants.network]
+        granted += [f"env {name}" for name in grants.env]
+        if grants.network:
+            granted.append("network")
         return (
             f"Sandbox: {live.setup.tier.name}; granted: {', '.join(granted) or 'nothing'}\n"
             f"Python: {environment.version} ({environment.origin})\n"
             f"Model: {model}\n"
-            f"Tokens used: {usage.total_tokens:,} ({usage.prompt_tokens:,} in, {usage.completion_tokens:,} out) "
-            f"in {usage.calls} calls"
+            f"Tokens used: {usage['total_tokens']:,} ({usage['prompt_tokens']:,} in, "
+            f"{usage['completion_tokens']:,} out) in {usage['calls']} calls"
         )
 
     async def _undo(self, request: Message) -> str:
-        """In JupyterLab any turn's cells can be taken out; only the last one's variables can be restored."""
-        last, link = self._last, self._session.lab.link
+        """Undo a turn. In JupyterLab any turn's cells can be taken out; only the last one's variables come back."""
+        last, link = self._last, self._session.link
         cell_id = request.metadata.get("cellId") if request.content.get("silent") else None
-        if cell_id is None and last is not None and isinstance(last.door, LabTurn):
+        if cell_id is None and isinstance(last, LabDoor):
             cell_id = key_of(last.request)
-        snapshot = await link.snapshot(cell_id, request, SNAPSHOT_SECONDS) if isinstance(cell_id, str) else None
-        if snapshot is not None:
+        if snapshot := await self._snapshot(cell_id, request):
             notebook = document.read(snapshot)
             question = next((cell for cell in notebook["cells"] if cell["id"] == cell_id), None)
             if question is not None and role_of(question) == "question":
@@ -153,108 +172,30 @@ class Questions:
                     return _ONLY_CELLS
         if last is None:
             raise InputError("usage", "There is no turn to undo: only the last one can be, and only in its own kernel.")
-        return await self._take_back(last)
+        return await self._undo_variables(last)
 
-    async def _take_back(self, last: _LastTurn) -> str:
+    async def _undo_variables(self, last: KernelDoor) -> str:
+        await self._end_proofs()
         self._last = None
+        text = await undo_turn(last)
+        last.withdraw()
+        if last.followed:
+            text += " Names that you set since are kept; changes in place to older objects are undone too."
+        return text
+
+    def _forget_turn(self) -> None:
+        if self._last is not None:
+            self._last.cancel_proof()
+        self._last = None
+
+    async def _snapshot(self, cell_id: object, request: Message) -> Json | None:
+        if not isinstance(cell_id, str):
+            return None
+        return await self._session.link.snapshot(cell_id, request, SNAPSHOT_SECONDS)
+
+    async def _end_proofs(self) -> None:
         self.cancel_proof()
-        bench = last.door.bench
-        steps = [cell for cell in bench.notebook["cells"] if ours(cell).get("turn") == bench.turn]
-        left = await bench.restore("turn", "\n".join(cell["source"] for cell in steps if role_of(cell) == "step"))
-        last.door.withdraw()
-        text = "The last turn is undone" + (f", except for {', '.join(left)}." if left else ".")
-        calls = toolcalls.current({"cells": steps, "metadata": {}}, bench.live.dispatcher.entries)
-        if written := sorted({each.tool for each in calls if each.is_write}):
-            text += f" Its calls to {', '.join(written)} were made, and stay made."
-        later = " Names that you set since are kept; changes in place to older objects are undone too."
-        return text + later * last.followed
-
-    async def _ask(self, question: Question, request: Message) -> None:
-        attended, live = bool(request.content.get("allow_stdin")), self._session.live
-        self._settings(question, attended)
-        if not question.fix:
-            check_question(question.text)
-        files = [datafiles.within_reach(path, live.workspace) for path in question.data]
-        door = await self._door_for(request)
-        model = await self._model_for(question, attended, door)
-        turn = None
-        try:
-            fresh = question.fresh or key_of(request) in self._asked
-            turn = self._turn = Turn(await door.prepare(question), door.bench, model, approve=door.approve, fresh=fresh)
-            self._asked.add(key_of(request))
-            await door.bench.call("snapshot", name="turn")
-            self._last = _LastTurn(request, door)
-            await _seed(door.bench, seeded=door.seeded)
-            await turn.run(files)
-            run = await door.bench.live_run()
-            self._modules = run.modules
-        except Error as error:
-            door.failed(error)
-            raise
-        finally:
-            tally = turn.tally if turn else Tally()
-            self.usage += tally.usage
-            door.conclude(tally)
-            self._session.lab.send_status()
-            if turn:
-                await door.bench.call("seal", name="turn")
-            # The turn before holds a copy of the notebook in a cycle, and Python counts objects, not their size.
-            asyncio.get_running_loop().call_later(_COLLECT_AFTER_SECONDS, gc.collect)
-        if isinstance(door, InlineTurn):
-            self._proof = asyncio.create_task(door.prove(run))
-            if not attended:
-                await self._proof
-        if tally.status != "answered":
-            raise Error("no-answer", tally.reason)
-
-    async def _door_for(self, request: Message) -> InlineTurn | LabTurn:
-        """Without a cell's id, as under some collaboration servers, a step could not be told from a new cell."""
-        link, cell_id, last = self._session.lab.link, request.metadata.get("cellId"), self._last
-        self.cancel_proof()
-        if last and isinstance(last.door, InlineTurn) and key_of(last.request) == key_of(request) and not last.followed:
-            await self._take_back(last)
-        snapshot = await link.snapshot(cell_id, request, SNAPSHOT_SECONDS) if isinstance(cell_id, str) else None
-        return LabTurn(self._session, request, snapshot) if snapshot else InlineTurn(self._session, request)
-
-    def _settings(self, question: Question, attended: bool) -> Settings:
-        """Settings are read anew, so that `modelnb config` needs no restart; a headless notebook chooses none."""
-        free = {name: value for name, value in question.options.items() if name not in GUARDED_OPTIONS}
-        settings = load_settings(**{"model": self._session.chosen_model, **free}) if attended else load_settings()
-        if not attended and not settings.headless_ask:
-            raise Error("open-question", UNANSWERED)
-        started, settings = self._session.live.setup.settings, tightened(settings, question.options)
-        return replace(
-            settings, **{name: value for name, value in vars(started).items() if name.startswith("sandbox_")}
-        )
-
-    async def _model_for(self, question: Question, attended: bool, door: InlineTurn | LabTurn) -> Model:
-        lab, live = self._session.lab, self._session.live
-        if isinstance(door, LabTurn) and not self._settings(question, attended).model:
-            choice = await lab.link.ask("model", text=WHAT_IS_SENT)
-            if isinstance(choice, dict):
-                lab.set_model(choice)
-        settings = self._settings(question, attended)
-        live.setup, endpoint = replace(live.setup, settings=settings), choose_endpoint(settings)
-        if self._model is None or not self._model.suits(endpoint, settings):
-            if self._model is not None:
-                await self._model.aclose()
-            self._model = Model(endpoint, settings)
-        return self._model
-
-
-async def _seed(bench: Workbench, *, seeded: bool) -> None:
-    """In a clean run the header comes first, so a stream that the user has seeded since must keep its state."""
-    code = all_code(bench.notebook)
-    bench.add_top_cells()
-    found = header.find(bench.notebook)
-    if not seeded and found is not None and found.seed is not None:
-        kept = {
-            "numpy": r"(np|numpy)\.random\.seed\(",
-            "random": r"(?<![\w.])random\.seed\(",
-            "torch": r"manual_seed\(",
-        }
-        await bench.call(
-            "seed",
-            source="\n".join(seeding.statements(found.seed, code)),
-            keep=[stream for stream, pattern in kept.items() if re.search(pattern, code)],
-        )
+        tasks = [self._verifying, self._last.cancel_proof() if self._last else None]
+        if running := [task for task in tasks if task is not None]:
+            await asyncio.wait(running, timeout=3)
+        self._verifying = None

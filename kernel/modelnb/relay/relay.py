@@ -1,23 +1,30 @@
-"""The order of things: which request goes to the subkernel, which is ours, and which must wait."""
+"""Routes each request to the subkernel or to our job queue."""
 
 import asyncio
+import contextlib
+import importlib
 import os
 import signal
 import sys
 import traceback
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from modelnb.errors import Error
 from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.wire import Json, Message
 
-from . import magics
+from . import magics, packages
 from .forwarding import Forwarded, Forwarder
 from .frontend import COMM_TYPES, Frontend, failure
+from .lab.link import Page
+from .lab.service import Lab
 from .session import Session
+
+if TYPE_CHECKING:
+    from .questions import Questions
 
 _FORWARDED = {
     "shell": COMM_TYPES
@@ -34,6 +41,9 @@ class Relay:
         self.frontend = Frontend(connection_file)
         self.forwarder = Forwarder(self.frontend, self._cell_finished)
         self.session = Session(connection_file, self.frontend, self.forwarder, self._died)
+        self._lab = Lab(self.session, self._verify, self._cancel_proof)
+        self._questions: Questions | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
         self._waiting: deque[Message] = deque()
         self._job: asyncio.Task[None] | None = None
         # What came while a dead subkernel was being replaced; None at other times.
@@ -45,11 +55,11 @@ class Relay:
         elif request.type == "kernel_info_request":
             self.frontend.answer(channel, self.session.info(), request)
             self._stay_busy()
-        elif self.session.lab.link.owns(request):
+        elif self.session.link.owns(request):
             self.frontend.status("busy", request)
             self.frontend.status("idle", request)
             self._stay_busy()
-            self.session.lab.link.receive(request)
+            self.session.link.receive(request)
         elif request.type == "shutdown_request":
             content = {"status": "ok", "restart": request.content.get("restart") is True}
             self.frontend.answer(channel, content, request)
@@ -87,6 +97,8 @@ class Relay:
         if self._job is not None:
             self._job.cancel()
             await asyncio.wait([self._job], timeout=3)
+        if self._questions is not None:
+            await self._questions.close()
         await self.session.close()
         self.frontend.close()
 
@@ -102,7 +114,7 @@ class Relay:
         if not isinstance(request.content.get("code"), str):
             self.frontend.answer("shell", failure("BadRequest", "An execute_request needs `code`."), request)
         elif request.metadata.get("modelnb_claim"):
-            self.session.lab.take_claim(request)
+            self._lab.take_claim(request)
         elif request.header.get("subshell_id") and self.session.alive and not magics.is_ours(request.content["code"]):
             self.forwarder.forward("shell", request)
         else:
@@ -111,7 +123,7 @@ class Relay:
 
     def _go_on(self) -> None:
         while self._waiting and self._job is None:
-            if self.session.alive and not self.session.has_work_for(self._waiting[0]):
+            if self.session.alive and not self._is_job(self._waiting[0]):
                 self.forwarder.forward("shell", self._waiting.popleft())
             elif self.forwarder.running:
                 return
@@ -130,7 +142,7 @@ class Relay:
         self.forwarder.busy_with = request
         self.frontend.status("busy", request)
         try:
-            if not await self.session.handle(request):
+            if not await self._handle(request):
                 if self.session.alive:
                     self.forwarder.forward("shell", request, announced=True)
                     return
@@ -142,13 +154,79 @@ class Relay:
         except Error as error:
             content = failure(type(error).__name__, error.message)
             if request.content.get("silent"):
-                self.session.lab.link.tell_all("notice", text=error.message)
+                self.session.link.tell_all("notice", text=error.message)
         except Exception as error:
             traceback.print_exc(file=sys.stderr)
             content = failure("InternalError", f"{type(error).__name__}: {error}. The Jupyter server's log has more.")
         finally:
             self.forwarder.busy_with = None
         self._end(request, content)
+
+    def _is_job(self, request: Message) -> bool:
+        """Return whether a cell needs more from us than to be passed on."""
+        source = request.content["code"]
+        has_notes = bool(self.session.unsaid) and not request.content.get("silent")
+        return has_notes or packages.are_mentioned(source) or ("%" in source and magics.is_ours(source))
+
+    async def _handle(self, request: Message) -> bool:
+        """Do our part of a cell. Return True if that was all, and False if it is now ready for the subkernel."""
+        session, source = self.session, request.content["code"]
+        await session.ensure_kernel()
+        while session.unsaid and not request.content.get("silent"):
+            self.frontend.note(session.unsaid.pop(0), request)
+        if not magics.is_ours(source):
+            await packages.prepare_for(session, source, request)
+            return False
+        await session.number(request)
+        await (await self._load_questions()).handle(request)
+        return True
+
+    def _start_late_job(self, request: Message, work: Callable[[], Coroutine[Any, Any, None]]) -> bool:
+        """Do more work for a request that has had its reply. Return False if the kernel is in use."""
+        if self._job is not None or self.forwarder.running or not self.session.alive:
+            return False
+
+        async def run() -> None:
+            self.frontend.status("busy", request)
+            try:
+                # The door has shown the error already.
+                with contextlib.suppress(Error):
+                    await work()
+            finally:
+                self.forwarder.busy_with = None
+                self.frontend.status("idle", request)
+
+        self.forwarder.busy_with = request
+        self._start(run())
+        return True
+
+    async def _load_questions(self) -> "Questions":
+        if self._questions is None:
+            # The agent and the model's client are most of our weight, so they load at the first question.
+            module = await asyncio.to_thread(importlib.import_module, ".questions", __package__)
+            self._questions = self._questions or module.Questions(self.session, self._lab, self._start_late_job)
+        return self._questions
+
+    def _verify(self, page: Page, message: Json) -> None:
+        async def start() -> None:
+            questions = await self._load_questions()
+            if self._lab.verifying.get(page.id) is message:
+                questions.verify(page, message)
+
+        self._tasks.add(task := asyncio.create_task(start()))
+        task.add_done_callback(self._tasks.discard)
+
+    def _cancel_proof(self) -> None:
+        if self._questions is not None:
+            self._questions.cancel_proof()
+
+    def _note_run(self, cell: Forwarded) -> None:
+        content = cell.request.content
+        if content.get("silent") or not content.get("store_history", True) or not content["code"].strip():
+            return
+        if self._questions is not None:
+            self._questions.cell_ran(edited=self.session.history.edits_a_cell(cell.request))
+        self.session.note_run(cell)
 
     def _end(self, request: Message, content: Json) -> None:
         if content["status"] == "error":
@@ -160,7 +238,7 @@ class Relay:
 
     def _cell_finished(self, cell: Forwarded) -> None:
         if cell.is_cell and cell.reply is not None and not cell.request.header.get("subshell_id"):
-            self.session.ran(cell)
+            self._note_run(cell)
             self._abort_after(cell.request, cell.reply.content)
             self._go_on()
 
@@ -174,7 +252,7 @@ class Relay:
             self.frontend.answer("shell", {"status": "aborted"}, self._waiting.popleft())
 
     def _died(self) -> None:
-        """A job that was at work deals with the death itself."""
+        """Fail the open requests, and start a new subkernel. A job that is at work does that itself."""
         error = self.session.live.kernel.death_output()
         told = self.forwarder.fail_all(error["ename"], error["evalue"] + " The next cell runs in a new kernel.")
         if self._job is None:
@@ -209,7 +287,7 @@ async def serve(connection_file: Path, launched: Launched | None) -> None:
 
 
 async def _watch_parent(stopped: asyncio.Event) -> None:
-    """A client that wants its kernel to outlive it names no parent."""
+    """Stop when the client has gone. One that wants its kernel to outlive it names no parent."""
     parent = os.environ.get("JPY_PARENT_PID", "")
     if not parent.isdecimal() or parent == "1":
         return

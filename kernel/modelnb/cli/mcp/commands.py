@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from modelnb.agent import asking, events
+from modelnb import file_door
 from modelnb.cli.printing import error_json
 from modelnb.config import Settings, load_settings
 from modelnb.config.settings import tightened
 from modelnb.errors import Error, InputError
+from modelnb.events import Notice, Progress
 from modelnb.files import format_size
 from modelnb.notebook import file
 from modelnb.notebook.cells import ours, role_of
@@ -25,6 +26,7 @@ from modelnb.sanitize import clean_terminal
 from modelnb.subkernel.setup import cpu_count
 from modelnb.sweep import batch
 from modelnb.sweep.results import BatchResult, RunResult
+from modelnb.turn import events
 
 from .folder import Folder
 from .requests import Ask, Batch, Replay, ToolRequest, listed
@@ -64,28 +66,26 @@ def _settings(given: dict[str, Any]) -> Settings:
     return replace(tightened(users, given), seed=theirs.seed, proof=theirs.proof, mode=mode, **capped)
 
 
-def _ask(call: Ask, folder: Folder, settings: Settings, report: Report) -> asking.AskResult:
+def _ask(call: Ask, folder: Folder, settings: Settings, report: Report) -> file_door.AskResult:
     assert call.output is not None
     path, count = Path(call.output), itertools.count(1)
     file.check_destination(path)
     _require_home_inside(path, folder)
 
-    def emit(event: events.Event) -> None:
-        if isinstance(event, events.Approval):
-            event.decision.set_result(None)
-        elif message := _in_words(event):
+    def show(event: events.Event) -> None:
+        if message := _in_words(event):
             report(message, next(count))
 
-    return asyncio.run(asking.ask(call.question, _data(call), path, settings, emit, fresh=call.fresh))
+    return asyncio.run(file_door.ask(call.question, _data(call), path, settings, show, fresh=call.fresh))
 
 
 def _in_words(event: events.Event) -> str | None:
     match event:
         case events.Drafted(""):
             return "Waiting for the model."
-        case events.Replied(text) | events.Notice(text):
+        case events.Replied(text) | Notice(text):
             return text
-        case events.Progress():
+        case Progress():
             return f"{event.label}: {format_size(event.done)} of {format_size(event.total)}"
         case events.CellStarted(cell):
             return f"Running the {role_of(cell)} ({cell['id']})."

@@ -11,9 +11,9 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from modelnb import __version__
-from modelnb.agent.asking import free_name
 from modelnb.cli.printing import error_json
 from modelnb.errors import Error, InputError
+from modelnb.file_door import free_name
 
 from . import job, requests
 from .folder import Folder

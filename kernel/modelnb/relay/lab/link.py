@@ -27,13 +27,14 @@ class Page:
 
 
 class LabLink:
-    """Edits go to one page only, `page`: two that share a document would both apply them."""
+    """The comm with each open page. Edits go only to `page`: two that share a document would both apply them."""
 
-    def __init__(self, frontend: Frontend, handle: Callable[[Page, Json], None]) -> None:
+    def __init__(self, frontend: Frontend) -> None:
         self.page: Page | None = None
         self.journal = Journal()
         self._frontend = frontend
-        self._handle = handle
+        # Gets each message that is no response to a request.
+        self.on_message: Callable[[Page, Json], None] = lambda page, message: None
         self._pages: dict[str, Page] = {}
         self._numbers = itertools.count(1)
         self._requests: dict[int, tuple[Json, asyncio.Future[tuple[Page, Any]]]] = {}
@@ -59,7 +60,7 @@ class LabLink:
             if whole.get("type") == "response":
                 self._take_response(page, whole)
             else:
-                self._handle(page, whole)
+                self.on_message(page, whole)
 
     def send(self, type: str, to: Page | None = None, **values: object) -> None:
         if page := to or self.page:
@@ -74,7 +75,7 @@ class LabLink:
             self.send("edits", mark=self.journal.add(edits), edits=edits)
 
     def turn(self, **values: object) -> None:
-        """A page that comes later is told too: it may have a proof to start."""
+        """Say that a turn has started or ended. A page that comes later is told too: it may have a proof to start."""
         self._turn = values
         self.send("turn", None, **values)
 
@@ -91,7 +92,7 @@ class LabLink:
         return (await self._request(kind, values, to))[1]
 
     async def snapshot(self, cell: str, asker: Message, seconds: float) -> Json | None:
-        """The page that sent `asker` is asked, if it has the comm open, and becomes the one that gets edits."""
+        """Ask for the document, if possible of the page that sent `asker`. The page that answers gets the edits."""
         session = asker.header.get("session")
         pages = [page for page in self._pages.values() if page.opening.header.get("session") == session]
         for page in reversed(pages or list(self._pages.values())[-2:]):
@@ -124,7 +125,7 @@ class LabLink:
         # A page that was closed or reloaded says nothing of it.
         while len(self._pages) > MAX_PAGES:
             del self._pages[next(iter(self._pages))]
-        self._handle(page, {"type": "hello"})
+        self.on_message(page, {"type": "hello"})
         if self.page is None or self.page.path == page.path or self.journal.knows(applied):
             if self.page and self.page.id != page.id and self._turn and self._turn["state"] == "started":
                 self.send("notice", text="Another page has opened this notebook, and gets the rest of this turn.")

@@ -4,56 +4,38 @@ import asyncio
 import os
 import re
 import shlex
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from modelnb.config import Grants, grants, load_settings, settings
+from modelnb.config import Grants, grants, settings
 from modelnb.errors import Error, InputError
+from modelnb.relay.session import Session
 from modelnb.subkernel.wire import Json, Message
 
-from .link import LabLink, Page
+from .link import Page
 
-if TYPE_CHECKING:
-    from modelnb.relay.session import Session
-
-MAX_REMEMBERED_CELLS = 20_000
-WHAT_IS_SENT = (
-    "A hosted model is sent your question, the notebook's code and outputs, the names of the project's files, and "
-    "each table's columns with ranges and sample values. With `local`, nothing leaves this machine, and 3.4 GB are "
-    "downloaded once. The key is saved in your modelnb settings, and never enters the notebook or its sandbox."
-)
 _ALLOW = re.compile(r"modelnb allow (--network|--read|--write) (.*?) ?--folder ")
 
 
 class Lab:
-    def __init__(self, session: "Session") -> None:
-        self.link = LabLink(session.frontend, self._handle)
-        # The cells of the document that have run in this subkernel, with the seconds that each took.
-        self.ran: dict[str, float] = {}
+    """`on_verify` and `on_cancel` are called when a page asks for a proof, and when it takes that back."""
+
+    def __init__(
+        self, session: Session, on_verify: Callable[[Page, Json], None], on_cancel: Callable[[], None]
+    ) -> None:
+        self.link = session.link
         # By page, the `verify` message whose verdict it still waits for.
         self.verifying: dict[str, Json] = {}
         self._session = session
+        self._on_verify = on_verify
+        self._on_cancel = on_cancel
         self._awaited: tuple[str, str, asyncio.Future[Message | None]] | None = None
         self._offers: list[Grants] = []
-        self._tasks: set[asyncio.Task[None]] = set()
-
-    def cell_ran(self, cell: object, seconds: float) -> None:
-        if isinstance(cell, str) and self.link.connected and len(self.ran) < MAX_REMEMBERED_CELLS:
-            self.ran[cell] = seconds
-
-    def send_status(self) -> None:
-        session = self._session
-        if not self.link.connected:
-            return
-        try:
-            model = load_settings(model=session.chosen_model).model
-        except Error:
-            model = None
-        tier = session.live.setup.tier.name if session.alive else None
-        self.link.tell_all("status", tier=tier, model=model, tokens=session.tokens, sent=WHAT_IS_SENT)
+        session.link.on_message = self._handle
+        session.frontend.on_hint = self._offer_grant
 
     async def claim_of(self, cell: Json, seconds: float) -> Message | None:
-        """Have the page run a cell, so that its outputs are live there. None if it doesn't in time."""
+        """Have the page ask to run a cell. Return its request, or None if that doesn't come in time."""
         claim = asyncio.get_running_loop().create_future()
         self._awaited = cell["id"], cell["source"], claim
         try:
@@ -68,7 +50,7 @@ class Lab:
         return claim.result() if claim.done() else None
 
     def take_claim(self, request: Message) -> None:
-        """Only the source that was approved runs, and only once."""
+        """Take a page's request to run a turn's cell. Only the source that was approved runs, and only once."""
         cell = request.metadata.get("cellId")
         if self._awaited is not None and self._awaited[0] == cell and not self._awaited[2].done():
             genuine = request.content["code"] == self._awaited[1]
@@ -82,8 +64,8 @@ class Lab:
         if outputs:
             self.link.edit({**outputs, "claimed": False})
 
-    def offer_grant(self, hint: str) -> None:
-        """Code can forge a hint. So the offer says exactly what it grants, and only for this kernel's folder."""
+    def _offer_grant(self, hint: str) -> None:
+        """Offer the grant that a refusal names. Code can forge that, so the offer says exactly what it grants."""
         match = _ALLOW.search(hint) if self.link.connected and self._session.alive else None
         try:
             path = Path(shlex.split(match[2])[0]) if match and match[1] != "--network" else None
@@ -104,7 +86,7 @@ class Lab:
             self.link.tell_all("refusal", id=self._offers.index(offer), text=text)
 
     def set_model(self, choice: Json) -> None:
-        """The key is always replaced, so that one provider's never goes to another."""
+        """Save the dialog's choice. The key is always replaced, so that one provider's never goes to another."""
         from modelnb.model import choose_endpoint
 
         model, key, url = (str(choice.get(name) or "").strip() or None for name in ("model", "key", "base_url"))
@@ -118,20 +100,20 @@ class Lab:
         for name, value in (("api_key", None), ("model", model), ("base_url", url), ("api_key", key)):
             settings.store(name, value)
         self._session.chosen_model = model
-        self.send_status()
+        self._session.send_status()
 
     def _handle(self, page: Page, message: Json) -> None:
         try:
             match message:
                 case {"type": "hello"}:
-                    self.send_status()
+                    self._session.send_status()
                 case {"type": "verify"}:
                     self.verifying[page.id] = message
-                    self._tasks.add(task := asyncio.create_task(self._verify(page, message)))
-                    task.add_done_callback(self._tasks.discard)
+                    self.link.turn_settled()
+                    self._on_verify(page, message)
                 case {"type": "cancel_verify"}:
                     self.verifying.pop(page.id, None)
-                    self._session.cancel_proof()
+                    self._on_cancel()
                 case {"type": "set_model"}:
                     self.set_model(message)
                 case {"type": "grant", "id": int(number)} if 0 <= number < len(self._offers):
@@ -139,9 +121,3 @@ class Lab:
                     grants.remember(folder, grants.remembered().get(folder, Grants()) | self._offers[number])
         except Error as error:
             self.link.send("notice", page, text=error.message)
-
-    async def _verify(self, page: Page, message: Json) -> None:
-        self.link.turn_settled()
-        questions = await self._session.asking()
-        if self.verifying.get(page.id) is message:
-            questions.verify(page, message)

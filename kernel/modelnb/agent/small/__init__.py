@@ -1,0 +1,1 @@
+"""The help that the embedded model gets, since it is small."""

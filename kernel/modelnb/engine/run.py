@@ -1,0 +1,131 @@
+"""One run under papermill: its parameters, its open questions, and the clean run that is saved."""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from papermill.iorw import papermill_io
+
+from modelnb.config import load_settings
+from modelnb.files import require_folder_for
+from modelnb.notebook import edits, expand, file, header, parameters
+from modelnb.notebook.cells import KERNELSPEC, Cell, Notebook, code_cells, tags_of
+from modelnb.notebook.parameters import INJECTED
+from modelnb.notebook.questions import is_question
+from modelnb.proof import origin, run_edits, run_setup, saved_run
+from modelnb.proof.baseline import runs
+from modelnb.proof.runner import RunOptions, clean_run
+from modelnb.subkernel.setup import Setup
+from modelnb.sweep.values import declared, typed
+from modelnb.waiting import wait_for
+
+from .progress import RunProgress, warn
+
+# `--inject-paths` adds these to any notebook.
+_PAPERMILLS_OWN = ("PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH")
+
+
+def execute(nb: Any, execution_timeout: float | None, options: dict[str, Any]) -> Any:
+    """Run papermill's notebook object, and return the one that it is to save."""
+    # For papermill, a timeout that is not positive is none.
+    settings = load_settings(cell_timeout=execution_timeout if (execution_timeout or 0) > 0 else None)
+    source, target = (_local(nb.metadata.papermill.get(key)) for key in ("input_path", "output_path"))
+    # The input may also be a notebook's JSON itself.
+    source = source if source and os.path.isfile(source) else None
+    notebook = file.parse(json.loads(json.dumps(nb, default=str)), str(source or "The input"))
+    if target:
+        require_folder_for(target)
+    if source and not _cwd_is_given():
+        setup = origin.setup_for(source, notebook, settings)
+        warn(*origin.notes(source, notebook, setup.project.folder, option="--cwd"))
+    else:
+        setup = Setup.for_folder(Path.cwd(), settings)
+    return wait_for(_execute(notebook, setup, target, options))
+
+
+async def _execute(notebook: Notebook, setup: Setup, target: Path | None, options: dict[str, Any]) -> Any:
+    # A stored turn may bring parameters, and holds for their defaults.
+    injected = _take_injected(notebook)
+    expand.expand_cells(notebook, setup.settings.output_allow)
+    if injected:
+        _inject(notebook, injected)
+    questions = [cell for _, cell in code_cells(notebook) if runs(cell) and is_question(cell["source"])]
+    found = header.find(notebook)
+    pin_anew = bool(questions) or not (found and found.format and found.pins)
+    setup = await asyncio.to_thread(run_setup.to_record if pin_anew else run_setup.as_recorded, setup, notebook, warn)
+    notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
+    saved_run.prepare(notebook, setup.settings.seed)
+    answered, how = None, RunOptions("record")
+    if questions:
+        # Most runs have no question, and needn't load the agent.
+        from .door import answer_all
+
+        answered = await answer_all(notebook, questions, setup)
+        setup, how = (
+            answered.setup,
+            RunOptions("record", calls=answered.writes, afresh="all", first_new=answered.cells_run),
+        )
+    progress = RunProgress(notebook, options)
+    try:
+        async with clean_run(setup, notebook, how, progress.on_cell) as run:
+            progress.ended(run)
+            pinned = await run_edits.pin(setup, notebook, run.modules) if pin_anew and run.failed_at is None else None
+            verdict = answered.verdict_on(notebook, run) if answered else None
+            saved_run.save(notebook, run, pinned)
+        if verdict:
+            edits.apply(notebook, [run_edits.verdict_edit(notebook, verdict)])
+        if target:
+            origin.mark(notebook, target, setup.project.folder)
+        else:
+            origin.unmark(notebook)
+        progress.take_outputs(run)
+    finally:
+        progress.manager.notebook_complete()
+    warn(*setup.environment.notes, *run.notes, *(pinned.notes if pinned else ()))
+    if answered and verdict and (error := answered.error(verdict)):
+        progress.save_once()
+        raise error
+    return progress.manager.nb
+
+
+def _take_injected(notebook: Notebook) -> Cell | None:
+    """Take out the cell of this call's parameters. Only one that was read from the file has papermill's metadata."""
+    cells: list[Cell] = notebook["cells"]
+    for index, cell in enumerate(cells):
+        if INJECTED in tags_of(cell) and "papermill" not in cell["metadata"]:
+            return cells.pop(index)
+    return None
+
+
+def _inject(notebook: Notebook, cell: Cell) -> None:
+    given = notebook["metadata"]["papermill"]["parameters"]
+    paths = {name: value for name, value in given.items() if name in _PAPERMILLS_OWN}
+    chosen = {name: value for name, value in given.items() if name not in paths}
+    values = (typed(chosen, declared(notebook)) if chosen else {}) | paths
+    # The metadata is JSON, which has no sets.
+    given |= json.loads(json.dumps(values, default=list))
+    defaults = parameters.cell_of(notebook)
+    cell["source"] = f"# Parameters\n{parameters.lines(values)}\n"
+    edits.apply(notebook, [edits.Insert(cell, defaults["id"] if defaults else None)])
+
+
+def _local(path: object) -> Path | None:
+    """Return a local file's path, or None for a stream, a URL, or a notebook that was given as an object."""
+    handler = papermill_io.get_handler("local")
+    if not isinstance(path, str) or papermill_io.get_handler(path) is not handler:
+        return None
+    # papermill has changed to `--cwd` by now. Its handler tells where it started, when given another place.
+    start = handler.cwd(None)
+    handler.cwd(start)
+    return Path(start or ".", path).resolve()
+
+
+def _cwd_is_given() -> bool:
+    """Look up `cwd` in papermill's frame: it isn't passed on, and `--cwd .` changes no folder."""
+    frame: Any = sys._getframe()
+    while frame and frame.f_globals.get("__name__") != "papermill.execute":
+        frame = frame.f_back
+    return frame is not None and frame.f_locals.get("cwd") is not None

@@ -1,0 +1,188 @@
+"""The door for a notebook file, which the command line, Python and MCP share. It saves after each change."""
+
+import asyncio
+import contextlib
+import itertools
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import filelock
+
+from modelnb.agent.loop import answer_question
+from modelnb.config import Settings, cache_folder
+from modelnb.events import Notice
+from modelnb.files import digest
+from modelnb.model import Model, Usage, choose_endpoint
+from modelnb.notebook import header
+from modelnb.notebook.cells import Notebook, code_cells
+from modelnb.notebook.edits import Edit
+from modelnb.notebook.file import NotebookFile
+from modelnb.proof import origin, run_edits
+from modelnb.proof.result import Cause, ReplayResult, Verdict
+from modelnb.proof.run_setup import to_record
+from modelnb.sandbox import Workspace
+from modelnb.subkernel.launch import launch
+from modelnb.subkernel.live import LiveKernel
+from modelnb.turn import datafiles
+from modelnb.turn.door import Door, Request, check_question
+from modelnb.turn.events import Approval, Decision, Event, Replied
+from modelnb.turn.proving import CUT_SHORT
+from modelnb.turn.state import Status
+
+Show = Callable[[Event], None]
+Approve = Callable[[Approval], Awaitable[Decision | None]]
+_LOCK_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class AskResult:
+    """How `ask` went. `steps` counts code that succeeded, `attempts` the rest; `reason` explains status and verdict."""
+
+    status: Status
+    answer: str | None
+    notebook: Path
+    steps: int
+    attempts: int
+    verdict: Verdict
+    causes: list[Cause] = field(default_factory=list)
+    unsupported_numbers: list[str] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    reason: str = ""
+
+
+class FileDoor(Door):
+    repeats_cells = True
+
+    def __init__(self, live: LiveKernel, file: NotebookFile, show: Show, approve: Approve | None) -> None:
+        super().__init__(live, file.current(), {})
+        self._file = file
+        self._show = show
+        self._approve = approve
+        # Nothing is written before the model's first reply, so a wrong key or a bad table leaves no trace.
+        self._saves = False
+        # Until the proof has run, the file must not carry the verdict of an earlier state.
+        self.edit(run_edits.verdict_edit(self.notebook, ReplayResult(None, "unverified", reason=CUT_SHORT)))
+
+    def edit(self, *changes: Edit) -> None:
+        super().edit(*changes)
+        self._file.edit(changes)
+        if self._saves:
+            self._file.save()
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Replied) and not self._saves:
+            self._saves = True
+            self._file.save()
+        self._show(event)
+
+    async def approve(self, approval: Approval) -> Decision | None:
+        return await self._approve(approval) if self._approve else None
+
+    async def start_proof(self) -> Notebook:
+        # The proof may need the memory that the live kernel holds.
+        await self.live.kernel.close()
+        return self._file.current()
+
+    def changed_since(self, document: Notebook) -> bool:
+        return _code_and_outputs(self._file.current()) != _code_and_outputs(document)
+
+
+async def ask(
+    question: str,
+    data: Sequence[Path],
+    path: Path | None,
+    settings: Settings,
+    show: Show = lambda event: None,
+    approve: Approve | None = None,
+    *,
+    install: Sequence[str] = (),
+    fresh: bool = False,
+    model: Model | None = None,
+) -> AskResult:
+    """Answer a question in a notebook file. If cancelled, save the work so far and return it as `interrupted`."""
+    check_question(question)
+    async with contextlib.AsyncExitStack() as stack:
+        file = NotebookFile(await stack.enter_async_context(_own_notebook(path, question, show)))
+        setup = origin.setup_for(file.path, file.current(), settings)
+        readings = [datafiles.examine(each, setup.project) for each in data]
+        model = model or await stack.enter_async_context(
+            contextlib.aclosing(Model(choose_endpoint(settings), settings))
+        )
+        files = [datafiles.place(*pair, setup.project) for pair in zip(data, readings, strict=True)]
+        setup = replace(setup, data=tuple(each.grant for each in files if each.grant))
+        setup = to_record(setup, file.current(), lambda text: show(Notice(text)))
+        live = LiveKernel(launch(setup, stack.enter_context(Workspace.live(setup.project, settings, setup.data))))
+        stack.push_async_callback(live.close)
+        asyncio.get_running_loop().run_in_executor(None, model.prepare)
+        door = FileDoor(live, file, show, approve)
+        _show_notes(door, settings)
+        try:
+            await live.start()
+            await answer_question(Request(question, settings, files, install, fresh=fresh), door, model)
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            assert task is not None
+            task.uncancel()
+            door.state.result.status = "interrupted"
+            if header.own_cell(door.notebook) is not None:
+                file.save()
+    result = door.state.result
+    return AskResult(
+        status=result.status,
+        answer=result.answer,
+        notebook=file.path,
+        steps=result.steps,
+        attempts=result.attempts,
+        verdict=result.verdict,
+        causes=result.causes,
+        unsupported_numbers=result.unsupported_numbers,
+        usage=Usage(**result.usage),
+        reason=f"{result.reason} {result.verdict_reason}".strip(),
+    )
+
+
+def free_name(question: str, taken: Callable[[Path], bool] = Path.exists) -> Path:
+    """Return an unused name for a notebook, made from the question's first words."""
+    stem = "-".join(re.findall(r"[^\W_]+", question.lower())[:8])[:60].rstrip("-") or "notebook"
+    names = (Path(f"{stem}.ipynb" if number == 1 else f"{stem}-{number}.ipynb") for number in itertools.count(1))
+    return next(name for name in names if not taken(name))
+
+
+@contextlib.asynccontextmanager
+async def _own_notebook(path: Path | None, question: str, show: Show) -> AsyncIterator[Path]:
+    """Wait until no other `ask` works on the notebook, and keep the others out. Without `path`, choose a new name."""
+    with contextlib.ExitStack() as stack:
+
+        def is_busy(name: Path) -> bool:
+            lock = cache_folder() / "locks" / digest(str(name.resolve()))
+            try:
+                lock.parent.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(filelock.FileLock(lock, blocking=False, thread_local=False))
+            except filelock.Timeout:
+                return True
+            except OSError:
+                # Without a cache folder there is no lock. The proof still notices another's save.
+                return False
+            return False
+
+        if path is None:
+            path = free_name(question, lambda name: name.exists() or is_busy(name))
+        elif is_busy(path):
+            show(Notice(f"Another question is being answered in {path}. Waiting for it to end."))
+            while is_busy(path):
+                await asyncio.sleep(_LOCK_POLL_SECONDS)
+        yield path
+
+
+def _show_notes(door: FileDoor, settings: Settings) -> None:
+    found = header.find(door.notebook)
+    if found and found.seed is not None and settings.seed not in (0, found.seed):
+        door.show(Notice(f"The notebook keeps its seed, {found.seed}: another would change its earlier answers."))
+    for note in door.live.setup.environment.notes:
+        door.show(Notice(note))
+
+
+def _code_and_outputs(notebook: Notebook) -> list[object]:
+    return [(cell["id"], cell["source"], cell["outputs"]) for _, cell in code_cells(notebook)]

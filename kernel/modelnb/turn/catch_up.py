@@ -1,0 +1,117 @@
+"""Bringing the kernel up to the notebook before a question: seeding it, and running the cells that have not run."""
+
+from collections.abc import Sequence
+
+from modelnb.errors import Error
+from modelnb.notebook import answer, header, parameters, seeding
+from modelnb.notebook.cells import Cell, code_cells, name_of, new_cell, ours, role_of
+from modelnb.notebook.questions import is_question
+from modelnb.proof import saved_run, toolcalls
+from modelnb.proof.baseline import runs, stops
+from modelnb.proof.compare import compare
+from modelnb.proof.runner import run_cell
+from modelnb.subkernel.kernel import CellRun
+from modelnb.text import clip
+
+from . import grounding
+from .live_notebook import LiveNotebook
+
+
+async def catch_up(notebook: LiveNotebook) -> None:
+    """Add the header and the parameters cell, and run the earlier cells that the kernel has not run."""
+    door = notebook.door
+    had_header = header.own_cell(notebook.document) is not None
+    notebook.add_top_cells()
+    if door.kernel_is_users:
+        await _seed(notebook, had_header)
+    cells = [cell for _, cell in code_cells(notebook.document) if runs(cell) and cell["id"] not in door.ran]
+    if door.repeats_cells:
+        await _repeat(notebook, cells)
+        return
+    cells = [cell for cell in cells if not is_question(cell["source"])]
+    if cells and await door.confirm_catch_up(cells):
+        await _run_for_the_first_time(notebook, cells)
+    if top := header.own_cell(notebook.document):
+        door.ran.setdefault(top["id"], 0.0)
+
+
+async def run_again(notebook: LiveNotebook, cells: Sequence[Cell]) -> list[tuple[Cell, CellRun]]:
+    """Run cells that have run before, without repeating a tool's write. Return those that didn't fail."""
+    dispatcher, succeeded = notebook.live.dispatcher, []
+    calls = toolcalls.current(notebook.document | {"cells": list(cells)}, dispatcher.entries)
+    with dispatcher.without_writes(calls):
+        for cell in filter(runs, cells):
+            run = await run_cell(notebook.live.kernel, cell["source"])
+            notebook.note_run(cell, run)
+            if not stops(cell, run.status):
+                succeeded.append((cell, run))
+                continue
+            text = f"An earlier cell failed, {_name(notebook, cell)}: {run.outputs[-1].get('evalue', '')}"
+            if notebook.live.kernel.death is not None:
+                raise Error("cell-failed", f"{text} Mend the cell, or ask in a new notebook.")
+            notebook.notify(clip(text, 500))
+    return succeeded
+
+
+async def _seed(notebook: LiveNotebook, had_header: bool) -> None:
+    """Run the header's statements in a kernel that the user has worked in already."""
+    door, found = notebook.door, header.find(notebook.document)
+    top, defaults = header.own_cell(notebook.document), parameters.cell_of(notebook.document)
+    assert top is not None and defaults is not None and found is not None and found.seed is not None
+    if top["id"] not in door.ran:
+        code = [cell["source"] for _, cell in code_cells(notebook.document) if cell is not top]
+        # In a clean run the header comes first, so a stream that the user has seeded since must keep its state.
+        keep = seeding.seeded_streams(cell["source"] for cell in notebook.cells_that_ran())
+        await notebook.call("seed", source="\n".join(seeding.statements(found.seed, *code)), keep=keep)
+    if not had_header:
+        door.ran[top["id"]] = 0.0
+    if defaults["source"].strip() == parameters.HEADING:
+        door.ran.setdefault(defaults["id"], 0.0)
+
+
+async def _run_for_the_first_time(notebook: LiveNotebook, cells: Sequence[Cell]) -> None:
+    for cell in cells:
+        run = await notebook.door.run_cell(cell)
+        notebook.note_run(cell, run)
+        notebook.door.edit(notebook.output_edit(cell, run))
+        if stops(cell, run.status):
+            raise Error("earlier-cell-failed", f"The question was not asked: {_name(notebook, cell)} failed.")
+
+
+async def _repeat(notebook: LiveNotebook, cells: Sequence[Cell]) -> None:
+    """Run a saved notebook in a new kernel. If its results have changed, nothing stale may stand unmarked."""
+    succeeded = await run_again(notebook, cells)
+    succeeded_ids = {cell["id"] for cell, _ in succeeded}
+    failed = [cell for cell in cells if cell["id"] not in succeeded_ids]
+    if "files" in ours(notebook.document) and any(not _shows_error(cell) for cell in failed):
+        notebook.state.keeps_record = True
+        notebook.notify("The notebook keeps the outputs and the record of its last good run.")
+        return
+    changed = [
+        cell for cell, run in succeeded if cell["outputs"] and compare(cell["outputs"], run.outputs).status == "differs"
+    ]
+    old_numbers = grounding.known_numbers(notebook.document) if changed else set()
+    notebook.door.edit(*(notebook.output_edit(cell, run) for cell, run in succeeded))
+    if changed:
+        first = _name(notebook, changed[0])
+        notebook.notify(f"The notebook now gives other outputs than it held, first at {first}. They are updated.")
+        _mark_stale_answers(notebook, old_numbers)
+
+
+def _mark_stale_answers(notebook: LiveNotebook, old_numbers: set[float]) -> None:
+    numbers = grounding.known_numbers(notebook.document)
+    for cell in [cell for _, cell in code_cells(notebook.document) if role_of(cell) == "answer"]:
+        wording = answer.wording_in(cell["source"])
+        flagged = grounding.unsupported(wording, old_numbers)
+        if stale := [number for number in grounding.unsupported(wording, numbers) if number not in flagged]:
+            text = f"**Out of date.** This was typed into the answer above, and no longer holds: {', '.join(stale)}."
+            notebook.door.edit(notebook.insertion(new_cell("plan", ours(cell).get("turn", 0), text), after=cell))
+    notebook.door.edit(saved_run.answers_edit(notebook.document))
+
+
+def _shows_error(cell: Cell) -> bool:
+    return any(output["output_type"] == "error" for output in cell["outputs"])
+
+
+def _name(notebook: LiveNotebook, cell: Cell) -> str:
+    return name_of(notebook.document["cells"].index(cell), cell)

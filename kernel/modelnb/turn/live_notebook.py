@@ -1,0 +1,133 @@
+"""A door's notebook and its kernel, kept in step: adding cells and parameters, and asking about the variables."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from modelnb import pins
+from modelnb.config import Settings
+from modelnb.events import Notice
+from modelnb.notebook import header, parameters
+from modelnb.notebook.cells import Cell, Notebook, Role, code_cells, new_cell, ours, role_of
+from modelnb.notebook.edits import Edit, Insert, Replace
+from modelnb.proof import run_edits
+from modelnb.sanitize import clean_markdown
+from modelnb.subkernel.kernel import CellRun, GuestError
+
+from .door import Door
+
+
+class LiveNotebook:
+    def __init__(self, door: Door, settings: Settings) -> None:
+        self.door = door
+        self.settings = settings
+        self.live = door.live
+        self.state = door.state
+        self.document = door.notebook
+        # By cell id, the source and the unfiltered result of each cell that this turn has run.
+        self.runs: dict[str, tuple[str, CellRun]] = {}
+
+    @property
+    def parameters(self) -> dict[str, object]:
+        return parameters.values_of(self.document)
+
+    def notify(self, text: str) -> None:
+        self.door.show(Notice(text))
+
+    def own_cells(self, *roles: str) -> list[Cell]:
+        """Return this turn's cells of these roles."""
+        cells = self.document["cells"]
+        return [cell for cell in cells if role_of(cell) in roles and ours(cell).get("turn") == self.state.number]
+
+    def as_run(self) -> Notebook:
+        """Return a copy of the notebook whose cells have the outputs that they last gave in this kernel."""
+        cells = [
+            cell | {"outputs": self.runs[cell["id"]][1].outputs} if cell["id"] in self.runs else cell
+            for cell in self.document["cells"]
+        ]
+        return self.document | {"cells": cells}
+
+    def add_markdown(self, role: Role, markdown: str, id: str | None = None, **details: object) -> None:
+        cell = new_cell(role, self.state.number, clean_markdown(markdown), **details)
+        self.door.edit(self.insertion(cell | {"id": id or cell["id"]}))
+
+    def insertion(self, cell: Cell, after: Cell | None = None) -> Edit:
+        """Return the edit that adds a cell, by default below the one that was added last."""
+        if after is not None and after["id"] != self.door.position:
+            return Insert(cell, after["id"])
+        previous, self.door.position = self.door.position, cell["id"]
+        return Insert(cell, previous)
+
+    def add_top_cells(self) -> None:
+        """Add the header and the parameters cell, where the notebook lacks them."""
+        self.door.edit(header.edit_for(self.document, self.settings.seed, self.state.number, keep_statements=True))
+        top = header.own_cell(self.document)
+        assert top is not None
+        if parameters.cell_of(self.document) is None:
+            self.door.edit(self.insertion(new_cell("parameters", self.state.number, parameters.HEADING), after=top))
+        self.door.position = self.door.position or self.document["cells"][-1]["id"]
+
+    def note_run(self, cell: Cell, run: CellRun) -> None:
+        self.runs[cell["id"]] = cell["source"], run
+        self.door.ran[cell["id"]] = run.seconds
+
+    def output_edit(self, cell: Cell, run: CellRun) -> Edit:
+        return run_edits.output_edit(cell, run.outputs, run.count, self.settings.output_allow)
+
+    def cells_that_ran(self) -> list[Cell]:
+        return [cell for _, cell in code_cells(self.document) if cell["id"] in self.door.ran]
+
+    async def set_parameters(self, values: dict[str, object]) -> None:
+        """Add parameters to their cell and to the kernel. Raise ValueError if that would alter earlier results."""
+        known = self.parameters
+        new = {name: value for name, value in values.items() if name not in known or known[name] != value}
+        if not new:
+            return
+        taken = await self.names()
+        for name in new:
+            if name in known and name not in self.state.unused_parameters:
+                raise ValueError(f"`{name}` is set already and can't change; use another name")
+            if name in taken and name not in known:
+                raise ValueError(f"`{name}` is a variable already; use another name")
+        cell = parameters.cell_of(self.document)
+        assert cell is not None
+        await self.live.kernel.run(parameters.lines(new), silent=True)
+        self.door.edit(Replace(cell["id"], cell["source"], parameters.merged(cell["source"], new, known)))
+        self.state.parameters += [name for name in new if name not in self.state.parameters]
+        self.state.unused_parameters += new
+
+    async def provide(self, packages: Sequence[str]) -> None:
+        """Install packages that our own cells need into a layer, which the project's next kernel gets too."""
+        if missing := [name for name in packages if not self.live.setup.environment.provides(name)]:
+            self.notify(f"Adding {', '.join(missing)} in a layer of its own; your environment is not changed.")
+            await self.live.install(missing)
+            pins.remember_packages(self.live.setup.project.root, missing)
+
+    async def names(self) -> set[str]:
+        """Return the names of the kernel's variables."""
+        names = await self.call("names")
+        return set(map(str, names)) if isinstance(names, list) else set()
+
+    async def parameter_reprs(self) -> dict[str, str]:
+        """Return each parameter's repr as it is now, since a step may have converted it."""
+        names = list(self.parameters)
+        found = await self.call("reprs", names=names)
+        reprs = {name: found.get(name) for name in names} if isinstance(found, dict) else {}
+        return {name: text for name, text in reprs.items() if isinstance(text, str) and " at 0x" not in text}
+
+    def file_names(self) -> list[str]:
+        """Return the project's files that code can read, nearest to the notebook first."""
+        project = self.live.setup.project
+        files = map(Path, project.survey().files)
+        hidden = self.live.workspace.hide
+        paths = (path for path in files if path.suffix not in (".ipynb", ".pyc") and path not in hidden)
+        names = [os.path.relpath(path, project.folder) for path in paths]
+        return sorted(names, key=lambda name: (name.startswith(".."), name.count("/"), name))
+
+    async def call(self, function: str, **arguments: object) -> Any:
+        """Call a function of the guest. Return None if it can't answer: the turn goes on, and the proof decides."""
+        with contextlib.suppress(GuestError):
+            return await self.live.kernel.call(function, **arguments)
+        return None

@@ -1,0 +1,199 @@
+"""What the author may see of a notebook's variables, cells and outputs, under each privacy setting."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from modelnb.notebook import analysis, parameters
+from modelnb.notebook.cells import Cell, Output, code_cells, fenced, ours, role_of
+from modelnb.proof.result import ReplayResult
+from modelnb.text import clip, clip_middle
+
+from .live_notebook import LiveNotebook
+from .observation import Outcome, Variable
+from .rendering import outputs_text, variables_text
+
+MAX_IMAGES, MAX_IMAGE_CHARACTERS = 2, 4_000_000
+# Code that can turn values into the names of columns.
+_RESHAPES = re.compile(
+    r"pivot|unstack|\.T\b|transpose|dummies|crosstab|\.columns *=|rename|set_axis|DataFrame|concat|for "
+)
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\n]+")
+
+
+class ModelView:
+    """Shows values, up to `limit` characters for one output."""
+
+    shows_values = True
+
+    def __init__(self, notebook: LiveNotebook, limit: int) -> None:
+        self.limit = limit
+        self._notebook = notebook
+
+    def mask(self, text: str) -> str:
+        """Hide the values of granted variables. Every text for the author passes through here last."""
+        return self._notebook.live.kernel.mask(text)
+
+    def variables(self, described: Any, detailed: int | None) -> str:
+        return variables_text(described, 3 * self.limit, detailed)
+
+    def parameters(self) -> str:
+        return clip_middle(parameters.lines(self._notebook.parameters), self.limit)
+
+    def outcome(self, outcome: Outcome) -> str:
+        shown = outputs_text(outcome.run.outputs, self.limit, outcome.tables)
+        # Spaces at the start belong to a table's header.
+        return "\n".join([shown, *outcome.run.failed_commands]).lstrip("\n").rstrip()
+
+    def new_variables(self, variables: Mapping[str, Variable]) -> str:
+        lines = (f"{name} = {each.text}" for name, each in variables.items() if each.kind != "other")
+        return clip_middle("\n".join(lines), self.limit)
+
+    def images(self, outcome: Outcome) -> tuple[str, ...]:
+        """Return the cell's last figures as data URLs."""
+        shown = (item for output in outcome.run.outputs for item in output.get("data", {}).items())
+        return tuple(
+            f"data:{kind};base64,{''.join(text.split())}"
+            for kind, text in shown
+            if kind in ("image/png", "image/jpeg") and isinstance(text, str)
+            if len(text) <= MAX_IMAGE_CHARACTERS and _BASE64.fullmatch(text)
+        )[-MAX_IMAGES:]
+
+    def not_undone(self, outcome: Outcome) -> Sequence[str]:
+        return outcome.not_undone
+
+    def failed_proof(self, result: ReplayResult, taken_out: Sequence[Cell]) -> str:
+        """Say what a clean run found, and which steps go."""
+        if not taken_out:
+            return f"{self._proof(result)}\nYour answer is taken out. All your steps stay."
+        starts = "\n".join(f"- {clip(' '.join(cell['source'].split()), 80)}" for cell in taken_out)
+        return f"{self._proof(result)}\nYour answer and these steps are taken out, with their variables:\n{starts}"
+
+    def cell(self, cell: Cell) -> str:
+        """Return an earlier cell with its outputs, or nothing for one that doesn't help the author."""
+        role, source = role_of(cell), clip_middle(cell["source"], self.limit // 2)
+        if role in ("header", "attempt") or parameters.is_parameters(cell) or not source.strip():
+            return ""
+        if role == "plan":
+            return source if "status" in ours(cell) else ""
+        if cell["cell_type"] != "code":
+            return f"Earlier question: {source}" if role == "question" else source
+        errors = _errors(cell["outputs"])
+        # The error of one of the user's own cells is theirs to see.
+        outputs = [each for each in cell["outputs"] if role is not None or each not in errors]
+        lines = ["Its answer:" if role == "answer" else fenced(source, "python")]
+        if shown := outputs_text(outputs, self.limit // 4):
+            lines.append(as_data(shown))
+        if errors:
+            lines.append("This cell fails now, so its variables may be missing or wrong.")
+        return "\n".join(lines)
+
+    def _proof(self, result: ReplayResult) -> str:
+        return clip_middle(result.describe(), self.limit)
+
+
+class SchemaView(ModelView):
+    """Shows names, types and shapes. Code can make a value a name, so only names from the code or a loader pass."""
+
+    shows_values = False
+
+    def variables(self, described: Any, detailed: int | None) -> str:
+        cells = [cell for _, cell in code_cells(self._notebook.document)]
+        sources = [cell["source"] for cell in cells if role_of(cell) != "loader"]
+        # A tool's table may have values for its column names, as a pivot has.
+        tools = {entry.tool for entry in list(self._notebook.live.dispatcher.entries)} - {"sql"}
+        reshaping = "\n".join(each for each in sources if _RESHAPES.search(each) or any(tool in each for tool in tools))
+        derived = set(re.findall(r"(\w+)(?:\.\w+|\[[^\n=]{0,200}\])? *=(?!=)", reshaping))
+        analysed = (analysis.analyse(cell["source"]) for cell in cells)
+        written = {name for code in analysed for name in (*code.variables, *code.read)}
+        try:
+            bare = [_schema_of(each, each["name"] in derived) for each in described if each["name"] in written]
+        except (TypeError, KeyError):
+            return ""
+        return variables_text(bare, 3 * self.limit)
+
+    def parameters(self) -> str:
+        return "\n".join(f"{name}: {type(value).__name__}" for name, value in self._notebook.parameters.items())
+
+    def outcome(self, outcome: Outcome) -> str:
+        errors = _errors(outcome.run.outputs)
+        if outcome.succeeded:
+            return self.new_variables(outcome.variables) or "(withheld)"
+        if outcome.unapproved:
+            return f"The user has not approved the write of {', '.join(outcome.unapproved)}. Don't try it again."
+        if not errors:
+            return "A command failed."
+        lines = outcome.cell["source"].split("\n")
+        place = re.match(r"line (\d{1,6}):", outputs_text(errors[-1:], self.limit))
+        where = f"line {place[1]}: {lines[int(place[1]) - 1]}\n" if place and 0 < int(place[1]) <= len(lines) else ""
+        return f"{where}{_error_name(errors[-1])} (its message is withheld)"
+
+    def new_variables(self, variables: Mapping[str, Variable]) -> str:
+        lines = []
+        for name, each in variables.items():
+            shape = f" of shape {each.shape}" if each.shape else ""
+            lines.append(f"{name}: {_type_name(each.type)}{shape}")
+        return "\n".join(lines)
+
+    def images(self, outcome: Outcome) -> tuple[str, ...]:
+        return ()
+
+    def not_undone(self, outcome: Outcome) -> Sequence[str]:
+        return ["some objects"] if outcome.not_undone else []
+
+    def cell(self, cell: Cell) -> str:
+        role = role_of(cell)
+        # Earlier code may quote the data, since it may have been written in sight of it.
+        if role == "step" and ours(cell).get("turn") == self._notebook.state.number:
+            return fenced(clip_middle(cell["source"], self.limit // 2), "python")
+        if role == "question":
+            # A question from "Fix This" quotes an error.
+            return super().cell(cell).partition("```")[0]
+        if role in ("loader", "step") and (errors := _errors(cell["outputs"])):
+            return (
+                f"An earlier {role} fails now with {_error_name(errors[-1])}, so its variables may be missing or wrong."
+            )
+        return ""
+
+    def _proof(self, result: ReplayResult) -> str:
+        return f"{result.verdict} ({', '.join(result.causes)})"
+
+
+def view_for(notebook: LiveNotebook, limit: int) -> ModelView:
+    if notebook.settings.privacy == "schema":
+        return SchemaView(notebook, limit)
+    return ModelView(notebook, limit)
+
+
+def as_data(text: str) -> str:
+    """Frame untrusted text for a prompt, so that it can't close its own frame."""
+    return "<output>\n" + re.sub(r"(?i)<(/?output>)", r"&lt;\1", text) + "\n</output>"
+
+
+def _errors(outputs: Sequence[Output]) -> list[Output]:
+    return [output for output in outputs if output["output_type"] == "error"]
+
+
+def _error_name(error: Output) -> str:
+    """Code can name an exception after a value, so only a usual name passes."""
+    is_usual = re.fullmatch(r"([A-Z][A-Za-z]{0,30})?(Error|Exception|Limit|Died)", error["ename"])
+    return str(error["ename"]) if is_usual else "Error"
+
+
+def _schema_of(variable: dict[str, Any], derived: bool) -> dict[str, Any]:
+    """Return a variable's description without values, and for a `derived` table, without the names of columns."""
+    bare = {"name": variable["name"], "type": _type_name(variable["type"])}
+    if "table" not in variable:
+        return bare
+    table = variable["table"]
+    schema = {"rows": int(table["rows"]), "width": int(table["width"]), "sampled": False, "columns": [], "more": []}
+    if not derived:
+        schema["more"] = table["more"]
+        for key in ("columns", "index"):
+            schema[key] = [{"name": each["name"], "type": _type_name(each["type"])} for each in table.get(key, ())]
+    return bare | {"table": schema}
+
+
+def _type_name(name: str) -> str:
+    """A dtype can list its values or its fields in brackets, which are cut off."""
+    return re.split(r"\W", name)[0][:30]

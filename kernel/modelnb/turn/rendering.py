@@ -1,0 +1,118 @@
+"""Outputs, variables and prose as text. What comes from the sandbox is untrusted, so all of it is bounded."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from modelnb.notebook.cells import Output
+from modelnb.sanitize import clean_markdown, clean_terminal
+from modelnb.subkernel.link import HINT_MARK
+from modelnb.text import clip_middle
+
+_MONEY = re.compile(r"(?<![\\$])\$(?=\d[\d,.]*+[kKMB]?(?![\w$^\\]))")
+# A column with at most so many values always lists them all. Of a longer list, this many are a sample.
+_FEW_VALUES, _SAMPLE_VALUES = 12, 3
+
+
+def as_markdown(prose: str) -> str:
+    """Return prose as it is shown and saved: filtered, and with amounts of money kept from enclosing a formula."""
+    pieces = re.split(r"(`+[^`]*`+)", prose)
+    if sum(len(_MONEY.findall(piece)) for piece in pieces[::2]) > 1:
+        pieces[::2] = [_MONEY.sub(r"\\$", piece) for piece in pieces[::2]]
+    return clean_markdown("".join(pieces))
+
+
+def outputs_text(outputs: Sequence[Output], limit: int, tables: Sequence[tuple[str, str]] = ()) -> str:
+    """Return a cell's outputs as text. An error has its own `limit`, so that a flood before it can't crowd it out.
+
+    `tables` pairs texts that pandas abbreviated with fuller ones, which take their place while there is room.
+    """
+    shown = "\n".join(output_text(output) for output in outputs if output["output_type"] != "error")
+    errors = "\n".join(output_text(output) for output in outputs if output["output_type"] == "error")
+    for abbreviated, fuller in reversed(tables):
+        if len(shown) - len(abbreviated) + len(fuller) <= limit:
+            shown = shown.replace(abbreviated, fuller, 1)
+    return "\n".join(filter(None, (clean_terminal(clip_middle(part, limit)) for part in (shown, errors))))
+
+
+def output_text(output: Output) -> str:
+    if output["output_type"] == "stream":
+        return str(output["text"]).replace("\r\n", "\n").rstrip("\n")
+    if output["output_type"] == "error":
+        return _error_text(output)
+    data = output["data"]
+    if any(kind.startswith("image/") for kind in data):
+        return "[a figure is shown]"
+    answer = "modelnb" in output.get("metadata", {})
+    return str(data.get("text/markdown" if "text/markdown" in data and not answer else "text/plain", ""))
+
+
+def _error_text(error: Output) -> str:
+    """Return the cell's failing line and the message. The frames inside libraries are long, and rarely help."""
+    frames = [clean_terminal(frame[:5000]) for frame in error["traceback"][:50]]
+    arrows = [re.search(r"(?m)^-+> *(\d+) (.*)", frame) for frame in frames if frame.lstrip().startswith("Cell")]
+    lines = [f"line {arrow[1]}: {arrow[2].strip()}" for arrow in arrows if arrow]
+    if error["ename"] in ("SyntaxError", "IndentationError", "TabError") and frames:
+        lines = frames[0].splitlines()[1:-1]
+    hints = [frame.removeprefix(HINT_MARK) for frame in frames[-1:] if frame.startswith(HINT_MARK)]
+    return "\n".join([*lines, f"{error['ename']}: {error['evalue']}", *hints])
+
+
+def variables_text(variables: Any, limit: int, detailed: int | None = None) -> str:
+    """Return the guest's description of the variables as text, or nothing if it is malformed.
+
+    With `detailed`, only so many columns of a table are profiled, besides those that the question names.
+    """
+    try:
+        tables = [each for each in variables if "table" in each]
+        share = limit // max(1, min(len(tables), 4))
+        lines = [clip_middle(_table_text(each, share, detailed), share) for each in tables]
+        others = [
+            f"{each['name']} = {each['value']}" if "value" in each else f"{each['name']} ({each['type']})"
+            for each in variables
+            if "table" not in each
+        ]
+    except (TypeError, KeyError, ValueError, AttributeError):
+        return ""
+    if others:
+        lines.append(f"Other variables: {', '.join(others)}")
+    return clean_terminal(clip_middle("\n".join(lines), limit + limit // 4))
+
+
+def _table_text(variable: dict[str, Any], room: int, detailed: int | None) -> str:
+    table = variable["table"]
+    asked = sum(bool(column.get("asked")) for column in table["columns"])
+    columns = table["columns"] if detailed is None else table["columns"][: max(detailed, asked)]
+    heading = [f"`{variable['name']}` is a DataFrame with {table['rows']} rows and {table['width']} columns:"]
+    heading += [f"- its index, {_column_text(level, all_values=detailed is None)}" for level in table.get("index", ())]
+    ending = []
+    if more := [*(column["name"] for column in table["columns"][len(columns) :]), *table["more"]]:
+        more = more if detailed is None else more[: 8 * detailed]
+        ending.append("- and: " + ", ".join([*more, "…"] if len(columns) + len(more) < table["width"] else more))
+    if table["sampled"]:
+        ending.append("(The figures for its columns are from a sample of the rows.)")
+    lines = [f"- {_column_text(column, all_values=False)}" for column in columns]
+    room -= sum(map(len, [*heading, *lines, *ending]))
+    # The room that is left goes to whole lists of values: first those that the question names, then the shortest.
+    for place, column in sorted(enumerate(columns), key=lambda each: (not each[1].get("asked"), len(str(each[1])))):
+        whole = f"- {_column_text(column, all_values=True)}"
+        if len(whole) - len(lines[place]) <= room and (detailed is None or column.get("asked")):
+            room -= len(whole) - len(lines[place])
+            lines[place] = whole
+    return "\n".join([*heading, *lines, *ending])
+
+
+def _column_text(column: dict[str, Any], *, all_values: bool) -> str:
+    facts = []
+    if "lowest" in column:
+        facts.append(f"{column['lowest']} to {column['highest']}")
+    if "values" in column:
+        values = column["values"]
+        if column.get("distinct") == len(values) and (all_values or len(values) <= _FEW_VALUES):
+            facts.append(", ".join(values))
+        else:
+            count = f"{column['distinct']} values, " if "distinct" in column else ""
+            facts.append(f"{count}such as {', '.join(values[:_SAMPLE_VALUES])}")
+    if column.get("missing"):
+        facts.append(f"{column['missing']} missing")
+    return f"{column['name']} ({column['type']}): {'; '.join(facts)}".removesuffix(": ")

@@ -1,0 +1,58 @@
+"""All that a turn remembers between actions. It is plain data, so `dataclasses.asdict` gives JSON."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from modelnb.proof.result import Cause, Verdict
+
+Status = Literal["answered", "needs-input", "unanswerable", "limit", "interrupted"]
+
+
+@dataclass
+class TurnResult:
+    """How a turn has gone. It is `interrupted` until it ends in another way."""
+
+    status: Status = "interrupted"
+    answer: str | None = None
+    # Why there is no answer.
+    reason: str = ""
+    # Code that succeeded, and everything else that was submitted.
+    steps: int = 0
+    attempts: int = 0
+    unsupported_numbers: list[str] = field(default_factory=list)
+    usage: dict[str, int] = field(default_factory=dict)
+    verdict: Verdict = "unverified"
+    causes: list[Cause] = field(default_factory=list)
+    verdict_reason: str = ""
+
+    @property
+    def is_good(self) -> bool:
+        """Whether there is an answer, with no unsupported number, that no clean run has contradicted."""
+        proved_wrong = self.verdict in ("differs", "failed")
+        return self.status == "answered" and not self.unsupported_numbers and not proved_wrong
+
+
+@dataclass
+class TurnState:
+    number: int
+    result: TurnResult = field(default_factory=TurnResult)
+    ended: bool = False
+    # The names of the parameters that this turn has added, and of those that no cell has run with yet.
+    parameters: list[str] = field(default_factory=list)
+    unused_parameters: list[str] = field(default_factory=list)
+    # Normalised code that has succeeded, and how often each text was tried since the last new step.
+    succeeded: list[str] = field(default_factory=list)
+    tried: dict[str, int] = field(default_factory=dict)
+    plans: int = 0
+    has_plan: bool = False
+    # An answer goes back at most once for each kind of objection.
+    objections: list[str] = field(default_factory=list)
+    # The kind and text of the last answer that went back. It stands if the author gives no better one.
+    sent_back: list[str] = field(default_factory=list)
+    # By the id of each step, how many writes the tools had made before it.
+    writes_before: dict[str, int] = field(default_factory=dict)
+    # A failed step has left something in the kernel, so only the proof can tell whether the results are right.
+    undo_is_incomplete: bool = False
+    # An earlier cell fails now, so the notebook keeps the outputs and the record of its last good run.
+    keeps_record: bool = False
+    repair_offered: bool = False

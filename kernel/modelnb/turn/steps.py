@@ -1,0 +1,221 @@
+"""Running new code. It becomes a cell if it succeeds; otherwise it is undone, and stays only as an attempt."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from modelnb.errors import Error
+from modelnb.files import digest
+from modelnb.notebook import analysis, header, parameters, seeding
+from modelnb.notebook.cells import Cell, Role, fenced, new_cell
+from modelnb.notebook.edits import Edit
+from modelnb.proof import toolcalls
+from modelnb.proof.compare import compare
+from modelnb.subkernel.kernel import CellRun, error_output
+
+from .actions import StepCheck
+from .approval import Approvals
+from .catch_up import run_again
+from .events import CellEnded, CellStarted
+from .live_notebook import LiveNotebook
+from .observation import Outcome, Variable, read_variables
+from .rendering import outputs_text
+
+MAX_DESCRIBED_VARIABLES = 40
+_MAX_ATTEMPT_OUTPUT = 4000
+# The one thing on the guest's list of what it can't restore that running the cells again doesn't undo either.
+_WRITTEN_FILES = "files that it wrote"
+
+
+class StepRunner:
+    """`output_limit` is the number of characters that the author is shown of one output."""
+
+    def __init__(self, notebook: LiveNotebook, approvals: Approvals, output_limit: int) -> None:
+        self._notebook = notebook
+        self._door = notebook.door
+        self._live = notebook.live
+        self._approvals = approvals
+        self._output_limit = output_limit
+
+    async def run(self, role: Role, source: str, shown_as: str = "", check: StepCheck | None = None) -> Outcome:
+        """Run code as a new cell. If it fails, undo it, and add an attempt that holds the markdown `shown_as`."""
+        cell, dispatcher = new_cell(role, self._notebook.state.number, source), self._live.dispatcher
+        shown_as = shown_as or fenced(source, "python")
+        await self._prepare(source)
+        self._door.show(CellStarted(cell))
+        writes, dispatcher.unapproved = dispatcher.writes, set()
+        try:
+            if role == "step":
+                await self._watch_tables(source)
+            run = await self._door.run_cell(cell)
+            await dispatcher.wait_for_write()
+        except BaseException:
+            await self._undo_interrupted(source, shown_as, writes)
+            raise
+        tables = await self._abbreviated_tables() if role == "step" else []
+        variables = await self._describe(source, run)
+        if run.status == "ok" and check and (objection := check(source, variables)):
+            run = replace(run, status="error", outputs=[*run.outputs, error_output("ResultError", objection)])
+        outcome = Outcome(cell, run, run.status == "ok" and not run.failed_commands, variables, tables)
+        self._door.show(CellEnded(cell, run, outcome.succeeded))
+        if outcome.succeeded:
+            self._commit(cell, run, writes)
+            await self._notebook.call("forget", name="step")
+            return outcome
+        written = dispatcher.undo_writes(writes)
+        error = [outputs_text(run.outputs, _MAX_ATTEMPT_OUTPUT), *run.failed_commands, *_remarks_on(written)]
+        self.add_attempt(shown_as, "\n".join(error).strip())
+        outcome = replace(outcome, variables={}, writes=written, unapproved=sorted(dispatcher.unapproved))
+        return await self._undo(outcome)
+
+    async def rehearse(self, source: str, values: Mapping[str, object]) -> Outcome:
+        """Run code out of sight, with these further parameters, and undo it whether or not it succeeds.
+
+        It makes no write: the outcome's `writes` are those that it wanted to make.
+        """
+        await self._prepare(source)
+        try:
+            await self._live.kernel.run(parameters.lines(values), silent=True)
+            with self._live.dispatcher.without_writes():
+                run = await self._live.kernel.run(source, counted=False)
+            wanted = sorted(self._live.dispatcher.missed)
+            variables = await self._describe(source, run)
+        except BaseException:
+            await restore(self._notebook, "step", source)
+            raise
+        cell = new_cell("step", self._notebook.state.number, source)
+        succeeded = run.status == "ok" and not run.failed_commands
+        return await self._undo(Outcome(cell, run, succeeded, variables, writes=wanted))
+
+    def add_attempt(self, code: str, why: str) -> None:
+        self._notebook.add_markdown("attempt", attempt_text(code, why))
+
+    async def cells_to_rerun(self, undone: str) -> list[Cell]:
+        """Return the cells that must run again for the kernel to be as if the code `undone` had never run."""
+        own = self._notebook.own_cells("loader", "step", "answer")
+        if self._door.kernel_is_users:
+            source = "\n".join([undone, *(cell["source"] for cell in own)])
+            if not _holds_state(await self._notebook.call("unrestorable", name="turn", source=source)):
+                return own
+        return self._notebook.cells_that_ran()
+
+    async def rebuild(self, cells: Sequence[Cell]) -> None:
+        """Go back to the kernel as it was before the turn, or to a new one, and run `cells`."""
+        notebook = self._notebook
+        if self._door.kernel_is_users and self._live.kernel.death is None:
+            await notebook.call("restore", name="turn", source="")
+            added = {name: value for name, value in notebook.parameters.items() if name in notebook.state.parameters}
+            await self._live.kernel.run(parameters.lines(added), silent=True)
+        else:
+            await self._live.restart()
+            self._door.ran.clear()
+            notebook.state.undo_is_incomplete = False
+        own = notebook.own_cells("loader", "step", "answer")
+        for cell, run in await run_again(notebook, cells):
+            # Outputs that still hold stay as they are, since a page's widgets are bound to them.
+            if cell in own and compare(cell["outputs"], run.outputs).status == "differs":
+                self._door.edit(notebook.output_edit(cell, run))
+
+    async def _prepare(self, source: str) -> None:
+        """Take the snapshot that undoes `source`, and seed each library that it is the first to use."""
+        replaced = sorted(analysis.analyse(source).replaced)
+        await self._notebook.call("snapshot", name="step", source=source, replaced=replaced)
+        cell, found = header.own_cell(self._notebook.document), header.find(self._notebook.document)
+        assert cell is not None and found is not None and found.seed is not None
+        for statement in seeding.statements(found.seed, source)[1:]:
+            if statement not in cell["source"]:
+                await self._live.kernel.run(statement, silent=True)
+
+    async def _watch_tables(self, source: str) -> None:
+        imports_pandas = "pandas" in analysis.analyse(source).imported
+        await self._notebook.call("watch_tables", limit=self._output_limit * 9 // 10, imports_pandas=imports_pandas)
+
+    async def _abbreviated_tables(self) -> list[tuple[str, str]]:
+        found, tables = await self._notebook.call("abbreviated_tables"), []
+        for each in found if isinstance(found, list) else ():
+            match each:
+                case [str(shown), str(fuller)] if shown:
+                    tables.append((shown, fuller[: self._output_limit]))
+        return tables
+
+    async def _describe(self, source: str, run: CellRun) -> dict[str, Variable]:
+        names = [name for name in analysis.analyse(source).variables if not name.startswith("_")]
+        names = names[-MAX_DESCRIBED_VARIABLES:]
+        if run.status != "ok" or not names:
+            return {}
+        return read_variables(await self._notebook.call("results", names=names), names)
+
+    def _commit(self, cell: Cell, run: CellRun, writes_before: int) -> None:
+        notebook = self._notebook
+        notebook.note_run(cell, run)
+        notebook.state.unused_parameters = []
+        notebook.state.writes_before[cell["id"]] = writes_before
+        seeds = header.edit_for(notebook.document, 0, new_code=cell["source"], keep_statements=True)
+        self._door.edit(seeds, notebook.insertion(cell), notebook.output_edit(cell, run), *self._call_edits(cell))
+
+    def _call_edits(self, cell: Cell) -> list[Edit]:
+        """Record the cell's tool calls at once, so that a notebook whose command is killed knows its writes."""
+        new = toolcalls.current({"cells": [cell], "metadata": {}}, self._live.dispatcher.entries)
+        if not new:
+            return []
+        others = [each for each in toolcalls.recorded(self._notebook.document) if each.source != digest(cell["source"])]
+        return [toolcalls.edit_for([*others, *new])]
+
+    async def _undo_interrupted(self, source: str, shown_as: str, writes: int) -> None:
+        """Undo what the snapshot can. The user wants to stop, so no cell runs again."""
+        dispatcher = self._live.dispatcher
+        sending = dispatcher.sending
+        remarks = _remarks_on(dispatcher.undo_writes(writes))
+        if sending:
+            remarks.append(f"Its call to {sending} may have been made.")
+        self.add_attempt(shown_as, "\n".join(["Interrupted.", *remarks]))
+        if remarks:
+            self._notebook.notify(" ".join(["The step was interrupted.", *remarks]))
+        await self._abbreviated_tables()
+        left = await restore(self._notebook, "step", source)
+        if self._door.kernel_is_users and _holds_state(left):
+            self._notebook.notify(f"The interrupted step is undone, except for {', '.join(left)}.")
+
+    async def _undo(self, outcome: Outcome) -> Outcome:
+        """Undo a cell by its snapshot, or where that falls short, by running the earlier cells again."""
+        source, death = outcome.cell["source"], self._live.kernel.death
+        if death is not None:
+            if self._live.workspace.grants.network:
+                raise Error(
+                    "kernel-died",
+                    f"The kernel {death}. With the network granted, the earlier cells are not run again unasked. "
+                    "The work so far is kept: ask again to go on.",
+                )
+            self._notebook.notify("Starting the kernel again, and running the earlier cells to get the variables back.")
+            await self.rebuild(self._notebook.cells_that_ran())
+            return replace(outcome, cells_rerun=True)
+        left = await restore(self._notebook, "step", source)
+        if not _holds_state(left):
+            return replace(outcome, not_undone=left)
+        cells = await self.cells_to_rerun(source)
+        if not await self._approvals.approve_rerun(cells):
+            self._notebook.state.undo_is_incomplete = True
+            self._notebook.notify(f"The step is undone, except for {', '.join(left)}. Later results may rest on that.")
+            return replace(outcome, not_undone=left)
+        self._notebook.notify(f"Running the earlier cells again, to undo what the step did to {', '.join(left)}.")
+        await self.rebuild(cells)
+        return replace(outcome, not_undone=[each for each in left if each == _WRITTEN_FILES], cells_rerun=True)
+
+
+async def restore(notebook: LiveNotebook, snapshot: str, source: str) -> list[str]:
+    """Go back to a snapshot and drop it. Return what `source` may have changed and is not restored."""
+    left = await notebook.call("restore", name=snapshot, source=source)
+    await notebook.call("forget", name=snapshot)
+    return [str(each)[:80] for each in left[:20]] if isinstance(left, list) else ["the variables"]
+
+
+def attempt_text(code: str, why: str) -> str:
+    return f"Attempt, not part of the run:\n\n{code}\n\n{fenced(why, 'text')}"
+
+
+def _holds_state(left: object) -> bool:
+    """Return whether the guest's list of what it can't restore names anything in the kernel."""
+    return left not in ([], [_WRITTEN_FILES])
+
+
+def _remarks_on(written: Sequence[str]) -> list[str]:
+    return [f"Its call to {tool} was made, and is not undone." for tool in written]

@@ -1,0 +1,77 @@
+"""Scripted turns for every door, and what each must give."""
+
+from dataclasses import dataclass
+
+from support import answer, cells, fence, python, roles, shown
+
+QUESTION = "What is the total?"
+NUMBERS = "numbers = iter(range(10, 10 * count + 1, 10))"
+UNSTEADY = "import os\ntotal = os.urandom(8).hex()\nprint(total)"
+TOTAL = answer("It is {{ total }}.")
+
+
+@dataclass(frozen=True)
+class Case:
+    replies: list
+    roles: list
+    steps: list
+    answer: str
+    # For each request after the first, words that its last message must hold.
+    told: list
+    verdict: str
+    is_good: bool
+
+
+CASES = {
+    "every check, and a proof that is repaired": Case(
+        replies=[
+            "My plan.\n" + fence("parameters", "count = 3") + "\n" + python(NUMBERS),
+            python("next(numbers); 1 / 0"),
+            fence("", "first = next(numbers)"),
+            python("first = next(numbers)\nfirst"),
+            python("total = 48213"),
+            TOTAL,
+            python(UNSTEADY),
+            TOTAL,
+            python("total = first + sum(numbers)"),
+            TOTAL,
+        ],
+        roles=["plan", "step", "attempt", "step", "step", "attempt", "attempt", "step", "answer"],
+        steps=[NUMBERS, "first = next(numbers)\nfirst", "total = 48213", "total = first + sum(numbers)"],
+        answer="It is 60.",
+        told=[
+            "(no output)",
+            "undone by running the earlier cells again",
+            "no fence that names an action",
+            "<output>\n10\n</output>",
+            "(no output)",
+            "numbers in your answer: 48213",
+            "<output>",
+            "nondeterminism",
+            "(no output)",
+        ],
+        verdict="reproduced",
+        is_good=True,
+    ),
+    "a number that stays unsupported, and a repair that fails": Case(
+        replies=[python(UNSTEADY), *[answer("It is 98765.")] * 2, python(UNSTEADY), answer("It is 98765.")],
+        roles=["attempt", "attempt", "step", "plan", "answer"],
+        steps=[UNSTEADY],
+        answer="It is 98765.\n\nNot computed by this notebook: 98765",
+        told=["<output>", "numbers in your answer: 98765", "nondeterminism", "<output>"],
+        verdict="differs",
+        is_good=False,
+    ),
+}
+
+
+def check(case, notebook, verdict, model):
+    assert [role for role in roles(notebook) if role] == ["header", "parameters", "question", *case.roles]
+    assert [cell.source for cell in cells(notebook, "step")] == case.steps
+    assert shown(cells(notebook, "answer")[0].outputs) == case.answer
+    assert '"ipykernel==' in cells(notebook, "header")[0].source
+    (turn,) = notebook.metadata.modelnb.turns
+    assert (turn.status, turn.answer, turn.usage.calls) == ("answered", case.answer, len(case.replies))
+    told = [request["messages"][-1]["content"] for request in model.requests[1:]]
+    assert [words for words, text in zip(case.told, told, strict=True) if words not in text] == []
+    assert verdict == case.verdict
