@@ -13,11 +13,7 @@ demo: .venv/installed-local
 	set -x; $(BIN)/modelnb ask "$(QUESTION)" --data $(DEMO)/sales.csv -o $(DEMO)/report.ipynb
 	$(BIN)/modelnb replay $(DEMO)/report.ipynb
 
-<<<<<<< HEAD
 # A sandbox cannot write bytecode, so without compileall each kernel of an editable install would compile the guest.
-=======
-# Where Python is told to write no bytecode, each of the tests' commands would compile our source again.
->>>>>>> 201012d (Put one turn behind every door)
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q kernel
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "not real_model" $(ARGS)

@@ -92,7 +92,7 @@ async def test_garbage_on_the_line_harms_nothing(project, tools):
         for message in ("b''", "b'[' * 100_000", 'b\'["add", [NaN], {}, "", ""]\'', "bytes(range(256))"):
             assert "not a call to a tool" in await run(f"client._exchange({message})")
         assert "no answer" in await run("client._exchange(b' ' * 3_000_000)")
-        assert "Too many" in await run("lines = []\nwhile True: lines.append(client._new_line())")
+        assert "Too many" in await run("lines = []\nwhile True: lines.append(client._new_connection())")
         assert await run("import time\nlines.clear(); time.sleep(0.5)\nt.add(kept)") == "8"
 
 
