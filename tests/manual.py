@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from support import BIN
 
 ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
 
 
 def tokens(page):
@@ -23,6 +24,15 @@ def blocks(page):
 def block(page, opening):
     [found] = [text for text in blocks(page) if text.startswith(opening)]
     return found
+
+
+def inline(page, *types):
+    return [child for token in tokens(page) for child in token.children or () if child.type in types]
+
+
+def code_in(page):
+    """Each piece of inline code, and each line of a block."""
+    return [*(each.content for each in inline(page, "code_inline")), *"".join(blocks(page)).splitlines()]
 
 
 def shell(text, stdin=""):

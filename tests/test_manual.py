@@ -10,6 +10,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import textwrap
 import threading
 import tomllib
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -21,7 +22,7 @@ import pytest
 import modelnb
 import postgres
 from kernels import kernel
-from manual import ROOT, block, blocks, shell, tokens
+from manual import PAGES, ROOT, block, blocks, code_in, inline, shell, tokens
 from modelnb.cli.arguments import parser
 from modelnb.config import config_file
 from modelnb.config.settings import SETTINGS, variable_of
@@ -32,13 +33,13 @@ from support import BIN, answer, ask, cells, fence, python, read, roles, shown, 
 # One worker, so that the first report is made once.
 pytestmark = pytest.mark.xdist_group("manual")
 
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
-ALL_PAGES = [*PAGES, "notebooks/README.md"]
+ALL_PAGES = [*PAGES, "notebooks/README.md", "CHANGELOG.md"]
 
 # A block is known by its page and its first words.
 NOT_RUN = {
     ("README.md", "make demo"): "it would run the tests again, and download a model",
     ("docs/architecture.md", "JupyterLab, other clients"): "a diagram",
+    ("docs/architecture.md", "while not turn.ended"): "an excerpt, which is compared with the source",
     ("docs/batch.md", "dask scheduler"): "for several machines; tests/sweep/test_cluster.py starts a local cluster",
     ("docs/comparison.md", '{"shown"'): "abridged; tests/proof/compare/test_outputs.py has whole digests",
     ("docs/documents.md", "[fetch]\nprivate_hosts"): "it needs an intranet's name server",
@@ -320,10 +321,6 @@ def test_each_block_is_run_or_has_a_reason(page):
     assert [each for each in openings if not any(text.startswith(each) for text in blocks(page))] == []
 
 
-def inline(page, *types):
-    return [child for token in tokens(page) for child in token.children or () if child.type in types]
-
-
 def anchors(page):
     found = tokens(page)
     titles = [found[index + 1].content for index, token in enumerate(found) if token.type == "heading_open"]
@@ -346,10 +343,6 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert {ROOT / page for page in ALL_PAGES[1:]} <= {path for path, _ in links("README.md")}
-
-
-def code_in(page):
-    return [*(each.content for each in inline(page, "code_inline")), *"".join(blocks(page)).splitlines()]
 
 
 def commands_of(command):
@@ -387,3 +380,18 @@ def test_the_manual_names_every_command_flag_setting_and_extra():
     assert set(SETTINGS) <= set(code_in("docs/settings.md"))
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert set(extras) <= set(code_in("docs/install.md"))
+
+
+def test_the_architecture_names_real_code():
+    package = ROOT / "kernel/modelnb"
+    nodes = [node for path in package.rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+    names = {node.name for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef)}
+    classes = (node for node in nodes if isinstance(node, ast.ClassDef))
+    names |= {f"{each.name}.{member.name}" for each in classes for member in each.body if hasattr(member, "name")}
+    for code in (each.content for each in inline("docs/architecture.md", "code_inline")):
+        if re.fullmatch(r"[\w/]+(/|\.py)", code):
+            assert (package / code).exists() or (ROOT / code).exists(), code
+        elif re.fullmatch(r"[A-Z]\w+(\.\w+)?|[a-z]+(_[a-z]+)+", code) and code != "real_model":
+            assert code in names, code
+    loop = textwrap.indent(block("docs/architecture.md", "while not"), " " * 8)
+    assert loop in (package / "agent/loop.py").read_text()

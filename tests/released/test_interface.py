@@ -1,13 +1,16 @@
-"""The public interface, as the code has it, against `interface.txt`.
+"""The first promise: a program that follows the manual keeps working.
 
-Each line there is a promise, and starts with its kind. Lines may be added; none may be removed or changed.
+`interface.txt` lists the commands, flags, keys, settings and Python names that the manual shows. Each must still be in
+the code, and each that the manual comes to show must be added. What the manual doesn't show may change freely.
 """
 
 import argparse
 import ast
 import dataclasses
+import functools
 import inspect
 import json
+import re
 import shutil
 import tomllib
 import typing
@@ -16,6 +19,7 @@ from pathlib import Path
 import pytest
 
 import modelnb
+from manual import PAGES, code_in
 from modelnb import pytest_plugin
 from modelnb.cli import INTERRUPTED
 from modelnb.cli.arguments import parser
@@ -33,12 +37,41 @@ PACKAGE = Path(modelnb.__file__).parent
 OPEN_TABLES = ("parameters", "fields", "scraps", "schema", "request")
 
 
+@functools.cache
+def words_of_the_manual():
+    """A flag also shows its keyword: the manual says that the functions take the commands' options."""
+    pages = (page for page in PAGES if page not in ("docs/architecture.md", "docs/measurements.md"))
+    return set(re.findall(r"\w+", " ".join(each for page in pages for each in code_in(page)).replace("-", "_")))
+
+
+def is_shown(line):
+    """Whether the manual has the name that a line is about: its choice, or else the last name in its subject."""
+    kind, _, rest = line.partition(" ")
+    # Metadata is stored, so the second promise keeps it. A summary's columns are partly the user's own names.
+    if kind in ("exit", "metadata", "summary.csv"):
+        return True
+    subject = (
+        rest.partition(": ")[2]
+        if kind == "json"
+        else re.split(r": |, | keyword| at \d| argument | required| extends| returns", rest)[0]
+    )
+    name = re.findall(r"\w+", subject.replace("--", " ").replace(" -", " ").replace("-", "_"))[-1]
+    return not {name, f"_{name}", f"__{name}"}.isdisjoint(words_of_the_manual())
+
+
 def assert_listed(kind, found):
     found = {f"{kind} {line}" for line in found}
     listed = {line for line in LIST.read_text().splitlines() if line.startswith(f"{kind} ")}
-    parts = {"Promised, and now gone or changed": listed - found, f"New; add to {LIST.name}": found - listed}
+    parts = {
+        "Promised, and now gone or changed. Restore it, or give the upgrade step in CHANGELOG.md": listed - found,
+        f"Shown in the manual. Add it to {LIST.name}": set(filter(is_shown, found - listed)),
+    }
     if faults := ["\n".join([f"{title}:", *sorted(lines)]) for title, lines in parts.items() if lines]:
         pytest.fail("\n\n".join(faults), pytrace=False)
+
+
+def test_the_manual_shows_all_that_is_promised():
+    assert [line for line in LIST.read_text().splitlines()[1:] if not is_shown(line)] == []
 
 
 def choices_in(hint):
