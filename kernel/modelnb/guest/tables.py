@@ -34,7 +34,9 @@ def stop() -> list[tuple[str, str]]:
     """Stop watching. Return each abbreviated text with its fuller one."""
     while _originals:
         kind, original = _originals.popitem()
-        kind.__repr__ = original  # type: ignore[method-assign,assignment]
+        # The step may have set one of its own.
+        if kind.__repr__.__name__ == "noting_repr":
+            kind.__repr__ = original  # type: ignore[method-assign,assignment]
     found, _found[:] = list(_found), []
     return found
 

@@ -5,8 +5,10 @@ import bisect
 import contextlib
 import re
 from collections.abc import Collection, Sequence
+from decimal import Decimal
 from typing import Any
 
+from modelnb.loaders.numbers import readings
 from modelnb.notebook import analysis, answer, parameters
 from modelnb.notebook.answer import Field, Part
 from modelnb.notebook.cells import Notebook, Output, role_of
@@ -114,7 +116,8 @@ def _supported(claim: re.Match[str], known: list[float]) -> bool:
     digits, sign, power = claim["digits"], -1 if claim["sign"] else 1, claim["power"] or ""
     scales = {1.0, _SCALES.get((claim["unit"] or "").strip().lower(), 1.0)}
 
-    def holds(text: str) -> bool:
+    def holds(number: Decimal) -> bool:
+        text = f"{number:f}"
         value, half = sign * float(text + power), 0.5 * 10.0 ** -len(text.partition(".")[2]) * float("1" + power)
         # Final zeros are rounding where the words say so, or where a large number keeps two other digits.
         kept = text.rstrip("0")
@@ -124,11 +127,10 @@ def _supported(claim: re.Match[str], known: list[float]) -> bool:
         places = ((bisect.bisect_left(known, (value - half) * scale), scale) for scale in scales)
         return any(place < len(known) and known[place] <= (value + half) * scale for place, scale in places)
 
-    bare = re.sub(r"['’\s]", "", digits)
-    readings = [bare.replace(",", "")] if re.fullmatch(r"(\d*|\d{1,3}(,\d\d)*(,\d{3})+)(\.\d+)?", bare) else []
+    found = readings(digits)
     # "1.234" and "1,234" alone are read the English way.
-    if not readings and re.fullmatch(r"(\d+|\d{1,3}(\.\d{3})+)(,\d+)?", bare):
-        readings.append(bare.replace(".", "").replace(",", "."))
+    number = found.get(".", found.get(","))
+    if number is not None and holds(number):
+        return True
     parts = re.split(r"[ ]|,(?!\d{3})", digits)
-    listed = len(parts) > 1 and all(re.fullmatch(r"\d+(\.\d+)?", part) and holds(part) for part in parts)
-    return listed or any(map(holds, readings))
+    return len(parts) > 1 and all(re.fullmatch(r"\d+(\.\d+)?", part) and holds(Decimal(part)) for part in parts)

@@ -102,6 +102,8 @@ class StepRunner:
         """Go back to the kernel as it was before the turn, or to a new one, and run `cells`."""
         notebook = self._notebook
         if self._door.kernel_is_users and self._live.kernel.death is None:
+            for cell in cells:
+                self._door.ran.pop(cell["id"], None)
             await notebook.call("restore", name="turn", source="")
             added = {name: value for name, value in notebook.parameters.items() if name in notebook.state.parameters}
             await self._live.kernel.run(parameters.lines(added), silent=True)
