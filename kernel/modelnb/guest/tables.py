@@ -47,10 +47,16 @@ def _noting(original: Callable[[Any], str], limit: int) -> Callable[[Any], str]:
         if _originals and ".." in text and len(_found) < MAX_TABLES:
             # A table may hold any object, and the step must not fail because of us.
             with contextlib.suppress(Exception):
-                _found.append((text, fuller_text(table.to_frame() if table.ndim == 1 else table, limit)))
+                _found.append((text, fuller_text(_as_frame(table), limit)))
         return text
 
     return noting_repr
+
+
+def _as_frame(table: Any) -> Any:
+    if table.ndim == 2:
+        return table
+    return table.to_frame("value" if table.name is None else table.name)
 
 
 def fuller_text(frame: Any, limit: int) -> str:
