@@ -10,12 +10,7 @@ from typing import Any
 from . import cleanup, csv_rows, numbers, scanning
 from .cleanup import Cleanup
 from .quoting import python, python_call, sql_name
-from .reading import (
-    FRAME,
-    PATH,
-    Table,
-    invalid,
-)
+from .reading import FRAME, PATH, Table, invalid
 from .scanning import RaggedError, Scan
 from .streams import Text
 

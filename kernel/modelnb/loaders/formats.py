@@ -10,14 +10,7 @@ from pathlib import Path, PurePath
 from modelnb.errors import InputError
 
 from . import columnar, delimited, json_tables, sqlite, streams, workbooks
-from .reading import (
-    MAX_TABLES,
-    Part,
-    Reading,
-    empty,
-    invalid,
-    quote_names,
-)
+from .reading import MAX_TABLES, Part, Reading, empty, invalid, quote_names
 
 _TEXT = {".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson"}
 _BINARY = {".xlsx", ".xlsm", ".ods", ".parquet", ".pq", ".sqlite", ".sqlite3", ".duckdb", ".gz", ".zip"}

@@ -10,12 +10,7 @@ from .columns import Column, untagged
 from .header import Header, Row, filled
 from .inference import kind_of
 from .quoting import python, python_regex, sql_name, sql_text
-from .reading import (
-    FRAME,
-    empty,
-    invalid,
-    quote_names,
-)
+from .reading import FRAME, empty, invalid, quote_names
 
 MAX_COLUMNS = 20_000
 TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|totaal|totale|итого|合计|合計)\s*(:|\(.*\))?\s*$"
