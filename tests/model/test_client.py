@@ -16,7 +16,7 @@ from modelnb.errors import UnavailableError
 from modelnb.events import Notice
 from modelnb.model import Message, Reply, Restart, Token, Usage, connection, draft
 from modelnb.model.draft import read_chunk
-from modelnb.trace import Trace, folder
+from modelnb.trace import Trace, storage
 from scripted import Cut, Empty, Hang, Raw, Reasoning, ScriptedModel, Status, Truncated, event
 
 HI = [Message("user", "hi")]
@@ -148,7 +148,7 @@ def test_refusals_and_broken_streams_share_the_four_tries(server, connect, ask, 
     with pytest.raises(UnavailableError, match=r"answered 503.*Gave up after 4 tries"):
         ask(model, trace=trace)
     assert len(server.requests) == model.usage.calls == 4
-    calls = [event for event in folder.read(trace.id) if event["kind"] == "call"]
+    calls = [event for event in storage.read(trace.id) if event["kind"] == "call"]
     assert [(call["outcome"], call["reply"]) for call in calls] == [("failed", text) for text in ("", "void", "", "")]
     assert "answered 429" in calls[2]["error"]["message"]
 

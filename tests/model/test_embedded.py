@@ -22,7 +22,7 @@ from modelnb.config import Settings
 from modelnb.errors import Error, UnavailableError
 from modelnb.events import Notice, Progress
 from modelnb.model import Message, Token, choose_endpoint
-from modelnb.model.embedded import convert, prepare
+from modelnb.model.embedded import child, convert
 from modelnb.model.embedded.weights import best_gguf, locate, models_folder
 from modelnb.model.request import EMBEDDED
 from scripted import use_real_models
@@ -170,7 +170,7 @@ def test_conversion_keeps_the_values_and_interleaves_heads(threshold, kind, erro
 )
 def test_what_cannot_be_converted_is_refused(changes, tmp_path, hub):
     with pytest.raises(UnavailableError, match="Can't convert"):
-        prepare.provide(locate(str(write_llama(tmp_path / "odd", **changes)), None), Quiet())
+        child.provide(locate(str(write_llama(tmp_path / "odd", **changes)), None), Quiet())
     assert stored() == []
 
 
@@ -184,13 +184,13 @@ def test_a_full_disk_is_named_before_any_work(tmp_path, hub, monkeypatch):
     usage = shutil.disk_usage(tmp_path)._replace(free=10)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(UnavailableError, match="10 bytes is free"):
-        prepare.provide(locate(str(write_llama(tmp_path / "tiny")), None), Quiet())
+        child.provide(locate(str(write_llama(tmp_path / "tiny")), None), Quiet())
 
 
 def test_many_at_once_convert_once(tmp_path, hub):
     weights, report = locate(str(write_llama(tmp_path / "tiny")), None), Quiet()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: prepare.provide(weights, report), range(4)))
+        list(pool.map(lambda _: child.provide(weights, report), range(4)))
     assert sum("Converting" in notice for notice in report.notices) == 1
     assert stored() == [weights.file.name]
 

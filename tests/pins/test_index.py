@@ -5,7 +5,7 @@ import pytest
 
 from modelnb.errors import UnavailableError
 from modelnb.pins import with_packages
-from modelnb.pins.index import index_variables
+from modelnb.pins.installer import index_variables
 from wheels import Index
 
 

@@ -5,7 +5,7 @@ from modelnb.cli import main
 from modelnb.model import Endpoint, Message, Options, ToolCall
 from modelnb.model.request import body_of
 from modelnb.report.training import conversations
-from modelnb.trace import folder
+from modelnb.trace import storage
 from support import answer, ask, cells, editing, fence, python
 
 LOCAL = Endpoint("local", "", preset="local")
@@ -71,5 +71,5 @@ def test_only_what_replays_now_is_exported(project, sales, capsys):
     with editing("report.ipynb") as edited:
         cells(edited, "step")[1].source = "total = 7"
     assert "not those in its trace" in export(2).err
-    folder.path_of(notebook.metadata.modelnb.turns[0]["trace"]).unlink()
+    storage.path_of(notebook.metadata.modelnb.turns[0]["trace"]).unlink()
     assert "Turn 1 has no trace here" in export(2).err

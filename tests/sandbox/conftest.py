@@ -19,7 +19,7 @@ import modelnb.sandbox.tiers.seatbelt
 import modelnb.sandbox.tiers.selfcheck
 from modelnb.sandbox import process
 from modelnb.sandbox.supervisor.remove import remove_tree
-from modelnb.sandbox.tiers import engines, landlock
+from modelnb.sandbox.tiers import container, landlock
 from sandbox.harness import NOBODY, TIERS, Site, acting_as
 
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -111,7 +111,7 @@ def _use_podman(folder, uid, monkeypatch):
     if not shutil.which("podman"):
         pytest.skip("Podman is not installed")
     with acting_as(uid):
-        command = engines.find_engine().command
+        command = container.find_engine().command
     limits = ("--ulimit=nofile=1024", "--ulimit=nproc=4096")
     mounts = [f"-v={path}:{path}:ro" for path in ("/usr", "/lib", "/lib64") if os.path.exists(path)]
     root = folder.with_name(f"root-{uid}")

@@ -15,7 +15,7 @@ from modelnb.errors import InputError, UnavailableError
 from modelnb.sandbox import choose_tier
 from modelnb.sandbox.policy import Access
 from modelnb.sandbox.supervisor import tree
-from modelnb.sandbox.tiers import container, engines
+from modelnb.sandbox.tiers import container
 from sandbox.harness import eventually, finish, output, plant
 from support import answer, ask, python, read
 
@@ -30,7 +30,7 @@ def tier():
 
 def containers_of(site):
     """Those that mount something of this test."""
-    listing = [*engines.find_engine().command, "ps", "--all", "--format=json"]
+    listing = [*container.find_engine().command, "ps", "--all", "--format=json"]
     found = json.loads(subprocess.run(listing, capture_output=True, check=True, cwd="/").stdout)
     return [each for each in found if str(site.project) in each["Mounts"]]
 
@@ -92,7 +92,9 @@ def test_the_engine_is_not_told_a_granted_value(site, monkeypatch):
         site.start(workspace, WAITING)
         eventually((site.project / "outputs/started").exists)
         [running] = containers_of(site)
-        known = subprocess.check_output([*engines.find_engine().command, "inspect", running["Id"]], text=True, cwd="/")
+        known = subprocess.check_output(
+            [*container.find_engine().command, "inspect", running["Id"]], text=True, cwd="/"
+        )
         assert value == workspace.secrets["GRANTED"] and "CreateCommand" in known and value not in known
     assert containers_of(site) == []
 
@@ -148,12 +150,12 @@ def stand_in_for_docker(site, monkeypatch, script):
     program = site.outside / "docker"
     program.write_text(f"#!/bin/sh\n{script}\n")
     program.chmod(0o755)
-    monkeypatch.setattr(engines, "find_program", {"docker": str(program)}.get)
+    monkeypatch.setattr(container, "find_program", {"docker": str(program)}.get)
 
 
 @once
 def test_dockers_commands_and_image_work_on_podman(site, monkeypatch):
-    podman = " ".join(engines.find_engine().command)
+    podman = " ".join(container.find_engine().command)
     storage = f"--storage-driver vfs --root {site.top}/images --runroot {site.top}/run --tmpdir {site.top}/run"
     options = '["name=rootless"]' if site.uid else "[]"
     stand_in_for_docker(site, monkeypatch, f"[ $1 = info ] && exec echo '{options}'\nexec {podman} {storage} \"$@\"")

@@ -10,7 +10,7 @@ from modelnb.config import Settings
 from modelnb.errors import UnavailableError
 from modelnb.sandbox import check_tier, check_tiers, choose_tier
 from modelnb.sandbox.tier import Unusable
-from modelnb.sandbox.tiers import bubblewrap, engines, landlock, selfcheck, unconfined
+from modelnb.sandbox.tiers import bubblewrap, container, landlock, selfcheck, unconfined
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +60,7 @@ def test_a_pass_is_cached_until_a_fresh_check_fails(site, monkeypatch):
 
 def test_without_a_sandbox_the_refusal_prints_the_commands(no_bwrap, monkeypatch):
     monkeypatch.setattr(landlock, "abi", lambda: 0)
-    monkeypatch.setattr(engines, "find_program", lambda name: None)
+    monkeypatch.setattr(container, "find_program", lambda name: None)
     with pytest.raises(UnavailableError) as refusal:
         choose_tier(Settings())
     assert refusal.value.code == "no-sandbox"

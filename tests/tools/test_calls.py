@@ -18,8 +18,7 @@ from modelnb.subkernel.launch import launch
 from modelnb.subkernel.live import LiveKernel
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.calls import HostCall
-from modelnb.tools.signatures import signature
-from modelnb.tools.tool import ToolError
+from modelnb.tools.tool import ToolError, signature
 from shortcuts import command_here
 from support import all_ended, command, shown, synchronous, wait_until, write_notebook
 

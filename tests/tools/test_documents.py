@@ -287,7 +287,7 @@ def test_indexing_goes_on_where_time_ran_out(shelf):
 def test_a_page_that_gets_its_process_killed_is_given_up(shelf):
     fill(shelf, {"bad.pdf": pdf("early", "endless")})
     dying = """import os
-from modelnb.tools.sources.documents.pdf import Pdf
+from modelnb.tools.sources.documents.text import Pdf
 text = Pdf.text
 Pdf.text = lambda self, page: os.kill(os.getpid(), 9) if page else text(self, page)"""
     for _ in range(2):

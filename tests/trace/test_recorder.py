@@ -7,7 +7,7 @@ from modelnb.config import state_folder
 from modelnb.events import Notice
 from modelnb.model import Endpoint
 from modelnb.sandbox.private import protected
-from modelnb.trace import folder, read, recorder
+from modelnb.trace import read, recorder, storage
 from scripted import Cut, Hang, ScriptedModel
 
 KEY = "made-up-key-for-this-test"
@@ -25,7 +25,7 @@ def test_events_are_private_and_readable_at_once(start):
     events = read(trace.id)
     assert [event["outcome"] for event in events] == ["started", "ok", "answered", "reproduced"]
     assert (events[1]["seconds"], events[1]["code"]) == (0.5, "1")
-    path = folder.path_of(trace.id)
+    path = storage.path_of(trace.id)
     assert [stat.S_IMODE(each.stat().st_mode) for each in (path, path.parent)] == [0o600, 0o700]
     assert state_folder().resolve() in protected()
 
@@ -42,7 +42,7 @@ def test_each_try_has_its_exact_request(start, ask):
         ("ok", "whole", 10, False),
         ("cancelled", "begun", 0, False),
     ]
-    assert folder.path_of(trace.id).read_text().count("the prefix") == 1
+    assert storage.path_of(trace.id).read_text().count("the prefix") == 1
 
 
 def test_a_remote_call_leaves_the_machine_unless_cached(start, ask, monkeypatch, tmp_path):
@@ -61,7 +61,7 @@ def test_no_key_is_written(start, ask):
     trace = start()
     with ScriptedModel([KEY]) as server:
         ask(server, trace, f"my key is {KEY}", api_key=KEY, base_url=f"{server.url}?token=in-the-query")
-    text = folder.path_of(trace.id).read_text()
+    text = storage.path_of(trace.id).read_text()
     assert "my key is ***" in text and KEY not in text and "in-the-query" not in text
 
 
@@ -80,24 +80,24 @@ def test_it_can_be_turned_off(start):
 
 def test_sizes_are_bounded(start, monkeypatch):
     monkeypatch.setattr(recorder, "MOST_BYTES", 1000)
-    monkeypatch.setattr(folder, "MOST_BYTES", 3000)
+    monkeypatch.setattr(storage, "MOST_BYTES", 3000)
     traces = []
     for number in range(5):
         traces.append(trace := start())
         for _ in range(5):
             trace.add("step", "ok", code="x" * 600)
-        os.utime(folder.path_of(trace.id), (number, number))
+        os.utime(storage.path_of(trace.id), (number, number))
     assert [event["kind"] for event in read(trace.id)] == ["start", "step", "cut"]
     assert [bool(read(each.id)) for each in traces] == [False, False, True, True, True]
 
 
 @pytest.mark.parametrize("id", [None, 3, "../outside", "0" * 32])
 def test_an_id_is_untrusted(id, start):
-    folder.path_of(start().id).rename(state_folder() / "outside.jsonl")
+    storage.path_of(start().id).rename(state_folder() / "outside.jsonl")
     assert read(id) == []
 
 
 def test_a_torn_line_ends_the_trace(start):
-    with folder.path_of(id := start().id).open("a") as file:
+    with storage.path_of(id := start().id).open("a") as file:
         file.write('{"kind": "st')
     assert len(read(id)) == 1

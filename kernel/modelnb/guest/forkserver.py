@@ -9,22 +9,32 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
+import importlib
+import io
 import json
 import os
+import random
 import select
 import signal
 import socket
 import struct
+import sys
+import threading
 import time
+import warnings
+from collections.abc import Sequence
 from typing import Any
-
-from . import warmup
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _PIDFD_OPEN, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 434, 444, 445, 446
 _DIE_WITH_PARENT, _SECCOMP, _SUBREAPER, _NO_NEW_PRIVS = 1, 22, 36, 38
 _REFER = 1 << 13
 _SECONDS_TO_END = 0.2
+
+_LOADED_BY_A_KERNEL = (
+    "IPython.core.debugger IPython.core.magics.packaging IPython.core.pylabtools IPython.extensions.storemagic "
+    "faulthandler getpass ipykernel.subshell_manager tornado.platform.asyncio zmq.eventloop.zmqstream"
+)
 
 
 def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
@@ -33,7 +43,7 @@ def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
     # What one run left in a shared terminal, the next could read.
     for end in filter(None, os.environ.pop("MODELNB_PTY", "").split(",")):
         os.close(int(end))
-    problem = warmup.warm_up(shell, launch["seeding"], launch["libraries"])
+    problem = warm_up(shell, launch["seeding"], launch["libraries"])
     _call("prctl", _SUBREAPER, 1, 0, 0, 0)
     # A collection in a fork would touch, and so copy, every page.
     gc.collect()
@@ -110,3 +120,54 @@ def _call(function: str, *arguments: int | bytes) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
+
+
+def warm_up(shell: Any, seeding: str, libraries: Sequence[str]) -> str | None:
+    """Import the libraries. Return the reason if a fork would then not give what a cold start gives."""
+    printed = io.StringIO()
+    # Libraries look for `get_ipython` as they load, and draw their seeds from the header's stand-in.
+    with shell.builtin_trap, contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+        exec(seeding, {})
+        before = _random_states()
+        for library in libraries:
+            importlib.import_module(library)
+        if _random_states() != before:
+            return "a library draws random numbers as it loads"
+        if printed.getvalue():
+            return "a library prints as it loads"
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            _use_once(shell)
+    if "matplotlib_inline.backend_inline" in sys.modules:
+        return "a library starts matplotlib's backend as it loads"
+    return "a library starts a thread as it loads" if threading.active_count() > 1 else None
+
+
+def _random_states() -> str:
+    numpy_random = sys.modules.get("numpy.random")
+    state = numpy_random.get_state() if numpy_random else None
+    return repr([random.getstate(), state and (state[1].tobytes(), state[2:])])
+
+
+def _use_once(shell: Any) -> None:
+    """Use the libraries once, as they load much on first use. pyplot's backend must start when a cold one would."""
+    for module in _LOADED_BY_A_KERNEL.split():
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)
+    shell.transform_cell("x = 1")
+    shell.find_line_magic("pip")
+    pandas = sys.modules.get("pandas")
+    if pandas is not None:
+        table = pandas.read_csv(io.StringIO("a,b,c\nx,1.5,2020-01-01\ny,2.5,2020-01-02\n"), parse_dates=["c"])
+        totals = table[table["a"] != "z"].groupby("a")["b"].sum().sort_values()
+        for shown in (table, totals):
+            shell.display_formatter.format(shown)
+    if "matplotlib.pyplot" in sys.modules:
+        canvas = importlib.import_module("matplotlib.backends.backend_agg").FigureCanvasAgg
+        figure = sys.modules["matplotlib.figure"].Figure()
+        axes = figure.subplots()
+        axes.plot([1, 2])
+        axes.bar(["a"], [1])
+        if pandas is not None:
+            importlib.import_module("pandas.plotting._matplotlib")
+        canvas(figure).print_figure(io.BytesIO(), format="png", bbox_inches="tight")

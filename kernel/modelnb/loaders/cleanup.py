@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from . import inference
 from .columns import MISSING, PANDAS_MISSING, TYPED, WORDS, Column
 from .conversions import ISO, Conversion, statements
-from .quoting import python
-from .reading import FRAME
+from .reading import FRAME, python
 from .scanning import Scan
 
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from .quoting import python, sql_name
-from .reading import DATABASE, FRAME, PATH, Part, Probe, Table, first_tables, quote_names
+from .reading import DATABASE, FRAME, PATH, Part, Probe, Table, first_tables, python, quote_names, sql_name
 
 _CELL_BYTES = 40
 _PARQUET = f"""

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .quoting import python, python_regex, sql_name, sql_text
-from .reading import FRAME
+from .reading import FRAME, python, python_regex, sql_name, sql_text
 
 ISO = "ISO8601"
 # "id" is text that pandas would take for something else. "kept" is left as the reader gives it.

@@ -9,8 +9,7 @@ from typing import Any
 
 from . import cleanup, csv_rows, numbers, scanning
 from .cleanup import Cleanup
-from .quoting import python, python_call, sql_name
-from .reading import FRAME, PATH, Table, invalid
+from .reading import FRAME, PATH, Table, invalid, python, python_call, sql_name
 from .scanning import RaggedError, Scan
 from .streams import Text
 

@@ -6,8 +6,7 @@ from collections.abc import Collection, Sequence
 from . import dates, numbers
 from .columns import DATE, LIST, NUMBER, PANDAS_MISSING, TYPED, Column, untagged
 from .conversions import Conversion, left_as_text, statements
-from .quoting import python
-from .reading import FRAME, quote_names
+from .reading import FRAME, python, quote_names
 
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|day|datum|time|timestamp|when))(?![a-z])|[a-z]Date|_(at|on)$")
 _TIME_COUNTS = {

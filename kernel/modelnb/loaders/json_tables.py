@@ -9,8 +9,7 @@ from typing import Any
 from . import streams
 from .columns import Column, tagged
 from .inference import convert_typed
-from .quoting import python
-from .reading import FRAME, PATH, Part, Table, empty, first_tables, invalid, quote_names
+from .reading import FRAME, PATH, Part, Table, empty, first_tables, invalid, python, quote_names
 from .scanning import MAX_COLUMNS
 from .streams import Text
 

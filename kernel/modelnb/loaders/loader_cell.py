@@ -5,8 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from .quoting import python
-from .reading import DATABASE, FRAME, PATH, Part, Reading, Table, first_tables, invalid, quote_names
+from .reading import DATABASE, FRAME, PATH, Part, Reading, Table, first_tables, invalid, python, quote_names
 
 SAMPLE_ROWS = 100_000
 _SAMPLE_SEED = 1

@@ -1,10 +1,14 @@
-"""The result of examining data files: for each table, the code that loads it and the notes about it."""
+"""The result of examining data files: for each table, the code that loads it and the notes about it.
+
+The helpers here write values and names from a file into Python and SQL, so that they stay data.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from modelnb.errors import InputError
+from modelnb.notebook.parameters import literal
 
 # Placeholders in code for names that are chosen later. No name from a file can forge one: `literal` escapes them.
 FRAME, PATH, DATABASE = "\x01", "\x02", "\x03"
@@ -84,3 +88,31 @@ def invalid(message: str) -> InputError:
 
 def empty(label: object, why: str = "is empty") -> InputError:
     return InputError("data-empty", f"{label} {why}. Name a file that holds a table.")
+
+
+def python(value: object) -> str:
+    """Return the source of a plain value, with double quotes also inside lists and dicts."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(python, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{python(key)}: {python(each)}" for key, each in value.items()) + "}"
+    return literal(value)
+
+
+def python_call(function: str, *positional: str, **arguments: object) -> str:
+    """Return the source of a call. `positional` is code, and `arguments` are values."""
+    parts = [*positional, *(f"{name}={python(value)}" for name, value in arguments.items())]
+    line = ", ".join(parts)
+    return f"{function}({line})" if len(line) < 90 else f"{function}(\n    " + ",\n    ".join(parts) + ",\n)"
+
+
+def python_regex(regex: str) -> str:
+    return f'r"{regex}"' if "\\" in regex and regex.isprintable() and '"' not in regex else literal(regex)
+
+
+def sql_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def sql_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

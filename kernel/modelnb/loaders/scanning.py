@@ -9,8 +9,7 @@ from . import header as headers
 from .columns import Column, untagged
 from .header import Header, Row, filled
 from .inference import kind_of
-from .quoting import python, python_regex, sql_name, sql_text
-from .reading import FRAME, empty, invalid, quote_names
+from .reading import FRAME, empty, invalid, python, python_regex, quote_names, sql_name, sql_text
 
 MAX_COLUMNS = 20_000
 TOTAL = r"(?i)^\s*(grand |sub-?)?(totals?|sum|summe|gesamt|totaal|totale|итого|合计|合計)\s*(:|\(.*\))?\s*$"

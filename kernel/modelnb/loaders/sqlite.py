@@ -8,8 +8,7 @@ from pathlib import Path
 
 from .columns import Column, tagged
 from .inference import convert_typed
-from .quoting import python, sql_name
-from .reading import FRAME, PATH, Part, Table, empty, first_tables, invalid, quote_names
+from .reading import FRAME, PATH, Part, Table, empty, first_tables, invalid, python, quote_names, sql_name
 
 MAX_CELLS = 5_000_000
 _SECONDS = 60

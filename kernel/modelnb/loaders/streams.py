@@ -10,8 +10,7 @@ from typing import IO, cast
 
 from modelnb.decoding import NotText, encoding_of
 
-from .quoting import python
-from .reading import PATH, empty, invalid
+from .reading import PATH, empty, invalid, python
 
 MAX_BYTES = 100_000_000
 _LONGEST_LINE = 50_000_000

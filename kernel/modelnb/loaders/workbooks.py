@@ -20,8 +20,7 @@ from modelnb.files import format_size
 
 from . import cleanup, scanning
 from .columns import tagged
-from .quoting import python, python_call
-from .reading import FRAME, MAX_TABLES, PATH, Part, Table, empty, invalid, quote_names
+from .reading import FRAME, MAX_TABLES, PATH, Part, Table, empty, invalid, python, python_call, quote_names
 
 MAX_UNPACKED = 300_000_000
 MAX_CELLS = 10_000_000

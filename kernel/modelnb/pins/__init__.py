@@ -4,9 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .environment import Distribution, Environment
-from .packages import forget_packages, remember_packages, with_packages
 from .store import Built, list_built, prune
-from .user import user_environment
+from .user import forget_packages, remember_packages, user_environment, with_packages
 
 if TYPE_CHECKING:
     from .hashes import Hashes, hashes_for

@@ -13,8 +13,7 @@ from modelnb.files import digest, read_cached, write_cached
 from modelnb.text import list_and_count
 
 from .environment import Environment
-from .index import index_key
-from .installer import UvError, run_uv, uv_folder, write_lines
+from .installer import UvError, index_key, run_uv, uv_folder, write_lines
 from .requirements import Pin, as_pin
 
 _SECONDS_IN_ALL = 15.0

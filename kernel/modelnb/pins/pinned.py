@@ -13,12 +13,10 @@ from modelnb.config import cache_folder
 from modelnb.errors import InputError, UnavailableError
 from modelnb.files import digest, read_cached, write_cached
 
-from .building import with_wheels
-from .environment import Environment
+from .building import UnsatisfiableError, resolve, with_wheels
+from .environment import OLDEST_PYTHON, Environment, environment_of
 from .installer import UvError, run_uv, uv_folder
-from .interpreters import OLDEST_PYTHON, environment_of
 from .requirements import Pin, is_met, parse_pin, parse_requires_python, pins_for
-from .resolving import UnsatisfiableError, resolve
 
 _ORIGIN = "the notebook's pins"
 

@@ -3,16 +3,57 @@
 import contextlib
 import enum
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .files.project import OUTPUTS, is_above_limit
-from .files.survey import Survey, is_hidden_name
+from .files.project import OUTPUTS, Survey, is_above_limit, is_hidden_name
 from .files.workspace import Workspace
 from .paths import is_home_or_above, links_along, real, within
 from .private import protected, protected_folders
-from .system import system_paths
+
+_PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
+_HARDWARE = ("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/fs/cgroup")
+# Not all of /System: the user's files lie below /System/Volumes/Data.
+_MACOS = (
+    *("/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot/Cryptexes", "/Library/Apple", "/Library/Fonts"),
+    *("/var/db/dyld", "/var/db/timezone", "/var/select", "/etc/apache2/mime.types"),
+    *("/opt/homebrew/Cellar", "/opt/homebrew/lib", "/opt/homebrew/opt", "/opt/local/lib"),
+)
+_ETC = (
+    "alternatives",
+    "crypto-policies",
+    "fonts",
+    "group",
+    "hosts",
+    "ld.so.cache",
+    "locale.alias",
+    "localtime",
+    "matplotlibrc",
+    "mime.types",
+    "nsswitch.conf",
+    "os-release",
+    "passwd",
+    "pki/tls/openssl.cnf",
+    "ssl/openssl.cnf",
+    "timezone",
+    f"python3.{sys.version_info.minor}",
+)
+_ETC_FOR_NETWORK = (
+    "ca-certificates",
+    "gai.conf",
+    "host.conf",
+    "pki/ca-trust",
+    "pki/tls/cert.pem",
+    "pki/tls/certs",
+    "protocols",
+    "resolv.conf",
+    "services",
+    "ssl/ca-bundle.pem",
+    "ssl/cert.pem",
+    "ssl/certs",
+)
 
 
 class Access(enum.IntEnum):
@@ -146,3 +187,9 @@ def _pruned(rules: Rules) -> Rules:
         if matters and os.path.exists(path) and not os.path.islink(path):
             kept[path] = rules[path]
     return kept
+
+
+def system_paths(network: bool) -> list[Path]:
+    etc = _ETC + _ETC_FOR_NETWORK if network else _ETC
+    own = _MACOS if sys.platform == "darwin" else _HARDWARE
+    return [Path(path) for path in (*_PROGRAMS, *own, *(f"/etc/{name}" for name in etc))]

@@ -13,7 +13,7 @@ from modelnb.files import digest
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.proof import provenance
 from modelnb.proof.runner import CleanRun
-from modelnb.sandbox.files.survey import BYTECODE, is_hidden_name
+from modelnb.sandbox.files.project import BYTECODE, is_hidden_name
 from modelnb.sandbox.paths import links_along, real, within
 from modelnb.subkernel.setup import Setup
 

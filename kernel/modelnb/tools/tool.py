@@ -1,4 +1,4 @@
-"""Defines a tool, and makes one from a typed Python function."""
+"""Defines a tool, makes one from a typed Python function, and writes its schema as a Python signature."""
 
 import inspect
 import json
@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints, overload
 
-from .signatures import signature
-
 Effect = Literal["pure", "read", "reversible", "irreversible"]
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 WRITES = ("reversible", "irreversible")
@@ -17,6 +15,10 @@ Arguments = dict[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 ENTRY_POINTS = "modelnb.tools"
 _KEY = "idempotency_key"
+
+_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_TYPES |= {"array": "list", "object": "dict"}
+_DEEPEST = 4
 
 
 class ToolError(Exception):
@@ -152,3 +154,43 @@ def _validated(model: Any, arguments: Arguments) -> Any:
     except pydantic.ValidationError as error:
         faults = (f"{'.'.join(map(str, each['loc']))[:80]}: {each['msg']}" for each in error.errors()[:5])
         raise ToolError("; ".join(faults)) from None
+
+
+def parameters_of(schema: dict[str, Any]) -> dict[str, Any]:
+    found = schema.get("properties")
+    return found if isinstance(found, dict) else {}
+
+
+def signature(name: str, schema: dict[str, Any]) -> str:
+    required = schema.get("required")
+    parts = []
+    for parameter, shape in parameters_of(schema).items():
+        parts.append(f"{parameter}: {_type(shape, schema, 0)[:300]}")
+        if not (isinstance(required, list) and parameter in required):
+            default = repr(shape["default"])[:60] if isinstance(shape, dict) and "default" in shape else "..."
+            parts[-1] += f" = {default}"
+    return f"{name}({', '.join(parts)})"
+
+
+def _type(shape: Any, whole: dict[str, Any], depth: int) -> str:
+    def inner(each: Any) -> str:
+        return _type(each, whole, depth + 1) if depth < _DEEPEST else "Any"
+
+    match shape, whole:
+        case {"$ref": str(reference)}, {"$defs": dict(shapes)}:
+            return inner(shapes.get(reference.rpartition("/")[2]))
+        case {"enum": list(values)}, _:
+            return " | ".join(map(repr, values[:20]))
+        case {"anyOf": list(choices)} | {"oneOf": list(choices)}, _:
+            return " | ".join(dict.fromkeys(map(inner, choices[:10])))
+        case {"type": list(kinds)}, _:
+            return " | ".join(inner({"type": each}) for each in kinds[:10])
+        case {"items": dict(item)}, _:
+            return f"list[{inner(item)}]"
+        case {"properties": dict(fields)}, _:
+            return "{" + ", ".join(f"{key!r}: {inner(each)}" for key, each in list(fields.items())[:10]) + "}"
+        case {"type": "string", "format": str(kind)}, _:
+            return f"str ({kind})"
+        case {"type": str(kind)}, _:
+            return _TYPES.get(kind, "Any")
+    return "Any"

@@ -17,8 +17,7 @@ from modelnb.trace import Trace
 
 from .calls import CallRecord, HostCall
 from .processes import POLL_SECONDS, START_SECONDS, Abandoned, IsAbandoned, ProcessPool, acquired, never_abandoned
-from .signatures import parameters_of
-from .tool import ENTRY_POINTS, Arguments, Limits, ToolError, ToolInfo
+from .tool import ENTRY_POINTS, Arguments, Limits, ToolError, ToolInfo, parameters_of
 
 # The tool of each of our own sources, by its table in config.toml.
 _OWN = {"databases": "sql", "documents": "search", "fetch": "fetch"}

@@ -9,8 +9,7 @@ from modelnb.config import Settings
 from modelnb.errors import Error
 
 from . import spans
-from .events import Event, Packer, masked
-from .folder import make_room, path_of
+from .storage import Event, Packer, make_room, masked, path_of
 
 MOST_BYTES = 50 * 10**6
 # Anything shorter is a placeholder, such as "none", and masking it would garble ordinary words.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from modelnb import __version__
 from modelnb.errors import InputError, missing_extra
 
-from .events import Event
+from .storage import Event
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer

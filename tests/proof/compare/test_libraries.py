@@ -17,7 +17,7 @@ from PIL import Image, PngImagePlugin
 from tqdm import tqdm
 
 import modelnb
-from modelnb.proof.compare import archives, compare, compare_files, images, outputs_digest
+from modelnb.proof.compare import compare, compare_files, files, images, outputs_digest
 from support import write_notebook
 
 
@@ -135,7 +135,7 @@ def test_deep_pixels_and_later_frames_count():
 
 def test_what_is_too_large_to_unpack_is_compared_as_bytes(monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 99)
-    monkeypatch.setattr(archives, "MAX_BYTES", 99)
+    monkeypatch.setattr(files, "MAX_BYTES", 99)
     pictures = [saved(Image.new("L", (10, 10)).save, format="png", compress_level=level) for level in (0, 9)]
     assert "bytes differ" in compare_files("a.png", *pictures).diff
     assert "bytes differ" in compare_files("a.zip", zipped("a" * 100), zipped("a" * 100, 2021)).diff

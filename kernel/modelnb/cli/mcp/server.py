@@ -1,7 +1,11 @@
-"""The MCP server: lists the tools, and takes each request from its arguments to its result."""
+"""The MCP server: lists the tools, queues the requests, and takes each from its arguments to its result."""
 
+import asyncio
+import contextlib
 import json
 import os
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +18,14 @@ from modelnb import __version__
 from modelnb.cli.printing import error_json
 from modelnb.errors import Error, InputError
 from modelnb.file_door import free_name
+from modelnb.sandbox import OUTPUTS
 
 from . import job, requests
 from .folder import Folder
 from .job import Progress
-from .queue import RequestQueue
+from .requests import ToolRequest
+
+MOST_AT_ONCE = 4
 
 
 class Service:
@@ -75,3 +82,46 @@ async def _tools(context: ServerRequestContext[Any], request: object) -> types.L
 def _tool(name: str, kind: type[requests.ToolRequest]) -> types.Tool:
     schema = {key: value for key, value in kind.model_json_schema().items() if key not in ("title", "description")}
     return types.Tool(name=name, description=" ".join((kind.__doc__ or "").split()), input_schema=schema)
+
+
+@dataclass(frozen=True, eq=False)
+class _Ticket:
+    written: Path | None
+    # Another request's code could swap a path under outputs/ for a link, after it was checked.
+    alone: bool
+
+    def excludes(self, other: "_Ticket") -> bool:
+        return self.alone or other.alone or (self.written is not None and self.written == other.written)
+
+
+class RequestQueue:
+    """Requests that write to the same place run in the order in which they came."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._tickets: list[_Ticket] = []
+        self._changed = asyncio.Event()
+
+    def will_write(self, path: Path) -> bool:
+        return any(each.written == self._root / path for each in self._tickets)
+
+    @contextlib.asynccontextmanager
+    async def turn_of(self, request: ToolRequest, on_wait: Callable[[], None]) -> AsyncIterator[None]:
+        """Wait until `request` may run. Its paths must have been admitted."""
+        places = ((self._root / each).relative_to(self._root) for each in request.paths())
+        written = None if request.written is None else self._root / request.written
+        ticket = _Ticket(written, any(OUTPUTS in place.parts for place in places))
+        self._tickets.append(ticket)
+        try:
+            while self._must_wait(ticket):
+                on_wait()
+                await self._changed.wait()
+            yield
+        finally:
+            self._tickets.remove(ticket)
+            self._changed.set()
+            self._changed = asyncio.Event()
+
+    def _must_wait(self, ticket: _Ticket) -> bool:
+        earlier = self._tickets[: self._tickets.index(ticket)]
+        return len(earlier) >= MOST_AT_ONCE or any(map(ticket.excludes, earlier))

@@ -13,7 +13,7 @@ from modelnb.errors import Error, UnavailableError
 from modelnb.files import format_size
 from modelnb.text import clip, printable_line
 
-from .llama import read_llama
+from .convert import read_llama
 from .report import Report
 from .weights import best_gguf, require_space
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .result import SAME, Comparison, close, differs, worst
-from .rounding import close_floats
-from .text import compare_text, excerpts
+from .text import close_floats, compare_text, excerpts
 
 
 def json_text(value: object) -> str:

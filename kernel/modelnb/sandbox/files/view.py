@@ -9,8 +9,7 @@ from typing import NamedTuple
 from modelnb.files import copy_beneath, folder_beneath, open_beneath
 from modelnb.sandbox.paths import real
 
-from .project import Project
-from .survey import BYTECODE, Survey, is_hidden_name
+from .project import BYTECODE, Project, Survey, is_hidden_name
 
 
 class Budget(NamedTuple):

@@ -12,8 +12,7 @@ from modelnb.sandbox.paths import links_along, real, within
 from modelnb.sandbox.private import private_folder, protected
 
 from . import reset
-from .project import Project
-from .survey import Survey, survey
+from .project import Project, Survey, survey
 from .view import ALL_SMALL, NEAREST, View
 
 MOST_GRANTED_ENTRIES = 1_000_000

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from modelnb.sandbox.files.survey import is_hidden_name
+from modelnb.sandbox.files.project import is_hidden_name
 from modelnb.sandbox.policy import Access, Policy
 from modelnb.sandbox.supervisor.plan import Confinement, Launch
 from modelnb.sandbox.tier import Tier, Unusable

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from modelnb.errors import InputError
-from modelnb.sandbox.files.survey import is_hidden_name
+from modelnb.sandbox.files.project import is_hidden_name
 from modelnb.sandbox.policy import Access, Policy, Rules, inherited
 
 # bwrap takes 9,000 arguments, and the time to start grows with the square of the mounts.

@@ -19,8 +19,7 @@ from modelnb.config.file import invalid, parse_table
 from modelnb.files import format_size
 from modelnb.tools.tool import Limits, Tool, ToolError, from_function
 
-from .documents.pdf import Pdf
-from .documents.text import Unreadable, text_of
+from .documents.text import Pdf, Unreadable, text_of
 from .documents.webpage import page_text
 
 MOST_REDIRECTS = 5

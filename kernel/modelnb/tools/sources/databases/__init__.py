@@ -14,7 +14,7 @@ def load(config: Mapping[str, Any], limits: Limits) -> list[Tool]:
     if config == {}:
         return []
     require_extra("A database", "databases", "sqlalchemy", "sqlglot", "pyarrow")
-    from .query import run
+    from .connection import run
     from .schema import describe
     from .settings import read_databases
 

@@ -1,9 +1,10 @@
-"""Opens a new connection for each use, so nothing that one query leaves behind can reach the next."""
+"""Runs a query on a new connection each time, so nothing that one query leaves behind can reach the next."""
 
 import contextlib
 import functools
+import importlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
@@ -11,9 +12,38 @@ from sqlalchemy.exc import NoSuchModuleError
 
 from modelnb.tools.tool import ToolError
 
-from .settings import Database
+from .result import Result, timed_out
+from .settings import GUARDED, Database
+from .statement import prepare
 
 _CONNECT_SECONDS = 5
+
+
+def run(database: Database, query: str, parameters: Mapping[str, object]) -> object:
+    try:
+        return _table(database, query, parameters)
+    except ToolError as error:
+        problem = database.mask(str(error))
+    except Exception as error:
+        problem = f"The query failed on {database.name} ({database.dialect}): {reason(error, database)}"
+    # Raised out here, it has no link to the driver's exception, which may hold the password.
+    raise ToolError(problem)
+
+
+def _table(database: Database, query: str, parameters: Mapping[str, object]) -> object:
+    statement = prepare(query, parameters, database.dialect)
+    reader = importlib.import_module(f".{database.dialect if database.dialect in GUARDED else 'other'}", __package__)
+    with connected(database) as connection:
+        result = Result(database)
+        try:
+            reader.read(connection, statement, result)
+        except Exception:
+            if not result.overdue():
+                raise
+        # MySQL ends some queries that run out of time with a result, not an error.
+        if result.overdue():
+            raise timed_out(database)
+    return result.table()
 
 
 @contextlib.contextmanager

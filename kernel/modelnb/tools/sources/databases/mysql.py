@@ -7,8 +7,7 @@ from typing import Any
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from .columns import Column
-from .result import Result
+from .result import Column, Result
 from .statement import Statement
 
 # By the protocol's type codes. They matter only to a column without values.

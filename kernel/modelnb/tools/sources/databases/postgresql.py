@@ -1,21 +1,23 @@
 """Reads from PostgreSQL, through libpq's own calls: psycopg's stream() is slow, and gives no types without rows."""
 
 import contextlib
+import json
 import math
 import re
 from typing import Any
 
 import psycopg
+import pyarrow as pa
 from psycopg.adapt import Transformer
+from psycopg.postgres import types
 from psycopg.pq import DiagnosticField, ExecStatus
+from psycopg.types.string import TextLoader
 from sqlalchemy import Connection
 
 from modelnb.tools.tool import ToolError
 
-from .postgresql_types import column, dump, load_as_text
-from .result import FETCH_ROWS, Result
-from .statement import ONLY_READS, Statement
-from .tokens import Token, significant
+from .result import FETCH_ROWS, Column, Result
+from .statement import ONLY_READS, Statement, Token, significant
 
 # All are local to the transaction, so that a pooler's next client meets none of them.
 _SETTINGS = """
@@ -53,6 +55,19 @@ SELECT DISTINCT p.proname FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language 
 WHERE p.proname = ANY(%s::pg_catalog.name[]) AND (p.proname ~ %s OR p.provolatile = 'v'
     AND (NOT l.lanpltrusted OR p.pronamespace = 'pg_catalog'::pg_catalog.regnamespace)) ORDER BY 1
 """
+
+# Narrow integers are widened, so that sums and products in pandas don't overflow. All other types come as text.
+_ARROW = dict.fromkeys(("int2", "int4", "int8", "oid"), pa.int64()) | {
+    "float4": pa.float64(),
+    "float8": pa.float64(),
+    "bool": pa.bool_(),
+    "bytea": pa.binary(),
+    "date": pa.date32(),
+    "time": pa.time64("us"),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+    "interval": pa.duration("us"),
+}
 
 
 def read(connection: Connection, statement: Statement, result: Result) -> None:
@@ -140,3 +155,52 @@ def _maybe_called(words: list[Token]) -> set[str]:
         if word.name and (after.text == "(" or before.text == "."):
             names.add(word.name if word.kind == "word" else word.text[1:-1].replace('""', '"'))
     return names
+
+
+def column(name: str, oid: int, modifier: int) -> Column:
+    if (info := types.get(oid)) is None:
+        return Column(name, pa.string())
+    arrow = _ARROW.get(info.name, pa.string())
+    return Column(
+        name, pa.list_(arrow) if oid == info.array_oid else arrow, numeric=info.name == "numeric", scaled=modifier >= 0
+    )
+
+
+def load_as_text(adapters: Any, oids: list[int]) -> None:
+    for oid in oids:
+        info = types.get(oid)
+        if info is None or info.name not in _ARROW:
+            adapters.register_loader(info.oid if info else oid, TextLoader)
+
+
+def dump(value: object) -> tuple[bytes | None, int]:
+    """Return a value's text and its type as a literal. Text has no type, so it can be a date or a uuid."""
+    text = None if value is None else _text(value)
+    if text and "\0" in text:
+        raise ToolError("PostgreSQL takes no text with a NUL character. Remove it from the parameter.")
+    items = [item for item in value if item is not None] if isinstance(value, list) else [value]
+    names = {_type_name(item) for item in items}
+    oid = 0
+    if name := next((each for each in ("", "numeric", "int8", "int4", "bool") if each in names), ""):
+        oid = types[name].array_oid if isinstance(value, list) else types[name].oid
+    return (None if text is None else text.encode()), oid
+
+
+def _type_name(value: object) -> str:
+    if isinstance(value, bool):
+        return "bool"
+    if isinstance(value, int) and abs(value) < 2**63:
+        return "int4" if abs(value) < 2**31 else "int8"
+    return "numeric" if isinstance(value, int | float) else ""
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return "{" + ",".join(map(_element, value)) + "}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _element(value: object) -> str:
+    if value is None or isinstance(value, list):
+        return "NULL" if value is None else _text(value)
+    return '"' + _text(value).replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -8,8 +8,7 @@ from typing import Any
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from .columns import Column
-from .result import Result, too_large
+from .result import Column, Result, too_large
 from .statement import Statement, without_values
 
 # Full-text and R-tree tables ask for the last two.

@@ -15,9 +15,8 @@ from modelnb.files import digest
 
 from .folder import listing_of
 from .passages import Passage
-from .pdf import reader_version
 from .reading import read
-from .text import Unreadable
+from .text import Unreadable, reader_version
 from .words import indexed
 
 Result = TypeVar("Result")

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from modelnb.files import format_size, open_beneath
 
 from .passages import Passage, headings_of, spans
-from .pdf import Pdf
-from .text import Unreadable, text_of, tidy
+from .text import Pdf, Unreadable, text_of, tidy
 from .webpage import page_text
 
 MOST_TEXT = 10_000_000

@@ -1,23 +1,37 @@
-"""One server's session, for synchronous callers. It lasts between calls, and is opened again once it has ended."""
+"""One server's session, over pipes or HTTP, for synchronous callers.
+
+It lasts between calls, and is opened again once it has ended. Each transport keeps the server's last sign of trouble,
+for errors.
+"""
 
 import asyncio
 import concurrent.futures
+import contextlib
 import logging
+import os
+import sys
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from pathlib import Path
 from typing import Any, TypeVar
 
-from mcp import Client, MCPError, types
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
+import modelnb
 from modelnb import __version__
 from modelnb.errors import UnavailableError
 from modelnb.text import clip
 from modelnb.tools.tool import Limits, ToolError
 
-from .config import Program, Server
-from .transports import Http, Pipes
+from .config import Address, Program, Server
+
+_KEPT_BYTES = 64_000
+# The server's own PYTHONPATH and the like are not for the supervisor, and our package need not be installed.
+_LAUNCHER = f"import sys; sys.path.append(sys.argv[1]); from {__package__}.supervisor import main; main(*sys.argv[2:])"
 
 T = TypeVar("T")
 Request = Callable[[Client], Coroutine[Any, Any, T]]
@@ -27,6 +41,71 @@ _NEXT = "The next call opens a new session, which has none of this one's state."
 # The SDK logs what a server wrote, unmasked.
 for _name in ("mcp", "client"):
     logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+class Pipes:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._stderr = b""
+        self.ended = threading.Event()
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[Any]:
+        program = self._program
+        arguments = [
+            "-I",
+            "-c",
+            _LAUNCHER,
+            str(Path(modelnb.__file__).parents[1]),
+            str(os.getpid()),
+            *program.command,
+        ]
+        supervisor = StdioServerParameters(command=sys.executable, args=arguments, env=program.env, cwd=program.cwd)
+        source, sink = os.pipe()
+        threading.Thread(target=self._collect, args=(source,), daemon=True).start()
+        async with contextlib.AsyncExitStack() as stack:
+            with open(sink, "w") as stderr:
+                streams = await stack.enter_async_context(stdio_client(supervisor, stderr))
+            yield streams
+
+    def last_trouble(self) -> str:
+        return self._stderr.decode(errors="replace").strip()
+
+    def _collect(self, source: int) -> None:
+        """Keep the end of the server's stderr. The supervisor holds this pipe for as long as the server lives."""
+        while block := os.read(source, _KEPT_BYTES):
+            self._stderr = (self._stderr + block)[-_KEPT_BYTES:]
+        os.close(source)
+        self.ended.set()
+
+
+class Http:
+    def __init__(self, address: Address, most_bytes: int) -> None:
+        self._address = address
+        self._most_bytes = most_bytes
+        self._refusal = ""
+        self.ended = threading.Event()
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[Any]:
+        url, token = self._address.url, self._address.token
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        async with (
+            httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [self._note_status]}) as http,
+            streamable_http_client(
+                url, http_client=http, max_sse_event_size=self._most_bytes, keep_open_on_network_error=True
+            ) as streams,
+        ):
+            yield streams
+
+    def last_trouble(self) -> str:
+        return self._refusal
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """Keep a response's HTTP status, which the SDK drops."""
+        if response.request.method == "POST":
+            hint = ". Check the token that token_env names." if response.status_code in (401, 403) else ""
+            self._refusal = f"HTTP {response.status_code}{hint}" if response.is_error else ""
 
 
 class Session:
