@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,7 +16,7 @@ from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import header
 from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.notebook.edits import Edit
-from modelnb.notebook.file import NotebookFile
+from modelnb.notebook.file import NotebookFile, free_name
 from modelnb.proof import origin, run_edits
 from modelnb.proof.result import Cause, ReplayResult, Verdict
 from modelnb.proof.run_setup import to_record
@@ -141,13 +139,6 @@ async def ask(
         usage=Usage(**result.usage),
         reason=f"{result.reason} {result.verdict_reason}".strip(),
     )
-
-
-def free_name(question: str, taken: Callable[[Path], bool] = Path.exists) -> Path:
-    """Return an unused name for a notebook, made from the question's first words."""
-    stem = "-".join(re.findall(r"[^\W_]+", question.lower())[:8])[:60].rstrip("-") or "notebook"
-    names = (Path(f"{stem}.ipynb" if number == 1 else f"{stem}-{number}.ipynb") for number in itertools.count(1))
-    return next(name for name in names if not taken(name))
 
 
 @contextlib.asynccontextmanager

@@ -1,6 +1,7 @@
-"""Shortening text and lists for messages, pages and prompts."""
+"""Shortening and rewriting text for messages, pages and prompts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 
 def clip(text: str, limit: int) -> str:
@@ -34,3 +35,12 @@ def list_and_count(items: Sequence[object], count: int) -> str:
 def printable_line(text: str) -> str:
     """Return the start of untrusted `text` as one line, without control characters and with single spaces."""
     return " ".join("".join(each for each in text[:100_000] if each.isprintable() or each.isspace()).split())
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """Return a copy of a JSON value with `change` applied to each string, other than the keys."""
+    if isinstance(value, dict):
+        return {key: map_strings(each, change) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_strings(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value

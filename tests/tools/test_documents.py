@@ -364,9 +364,9 @@ def test_a_folder_that_is_gone_or_too_full_is_an_error(shelf, monkeypatch):
     ("config", "message"),
     [
         ({"folder": "/a"}, r"\[documents.NAME\]"),
-        ({"a": {}}, "names no folder"),
+        ({"a": {}}, "no folder is named"),
         ({"a": {"folder": "here"}}, "absolute path"),
-        ({"a": {"folder": "/a", "embedings": True}}, "unknown key 'embedings'"),
+        ({"a": {"folder": "/a", "embedings": True}}, "embedings is not a setting"),
         ({"a": {"folder": "/a", "rerank": "maybe"}}, "true or false"),
         ({"a": {"folder": "/a", "rerank_model": "a/b"}}, "Add rerank = true"),
         ({"a": {"folder": "/a", "rerank": True, "rerank_model": "./b"}}, "PUBLISHER/NAME"),

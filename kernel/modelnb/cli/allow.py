@@ -9,7 +9,7 @@ from modelnb.config.settings import parse
 from modelnb.errors import InputError
 from modelnb.sandbox import find_project
 
-from .printing import show, show_json, tell
+from .printing import show_result, tell
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -27,10 +27,8 @@ def run(arguments: argparse.Namespace) -> int:
         _check(named)
         grants.remember(project.folder, stored | named)
     now = project.grants(load_settings())
-    if arguments.json:
-        show_json({"folder": project.folder, **vars(now)})
-    else:
-        show(f"Beyond the default rules, notebooks in {project.folder} may:\n  " + "\n  ".join(_lines(now)))
+    text = "\n  ".join([f"Beyond the default rules, notebooks in {project.folder} may:", *_lines(now)])
+    show_result({"folder": project.folder, **vars(now)}, text, as_json=arguments.json)
     if arguments.revoke or named != Grants():
         tell("This takes effect when a kernel next starts.")
     return 0

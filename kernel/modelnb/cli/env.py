@@ -11,7 +11,7 @@ from modelnb.files import format_size
 from modelnb.sandbox import find_project
 from modelnb.text import list_and_count
 
-from .printing import fail, show, show_json, tell
+from .printing import fail, show, show_json, show_result, tell
 
 MAX_SHOWN_PINS = 3
 
@@ -35,13 +35,10 @@ def _build(arguments: argparse.Namespace) -> int:
         except Error as error:
             worst = max(worst, fail(error, as_json=arguments.json, notebook=path))
             continue
-        for note in environment.notes:
-            tell(note)
         held = sorted(f"{each.name}=={each.version}" for each in environment.distributions.values())
-        if arguments.json:
-            show_json({"notebook": path, "python": environment.version, "pins": held, "notes": environment.notes})
-        else:
-            show(f"{path}: ready (Python {environment.version}, packages: {len(held)}).")
+        result = {"notebook": path, "python": environment.version, "pins": held, "notes": environment.notes}
+        text = f"{path}: ready (Python {environment.version}, packages: {len(held)})."
+        show_result(result, text, environment.notes, as_json=arguments.json)
     return worst
 
 
@@ -57,10 +54,8 @@ def _prune(arguments: argparse.Namespace) -> int:
 def _forget(arguments: argparse.Namespace) -> int:
     root = find_project(Path()).root
     pins.forget_packages(root)
-    if arguments.json:
-        show_json({"project": root})
-    else:
-        show(f"Kernels in {root} now start without the packages that were installed for it.")
+    text = f"Kernels in {root} now start without the packages that were installed for it."
+    show_result({"project": root}, text, as_json=arguments.json)
     return 0
 
 
@@ -72,17 +67,10 @@ def _report(key: str, title: str, builds: Sequence[pins.Built], *, as_json: bool
     for each in builds:
         held = list_and_count(each.pins, MAX_SHOWN_PINS)
         used = f"used {each.last_used.astimezone():%Y-%m-%d}"
-        show(f"{each.key[:12]}  Python {each.python_version:<8} {format_size(each.size):>9}  {used}  {held}")
+        show(f"{each.key[:12]}  Python {each.python:<8} {format_size(each.size):>9}  {used}  {held}")
     noun = "environment" if len(builds) == 1 else "environments"
     show(f"{title}: {len(builds)} {noun}, {format_size(size)}.")
 
 
 def _described(built: pins.Built) -> dict[str, object]:
-    return {
-        "key": built.key,
-        "path": built.path,
-        "python": built.python_version,
-        "pins": built.pins,
-        "size": built.size,
-        "last_used": built.last_used.isoformat(timespec="seconds"),
-    }
+    return built._asdict() | {"last_used": built.last_used.isoformat(timespec="seconds")}

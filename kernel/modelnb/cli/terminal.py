@@ -1,6 +1,5 @@
 """A turn's events in the terminal, on stderr."""
 
-import asyncio
 import os
 import shlex
 import shutil
@@ -21,6 +20,7 @@ from modelnb.events import Notice, Progress
 from modelnb.files import format_size
 from modelnb.notebook.cells import role_of
 from modelnb.sanitize import clean_terminal
+from modelnb.subkernel.channel import readable
 from modelnb.subkernel.outputs import OUTPUT_TYPES, as_output
 from modelnb.text import clip_middle
 from modelnb.turn import events
@@ -138,12 +138,7 @@ class Terminal:
         # What was typed before the code was on screen is no answer to it.
         termios.tcflush(0, termios.TCIFLUSH)
         self._console.print(Text(f"{approval.reason} Run it? [y/N, e to edit, or a remark] ", "bold"), end="")
-        loop, typed = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(0, typed.set)
-        try:
-            await typed.wait()
-        finally:
-            loop.remove_reader(0)
+        await readable(0)
         return _decision(os.read(0, 4096).decode(errors="replace").strip(), approval.code)
 
 

@@ -3,5 +3,3 @@
 from .file import cache_folder, config_file, state_folder
 from .grants import Grants, grants_for
 from .settings import Settings, load_settings
-
-__all__ = ["Grants", "Settings", "cache_folder", "config_file", "grants_for", "load_settings", "state_folder"]

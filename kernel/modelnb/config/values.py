@@ -1,11 +1,13 @@
 """Parsers for the kinds of setting. Each takes text or a TOML value, and its ValueError says what is expected."""
 
 import contextlib
+import ipaddress
 import math
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import urlsplit
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
@@ -114,3 +116,22 @@ def texts(value: object) -> list[str]:
 def _items(value: object, separator: str) -> tuple[str, ...]:
     parts = value if isinstance(value, list | tuple) else re.split(separator, text(value))
     return tuple(text(part) for part in parts if part != "")
+
+
+def is_web_url(url: str) -> bool:
+    """Return whether `url` is an http or https URL with a host, and without spaces or control characters."""
+    try:
+        parts = urlsplit(url)
+        has_address = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return has_address and parts.scheme in ("http", "https") and " " not in url and url.isprintable()
+
+
+def is_loopback(url: str) -> bool:
+    """Return whether `url` leads to this machine."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -43,7 +43,7 @@ def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
     # What one run left in a shared terminal, the next could read.
     for end in filter(None, os.environ.pop("MODELNB_PTY", "").split(",")):
         os.close(int(end))
-    problem = warm_up(shell, launch["seeding"], launch["libraries"])
+    problem = _warm_up(shell, launch["seeding"], launch["libraries"])
     _call("prctl", _SUBREAPER, 1, 0, 0, 0)
     # A collection in a fork would touch, and so copy, every page.
     gc.collect()
@@ -122,8 +122,8 @@ def _call(function: str, *arguments: int | bytes) -> int:
     return result
 
 
-def warm_up(shell: Any, seeding: str, libraries: Sequence[str]) -> str | None:
-    """Import the libraries. Return the reason if a fork would then not give what a cold start gives."""
+def _warm_up(shell: Any, seeding: str, libraries: Sequence[str]) -> str | None:
+    """Import the libraries, unseen in any output. Return the reason if a fork would then differ from a cold start."""
     printed = io.StringIO()
     # Libraries look for `get_ipython` as they load, and draw their seeds from the header's stand-in.
     with shell.builtin_trap, contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):

@@ -6,5 +6,3 @@ each column's conversion, and `cleanup` turns both into code. `loader_cell` join
 
 from .formats import read_file, read_folder
 from .reading import Reading
-
-__all__ = ["Reading", "read_file", "read_folder"]

@@ -80,8 +80,7 @@ def _too_large(path: Path, why: str) -> InputError:
 def _part(path: Path, sheets: Iterator[Sheet], engine: str, package: str) -> Part:
     part = Part(packages=(package,))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             _add_sheets(part, path, sheets, engine)
     except InputError:
         raise

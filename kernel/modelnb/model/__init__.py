@@ -3,17 +3,3 @@
 from .client import Model
 from .endpoint import Endpoint, choose_endpoint
 from .items import Item, Message, Options, Reply, Restart, Token, ToolCall, Usage
-
-__all__ = [
-    "Endpoint",
-    "Item",
-    "Message",
-    "Model",
-    "Options",
-    "Reply",
-    "Restart",
-    "Token",
-    "ToolCall",
-    "Usage",
-    "choose_endpoint",
-]

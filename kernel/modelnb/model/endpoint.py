@@ -1,12 +1,11 @@
 """Choosing the endpoint from the settings, and the one key that may be sent to it."""
 
-import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from modelnb.config import Settings
+from modelnb.config import Settings, values
 from modelnb.errors import Error, InputError, UnavailableError
 
 from .embedded import weights
@@ -75,11 +74,7 @@ class Endpoint:
 
     @property
     def on_this_machine(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return self.embedded or host == "localhost"
+        return self.embedded or values.is_loopback(self.url)
 
     @property
     def place(self) -> str:
@@ -153,13 +148,9 @@ def _checked_key(key: str, source: str) -> str:
 
 def _checked_url(url: str, source: str) -> str:
     """Return the base URL in its plain form. An error never quotes it, since it may hold a password."""
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or " " in url or not url.isprintable():
+    if not values.is_web_url(url):
         raise InputError("usage", f"{source} is not valid. Write it like http://localhost:8000/v1.")
+    parts = urlsplit(url)
     if "@" in parts.netloc:
         raise InputError("usage", f"{source} holds a user name or password. Put the key in MODELNB_API_KEY.")
     return parts._replace(path=parts.path.rstrip("/").removesuffix("/chat/completions"), fragment="").geturl()

@@ -181,8 +181,7 @@ def _field_at(template: str, start: int) -> tuple[Field, int]:
 
 def _expression(text: str) -> str | None:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text.strip(), mode="eval")
             # The parser alone lets `yield` pass.
             compile(tree, "field", "eval")

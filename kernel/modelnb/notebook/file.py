@@ -1,10 +1,12 @@
 """Reading a notebook that nobody vouches for, and saving one so that a crash can't damage it."""
 
+import itertools
 import json
 import os
+import re
 import stat
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -132,8 +134,7 @@ def _upgraded(document: dict[str, Any]) -> Notebook:
 def _from_version_3(document: dict[str, Any]) -> Notebook:
     import nbformat
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         converted = nbformat.convert(nbformat.v3.to_notebook_json(document), 4)
     plain: Notebook = json.loads(json.dumps(converted))
     return plain
@@ -190,3 +191,10 @@ def _invalid(name: str, reason: str) -> InputError:
 
 def _too_large(name: object, size: str, limit: str) -> InputError:
     return InputError("too-large", f"{name} {size}; the limit is {limit}. Clear its outputs, or split it.")
+
+
+def free_name(question: str, taken: Callable[[Path], bool]) -> Path:
+    """Return an unused name for a notebook, made from the question's first words."""
+    stem = "-".join(re.findall(r"[^\W_]+", question.lower())[:8])[:60].rstrip("-") or "notebook"
+    names = (Path(f"{stem}.ipynb" if number == 1 else f"{stem}-{number}.ipynb") for number in itertools.count(1))
+    return next(name for name in names if not taken(name))

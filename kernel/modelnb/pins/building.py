@@ -33,7 +33,7 @@ from .requirements import (
 Wheels = Mapping[Pin, Sequence[str]]
 
 
-def key_of(environment: Environment, wheels: Wheels) -> str:
+def _key_of(environment: Environment, wheels: Wheels) -> str:
     return digest([environment.interpreter.abi, _lines(wheels)])[:24]
 
 
@@ -41,18 +41,18 @@ def with_wheels(
     environment: Environment, wheels: Wheels, on_progress: Callable[[str], None] = lambda _: None
 ) -> Environment:
     """Return the environment with a layer of these wheels on top, which is built if it isn't cached."""
-    key = key_of(environment, wheels)
+    key = _key_of(environment, wheels)
     while (stacked := store.stack(environment, key)) is None:
         try:
             store.build(key, partial(_fill, environment, wheels, on_progress))
         except UvError as error:
-            raise cannot_install({pin.name: str(pin) for pin in wheels}, error) from None
+            raise _cannot_install({pin.name: str(pin) for pin in wheels}, error) from None
         except OSError as error:
             raise cache_unwritable(error) from None
     return stacked
 
 
-def cannot_install(wanted: Mapping[str, str], error: UvError) -> UnavailableError:
+def _cannot_install(wanted: Mapping[str, str], error: UvError) -> UnavailableError:
     """Return the error that names what uv failed on. `wanted` maps canonical names to what the user asked for."""
     blamed = [wanted[name] for name in error.blames(wanted) or wanted]
     return UnavailableError("environment-unavailable", f"Can't install {list_and_count(blamed, 5)}. {error.reason}")
@@ -129,7 +129,7 @@ def resolve(
         try:
             plan = _plan(folder, command)
         except UvError as error:
-            failure = cannot_install({each.name: line_for(each) for each in requirements}, error)
+            failure = _cannot_install({each.name: line_for(each) for each in requirements}, error)
             raise (failure if error.unreachable else UnsatisfiableError(*failure.args)) from None
     return sorted(parse_pin(text) for text in re.findall(r"^ [+~] (\S+==\S+)", plan, re.MULTILINE))
 
@@ -174,7 +174,7 @@ def build_layer(environment: Environment, texts: Sequence[str], upgrade: bool) -
     if not wheels:
         return None, []
     after = with_wheels(environment, wheels)
-    return key_of(environment, wheels), _conflicts(after, {pin.name for pin in wheels})
+    return _key_of(environment, wheels), _conflicts(after, {pin.name for pin in wheels})
 
 
 def _conflicts(environment: Environment, changed: set[str]) -> list[str]:

@@ -56,7 +56,7 @@ def pinned_environment(
     """Return an environment with only the pins, their dependencies and ipykernel. Run it only in the sandbox."""
     bare = _bare_interpreter(base, parse_requires_python(requires_python))
     wanted = pins_for(bare, pins)
-    recorded = _read_hashes(hashes)
+    recorded = read_hashes(hashes)
     chosen, notes = _complete(bare, wanted, on_progress)
     # `==2.1` also matches a build such as 2.1+cpu, which must not escape the check.
     expected = {pin.name: recorded.get(pin, ()) for pin in wanted}
@@ -88,7 +88,8 @@ def _find_python(fitting: SpecifierSet) -> Environment | None:
     return other if other.version in fitting else None
 
 
-def _read_hashes(hashes: Mapping[str, Sequence[str]]) -> dict[Pin, Sequence[str]]:
+def read_hashes(hashes: Mapping[str, Sequence[str]]) -> dict[Pin, Sequence[str]]:
+    """Check the hashes that a notebook records, and return them by pin."""
     recorded: dict[Pin, Sequence[str]] = {}
     for text, values in hashes.items():
         pin = parse_pin(text)

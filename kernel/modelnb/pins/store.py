@@ -27,7 +27,7 @@ _in_use: dict[tuple[Path, int], int] = {}
 class Built(NamedTuple):
     key: str
     path: Path
-    python_version: str
+    python: str
     pins: tuple[str, ...]
     size: int
     last_used: datetime

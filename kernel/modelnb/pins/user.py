@@ -19,7 +19,7 @@ def user_environment(settings: Settings, project_root: Path | None = None) -> En
     environment = environment_of(*_chosen_python(settings))
     if "ipykernel" not in environment.distributions:
         environment = _with_ipykernel(environment)
-    return with_remembered(environment, project_root) if project_root else environment
+    return _with_remembered(environment, project_root) if project_root else environment
 
 
 def _with_ipykernel(environment: Environment) -> Environment:
@@ -84,7 +84,7 @@ def forget_packages(project_root: Path) -> None:
     _project_file(project_root).unlink(missing_ok=True)
 
 
-def with_remembered(environment: Environment, project_root: Path) -> Environment:
+def _with_remembered(environment: Environment, project_root: Path) -> Environment:
     for request in _remembered(project_root):
         arguments = (environment, request["requirements"], request["upgrade"])
         try:

@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from modelnb import store
 from modelnb.errors import UnavailableError
@@ -18,6 +18,7 @@ from modelnb.subkernel.file_watch import FileWatch
 from modelnb.subkernel.kernel import CellRun, GuestError, Subkernel, error_output
 from modelnb.subkernel.launch import Launched, launch
 from modelnb.subkernel.setup import Setup
+from modelnb.text import map_strings
 from modelnb.tools.calls import CallRecord
 from modelnb.tools.dispatcher import MAX_ENTRIES, Afresh, Dispatcher
 from modelnb.tools.toolbox import Toolbox
@@ -164,16 +165,9 @@ def _restore_paths(run: CleanRun) -> None:
     assert run.workspace.view is not None
     mirror = str(run.workspace.view.mirror)
 
-    def restored(value: Any) -> Any:
-        if isinstance(value, str):
-            return value.replace(mirror, "")
-        if isinstance(value, dict):
-            return {key: restored(each) for key, each in value.items()}
-        return [restored(each) for each in value] if isinstance(value, list) else value
-
     for cell in run.cells.values():
         with contextlib.suppress(RecursionError):
-            cell.outputs[:] = restored(cell.outputs)
+            cell.outputs[:] = map_strings(cell.outputs, lambda text: text.replace(mirror, ""))
 
 
 async def _run_cells(kernel: Subkernel, notebook: Notebook, run: CleanRun, watch: FileWatch, on_cell: OnCell) -> None:

@@ -15,6 +15,7 @@ from modelnb.errors import InputError, UnavailableError
 from modelnb.notebook import file, header
 from modelnb.notebook.cells import Notebook, ours
 from modelnb.pins import Environment, hashes_for, user_environment
+from modelnb.pins.pinned import read_hashes
 from modelnb.pins.requirements import Pin, parse_pin, parse_requires_python
 from modelnb.proof import run_setup
 from modelnb.proof.run_setup import OnNote
@@ -122,13 +123,9 @@ def _line(text: str) -> tuple[str, Pin]:
 
 
 def _hashes(pins: Sequence[Pin], recorded: Mapping[str, Sequence[str]]) -> dict[Pin, list[str]]:
-    known = {parse_pin(text): values for text, values in recorded.items()}
+    known = read_hashes(recorded)
     found = hashes_for(str(pin) for pin in pins if not known.get(pin)).found
-    hashes = {pin: sorted(set(known.get(pin) or found.get(str(pin), ()))) for pin in pins}
-    for pin, values in hashes.items():
-        if not all(re.fullmatch("[0-9a-f]{64}", value) for value in values):
-            raise InputError("pin-invalid", f"A hash of {pin} is not a SHA-256. Run `modelnb record` again.")
-    return hashes
+    return {pin: sorted(set(known.get(pin) or found.get(str(pin), ()))) for pin in pins}
 
 
 def _unpinned_note(package: Mapping[str, str], pinned: set[str]) -> str:

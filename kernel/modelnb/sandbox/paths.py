@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,11 +21,8 @@ def within(path: Path, folders: Iterable[Path]) -> bool:
 
 def find_program(name: str) -> str | None:
     """Find a program, in the system's folders first, since PATH may lead into a project."""
-    for folder in ("/usr/bin", "/usr/local/bin", "/usr/sbin", *os.get_exec_path()):
-        path = os.path.join(folder, name)
-        if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.X_OK):
-            return path
-    return None
+    folders = filter(os.path.isabs, ("/usr/bin", "/usr/local/bin", "/usr/sbin", *os.get_exec_path()))
+    return shutil.which(name, path=os.pathsep.join(folders))
 
 
 def links_along(path: Path) -> list[Path]:

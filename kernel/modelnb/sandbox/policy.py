@@ -13,6 +13,7 @@ from .files.workspace import Workspace
 from .paths import is_home_or_above, links_along, real, within
 from .private import protected, protected_folders
 
+# The parts of the operating system that programs need. /etc is named piece by piece: it holds secrets.
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 _HARDWARE = ("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/fs/cgroup")
 # Not all of /System: the user's files lie below /System/Volumes/Data.
@@ -94,7 +95,7 @@ def make_policy(
     """Build the policy from the file system as it is now, so that a restart takes in what has changed."""
     workspace.refuse_planted_links()
     grants = workspace.grants
-    runtime = [*system_paths(grants.network), *(part for path in runtime for part in _runtime_parts(path))]
+    runtime = [*_system_paths(grants.network), *(part for path in runtime for part in _runtime_parts(path))]
     sources = [path for path in sources if not is_home_or_above(real(path)) and not is_above_limit(real(path))]
     rules = _rules(workspace, {real(path) for path in runtime}, {real(path) for path in sources})
     named = (*runtime, *sources, *workspace.reads, *grants.write)
@@ -189,7 +190,7 @@ def _pruned(rules: Rules) -> Rules:
     return kept
 
 
-def system_paths(network: bool) -> list[Path]:
+def _system_paths(network: bool) -> list[Path]:
     etc = _ETC + _ETC_FOR_NETWORK if network else _ETC
     own = _MACOS if sys.platform == "darwin" else _HARDWARE
     return [Path(path) for path in (*_PROGRAMS, *own, *(f"/etc/{name}" for name in etc))]

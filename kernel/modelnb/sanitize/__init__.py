@@ -4,13 +4,3 @@ from .bundle import ALLOWABLE, clean_bundle, clean_output, clean_reply
 from .comms import WidgetFilter
 from .markdown import clean_markdown
 from .terminal import clean_terminal
-
-__all__ = [
-    "ALLOWABLE",
-    "WidgetFilter",
-    "clean_bundle",
-    "clean_markdown",
-    "clean_output",
-    "clean_reply",
-    "clean_terminal",
-]

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import json
 import os
-import select
 import socket
 import weakref
 from collections.abc import Sequence
+from multiprocessing.connection import wait
 
 from modelnb.sandbox import Ending, Process, Workspace
 from modelnb.sandbox.tiers import landlock
@@ -100,9 +100,7 @@ class _Fork:
     def ending(self) -> Ending:
         """Wait for the end. If the server can't confirm that no process of the run is left, end the whole sandbox."""
         if self._ending is None:
-            poll = select.poll()
-            poll.register(self._report, select.POLLIN)
-            words = os.read(self._report, 100).decode().split() if poll.poll(_SECONDS_TO_STOP * 1000) else []
+            words = os.read(self._report, 100).decode().split() if wait([self._report], _SECONDS_TO_STOP) else []
             if words[2:] != ["clean"]:
                 self._ending = self._forkserver.retire()
             if words:

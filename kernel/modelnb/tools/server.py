@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from dataclasses import fields
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
@@ -17,7 +18,7 @@ from modelnb.errors import Error, missing_extra
 from modelnb.files import format_size
 from modelnb.lifeline import when_closed
 
-from .tool import Limits, Tool, ToolError
+from .tool import Limits, Tool, ToolError, ToolInfo
 
 
 def main() -> None:
@@ -47,7 +48,8 @@ class _Server:
                 source = importlib.import_module(f"{__package__}.sources.{request['module']}")
                 self._tools = {each.name: each for each in source.load(request["config"], limits)}
                 self._max_size = limits.size
-                return _encoded([each.info()._asdict() for each in self._tools.values()])
+                names = [field.name for field in fields(ToolInfo)]
+                return _encoded([{name: getattr(each, name) for name in names} for each in self._tools.values()])
             case "context":
                 return _encoded([text for each in self._tools.values() if (text := each.context())])
             case "check":
@@ -70,9 +72,7 @@ class _Server:
         try:
             return tool.check(request["arguments"])
         except ToolError as error:
-            raise ToolError(
-                f"Wrong arguments: {str(error).rstrip('.')}. Call it as {tool.info().signature()}."
-            ) from None
+            raise ToolError(f"Wrong arguments: {str(error).rstrip('.')}. Call it as {tool.signature()}.") from None
 
 
 def _attempt(work: Callable[[], bytes]) -> tuple[bytes, bytes]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints, overload
+from typing import Any, Literal, TypeVar, get_args, get_type_hints, overload
 
 Effect = Literal["pure", "read", "reversible", "irreversible"]
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
@@ -33,12 +33,14 @@ class Limits:
     size: int
 
 
-class ToolInfo(NamedTuple):
+@dataclass(frozen=True)
+class ToolInfo:
     """What the host knows of a tool."""
 
     name: str
     description: str
     effect: Effect
+    # The JSON Schema of the arguments. Its properties are in the order of positional arguments.
     schema: dict[str, Any]
     seconds: float | None
 
@@ -47,24 +49,15 @@ class ToolInfo(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tool:
+class Tool(ToolInfo):
     """A tool, in the process that runs it."""
 
-    name: str
-    description: str
-    effect: Effect
-    # The JSON Schema of the arguments. Its properties are in the order of positional arguments.
-    schema: dict[str, Any]
     # Returns the arguments as JSON, defaults included, or raises ToolError.
     check: Callable[[Arguments], Arguments]
     # Gets checked arguments and a write's idempotency key. Returns JSON values, a DataFrame or an Arrow table.
     run: Callable[[Arguments, str | None], object]
-    seconds: float | None = None
     # Returns more for the model to know. It is called only when a question is asked.
     context: Callable[[], str] = str
-
-    def info(self) -> ToolInfo:
-        return ToolInfo(self.name, self.description, self.effect, self.schema, self.seconds)
 
 
 @overload
@@ -118,7 +111,7 @@ def from_function(
         return dict(_validated(model, arguments).model_dump(mode="json", by_alias=True))
 
     schema = model.model_json_schema()
-    return Tool(name, inspect.getdoc(function) or "", effect, schema, check, run, seconds, context)
+    return Tool(name, inspect.getdoc(function) or "", effect, schema, seconds, check, run, context)
 
 
 @cache

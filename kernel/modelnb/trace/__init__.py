@@ -2,5 +2,3 @@
 
 from .recorder import Trace
 from .storage import MISSING, Event, latest, read
-
-__all__ = ["MISSING", "Event", "Trace", "latest", "read"]

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from modelnb.config import Settings
 from modelnb.errors import Error
+from modelnb.text import map_strings
 
 from . import spans
-from .storage import Event, Packer, make_room, masked, path_of
+from .storage import Event, Packer, make_room, path_of
 
 MOST_BYTES = 50 * 10**6
 # Anything shorter is a placeholder, such as "none", and masking it would garble ordinary words.
@@ -66,13 +67,18 @@ class Trace:
 
     def _write(self, path: Path, event: Event) -> None:
         try:
-            line = self._packer.line(masked(event, self._secrets))
+            line = self._packer.line(map_strings(event, self._masked))
             if self._size + len(line) > MOST_BYTES:
                 self._stop("The trace of this turn grew too large, so its later events are not kept.")
                 line = self._packer.line({"kind": "cut", "outcome": "too-large", "seconds": 0.0})
             self._append(path, line)
         except (OSError, ValueError, TypeError, RecursionError) as error:
             self._stop(f"The trace can't be written ({error}). Mend that, or set XDG_STATE_HOME to another folder.")
+
+    def _masked(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
 
     def _stop(self, why: str) -> None:
         self._path = None

@@ -5,7 +5,7 @@ A message or tool is written once, and later requests give its number.
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ class Packer:
         return part
 
 
-def unpack(lines: Iterable[bytes]) -> Iterator[Event]:
+def _unpack(lines: Iterable[bytes]) -> Iterator[Event]:
     """Yield events up to a damaged line, such as a crash leaves: later numbers could name the wrong message."""
     parts: list[object] = []
     for line in lines:
@@ -66,17 +66,6 @@ def _part(stored: object, parts: list[object]) -> object:
     return stored
 
 
-def masked(value: Any, secrets: Collection[str]) -> Any:
-    if isinstance(value, dict):
-        return {key: masked(each, secrets) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [masked(each, secrets) for each in value]
-    if isinstance(value, str):
-        for secret in secrets:
-            value = value.replace(secret, "***")
-    return value
-
-
 def path_of(id: str) -> Path:
     return _folder() / f"{id}.jsonl"
 
@@ -87,7 +76,7 @@ def read(id: object) -> list[Event]:
         return []
     try:
         with path_of(id).open("rb") as lines:
-            return list(unpack(lines))
+            return list(_unpack(lines))
     except OSError:
         return []
 

@@ -17,7 +17,7 @@ from mcp.server.stdio import stdio_server
 from modelnb import __version__
 from modelnb.cli.printing import error_json
 from modelnb.errors import Error, InputError
-from modelnb.file_door import free_name
+from modelnb.notebook.file import free_name
 from modelnb.sandbox import OUTPUTS
 
 from . import job, requests

@@ -9,7 +9,6 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -97,10 +96,6 @@ def _close_to_others(parameters: Any, key: str) -> None:
     parameters.cors_credentials = False
 
 
-if __name__ == "__main__":
-    main()
-
-
 def provide(weights: Weights, report: Report) -> None:
     """Make `weights.file` if it is missing. It appears by a rename; until then downloads stay in a work folder."""
     work = weights.file.with_suffix(".work")
@@ -113,19 +108,14 @@ def provide(weights: Weights, report: Report) -> None:
         shutil.rmtree(work, ignore_errors=True)
 
 
-@contextlib.contextmanager
-def _lock(file: Path, report: Report) -> Iterator[None]:
+def _lock(file: Path, report: Report) -> contextlib.AbstractContextManager[object]:
     file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(file.with_suffix(".lock"))
     try:
-        lock.acquire(blocking=False)
+        return lock.acquire(blocking=False)
     except Timeout:
         report.notice("Waiting for another process that is preparing the same model.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()
 
 
 def _make(weights: Weights, work: Path, report: Report) -> None:
@@ -155,3 +145,7 @@ def _remove_incomplete(work: Path) -> None:
     """Remove unfinished files, also those of the hub's client, which doesn't resume another process's download."""
     for path in work.rglob("*.incomplete"):
         path.unlink()
+
+
+if __name__ == "__main__":
+    main()

@@ -4,5 +4,3 @@ from .canonical import outputs_digest
 from .files import compare_files
 from .outputs import compare
 from .result import Comparison
-
-__all__ = ["Comparison", "compare", "compare_files", "outputs_digest"]

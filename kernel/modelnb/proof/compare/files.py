@@ -98,9 +98,9 @@ def _compare(name: str, old: bytes, new: bytes, unpackers: tuple[Unpacker, Unpac
     # Readers raise all sorts on a broken file. Whatever goes wrong, the bytes differ.
     with contextlib.suppress(Exception):
         if old.startswith(b"\x93NUMPY") and new.startswith(b"\x93NUMPY"):
-            return compare_npy(old, new)
+            return _compare_npy(old, new)
         if all(content.startswith(b"PAR1") and content.endswith(b"PAR1") for content in (old, new)):
-            return compare_parquet(old, new)
+            return _compare_parquet(old, new)
         if depth < _MAX_DEPTH:
             before, after = unpackers[0].members(name, old), unpackers[1].members(name, new)
             if before is not None and after is not None:
@@ -125,7 +125,7 @@ def _compare_texts(suffix: str, old: str, new: str) -> Comparison:
     return compare_text(old, new, explain_text)
 
 
-def compare_npy(old: bytes, new: bytes) -> Comparison:
+def _compare_npy(old: bytes, new: bytes) -> Comparison:
     import numpy as np
 
     before, after = (np.load(io.BytesIO(content), allow_pickle=False) for content in (old, new))
@@ -138,7 +138,7 @@ def compare_npy(old: bytes, new: bytes) -> Comparison:
     return compare_values(before.tolist(), after.tolist())
 
 
-def compare_parquet(old: bytes, new: bytes) -> Comparison:
+def _compare_parquet(old: bytes, new: bytes) -> Comparison:
     before, after = _table(old), _table(new)
     if not before.schema.equals(after.schema):
         was, now = (", ".join(f"{field.name} {field.type}" for field in table.schema) for table in (before, after))

@@ -59,7 +59,7 @@ def survey(root: Path, skip: Collection[Path], *, limit: int, fix: str) -> Surve
     return found
 
 
-def survey_plain_files(root: Path, skip: Collection[Path], *, limit: int) -> Survey:
+def _survey_plain_files(root: Path, skip: Collection[Path], *, limit: int) -> Survey:
     """List only the files directly in `root`."""
     entries = _entries(str(root), limit) or []
     plain = [e.path for e in entries if e.is_file(follow_symlinks=False) and not is_hidden_name(e.name)]
@@ -129,7 +129,7 @@ class Project:
     def survey(self) -> Survey:
         skip = protected() | {self.outputs} | self.apart
         if self.shallow:
-            return survey_plain_files(self.root, skip, limit=MOST_ENTRIES)
+            return _survey_plain_files(self.root, skip, limit=MOST_ENTRIES)
         fix = (
             f"The project {self.root} has more than {MOST_ENTRIES:,} entries, too many to check for files to"
             " hide. Keep the notebook in a smaller folder, with an empty pyproject.toml beside it."

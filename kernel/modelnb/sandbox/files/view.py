@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -114,8 +115,7 @@ class View:
             return False
         with source, open(place, "xb") as copy:
             status = os.fstat(source.fileno())
-            while chunk := source.read(1 << 16):
-                copy.write(chunk)
+            shutil.copyfileobj(source, copy)
             copy.flush()
             os.fchmod(copy.fileno(), status.st_mode & 0o777 | 0o600)
             os.utime(copy.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -59,12 +59,12 @@ def find_engine() -> Engine:
     raise Unusable("neither Podman nor Docker is installed", INSTALL)
 
 
-def variables() -> dict[str, str]:
+def _engine_variables() -> dict[str, str]:
     """Return only the variables that locate an engine's settings. It would pass others, such as proxies, inside."""
     return {k: v for k, v in os.environ.items() if k in _OWN_VARIABLES or k.startswith(_OWN_PREFIXES)}
 
 
-def empty_root(engine: Engine, folder: Path) -> list[str]:
+def _empty_root(engine: Engine, folder: Path) -> list[str]:
     """Return the arguments for a root that holds only this machine's top-level links, which no mount can add."""
     if engine.image:
         return [engine.image]
@@ -118,7 +118,9 @@ def _archive(links: dict[str, str]) -> bytes:
 def _ask(*argv: str, given: bytes = b"") -> bytes:
     fix = "start Docker and let your user use it, or install Podman"
     try:
-        done = subprocess.run(argv, input=given, capture_output=True, env=variables(), timeout=_SECONDS_TO_ANSWER)
+        done = subprocess.run(
+            argv, input=given, capture_output=True, env=_engine_variables(), timeout=_SECONDS_TO_ANSWER
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Unusable(f"Docker does not answer ({error})", fix) from None
     if done.returncode:
@@ -166,7 +168,7 @@ def launch(engine: Engine, policy: Policy, argv: Sequence[str]) -> Launch:
         *_identity(engine),
         *_inherited_limits(),
         *(_mount_option(path, places[path]) for path in sorted(places)),
-        *empty_root(engine, folder / "root"),
+        *_empty_root(engine, folder / "root"),
         *(
             str(real(sys.executable)),
             "-I",
@@ -183,7 +185,7 @@ def launch(engine: Engine, policy: Policy, argv: Sequence[str]) -> Launch:
         dict(policy.env),
         str(policy.cwd),
         confinement=Confinement(handled=0, scopes=0, rules=[], seccomp=filters.inside_container()),
-        container=Container(run, remove, variables(), str(folder), str(socket)),
+        container=Container(run, remove, _engine_variables(), str(folder), str(socket)),
     )
 
 

@@ -1,9 +1,9 @@
 """The self-check: code in a tier tries to reach canaries that we set up for it."""
 
 import os
-import select
 import socket
 import sys
+from multiprocessing.connection import wait
 from pathlib import Path
 
 from modelnb.config import Settings
@@ -61,7 +61,7 @@ def problem_of(tier: Tier) -> str | None:
     ):
         udp.bind(("127.0.0.1", 0))
         lines = _probe(tier, folder, [str(listener.getsockname()[1]) for listener in (tcp, udp)])
-        reached = [name for name, listener in (("TCP", tcp), ("UDP", udp)) if _readable(listener.fileno(), 0)]
+        reached = [name for name, listener in (("TCP", tcp), ("UDP", udp)) if wait([listener], 0)]
     if _FINISHED not in lines:
         return f"it could not run a program ({lines[-1]})"
     failures = [line.removeprefix("failure: ") for line in lines if line.startswith("failure: ")]
@@ -80,13 +80,7 @@ def _probe(tier: Tier, folder: Path, ports: list[str]) -> list[str]:
     settings = Settings()
     with Workspace.live(Project(root, root, shallow=False), settings) as workspace:
         process = start(tier, workspace, settings, argv, runtime=runtime, env={})
-        if not _readable(process.fileno(), _SECONDS_TO_ANSWER):
+        if not wait([process.fileno()], _SECONDS_TO_ANSWER):
             return [f"no answer in {_SECONDS_TO_ANSWER} seconds"]
         ending = process.ending()
     return ending.log.strip().splitlines() or [f"it {ending.describe()}"]
-
-
-def _readable(descriptor: int, seconds: float) -> bool:
-    poll = select.poll()
-    poll.register(descriptor, select.POLLIN)
-    return bool(poll.poll(seconds * 1000))

@@ -95,7 +95,7 @@ def _begin(raw: Any, seconds: float) -> None:
 def _send(raw: Any, statement: Statement) -> None:
     """Send one statement in brackets. Only a query can stand there, so the server refuses COPY or SET."""
     text, values = statement.bound("numeric_dollar")
-    dumped = [dump(value) for value in values]
+    dumped = [_dump(value) for value in values]
     raw.pgconn.nonblocking = 0
     raw.pgconn.send_query_params(f"({text}\n)".encode(), [data for data, _ in dumped], [oid for _, oid in dumped])
     if psycopg.capabilities.has_stream_chunked():
@@ -112,9 +112,9 @@ def _receive(raw: Any, result: Result) -> None:
             raise _failure(part)
         if loader is None:
             fields = range(part.nfields)
-            result.columns = [column(part.fname(at).decode(), part.ftype(at), part.fmod(at)) for at in fields]
+            result.columns = [_column(part.fname(at).decode(), part.ftype(at), part.fmod(at)) for at in fields]
             nested = any(each.type.num_fields for each in result.columns)
-            load_as_text(context.adapters, [part.ftype(at) for at in fields])
+            _load_as_text(context.adapters, [part.ftype(at) for at in fields])
             loader = Transformer(context)
             loader.set_pgresult(part)
         loader.set_pgresult(part, set_loaders=False)
@@ -157,7 +157,8 @@ def _maybe_called(words: list[Token]) -> set[str]:
     return names
 
 
-def column(name: str, oid: int, modifier: int) -> Column:
+def _column(name: str, oid: int, modifier: int) -> Column:
+    """Return an empty column whose Arrow type fits this PostgreSQL type."""
     if (info := types.get(oid)) is None:
         return Column(name, pa.string())
     arrow = _ARROW.get(info.name, pa.string())
@@ -166,14 +167,14 @@ def column(name: str, oid: int, modifier: int) -> Column:
     )
 
 
-def load_as_text(adapters: Any, oids: list[int]) -> None:
+def _load_as_text(adapters: Any, oids: list[int]) -> None:
     for oid in oids:
         info = types.get(oid)
         if info is None or info.name not in _ARROW:
             adapters.register_loader(info.oid if info else oid, TextLoader)
 
 
-def dump(value: object) -> tuple[bytes | None, int]:
+def _dump(value: object) -> tuple[bytes | None, int]:
     """Return a value's text and its type as a literal. Text has no type, so it can be a date or a uuid."""
     text = None if value is None else _text(value)
     if text and "\0" in text:

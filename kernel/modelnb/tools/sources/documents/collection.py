@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modelnb.config import config_file, values
-from modelnb.errors import InputError, require_extra
+from modelnb.config import values
+from modelnb.config.file import invalid, parse_table
+from modelnb.errors import require_extra
 
 EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
 RERANK_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -27,16 +28,16 @@ class Collection:
 
 def collections_of(config: object) -> list[Collection]:
     if not isinstance(config, dict) or not all(isinstance(table, dict) for table in config.values()):
-        raise _invalid("documents", 'must hold a table for each folder. Write [documents.NAME], then folder = "/PATH"')
+        raise invalid("documents", 'give each folder a table: write [documents.NAME], then folder = "/PATH"')
     return [_collection(name, table) for name, table in sorted(config.items())]
 
 
 def _collection(name: str, table: dict[str, object]) -> Collection:
     if not re.fullmatch(r"\w[\w .-]{0,63}", name):
-        raise _invalid("documents", f"has a collection {name!r}. Name it with at most 64 letters, digits, - and _")
-    given = {key: _parsed(f"documents.{name}", key, value) for key, value in table.items()}
+        raise invalid("documents", f"name the collection {name!r} with at most 64 letters, digits, - and _")
+    given = parse_table(f"documents.{name}", table, _PARSERS)
     if "folder" not in given:
-        raise _invalid(f"documents.{name}", 'names no folder. Add folder = "/PATH"')
+        raise invalid(f"documents.{name}", 'no folder is named. Add folder = "/PATH"')
     return Collection(
         name,
         given["folder"],
@@ -46,19 +47,10 @@ def _collection(name: str, table: dict[str, object]) -> Collection:
     )
 
 
-def _parsed(table: str, key: str, value: object) -> Any:
-    if key not in _PARSERS:
-        raise _invalid(table, f"has the unknown key {key!r}. Its keys are {', '.join(_PARSERS)}")
-    try:
-        return _PARSERS[key](value)
-    except ValueError as error:
-        raise _invalid(f"{table}.{key}", f"is {value!r}. It must be {error}") from None
-
-
 def _chosen(name: str, given: dict[str, Any], switch: str, key: str, default: str) -> Model | None:
     """Return the model that `key` names, or the default, if `switch` is on."""
     if key in given and switch not in given:
-        raise _invalid(f"documents.{name}.{key}", f"has no effect alone. Add {switch} = true")
+        raise invalid(f"documents.{name}", f"{key} has no effect alone. Add {switch} = true")
     if not given.get(switch):
         return None
     require_extra(f"documents.{name}.{switch}", "embeddings", "onnxruntime", "tokenizers", "huggingface_hub")
@@ -80,10 +72,6 @@ def _model(value: object) -> Model:
         return _folder(text)
     except ValueError:
         raise ValueError("PUBLISHER/NAME on the Hugging Face hub, or the absolute path of a folder") from None
-
-
-def _invalid(key: str, fault: str) -> InputError:
-    return InputError("config-invalid", f"In {config_file()}, {key} {fault}.")
 
 
 _PARSERS: dict[str, Callable[[object], object]] = {

@@ -25,10 +25,6 @@ _CANDIDATES = 100
 _RERANKED = 30
 # The usual constant of reciprocal rank fusion.
 _DAMPING = 60
-
-if TYPE_CHECKING:
-    from .models import Network
-
 _NAMED_PROBLEMS = 5
 
 
@@ -41,7 +37,7 @@ class Hit(NamedTuple):
     matched: int
 
 
-def best(database: sqlite3.Connection, query: str, embedder: "Network | None", deadline: float) -> list[Hit]:
+def _best(database: sqlite3.Connection, query: str, embedder: "Network | None", deadline: float) -> list[Hit]:
     """Return the best passages by keywords, and also by meaning if there is an `embedder`."""
     words = query_terms(query)
     rows = _by_words(database, words)
@@ -53,7 +49,7 @@ def best(database: sqlite3.Connection, query: str, embedder: "Network | None", d
     return [Hit(*database.execute(select, [matched[row], row]).fetchone()) for row in rows]
 
 
-def reranked(hits: list[Hit], query: str, reranker: "Network") -> list[Hit]:
+def _reranked(hits: list[Hit], query: str, reranker: "Network") -> list[Hit]:
     front = hits[:_RERANKED]
     front.sort(key=lambda hit: -round(reranker.relevance(query, _headed(hit.heading, hit.text)), 3))
     return front + hits[_RERANKED:]
@@ -156,7 +152,7 @@ class Library:
 
         def work(database: sqlite3.Connection) -> _Found:
             problems = refresh(database, collection.folder, deadline)
-            return _Found(best(database, query, _network(collection.embedding_model, deadline), deadline), problems)
+            return _Found(_best(database, query, _network(collection.embedding_model, deadline), deadline), problems)
 
         try:
             hits, problems = self._storage[name].use(work, deadline)
@@ -171,7 +167,7 @@ class Library:
             raise ToolError(
                 f"The folder of {name!r} {fault}. The user must correct documents.{name}.folder.{others}"
             ) from None
-        return _Found(reranked(hits, query, reranker) if reranker else hits, problems)
+        return _Found(_reranked(hits, query, reranker) if reranker else hits, problems)
 
 
 def _network(model: Model | None, deadline: float) -> "Network | None":

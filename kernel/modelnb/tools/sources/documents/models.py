@@ -1,9 +1,8 @@
 """Small ONNX models that embed or rerank passages. Texts go in one by one, so that none changes another's result."""
 
 import functools
-import threading
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from .index import Unfinished
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
 _POOLING = "1_Pooling/config.json"
 _MOST_TOKENS = 512
+_downloader = ThreadPoolExecutor()
 _downloads: dict[tuple[str, Path], Future[Path]] = {}
 
 
@@ -86,8 +86,7 @@ def _downloaded(name: str, deadline: float) -> Path:
     """Wait for the download until `deadline`. After that it goes on in the background."""
     key = (name, cache_folder() / "models" / "search")
     if key not in _downloads:
-        _downloads[key] = Future()
-        threading.Thread(target=_download_into, args=(_downloads[key], *key), daemon=True).start()
+        _downloads[key] = _downloader.submit(_download, *key)
     try:
         error = _downloads[key].exception(max(0, deadline - time.monotonic()))
     except TimeoutError:
@@ -99,14 +98,6 @@ def _downloaded(name: str, deadline: float) -> Path:
             "network, name a folder that holds the model, or turn embeddings or rerank off."
         )
     return _downloads[key].result()
-
-
-def _download_into(result: Future[Path], name: str, cache: Path) -> None:
-    try:
-        result.set_result(_download(name, cache))
-    # The client raises the errors of whichever transport it uses.
-    except Exception as error:
-        result.set_exception(error)
 
 
 def _download(name: str, cache: Path) -> Path:

@@ -81,7 +81,7 @@ def _tool(name: str, offered: types.Tool, server: Server, session: Session) -> T
     description = (offered.description or offered.title or "").strip()[:_LONGEST_DESCRIPTION]
     effect = server.effects.get(offered.name, "irreversible")
     schema = offered.input_schema
-    return Tool(name, description, effect, _bounded(schema), Checker(schema), run, server.seconds)
+    return Tool(name, description, effect, _bounded(schema), server.seconds, Checker(schema), run)
 
 
 def _bounded(schema: Any) -> Any:

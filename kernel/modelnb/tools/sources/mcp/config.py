@@ -1,7 +1,6 @@
 """Reads an MCP server's table in the user's config. No message quotes a value, since any may be a secret."""
 
 import contextlib
-import ipaddress
 import os
 import re
 import shlex
@@ -94,7 +93,7 @@ def _address(where: str, found: dict[str, Any]) -> Address:
     url, name = found["url"], found.get("token_env")
     if name is None:
         return Address(url, "")
-    if urlsplit(url).scheme == "http" and not _is_loopback(urlsplit(url).hostname or ""):
+    if urlsplit(url).scheme == "http" and not values.is_loopback(url):
         raise invalid(where, "the token would be sent unencrypted. Give a url that starts with https://")
     token = _value_of(name, "token_env", where).strip()
     if not re.fullmatch(r"[ -~]*", token):
@@ -147,16 +146,6 @@ def _folder(value: object) -> Path:
 
 
 def _url(value: object) -> str:
-    with contextlib.suppress(ValueError):
-        if isinstance(value, str) and " " not in value and value.isprintable():
-            parts = urlsplit(value)
-            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username:
-                return value
+    if isinstance(value, str) and values.is_web_url(value) and not urlsplit(value).username:
+        return value
     raise ValueError("like https://host/mcp, with no user or password. For a token, use token_env")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

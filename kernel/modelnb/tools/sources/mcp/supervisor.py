@@ -10,17 +10,14 @@ import subprocess
 import sys
 import time
 
-from modelnb.sandbox.supervisor import tree
+from modelnb.sandbox.supervisor import linux, tree
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 
 
 def main(parent: str, *command: str) -> None:
     """Supervise `command` for as long as the process with the id `parent` lives."""
-    if sys.platform == "linux":
-        from modelnb.sandbox.supervisor.linux import adopt_orphans
-
-        adopt_orphans()
+    linux.adopt_orphans()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         server = subprocess.Popen(command)
