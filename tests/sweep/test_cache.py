@@ -1,6 +1,5 @@
 import json
 import py_compile
-import shutil
 import time
 from pathlib import Path
 
@@ -173,8 +172,8 @@ def test_normalised_code(one, other, same):
 
 
 def test_the_cache_is_shown_pruned_and_kept_under_its_limit(project, tmp_path, monkeypatch):
-    # Pruning all would also empty what the tests share.
-    monkeypatch.setenv("XDG_CACHE_HOME", str(shutil.copytree(tmp_path / "cache", tmp_path / "copy")))
+    # Pruning all would also empty what the tests share, and hashes that another test has fetched make a run larger.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
     parameterised("name = 'a'", "print(name * 50_000)")
     monkeypatch.setenv("MODELNB_CACHE_SIZE", "150KB")
     hits({"name": list("abcd")})

@@ -31,7 +31,8 @@ VARIED = {
     "other backend": ["import matplotlib\nmatplotlib.use('Agg')\nimport matplotlib.pyplot as plt\nplt.plot([n]);"],
     "shell": [
         "import asyncio, os, sys, logging, multiprocessing, helper\nawait asyncio.sleep(0)\nhelper.NAME",
-        "logging.warning('w'); display({'text/html': '<b>b</b>'}, raw=True); _ = os.system('echo out')",
+        # ipykernel reads a program's output on a thread, which must have it before the cell ends.
+        "logging.warning('w'); display({'text/html': '<b>b</b>'}, raw=True); _ = os.system('echo out; sleep 0.5')",
         "!echo $n",
         "%%bash\nls",
         "with multiprocessing.Pool(2) as pool: print(pool.map(abs, [-n]), _i3[:6], get_ipython().kernel is not None)",
