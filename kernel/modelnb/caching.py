@@ -11,8 +11,8 @@ from modelnb.config import cache_folder
 
 # These folders share the limit `cache_size`.
 LIMITED = ("runs", "received", "replies", "documents")
-# What we have found out about this machine, its files and the package index, and empty lock files. All can be remade.
-LOOKUPS = ("fingerprints", "hashes", "homes", "interpreters", "locks", "sandbox")
+# What we have found out about this machine, its files and the package index. All of it can be found out again.
+LOOKUPS = ("fingerprints", "hashes", "homes", "interpreters", "sandbox")
 
 
 class Entry(NamedTuple):

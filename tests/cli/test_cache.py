@@ -9,7 +9,7 @@ from modelnb.cli import main
 from modelnb.config import cache_folder
 
 LIMITED = {"runs", "received", "replies", "documents"}
-LOOKUPS = {"fingerprints", "hashes", "homes", "interpreters", "locks", "sandbox"}
+LOOKUPS = {"fingerprints", "hashes", "homes", "interpreters", "sandbox"}
 
 
 @pytest.fixture

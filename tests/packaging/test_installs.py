@@ -30,7 +30,7 @@ TOO_NEW_FOR = {"embeddings"}
 TEST_TOOLS = ["hypothesis", "nh3", "psutil", "pytest", "pytest-timeout", "pytest-xdist", "python-calamine", "xlwt"]
 # The part of the suite that leans hardest on other packages. It reaches each extra.
 LEANING = [
-    "agent/reading",
+    "loaders",
     "cli/test_mcp.py::test_a_question_is_answered_replayed_and_swept",
     "cli/test_settings.py",
     "model/test_client.py",

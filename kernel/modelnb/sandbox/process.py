@@ -18,7 +18,7 @@ from modelnb.files import format_size
 
 from .files.workspace import Workspace
 from .policy import make_policy
-from .supervisor.plan import INTERRUPT, STOP, Limits, Plan, encode
+from .supervisor.plan import INTERRUPT, STOP, Container, Limits, Plan, encode
 from .tier import Tier
 
 # The supervisor is imported as a package of its own, so that nothing else of ours is loaded.
@@ -54,6 +54,7 @@ class Process:
         # A workspace that nobody holds removes its folders.
         self._workspace = workspace
         self.limits = plan.limits
+        self._container = plan.launch.container
         self._ending: Ending | None = None
         self._lock = threading.Lock()
         self._report, report = os.pipe()
@@ -90,6 +91,8 @@ class Process:
                 with open(self._report, "rb", closefd=False) as pipe:
                     report = pipe.read().decode(errors="replace")
                 self._ending = _parse(report, self._supervisor.wait(), self.limits)
+                if self._container and self._supervisor.returncode < 0:
+                    _remove_container(self._container)
                 with contextlib.suppress(OSError):
                     self._lifeline.close()
                 self._withdraw()
@@ -136,6 +139,14 @@ def _start_supervisor(commands: int, report: int, pass_fds: Sequence[int]) -> su
         raise UnavailableError(
             "no-sandbox", f"Can't start {sys.executable}: {error.strerror}. `modelnb doctor` may say more."
         ) from None
+
+
+def _remove_container(container: Container) -> None:
+    """Remove the container of a supervisor that was killed. Its engine has died too, and may not have done that."""
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(
+            container.remove, env=container.env, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, timeout=30
+        )
 
 
 def _parse(report: str, status: int, limits: Limits) -> Ending:
