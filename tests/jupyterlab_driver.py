@@ -36,10 +36,22 @@ _SERVER_FLAGS = [
     "--LabApp.expose_app_in_browser=True",
     "--JupyterNotebookApp.expose_app_in_browser=True",
     "--LabApp.news_url=None",
-    "--ServerApp.tornado_settings={'page_config_data': {'buildCheck': False, 'buildAvailable': False}}",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     "--LabApp.extension_manager=readonly",
 ]
+_CLOSE_ALL = """async () => {
+    for (let dialog; (dialog = document.querySelector('.jp-Dialog')); await new Promise(done => setTimeout(done, 10))) {
+        dialog.dispatchEvent(new KeyboardEvent('keydown', {key: 'Escape', keyCode: 27, bubbles: true}));
+    }
+    [...jupyterapp.shell.widgets('main')].filter(widget => widget.context).forEach(widget => widget.dispose());
+    if (jupyterapp.commands.isToggled('modelnb:toggle-approval')) {
+        await jupyterapp.commands.execute('modelnb:toggle-approval');
+    }
+    if (document.querySelector('.jp-Notification-Center')?.checkVisibility()) {
+        await jupyterapp.commands.execute('apputils:display-notifications');
+    }
+    await jupyterapp.commands.execute('apputils:dismiss-notification');
+}"""
 _INHERITED = ("LANG", "TMPDIR", "LD_LIBRARY_PATH")
 
 
@@ -53,9 +65,12 @@ def until(condition, pause=time.sleep):
 
 
 class Server:
-    """Serves `root`. Its kernels see no setting or key of the developer's; `env` adds variables."""
+    """Serves `root`. Its kernels see no setting or key of the developer's; `env` adds variables.
 
-    def __init__(self, folder, env=None, flags=(), program=BIN / "jupyter-lab"):
+    `disabled` names extensions of the page that are not to start.
+    """
+
+    def __init__(self, folder, env=None, flags=(), disabled=(), program=BIN / "jupyter-lab"):
         self.home, self.root, self.log = Path(folder, "home"), Path(folder, "root"), Path(folder, "server.log")
         self.token = secrets.token_hex(16)
         self.env = {
@@ -66,14 +81,20 @@ class Server:
             "JUPYTERLAB_SETTINGS_DIR": str(self.home / "settings"),
             "JUPYTERLAB_WORKSPACES_DIR": str(self.home / "workspaces"),
             "JUPYTER_RUNTIME_DIR": str(self.home / "runtime"),
+            "JUPYTER_PATH": str(self.home / "jupyter"),
             "UV_OFFLINE": "1",
             **(env or {}),
         }
-        self._command = [program, *_SERVER_FLAGS, f"--IdentityProvider.token={self.token}", *flags]
+        settings = {"page_config_data": {"buildCheck": False, "buildAvailable": False}}
+        self._command = [program, *_SERVER_FLAGS, f"--ServerApp.tornado_settings={settings}", *flags]
+        self._command.append(f"--IdentityProvider.token={self.token}")
+        self._disabled = dict.fromkeys(disabled, True)
 
     def __enter__(self):
         self.root.mkdir(parents=True, exist_ok=True)
         self.reset()
+        (page_config := self.home / ".jupyter/labconfig/page_config.json").parent.mkdir(parents=True, exist_ok=True)
+        page_config.write_text(json.dumps({"disabledExtensions": self._disabled}))
         with self.log.open("w") as log:
             self._process = subprocess.Popen(
                 self._command, cwd=self.root, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -118,7 +139,7 @@ class Server:
         """End all kernels, and forget settings, grants and layout."""
         for session in self.api("sessions") if hasattr(self, "url") else ():
             self.api(f"sessions/{session['id']}", "DELETE")
-        for name in (".config", "settings", "workspaces"):
+        for name in (".config", "settings", "workspaces", "jupyter"):
             shutil.rmtree(self.home / name, ignore_errors=True)
         self.set("@jupyterlab/apputils-extension:notification", fetchNews="false", checkForUpdates=False)
 
@@ -159,6 +180,19 @@ class Lab:
     def close(self):
         self.context.close()
 
+    def clear(self):
+        """Close all documents, dialogs and notifications, so that the page can serve another test."""
+        for page in self.context.pages:
+            if page is not self.page:
+                page.close()
+        if self.is_loaded:
+            self.page.evaluate(_CLOSE_ALL)
+        self.errors.clear()
+
+    @property
+    def is_loaded(self):
+        return self.page.url != "about:blank"
+
     def path(self, name=""):
         """As the server names it."""
         return (self.folder / name).relative_to(self.server.root).as_posix()
@@ -174,11 +208,25 @@ class Lab:
         self.page.evaluate("async () => { await jupyterapp.restored }")
 
     def open(self, *cells, name="report.ipynb", kernel="modelnb", route="lab/tree"):
-        """Write a notebook, if cells are given, and load the page with it."""
+        """Write a notebook, if cells are given, and open it. The page is loaded only if it is still blank."""
         if cells:
             self.write(*cells, name=name, kernel=kernel)
-        self.visit(name, route)
+        if self.is_loaded:
+            self.show(name)
+        else:
+            self.visit(name, route)
         self.ready()
+
+    def reload(self):
+        """Load the page again. What is not saved is lost."""
+        self.visit("report.ipynb")
+        self.show("report.ipynb")
+
+    def browse(self):
+        """Show the folder in the file browser."""
+        if not self.is_loaded:
+            self.visit()
+        self.command("filebrowser:go-to-path", path=self.path())
 
     def ready(self):
         self.page.wait_for_function(f"{PANEL}?.sessionContext?.session?.kernel?.status === 'idle'")
@@ -217,9 +265,18 @@ class Lab:
 
     def ask(self, question):
         """Add a question at the end, and start it."""
-        cell = {"cell_type": "code", "source": f"%%ask\n{question}"}
+        self.add(f"%%ask\n{question}")
+
+    def add(self, source):
+        """Add a code cell at the end, and start it."""
+        cell = {"cell_type": "code", "source": source}
         self.page.evaluate(f"cell => {{ {PANEL}.content.model.sharedModel.addCell(cell) }}", cell)
         self.run(len(self.cells()) - 1)
+
+    def change_turn(self, command, index):
+        """Use Ask Again or Undo on this cell's turn, and wait until it is done."""
+        self.select(index)
+        self.command(f"modelnb:{command}")
 
     def answered(self, turns=1):
         """Wait until this many questions have become markdown, which is the last thing that a turn does."""

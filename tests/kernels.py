@@ -1,7 +1,9 @@
 """A real Jupyter client on a real kernel."""
 
 import contextlib
+import json
 import os
+import sys
 from dataclasses import dataclass, field
 
 import pytest
@@ -145,3 +147,26 @@ def shared_kernel(tmp_path_factory, cache, **variables):
             started = stack.enter_context(kernel(cwd=folder))
         started.folder = folder
         yield started
+
+
+_WATCH_DOORS = """
+import gc, runpy, sys, weakref
+from modelnb.relay.door import KernelDoor
+gc.disable()
+log, start = open(sys.argv.pop(2), "a", buffering=1), KernelDoor.__init__
+def watched(door, *arguments):
+    print("made", file=log)
+    weakref.finalize(door, print, "freed", file=log)
+    start(door, *arguments)
+KernelDoor.__init__ = watched
+runpy.run_module("modelnb.relay", run_name="__main__")
+"""
+
+
+def count_doors(jupyter_path):
+    """Install a `modelnb` kernel that has no garbage collector. Return a function that counts its living doors."""
+    (folder := jupyter_path / "kernels/modelnb").mkdir(parents=True)
+    log = folder / "log"
+    argv = [sys.executable, "-P", "-c", _WATCH_DOORS, "{connection_file}", str(log)]
+    (folder / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": "modelnb", "language": "python"}))
+    return lambda: log.read_text().count("made") - log.read_text().count("freed")

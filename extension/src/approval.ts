@@ -4,6 +4,22 @@ import { isBlank } from "./cells";
 import { button, element, input } from "./dom";
 import { Decision, Step } from "./protocol";
 
+/** An approval can appear under a pointer or a finger that was meant for the one before. */
+const ARMING_MS = 600;
+
+/** A button that ignores the second half of a double-click, and any click before there was time to look. */
+function deliberate(name: string, label: string, onClick: () => void): HTMLButtonElement {
+  const node = button(name, label, (event) => {
+    if (!node.ariaDisabled && event.detail < 2) {
+      onClick();
+    }
+  });
+  // Unlike `disabled`, this keeps the button's place in the order of Tab.
+  node.ariaDisabled = "true";
+  setTimeout(() => (node.ariaDisabled = null), ARMING_MS);
+  return node;
+}
+
 /** Run, Edit or Reject. It stands outside the notebook's cells, where no output can reach. */
 export class Approval {
   readonly node: HTMLElement;
@@ -21,27 +37,27 @@ export class Approval {
     const remark = input("remark", "Remark for the model, if you reject");
     remark.ariaLabel = "Remark";
 
-    const run = button("Approval-run", "Run", () =>
+    const run = deliberate("Approval-run", "Run", () =>
       decide(editor.value === unedited ? { decision: "run" } : { decision: "run", code: editor.value }),
     );
     const edit = button("Approval-edit", "Edit", () => {
       shown.replaceWith(editor);
       editor.focus();
     });
-    const reject = button("Approval-reject", "Reject", () => decide({ decision: "reject", remark: remark.value }));
+    const reject = deliberate("Approval-reject", "Reject", () => decide({ decision: "reject", remark: remark.value }));
     [run, edit, reject].forEach((each) => each.classList.add("jp-mod-styled"));
     remark.addEventListener("keydown", (event) => {
       if (event.key === "Enter" && !event.isComposing) {
-        reject.click();
+        decide({ decision: "reject", remark: remark.value });
       }
     });
 
     this.node = element(
       "section",
       "Approval",
-      element("div", "", element("strong", "", "Run this step? "), step.reason ?? ""),
+      element("div", "", element("strong", "", step.editable ? "Run this step? " : "Run this? "), step.reason ?? ""),
       shown,
-      element("div", "Approval-actions", run, edit, remark, reject),
+      element("div", "Approval-actions", run, ...(step.editable ? [edit] : []), remark, reject),
     );
     this.node.ariaLabel = "A step awaits your approval";
     this.node.tabIndex = -1;

@@ -1,6 +1,6 @@
 /** What the metadata of a cell says. It comes from the file, so any shape may turn up. */
 
-import { ICellModel, isCodeCellModel } from "@jupyterlab/cells";
+import { Cell, ICellModel, isCodeCellModel } from "@jupyterlab/cells";
 
 export function asRecord(value: unknown): Record<string, unknown> {
   return typeof value === "object" && value !== null ? (value as Record<string, unknown>) : {};
@@ -15,6 +15,24 @@ export function turnOf(cell: ICellModel): number | null {
   // One view may still hold a cell that the other has just removed.
   const { role, turn } = cell.isDisposed ? {} : ours(cell);
   return typeof turn === "number" && role !== "header" && role !== "parameters" ? turn : null;
+}
+
+/** A question that has had its turn, which may have been undone since. */
+export function wasAsked(cell: ICellModel): boolean {
+  const { role, undone } = ours(cell);
+  return role === "question" || undone === true;
+}
+
+/** Gives each cell's role to the style sheet. */
+export function markRoles(cells: readonly Cell[]): void {
+  for (const { model, node } of cells) {
+    const { role, undone } = ours(model);
+    if (typeof role === "string") {
+      node.dataset.modelnbRole = undone ? "undone" : role;
+    } else {
+      delete node.dataset.modelnbRole;
+    }
+  }
 }
 
 export function isQuestion(cell: ICellModel): boolean {

@@ -6,7 +6,7 @@ import { ISettingRegistry } from "@jupyterlab/settingregistry";
 import { checkIcon, LabIcon, notebookIcon, refreshIcon, undoIcon } from "@jupyterlab/ui-components";
 import { ReadonlyPartialJSONObject } from "@lumino/coreutils";
 
-import { hasFailed } from "./cells";
+import { hasFailed, ours } from "./cells";
 import { Controller } from "./controller";
 import { chooseModel } from "./dialogs";
 import { askIcon, fixIcon } from "./icons";
@@ -45,13 +45,13 @@ const NOTEBOOK_COMMANDS: Record<string, NotebookCommand> = {
     label: "Ask Again",
     icon: refreshIcon,
     applies: inTurn,
-    run: (view, controller) => void controller.askAgain(selectQuestion(view, controller)),
+    run: (view, controller) => controller.changeTurn("again", selectQuestion(view, controller)),
   },
   "modelnb:undo": {
     label: "Undo This Turn",
     icon: undoIcon,
-    applies: inTurn,
-    run: (view, controller) => controller.undo(selectQuestion(view, controller)),
+    applies: (view) => inTurn(view) && !ours(questionOf(view.content)!).undone,
+    run: (view, controller) => controller.changeTurn("undo", selectQuestion(view, controller)),
   },
   "modelnb:fix": {
     label: "Fix This",
@@ -73,7 +73,7 @@ const NOTEBOOK_COMMANDS: Record<string, NotebookCommand> = {
     label: "Choose a Model…",
     applies: (_, { status }) => status !== null,
     async run(_, controller) {
-      const choice = await chooseModel(controller.status?.sent ?? "");
+      const choice = await chooseModel(controller.status);
       if (choice) {
         controller.send({ type: "set_model", ...choice });
       }

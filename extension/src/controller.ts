@@ -3,7 +3,7 @@ import { NotebookPanel } from "@jupyterlab/notebook";
 import { Kernel } from "@jupyterlab/services";
 import { Signal } from "@lumino/signaling";
 
-import { isQuestion, ours } from "./cells";
+import { ours } from "./cells";
 import { Channel } from "./channel";
 import { confirmGrant } from "./dialogs";
 import { Document } from "./document";
@@ -28,7 +28,9 @@ export class Controller {
   private readonly follower: Follower;
   private readonly notices: Notices;
   private handled = Promise.resolve();
-  private inTurn = false;
+  private readonly pending = new Set<string>();
+  /** The id of the question whose turn has the kernel. */
+  private asking: string | null = null;
   private dueProof: { auto: boolean } | null = null;
   private disposed = false;
 
@@ -42,7 +44,7 @@ export class Controller {
     this.editor = new Editor(this.document, this.runs);
     this.follower = new Follower(this.document);
     this.proof = new Proof(this.document, this.send);
-    this.requests = new Requests(this.document, this.send, approves);
+    this.requests = new Requests(this.document, this.send, approves, () => this.status);
     this.notices = new Notices(() => PathExt.basename(context.path));
     this.document.edited.connect(() => {
       if (!this.editor.writing) {
@@ -56,8 +58,9 @@ export class Controller {
         this.handled = this.handled.then(() => this.handle(message)).catch(console.error);
       },
       restarted: () => {
+        const { asking } = this;
         this.forgetKernel();
-        this.handled = this.handled.then(() => this.editor.dropDrafts()).catch(console.error);
+        this.handled = this.handled.then(() => this.editor.endKilledTurn(asking)).catch(console.error);
       },
     });
     this.channel.open();
@@ -70,22 +73,20 @@ export class Controller {
     this.dueProof = { auto };
     await this.runs.idle();
     await this.handled;
-    if (this.dueProof && !this.inTurn) {
+    if (this.dueProof && !this.asking) {
       this.proof.verify(this.dueProof.auto);
       this.dueProof = null;
     }
   }
 
-  async undo(question: string): Promise<void> {
-    await this.magic("undo", { cellId: question });
-    await this.handled;
-  }
-
-  async askAgain(question: string): Promise<void> {
-    await this.undo(question);
-    const cell = this.document.cell(question);
-    if (cell && isQuestion(cell)) {
-      await this.runs.run(question);
+  /** Undoes a question's turn, or asks it again. A second click does nothing while the first is at work. */
+  async changeTurn(command: "undo" | "again", question: string): Promise<void> {
+    const request = `${command} ${question}`;
+    if (!this.pending.has(request)) {
+      this.pending.add(request);
+      await this.magic(command, { cellId: question });
+      await this.handled;
+      this.pending.delete(request);
     }
   }
 
@@ -101,13 +102,13 @@ export class Controller {
   }
 
   private startTurn(question: string): void {
-    this.inTurn = true;
+    this.asking = question;
     this.proof.abandon();
     this.follower.start(question);
   }
 
   private endTurn(prove: boolean): void {
-    this.inTurn = false;
+    this.asking = null;
     this.follower.stop();
     if (prove || this.dueProof) {
       void this.verify(this.dueProof?.auto ?? true);
@@ -116,7 +117,7 @@ export class Controller {
 
   private forgetKernel(): void {
     this.follower.stop();
-    this.inTurn = false;
+    this.asking = null;
     this.dueProof = null;
     this.requests.withdrawAll();
     this.notices.dismissAll();

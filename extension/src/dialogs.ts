@@ -2,7 +2,7 @@ import { Dialog } from "@jupyterlab/apputils";
 import { Widget } from "@lumino/widgets";
 
 import { element, input } from "./dom";
-import { Confirmation, ModelChoice } from "./protocol";
+import { Confirmation, ModelChoice, Status } from "./protocol";
 
 function body(...children: (Node | string)[]): Widget {
   return new Widget({ node: element("div", "Dialog", ...children) });
@@ -29,13 +29,18 @@ export async function tell(title: string, text: string): Promise<void> {
   await accepted({ title, body: body(text), buttons: [Dialog.okButton({ label: "Close" })] });
 }
 
-export async function chooseModel(text: string, withdrawn?: AbortSignal): Promise<ModelChoice | null> {
+export async function chooseModel(status: Status | null, withdrawn?: AbortSignal): Promise<ModelChoice | null> {
   const model = input("model", "openai/…, anthropic/…, ollama/… or local");
-  const key = input("key", "Not needed for a local model", "password");
+  const keyHint = status?.has_key
+    ? "Leave blank to keep the saved key for the same endpoint"
+    : "Not needed for a local model";
+  const key = input("key", keyHint, "password");
   const url = input("base_url", "Only for another OpenAI-compatible endpoint");
   model.required = true;
+  model.value = status?.model ?? "";
+  url.value = status?.base_url ?? "";
   const form = body(
-    element("p", "", text),
+    element("p", "", status?.sent ?? ""),
     element("label", "", "Model", model),
     element("label", "", "API key", key),
     element("label", "", "Base URL", url),

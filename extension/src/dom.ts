@@ -12,7 +12,7 @@ export function element<Tag extends keyof HTMLElementTagNameMap>(
   return node;
 }
 
-export function button(name: string, label: string, onClick: () => void): HTMLButtonElement {
+export function button(name: string, label: string, onClick: (event: MouseEvent) => void): HTMLButtonElement {
   const node = element("button", name, label);
   node.type = "button";
   node.addEventListener("click", onClick);

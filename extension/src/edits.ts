@@ -1,6 +1,6 @@
 import { ICellModel, isCodeCellModel, MarkdownCell } from "@jupyterlab/cells";
 
-import { ours } from "./cells";
+import { markRoles, ours } from "./cells";
 import { Document } from "./document";
 import { Edit, NewCell } from "./protocol";
 import { Runs } from "./runs";
@@ -33,16 +33,22 @@ export class Editor {
         }
         return;
       case "convert":
-        await this.runs.replied(edit.cell.id);
-        return this.takeOut(edit.cell.id, edit.cell);
+        return this.convert(edit);
+      case "cell_metadata":
+        return this.setCellMetadata(edit.id, edit.values);
       case "metadata":
         return this.merge(edit.values);
     }
   }
 
-  /** A kernel that was killed could not remove the reply that it was writing. */
-  dropDrafts(): void {
+  /** A kernel that was killed could neither remove the reply that it was writing, nor say why there is no answer. */
+  endKilledTurn(question: string | null): void {
     [...this.document.model.cells].filter((cell) => ours(cell).draft).forEach((cell) => this.takeOut(cell.id));
+    const cell = question === null ? undefined : this.document.cell(question);
+    if (cell && isCodeCellModel(cell) && !cell.outputs.length) {
+      const evalue = "The kernel ended during this turn. To ask again, run this cell.";
+      cell.outputs.add({ output_type: "error", ename: "No answer", evalue, traceback: [`No answer. ${evalue}`] });
+    }
   }
 
   merge(values: Record<string, unknown>): void {
@@ -99,6 +105,26 @@ export class Editor {
     this.write(() => cell.sharedModel.updateSource(same, old.length, source.slice(same)));
     // By itself, a markdown cell renders only after a second without changes.
     this.document.widgets(id).forEach((widget) => widget.update());
+  }
+
+  /** A cell that the user has edited stays. The new one then goes below it, if it has an id to spare. */
+  private async convert({ cell, expected, spare_id }: Edit & { op: "convert" }): Promise<void> {
+    if (this.unchanged(cell.id, expected)) {
+      await this.runs.replied(cell.id);
+    }
+    if (this.unchanged(cell.id, expected)) {
+      this.takeOut(cell.id, cell);
+    } else if (spare_id && this.document.cell(cell.id) && !this.unchanged(cell.id, String(cell.source))) {
+      await this.apply({ op: "insert", cell: { ...cell, id: spare_id }, after: cell.id });
+    }
+  }
+
+  private setCellMetadata(id: string, values: Record<string, unknown>): void {
+    const cell = this.document.cell(id);
+    for (const [key, value] of Object.entries(values)) {
+      this.write(() => (value === null ? cell?.deleteMetadata(key) : cell?.setMetadata(key, value)));
+    }
+    markRoles(this.document.widgets(id));
   }
 
   private async setOutputs(edit: Edit & { op: "outputs" }): Promise<void> {

@@ -9,14 +9,17 @@ export type NewCell = ICell & { id: string };
 export type Edit =
   | { op: "insert"; cell: NewCell; after: string | null }
   | { op: "replace"; id: string; expected: string | null; source: string }
-  | { op: "outputs"; id: string; expected: string; outputs: IOutput[]; count: number | null; claimed?: boolean }
+  | { op: "outputs"; id: string; expected: string | null; outputs: IOutput[]; count: number | null; claimed?: boolean }
   | { op: "remove"; id: string; expected: string | null }
-  | { op: "convert"; cell: NewCell }
+  | { op: "convert"; cell: NewCell; expected: string; spare_id: string | null }
+  | { op: "cell_metadata"; id: string; values: Record<string, unknown> }
   | { op: "metadata"; values: Record<string, unknown> };
 
 export interface Status {
   tier: string | null;
   model: string | null;
+  base_url: string;
+  has_key: boolean;
   tokens: number;
   sent: string;
 }
@@ -31,9 +34,9 @@ export interface Verdict {
 }
 
 export interface Step {
-  cell: string;
   code: string;
   shown: string;
+  editable: boolean;
   reason: string | null;
 }
 
@@ -56,7 +59,7 @@ export type Request = { id: number } & (
   | { kind: "snapshot"; cell: string }
   | ({ kind: "approval" } & Step)
   | ({ kind: "confirm" } & Confirmation)
-  | { kind: "model"; text: string }
+  | { kind: "model" }
 );
 
 export type FromKernel =

@@ -5,7 +5,7 @@ import { ICellModel } from "@jupyterlab/cells";
 import { Notebook, NotebookPanel } from "@jupyterlab/notebook";
 import { UUID } from "@lumino/coreutils";
 
-import { isBlank, ours, turnOf } from "./cells";
+import { isBlank, turnOf, wasAsked } from "./cells";
 import { KERNEL } from "./protocol";
 
 export const ASK = "%%ask\n";
@@ -55,7 +55,7 @@ export function questionOf(notebook: Notebook): ICellModel | undefined {
   }
   const cells = notebook.widgets.map((widget) => widget.model);
   const below = cells.splice(notebook.activeCellIndex + 1);
-  return [...cells.reverse(), ...below].find((cell) => turnOf(cell) === turn && ours(cell).role === "question");
+  return [...cells.reverse(), ...below].find((cell) => turnOf(cell) === turn && wasAsked(cell));
 }
 
 /** The file is written before it opens, since Notebook 7 opens it in another browser tab. */

@@ -1,7 +1,7 @@
 import { Approval } from "./approval";
 import { chooseModel, confirm } from "./dialogs";
 import { Document } from "./document";
-import { Decision, Request, Step, ToKernel } from "./protocol";
+import { Decision, Request, Status, Step, ToKernel } from "./protocol";
 
 /** Answers what the kernel asks of the document or the user. */
 export class Requests {
@@ -13,6 +13,7 @@ export class Requests {
     private readonly document: Document,
     private readonly send: (message: ToKernel) => void,
     private readonly approves: () => boolean,
+    private readonly status: () => Status | null,
   ) {}
 
   async answer(request: Request): Promise<void> {
@@ -65,7 +66,7 @@ export class Requests {
       case "confirm":
         return confirm(request, withdrawn);
       case "model":
-        return chooseModel(request.text, withdrawn);
+        return chooseModel(this.status(), withdrawn);
     }
   }
 

@@ -39,10 +39,11 @@ export class Runs {
     this.claims.set(id, this.run(id, { modelnb_claim: true }));
   }
 
-  /** Waits for the claimed run of this cell, if any. True if its outputs all came here. */
+  /** Waits for the cell's run to end. True if it was claimed, and its outputs all came here. */
   async endClaim(id: string): Promise<boolean> {
     const claim = this.claims.get(id);
     if (!claim) {
+      await this.replied(id);
       return false;
     }
     const whole = await Promise.race([claim, pause(REPLY_WAIT_MS)]);

@@ -1,7 +1,6 @@
 /** What we add to one view of a notebook: toolbar items, and each cell's role for the style sheet. */
 
 import { JupyterFrontEnd } from "@jupyterlab/application";
-import { Cell } from "@jupyterlab/cells";
 import { NotebookPanel } from "@jupyterlab/notebook";
 import { IStatusBar } from "@jupyterlab/statusbar";
 import { CommandToolbarButton } from "@jupyterlab/ui-components";
@@ -9,7 +8,7 @@ import { DisposableDelegate, IDisposable } from "@lumino/disposable";
 import { Signal } from "@lumino/signaling";
 import { Widget } from "@lumino/widgets";
 
-import { ours } from "./cells";
+import { markRoles } from "./cells";
 import { Controller } from "./controller";
 import { button, element } from "./dom";
 import { labelOf, showReport } from "./report";
@@ -44,15 +43,6 @@ function status(controller: Controller, choose: () => void): Widget {
     node.title = `Sandbox: ${tier ?? "not started"}\nModel: ${model ?? "none"}\nClick to choose a model`;
     node.dataset.tier = tier ?? "";
   });
-}
-
-function markRoles(cells: readonly Cell[]): void {
-  for (const cell of cells) {
-    const { role } = ours(cell.model);
-    if (typeof role === "string") {
-      cell.node.dataset.modelnbRole = role;
-    }
-  }
 }
 
 export function decorate(

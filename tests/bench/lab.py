@@ -31,6 +31,11 @@ RUN_TURN = f"""async () => {{
     }});
     return (performance.now() - started) / 1000;
 }}"""
+REOPEN_QUESTION = f"""index => {{
+    const model = {PANEL}.content.model.sharedModel;
+    model.insertCell(index, {{cell_type: 'code', source: '%%ask\\n' + model.cells[index].source}});
+    model.deleteCell(index + 1);
+}}"""
 
 # What JupyterLab alone takes to show as many cells as the turn has.
 INSERT_CELLS = f"""async () => {{
@@ -81,7 +86,10 @@ def turn(model, lab, watch=False):
     lab.select(lab.roles().index("question"))
     lab.command("modelnb:undo")
     lab.answered(0)
-    lab.select(next(n for n, cell in enumerate(lab.cells()) if cell.source.startswith("%%ask")))
+    lab.page.wait_for_selector(".modelnb-Badge[data-state='fresh']")
+    lab.select(undone := lab.roles().index("attempt"))
+    lab.page.evaluate(REOPEN_QUESTION, undone)
+    lab.select(undone)
     lab.page.evaluate(f"() => {PANEL}.content.scrollToItem({PANEL}.content.activeCellIndex, 'center')")
     if watch:
         lab.page.evaluate(WATCH_FOR_TOKEN)

@@ -8,6 +8,19 @@ from jupyterlab_driver import CHROMIUM, PATIENCE_SECONDS, Lab, Server, chromium
 from scripted import ScriptedModel
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+# No test uses these, and each would add to the time that a page takes to load or to show a cell.
+UNUSED = (
+    "console csvviewer debugger documentsearch extensionmanager fileeditor help htmlviewer hub imageviewer inspector"
+)
+UNUSED += (
+    " logconsole lsp markdownviewer metadataform celltags pluginmanager running settingeditor terminal toc tooltip"
+)
+DISABLED = [
+    *(f"@jupyterlab/{name}-extension" for name in UNUSED.split()),
+    "jupyterlab-plotly",
+    "@jupyter-notebook/lab-extension",
+]
+SERVER_EXTENSIONS = {"jupyterlab": True, "jupyter_lsp": False, "jupyter_server_terminals": False, "notebook": False}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,21 +40,36 @@ def browser():
 
 @pytest.fixture(scope="package")
 def server(browser, tmp_path_factory, shared_cache):
-    with Server(tmp_path_factory.mktemp("lab"), {"XDG_CACHE_HOME": str(shared_cache)}) as server:
+    flags = [f"--ServerApp.jpserver_extensions={SERVER_EXTENSIONS}"]
+    with Server(tmp_path_factory.mktemp("lab"), {"XDG_CACHE_HOME": str(shared_cache)}, flags, DISABLED) as server:
         yield server
 
 
-@pytest.fixture
-def lab(server, browser):
-    lab = Lab(server, browser, tempfile.mkdtemp(prefix="project", dir=server.root))
+@pytest.fixture(scope="package")
+def tab(server, browser):
+    lab = Lab(server, browser, server.root, height=1400, reduced_motion="reduce")
     yield lab
     lab.close()
-    server.reset()
+
+
+@pytest.fixture
+def lab(tab):
+    """The one tab that all tests share, on a new folder. Loading JupyterLab takes longer than most tests do."""
+    tab.folder = Path(tempfile.mkdtemp(prefix="project", dir=tab.server.root))
+    yield tab
+    tab.clear()
+    tab.server.reset()
 
 
 @pytest.fixture
 def model(server):
     """The model of the server's kernels. A test extends its `replies`."""
     with ScriptedModel() as model:
-        server.configure(model="scripted", base_url=model.url)
+        server.configure(model="scripted", base_url=model.url, proof="never")
         yield model
+
+
+@pytest.fixture
+def proving(server, model):
+    """End each turn with its proof, as by default."""
+    server.configure(model="scripted", base_url=model.url)

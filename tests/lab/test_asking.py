@@ -22,11 +22,11 @@ def essence(notebook):
     ]
 
 
-def test_a_question_about_a_file_gives_the_notebook_that_the_command_writes(lab, model, project):
+def test_a_question_about_a_file_gives_the_notebook_that_the_command_writes(lab, model, proving, project):
     for folder in (lab.folder, project):
         (folder / "my sales.csv").write_text(SALES)
     model.replies += REPLIES
-    lab.visit()
+    lab.browse()
     lab.page.locator(".jp-DirListing-item", has_text="my sales.csv").click(button="right")
     lab.page.get_by_role("menuitem", name="Ask About This File").click()
     lab.ready()
@@ -55,8 +55,9 @@ def test_a_question_about_a_file_gives_the_notebook_that_the_command_writes(lab,
 
 def test_the_launcher_card_the_button_and_the_shortcut_ask_and_a_widget_is_live(lab, model):
     model.replies += [python(SLIDER), "Move it.", "You moved it."]
-    lab.visit()
-    lab.page.locator(".jp-LauncherCard").get_by_text("Model Notebook", exact=True).click()
+    lab.browse()
+    lab.command("launcher:create")
+    lab.page.locator(".jp-LauncherCard:visible").get_by_text("Model Notebook", exact=True).click()
     lab.ready()
     expect(lab.cell(0).locator(".cm-content")).to_be_focused()
     lab.page.keyboard.type("Show a slider")
@@ -104,6 +105,24 @@ def test_cells_land_in_place_under_run_all_while_the_user_types(lab, model):
     assert not lab.errors
 
 
+def test_the_cells_above_run_seeded_and_a_question_is_shown_as_typed(lab, model, proving):
+    typed = "Between $100 and $300, what is qty*price*2 of __all__ <b>rows</b>?\n# of [a](b) &amp; `x*y*z`"
+    model.replies += [answer("{{ drawn.sum() }}"), "Again."]
+    lab.open("import pandas as pd\ndrawn = pd.Series(range(1000)).sample(3)\ndrawn", f"%%ask\n{typed}")
+    lab.run(1)
+    lab.page.locator(".jp-Dialog").get_by_role("button", name="Run").click()
+    expect(lab.page.locator(".modelnb-Badge")).to_have_attribute("data-verdict", "reproduced")
+    assert lab.roles() == ["header", "parameters", None, "question", "answer"]
+
+    # Formulas are set a moment after the text, and in the order in which they are asked for.
+    lab.add("from IPython.display import Markdown\nMarkdown('$x$')")
+    expect(lab.cell(5).locator("mjx-container")).to_be_visible()
+    assert lab.cell(3).locator(".jp-RenderedMarkdown").inner_text().strip() == typed.replace("`", "")
+    lab.change_turn("ask-again", 3)
+    assert [typed in request["messages"][-1]["content"] for request in model.requests] == [True, True]
+    assert not lab.errors
+
+
 def test_cells_above_are_offered_and_stop_cancels_the_model_and_the_step(lab, model):
     hang = Hang("First I will **look**")
     model.replies += [hang, python("x = 0\nprint('begun', flush=True)\nwhile True:\n    pass")]
@@ -124,17 +143,23 @@ def test_cells_above_are_offered_and_stop_cancels_the_model_and_the_step(lab, mo
     expect(lab.cell(4).locator(".jp-OutputArea")).to_contain_text("begun")
     stop.click()
     lab.answered()
-    assert lab.roles() == ["header", "parameters", None, "question", "attempt"]
+    assert lab.roles() == ["header", "parameters", None, "question", "attempt", "plan"]
     assert "Interrupted." in lab.cells()[4].source
+    expect(lab.cell(5)).to_contain_text("No answer. The turn was stopped.")
     assert lab.evaluate("x") == "6"
     assert [turn.status for turn in lab.notebook().metadata.modelnb.turns] == ["interrupted"]
     assert not lab.errors
 
 
 def test_other_notebooks_stay_untouched_and_other_kernels_get_nothing(lab, model):
-    model.replies += [python("x = 6"), answer("{{ x }}")]
+    model.replies += [python("x = 2 * 3"), answer("{{ x }}")]
     frames = []
-    lab.page.on("websocket", lambda socket: socket.on("framesent", lambda frame: frames.append(str(frame))))
+
+    def listen(socket):
+        socket.on("framesent", lambda frame: frames.append(str(frame)))
+
+    lab.browse()
+    lab.page.on("websocket", listen)
     lab.open("1 + 1", name="plain.ipynb", kernel="python3")
     lab.run(0)
     expect(lab.cell(0).locator(".jp-OutputArea-output")).to_have_text("2")
@@ -144,6 +169,7 @@ def test_other_notebooks_stay_untouched_and_other_kernels_get_nothing(lab, model
     assert lab.page.locator("[class*='modelnb-']").count() == 0
     assert any("execute_request" in frame for frame in frames)
     assert not any("modelnb" in frame for frame in frames)
+    lab.page.remove_listener("websocket", listen)
 
     # A copy has the same cell ids.
     lab.write("%%ask\nWhat is x?")
@@ -173,5 +199,5 @@ def test_running_the_cells_above_checks_their_pins_and_carries_out_their_install
     lab.run(2)
     lab.page.locator(".jp-Dialog").get_by_role("button", name="Run").click()
     expect(lab.notifications()).to_contain_text("Results may differ")
-    lab.until(lambda: any(output.output_type == "error" for output in lab.cells()[2].outputs))
-    assert "./here" in shown(lab.cells()[2].outputs) and not model.requests
+    lab.until(lambda: any(output.output_type == "error" for output in lab.cells()[-1].outputs))
+    assert "./here" in shown(lab.cells()[-1].outputs) and not model.requests

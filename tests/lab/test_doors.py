@@ -6,7 +6,7 @@ from support import read
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_jupyterlab_gives_the_same_turn_as_every_other_door(lab, model, case):
+def test_jupyterlab_gives_the_same_turn_as_every_other_door(lab, model, proving, case):
     model.replies += CASES[case].replies
     lab.open(f"%%ask\n{QUESTION}")
     lab.run(0)

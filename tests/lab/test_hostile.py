@@ -90,6 +90,7 @@ def test_outputs_and_replies_run_nothing_and_load_nothing(lab, model, listener):
     assert heard_so_far(lab, listener) == set()
 
     lab.save()
+    lab.clear()
     lab.open()
     all_shown(lab)
     assert heard_so_far(lab, listener) == set()

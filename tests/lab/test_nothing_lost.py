@@ -1,3 +1,6 @@
+import re
+import threading
+
 import psutil
 from playwright.sync_api import expect
 
@@ -24,15 +27,66 @@ def release(lab, name):
     (lab.folder / "outputs" / name).touch()
 
 
+def assert_says_why(line, cause):
+    assert all(words in line for words in ("No answer.", cause, "status bar")), line
+    assert not re.search(r" --\w|MODELNB_", line)
+
+
+def test_after_a_reload_the_question_and_the_reason_for_no_answer_stay(lab, model):
+    refusing = threading.Event()
+    model.replies += [lambda _: refusing.wait(60) and Status(401)]
+    lab.open("%%ask\n")
+    lab.set_source(0, "%%ask\nNever saved")
+    lab.run(0)
+    lab.until(lambda: model.requests)
+    lab.reload()
+    refusing.set()
+    lab.until(lambda: lab.cells()[-1].get("outputs"))
+    assert lab.cells()[-1].source == "%%ask\nNever saved"
+    assert_says_why(lab.cell(2).locator(".jp-OutputArea").inner_text(), "401")
+
+    model.replies += [hang := Hang()]
+    lab.ask("Not even its cell is saved")
+    lab.until(hang.started.is_set)
+    lab.reload()
+    lab.command("notebook:interrupt-kernel")
+    lab.until(lambda: len(lab.cells()) == 4 and lab.cells()[3].get("outputs"))
+    assert [cell.source for cell in lab.cells()[2:]] == ["%%ask\nNever saved", "%%ask\nNot even its cell is saved"]
+    assert "The turn was stopped. To ask again, run this cell." in shown(lab.cells()[3].outputs)
+    assert not lab.errors
+
+
+def test_a_question_that_is_run_again_or_edited_during_its_turn(lab, model):
+    model.replies += [held_step("a"), "Done.", held_step("b"), "Done too."]
+    lab.open("%%ask\nFirst")
+    lab.run(0)
+    lab.until(lambda: runs(lab) == "a")
+    lab.run(2)
+    release(lab, "a")
+    lab.answered()
+    lab.evaluate("0")
+    assert lab.roles() == ["header", "parameters", "question", "step", "answer"] and len(model.requests) == 2
+
+    lab.ask("Second")
+    lab.until(lambda: runs(lab) == "ab")
+    lab.set_source(5, "%%ask\nSecond, as I meant it")
+    release(lab, "b")
+    lab.answered(2)
+    assert lab.roles()[5:] == [None, "question", "step", "answer"]
+    assert [cell.source for cell in lab.cells()[5:7]] == ["%%ask\nSecond, as I meant it", "Second"]
+    lab.change_turn("undo", 7)
+    assert lab.roles()[5:] == [None, "attempt"]
+    assert not lab.errors
+
+
 def test_reloads_and_a_closed_tab_neither_lose_nor_double_a_cell(lab, model):
-    lab.server.configure(model="scripted", base_url=model.url, proof="never")
     model.replies += [*(f"Plan {name}.\n{held_step(name)}" for name in "abc"), answer("Done.")]
     lab.open("")
     lab.ask("Do three things")
     lab.until(lambda: runs(lab) == "a")
 
     # The file has nothing of the turn, not even the question.
-    lab.visit("report.ipynb")
+    lab.reload()
     lab.until(lambda: lab.cells("step"))
     release(lab, "a")
     expect(lab.page.locator(".jp-OutputArea", has_text="b begins")).to_be_visible()
@@ -56,7 +110,6 @@ def test_reloads_and_a_closed_tab_neither_lose_nor_double_a_cell(lab, model):
 
 
 def test_a_restart_or_a_crash_keeps_finished_steps_and_leaves_nothing_half_done(lab, model):
-    lab.server.configure(model="scripted", base_url=model.url, proof="never")
     model.replies += [held_step("a"), held_step("b"), Hang("Half a **thought**")]
     lab.open("%%ask\nDo two things")
     lab.run(0)
@@ -66,32 +119,32 @@ def test_a_restart_or_a_crash_keeps_finished_steps_and_leaves_nothing_half_done(
     lab.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
     lab.ready()
     lab.answered()
-    assert lab.roles() == ["header", "parameters", "question", "step", "attempt"]
+    assert lab.roles() == ["header", "parameters", "question", "step", "attempt", "plan"]
     assert shown(lab.cells()[3].outputs).strip() == "a begins\na ends"
 
     lab.ask("Go on")
     lab.page.locator(".jp-Dialog").get_by_role("button", name="Skip").click()
-    expect(lab.cell(6).locator("strong")).to_have_text("thought")
+    expect(lab.cell(7).locator("strong")).to_have_text("thought")
     (relay,) = [each for each in psutil.Process(lab.server.pid).children() if "modelnb.relay" in each.cmdline()]
     relay.kill()
-    lab.until(lambda: len(lab.cells()) == 6)
-    assert lab.cells()[5].source == "%%ask\nGo on"
+    lab.until(lambda: len(lab.cells()) == 7 and lab.cells()[6].outputs)
+    assert lab.cells()[6].source == "%%ask\nGo on"
+    assert "The kernel ended" in shown(lab.cells()[6].outputs)
     assert runs(lab) == "ab"
     assert not lab.errors
 
 
 def test_a_step_that_ends_the_sandbox_and_a_model_that_fails_leave_the_work_so_far(lab, model):
-    lab.server.configure(model="scripted", base_url=model.url, proof="never")
-    model.replies += [python("x = 6\nx"), python("import os\nos._exit(1)"), python("x * 7"), Status(401)]
+    model.replies += [python("x = 2 * 3\nx"), python("import os\nos._exit(1)"), python("x * 7"), Status(401)]
     lab.open("%%ask\nMultiply")
     lab.run(0)
     lab.answered()
-    assert lab.roles() == ["header", "parameters", "question", "step", "attempt", "step"]
+    assert lab.roles() == ["header", "parameters", "question", "step", "attempt", "step", "plan"]
     assert [shown(cell.outputs).strip() for cell in lab.cells("step")] == ["6", "42"]
 
     model.replies += [answer("{{ x }}")]
     lab.ask("Go on")
     lab.answered(2)
     assert shown(lab.cells()[-1].outputs).strip() == "6"
-    expect(lab.notifications()).to_contain_text("401")
+    assert_says_why(lab.cell(6).inner_text(), "401")
     assert not lab.errors

@@ -29,11 +29,20 @@ def test_the_first_question_asks_for_a_model_whose_key_stays_out_of_the_notebook
     assert "/bin" in shown(lab.cells("step")[0].outputs)
     assert KEY not in lab.save().read_text() + lab.server.log.read_text() + lab.page.content()
 
+    def choose(name, url):
+        dialog.get_by_label("Model", exact=True).fill(name)
+        dialog.get_by_label("Base URL", exact=True).fill(url)
+        lab.page.keyboard.press("Enter")
+        expect(status).to_contain_text(name)
+        return tomllib.loads((lab.server.home / ".config/modelnb/config.toml").read_text())
+
     status.click()
-    dialog.get_by_label("Model", exact=True).fill("ollama/another")
-    lab.page.keyboard.press("Enter")
-    expect(status).to_contain_text("ollama/another")
-    assert tomllib.loads((lab.server.home / ".config/modelnb/config.toml").read_text()) == {"model": "ollama/another"}
+    for label, text in (("Model", "scripted"), ("API key", ""), ("Base URL", model.url)):
+        expect(dialog.get_by_label(label, exact=True)).to_have_value(text)
+    expect(dialog.get_by_label("API key")).to_have_attribute("placeholder", re.compile("keep the saved key"))
+    assert choose("larger", model.url) == {"model": "larger", "base_url": model.url, "api_key": KEY}
+    status.click()
+    assert choose("ollama/another", "") == {"model": "ollama/another"}
 
 
 def test_a_refusal_offers_a_grant_that_only_the_user_can_accept(lab, tmp_path):

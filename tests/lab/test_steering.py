@@ -4,18 +4,31 @@ import modelnb
 from modelnb.config import config_file
 from support import answer, command, python, shown
 
+CLICK_NEXT_APPROVAL = """() => {
+    const first = document.querySelector('.modelnb-Approval-run');
+    new MutationObserver((_, observer) => {
+        const next = document.querySelector('.modelnb-Approval-run');
+        if (next && next !== first) {
+            observer.disconnect();
+            next.click();
+        }
+    }).observe(document.body, {childList: true, subtree: true});
+}"""
+
 
 def last_sent(model):
     return "\n".join(message["content"] for message in model.requests[-1]["messages"])
 
 
 def test_each_step_is_run_edited_or_rejected_by_keyboard(lab, model):
-    model.replies += [python("a = 1"), python("b = 2"), python("c = 3"), answer("{{ a + b }}")]
+    model.replies += [python("a = len('a')"), python("b = 2"), python("c = 3")]
+    model.replies += [answer("{{ globals().update(c=3) }}"), answer("{{ a + b }}")]
     approval, keyboard = lab.page.locator(".modelnb-Approval"), lab.page.keyboard
 
     def go_to(code, tabs):
         expect(approval).to_contain_text(code)
         expect(approval).to_be_focused()
+        expect(approval.get_by_role("button", name="Run")).to_be_enabled()
         for _ in range(tabs):
             keyboard.press("Tab")
 
@@ -24,7 +37,7 @@ def test_each_step_is_run_edited_or_rejected_by_keyboard(lab, model):
     lab.cell(0).locator(".cm-content").click()
     keyboard.press("Shift+Enter")
 
-    go_to("a = 1", 2)
+    go_to("a = len", 2)
     assert not lab.cells("step")
     keyboard.press("Enter")
 
@@ -39,10 +52,13 @@ def test_each_step_is_run_edited_or_rejected_by_keyboard(lab, model):
     keyboard.type("no need for c")
     keyboard.press("Enter")
 
+    go_to("globals().update(c=3)", 5)
+    keyboard.press("Enter")
+
     lab.answered()
     expect(approval).to_have_count(0)
-    assert lab.roles() == ["header", "parameters", "question", "step", "step", "attempt", "answer", None]
-    assert [cell.source for cell in lab.cells("step")] == ["a = 1", "b = 20"]
+    assert lab.roles() == ["header", "parameters", "question", "step", "step", "attempt", "attempt", "answer", None]
+    assert [cell.source for cell in lab.cells("step")] == ["a = len('a')", "b = 20"]
     assert shown(lab.cells("answer")[0].outputs).strip() == "21"
     assert "b = 20" in last_sent(model)
     assert "no need for c" in last_sent(model)
@@ -69,78 +85,44 @@ def test_a_grant_forces_approval_which_moves_to_a_new_tab_and_ends_with_stop(lab
     lab.command("notebook:interrupt-kernel")
     lab.answered()
     expect(approval).to_have_count(0)
-    assert lab.roles() == ["header", "parameters", "question", "step"]
+    assert lab.roles() == ["header", "parameters", "question", "step", "plan"]
     assert lab.evaluate("a, 'b' in globals()") == "(1, False)"
     assert not lab.errors
 
 
-def test_ask_again_undo_edits_and_fix(lab, model):
-    model.replies += [python("old = 1"), answer("{{ old }}"), python("new = 2"), answer("{{ new }}")]
-    one_turn = ["header", "parameters", "question", "step", "answer"]
-    lab.open("%%ask\nPick a number")
-    lab.run(0)
-    lab.answered()
-
-    lab.set_source(2, "Pick another number")
-    lab.select(3)
-    lab.command("modelnb:ask-again")
-    lab.until(lambda: not model.replies)
-    lab.until(lambda: lab.roles() == one_turn and lab.cells()[3].source == "new = 2")
-    assert "Pick another number" in last_sent(model)
-    assert "old = 1" not in last_sent(model)
-    assert lab.evaluate("'old' in globals()") == "False"
-
-    model.replies += [python("later = new * 2"), answer("{{ later }}")]
-    lab.set_source(3, "new = 50")
-    lab.run(3)
-    lab.ask("Double it")
-    lab.answered(2)
-    assert "new = 50" in last_sent(model)
-    assert "new = 2" not in last_sent(model)
-    assert shown(lab.cells()[-1].outputs).strip() == "100"
-
-    lab.select(6)
-    lab.command("modelnb:undo")
-    assert lab.roles() == [*one_turn, None]
-    assert lab.cells()[-1].source == "%%ask\nDouble it"
-    assert len(lab.notebook().metadata.modelnb.turns) == 1
-    assert lab.evaluate("new, 'later' in globals()") == "(50, False)"
-
-    model.replies += [python("print(new + 1)"), "The name was misspelt."]
-    lab.set_source(5, "print(nwe + 1)")
-    lab.run(5)
-    lab.cell(5).locator("[data-command='modelnb:fix']").click()
-    lab.answered(2)
-    assert "NameError" in last_sent(model)
-    assert lab.roles() == [*one_turn, "attempt", "question", "step", "answer"]
-    assert shown(lab.cells()[7].outputs).strip() == "51"
-
-    lab.select(7)
-    lab.command("modelnb:undo")
-    assert [cell.source for cell in lab.cells()[5:]] == ["print(nwe + 1)", "%%ask --fix"]
-    assert [output.ename for output in lab.cells()[5].outputs] == ["NameError"]
-    assert not lab.errors
-
-
-def test_a_tools_write_waits_in_the_middle_of_its_step(lab, model, tools):
+def test_a_tools_write_waits_in_the_middle_of_its_step(lab, model, proving, tools):
     with open(lab.server.home / ".config/modelnb/config.toml", "a") as config:
         config.write(config_file().read_text())
-    steps = [python(f"from modelnb_tools import send\nreceipt = send('{name}')") for name in ("eve", "ann")]
+    calls = ["send('eve')", "receipt = send('ann')\nsend('bob')"]
+    steps = [python(f"from modelnb_tools import send\n{code}") for code in calls]
     model.replies += [*steps, answer("Sent {{ receipt }}")]
     approval = lab.page.locator(".modelnb-Approval")
+    run = approval.get_by_role("button", name="Run")
     lab.open("%%ask\nTell Ann")
     lab.run(0)
 
     expect(approval).to_contain_text("to='eve'")
     expect(approval).to_contain_text("can't be undone")
+    # The code makes the call, so an edit here could not change it.
+    expect(approval.get_by_role("button")).to_have_text(["Run", "Reject"])
     approval.get_by_role("button", name="Reject").click()
     expect(approval).to_contain_text("to='ann'")
     assert not tools.log("send")
-    approval.get_by_role("button", name="Run").click()
+
+    # Neither a double-click nor a click that comes at once approves the write behind it.
+    lab.page.evaluate(CLICK_NEXT_APPROVAL)
+    run.click()
+    expect(approval).to_contain_text("to='bob'")
+    expect(run).to_be_enabled()
+    lab.page.mouse.down(click_count=2)
+    lab.page.mouse.up(click_count=2)
+    expect(approval).to_contain_text("to='bob'")
+    assert [each[0] for each in tools.log("send")] == ["ann"]
+    run.click()
 
     lab.answered()
     assert lab.roles() == ["header", "parameters", "question", "attempt", "step", "answer"]
     lab.until(lambda: lab.notebook().metadata.modelnb.get("verdict", {}).get("verdict") == "reproduced")
     assert modelnb.replay(lab.save()).verdict == "reproduced"
-    assert [each[0] for each in tools.log("send")] == ["ann"]
+    assert [each[0] for each in tools.log("send")] == ["ann", "bob"]
     assert not lab.errors

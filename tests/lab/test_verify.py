@@ -28,7 +28,7 @@ def recorded(lab):
     return path
 
 
-def test_a_turn_ends_with_a_badge_that_an_edit_makes_stale(lab, model):
+def test_a_turn_ends_with_a_badge_that_an_edit_makes_stale(lab, model, proving):
     model.replies += [python("total = 6 * 7\ntotal"), answer("It is {{ total }}.")]
     lab.open("%%ask\nWhat is the total?")
     lab.run(0)

@@ -56,6 +56,20 @@ def test_kernel_info_declares_subshells_and_no_debugger(shared):
     assert shared.control("debug_request", command="initialize")["status"] == "error"
 
 
+@pytest.mark.parametrize(
+    ("code", "completed"),
+    [
+        ("%%a", ["%%ask"]),
+        ("%mo", ["%modelnb", "%more"]),
+        ("%%ask --d", ["%%ask --data"]),
+        ("%modelnb u", ["%modelnb undo"]),
+    ],
+)
+def test_our_magics_are_completed(shared, code, completed):
+    reply = shared.request("complete_request", code=code, cursor_pos=len(code))
+    assert [code[: reply["cursor_start"]] + match for match in reply["matches"]] == completed
+
+
 def test_all_messages_have_one_session(shared):
     exchanges = [shared.run(code) for code in ("print(1)", "%modelnb status", "1 / 0")]
     messages = [*shared.published, *(exchange.reply for exchange in exchanges)]

@@ -6,7 +6,7 @@ import nbclient
 import pytest
 
 import modelnb
-from kernels import kernel
+from kernels import count_doors, kernel
 from modelnb.notebook.questions import TURN_TYPE
 from scripted import Hang, Status
 from support import answer, cells, command, editing, fence, python, read, roles, shown, wait_until, write_notebook
@@ -248,3 +248,18 @@ def test_a_failed_proof_is_not_repaired_once_the_user_has_gone_on(model, project
         assert client.finish(question).status == client.finish(after).status == "ok"
         assert wait_for_text(client, "A clean run")["content"]["data"]["text/plain"].startswith("differs")
     assert len(model.requests) == 2
+
+
+def test_a_turns_door_is_freed_without_the_garbage_collector(model, tmp_path, monkeypatch):
+    doors = count_doors(tmp_path)
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
+    model.replies += [python("1 / 0"), python("x = 2 * 3"), answer("{{ x }}"), Status(401), hang := Hang(), "Done."]
+    with kernel() as client:
+        client.run("%%ask --proof auto\nAnswered and proved.")
+        wait_for_text(client, "A clean run")
+        assert client.run("%%ask\nRefused.").status == "error" and doors() == 1
+        stopped = client.send("%%ask\nStopped.")
+        assert hang.started.wait(60) and doors() == 1
+        client.manager.interrupt_kernel()
+        client.finish(stopped)
+        assert client.run("%%ask\nLast.").status == "ok" and doors() == 1

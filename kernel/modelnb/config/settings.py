@@ -105,7 +105,7 @@ def load_settings(**flags: object) -> Settings:
     chosen = {SETTINGS[choice.key].name: choice for choice in choices(flags)}
     found = {name: choice.value for name, choice in chosen.items()}
     # A saved key belongs to the endpoint that is saved beside it, and goes to no other.
-    if chosen["api_key"].source == str(config_file()) and _endpoint(file.read()) not in (None, _endpoint(found)):
+    if chosen["api_key"].source == str(config_file()) and endpoint_of(file.read()) not in (None, endpoint_of(found)):
         found["api_key"] = None
     return Settings(**found)
 
@@ -120,7 +120,8 @@ def tightened(settings: Settings, options: Mapping[str, object]) -> Settings:
     )
 
 
-def _endpoint(found: Mapping[str, Any]) -> str | None:
+def endpoint_of(found: Mapping[str, Any]) -> str | None:
+    """Return the base URL or the vendor that these settings send a key to."""
     return found.get("base_url") or str(found.get("model") or "").partition("/")[0] or None
 
 

@@ -80,6 +80,8 @@ class Model:
         finally:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
+            # The task's error refers to this frame, and that cycle would keep all of the caller's objects alive.
+            del task
 
     async def aclose(self) -> None:
         connection, self._connection = self._connection, None

@@ -24,6 +24,16 @@ USAGE = "%%ask [--data PATH]... [--model M] [--max-steps N] [--proof auto|always
 _OPTIONS = ("--data", *(f"--{name.replace('_', '-')}" for name in TURN_OPTIONS))
 _QUESTION = re.compile(r"\s*%%ask(\s|\Z)")
 _MAGIC = re.compile(r"(?>(\s*+#.*+)*)\s*+%modelnb(\s|\Z)")
+_CODE = r"(?P<code>(?<!`)(?P<ticks>`++)(?s:.+?)(?<!`)(?P=ticks)(?!`))"
+# What markdown would take for markup. `paired` has an effect only together with another of its kind.
+_MARKUP = re.compile(
+    rf"""{_CODE} | (?P<paired> [$*~] | (?<![^\W_])_ | _(?![^\W_]) )
+    | \\(?=[!-/:-@\[-`{{-~]) | <(?=[a-zA-Z/!?]) | \](?=[(:]) | &(?=\#?\w+;) | ^(?: [\#>] | [-=](?=[-=]*+$) )""",
+    re.VERBOSE | re.MULTILINE,
+)
+_ESCAPE = re.compile(rf"{_CODE}|<span>\\(?P<dollar>\$)</span>|\\(?P<mark>[\\$*~_\]&#>=-])|(?P<less>&lt;)|\u2060")
+# JupyterLab looks for formulas again in the rendered text, but not across tags.
+_SPELT = {"$": "<span>\\$</span>", "<": "&lt;"}
 
 
 @dataclass
@@ -66,6 +76,27 @@ def question_in(source: str) -> Question:
         else:
             question.options[name[2:].replace("-", "_")] = value
     return question
+
+
+def escaped(text: str) -> str:
+    """Return markdown that shows a question as it was typed. Code in backticks stays code."""
+    has_partner = {mark for mark in "$*~_" if text.count(mark) > 1}
+
+    def escape(found: re.Match[str]) -> str:
+        if found["code"] or (found["paired"] and found[0] not in has_partner):
+            return found[0]
+        return _SPELT.get(found[0], f"\\{found[0]}")
+
+    return _MARKUP.sub(escape, text)
+
+
+def unescaped(markdown: str) -> str:
+    """Return the question that a markdown cell shows."""
+
+    def unescape(found: re.Match[str]) -> str:
+        return "<" if found["less"] else found["code"] or found["dollar"] or found["mark"] or ""
+
+    return _ESCAPE.sub(unescape, markdown)
 
 
 def words_in(line: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Started with `python -P`, so that no module beside a notebook is imported outside the sandbox."""
+"""The kernel's entry point. It is started with `python -P`, so that no module beside a notebook is imported."""
 
 import signal
 import sys

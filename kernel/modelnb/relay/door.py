@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -9,12 +10,14 @@ from typing import Any
 from modelnb.errors import Error
 from modelnb.events import Progress
 from modelnb.files import format_size
-from modelnb.notebook.cells import Notebook
+from modelnb.notebook.cells import Cell, Notebook, Role
 from modelnb.notebook.questions import Question
 from modelnb.subkernel.wire import Message
 from modelnb.turn.door import Door
 from modelnb.turn.events import Drafted
+from modelnb.turn.live_notebook import LiveNotebook
 
+from .frontend import as_error
 from .session import Session
 
 # The Jupyter server drops output above 1,000 messages or 1 MB a second.
@@ -53,9 +56,15 @@ class KernelDoor(Door):
         self._draft, self._draft_shown_at = "", 0.0
         self._draft_timer: asyncio.TimerHandle | None = None
 
+    def own_cells(self, *roles: Role) -> list[Cell]:
+        return LiveNotebook(self, self.live.setup.settings).own_cells(*roles)
+
     def question_text(self, question: Question) -> str:
         """Return the question as the model is to hear it."""
         return question.text
+
+    async def prepare(self) -> None:
+        """Get ready for the turn. This is called once nothing is left that could refuse the question."""
 
     async def serve(self, turn: Coroutine[Any, Any, None]) -> None:
         """Start the turn, and return when it lets go of the kernel. Its proof may go on."""
@@ -135,11 +144,11 @@ class KernelDoor(Door):
             if not self.is_open:
                 self.show_no_verdict(CANCELLED)
             raise
-        except Error as error:
+        except Exception as error:
             if self.is_open:
-                self.show_failure(error)
+                self.show_failure(as_error(error))
                 raise
-            self.show_no_verdict(f"The proof could not run. {error.message}")
+            self.show_no_verdict(proof_failure(error))
         finally:
             if self.is_open:
                 self.close()
@@ -161,3 +170,10 @@ class KernelDoor(Door):
         finally:
             released.cancel()
             task = None
+
+
+def proof_failure(error: Exception) -> str:
+    """Return what the user is told of a proof that raised. Nobody awaits it, so a fault of ours is logged here."""
+    if not isinstance(error, Error):
+        traceback.print_exception(error)
+    return f"The proof could not run. {as_error(error).message}"

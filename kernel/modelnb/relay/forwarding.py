@@ -1,4 +1,4 @@
-"""Requests that are with the subkernel. It is heard only on what it was asked."""
+"""Passing requests to the subkernel, and its messages back. A reply that no request awaits is dropped."""
 
 import time
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from modelnb.subkernel.kernel import Subkernel, failed_commands
 from modelnb.subkernel.outputs import OUTPUT_TYPES
 from modelnb.subkernel.wire import Message, new_message
 
+from . import magics
 from .frontend import COMM_TYPES, Frontend, failure, reply_type
 
 _KEPT_CHARACTERS = 600
@@ -16,7 +17,7 @@ _KEPT_CHARACTERS = 600
 
 @dataclass
 class Forwarded:
-    """`text` is the end of what a cell showed; `announced` means that its busy status has gone out."""
+    """A request that the subkernel has. `text` is the end of its output; `announced` says that busy was sent."""
 
     channel: str
     request: Message
@@ -53,7 +54,7 @@ class Forwarder:
 
     @property
     def running(self) -> Message | None:
-        """The cell that the main shell is at."""
+        """The request of the cell that the main shell is running."""
         requests = (each.request for each in self._pending.values() if each.is_cell)
         return next((request for request in requests if not request.header.get("subshell_id")), None)
 
@@ -78,7 +79,7 @@ class Forwarder:
         self.kernel.send(channel, self._for_guest(request))
 
     def fail_all(self, name: str, message: str) -> bool:
-        """The running cell gets the error, and cells behind it are aborted. False if no cell shows it."""
+        """Fail the running cell, and abort those behind it. Return whether a cell shows the error."""
         pending, self._pending = list(self._pending.values()), {}
         assert self.kernel is not None
         cells, started = [each for each in pending if each.is_cell], self.kernel.last_started()
@@ -101,7 +102,7 @@ class Forwarder:
         return running is not None and not running.request.content.get("silent")
 
     def _for_guest(self, request: Message) -> Message:
-        """ipykernel silently drops a message whose date or version it can't read, so it gets ours."""
+        """Return the request under our own header: ipykernel drops one whose date or version it can't read."""
         header = new_message(request.type, {}).header
         header |= {key: request.header[key] for key in ("msg_id", "session", "username") if key in request.header}
         # A front end doesn't know of a death, and goes on sending its widgets' messages to the old subshell.
@@ -124,6 +125,8 @@ class Forwarder:
             pending.reply = message
             if message.type == "create_subshell_reply":
                 self._subshells.add(str(message.content.get("subshell_id")))
+            elif message.type == "complete_reply":
+                message.content = magics.completed(pending.request.content, message.content)
             if not pending.is_cell:
                 self._frontend.pass_reply(channel, message, pending.request)
             self._finish_if_done(pending)
@@ -152,7 +155,7 @@ class Forwarder:
             self._frontend.status("busy", pending.request)
 
     def _finish_if_done(self, pending: Forwarded) -> None:
-        """A cell's reply waits for its last output, so that clients see them in order."""
+        """End a request that has its reply and is idle. So a cell's reply comes after its last output."""
         if pending.reply is None or not pending.idle:
             return
         del self._pending[pending.request.id]
@@ -164,7 +167,7 @@ class Forwarder:
         self._finished(pending)
 
     def _stay_busy(self, state: str) -> None:
-        """Front ends show the last status, whichever request it was for."""
+        """Say busy again while a job of ours runs: front ends show the last status, whichever request it was for."""
         if state == "idle" and self.busy_with is not None:
             self._frontend.status("busy", self.busy_with)
 
@@ -187,7 +190,7 @@ class Forwarder:
                 pending.text = (pending.text + text[-_KEPT_CHARACTERS:])[-_KEPT_CHARACTERS:]
 
     def _explain_commands(self, pending: Forwarded) -> None:
-        """A `!command` or a shell cell that the sandbox stopped raises nothing that names the cause."""
+        """Add a note if the sandbox has stopped a `!command` or a shell cell, whose error doesn't name the cause."""
         assert self.kernel is not None and pending.reply is not None
         if failed_commands(pending.reply) or pending.reply.content.get("ename") == "CalledProcessError":
             code = pending.request.content["code"]

@@ -11,6 +11,7 @@ from typing import Any
 
 import zmq
 
+from modelnb.errors import Error
 from modelnb.notebook.questions import TURN_TYPE
 from modelnb.sanitize import WidgetFilter, clean_output, clean_reply
 from modelnb.subkernel.channel import Channel
@@ -41,7 +42,7 @@ class Frontend:
             self._channels[name] = Channel(socket, self._codec, partial(receive, name), partial(self._reject, name))
 
     def allow(self, allowed: Collection[str]) -> None:
-        """Call this for each new subkernel: the widgets of the last one are forgotten."""
+        """Set the kinds of output that pass unfiltered, and forget the widgets of the last subkernel."""
         self._allowed = allowed
         self.widgets = WidgetFilter(allowed)
 
@@ -62,7 +63,7 @@ class Frontend:
         self._send("iopub", message, parent, [message.type.encode()])
 
     def publish(self, type: str, content: Json, request: Message, unfiltered: Json | None = None) -> None:
-        """`unfiltered` adds MIME types that hold data of ours, and that no front end renders."""
+        """Publish a message of ours. `unfiltered` adds MIME types that hold our data, and that nothing renders."""
         if type in _DISPLAY_TYPES:
             content = clean_output(content, self._allowed)
             content = {**content, "data": {**content["data"], **(unfiltered or {})}}
@@ -72,7 +73,7 @@ class Frontend:
         self.publish("status", {"execution_state": state}, request)
 
     def note(self, text: str, request: Message, stream: str = "stderr") -> None:
-        """Each line is marked, which is how a replay knows that it is not the cell's own output."""
+        """Show a note of ours. Its lines are marked, so that a replay doesn't take them for the cell's output."""
         lines = "".join(f"{HINT_MARK}{line}\n" for line in text.splitlines())
         self.publish("stream", {"name": stream, "text": lines}, request)
         self.on_hint(text)
@@ -87,7 +88,7 @@ class Frontend:
         self.pass_reply(channel, reply, request)
 
     def answer(self, channel: str, content: Json, request: Message) -> None:
-        """A whole exchange, for a request that needs no work."""
+        """Reply at once, between a busy and an idle status."""
         self.status("busy", request)
         self.reply(channel, content, request)
         self.status("idle", request)
@@ -128,13 +129,20 @@ def failure(name: str, message: str) -> Json:
     return {"status": "error", "ename": name, "evalue": message, "traceback": [f"{name}: {message}"]}
 
 
+def as_error(error: Exception) -> Error:
+    """Return an exception as the user is told of it."""
+    if isinstance(error, Error):
+        return error
+    return Error("internal", f"{type(error).__name__}: {error}. The Jupyter server's log has more.")
+
+
 def _unless_same(old: Json, new: Json) -> Json:
-    """Content that is the same object goes out as the bytes that came in."""
+    """Return `old` if the filter changed nothing, so that it is sent on without being encoded again."""
     return old if new == old else new
 
 
 def _echo(socket: Any) -> None:
-    """The heartbeat runs in ZMQ, without the GIL, so it goes on while we are busy."""
+    """Answer the heartbeat. It runs in ZMQ, without the GIL, so it goes on while we are busy."""
     with contextlib.suppress(zmq.ContextTerminated):
         zmq.proxy(socket, socket)
     socket.close(0)

@@ -44,6 +44,7 @@ class History:
         self._size -= _size(self._entries.pop(key, []))
 
     def edits_a_cell(self, request: Message) -> bool:
+        """Return whether the request runs a known cell with another source."""
         entry = self._entries.get(key_of(request))
         return entry is not None and [cell["source"] for cell in entry] != [request.content["code"]]
 
@@ -54,6 +55,7 @@ class History:
 
 
 def key_of(request: Message) -> str:
+    """Return the front end's id for a request's cell, or else the request's own id."""
     cell_id = request.metadata.get("cellId")
     return cell_id if isinstance(cell_id, str) else request.id
 

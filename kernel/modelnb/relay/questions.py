@@ -1,31 +1,35 @@
 """`%%ask` and `%modelnb` cells: choosing a door and a model for each question, and undoing the last turn."""
 
 import asyncio
+import contextlib
+from dataclasses import replace
 
 from modelnb.agent.loop import answer_question
 from modelnb.config import Settings, load_settings
 from modelnb.errors import Error, InputError
 from modelnb.model import Model, choose_endpoint
-from modelnb.notebook.cells import role_of
+from modelnb.notebook.cells import Cell, ours, role_of
 from modelnb.notebook.questions import Question, is_question, question_in
 from modelnb.subkernel.wire import Json, Message
-from modelnb.turn import datafiles
+from modelnb.turn.datafiles import DataFile, within_reach
 from modelnb.turn.door import Request, check_question
-from modelnb.turn.turn import undo_turn
+from modelnb.turn.turn import UNDONE, undo_turn
 
 from . import magics, packages
 from .door import KernelDoor, StartJob
 from .history import key_of
 from .inline import InlineDoor
 from .lab import document
+from .lab.again import AgainDoor
 from .lab.door import LabDoor
 from .lab.link import Page
 from .lab.service import Lab
 from .lab.verifying import Verification
-from .session import WHAT_IS_SENT, Session
+from .session import Session
 
 SNAPSHOT_SECONDS = 15
 _ONLY_CELLS = "The turn's cells are removed. Its variables stay until the kernel restarts."
+_NO_TURN = "There is no turn to undo: only the last one can be, and only in its own kernel."
 
 
 class Questions:
@@ -37,8 +41,8 @@ class Questions:
         # The door of the last turn, whose proof may still run, and a proof that belongs to no turn.
         self._last: KernelDoor | None = None
         self._verifying: asyncio.Task[None] | None = None
-        # To run a question's cell a second time is to ask again, which no cached reply may answer.
-        self._asked: set[str] = set()
+        # By cell id, the first line of each question so far. No cached reply may answer one that is asked again.
+        self._options: dict[str, str] = {}
         session.on_restart = self._forget_turn
 
     async def handle(self, request: Message) -> None:
@@ -46,10 +50,14 @@ class Questions:
         if is_question(source):
             await self._ask(question_in(source), request)
             return
+        if source == "%modelnb again" and request.content.get("silent"):
+            await self._ask_again(request)
+            return
         for words in magics.commands_in(source):
             self._session.frontend.note(await self._command(words, request), request, "stdout")
 
     def cell_ran(self, *, edited: bool) -> None:
+        """Note that the user has run a cell. One that was `edited` makes a running proof pointless."""
         if self._last is not None:
             self._last.followed = True
         if edited:
@@ -61,7 +69,7 @@ class Questions:
         if verification.follows_turn and isinstance(self._last, LabDoor) and self._last.take_verification(verification):
             return
         self.cancel_proof()
-        self._verifying = asyncio.create_task(verification.run(self._session))
+        self._verifying = asyncio.create_task(verification.run())
 
     def cancel_proof(self) -> None:
         if self._last is not None:
@@ -75,37 +83,79 @@ class Questions:
             await self._model.aclose()
 
     async def _ask(self, question: Question, request: Message) -> None:
-        session = self._session
-        session.settings_for(question, request)
+        self._session.settings_for(question, request)
         if not question.fix:
             check_question(question.text)
-        files = [datafiles.within_reach(path, session.live.workspace) for path in question.data]
-        door = await self._door_for(request)
+        files = self._files_of(question)
+        if door := await self._door_for(request):
+            await door.serve(self._take_turn(question, files, door, magics.options_line(request.content["code"])))
+            if door.state.result.status != "answered":
+                raise Error("no-answer", door.state.result.reason)
+
+    async def _ask_again(self, request: Message) -> None:
+        cell_id = request.metadata.get("cellId")
+        snapshot = await self._snapshot(cell_id, request)
+        earlier = await self._earlier_turn(snapshot, cell_id) if snapshot else None
+        if snapshot is None or earlier is None:
+            return
+        undoable, options = self._door_of(earlier.question), self._options.get(earlier.question["id"], "%%ask")
+        question = replace(question_in(options), text=earlier.text, fresh=True)
+        check_question(question.text)
+        files = self._files_of(question)
+        door = AgainDoor(self._lab, request, self._start_job, earlier, undoable)
+        door.approve_each_step = snapshot.get("approve") is True
+        try:
+            # The door shows an error in the notebook.
+            with contextlib.suppress(Error):
+                await door.serve(self._take_turn(question, files, door, options))
+        finally:
+            await door.settle_variables()
+            if not door.has_replaced and self._last in (door, None):
+                self._last = undoable
+
+    async def _take_turn(self, question: Question, files: list[DataFile], door: KernelDoor, options: str) -> None:
+        session, request = self._session, door.request
+        text = door.question_text(question)
         if isinstance(door, LabDoor) and not session.settings_for(question, request).model:
-            choice = await session.link.ask("model", text=WHAT_IS_SENT)
+            choice = await session.link.ask("model")
             if isinstance(choice, dict):
                 self._lab.set_model(choice)
         settings = session.settings_for(question, request)
         model = await self._model_for(settings)
-        fresh = question.fresh or key_of(request) in self._asked
-        asked = Request(
-            door.question_text(question), settings, files, approve_each_step=door.approve_each_step, fresh=fresh
-        )
-        self._asked.add(key_of(request))
+        fresh = question.fresh or key_of(request) in self._options
+        self._options[key_of(request)] = options
+        if isinstance(door, LabDoor):
+            self._options[door.spare_id] = options
+        await door.prepare()
         self._last = door
-        await door.serve(answer_question(asked, door, model))
-        if door.state.result.status != "answered":
-            raise Error("no-answer", door.state.result.reason)
+        try:
+            asked = Request(text, settings, files, approve_each_step=door.approve_each_step, fresh=fresh)
+            await answer_question(asked, door, model)
+        finally:
+            # A turn that never got to its question has taken no snapshot, so an undo would restore an older one.
+            if not door.own_cells("question"):
+                self._last = None
 
-    async def _door_for(self, request: Message) -> KernelDoor:
-        await self._end_proofs()
+    def _files_of(self, question: Question) -> list[DataFile]:
+        return [within_reach(path, self._session.live.workspace) for path in question.data]
+
+    async def _door_for(self, request: Message) -> KernelDoor | None:
+        """Return the door for an `%%ask` cell, or None if the cell was run twice and has been answered meanwhile."""
+        cell_id = request.metadata.get("cellId")
+        # Without a cell's id, as under some collaboration servers, a step could not be told from a new cell.
+        snapshot = await self._snapshot(cell_id, request)
         last = self._last
         if isinstance(last, InlineDoor) and key_of(last.request) == key_of(request) and not last.followed:
             await self._undo_variables(last)
-        # Without a cell's id, as under some collaboration servers, a step could not be told from a new cell.
-        if snapshot := await self._snapshot(request.metadata.get("cellId"), request):
-            return LabDoor(self._session, request, self._start_job, self._lab, snapshot)
-        return InlineDoor(self._session, request, self._start_job)
+        whole = document.read(snapshot) if snapshot else None
+        asking = document.find(whole, cell_id) if whole else None
+        if snapshot is None or whole is None or asking is None:
+            return InlineDoor(self._session, request, self._start_job)
+        if role_of(asking) == "question":
+            return None
+        door = LabDoor(self._lab, request, self._start_job, whole, asking)
+        door.approve_each_step = snapshot.get("approve") is True
+        return door
 
     async def _model_for(self, settings: Settings) -> Model:
         endpoint = choose_endpoint(settings)
@@ -158,24 +208,51 @@ class Questions:
         last, link = self._last, self._session.link
         cell_id = request.metadata.get("cellId") if request.content.get("silent") else None
         if cell_id is None and isinstance(last, LabDoor):
-            cell_id = key_of(last.request)
-        if snapshot := await self._snapshot(cell_id, request):
-            notebook = document.read(snapshot)
-            question = next((cell for cell in notebook["cells"] if cell["id"] == cell_id), None)
-            if question is not None and role_of(question) == "question":
-                self._asked.add(question["id"])
-                last = last if last and key_of(last.request) == cell_id else None
-                line = magics.options_line(last.request.content["code"]) if last else None
-                link.edit(*document.without_turn(notebook, question, line))
-                if last is None:
-                    link.send("notice", text=_ONLY_CELLS)
-                    return _ONLY_CELLS
-        if last is None:
-            raise InputError("usage", "There is no turn to undo: only the last one can be, and only in its own kernel.")
-        return await self._undo_variables(last)
+            cell_id = last.question_id
+        snapshot = await self._snapshot(cell_id, request)
+        # A question that the model never replied to is still an `%%ask` cell.
+        if snapshot is None or (isinstance(last, LabDoor) and cell_id == last.question_id and not last.is_converted):
+            if last is None:
+                raise InputError("usage", _NO_TURN)
+            return await self._undo_variables(last)
+        earlier = await self._earlier_turn(snapshot, cell_id)
+        if earlier is None or ours(earlier.question).get("undone"):
+            return "Nothing was undone."
+        door, edits = self._door_of(earlier.question), earlier.undoing()
+        text = await self._undo_variables(door) if door else _ONLY_CELLS
+        link.edit(*edits)
+        if text != UNDONE:
+            link.send("notice", text=text)
+        # The notebook's record still describes the cells that are gone.
+        link.turn(state="ended", cell=cell_id, prove=True)
+        return text
+
+    async def _earlier_turn(self, snapshot: Json, cell_id: object) -> document.EarlierTurn | None:
+        """Return the turn of this question, or None if the user doesn't let its cells go."""
+        whole, link = document.read(snapshot), self._session.link
+        question, last = document.find(whole, cell_id), self._last
+        if isinstance(last, LabDoor) and cell_id == last.question_id:
+            question = document.find(whole, last.spare_id) or question
+        if question is None or not (role_of(question) == "question" or ours(question).get("undone")):
+            return None
+        # Other loaders stay, since their variables do.
+        turn = document.turn_of(whole, question, with_loaders=self._door_of(question) is not None)
+        if turn.is_in_doubt:
+            text = f"This turn has no record of how it wrote its {len(turn.own)} cells. If you have edited or pasted "
+            text += "one of them, that is removed too."
+            return turn if await link.confirm("Remove the turn's cells?", text, "Remove", "Cancel") else None
+        if turn.users:
+            link.send("notice", text=f"Cells of this turn that you have edited or pasted stay: {len(turn.users)}.")
+        return turn
+
+    def _door_of(self, question: Cell) -> LabDoor | None:
+        """Return the last turn's door, if this is its question."""
+        last = self._last
+        if isinstance(last, LabDoor) and question["id"] in (last.question_id, last.spare_id):
+            return last if ours(question).get("turn") == last.state.number else None
+        return None
 
     async def _undo_variables(self, last: KernelDoor) -> str:
-        await self._end_proofs()
         self._last = None
         text = await undo_turn(last)
         last.withdraw()
@@ -189,6 +266,8 @@ class Questions:
         self._last = None
 
     async def _snapshot(self, cell_id: object, request: Message) -> Json | None:
+        """End the proofs, which could still edit the document, and ask a page for the one that has this cell."""
+        await self._end_proofs()
         if not isinstance(cell_id, str):
             return None
         return await self._session.link.snapshot(cell_id, request, SNAPSHOT_SECONDS)

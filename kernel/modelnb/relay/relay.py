@@ -18,7 +18,7 @@ from modelnb.subkernel.wire import Json, Message
 
 from . import magics, packages
 from .forwarding import Forwarded, Forwarder
-from .frontend import COMM_TYPES, Frontend, failure
+from .frontend import COMM_TYPES, Frontend, as_error, failure
 from .lab.link import Page
 from .lab.service import Lab
 from .session import Session
@@ -157,7 +157,7 @@ class Relay:
                 self.session.link.tell_all("notice", text=error.message)
         except Exception as error:
             traceback.print_exc(file=sys.stderr)
-            content = failure("InternalError", f"{type(error).__name__}: {error}. The Jupyter server's log has more.")
+            content = failure("InternalError", as_error(error).message)
         finally:
             self.forwarder.busy_with = None
         self._end(request, content)

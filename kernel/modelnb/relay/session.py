@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelnb import __version__
-from modelnb.config import Settings, load_settings
+from modelnb.config import Settings, file, load_settings
 from modelnb.config.settings import GUARDED_OPTIONS, tightened
 from modelnb.errors import Error, UnavailableError
 from modelnb.notebook.questions import UNANSWERED, Question
@@ -30,7 +30,7 @@ from .lab.link import LabLink
 from .start import launch_here
 
 MAX_REMEMBERED_CELLS = 20_000
-WHAT_IS_SENT = (
+_WHAT_IS_SENT = (
     "A hosted model is sent your question, the notebook's code and outputs, the names of the project's files, and "
     "each table's columns with ranges and sample values. With `local`, nothing leaves this machine, and 3.4 GB are "
     "downloaded once. The key is saved in your modelnb settings, and never enters the notebook or its sandbox."
@@ -94,15 +94,22 @@ class Session:
         return replace(tightened(settings, question.options), **sandbox)
 
     def send_status(self) -> None:
-        """Tell JupyterLab's pages the sandbox tier, the model and the tokens used."""
+        """Tell JupyterLab's pages the sandbox tier, the model's settings without the key, and the tokens used."""
         if not self.link.connected:
             return
         try:
-            model = load_settings(model=self.chosen_model).model
+            model, saved = load_settings(model=self.chosen_model).model, file.read()
         except Error:
-            model = None
-        tier = self.live.setup.tier.name if self.alive else None
-        self.link.tell_all("status", tier=tier, model=model, tokens=self.usage["total_tokens"], sent=WHAT_IS_SENT)
+            model, saved = None, {}
+        self.link.tell_all(
+            "status",
+            tier=self.live.setup.tier.name if self.alive else None,
+            model=model,
+            base_url=str(saved.get("base_url", "")),
+            has_key="api_key" in saved,
+            tokens=self.usage["total_tokens"],
+            sent=_WHAT_IS_SENT,
+        )
 
     def info(self) -> Json:
         tier = self.live.setup.tier.name if self._live else "not available"

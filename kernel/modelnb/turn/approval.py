@@ -38,10 +38,10 @@ class Approvals:
         self._trace = trace
         self._approved_packages = {_package_name(text) for text in request.install}
 
-    async def ask(self, code: str, reason: str, *, mid_step: bool = False) -> Decision | None:
+    async def ask(self, code: str, reason: str, *, mid_step: bool = False, editable: bool = True) -> Decision | None:
         """Ask the user, and trace the decision. Return None if there is nobody to ask."""
         started = time.monotonic()
-        decision = await self._notebook.door.approve(Approval(code, reason, mid_step))
+        decision = await self._notebook.door.approve(Approval(code, reason, mid_step, editable))
         if decision is None:
             outcome, edited = "unattended", None
         else:
@@ -77,7 +77,7 @@ class Approvals:
 
     async def approve_write(self, call: str, reason: str) -> bool:
         """Ask about a tool's write, in the middle of its step."""
-        return allows_write(await self.ask(call, reason, mid_step=True), call)
+        return allows_write(await self.ask(call, reason, mid_step=True, editable=False), call)
 
     async def approve_rerun(self, cells: Sequence[Cell]) -> bool:
         """Return whether cells may run a second time. The user is asked if that could repeat an effect."""
@@ -88,7 +88,7 @@ class Approvals:
             return True
         shown = (cell["source"] for cell in cells if role_of(cell) not in ("header", "answer"))
         code = clip_middle("\n\n".join(shown), _MAX_SHOWN_CODE)
-        decision = await self.ask(code, "A step can be undone only by running these cells again.")
+        decision = await self.ask(code, "A step can be undone only by running these cells again.", editable=False)
         if decision is None:
             return not reaches_outside
         return decision.run and decision.code in (None, code)
@@ -115,7 +115,8 @@ class Approvals:
         if not wanted:
             return False
         code = f"%pip install {' '.join(wanted)}"
-        decision = await self.ask(code, "You have this package, and the notebook's pinned environment lacks it.")
+        reason = "You have this package, and the notebook's pinned environment lacks it."
+        decision = await self.ask(code, reason, editable=False)
         if decision is None:
             self._name_the_flag(wanted)
         if decision is None or not decision.run or decision.code not in (None, code):

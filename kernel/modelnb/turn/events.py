@@ -71,6 +71,8 @@ class Approval:
     code: str
     reason: str
     mid_step: bool = False
+    # False where the user's own version could not run in its place.
+    editable: bool = True
 
 
 @dataclass(frozen=True)

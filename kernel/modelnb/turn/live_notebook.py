@@ -9,6 +9,7 @@ from typing import Any
 from modelnb import pins
 from modelnb.config import Settings
 from modelnb.events import Notice
+from modelnb.files import digest
 from modelnb.notebook import header, parameters
 from modelnb.notebook.cells import Cell, Notebook, Role, code_cells, new_cell, ours, role_of
 from modelnb.notebook.edits import Edit, Insert, Replace
@@ -131,3 +132,8 @@ class LiveNotebook:
         with contextlib.suppress(GuestError):
             return await self.live.kernel.call(function, **arguments)
         return None
+
+
+def short_digest(cell: Cell) -> str:
+    """Return what a turn's entry stores of each cell that it wrote. It later tells whether the user has edited one."""
+    return digest(cell["source"])[:12]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from modelnb.notebook import analysis, parameters
+from modelnb.notebook import analysis, parameters, questions
 from modelnb.notebook.cells import Cell, Output, code_cells, fenced, ours, role_of
 from modelnb.proof.result import ReplayResult
 from modelnb.text import clip, clip_middle
@@ -77,7 +77,7 @@ class ModelView:
         if role == "plan":
             return source if "status" in ours(cell) else ""
         if cell["cell_type"] != "code":
-            return f"Earlier question: {source}" if role == "question" else source
+            return f"Earlier question: {questions.unescaped(source)}" if role == "question" else source
         errors = _errors(cell["outputs"])
         # The error of one of the user's own cells is theirs to see.
         outputs = [each for each in cell["outputs"] if role is not None or each not in errors]

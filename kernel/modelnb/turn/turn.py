@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Self, cast
 
 from modelnb.errors import Error
-from modelnb.notebook import analysis, answer, parameters
+from modelnb.notebook import analysis, answer, parameters, questions
 from modelnb.notebook.cells import fenced, ours
 from modelnb.notebook.edits import SetMetadata
 from modelnb.proof import toolcalls
@@ -22,7 +22,7 @@ from .approval import Approvals, Refused
 from .catch_up import catch_up
 from .door import Door, Request
 from .events import Replied
-from .live_notebook import LiveNotebook
+from .live_notebook import LiveNotebook, short_digest
 from .model_view import view_for
 from .observation import Observation, Opening, Outcome
 from .proving import Prover, Repair
@@ -32,6 +32,7 @@ from .steps import StepRunner, restore
 
 MAX_REPEATS = 2
 MAX_PLANS = 5
+UNDONE = "The last turn is undone."
 _ENDINGS: dict[Kind, tuple[Status, str]] = {
     "ask": ("needs-input", "The model asks:"),
     "unanswerable": ("unanswerable", "The data can't answer this."),
@@ -105,7 +106,7 @@ class Turn:
         if self.door.kernel_is_users:
             await self.notebook.call("snapshot", name="turn")
         data_notes = await loading.load(self.notebook, self._steps, self.request.data)
-        self.notebook.add_markdown("question", self.request.question, self.door.question_id)
+        self.notebook.add_markdown("question", questions.escaped(self.request.question), self.door.question_id)
         self._hold_kernel()
         variables = await self.notebook.call("describe", question=self.request.question)
         tools = await asyncio.to_thread(self.door.live.dispatcher.toolbox.listing)
@@ -332,6 +333,8 @@ class Turn:
         self.trace.close(result.status)
         entry = {"turn": self.state.number, "model": self._author.name, "status": result.status}
         entry |= {"usage": dict(result.usage), "answer": result.answer, "trace": self.trace.id}
+        written = self.notebook.own_cells("loader", "question", "plan", "step", "attempt", "answer")
+        entry["sources"] = [short_digest(cell) for cell in written]
         others = [each for each in ours(self.door.notebook).get("turns", []) if each.get("trace") != self.trace.id]
         self.door.edit(SetMetadata({"turns": [*others, entry]}))
         for note in self.trace.take_notes():
@@ -345,7 +348,7 @@ async def undo_turn(door: Door) -> str:
     notebook = LiveNotebook(door, door.live.setup.settings)
     steps = notebook.own_cells("step")
     left = await restore(notebook, "turn", "\n".join(cell["source"] for cell in steps))
-    text = f"The last turn is undone, except for {', '.join(left)}." if left else "The last turn is undone."
+    text = f"The last turn is undone, except for {', '.join(left)}." if left else UNDONE
     calls = toolcalls.current({"cells": steps, "metadata": {}}, door.live.dispatcher.entries)
     if written := sorted({each.tool for each in calls if each.is_write}):
         text += f" Its calls to {', '.join(written)} were made, and stay made."

@@ -1,45 +1,134 @@
-"""What the kernel reads from a snapshot of the document, and the edits that take a turn out of it."""
+"""Reading a page's snapshot of the document, and finding a turn's cells in it."""
+
+from collections import Counter
+from dataclasses import dataclass
 
 from modelnb.errors import InputError
-from modelnb.notebook import file, header, parameters
-from modelnb.notebook.cells import Cell, Notebook, ours, role_of
+from modelnb.notebook import file, header, parameters, questions
+from modelnb.notebook.cells import Cell, Notebook, fenced, new_cell, new_notebook, ours, role_of, tags_of
 from modelnb.notebook.edits import Remove, SetMetadata
+from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.wire import Json
+from modelnb.turn.live_notebook import short_digest
+from modelnb.turn.rendering import outputs_text
+from modelnb.turn.steps import attempt_text
 
 from .journal import as_json
 
-
-def read(value: Json) -> Notebook:
-    return file.parse(value.get("notebook"), "The notebook")
+FIX_QUESTION = "This cell failed. Write one step that does what it was meant to do."
 
 
-def above(document: Notebook, cell_id: str) -> Notebook:
-    """What a question builds on. The header and the parameters belong to it wherever they stand."""
-    ids = [cell["id"] for cell in document["cells"]]
-    if cell_id not in ids:
-        raise InputError("usage", "The question's cell is no longer in the notebook. Ask again.")
-    cells = document["cells"][: ids.index(cell_id)]
+def read(message: Json) -> Notebook:
+    return file.parse(message.get("notebook"), "The notebook")
+
+
+def find(document: Notebook, cell_id: object) -> Cell | None:
+    return next((cell for cell in document["cells"] if cell["id"] == cell_id), None)
+
+
+def above(document: Notebook, cell: Cell) -> Notebook:
+    """Return the cells that a question builds on. The header and the parameters count wherever they stand."""
+    cells = document["cells"][: document["cells"].index(cell)]
     top = filter(None, (header.own_cell(document), parameters.cell_of(document)))
-    return {**document, "cells": [*(cell for cell in top if ids.index(cell["id"]) > len(cells)), *cells]}
+    return {**document, "cells": [*(each for each in top if each not in cells and each is not cell), *cells]}
+
+
+def convert(old: Cell, new: Cell, spare_id: str | None = None) -> Json:
+    """Return the edit that puts `new` in the place of `old`, unless the user has edited that."""
+    return {"op": "convert", "cell": {**new, "id": old["id"]}, "expected": old["source"], "spare_id": spare_id}
 
 
 def failed_cell(notebook: Notebook) -> Cell:
+    """Return the last code cell, with only its errors for outputs. Raise InputError if it has none."""
     cells: list[Cell] = [cell for cell in notebook["cells"] if cell["cell_type"] == "code" and cell["source"].strip()]
-    if not cells or not any(output["output_type"] == "error" for output in cells[-1]["outputs"]):
+    if not cells or not _errors(cells[-1]):
         raise InputError("usage", "The code cell above shows no error, so there is nothing to fix. Run it first.")
-    return cells[-1]
+    return cells[-1] | {"outputs": _errors(cells[-1])}
 
 
-def without_turn(document: Notebook, question: Cell, first_line: str | None) -> list[Json]:
-    """The question is open again, in the user's latest words. Loaders go only if `first_line` asks for them anew."""
-    turn = ours(question).get("turn")
-    kept = ("header", "parameters", "question", None, *["loader"] * (first_line is None))
-    cells = [cell for cell in document["cells"] if ours(cell).get("turn") == turn and role_of(cell) not in kept]
-    turns = [entry for entry in ours(document).get("turns", []) if entry["turn"] != turn]
-    source = f"{first_line or '%%ask'}\n{question['source']}"
-    reopened = {"id": question["id"], "cell_type": "code", "metadata": {}, "source": source}
-    return [
-        *(as_json(Remove(cell["id"], cell["source"])) for cell in cells),
-        as_json(SetMetadata({"turns": turns, "verdict": None})),
-        {"op": "convert", "cell": reopened | {"outputs": [], "execution_count": None}},
-    ]
+def error_text(failed: Cell) -> str:
+    return outputs_text(failed["outputs"], 4000)
+
+
+def folded(failed: Cell) -> Cell:
+    """Return the attempt that stands for a cell once Fix This has replaced it."""
+    cell = new_cell("attempt", 0, clean_markdown(attempt_text(fenced(failed["source"], "python"), error_text(failed))))
+    # Papermill would take a markdown cell with this tag for the parameters cell.
+    if tags := [tag for tag in tags_of(failed) if tag != "parameters"]:
+        cell["metadata"]["tags"] = tags
+    return cell
+
+
+@dataclass(frozen=True)
+class EarlierTurn:
+    """A turn as it stands in the document now.
+
+    `own` are its cells that are still as it wrote them, and `users` those that the user has edited or pasted.
+    A turn that left no digests of its cells `is_in_doubt`: all its cells then count as `own`.
+    """
+
+    document: Notebook
+    question: Cell
+    own: list[Cell]
+    users: list[Cell]
+    digests: list[str] | None
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self.digests is None and bool(self.own)
+
+    @property
+    def text(self) -> str:
+        return questions.unescaped(self.question["source"])
+
+    @property
+    def fixed_cell(self) -> Cell | None:
+        """The cell that Fix This was asked about. It comes from the file, so it is checked as any cell is."""
+        if (stored := ours(self.question).get("fixes")) is None:
+            return None
+        return failed_cell(file.parse(new_notebook() | {"cells": [stored]}, "The cell that this turn has fixed"))
+
+    def removal(self, turns: list[Json]) -> list[Json]:
+        """Return the edits that take out the turn's own cells, and its entry among `turns`. The user's cells stay."""
+        number = ours(self.question).get("turn")
+        return [
+            *(as_json(Remove(cell["id"], cell["source"])) for cell in self.own),
+            *({"op": "cell_metadata", "id": cell["id"], "values": {"modelnb": None}} for cell in self.users),
+            as_json(SetMetadata({"turns": [entry for entry in turns if entry["turn"] != number], "verdict": None})),
+        ]
+
+    def undoing(self) -> list[Json]:
+        """Return the edits for Undo. The question stays as text, which no run asks, and a fixed cell comes back."""
+        edits, question = self.removal(ours(self.document).get("turns", [])), self.question
+        if fixed := self.fixed_cell:
+            source = folded(fixed)["source"]
+            earlier = reversed(above(self.document, question)["cells"])
+            if attempt := next((cell for cell in earlier if cell["source"] == source), None):
+                edits.append(convert(attempt, fixed))
+            if question["source"].startswith(FIX_QUESTION) and short_digest(question) in (self.digests or ()):
+                return [*edits, as_json(Remove(question["id"], question["source"]))]
+        undone = {**ours(question), "role": "attempt", "undone": True}
+        return [*edits, {"op": "cell_metadata", "id": question["id"], "values": {"modelnb": undone}}]
+
+
+def turn_of(document: Notebook, question: Cell, *, with_loaders: bool) -> EarlierTurn:
+    number, place = ours(question).get("turn"), document["cells"].index(question)
+    entries = [entry for entry in ours(document).get("turns", []) if entry["turn"] == number]
+    digests = entries[-1].get("sources") if entries else None
+    cells = [cell for cell in document["cells"][:place] if with_loaders and role_of(cell) == "loader"]
+    cells += [cell for cell in document["cells"][place:] if role_of(cell) in ("plan", "step", "attempt", "answer")]
+    own, users, unmatched = [], [], Counter[str](digests)
+    for cell in [each for each in cells if ours(each).get("turn") == number and not ours(each).get("undone")]:
+        # These remarks of ours are added after the digests were taken.
+        is_remark = ours(cell).get("notice") or ours(cell).get("status") == "interrupted"
+        if digests is None or is_remark or unmatched[short_digest(cell)] > 0:
+            unmatched[short_digest(cell)] -= 1
+            own.append(cell)
+        else:
+            users.append(cell)
+    return EarlierTurn(document, question, own, users, digests)
+
+
+def _errors(cell: Cell) -> list[Json]:
+    """Return a cell's errors. The page trusts a cell that we insert, and other outputs may be unfiltered."""
+    return [output for output in cell["outputs"] if output["output_type"] == "error"]

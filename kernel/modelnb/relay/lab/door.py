@@ -1,25 +1,23 @@
 """The door for JupyterLab: the turn becomes real cells of the document, which the page inserts and runs."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 
 from modelnb.agent.replies import without_thoughts
 from modelnb.errors import Error
 from modelnb.events import Notice, Progress
 from modelnb.notebook import parameters
-from modelnb.notebook.cells import Cell, Notebook, fenced, last_turn, new_cell, ours, role_of
-from modelnb.notebook.edits import Edit, Insert, Replace, SetMetadata, SetOutputs
+from modelnb.notebook.cells import Cell, Notebook, fenced, last_turn, new_cell, new_id, ours, role_of, tags_of
+from modelnb.notebook.edits import Edit, Insert, Remove, Replace, SetMetadata, SetOutputs
 from modelnb.notebook.questions import Question
 from modelnb.proof.prove import Proof
 from modelnb.relay import packages
 from modelnb.relay.door import KernelDoor, StartJob
-from modelnb.relay.session import Session
-from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.wire import Json, Message
 from modelnb.turn import events
-from modelnb.turn.rendering import as_markdown, outputs_text
-from modelnb.turn.steps import attempt_text
+from modelnb.turn.rendering import as_markdown
 
 from . import document
 from .journal import as_json
@@ -28,47 +26,56 @@ from .verifying import Verification
 
 CLAIM_SECONDS = 6.0
 _MAX_DRAFT = 20_000
+_FLAG_OR_VARIABLE = re.compile(r"(?<!\S)--\w|\b[A-Z]+_[A-Z_]+\b")
+# A fixed cell's successor takes its tags and its other metadata, but for these.
+_NOT_INHERITED = ("modelnb", "trusted", "execution", "jupyter")
 
 
 class LabDoor(KernelDoor):
-    """The question's markdown cell takes the id of the `%%ask` cell, and replaces it when the turn ends."""
+    """`asking` is the cell that asks. The question's markdown cell takes its id, and replaces it when the turn ends."""
 
-    def __init__(self, session: Session, request: Message, start_job: StartJob, lab: Lab, snapshot: Json) -> None:
-        self._id: str = request.metadata["cellId"]
-        whole = document.read(snapshot)
-        super().__init__(
-            session, request, start_job, document.above(whole, self._id), session.ran, last_turn(whole) + 1
-        )
-        self.question_id = self._id
-        self.approve_each_step = snapshot.get("approve") is True
+    def __init__(self, lab: Lab, request: Message, start_job: StartJob, whole: Notebook, asking: Cell) -> None:
+        session = lab.session
+        super().__init__(session, request, start_job, document.above(whole, asking), session.ran, last_turn(whole) + 1)
+        self.question_id = asking["id"]
+        # The question's markdown cell gets this id if the user edits `asking` during the turn, since that cell stays.
+        self.spare_id = new_id()
+        self._asking = asking
         self._lab = lab
         self._link = session.link
         self._draft_id: str | None = None
         # The new cell that is running. It stays only if it succeeds.
-        self._provisional: str | None = None
+        self._provisional: Cell | None = None
         # The cells that the page has run itself, and how long it gets to start the next.
         self._claimed: set[str] = set()
         self._claim_seconds = CLAIM_SECONDS
         self._replied = False
-        self._converted = False
+        # Whether the question has become a markdown cell.
+        self.is_converted = False
+        self._failure = "The turn was stopped."
+        # The cell that Fix This is about.
         self._fixing: Cell | None = None
-        self._folded = False
         # The page's request for the proof, for which the turn waits after its answer.
         self._verification: asyncio.Future[Verification] | None = None
         self._turns_before = list(ours(whole).get("turns", []))
-        defaults = parameters.cell_of(self.notebook)
-        self._parameters_before = defaults["source"] if defaults else parameters.HEADING
+        self._parameters_before = self._parameters_source()
+        # The file may lack the question's text, or its cell, and a page that is reloaded has only the file.
+        unrun = asking | {"outputs": []} if asking["cell_type"] == "code" else asking
+        self._link.edit_after_reload(as_json(Insert(unrun, self.position)), _overwrite(asking["id"], asking["source"]))
 
     def question_text(self, question: Question) -> str:
         if not question.fix:
             return question.text
         self._fixing = document.failed_cell(self.notebook)
-        self.notebook["cells"].remove(self._fixing)
-        self.position = self._fixing["id"]
         is_private = self.session.settings_for(question, self.request).privacy == "schema"
-        error = "(The error is withheld.)" if is_private else _error_text(self._fixing)
-        text = question.text or "This cell failed. Write one step that does what it was meant to do."
+        error = "(The error is withheld.)" if is_private else document.error_text(self._fixing)
+        text = question.text or document.FIX_QUESTION
         return f"{text}\n\n{fenced(self._fixing['source'], 'python')}\n\n{fenced(error, 'text')}"
+
+    async def prepare(self) -> None:
+        if self._fixing and (failed := document.find(self.notebook, self._fixing["id"])):
+            self.notebook["cells"].remove(failed)
+            self.position = failed["id"]
 
     def edit(self, *changes: Edit) -> None:
         super().edit(*changes)
@@ -83,7 +90,7 @@ class LabDoor(KernelDoor):
                 self.cancel_draft()
             case events.CellStarted(cell):
                 self._link.edit(*self._clear_provisional(), as_json(Insert(cell, self.position)))
-                self._provisional = cell["id"]
+                self._provisional = cell
             case events.Proving(0) if verification := self._current_verification():
                 verification.show_running()
             case Notice(text):
@@ -92,14 +99,10 @@ class LabDoor(KernelDoor):
     async def approve(self, approval: events.Approval) -> events.Decision:
         if not approval.mid_step:
             self._link.edit(*self._clear_provisional())
-        place = self._provisional if approval.mid_step else self.position
-        request = {
-            "cell": place,
-            "code": approval.code,
-            "shown": events.visible(approval.code),
-            "reason": approval.reason,
-        }
-        value = await self._link.ask("approval", None, **request)
+        shown = events.visible(approval.code)
+        value = await self._link.ask(
+            "approval", code=approval.code, shown=shown, reason=approval.reason, editable=approval.editable
+        )
         value = value if isinstance(value, dict) else {}
         code = value.get("code") if isinstance(value.get("code"), str) else None
         remark = str(value.get("remark") or "")[: events.MAX_REMARK_CHARACTERS]
@@ -110,14 +113,12 @@ class LabDoor(KernelDoor):
             return False
         text = f"Code cells above the question that have not run in this kernel: {len(cells)}. "
         text += "The model sees only the variables that exist."
-        return bool(
-            await self._link.ask("confirm", title="Run the cells above?", text=text, accept="Run", decline="Skip")
-        )
+        return await self._link.confirm("Run the cells above?", text, "Run", "Skip")
 
     async def run_cell(self, cell: Cell) -> CellRun:
         """Have the page ask for the run, so that its outputs are live there. If it doesn't in time, run it anyway."""
         frontend = self.session.frontend
-        if cell["id"] != self._provisional:
+        if self._provisional is None:
             await packages.prepare_for(self.session, cell["source"], self.request)
             # A switch to the pinned environment brings another kernel only in a headless run.
             assert self.live is self.session.live
@@ -163,24 +164,13 @@ class LabDoor(KernelDoor):
 
     def open(self) -> None:
         super().open()
-        self._link.turn(state="started", cell=self._id, prove=False)
+        self._link.turn(state="started", cell=self.question_id, prove=False)
 
     def close(self) -> None:
         super().close()
-        result = self.state.result
         self._link.edit(*self._clear_provisional())
-        question = next((cell for cell in self.notebook["cells"] if cell["id"] == self._id), None)
-        if self._fixing and result.status == "answered" and result.steps and not self._folded:
-            kept = attempt_text(fenced(self._fixing["source"], "python"), _error_text(self._fixing))
-            self._link.edit(_convert(new_cell("attempt", 0, clean_markdown(kept)), self._fixing["id"]))
-            self._folded = True
-        if question and not self._replied:
-            # Until the model has said something, the question stays open, with its error.
-            self._link.edit(as_json(SetMetadata({"turns": self._turns_before})))
-        elif question and not self._converted:
-            self._link.edit(_convert(question, self._id))
-            self._converted = True
-        self._link.turn(state="ended", cell=self._id, prove=result.status != "interrupted")
+        self._finish_cells(document.find(self.notebook, self.question_id))
+        self._link.turn(state="ended", cell=self.question_id, prove=self.state.result.status != "interrupted")
 
     def show_draft(self, text: str) -> None:
         if text := as_markdown(without_thoughts(text).strip()[:_MAX_DRAFT]):
@@ -189,25 +179,71 @@ class LabDoor(KernelDoor):
                 self._draft_id = cell["id"]
                 self._link.edit(as_json(Insert(cell, self.position)))
             else:
-                self._link.edit({"op": "replace", "id": self._draft_id, "expected": None, "source": text})
+                self._link.edit(_overwrite(self._draft_id, text))
 
     def show_failure(self, error: Error) -> None:
-        if self._replied:
-            self._link.send("notice", text=error.message)
+        self._failure = _explained(error)
+        if self.state.result.status != "interrupted":
+            self._link.send("notice", text=self._failure)
 
     def show_no_verdict(self, reason: str) -> None:
         if verification := self._current_verification():
             verification.give_up(reason)
 
     def withdraw(self) -> None:
-        """Put back the parameters and a fixed cell. The turn's own cells are removed by `document.without_turn`."""
-        if cell := parameters.cell_of(self.notebook):
-            self._link.edit(as_json(Replace(cell["id"], cell["source"], self._parameters_before)))
-        if self._fixing and self._folded:
-            # The page trusts the cells that we insert, and other outputs may have come unfiltered from the file.
-            self._link.edit(_convert({**self._fixing, "outputs": _errors(self._fixing)}, self._fixing["id"]))
-        if self._fixing:
-            self._link.edit({"op": "replace", "id": self._id, "expected": None, "source": self.request.content["code"]})
+        self.edit(*self.parameters_undone())
+
+    def parameters_undone(self) -> list[Edit]:
+        """Return the edit that takes this turn's parameters out of their cell, if there is one."""
+        cell = parameters.cell_of(self.notebook)
+        return [Replace(cell["id"], cell["source"], self._parameters_before)] if cell else []
+
+    def _parameters_source(self) -> str:
+        cell = parameters.cell_of(self.notebook)
+        return str(cell["source"]) if cell else parameters.HEADING
+
+    def _finish_cells(self, question: Cell | None) -> None:
+        """Give the question its final form, and say why if the turn was cut short."""
+        result, asking = self.state.result, self._asking
+        is_cut_short = result.status == "interrupted"
+        if question is None or (is_cut_short and not self._replied):
+            self._leave_open()
+            return
+        if is_cut_short:
+            text = f"**No answer.** {as_markdown(self._failure)} Ask Again tries once more."
+            self.edit(Insert(new_cell("plan", self.state.number, text, status="interrupted"), self.position))
+        if self._fixing and result.status == "answered" and result.steps:
+            self._replace_failed_cell(self._fixing)
+        if not self.is_converted:
+            if self._fixing:
+                question = question | {"metadata": {"modelnb": {**ours(question), "fixes": self._fixing}}}
+            if asking["cell_type"] == "code":
+                # The user may have edited the cell while it waited in the queue.
+                asking = asking | {"source": self.request.content["code"]}
+            self._link.edit(document.convert(asking, question, self.spare_id))
+            self.is_converted = True
+
+    def _leave_open(self) -> None:
+        """Keep the `%%ask` cell, since the model has said nothing. An edit gives it its error also after a reload."""
+        text = f"{self._failure} To ask again, run this cell."
+        error = {"output_type": "error", "ename": "No answer", "evalue": text, "traceback": [f"No answer. {text}"]}
+        outputs = {"op": "outputs", "id": self.question_id, "expected": None, "outputs": [error]}
+        self._link.edit(as_json(SetMetadata({"turns": self._turns_before})), outputs | {"count": self.session.count})
+
+    def _replace_failed_cell(self, failed: Cell) -> None:
+        """Fold the cell that was fixed, and give its tags to the steps that do its work now."""
+        inherited = {key: value for key, value in failed["metadata"].items() if key not in _NOT_INHERITED}
+        own_defaults = parameters.cell_of(self.notebook)
+        if own_defaults and "parameters" in tags_of(failed):
+            # Only the first cell with this tag counts, so there must not be two.
+            if own_defaults["source"] == parameters.HEADING:
+                self.edit(Remove(own_defaults["id"], parameters.HEADING))
+            else:
+                inherited["tags"] = [tag for tag in tags_of(failed) if tag != "parameters"]
+        self._link.edit(
+            document.convert(failed, document.folded(failed)),
+            *({"op": "cell_metadata", "id": step["id"], "values": inherited} for step in self.own_cells("step")),
+        )
 
     def _current_verification(self) -> Verification | None:
         future = self._verification
@@ -216,7 +252,7 @@ class LabDoor(KernelDoor):
     def _as_ops(self, edits: Sequence[Edit]) -> list[Json]:
         """Return edits for the page. A draft, or a step that failed, goes with the cell that takes its place."""
         inserted = [edit.cell["id"] for edit in edits if isinstance(edit, Insert)]
-        if self._provisional in inserted:
+        if self._provisional and self._provisional["id"] in inserted:
             self._provisional = None
         ops = self._clear_provisional() if inserted else []
         for edit in edits:
@@ -228,8 +264,13 @@ class LabDoor(KernelDoor):
         return ops
 
     def _clear_provisional(self) -> list[Json]:
-        ids, self._draft_id, self._provisional = (self._draft_id, self._provisional), None, None
-        return [{"op": "remove", "id": id, "expected": None} for id in ids if id]
+        ops: list[Json] = []
+        if self._draft_id:
+            ops.append({"op": "remove", "id": self._draft_id, "expected": None})
+        if self._provisional:
+            ops.append(as_json(Remove(self._provisional["id"], self._provisional["source"])))
+        self._draft_id = self._provisional = None
+        return ops
 
     def _end_claim(self, claim: Message, run: CellRun | None) -> None:
         frontend = self.session.frontend
@@ -243,13 +284,14 @@ class LabDoor(KernelDoor):
         frontend.status("busy", self.request)
 
 
-def _errors(cell: Cell) -> list[Json]:
-    return [output for output in cell["outputs"] if output["output_type"] == "error"]
+def _explained(error: Error) -> str:
+    """Return an error's message. For the model's errors, the dialog takes the place of flags and variables."""
+    if not error.code.startswith(("model-", "no-model")):
+        return error.message
+    cause, *advice = re.split(r"(?<=\.) (?=[A-Z])|\n", error.message)
+    kept = [sentence for sentence in advice if not _FLAG_OR_VARIABLE.search(sentence)]
+    return " ".join([cause, *kept, "To set the model, its key or its base URL, click the model in the status bar."])
 
 
-def _error_text(cell: Cell) -> str:
-    return outputs_text(_errors(cell), 4000)
-
-
-def _convert(cell: Cell, id: str) -> Json:
-    return {"op": "convert", "cell": {**cell, "id": id}}
+def _overwrite(id: str, source: str) -> Json:
+    return {"op": "replace", "id": id, "expected": None, "source": source}

@@ -13,7 +13,7 @@ _KERNEL = SESSION[:8]
 
 
 class Journal:
-    """A mark names a batch. The document stores the last one that it has, so that nothing is applied twice."""
+    """Batches of edits, each named by a mark. The document stores its last mark, so that none is applied twice."""
 
     def __init__(self) -> None:
         self._batches: deque[tuple[int, Sequence[Json], int]] = deque()
@@ -53,6 +53,6 @@ def as_json(edit: ops.Edit) -> Json:
 
 
 def _draft_of(edits: Sequence[Json]) -> str | None:
-    """Each state of a draft replaces the one before, whatever that was."""
+    """Return the id of the draft that this batch overwrites, if that is all it does. Only the latest is kept."""
     is_draft = len(edits) == 1 and edits[0]["op"] == "replace" and edits[0]["expected"] is None
     return edits[0]["id"] if is_draft else None

@@ -74,22 +74,32 @@ class LabLink:
         if edits:
             self.send("edits", mark=self.journal.add(edits), edits=edits)
 
+    def edit_after_reload(self, *edits: Json) -> None:
+        """Keep edits for a page that opens the file later. The present page has no need of them."""
+        self.send("edits", mark=self.journal.add(edits), edits=[])
+
     def turn(self, **values: object) -> None:
         """Say that a turn has started or ended. A page that comes later is told too: it may have a proof to start."""
         self._turn = values
         self.send("turn", None, **values)
 
     def turn_settled(self) -> None:
+        """Stop telling new pages of a turn that has ended, since a page has asked for its proof."""
         if self._turn and self._turn["state"] == "ended":
             self._turn = None
 
     def take_over(self, page: Page) -> None:
+        """Send the edits to this page from now on."""
         if self.page is None or self.page.path != page.path:
             self.journal.clear()
         self.page = page
 
     async def ask(self, kind: str, to: Page | None = None, **values: object) -> Any:
         return (await self._request(kind, values, to))[1]
+
+    async def confirm(self, title: str, text: str, accept: str, decline: str, to: Page | None = None) -> bool:
+        """Show a dialog with two buttons, and return whether the user chose `accept`."""
+        return bool(await self.ask("confirm", to, title=title, text=text, accept=accept, decline=decline))
 
     async def snapshot(self, cell: str, asker: Message, seconds: float) -> Json | None:
         """Ask for the document, if possible of the page that sent `asker`. The page that answers gets the edits."""
@@ -139,6 +149,7 @@ class LabLink:
 
 
 def _joined(page: Page, data: Json) -> Json | None:
+    """Return the whole message once its last part has come, or else None."""
     if data.get("type") not in ("part", "last_part"):
         return data
     if sum(map(len, page.parts)) <= MAX_MESSAGE_BYTES:

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from modelnb.config import Grants, grants, settings
+from modelnb.config import Grants, file, grants, settings
 from modelnb.errors import Error, InputError
 from modelnb.relay.session import Session
 from modelnb.subkernel.wire import Json, Message
@@ -26,7 +26,7 @@ class Lab:
         self.link = session.link
         # By page, the `verify` message whose verdict it still waits for.
         self.verifying: dict[str, Json] = {}
-        self._session = session
+        self.session = session
         self._on_verify = on_verify
         self._on_cancel = on_cancel
         self._awaited: tuple[str, str, asyncio.Future[Message | None]] | None = None
@@ -43,7 +43,7 @@ class Lab:
             await asyncio.wait([claim], timeout=seconds)
         except asyncio.CancelledError:
             if claim.done() and claim.result():
-                self._session.frontend.answer("shell", {"status": "aborted"}, claim.result())
+                self.session.frontend.answer("shell", {"status": "aborted"}, claim.result())
             raise
         finally:
             self._awaited = None
@@ -59,14 +59,14 @@ class Lab:
                 return
         outputs = self.link.journal.outputs_of(cell)
         reply: Json = {"status": "ok", "execution_count": outputs["count"] if outputs else None, "payload": []}
-        self._session.frontend.answer("shell", reply, request)
+        self.session.frontend.answer("shell", reply, request)
         # The page has just cleared what the cell showed.
         if outputs:
             self.link.edit({**outputs, "claimed": False})
 
     def _offer_grant(self, hint: str) -> None:
         """Offer the grant that a refusal names. Code can forge that, so the offer says exactly what it grants."""
-        match = _ALLOW.search(hint) if self.link.connected and self._session.alive else None
+        match = _ALLOW.search(hint) if self.link.connected and self.session.alive else None
         try:
             path = Path(shlex.split(match[2])[0]) if match and match[1] != "--network" else None
         except (ValueError, IndexError):
@@ -82,31 +82,35 @@ class Lab:
         if offer not in self._offers and len(self._offers) < 1000:
             self._offers.append(offer)
         if offer in self._offers:
-            text = f"Let all notebooks in {self._session.live.setup.project.folder} {what}."
+            text = f"Let all notebooks in {self.session.live.setup.project.folder} {what}."
             self.link.tell_all("refusal", id=self._offers.index(offer), text=text)
 
     def set_model(self, choice: Json) -> None:
-        """Save the dialog's choice. The key is always replaced, so that one provider's never goes to another."""
+        """Save the dialog's choice. A blank key keeps the saved one, but never for another endpoint."""
         from modelnb.model import choose_endpoint
 
         model, key, url = (str(choice.get(name) or "").strip() or None for name in ("model", "key", "base_url"))
         if model is None:
             raise InputError("usage", "No model was named. Give one, such as openai/NAME or local.")
+        saved, is_key_new = file.read(), key is not None
+        if not is_key_new and settings.endpoint_of(saved) == settings.endpoint_of({"model": model, "base_url": url}):
+            key = saved.get("api_key")
+        source = choose_endpoint(settings.Settings(model=model, api_key=key, base_url=url)).key_source
         # A variable beats the saved setting, and would pair a key with another endpoint.
-        for name in ("MODELNB_API_KEY", "MODELNB_BASE_URL"):
-            if (key or url) and os.environ.get(name):
+        is_url_new = url not in (None, saved.get("base_url"))
+        for name in ("MODELNB_API_KEY", "MODELNB_BASE_URL", source):
+            if (is_key_new or is_url_new) and os.environ.get(name):
                 raise InputError("usage", f"{name} is set and would override this. Start Jupyter without it.")
-        choose_endpoint(settings.Settings(model=model, api_key=key, base_url=url))
         for name, value in (("api_key", None), ("model", model), ("base_url", url), ("api_key", key)):
             settings.store(name, value)
-        self._session.chosen_model = model
-        self._session.send_status()
+        self.session.chosen_model = model
+        self.session.send_status()
 
     def _handle(self, page: Page, message: Json) -> None:
         try:
             match message:
                 case {"type": "hello"}:
-                    self._session.send_status()
+                    self.session.send_status()
                 case {"type": "verify"}:
                     self.verifying[page.id] = message
                     self.link.turn_settled()
@@ -117,7 +121,7 @@ class Lab:
                 case {"type": "set_model"}:
                     self.set_model(message)
                 case {"type": "grant", "id": int(number)} if 0 <= number < len(self._offers):
-                    folder = self._session.live.setup.project.folder
+                    folder = self.session.live.setup.project.folder
                     grants.remember(folder, grants.remembered().get(folder, Grants()) | self._offers[number])
         except Error as error:
             self.link.send("notice", page, text=error.message)

@@ -2,14 +2,12 @@
 
 import asyncio
 
-from modelnb.errors import Error
 from modelnb.notebook import edits, header
 from modelnb.notebook.cells import Notebook, code_cells, tags_of
 from modelnb.notebook.questions import is_question
 from modelnb.proof import prove
 from modelnb.proof.result import ReplayResult
-from modelnb.relay.door import CANCELLED
-from modelnb.relay.session import Session
+from modelnb.relay.door import CANCELLED, proof_failure
 from modelnb.subkernel.wire import Json
 
 from . import document
@@ -40,15 +38,15 @@ class Verification:
                 self._has_questions = True
         return notebook
 
-    async def run(self, session: Session) -> None:
+    async def run(self) -> None:
         """Prove the document, where no turn waits to do it."""
         try:
-            await self._prove(session)
+            await self._prove()
         except asyncio.CancelledError:
             self.give_up(CANCELLED)
             raise
-        except Error as error:
-            self.give_up(f"The proof could not run. {error.message}")
+        except Exception as error:
+            self.give_up(proof_failure(error))
 
     def show_running(self) -> None:
         self._send(ReplayResult(None, "unverified"), "running")
@@ -75,7 +73,8 @@ class Verification:
             self._link.send("notice", self._page, text=reason)
         self._conclude(ReplayResult(None, "unverified", reason=reason))
 
-    async def _prove(self, session: Session) -> None:
+    async def _prove(self) -> None:
+        session = self._lab.session
         setup = await session.setup()
         notebook = self.document(setup.settings.seed)
         ran = [cell["id"] for _, cell in code_cells(notebook) if cell["id"] in session.ran]
@@ -101,11 +100,7 @@ class Verification:
         if why_hesitate is None:
             return True
         text = f"A proof runs every cell again, and {why_hesitate}."
-        return bool(
-            await self._link.ask(
-                "confirm", self._page, title="Verify now?", text=text, accept="Verify", decline="Cancel"
-            )
-        )
+        return await self._link.confirm("Verify now?", text, "Verify", "Cancel", self._page)
 
     def _conclude(self, result: ReplayResult) -> None:
         # A page that has asked again would take this for the verdict of its later request.

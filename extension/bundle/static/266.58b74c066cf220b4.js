@@ -9,6 +9,16 @@
 .modelnb-Notebook [data-modelnb-role="question"] .jp-MarkdownOutput {
   font-weight: 600;
 }
+.modelnb-Notebook :is([data-modelnb-role="question"], [data-modelnb-role="undone"]) .jp-MarkdownOutput p {
+  white-space: pre-wrap;
+}
+.modelnb-Notebook [data-modelnb-role="undone"] .jp-MarkdownOutput {
+  color: var(--jp-content-font-color2);
+}
+.modelnb-Notebook [data-modelnb-role="undone"] .jp-MarkdownOutput::before {
+  content: "Undone question";
+  font-style: italic;
+}
 .modelnb-Notebook [data-modelnb-role="answer"] .jp-OutputArea-output {
   border-left-color: var(--jp-success-color1);
 }
@@ -145,6 +155,9 @@
   background: var(--jp-layout-color2);
   color: var(--jp-ui-font-color0);
   cursor: pointer;
+}
+.modelnb-Approval-actions button[aria-disabled] {
+  opacity: 0.5;
 }
 .modelnb-Approval-actions button.modelnb-Approval-run {
   box-shadow: inset 0 0 0 2px var(--jp-brand-color1);

@@ -1,0 +1,82 @@
+"""The door for Ask Again. The earlier turn stays until the new one has ended, and stands if that is cut short."""
+
+from modelnb.notebook import parameters
+from modelnb.notebook.cells import Cell, new_cell, ours
+from modelnb.notebook.edits import Insert, Remove, Replace, SetMetadata
+from modelnb.relay.door import StartJob
+from modelnb.subkernel.wire import Message
+from modelnb.turn.live_notebook import LiveNotebook
+from modelnb.turn.rendering import as_markdown
+from modelnb.turn.turn import undo_turn
+
+from .document import EarlierTurn
+from .door import LabDoor
+from .journal import as_json
+from .service import Lab
+
+
+class AgainDoor(LabDoor):
+    """`undoable` is the earlier turn's own door, if its variables can still be restored."""
+
+    def __init__(
+        self, lab: Lab, request: Message, start_job: StartJob, earlier: EarlierTurn, undoable: LabDoor | None
+    ) -> None:
+        super().__init__(lab, request, start_job, earlier.document, earlier.question)
+        self.notebook["cells"] = [cell for cell in self.notebook["cells"] if cell not in earlier.own]
+        self.position = self.notebook["cells"][-1]["id"] if self.notebook["cells"] else None
+        self.has_replaced = False
+        self._earlier = earlier
+        self._undoable = undoable
+        self._fixing = earlier.fixed_cell
+        # The state to go back to, if there is no new turn.
+        self._ran_before = dict(self.ran)
+        self._writes_before = self.live.dispatcher.writes
+        self._earlier_parameters = self._parameters_before
+
+    async def prepare(self) -> None:
+        await super().prepare()
+        undoable, self._undoable = self._undoable, None
+        await self._call("snapshot", name="again")
+        if undoable is not None:
+            await undo_turn(undoable)
+            await self._call("snapshot", name="turn")
+            self.edit(*undoable.parameters_undone())
+            self._parameters_before = self._parameters_source()
+
+    async def settle_variables(self) -> None:
+        """Bring the earlier turn's variables back, unless it has been replaced."""
+        if not self.has_replaced and await self._call("restore", name="again", source="") is not None:
+            await self._call("seal", name="turn")
+            self.ran.clear()
+            self.ran.update(self._ran_before)
+        await self._call("forget", name="again")
+
+    def _finish_cells(self, question: Cell | None) -> None:
+        # The record of a tool's write must stay, so a turn that has made one counts however it ended.
+        has_written = self.live.dispatcher.writes != self._writes_before
+        if self.state.result.status == "interrupted" and not has_written and not self.has_replaced:
+            self._keep_earlier_turn()
+            return
+        if not self.has_replaced:
+            self.has_replaced = True
+            turns = ours(self.notebook).get("turns", [])
+            self._link.edit(*self._earlier.removal(turns))
+            self.edit(SetMetadata({"turns": [each for each in turns if each["turn"] != self._earlier_number]}))
+        super()._finish_cells(question)
+
+    def _keep_earlier_turn(self) -> None:
+        new = self.own_cells("loader", "plan", "step", "attempt", "answer")
+        self.edit(*(Remove(cell["id"], cell["source"]) for cell in new), SetMetadata({"turns": self._turns_before}))
+        if cell := parameters.cell_of(self.notebook):
+            self.edit(Replace(cell["id"], cell["source"], self._earlier_parameters))
+        text = f"**No new answer.** {as_markdown(self._failure)} Ask Again tries once more."
+        remark = new_cell("plan", self._earlier_number, text, notice=True) | {"id": f"again-{self._asking['id']}"[:64]}
+        remove_last = {"op": "remove", "id": remark["id"], "expected": None}
+        self._link.edit(remove_last, as_json(Insert(remark, self._asking["id"])))
+
+    @property
+    def _earlier_number(self) -> int:
+        return int(ours(self._asking).get("turn", 0))
+
+    async def _call(self, function: str, **arguments: object) -> object:
+        return await LiveNotebook(self, self.live.setup.settings).call(function, **arguments)
