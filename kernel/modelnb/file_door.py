@@ -79,6 +79,8 @@ class FileDoor(Door):
         return await self._approve(approval) if self._approve else None
 
     async def start_proof(self) -> Notebook:
+        # A budget can end the turn before any reply.
+        self._saves = True
         # The proof may need the memory that the live kernel holds.
         await self.live.kernel.close()
         return self._file.current()

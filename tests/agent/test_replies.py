@@ -151,3 +151,29 @@ def test_a_reply_that_is_cut_anywhere_runs_nothing(step, missing):
 
 def test_money_in_a_plan_is_not_a_formula():
     assert as_markdown("From $5 to $6k, `$1 $2`, and $2x$.") == "From \\$5 to \\$6k, `$1 $2`, and $2x$."
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Let me add it up:\ntotal = df.amount.sum()\nprint(total)",
+        "Like this:\n\n    df['amount'].sum()",
+        "```text\nimport pandas as pd\n```",
+        "Run this:\nSELECT sum(amount)\nFROM df",
+        "```\nselect 1\nfrom df\n```",
+        "```\nhead -n 3 sales.csv\nwc -l sales.csv\n```",
+        '<tool_call>\n{"name": "python", "arguments": {"code": "1"}}\n</tool_call>',
+        '```json\n{"name": "python", "arguments": {"code": "1"}}\n```',
+        "The total is {{ total:.2f }}.",
+    ],
+)
+def test_code_among_prose_and_a_field_outside_an_answer_are_not_the_answer(reply):
+    assert parse(reply).fault == "unlabelled"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["St. Louis (42)", "I used `df.amount.sum()`.", "By shop:\n```\nshop   total\nNorth   12.5\nSouth    7.0\n```"],
+)
+def test_names_quoted_code_and_a_table_in_a_plain_fence_are_prose(reply):
+    assert parse(reply).action == Action("prose", reply)

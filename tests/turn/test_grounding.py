@@ -2,6 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modelnb.notebook.answer import parse
+from modelnb.notebook.cells import new_cell, new_notebook
 from modelnb.turn import grounding
 from support import answer, python
 
@@ -113,3 +115,37 @@ def test_a_variable_that_is_computed_or_comes_from_the_question_is_not_marked(sh
         submit("python", step)
         assert submit("answer", "{{ total }}").kind == "ended"
     assert shared.door.state.result.is_good
+
+
+def flagged(step, template):
+    """Return the unsupported numbers of an answer below a step whose output is its own source."""
+    cell = new_cell("step", 1, step)
+    if "print" in step:
+        cell["outputs"] = [{"output_type": "stream", "name": "stdout", "text": step}]
+    return grounding.unsupported_in_answer(parse(template), [], new_notebook() | {"cells": [cell]}, ())
+
+
+@pytest.mark.parametrize(
+    "step", ["print('Total: 48213')", "print('The total is $48,213.')", "total = best = 48213\nprint(best)"]
+)
+def test_a_printed_sentence_does_not_support_its_own_number(step):
+    assert flagged(step, "It is 48213.") == ["48213"]
+
+
+def test_a_label_supports_its_number():
+    assert flagged("print('Top 5 of 2024')\nprint('Shop: 7', totals)", "The top 5 of 2024, for shop 7") == []
+
+
+@pytest.mark.parametrize("use", ["n = (df.amount > k).sum()", "top = df.nlargest(k, 'x')", "KMeans(n_clusters=k)"])
+def test_a_typed_setting_that_a_step_computes_with_is_no_result(use):
+    assert flagged(f"k = 50\n{use}", "{{ k }}") == []
+
+
+@pytest.mark.parametrize("use", ["assert k > 0", "share = k / len(df)", "found = dict(n=k, m=len(df))", "a.append(k)"])
+def test_a_typed_result_stays_one_when_it_is_passed_on(use):
+    assert flagged(f"k = 50\n{use}", "{{ k }}") == ["50"]
+
+
+@pytest.mark.parametrize("step", ["a = [1]\n" + "a = [a, a]\n" * 24, "a = 0x" + "f" * 5000])
+def test_a_typed_value_that_is_too_large_to_spell_out_is_not_followed(step):
+    assert flagged(step, "{{ a }}") == []

@@ -28,3 +28,10 @@ def test_a_profile_has_the_index_and_all_values_of_a_small_category(shared):
     with shared.turn(cells=[cell], privacy="schema"):
         text = shared.view.variables(shared.opening.variables, None)
     assert "`t` is a DataFrame" in text and "USA" not in text and "2020" not in text
+
+
+def test_under_schema_an_objection_does_not_quote_a_value_that_an_earlier_step_typed(shared):
+    with shared.turn(privacy="schema") as submit:
+        submit("python", "salary = 48213")
+        observation = submit("answer", "{{ salary }} of 77")
+    assert (observation.kind, observation.text) == ("unsupported", "the value of a field, 77")

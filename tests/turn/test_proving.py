@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import modelnb
-from support import answer, ask, cells, python, roles, write_notebook
+from scripted import ScriptedModel
+from support import answer, ask, cells, python, read, roles, write_notebook
 
 SUM = python("total = df.amount.sum()")
 TOTAL = answer("{{ total }}")
@@ -42,3 +43,16 @@ def test_a_repair_keeps_the_steps_that_do_not_rest_on_the_wrong_one(shared):
         assert submit("answer", "{{ b }}").kind == "ended"
     assert [cell.source for cell in cells(shared.notebook, "step")][:2] == [steps[0], steps[3]]
     assert (shared.door.state.result.verdict, len(cells(shared.notebook, "attempt"))) == ("reproduced", 2)
+
+
+def test_a_turn_that_meets_a_budget_before_the_first_reply_is_saved(project):
+    with ScriptedModel([]) as model:
+        result = modelnb.ask("Why?", model="scripted", base_url=model.url, max_tokens=10, proof="never")
+    assert result.status == "limit" and "--max-tokens" in read(result.notebook).cells[-1].source
+
+
+def test_a_notebook_whose_earlier_step_fails_now_is_proved_however_slow_it_is(sales, monkeypatch):
+    ask([python("assert len(df) > 1\ntotal = df.amount.sum()"), TOTAL], data=sales)
+    Path(sales).write_text("\n".join(Path(sales).read_text().splitlines()[:2]))
+    monkeypatch.setattr("modelnb.proof.prove.MAX_AUTO_SECONDS", 0)
+    assert ask([answer("{{ len(df) }}")])[0].verdict == "failed"

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from dataclasses import asdict
 
@@ -49,3 +50,66 @@ def test_a_turns_state_can_be_saved(shared):
         submit("answer", "It is 77.")
     saved = json.loads(json.dumps(asdict(shared.door.state)))
     assert TurnState(**saved | {"result": TurnResult(**saved["result"])}) == shared.door.state
+
+
+LEFTOVERS = """
+import duckdb, pandas as pd, polars as pl
+with open("sales.csv") as f:
+    df = pd.read_csv(f)
+groups, con, frame = df.groupby("category"), duckdb.connect(), pl.DataFrame({"n": [1, 2]})
+rows = (n for n in "ab")
+def counter(n=0):
+    def count():
+        nonlocal n
+        n += 1
+        return n
+    return count
+count = counter()
+class Ids:
+    _last = 0
+def load():
+    con.execute("create table t as select 1")
+"""
+
+
+def test_cells_run_again_only_for_what_the_failed_step_can_have_changed(shared):
+    harmless = [
+        "print(f'{len(df)} rows')  # all rows",
+        "print(f.name)",
+        "groups.size(); groups.amount.sum()",
+        "con.execute('select 1').df()",
+        "duckdb.sql(\"select replace(category, 'a', 'b') from df\").df().drop(0)",
+        "frame.extend(frame.clone())",
+        "for rows in [[1]]: len(rows)",
+        "count(); Ids._last += 1",
+    ]
+    with shared.turn(users_kernel=True) as submit:
+        assert submit("python", LEFTOVERS).outcome.succeeded
+        outcomes = {code: submit("python", f"{code}\n1 / 0").outcome for code in harmless}
+        assert {each.run.outputs[-1]["ename"] for each in outcomes.values()} == {"ZeroDivisionError"}
+        assert [code for code, each in outcomes.items() if each.cells_rerun] == []
+        assert submit("python", "len(frame), count(), Ids._last").text == "(2, 1, 0)"
+    with shared.turn(users_kernel=True) as submit:
+        submit("python", LEFTOVERS)
+        for code in (
+            "con.execute('select 1; set threads = 2')",
+            "load()",
+            "next(eval('rows'))",
+            "%timeit -n1 -r1 next(rows)",
+        ):
+            assert submit("python", f"{code}\n1 / 0").outcome.cells_rerun, code
+
+
+def test_a_step_that_is_interrupted_just_after_its_run_is_undone_and_kept_as_an_attempt(shared, monkeypatch):
+    with shared.turn(users_kernel=True) as submit:
+        call = shared.live.kernel.call
+
+        async def interrupted(function, **arguments):
+            if function == "results":
+                raise asyncio.CancelledError
+            return await call(function, **arguments)
+
+        monkeypatch.setattr(shared.live.kernel, "call", interrupted)
+        with pytest.raises(asyncio.CancelledError):
+            submit("python", "late = 1")
+        assert roles(shared.notebook)[-1] == "attempt" and "late" not in shared.run(call("names"))

@@ -1,6 +1,5 @@
 """Reading a model's reply: its reasoning is dropped, and the rest is split into prose, parameters and an action."""
 
-import ast
 import re
 import textwrap
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from functools import cache
 from typing import Any, Literal
 
 from modelnb.model import ToolCall
-from modelnb.notebook import analysis
+from modelnb.notebook import analysis, answer
 from modelnb.turn.actions import Action, Kind, Proposal
 
 FenceKind = Kind | Literal["parameters"]
@@ -29,6 +28,12 @@ _ALIASES: dict[FenceKind, str] = {
 _KINDS = {alias: kind for kind, aliases in _ALIASES.items() for alias in aliases.split()}
 # Fences that quote data. Any other holds code, which must not pass for an answer.
 _DATA_FENCES = ("text", "txt", "plaintext", "json", "csv", "tsv", "yaml", "markdown", "md", "math", "latex", "output")
+# A line that may be an import, a `print` or a method's call.
+_CODE_LINE = re.compile(r"(?m)^(?:[ \t]*(?:import|from) |(?=.*?(?:\bprint|[\w\])]\.\w{1,60})\()).*")
+# A query, and a function call that a server has left in the text.
+_QUERY_OR_CALL = re.compile(
+    r'(?m)^[ \t]*SELECT\b[^`]{1,500}?\bFROM\b|<tool_call>|<function=|\[TOOL_CALLS\]|"arguments" *: *[{"]'
+)
 _THOUGHT = "(?:seed:)?(?:think|thinking|thought|reasoning|scratchpad)"
 # How the families of models begin and end their reasoning, where a server leaves it in the text.
 _THOUGHT_START = rf"<{_THOUGHT}>|\[{_THOUGHT}\]|◁think▷|<\|(?:begin_of_thought|start_thinking)\|>|<\|channel\|>analysis"
@@ -67,6 +72,15 @@ class _Fence:
     def kind(self) -> FenceKind | None:
         return _KINDS.get(self.label)
 
+    @property
+    def is_data(self) -> bool:
+        """Whether it quotes data. Without a label, that takes aligned columns and none of code's punctuation."""
+        if self.label:
+            return self.label in _DATA_FENCES
+        rows = self.text.strip().split("\n")
+        is_aligned = len(rows) > 1 and all(re.search(r"\S {2,}\S|\|.*\|", row) for row in rows[1:])
+        return is_aligned and not re.search(r"(?i)[=(;{#]|\bselect\b", self.text)
+
 
 def parse(reply: str, *, plans: bool = False) -> ParsedReply:
     """Split a reply at its first action. A `plan` fence is an action only with `plans`; otherwise it is prose."""
@@ -91,11 +105,11 @@ def parse(reply: str, *, plans: bool = False) -> ParsedReply:
             _joined(prose),
             _joined(parameters),
             said=_joined(lines[:end]),
-            has_more=any(each.label not in _DATA_FENCES for each in _fences(lines[end:])),
+            has_more=not all(each.is_data for each in _fences(lines[end:])),
             fault=None if text else "empty",
         )
     text, said = _joined(prose + lines[place:]), _joined(lines)
-    if any(each.kind is None and each.label not in _DATA_FENCES for each in fences) or _is_bare_code(text):
+    if any(each.kind is None and not each.is_data for each in fences) or _has_bare_code(text):
         return ParsedReply(None, text, said=said, fault="unlabelled")
     if _joined(parameters):
         return ParsedReply(None, text, _joined(parameters), said=said)
@@ -127,13 +141,12 @@ def without_thoughts(reply: str) -> str:
     return ""
 
 
-def _is_bare_code(text: str) -> bool:
-    """Return whether a reply without a fence is Python that imports, prints or calls a method."""
-    code = analysis.analyse(text)
-    if code.tree is None or not code.is_plain_python:
-        return False
-    calls = [node.func for node in ast.walk(code.tree) if isinstance(node, ast.Call)]
-    return bool(code.imported) or any(isinstance(each, ast.Attribute) or ast.unparse(each) == "print" for each in calls)
+def _has_bare_code(text: str) -> bool:
+    """Return whether prose holds code that was meant to run: Python, a query, a function call or an answer's field."""
+    if _QUERY_OR_CALL.search(text) or answer.fields_of(text):
+        return True
+    lines = _CODE_LINE.findall(text)[:50]
+    return bool(lines) and any(analysis.analyse(code.strip()).is_plain_python for code in (text, *lines))
 
 
 def _inside(line: int, fences: list[_Fence]) -> bool:

@@ -111,10 +111,10 @@ class GuestKernel(IPythonKernel):
         shell.execution_count += 1
         return count
 
-    def _snapshot(self, name: str, source: str = "", replaced: tuple[str, ...] = ()) -> None:
+    def _snapshot(self, name: str, source: str = "", uses: list[str] | None = None) -> None:
         shell: Any = self.shell
         self._forget(name)
-        self._snapshots[name] = Snapshot(shell.user_ns, self._variables, source, replaced)
+        self._snapshots[name] = Snapshot(shell.user_ns, self._variables, source, uses)
 
     def _forget(self, name: str) -> None:
         self._snapshots.pop(name, None)

@@ -6,6 +6,7 @@ import collections
 import datetime
 import decimal
 import hashlib
+import io
 import os
 import pathlib
 import pickle
@@ -42,15 +43,17 @@ _UNCHANGING: tuple[type, ...] = (
 # Calls whose effect lies outside the interpreter's variables.
 _BEYOND_REACH = {
     "files that it wrote": r"outputs|%%bash|%%writefile|tempfile",
-    "DuckDB's state": r"(?is)\A(?=.*duckdb)(?=.*\b(insert|update|delete|drop|alter|replace|random|sample)\b)",
+    "DuckDB's state": r"(?is)\A(?=.*duckdb)(?=.*\b((insert|update|delete|drop|alter|or replace)\s|random|sample))",
     "polars' random state": r"(?s)\A(?=.*\b(pl|polars)\b)(?=.*\b(sample|shuffle)\b)",
 }
+_QUERY = r"""\.(execute|sql|query)\(\s*f?["']+\s*(?i:select|with|from|describe|show)\b"""
+_CHANGING_SQL = re.compile(r"(?i)\b((create|insert|update|delete|drop|alter|set)\s|random|sample|nextval)")
 
 Undo = Callable[[], object]
 
 
 class Snapshot:
-    """The variables as they are before the code `source`, which sets the names `replaced` before it uses them.
+    """The variables as they are before the code `source`, which `uses` these of them, or else any that it names.
 
     An object of an unknown kind can't be restored. If `source` can reach one, its fingerprint is taken instead,
     which later tells whether it has changed.
@@ -61,12 +64,12 @@ class Snapshot:
         namespace: dict[str, Any],
         variables: Callable[[], dict[str, Any]],
         source: str = "",
-        replaced: Collection[str] = (),
+        uses: Collection[str] | None = None,
     ) -> None:
         self._namespace = namespace
         self._variables = variables
         self._names = variables()
-        self._replaced = replaced
+        self._uses = uses
         self._undo: list[Undo] = [
             random_state.save(),
             _save_figures(),
@@ -116,8 +119,8 @@ class Snapshot:
         return self.unrestorable(source) + refused
 
     def _names_in(self, source: str) -> list[str]:
-        words = set(re.findall(r"\w+", source)).difference(self._replaced)
-        return [name for name in self._names if name in words]
+        words = set(re.findall(r"\w+", source) if self._uses is None else self._uses)
+        return [name for name, value in self._names.items() if name in words and not _only_queried(name, value, source)]
 
     def _unsaved_parts(self, name: str) -> list[object]:
         """Return the unsaved objects that a variable leads to, also through the globals that its functions use."""
@@ -174,13 +177,19 @@ class Snapshot:
             return self._save_numpy(value)
         if library == "pandas":
             return self._save_pandas(value)
+        if library == "polars":
+            return self._save_polars(value)
+        if (isinstance(value, io.IOBase) and value.closed) or (library, type(value).__name__) == ("pyarrow", "Table"):
+            return ()
         if library == "__main__" or isinstance(value, types.SimpleNamespace):
             return [vars(value), type(value)]
         return None
 
     def _save_definition(self, value: Any) -> Iterable[object]:
         if isinstance(value, types.FunctionType):
-            return [value.__defaults__, vars(value), *(cell.cell_contents for cell in value.__closure__ or ())]
+            cells = value.__closure__ or ()
+            self._undo += [partial(setattr, cell, "cell_contents", cell.cell_contents) for cell in cells]
+            return [value.__defaults__, vars(value), *(cell.cell_contents for cell in cells)]
         attributes = _class_attributes(value)
         self._undo.append(partial(_refill_class, value, attributes))
         return [each for each in attributes.values() if not hasattr(each, "__get__")]
@@ -208,6 +217,9 @@ class Snapshot:
         if isinstance(value, pandas.Index):
             self._undo.append(partial(setattr, value, "names", list(value.names)))
             return ()
+        if type(value).__name__ in ("DataFrameGroupBy", "SeriesGroupBy"):
+            # Using it fills its caches, and changes nothing else.
+            return [value.obj]
         if not isinstance(value, (pandas.DataFrame, pandas.Series)):
             return None
         # With copy-on-write, which pandas 3 always has, a shallow copy is a true snapshot.
@@ -220,11 +232,26 @@ class Snapshot:
         columns = (table.iloc[:, place] for place, kind in enumerate(table.dtypes) if kind == "object")
         return [cell for column in columns for cell in column.to_numpy() if type(cell) not in _PLAIN]
 
+    def _save_polars(self, value: Any) -> Iterable[object] | None:
+        """A clone shares the data, whereas a fingerprint would copy all of it."""
+        if type(value).__name__ not in ("DataFrame", "Series", "LazyFrame"):
+            return None
+        saved = value.clone()
+        self._undo.append(lambda: vars(value).update(vars(saved.clone())))
+        return ()
+
     def _afford(self, size: int) -> bool:
         if size > self._bytes_left:
             return False
         self._bytes_left -= size
         return True
+
+
+def _only_queried(name: str, value: object, source: str) -> bool:
+    """Return whether a variable is a database's connection that `source` only reads through."""
+    if not type(value).__name__.endswith("Connection") or _CHANGING_SQL.search(source):
+        return False
+    return not re.search(rf"\b{re.escape(name)}\b(?!{_QUERY})", source)
 
 
 def _globals_used_by(value: object) -> Iterator[str]:
@@ -289,7 +316,7 @@ def _refill_table(table: Any, saved: Any, deep: bool) -> None:
 
 
 def _class_attributes(kind: type) -> dict[str, object]:
-    return {name: value for name, value in vars(kind).items() if not name.startswith("_")}
+    return {name: value for name, value in vars(kind).items() if not name.startswith(("__", "_abc_"))}
 
 
 def _refill_class(kind: type, saved: dict[str, object]) -> None:

@@ -43,7 +43,7 @@ class CellCode:
     defined: tuple[str, ...] = ()
     # The global names and builtins that are read, also inside functions.
     read: frozenset[str] = frozenset()
-    # The names that the cell always sets before it reads them, so that it never uses their old values.
+    # The names that an assignment, `for` or `with` at the top level sets before the cell reads them.
     replaced: frozenset[str] = frozenset()
     # The dotted names of the modules that are imported anywhere in the cell.
     imported: frozenset[str] = frozenset()
@@ -133,12 +133,18 @@ def _replaced_names(statements: Iterable[ast.stmt]) -> frozenset[str]:
     replaced: set[str] = set()
     used: set[str] = set()
     for statement in statements:
-        if isinstance(statement, ast.Assign):
-            targets = [node for target in statement.targets for node in ast.walk(target) if isinstance(node, ast.Name)]
-            used |= names_in(statement.value) | {node.id for node in targets if isinstance(node.ctx, ast.Load)}
-            replaced |= {node.id for node in targets} - used
-        else:
-            used |= names_in(statement)
+        first: list[ast.AST] = []
+        match statement:
+            case ast.Assign():
+                first = [statement]
+            case ast.For(target, iterable):
+                first = [target, iterable]
+            case ast.With(items):
+                first = [*items]
+        names = [node for part in first for node in ast.walk(part) if isinstance(node, ast.Name)]
+        used |= {node.id for node in names if isinstance(node.ctx, ast.Load)}
+        replaced |= {node.id for node in names} - used
+        used |= names_in(statement)
     return frozenset(replaced)
 
 

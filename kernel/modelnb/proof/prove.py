@@ -30,7 +30,7 @@ class LiveRun:
     calls: Sequence[CallRecord] = ()
     # False if cells have run that the notebook lacks.
     is_complete: bool = True
-    # A failed step could not be undone, so the proof is worth its time however long it takes.
+    # A failed step is not undone, or an earlier cell fails now. The proof then runs however long it takes.
     is_in_doubt: bool = False
 
 
@@ -59,7 +59,7 @@ def _reason_to_skip(setup: Setup, live: LiveRun) -> str | None:
     why = reason_to_hesitate(setup, 0 if live.is_in_doubt else live.seconds)
     if why is None or setup.settings.proof == "always":
         return None
-    doubt = " A failed step could not be undone, so the results may be wrong." if live.is_in_doubt else ""
+    doubt = " A cell has failed on the way, so the results may be wrong." if live.is_in_doubt else ""
     return f"The proof was skipped: {why}.{doubt} `modelnb replay` runs it, and so does `--proof always`."
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal
 
@@ -55,7 +56,12 @@ class Answers:
                 uncited = uncited and self._uncited(filled_in)
         if may_send_back:
             if unsupported and self._is_first("unsupported"):
-                return self._send_back(action, "unsupported", ", ".join(unsupported))
+                sent_back = self._send_back(action, "unsupported", ", ".join(unsupported))
+                if self._shows_values:
+                    return sent_back
+                # A field may give a number that an earlier step typed in sight of the data.
+                shown = (number if number in action.text else "the value of a field" for number in unsupported)
+                return replace(sent_back, text=", ".join(dict.fromkeys(shown)))
             if uncited and self._is_first("uncited"):
                 return self._send_back(action, "uncited", ", ".join(uncited))
             if review and self._is_first("review"):

@@ -105,7 +105,8 @@ class Approvals:
         errors = [each for each in run.outputs if each.get("ename") in ("ImportError", "ModuleNotFoundError")]
         if not errors or not setup.environment.pinned:
             return False
-        words = set(re.findall(r"\w+", errors[-1]["evalue"][:500]))
+        # pandas ends its message with "Use pip or conda to install".
+        words = set(re.findall(r"\w+", errors[-1]["evalue"][:500])) - {"pip", "conda"}
         users = await asyncio.to_thread(pins.user_environment, setup.settings, setup.project.root)
         wanted = [
             f"{each.name}=={each.version}"
@@ -115,7 +116,7 @@ class Approvals:
         if not wanted:
             return False
         code = f"%pip install {' '.join(wanted)}"
-        reason = "You have this package, and the notebook's pinned environment lacks it."
+        reason = "You have this package, and the notebook's pinned environment lacks it. The step then runs again."
         decision = await self.ask(code, reason, editable=False)
         if decision is None:
             self._name_the_flag(wanted)

@@ -45,17 +45,17 @@ def find_problem(action: Action, notebook: LiveNotebook) -> Problem | None:
     for name in parameters.rebound(action.text, notebook.parameters):
         text = f"`{name}` is a parameter, and setting it again would undo a rerun's value. Just use it."
         return Problem("invalid", text)
-    return next((Problem("sandbox", text) for text in _sandbox_refusals(code, notebook)), None)
+    return next((Problem("sandbox", text) for text in _sandbox_refusals(action.text, notebook)), None)
 
 
 def names_outputs_folder(step: Action) -> bool:
     return OUTPUTS in step.text
 
 
-def _sandbox_refusals(code: analysis.CellCode, notebook: LiveNotebook) -> Iterator[str]:
+def _sandbox_refusals(source: str, notebook: LiveNotebook) -> Iterator[str]:
     setup, workspace = notebook.live.setup, notebook.live.workspace
-    changes_folder = any(magic.name == "cd" for magic in code.magics)
-    changes_folder = changes_folder or any("chdir" in ast.dump(statement) for statement in code.statements)
+    code = analysis.analyse(source)
+    changes_folder = "chdir" in source or any(magic.name == "cd" for magic in code.magics)
     if setup.tier.name == "none" or changes_folder:
         return
     for name, target, mode in _certain_calls(code.statements):

@@ -103,7 +103,7 @@ def _scan(notebook: Notebook, new_parameters: Collection[str]) -> tuple[set[floa
 def _echoed_numbers(source: str, role: str | None, typed: dict[str, Any]) -> set[float]:
     """Follow one cell's effect on `typed`. Return the typed numbers that it prints, which proves nothing."""
     if role == "step":
-        with contextlib.suppress(RecursionError):
+        with contextlib.suppress(RecursionError, ValueError):
             return numbers_in(" ".join(map(str, typed_values.follow(source, typed))))
     elif role is None and typed:
         for name in analysis.analyse(source).defined:

@@ -118,7 +118,7 @@ class Prover:
             elif cell["id"] in door.ran:
                 ran.append(cell["id"])
         calls = list(door.live.dispatcher.entries)
-        in_doubt = door.state.undo_is_incomplete
+        in_doubt = door.state.undo_is_incomplete or door.state.keeps_record
         return LiveRun(outputs, self._modules, seconds, ran, calls, door.knows_all_cells, in_doubt)
 
 

@@ -79,6 +79,11 @@ def variables_text(variables: Any, limit: int, detailed: int | None = None) -> s
     return clean_terminal(clip_middle("\n".join(lines), limit + limit // 4))
 
 
+def few_values(values: Sequence[str]) -> Sequence[str]:
+    """Return all of a column's values if they are few, or else a sample."""
+    return values if len(values) <= _FEW_VALUES else values[:_SAMPLE_VALUES]
+
+
 def _table_text(variable: dict[str, Any], room: int, detailed: int | None) -> str:
     table = variable["table"]
     asked = sum(bool(column.get("asked")) for column in table["columns"])
@@ -107,12 +112,12 @@ def _column_text(column: dict[str, Any], *, all_values: bool) -> str:
     if "lowest" in column:
         facts.append(f"{column['lowest']} to {column['highest']}")
     if "values" in column:
-        values = column["values"]
-        if column.get("distinct") == len(values) and (all_values or len(values) <= _FEW_VALUES):
+        values = column["values"] if all_values else few_values(column["values"])
+        if column.get("distinct") == len(values):
             facts.append(", ".join(values))
         else:
             count = f"{column['distinct']} values, " if "distinct" in column else ""
-            facts.append(f"{count}such as {', '.join(values[:_SAMPLE_VALUES])}")
+            facts.append(f"{count}such as {', '.join(values)}")
     if column.get("missing"):
         facts.append(f"{column['missing']} missing")
     return f"{column['name']} ({column['type']}): {'; '.join(facts)}".removesuffix(": ")

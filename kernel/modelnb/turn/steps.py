@@ -48,11 +48,11 @@ class StepRunner:
                 await self._watch_tables(source)
             run = await self._door.run_cell(cell)
             await dispatcher.wait_for_write()
+            tables = await self._abbreviated_tables() if role == "step" else []
+            variables = await self._describe(source, run)
         except BaseException:
             await self._undo_interrupted(source, shown_as, writes)
             raise
-        tables = await self._abbreviated_tables() if role == "step" else []
-        variables = await self._describe(source, run)
         if run.status == "ok" and check and (objection := check(source, variables)):
             run = replace(run, status="error", outputs=[*run.outputs, error_output("ResultError", objection)])
         outcome = Outcome(cell, run, run.status == "ok" and not run.failed_commands, variables, tables)
@@ -119,8 +119,7 @@ class StepRunner:
 
     async def _prepare(self, source: str) -> None:
         """Take the snapshot that undoes `source`, and seed each library that it is the first to use."""
-        replaced = sorted(analysis.analyse(source).replaced)
-        await self._notebook.call("snapshot", name="step", source=source, replaced=replaced)
+        await self._notebook.call("snapshot", name="step", source=source, uses=_names_used(source))
         cell, found = header.own_cell(self._notebook.document), header.find(self._notebook.document)
         assert cell is not None and found is not None and found.seed is not None
         for statement in seeding.statements(found.seed, source)[1:]:
@@ -212,6 +211,14 @@ async def restore(notebook: LiveNotebook, snapshot: str, source: str) -> list[st
 
 def attempt_text(code: str, why: str) -> str:
     return f"Attempt, not part of the run:\n\n{code}\n\n{fenced(why, 'text')}"
+
+
+def _names_used(source: str) -> list[str] | None:
+    """Return the names whose present values `source` can use, or None if any of its words may be one."""
+    code = analysis.analyse(source)
+    if not code.is_plain_python or not code.read.isdisjoint(("eval", "exec", "globals", "locals", "vars")):
+        return None
+    return sorted(code.read - code.replaced)
 
 
 def _holds_state(left: object) -> bool:

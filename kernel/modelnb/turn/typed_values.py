@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,12 @@ from modelnb.notebook import analysis
 # Calls that only change a value's type or its rounding.
 _CONVERSIONS = {"round", "int", "float", "str", "float64", "int64", "Decimal", "format", "abs"}
 _SHOWING = ("print", "display")
+# Methods whose arguments are settings, such as a count of rows or a bound.
+_TAKE_SETTINGS = {"head", "tail", "nlargest", "nsmallest", "quantile", "rolling", "between", "gt", "ge", "lt", "le"}
+# The end of a sentence that states a result, unlike a label such as "95% interval".
+_STATED = re.compile(r"(?:^|[:=]|\b(?:is|are|was|were)) ?[$€£]?(-?\d[\d,.]* ?%?)\.?\s*\Z")
+# A few lines of `a = [a, a]` make a value that could never be spelt out.
+_MAX_CHARACTERS = 10_000
 
 
 class NotTyped(Exception):
@@ -18,6 +25,14 @@ class NotTyped(Exception):
 
 def value_of(node: ast.expr, typed: Mapping[str, Any]) -> Any:
     """Return the typed value that an expression passes on, as it was typed. Raise NotTyped if it computes."""
+    value = _passed_on(node, typed)
+    with contextlib.suppress(ValueError):
+        if len(str(value)) <= _MAX_CHARACTERS:
+            return value
+    raise NotTyped
+
+
+def _passed_on(node: ast.expr, typed: Mapping[str, Any]) -> Any:
     match node:
         case ast.Constant(value):
             return value
@@ -54,12 +69,16 @@ def follow(source: str, typed: dict[str, Any]) -> list[Any]:
     shown = []
     for statement in analysis.analyse(source).statements:
         match statement:
-            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+            case ast.Assign(_, value) | ast.AnnAssign(_, _, ast.expr() as value):
+                targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
                 with contextlib.suppress(NotTyped):
-                    typed |= dict(_bindings(target, value_of(value, typed)))
+                    found = value_of(value, typed)
+                    typed |= dict(binding for target in targets for binding in _bindings(target, found))
                     continue
             case ast.Expr(ast.Call(ast.Name(name), arguments)) if name in _SHOWING:
                 shown += _typed_among(arguments, typed)
+                if arguments and isinstance(last := arguments[-1], ast.Constant) and isinstance(last.value, str):
+                    shown += _STATED.findall(last.value[-100:])
                 if not any(isinstance(node, ast.Call) for each in arguments for node in ast.walk(each)):
                     continue
             case ast.Expr(value) if found := _typed_among([value], typed):
@@ -92,8 +111,23 @@ def _typed_among(expressions: list[ast.expr], typed: Mapping[str, Any]) -> list[
 
 
 def _forget_changed(statement: ast.stmt, typed: dict[str, Any]) -> None:
-    """Forget the names that the statement sets, and the containers that it uses and so may change."""
+    """Forget the names that the statement sets or takes as settings, and the containers that it may change."""
     code = analysis.analyse(ast.unparse(statement))
-    for name in list(typed):
-        if name in code.defined or (name in code.read and isinstance(typed[name], list | dict)):
-            del typed[name]
+    containers = (name for name in code.read if isinstance(typed.get(name), list | dict))
+    settings = (node.id for node in _settings(statement) if isinstance(node, ast.Name))
+    for name in (*code.defined, *containers, *settings):
+        typed.pop(name, None)
+
+
+def _settings(statement: ast.stmt) -> Iterator[ast.expr]:
+    """Yield what a statement uses as a threshold or an option. That is an input, like a parameter, and no result."""
+    for node in () if isinstance(statement, ast.Assert) else ast.walk(statement):
+        match node:
+            case ast.Compare(left, _, others) if not any(isinstance(each, ast.Constant) for each in (left, *others)):
+                yield from (left, *others)
+            case ast.Call(function, arguments, keywords):
+                name = getattr(function, "attr", None) or getattr(function, "id", "")
+                if name in _TAKE_SETTINGS:
+                    yield from arguments
+                if name not in ("dict", "format", "assign", "update", "Series", "DataFrame"):
+                    yield from (each.value for each in keywords)

@@ -17,6 +17,7 @@ from modelnb.notebook.cells import fenced
 from modelnb.text import clip_middle
 from modelnb.turn.actions import Action
 from modelnb.turn.observation import Observation, Opening, Variable
+from modelnb.turn.rendering import few_values
 from modelnb.turn.turn import Turn
 
 from . import code_fixes
@@ -172,6 +173,6 @@ def _columns_in(variables: Any) -> list[Column]:
                 with contextlib.suppress(ValueError, SyntaxError):
                     if isinstance(name := ast.literal_eval(column["name"][:200]), str):
                         numeric = re.match(r"(?i)u?int|float", column["type"]) is not None
-                        values = tuple(str(each).strip("'") for each in column.get("values", ()))
+                        values = tuple(str(each).strip("'") for each in few_values(column.get("values", ())))
                         found.append(Column(name, numeric, bool(column.get("asked")), "amounts" in column, values))
     return list(dict.fromkeys(found))
