@@ -1,6 +1,9 @@
+import asyncio
 from pathlib import Path
 
 import modelnb
+from modelnb import file_door
+from modelnb.config import load_settings
 from scripted import ScriptedModel
 from support import answer, ask, cells, python, read, roles, write_notebook
 
@@ -56,3 +59,19 @@ def test_a_notebook_whose_earlier_step_fails_now_is_proved_however_slow_it_is(sa
     Path(sales).write_text("\n".join(Path(sales).read_text().splitlines()[:2]))
     monkeypatch.setattr("modelnb.proof.prove.MAX_AUTO_SECONDS", 0)
     assert ask([answer("{{ len(df) }}")])[0].verdict == "failed"
+
+
+def test_a_turn_that_is_interrupted_before_the_earlier_cells_have_run_keeps_their_pins(sales, monkeypatch):
+    _, before, _ = ask([SUM, TOTAL], data=sales, proof="never")
+
+    async def interrupted(notebook):
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr("modelnb.turn.turn.catch_up", interrupted)
+    with ScriptedModel([]) as model:
+        settings = load_settings(model="scripted", base_url=model.url)
+        result = asyncio.run(file_door.ask("Why?", [], Path("report.ipynb"), settings))
+    after = read("report.ipynb")
+    assert result.status == "interrupted" and "pandas==" in before.cells[0].source
+    assert after.cells[0].source == before.cells[0].source
+    assert after.metadata.modelnb.cells == before.metadata.modelnb.cells

@@ -58,6 +58,7 @@ with open("sales.csv") as f:
     df = pd.read_csv(f)
 groups, con, frame = df.groupby("category"), duckdb.connect(), pl.DataFrame({"n": [1, 2]})
 rows = (n for n in "ab")
+window, keys = df.amount.rolling(2), {"a": 1}.keys()
 def counter(n=0):
     def count():
         nonlocal n
@@ -76,7 +77,7 @@ def test_cells_run_again_only_for_what_the_failed_step_can_have_changed(shared):
     harmless = [
         "print(f'{len(df)} rows')  # all rows",
         "print(f.name)",
-        "groups.size(); groups.amount.sum()",
+        "groups.size(); groups.amount.sum(); window.mean(); list(keys)",
         "con.execute('select 1').df()",
         "duckdb.sql(\"select replace(category, 'a', 'b') from df\").df().drop(0)",
         "frame.extend(frame.clone())",

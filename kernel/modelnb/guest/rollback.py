@@ -32,6 +32,8 @@ _UNCHANGING: tuple[type, ...] = (
     slice,
     frozenset,
     re.Pattern,
+    re.Match,
+    type({}.keys()),
     pathlib.PurePath,
     decimal.Decimal,
     datetime.date,
@@ -217,7 +219,7 @@ class Snapshot:
         if isinstance(value, pandas.Index):
             self._undo.append(partial(setattr, value, "names", list(value.names)))
             return ()
-        if type(value).__name__ in ("DataFrameGroupBy", "SeriesGroupBy"):
+        if type(value).__name__.endswith(("GroupBy", "Rolling", "Resampler")):
             # Using it fills its caches, and changes nothing else.
             return [value.obj]
         if not isinstance(value, (pandas.DataFrame, pandas.Series)):

@@ -140,11 +140,10 @@ async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason
 
 
 def _with_recorded_pins(notebook: Notebook, pinned: run_edits.Pinned) -> run_edits.Pinned:
-    """Add the pins of a record that stays: a run that has failed may not have imported all that it needs."""
-    found = header.find(notebook)
-    if found is None or "files" not in ours(notebook):
-        return pinned
-    return replace(pinned, pins=list(header.merged_pins(found.pins, pinned.pins)))
+    """Add the notebook's own pins: a run that failed or was interrupted may not have imported all that it needs."""
+    found = header.find(notebook) or header.Header()
+    exact = (pin for pin in found.pins if "==" in pin)
+    return replace(pinned, pins=list(header.merged_pins(exact, pinned.pins)))
 
 
 class _Draft:

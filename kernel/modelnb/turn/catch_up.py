@@ -46,7 +46,9 @@ async def run_again(notebook: LiveNotebook, cells: Sequence[Cell]) -> list[tuple
             if not stops(cell, run.status):
                 succeeded.append((cell, run))
                 continue
-            text = f"An earlier cell failed, {_name(notebook, cell)}: {run.outputs[-1].get('evalue', '')}"
+            # A figure can follow the error.
+            why = next((each["evalue"] for each in reversed(run.outputs) if each["output_type"] == "error"), "")
+            text = f"An earlier cell failed, {_name(notebook, cell)}: {why}"
             if notebook.live.kernel.death is not None:
                 raise Error("cell-failed", f"{text} Mend the cell, or ask in a new notebook.")
             notebook.notify(clip(text, 500))

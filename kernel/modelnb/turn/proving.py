@@ -63,7 +63,7 @@ class Prover:
 
     async def cut_short(self) -> Proof:
         """Pin the work so far without a clean run. Hashes are left out, since they may wait for the network."""
-        self._modules = await finish_run(self._door.live.kernel) or self._modules
+        self._modules |= await finish_run(self._door.live.kernel)
         document = self._notebook.document
         return await prove.leave_unproved(document, self._setup(), self._live_run(document), CUT_SHORT, hashes=False)
 
