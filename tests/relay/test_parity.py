@@ -1,8 +1,10 @@
 import re
 
+import nbclient
+import papermill
 import pytest
 
-from support import command, editing, read, write_notebook
+from support import editing, read, write_notebook
 
 NOTEBOOKS = {
     "language": [
@@ -35,10 +37,20 @@ NOTEBOOKS = {
         "import ipywidgets; ipywidgets.IntSlider(3)",
     ],
 }
-CLIENTS = {
-    "jupyter": lambda name: ["execute", f"--kernel_name={name}", "--allow-errors", f"--output={name}", "in.ipynb"],
-    "papermill": lambda name: ["-k", name, "in.ipynb", f"{name}.ipynb"],
-}
+
+
+def with_nbclient(name):
+    """This is what `jupyter execute` runs."""
+    return nbclient.NotebookClient(read("in.ipynb"), kernel_name=name, allow_errors=True).execute(), False
+
+
+def with_papermill(name):
+    """Papermill runs past an error that is tagged, but still reports it."""
+    try:
+        papermill.execute_notebook("in.ipynb", f"{name}.ipynb", kernel_name=name, progress_bar=False)
+    except papermill.PapermillExecutionError:
+        return read(f"{name}.ipynb"), True
+    return read(f"{name}.ipynb"), False
 
 
 def comparable(cell):
@@ -53,11 +65,13 @@ def comparable(cell):
 
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS)
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", [with_nbclient, with_papermill])
 def test_outputs_are_those_of_the_stock_kernel(project, tmp_path, monkeypatch, client, notebook):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     # Tracebacks shorten a path under the home folder, and the sandbox has a home of its own.
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    # Under this variable, a stock kernel stops capturing what subprocesses print.
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
     (project / "data.csv").write_text("a,b\n1,2.5\n2,4\n")
     (project / "helper.py").write_text("VALUE = 5")
     path = write_notebook("in.ipynb", *NOTEBOOKS[notebook], language_info={"name": "python"})
@@ -66,9 +80,8 @@ def test_outputs_are_those_of_the_stock_kernel(project, tmp_path, monkeypatch, c
             cell.metadata.tags = ["raises-exception"]
     results = {}
     for name in ("modelnb", "python3"):
-        done = command(*CLIENTS[client](name), program=client)
-        # papermill runs past an error that is tagged, but still reports it.
-        assert done.returncode == ((client, notebook) == ("papermill", "language")), done.stderr
-        results[name] = [comparable(cell) for cell in read(f"{name}.ipynb").cells if cell.cell_type == "code"]
+        done, has_reported = client(name)
+        assert has_reported == ((client, notebook) == (with_papermill, "language"))
+        results[name] = [comparable(cell) for cell in done.cells if cell.cell_type == "code"]
     assert results["modelnb"] == results["python3"]
     assert results["modelnb"][-1][0] == len(NOTEBOOKS[notebook])

@@ -3,13 +3,32 @@ import os
 from pathlib import Path
 
 import nbclient
+import papermill
 import pytest
 
 import modelnb
-from kernels import count_doors, kernel
+from kernels import count_doors, kernel, shared_kernel
 from modelnb.notebook.questions import TURN_TYPE
-from scripted import Hang, Status
+from scripted import Hang, ScriptedModel, Status
 from support import answer, cells, command, editing, fence, python, read, roles, shown, wait_until, write_notebook
+
+
+@pytest.fixture(scope="module")
+def _one_kernel(tmp_path_factory, shared_cache):
+    with ScriptedModel() as model:
+        settings = {"MODELNB_MODEL": "scripted", "MODELNB_BASE_URL": model.url, "MODELNB_PROOF": "never"}
+        with shared_kernel(tmp_path_factory, shared_cache, MODELNB_REPLY_CACHE="false", **settings) as client:
+            yield client, model
+
+
+@pytest.fixture
+def asking(_one_kernel):
+    """A kernel and its model, for tests that need no proof and don't mind the turns of other tests."""
+    client, model = _one_kernel
+    client.run("%reset -f", store_history=False)
+    for each in (model.replies, model.requests, client.published):
+        each.clear()
+    return client, model
 
 
 def told(model, request=-1):
@@ -71,23 +90,23 @@ def test_an_edit_cancels_the_proof_which_blocks_no_cell(model):
         wait_for_text(client, "cancelled")
 
 
-def test_an_interrupt_cancels_the_request_and_aborts_what_is_queued(model, project):
+def test_an_interrupt_cancels_the_request_and_aborts_what_is_queued(asking):
+    client, model = asking
     model.replies += [hang := Hang("Thinking\n" + python("open('outputs/ran', 'w')"))]
-    with kernel() as client:
-        question, queued = client.send("%%ask\nGo.", {"cellId": "q"}), client.send("x = 1")
-        wait_for_text(client, "Thinking")
-        # Other requests are answered meanwhile, and the kernel goes on showing busy.
-        assert client.finish(client.client.complete("pri")).reply["content"]["matches"] == ["print"]
-        client.manager.interrupt_kernel()
-        assert client.finish(question).reply["content"]["ename"] == "KeyboardInterrupt"
-        assert [each["execution_state"] for each in client.finish(queued).of("status")] == ["busy", "idle"]
-        states = [
-            m["content"]["execution_state"]
-            for m in client.published
-            if m["parent_header"].get("msg_id") == question and m["msg_type"] == "status"
-        ]
-        assert states == ["busy", "busy", "idle"] and hang.disconnected.wait(30)
-        assert client.run("x").status == "error" and not (project / "outputs/ran").exists()
+    question, queued = client.send("%%ask\nGo.", {"cellId": "q"}), client.send("x = 1")
+    wait_for_text(client, "Thinking")
+    # Other requests are answered meanwhile, and the kernel goes on showing busy.
+    assert client.finish(client.client.complete("pri")).reply["content"]["matches"] == ["print"]
+    client.manager.interrupt_kernel()
+    assert client.finish(question).reply["content"]["ename"] == "KeyboardInterrupt"
+    assert [each["execution_state"] for each in client.finish(queued).of("status")] == ["busy", "idle"]
+    states = [
+        m["content"]["execution_state"]
+        for m in client.published
+        if m["parent_header"].get("msg_id") == question and m["msg_type"] == "status"
+    ]
+    assert states == ["busy", "busy", "idle"] and hang.disconnected.wait(30)
+    assert client.run("x").status == "error" and not (client.folder / "outputs/ran").exists()
 
 
 def test_an_interrupted_step_is_undone_and_a_death_is_survived(model, project):
@@ -102,13 +121,13 @@ def test_an_interrupted_step_is_undone_and_a_death_is_survived(model, project):
         assert "Still [1]." in client.run("%%ask\nGo on.").text and client.run("x").text == "[1]"
 
 
-def test_a_question_that_is_edited_and_run_again_replaces_its_turn(model):
-    with kernel() as client:
-        model.replies += [python("old = 1"), "First.", "Second."]
-        client.run("%%ask\nOld question", {"cellId": "q"})
-        assert "Second." in client.run("%%ask\nNew question", {"cellId": "q"}).text
-        assert "New question" in told(model) and "Old question" not in told(model)
-        assert client.run("old").status == "error"
+def test_a_question_that_is_edited_and_run_again_replaces_its_turn(asking):
+    client, model = asking
+    model.replies += [python("old = 1"), "First.", "Second."]
+    client.run("%%ask\nOld question", {"cellId": "edited"})
+    assert "Second." in client.run("%%ask\nNew question", {"cellId": "edited"}).text
+    assert "New question" in told(model) and "Old question" not in told(model)
+    assert client.run("old").status == "error"
 
 
 def test_undo_takes_back_the_turn_and_keeps_later_names(model):
@@ -125,26 +144,26 @@ def test_undo_takes_back_the_turn_and_keeps_later_names(model):
         assert "Add one" not in told(model) and "n = 2" not in told(model)
 
 
-def test_mistakes_are_explained_and_spend_nothing(model, project, tmp_path):
+def test_mistakes_are_explained_and_spend_nothing(asking, tmp_path):
+    client, model = asking
     (tmp_path / "canary.csv").write_text("a\n1\n")
-    (project / "link.csv").symlink_to(tmp_path / "canary.csv")
-    with kernel() as client:
-        for source, words in {
-            "%%ask\n": "question is empty",
-            "%%ask --base-url http://127.0.0.1:1\nHi": "not an option",
-            "%%ask --data missing.csv\nHi": "no data file",
-            f"%%ask --data {tmp_path}/canary.csv\nHi": "modelnb allow --read",
-            "%%ask --data link.csv\nHi": "modelnb allow --read",
-            "%modelnb status\nx = 1": "cell of its own",
-            "%modelnb sttaus": "%modelnb status",
-        }.items():
-            done = client.run(source)
-            assert done.status == "error" and words in done.text, source
-        assert not model.requests
-        model.replies += ["Hello."]
-        client.run("%modelnb model other")
-        client.run("%%ask\nHi")
-        assert model.requests[0]["model"] == "other"
+    (client.folder / "link.csv").symlink_to(tmp_path / "canary.csv")
+    for source, words in {
+        "%%ask\n": "question is empty",
+        "%%ask --base-url http://127.0.0.1:1\nHi": "not an option",
+        "%%ask --data missing.csv\nHi": "no data file",
+        f"%%ask --data {tmp_path}/canary.csv\nHi": "modelnb allow --read",
+        "%%ask --data link.csv\nHi": "modelnb allow --read",
+        "%modelnb status\nx = 1": "cell of its own",
+        "%modelnb sttaus": "%modelnb status",
+    }.items():
+        done = client.run(source)
+        assert done.status == "error" and words in done.text, source
+    assert not model.requests
+    model.replies += ["Hello."]
+    client.run("%modelnb model other")
+    client.run("%%ask\nHi")
+    assert model.requests[0]["model"] == "other"
 
 
 def test_approval_comes_from_the_relay_and_shows_the_code(model, monkeypatch):
@@ -159,27 +178,36 @@ def test_approval_comes_from_the_relay_and_shows_the_code(model, monkeypatch):
         assert client.run("'refused' in globals(), allowed").text == "(False, 1)"
 
 
-def test_a_steps_widgets_and_clearing_stay_inside_the_turn(model):
+def test_a_steps_widgets_and_clearing_stay_inside_the_turn(asking):
+    client, model = asking
     code = "import ipywidgets, IPython.display as d\nd.clear_output()\nwith ipywidgets.Output(): d.clear_output()"
     model.replies += [python(code), "Done."]
-    with kernel() as client:
-        request = client.send("%%ask\nGo.")
-        turn = client.finish(request)
-        assert len(turn.of("clear_output")) == 1
-        assert {"msg_id": request} in [content["data"].get("state") for content in turn.of("comm_msg")]
+    request = client.send("%%ask\nGo.")
+    turn = client.finish(request)
+    assert len(turn.of("clear_output")) == 1
+    assert {"msg_id": request} in [content["data"].get("state") for content in turn.of("comm_msg")]
 
 
 @pytest.mark.parametrize(
-    "client",
-    [["papermill", "a.ipynb", "b.ipynb", "-k", "modelnb"], ["jupyter", "execute", "--kernel_name=modelnb", "a.ipynb"]],
+    ("run", "failure"),
+    [
+        (
+            lambda: papermill.execute_notebook("a.ipynb", "b.ipynb", kernel_name="modelnb", progress_bar=False),
+            papermill.PapermillExecutionError,
+        ),
+        (lambda: nbclient.execute(read("a.ipynb"), kernel_name="modelnb"), nbclient.exceptions.CellExecutionError),
+    ],
+    ids=["papermill", "nbclient"],
 )
-def test_a_headless_run_spends_no_key_unless_the_user_says_so(model, monkeypatch, client):
+def test_a_headless_run_spends_no_key_unless_the_user_says_so(model, monkeypatch, run, failure):
     write_notebook("a.ipynb", "%modelnb model dear", "%%ask --model dear\nHi", language_info={"name": "python"})
-    done = command(*client[1:], program=client[0])
-    assert done.returncode != 0 and "open question" in done.stderr and not model.requests
+    with pytest.raises(failure, match="open question"):
+        run()
+    assert not model.requests
     monkeypatch.setenv("MODELNB_HEADLESS_ASK", "true")
-    model.replies += [Status(500, retry_after=0)] * 4
-    assert command(*client[1:], program=client[0]).returncode != 0
+    model.replies += [Status(401)]
+    with pytest.raises(failure, match="401"):
+        run()
     assert {request["model"] for request in model.requests} == {"scripted"}
 
 
@@ -210,7 +238,7 @@ def test_expand_gives_a_notebook_that_runs_without_the_model(model, sales, monke
 
     before = path.read_bytes()
     assert command("expand", path).returncode == 0 and path.read_bytes() == before
-    assert command(path, "b.ipynb", "-p", "region", "APAC", program="papermill").returncode == 0
+    papermill.execute_notebook(path, "b.ipynb", {"region": "APAC"}, progress_bar=False)
     assert shown(cells(read("b.ipynb"), "answer")[1].outputs).startswith("Half is 99.0.") and not model.replies
     assert len(model.requests) == 5
 
