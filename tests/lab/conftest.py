@@ -20,6 +20,12 @@ DISABLED = [
     "jupyterlab-plotly",
     "@jupyter-notebook/lab-extension",
 ]
+# Without a GPU, each frame of an animation costs time. A toast waits for its own to end, so each keeps one step.
+NO_ANIMATION = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync('* { animation-timing-function: steps(1) !important; transition: none !important }');
+    document.adoptedStyleSheets.push(sheet);
+}"""
 SERVER_EXTENSIONS = {"jupyterlab": True, "jupyter_lsp": False, "jupyter_server_terminals": False, "notebook": False}
 
 
@@ -48,6 +54,7 @@ def server(browser, tmp_path_factory, shared_cache):
 @pytest.fixture(scope="package")
 def tab(server, browser):
     lab = Lab(server, browser, server.root, height=1400, reduced_motion="reduce")
+    lab.context.add_init_script(NO_ANIMATION)
     yield lab
     lab.close()
 

@@ -130,6 +130,18 @@ def test_a_question_that_is_edited_and_run_again_replaces_its_turn(asking):
     assert client.run("old").status == "error"
 
 
+def test_a_question_that_is_run_again_while_it_waits_is_asked_once(asking):
+    client, model = asking
+    model.replies += ["Once."]
+    client.send("input()")
+    client.prompt()
+    first, second = (client.send(f"%%ask\n{text}", {"cellId": "waiting"}) for text in ("Wrong words", "Right words"))
+    client.caught_up()
+    client.client.input("")
+    assert [client.finish(each).status for each in (first, second)] == ["aborted", "ok"]
+    assert len(model.requests) == 1 and "Right words" in told(model) and "Wrong words" not in told(model)
+
+
 def test_undo_takes_back_the_turn_and_keeps_later_names(model):
     with kernel() as client:
         assert "no turn to undo" in client.run("%modelnb undo").text

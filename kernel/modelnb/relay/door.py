@@ -28,7 +28,7 @@ StartJob = Callable[[Message, Callable[[], Coroutine[Any, Any, None]]], bool]
 
 
 class KernelDoor(Door):
-    """A subclass shows the turn. `open` is called whenever the turn gets the kernel, and `close` when it lets go."""
+    """The base of a kernel's doors. `open` is called when the turn gets the kernel, and `close` when it lets go."""
 
     kernel_is_users = True
 

@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from modelnb.errors import Error
+from modelnb.notebook.questions import is_question
 from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.wire import Json, Message
 
 from . import magics, packages
 from .forwarding import Forwarded, Forwarder
 from .frontend import COMM_TYPES, Frontend, as_error, failure
+from .history import key_of
 from .lab.link import Page
 from .lab.service import Lab
 from .session import Session
@@ -118,8 +120,19 @@ class Relay:
         elif request.header.get("subshell_id") and self.session.alive and not magics.is_ours(request.content["code"]):
             self.forwarder.forward("shell", request)
         else:
-            self._waiting.append(request)
+            self._enqueue(request)
             self._go_on()
+
+    def _enqueue(self, request: Message) -> None:
+        """Add a cell to the queue. A question that waits there already is asked only once, in its latest words."""
+        if is_question(request.content["code"]):
+            for place, earlier in enumerate(self._waiting):
+                if key_of(earlier) == key_of(request) and is_question(earlier.content["code"]):
+                    self._waiting[place] = request
+                    self.frontend.answer("shell", {"status": "aborted"}, earlier)
+                    self._stay_busy()
+                    return
+        self._waiting.append(request)
 
     def _go_on(self) -> None:
         while self._waiting and self._job is None:

@@ -1,7 +1,7 @@
 """The door for Ask Again. The earlier turn stays until the new one has ended, and stands if that is cut short."""
 
 from modelnb.notebook import parameters
-from modelnb.notebook.cells import Cell, new_cell, ours
+from modelnb.notebook.cells import Cell, new_cell
 from modelnb.notebook.edits import Insert, Remove, Replace, SetMetadata
 from modelnb.relay.door import StartJob
 from modelnb.subkernel.wire import Message
@@ -35,6 +35,7 @@ class AgainDoor(LabDoor):
 
     async def prepare(self) -> None:
         await super().prepare()
+        self._earlier_parameters = self._parameters_before
         undoable, self._undoable = self._undoable, None
         await self._call("snapshot", name="again")
         if undoable is not None:
@@ -59,9 +60,8 @@ class AgainDoor(LabDoor):
             return
         if not self.has_replaced:
             self.has_replaced = True
-            turns = ours(self.notebook).get("turns", [])
-            self._link.edit(*self._earlier.removal(turns))
-            self.edit(SetMetadata({"turns": [each for each in turns if each["turn"] != self._earlier_number]}))
+            self._link.edit(*self._earlier.cell_removals())
+            self.edit(self._earlier.entry_removal(self.notebook))
         super()._finish_cells(question)
 
     def _keep_earlier_turn(self) -> None:
@@ -70,13 +70,9 @@ class AgainDoor(LabDoor):
         if cell := parameters.cell_of(self.notebook):
             self.edit(Replace(cell["id"], cell["source"], self._earlier_parameters))
         text = f"**No new answer.** {as_markdown(self._failure)} Ask Again tries once more."
-        remark = new_cell("plan", self._earlier_number, text, notice=True) | {"id": f"again-{self._asking['id']}"[:64]}
+        remark = new_cell("plan", self._earlier.number, text, notice=True) | {"id": f"again-{self._asking['id']}"[:64]}
         remove_last = {"op": "remove", "id": remark["id"], "expected": None}
         self._link.edit(remove_last, as_json(Insert(remark, self._asking["id"])))
-
-    @property
-    def _earlier_number(self) -> int:
-        return int(ours(self._asking).get("turn", 0))
 
     async def _call(self, function: str, **arguments: object) -> object:
         return await LiveNotebook(self, self.live.setup.settings).call(function, **arguments)

@@ -69,6 +69,7 @@ class EarlierTurn:
 
     document: Notebook
     question: Cell
+    number: int
     own: list[Cell]
     users: list[Cell]
     digests: list[str] | None
@@ -88,18 +89,20 @@ class EarlierTurn:
             return None
         return failed_cell(file.parse(new_notebook() | {"cells": [stored]}, "The cell that this turn has fixed"))
 
-    def removal(self, turns: list[Json]) -> list[Json]:
-        """Return the edits that take out the turn's own cells, and its entry among `turns`. The user's cells stay."""
-        number = ours(self.question).get("turn")
-        return [
-            *(as_json(Remove(cell["id"], cell["source"])) for cell in self.own),
-            *({"op": "cell_metadata", "id": cell["id"], "values": {"modelnb": None}} for cell in self.users),
-            as_json(SetMetadata({"turns": [entry for entry in turns if entry["turn"] != number], "verdict": None})),
+    def cell_removals(self) -> list[Json]:
+        """Return the edits that remove the turn's own cells, and take our marks off the user's."""
+        removals = [as_json(Remove(cell["id"], cell["source"])) for cell in self.own]
+        return removals + [
+            {"op": "cell_metadata", "id": cell["id"], "values": {"modelnb": None}} for cell in self.users
         ]
+
+    def entry_removal(self, notebook: Notebook) -> SetMetadata:
+        turns = [entry for entry in ours(notebook).get("turns", []) if entry["turn"] != self.number]
+        return SetMetadata({"turns": turns, "verdict": None})
 
     def undoing(self) -> list[Json]:
         """Return the edits for Undo. The question stays as text, which no run asks, and a fixed cell comes back."""
-        edits, question = self.removal(ours(self.document).get("turns", [])), self.question
+        edits, question = [*self.cell_removals(), as_json(self.entry_removal(self.document))], self.question
         if fixed := self.fixed_cell:
             source = folded(fixed)["source"]
             earlier = reversed(above(self.document, question)["cells"])
@@ -112,7 +115,8 @@ class EarlierTurn:
 
 
 def turn_of(document: Notebook, question: Cell, *, with_loaders: bool) -> EarlierTurn:
-    number, place = ours(question).get("turn"), document["cells"].index(question)
+    """Find the cells of a question's turn. A pasted copy has the turn's marks too, so each digest counts only once."""
+    number, place = ours(question).get("turn", 0), document["cells"].index(question)
     entries = [entry for entry in ours(document).get("turns", []) if entry["turn"] == number]
     digests = entries[-1].get("sources") if entries else None
     cells = [cell for cell in document["cells"][:place] if with_loaders and role_of(cell) == "loader"]
@@ -126,7 +130,7 @@ def turn_of(document: Notebook, question: Cell, *, with_loaders: bool) -> Earlie
             own.append(cell)
         else:
             users.append(cell)
-    return EarlierTurn(document, question, own, users, digests)
+    return EarlierTurn(document, question, number, own, users, digests)
 
 
 def _errors(cell: Cell) -> list[Json]:

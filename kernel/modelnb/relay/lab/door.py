@@ -1,7 +1,6 @@
 """The door for JupyterLab: the turn becomes real cells of the document, which the page inserts and runs."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 
 from modelnb.agent.replies import without_thoughts
@@ -21,12 +20,11 @@ from modelnb.turn.rendering import as_markdown
 
 from . import document
 from .journal import as_json
-from .service import Lab
+from .service import Lab, explained
 from .verifying import Verification
 
 CLAIM_SECONDS = 6.0
 _MAX_DRAFT = 20_000
-_FLAG_OR_VARIABLE = re.compile(r"(?<!\S)--\w|\b[A-Z]+_[A-Z_]+\b")
 # A fixed cell's successor takes its tags and its other metadata, but for these.
 _NOT_INHERITED = ("modelnb", "trusted", "execution", "jupyter")
 
@@ -76,6 +74,7 @@ class LabDoor(KernelDoor):
         if self._fixing and (failed := document.find(self.notebook, self._fixing["id"])):
             self.notebook["cells"].remove(failed)
             self.position = failed["id"]
+            self._parameters_before = self._parameters_source()
 
     def edit(self, *changes: Edit) -> None:
         super().edit(*changes)
@@ -182,7 +181,7 @@ class LabDoor(KernelDoor):
                 self._link.edit(_overwrite(self._draft_id, text))
 
     def show_failure(self, error: Error) -> None:
-        self._failure = _explained(error)
+        self._failure = explained(error)
         if self.state.result.status != "interrupted":
             self._link.send("notice", text=self._failure)
 
@@ -237,7 +236,7 @@ class LabDoor(KernelDoor):
         if own_defaults and "parameters" in tags_of(failed):
             # Only the first cell with this tag counts, so there must not be two.
             if own_defaults["source"] == parameters.HEADING:
-                self.edit(Remove(own_defaults["id"], parameters.HEADING))
+                self._link.edit(as_json(Remove(own_defaults["id"], parameters.HEADING)))
             else:
                 inherited["tags"] = [tag for tag in tags_of(failed) if tag != "parameters"]
         self._link.edit(
@@ -282,15 +281,6 @@ class LabDoor(KernelDoor):
         frontend.reply("shell", {**reply, "execution_count": run.count if run else None}, claim)
         frontend.status("idle", claim)
         frontend.status("busy", self.request)
-
-
-def _explained(error: Error) -> str:
-    """Return an error's message. For the model's errors, the dialog takes the place of flags and variables."""
-    if not error.code.startswith(("model-", "no-model")):
-        return error.message
-    cause, *advice = re.split(r"(?<=\.) (?=[A-Z])|\n", error.message)
-    kept = [sentence for sentence in advice if not _FLAG_OR_VARIABLE.search(sentence)]
-    return " ".join([cause, *kept, "To set the model, its key or its base URL, click the model in the status bar."])
 
 
 def _overwrite(id: str, source: str) -> Json:

@@ -15,10 +15,11 @@ from modelnb.subkernel.wire import Json, Message
 from .link import Page
 
 _ALLOW = re.compile(r"modelnb allow (--network|--read|--write) (.*?) ?--folder ")
+_FLAG_OR_VARIABLE = re.compile(r"(?<!\S)--\w|\b[A-Z]+_[A-Z_]+\b")
 
 
 class Lab:
-    """`on_verify` and `on_cancel` are called when a page asks for a proof, and when it takes that back."""
+    """Serves the pages. `on_verify` is called when one asks for a proof, and `on_cancel` when it takes that back."""
 
     def __init__(
         self, session: Session, on_verify: Callable[[Page, Json], None], on_cancel: Callable[[], None]
@@ -124,4 +125,14 @@ class Lab:
                     folder = self.session.live.setup.project.folder
                     grants.remember(folder, grants.remembered().get(folder, Grants()) | self._offers[number])
         except Error as error:
-            self.link.send("notice", page, text=error.message)
+            self.link.send("notice", page, text=explained(error))
+
+
+def explained(error: Error) -> str:
+    """Return an error's message. For the model's errors, the dialog takes the place of flags and variables."""
+    message = error.message.replace("with --base-url", "as the base URL")
+    if not error.code.startswith(("model-", "no-model")):
+        return message
+    cause, *advice = re.split(r"(?<=\.) (?=[A-Z])|\n", message)
+    kept = [sentence for sentence in advice if not _FLAG_OR_VARIABLE.search(sentence)]
+    return " ".join([cause, *kept, "To set the model, its key or its base URL, click the model in the status bar."])
