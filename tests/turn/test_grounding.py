@@ -83,6 +83,8 @@ def test_a_field_supports_the_wording_beside_it(shared):
         ("guess = float('48213')\ntotal = round(guess)\ntotal", "total"),
         ("rows, total = len(df), 0\ntotal = '48213'", "int(total)"),
         ("found = {'total': 48213}\nprint(found)", "found['total']"),
+        ("found = {}\nfound['total'] = 48213", "found['total']"),
+        ("found = pd.Series({'total': 48213})", "found['total']"),
         ("%%time\nlow, high = 48213, 48213", "high"),
     ],
 )

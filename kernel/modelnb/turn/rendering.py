@@ -61,7 +61,8 @@ def _error_text(error: Output) -> str:
 def variables_text(variables: Any, limit: int, detailed: int | None = None) -> str:
     """Return the guest's description of the variables as text, or nothing if it is malformed.
 
-    With `detailed`, only so many columns of a table are profiled, besides those that the question names.
+    With `detailed`, only so many columns of a table are profiled, besides those that the question names, and
+    a long list of values is only sampled.
     """
     try:
         tables = [each for each in variables if "table" in each]
@@ -101,7 +102,7 @@ def _table_text(variable: dict[str, Any], room: int, detailed: int | None) -> st
     # The room that is left goes to whole lists of values: first those that the question names, then the shortest.
     for place, column in sorted(enumerate(columns), key=lambda each: (not each[1].get("asked"), len(str(each[1])))):
         whole = f"- {_column_text(column, all_values=True)}"
-        if len(whole) - len(lines[place]) <= room and (detailed is None or column.get("asked")):
+        if len(whole) - len(lines[place]) <= room and detailed is None:
             room -= len(whole) - len(lines[place])
             lines[place] = whole
     return "\n".join([*heading, *lines, *ending])

@@ -9,7 +9,7 @@ from typing import Any
 from modelnb.notebook import analysis
 
 # Calls that only change a value's type or its rounding.
-_CONVERSIONS = {"round", "int", "float", "str", "float64", "int64", "Decimal", "format", "abs"}
+_CONVERSIONS = {"round", "int", "float", "str", "float64", "int64", "Decimal", "format", "abs", "Series", "array"}
 _SHOWING = ("print", "display")
 # Methods whose arguments are settings, such as a count of rows or a bound.
 _TAKE_SETTINGS = {"head", "tail", "nlargest", "nsmallest", "quantile", "rolling", "between", "gt", "ge", "lt", "le"}
@@ -69,6 +69,12 @@ def follow(source: str, typed: dict[str, Any]) -> list[Any]:
     shown = []
     for statement in analysis.analyse(source).statements:
         match statement:
+            case ast.Assign([ast.Subscript(ast.Name(name), ast.Constant(key))], value) if isinstance(
+                typed.get(name), dict
+            ):
+                with contextlib.suppress(NotTyped):
+                    typed[name] = typed[name] | {str(key): value_of(value, typed)}
+                    continue
             case ast.Assign(_, value) | ast.AnnAssign(_, _, ast.expr() as value):
                 targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
                 with contextlib.suppress(NotTyped):
