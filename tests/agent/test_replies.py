@@ -150,7 +150,10 @@ def test_a_reply_that_is_cut_anywhere_runs_nothing(step, missing):
 
 
 def test_money_in_a_plan_is_not_a_formula():
-    assert as_markdown("From $5 to $6k, `$1 $2`, and $2x$.") == "From \\$5 to \\$6k, `$1 $2`, and $2x$."
+    assert (
+        as_markdown("From $5 to $6k, `$1 $2`, and $2x$.")
+        == "From <span>\\$</span>5 to <span>\\$</span>6k, `$1 $2`, and $2x$."
+    )
 
 
 @pytest.mark.parametrize(

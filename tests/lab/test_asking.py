@@ -107,16 +107,20 @@ def test_cells_land_in_place_under_run_all_while_the_user_types(lab, model):
 
 def test_the_cells_above_run_seeded_and_a_question_is_shown_as_typed(lab, model, proving):
     typed = "Between $100 and $300, what is qty*price*2 of __all__ <b>rows</b>?\n# of [a](b) &amp; `x*y*z`"
-    model.replies += [answer("{{ drawn.sum() }}"), "Again."]
-    lab.open("import pandas as pd\ndrawn = pd.Series(range(1000)).sample(3)\ndrawn", f"%%ask\n{typed}")
+    model.replies += [f"From $100 to $300.\n{answer('From $100 to $300, or {{ money }}: {{ drawn.sum() }}')}", "Again."]
+    lab.open(
+        "import pandas as pd\ndrawn = pd.Series(range(1000)).sample(3)\nmoney = '$a or $b'\ndrawn", f"%%ask\n{typed}"
+    )
     lab.run(1)
     lab.page.locator(".jp-Dialog").get_by_role("button", name="Run").click()
     expect(lab.page.locator(".modelnb-Badge")).to_have_attribute("data-verdict", "reproduced")
-    assert lab.roles() == ["header", "parameters", None, "question", "answer"]
+    assert lab.roles() == ["header", "parameters", None, "question", "plan", "answer"]
 
     # Formulas are set a moment after the text, and in the order in which they are asked for.
     lab.add("from IPython.display import Markdown\nMarkdown('$x$')")
-    expect(lab.cell(5).locator("mjx-container")).to_be_visible()
+    expect(lab.cell(6).locator("mjx-container")).to_be_visible()
+    expect(lab.cell(4).locator(".jp-RenderedMarkdown")).to_have_text("From $100 to $300.")
+    expect(lab.cell(5).locator(".jp-RenderedMarkdown")).to_contain_text("From $100 to $300, or $a or $b: ")
     assert lab.cell(3).locator(".jp-RenderedMarkdown").inner_text().strip() == typed.replace("`", "")
     lab.change_turn("ask-again", 3)
     assert [typed in request["messages"][-1]["content"] for request in model.requests] == [True, True]

@@ -46,7 +46,10 @@ def test_what_could_not_run_is_no_field(field):
 
 def test_fields_are_filled_and_money_is_not_a_formula():
     data = fill("${{ a:,.2f }} and ${{ b }} in `{{ c }}`", a=1234.5, b=0.1 + 0.2, c="a_*")
-    assert data == {"text/plain": "$1,234.50 and $0.3 in `a_*`", "text/markdown": "\\$1,234.50 and \\$0.3 in `a_*`"}
+    assert data == {
+        "text/plain": "$1,234.50 and $0.3 in `a_*`",
+        "text/markdown": "<span>\\$</span>1,234.50 and <span>\\$</span>0.3 in `a_*`",
+    }
 
 
 def test_other_parameters_are_said():

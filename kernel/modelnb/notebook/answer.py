@@ -32,17 +32,18 @@ def _show_answer(*parts, written_for=None, unsupported=()):
             marks = "`" * 3 + "`" * text.count("`")
             return f"\n\n{marks}\n{text}\n{marks}\n\n"
         text = re.sub(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|\b_|_\b|!$", r"\\\g<0>", re.sub(r"^\s+", " ", text))
+        text = text.replace(r"\$", r"<span>\$</span>")
         # It may start a line, where these would make a list, a heading or a quote.
         return re.sub(r"^ ?(\d+(?=[.)](\s|$))|(?=[#>]|[-+=]+(\s|$)))", r"\g<0>\\", text)
 
     plain, markdown, fields, numbers, in_code = "", "", {}, {}, False
-    # Two amounts of money would enclose a formula.
+    # Two amounts of money would enclose a formula. JupyterLab looks for one after rendering too, but not across tags.
     money = len(re.findall(r"\$\d", "".join(part if isinstance(part, str) else "0" for part in parts))) > 1
     for part in parts:
         if isinstance(part, str):
             in_code ^= part.count("`") % 2 == 1
             plain += part
-            markdown += re.sub(r"(?<![\\$`])\$(?=\d|\Z)", r"\\$", part) if money else part
+            markdown += re.sub(r"(?<![\\$`])\$(?=\d|\Z)", r"<span>\\$</span>", part) if money else part
         else:
             name, value, style = part
             fields[name] = text = as_text(value, style)

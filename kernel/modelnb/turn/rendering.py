@@ -18,7 +18,8 @@ def as_markdown(prose: str) -> str:
     """Return prose as it is shown and saved: filtered, and with amounts of money kept from enclosing a formula."""
     pieces = re.split(r"(`+[^`]*`+)", prose)
     if sum(len(_MONEY.findall(piece)) for piece in pieces[::2]) > 1:
-        pieces[::2] = [_MONEY.sub(r"\\$", piece) for piece in pieces[::2]]
+        # JupyterLab looks for formulas again in the rendered text, but not across tags.
+        pieces[::2] = [_MONEY.sub(r"<span>\\$</span>", piece) for piece in pieces[::2]]
     return clean_markdown("".join(pieces))
 
 
