@@ -29,7 +29,7 @@ def release(lab, name):
 
 def assert_says_why(line, cause):
     assert all(words in line for words in ("No answer.", cause, "status bar")), line
-    assert not re.search(r" --\w|MODELNB_", line)
+    assert not re.search(r" --\w|MODELNB_|127\.0\.0\.1", line)
 
 
 def test_after_a_reload_the_question_and_the_reason_for_no_answer_stay(lab, model):

@@ -137,15 +137,17 @@ class Terminal:
         self._print("\n" + textwrap.indent(events.visible(approval.code), "    "), "cyan")
         # What was typed before the code was on screen is no answer to it.
         termios.tcflush(0, termios.TCIFLUSH)
-        self._console.print(Text(f"{approval.reason} Run it? [y/N, e to edit, or a remark] ", "bold"), end="")
+        choices = "y/N, e to edit, or a remark" if approval.editable else "y/N, or a remark"
+        self._console.print(Text(f"{approval.reason} Run it? [{choices}] ", "bold"), end="")
         await readable(0)
-        return _decision(os.read(0, 4096).decode(errors="replace").strip(), approval.code)
-
-
-def _decision(reply: str, text: str) -> events.Decision:
-    """Read the user's reply. For `e`, let them edit `text` first."""
-    if reply.lower() != "e":
+        reply = os.read(0, 4096).decode(errors="replace").strip()
+        if approval.editable and reply.lower() == "e":
+            return _edited(approval.code)
         return events.typed_decision(reply)
+
+
+def _edited(text: str) -> events.Decision:
+    """Let the user edit `text`. Saving it approves their version."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "edit.txt")).write_text(text, errors="replace")
         editor = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi")

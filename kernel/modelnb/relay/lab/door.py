@@ -1,6 +1,7 @@
 """The door for JupyterLab: the turn becomes real cells of the document, which the page inserts and runs."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 
 from modelnb.agent.replies import without_thoughts
@@ -181,7 +182,8 @@ class LabDoor(KernelDoor):
                 self._link.edit(_overwrite(self._draft_id, text))
 
     def show_failure(self, error: Error) -> None:
-        self._failure = explained(error)
+        # This text is saved in the notebook, which may be shared, and an endpoint's address can be private.
+        self._failure = re.sub(r"( at)? https?://\S*[^\s.,:;)]", "", explained(error))
         if self.state.result.status != "interrupted":
             self._link.send("notice", text=self._failure)
 
