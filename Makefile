@@ -16,8 +16,7 @@ demo: .venv/installed-local
 # A sandbox cannot write bytecode, so without compileall each kernel of an editable install would compile the guest.
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q kernel
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "not real_model" $(ARGS)
-	$(BIN)/python -m pytest -m real_model
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
 
 lint: .venv/installed-dev extension/node_modules/.installed
 	$(BIN)/ruff check .

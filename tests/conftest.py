@@ -9,8 +9,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A script's background job ignores SIGINT, and so would each command that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Tests run side by side, and OpenBLAS's idle threads spin for a tenth of a second in each new kernel.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 VENDORS = ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE_API", "OPENROUTER", "OLLAMA")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests often wait for a process or a timer."""
+    return (os.cpu_count() or 1) + 1
 
 
 @pytest.fixture(scope="session")

@@ -52,7 +52,7 @@ _CLOSE_ALL = """async () => {
     }
     await jupyterapp.commands.execute('apputils:dismiss-notification');
 }"""
-_INHERITED = ("LANG", "TMPDIR", "LD_LIBRARY_PATH")
+_INHERITED = ("LANG", "TMPDIR", "LD_LIBRARY_PATH", "OPENBLAS_NUM_THREADS")
 
 
 def until(condition, pause=time.sleep):

@@ -1,6 +1,8 @@
 """The command line. A command's module is imported only when it runs, so that `--help` is fast."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -16,6 +18,8 @@ INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # The collection at exit would take a fifth of a second once the model's client is loaded.
+    atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         arguments = parse(words)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib.util
 import json
 import os
@@ -39,8 +40,12 @@ def main() -> None:
     else:
         # The debugger is not relayed, and importing it is a good part of a kernel's start.
         sys.modules["debugpy"] = None  # type: ignore[assignment]
+        # What these imports make lives as long as the kernel, so no collection need look at it, now or later.
+        gc.disable()
         kernel = importlib.import_module(PACKAGE + ".kernel")
         app = kernel.prepare()
+        gc.freeze()
+        gc.enable()
         if launch["job"] == "forkserver":
             launch = importlib.import_module(PACKAGE + ".forkserver").fork_on_request(app.shell, launch)
         kernel.serve(app, launch["sockets"], launch["key"])
