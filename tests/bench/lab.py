@@ -64,7 +64,7 @@ class TimedModel(ScriptedModel):
 def tabs(*sizes):
     """For each size, a tab on a notebook with so many cells, which have run, and one turn."""
     with Server(Path.cwd()) as server, chromium() as browser, TimedModel() as model:
-        server.configure(model="scripted", base_url=model.url, proof="never")
+        server.configure(model="scripted", base_url=model.url, proof="never", reply_cache=False)
         labs = []
         for size in sizes:
             (folder := server.root / str(size)).mkdir()
