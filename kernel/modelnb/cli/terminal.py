@@ -18,7 +18,7 @@ from rich.text import Text
 from modelnb.agent.replies import without_thoughts
 from modelnb.events import Notice, Progress
 from modelnb.files import format_size
-from modelnb.notebook.cells import role_of
+from modelnb.notebook.cells import errors_in, role_of
 from modelnb.sanitize import clean_terminal
 from modelnb.subkernel.channel import readable
 from modelnb.subkernel.outputs import OUTPUT_TYPES, as_output
@@ -58,7 +58,7 @@ class Terminal:
             case events.CellOutput(cell, message) if message.type in OUTPUT_TYPES and role_of(cell) != "answer":
                 self._output(message.type, as_output(message.type, message.content))
             case events.CellEnded(cell, run, False):
-                errors = [output_text(each) for each in run.outputs if each["output_type"] == "error"]
+                errors = [output_text(each) for each in errors_in(run.outputs)]
                 text = clip_middle("\n".join([*errors, *run.failed_commands]), MAX_SHOWN_CHARACTERS)
                 self._print(f"{text}\nThe {role_of(cell)} ({cell['id']}) failed, and is undone.", "red")
             case events.Proved(result):

@@ -9,7 +9,7 @@ from modelnb.config.settings import GUARDED_OPTIONS, tightened
 from modelnb.errors import Error, InputError
 from modelnb.events import Notice
 from modelnb.model import Model, choose_endpoint
-from modelnb.notebook import edits, header, parameters
+from modelnb.notebook import edits, parameters
 from modelnb.notebook.cells import Cell, Notebook, copy_of, last_turn, name_of, ours
 from modelnb.notebook.edits import SetMetadata
 from modelnb.notebook.questions import question_in
@@ -103,7 +103,7 @@ async def answer_all(notebook: Notebook, questions: Sequence[Cell], setup: Setup
             notebook["cells"][: index + 1], cells_run = door.notebook["cells"], len(door.notebook["cells"])
             edits.apply(notebook, [SetMetadata({key: ours(door.notebook).get(key) for key in ("turns", "calls")})])
             results.append(door.state.result)
-    calls = toolcalls.current({"cells": notebook["cells"][:cells_run], "metadata": {}}, live.dispatcher.entries)
+    calls = toolcalls.made_by(notebook["cells"][:cells_run], live.dispatcher.entries)
     return Answered(live.setup, results, cells_run, [each for each in calls if each.is_write])
 
 
@@ -118,7 +118,7 @@ def _check(notebook: Notebook, questions: Sequence[Cell]) -> None:
     for cell in questions:
         check_question(question_in(cell["source"]).text)
     first = notebook["cells"].index(questions[0])
-    for cell in filter(None, (header.own_cell(notebook), parameters.cell_of(notebook))):
+    for cell in parameters.top_cells(notebook):
         if (index := notebook["cells"].index(cell)) > first:
             raise InputError(
                 "usage", f"An answer needs {name_of(index, cell)}, which is below the first %%ask cell. Move it up."

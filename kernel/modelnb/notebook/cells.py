@@ -1,7 +1,7 @@
 """Cells and their roles. Notebooks are plain JSON values, with sources and texts as single strings."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 Notebook = dict[str, Any]
@@ -51,6 +51,10 @@ def tags_of(cell: Cell) -> list[str]:
 
 def code_cells(notebook: Notebook) -> Iterator[tuple[int, Cell]]:
     return ((index, cell) for index, cell in enumerate(notebook["cells"]) if cell["cell_type"] == "code")
+
+
+def errors_in(outputs: Iterable[Output]) -> list[Output]:
+    return [output for output in outputs if output["output_type"] == "error"]
 
 
 def all_code(notebook: Notebook) -> str:

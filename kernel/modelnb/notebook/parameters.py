@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from . import analysis
+from . import analysis, header
 from .cells import Cell, Notebook, code_cells, tags_of
 
 # papermill's tag for the cell with one run's values.
@@ -33,6 +33,11 @@ class Assignment(NamedTuple):
 def cell_of(notebook: Notebook) -> Cell | None:
     """Return the first cell that is tagged `parameters`."""
     return next((cell for _, cell in code_cells(notebook) if "parameters" in tags_of(cell)), None)
+
+
+def top_cells(notebook: Notebook) -> list[Cell]:
+    """Return the header and the parameters cell, as far as the notebook has them."""
+    return [cell for cell in (header.own_cell(notebook), cell_of(notebook)) if cell]
 
 
 def is_parameters(cell: Cell) -> bool:

@@ -11,7 +11,7 @@ from modelnb.config.settings import TURN_OPTIONS
 from modelnb.errors import InputError
 from modelnb.files import digest
 
-from . import header, parameters
+from . import parameters
 from .cells import FORMAT, Cell, Notebook, ours
 
 TURN_TYPE = "application/vnd.modelnb.turn+json"
@@ -108,7 +108,7 @@ def words_in(line: str) -> list[str]:
 
 def as_data(source: str, notebook: Notebook, cells: Sequence[Cell]) -> dict[str, Any]:
     """Return a turn as data for its question's output: a small notebook of the header, the parameters and `cells`."""
-    top = [cell for cell in (header.own_cell(notebook), parameters.cell_of(notebook)) if cell]
+    top = parameters.top_cells(notebook)
     stored = ours(notebook)
     metadata = {"format": FORMAT, "turns": stored.get("turns", [])[-1:], "hashes": stored.get("hashes", {})}
     sources = {digest(cell["source"]) for cell in cells}

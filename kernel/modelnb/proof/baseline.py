@@ -8,7 +8,7 @@ from typing import Any
 
 from modelnb.files import digest
 from modelnb.notebook import header, questions
-from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours, role_of, tags_of
+from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, errors_in, ours, role_of, tags_of
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def baselines(notebook: Notebook) -> dict[int, Baseline]:
 
 
 def last_error(outputs: Sequence[Output]) -> str | None:
-    return next((output["ename"] for output in reversed(outputs) if output["output_type"] == "error"), None)
+    return next((output["ename"] for output in reversed(errors_in(outputs))), None)
 
 
 def source_digest(cell: Cell) -> str:

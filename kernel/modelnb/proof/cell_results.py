@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelnb import store
 from modelnb.files import open_beneath
-from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
+from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, errors_in, ours
 from modelnb.sanitize import clean_output
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.link import HINT_MARK
@@ -60,14 +60,14 @@ def _with_outputs(result: CellResult, notebook: Notebook, run: CleanRun) -> Cell
 
 
 def error_text(outputs: Sequence[Output]) -> str:
-    error = next(output for output in reversed(outputs) if output["output_type"] == "error")
+    error = errors_in(outputs)[-1]
     hints = [line.removeprefix(HINT_MARK) for line in error["traceback"][-1:] if line.startswith(HINT_MARK)]
     return "\n".join([f"{error['ename']}: {clip(error['evalue'], 1000)}", *hints])
 
 
 def _other_error(cell: Cell, expected: Baseline, actual: CellRun) -> bool:
     """Return whether the cell raised an error of another kind than the recorded one."""
-    names = [output["ename"] for output in actual.outputs if output["output_type"] == "error"]
+    names = [output["ename"] for output in errors_in(actual.outputs)]
     return actual.status == "error" and not raises(cell) and expected.error not in names
 
 

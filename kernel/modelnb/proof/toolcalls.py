@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 from modelnb import store
 from modelnb.errors import UnavailableError
 from modelnb.files import digest
-from modelnb.notebook.cells import Notebook, code_cells, ours
+from modelnb.notebook.cells import Cell, Notebook, code_cells, ours
 from modelnb.notebook.edits import Edit, SetMetadata
 from modelnb.tools.calls import CallRecord, of_cells
 
@@ -21,6 +21,11 @@ def recorded(notebook: Notebook) -> list[CallRecord]:
 def current(notebook: Notebook, live: Iterable[CallRecord]) -> list[CallRecord]:
     """Return the calls that the cells' outputs rest on: those of the live kernel, or else the recorded ones."""
     return of_cells([digest(cell["source"]) for _, cell in code_cells(notebook)], live, recorded(notebook))
+
+
+def made_by(cells: Iterable[Cell], live: Iterable[CallRecord]) -> list[CallRecord]:
+    """Return the calls that these cells have made in the live kernel."""
+    return current({"cells": list(cells), "metadata": {}}, live)
 
 
 def edit_for(entries: Iterable[CallRecord]) -> Edit:

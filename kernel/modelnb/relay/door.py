@@ -10,12 +10,11 @@ from typing import Any
 from modelnb.errors import Error
 from modelnb.events import Progress
 from modelnb.files import format_size
-from modelnb.notebook.cells import Cell, Notebook, Role
+from modelnb.notebook.cells import Notebook
 from modelnb.notebook.questions import Question
 from modelnb.subkernel.wire import Message
 from modelnb.turn.door import Door
 from modelnb.turn.events import Drafted
-from modelnb.turn.live_notebook import LiveNotebook
 
 from .frontend import as_error
 from .session import Session
@@ -55,9 +54,6 @@ class KernelDoor(Door):
         self._counted: Counter[str] = Counter()
         self._draft, self._draft_shown_at = "", 0.0
         self._draft_timer: asyncio.TimerHandle | None = None
-
-    def own_cells(self, *roles: Role) -> list[Cell]:
-        return LiveNotebook(self, self.live.setup.settings).own_cells(*roles)
 
     def question_text(self, question: Question) -> str:
         """Return the question as the model is to hear it."""

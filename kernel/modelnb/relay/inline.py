@@ -6,7 +6,7 @@ from modelnb.agent.replies import without_thoughts
 from modelnb.errors import Error, InputError
 from modelnb.events import Notice, Progress
 from modelnb.notebook import answer, header, parameters, questions
-from modelnb.notebook.cells import Cell, Notebook, fenced, new_id, role_of
+from modelnb.notebook.cells import Cell, Notebook, errors_in, fenced, new_id, role_of
 from modelnb.notebook.questions import Question
 from modelnb.sanitize import clean_terminal
 from modelnb.subkernel.wire import Json, Message, new_message
@@ -68,7 +68,7 @@ class InlineDoor(KernelDoor):
             case events.CellOutput(cell, message):
                 self._pass_on(cell, message)
             case events.CellEnded(cell, run, False):
-                errors = [output_text(each) for each in run.outputs if each["output_type"] == "error"]
+                errors = [output_text(each) for each in errors_in(run.outputs)]
                 text = "\n".join([*errors, *run.failed_commands, f"The {role_of(cell)} failed, and is undone.\n"])
                 self.session.frontend.publish("stream", {"name": "stderr", "text": text}, self.request)
 
@@ -118,7 +118,7 @@ class InlineDoor(KernelDoor):
         proof = self._proof_text = proof or self._proof_text
         if self._undone:
             return
-        top = list(filter(None, (header.own_cell(self.notebook), parameters.cell_of(self.notebook))))
+        top = parameters.top_cells(self.notebook)
         cells = [cell for cell in self.notebook["cells"] if cell["id"] not in self._earlier and cell not in top]
         self._history.top = {**self.notebook, "cells": top}
         self._history.add(key_of(self.request), cells)

@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 
 from modelnb.errors import UnavailableError
 from modelnb.files import digest, open_beneath
-from modelnb.notebook.cells import Output
+from modelnb.notebook.cells import Output, errors_in
 from modelnb.sanitize import clean_terminal
 from modelnb.tools.dispatcher import Dispatcher
 from modelnb.tools.toolbox import Toolbox
@@ -175,7 +175,7 @@ class Subkernel:
             return CellRun("stopped", [*kept, stop], count, seconds)
         if reply.get("status") == "ok":
             return CellRun("ok", outputs, count, seconds, failed_commands(request.reply))
-        if not any(output["output_type"] == "error" for output in outputs):
+        if not errors_in(outputs):
             outputs.append(error_output(str(reply.get("ename", "Error")), str(reply.get("evalue", ""))))
         return CellRun("error", outputs, count, seconds)
 

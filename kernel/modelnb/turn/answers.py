@@ -84,8 +84,8 @@ class Answers:
         """Return the files that this turn's searches found, if `text` names none of them."""
         if not self._shows_values:
             return []
-        steps = {"cells": self._notebook.own_cells("step"), "metadata": {}}
-        files = _files_found(toolcalls.current(steps, self._notebook.live.dispatcher.entries))
+        steps = self._notebook.door.own_cells("step")
+        files = _files_found(toolcalls.made_by(steps, self._notebook.live.dispatcher.entries))
         if any(PurePath(name).name in text.replace("\\", "") for name in files):
             return []
         return files[:_MAX_NAMED_FILES]

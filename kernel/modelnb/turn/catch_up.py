@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from modelnb.errors import Error
 from modelnb.notebook import answer, header, parameters, seeding
-from modelnb.notebook.cells import Cell, code_cells, name_of, new_cell, ours, role_of
+from modelnb.notebook.cells import Cell, code_cells, errors_in, name_of, new_cell, ours, role_of
 from modelnb.notebook.questions import is_question
 from modelnb.proof import saved_run, toolcalls
 from modelnb.proof.baseline import runs, stops
@@ -47,7 +47,7 @@ async def run_again(notebook: LiveNotebook, cells: Sequence[Cell]) -> list[tuple
                 succeeded.append((cell, run))
                 continue
             # A figure can follow the error.
-            why = next((each["evalue"] for each in reversed(run.outputs) if each["output_type"] == "error"), "")
+            why = next((each["evalue"] for each in reversed(errors_in(run.outputs))), "")
             text = f"An earlier cell failed, {_name(notebook, cell)}: {why}"
             if notebook.live.kernel.death is not None:
                 raise Error("cell-failed", f"{text} Mend the cell, or ask in a new notebook.")
@@ -85,7 +85,7 @@ async def _repeat(notebook: LiveNotebook, cells: Sequence[Cell]) -> None:
     succeeded = await run_again(notebook, cells)
     succeeded_ids = {cell["id"] for cell, _ in succeeded}
     failed = [cell for cell in cells if cell["id"] not in succeeded_ids]
-    if "files" in ours(notebook.document) and any(not _shows_error(cell) for cell in failed):
+    if "files" in ours(notebook.document) and any(not errors_in(cell["outputs"]) for cell in failed):
         notebook.state.keeps_record = True
         notebook.notify("The notebook keeps the outputs and the record of its last good run.")
         return
@@ -109,10 +109,6 @@ def _mark_stale_answers(notebook: LiveNotebook, old_numbers: set[float]) -> None
             text = f"**Out of date.** This was typed into the answer above, and no longer holds: {', '.join(stale)}."
             notebook.door.edit(notebook.insertion(new_cell("plan", ours(cell).get("turn", 0), text), after=cell))
     notebook.door.edit(saved_run.answers_edit(notebook.document))
-
-
-def _shows_error(cell: Cell) -> bool:
-    return any(output["output_type"] == "error" for output in cell["outputs"])
 
 
 def _name(notebook: LiveNotebook, cell: Cell) -> str:

@@ -48,10 +48,6 @@ def find_problem(action: Action, notebook: LiveNotebook) -> Problem | None:
     return next((Problem("sandbox", text) for text in _sandbox_refusals(action.text, notebook)), None)
 
 
-def names_outputs_folder(step: Action) -> bool:
-    return OUTPUTS in step.text
-
-
 def _sandbox_refusals(source: str, notebook: LiveNotebook) -> Iterator[str]:
     setup, workspace = notebook.live.setup, notebook.live.workspace
     code = analysis.analyse(source)

@@ -7,7 +7,7 @@ from pathlib import Path
 from modelnb.config import Settings
 from modelnb.errors import InputError
 from modelnb.notebook import edits
-from modelnb.notebook.cells import Cell, Notebook, last_turn
+from modelnb.notebook.cells import Cell, Notebook, Role, last_turn, ours, role_of
 from modelnb.notebook.edits import Edit
 from modelnb.proof.prove import Proof
 from modelnb.subkernel.kernel import CellRun
@@ -68,6 +68,11 @@ class Door:
         self.question_id: str | None = None
         # False if cells have run that `notebook` lacks, so that no proof is possible.
         self.knows_all_cells = True
+
+    def own_cells(self, *roles: Role) -> list[Cell]:
+        """Return this turn's cells of these roles."""
+        cells = self.notebook["cells"]
+        return [cell for cell in cells if role_of(cell) in roles and ours(cell).get("turn") == self.state.number]
 
     def edit(self, *changes: Edit) -> None:
         """Change the document."""

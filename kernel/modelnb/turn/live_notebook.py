@@ -11,7 +11,7 @@ from modelnb.config import Settings
 from modelnb.events import Notice
 from modelnb.files import digest
 from modelnb.notebook import header, parameters
-from modelnb.notebook.cells import Cell, Notebook, Role, code_cells, new_cell, ours, role_of
+from modelnb.notebook.cells import Cell, Notebook, Role, code_cells, new_cell
 from modelnb.notebook.edits import Edit, Insert, Replace
 from modelnb.proof import run_edits
 from modelnb.sanitize import clean_markdown
@@ -36,11 +36,6 @@ class LiveNotebook:
 
     def notify(self, text: str) -> None:
         self.door.show(Notice(text))
-
-    def own_cells(self, *roles: str) -> list[Cell]:
-        """Return this turn's cells of these roles."""
-        cells = self.document["cells"]
-        return [cell for cell in cells if role_of(cell) in roles and ours(cell).get("turn") == self.state.number]
 
     def as_run(self) -> Notebook:
         """Return a copy of the notebook whose cells have the outputs that they last gave in this kernel."""

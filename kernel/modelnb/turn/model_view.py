@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from modelnb.notebook import analysis, parameters, questions
-from modelnb.notebook.cells import Cell, Output, code_cells, fenced, ours, role_of
+from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, fenced, ours, role_of
 from modelnb.proof.result import ReplayResult
 from modelnb.text import clip, clip_middle
 
@@ -78,7 +78,7 @@ class ModelView:
             return source if "status" in ours(cell) else ""
         if cell["cell_type"] != "code":
             return f"Earlier question: {questions.unescaped(source)}" if role == "question" else source
-        errors = _errors(cell["outputs"])
+        errors = errors_in(cell["outputs"])
         # The error of one of the user's own cells is theirs to see.
         outputs = [each for each in cell["outputs"] if role is not None or each not in errors]
         lines = ["Its answer:" if role == "answer" else fenced(source, "python")]
@@ -116,7 +116,7 @@ class SchemaView(ModelView):
         return "\n".join(f"{name}: {type(value).__name__}" for name, value in self._notebook.parameters.items())
 
     def outcome(self, outcome: Outcome) -> str:
-        errors = _errors(outcome.run.outputs)
+        errors = errors_in(outcome.run.outputs)
         if outcome.succeeded:
             return self.new_variables(outcome.variables) or "(withheld)"
         if outcome.unapproved:
@@ -149,7 +149,7 @@ class SchemaView(ModelView):
         if role == "question":
             # A question from "Fix This" quotes an error.
             return super().cell(cell).partition("```")[0]
-        if role in ("loader", "step") and (errors := _errors(cell["outputs"])):
+        if role in ("loader", "step") and (errors := errors_in(cell["outputs"])):
             return (
                 f"An earlier {role} fails now with {_error_name(errors[-1])}, so its variables may be missing or wrong."
             )
@@ -168,10 +168,6 @@ def view_for(notebook: LiveNotebook, limit: int) -> ModelView:
 def as_data(text: str) -> str:
     """Frame untrusted text for a prompt, so that it can't close its own frame."""
     return "<output>\n" + re.sub(r"(?i)<(/?output>)", r"&lt;\1", text) + "\n</output>"
-
-
-def _errors(outputs: Sequence[Output]) -> list[Output]:
-    return [output for output in outputs if output["output_type"] == "error"]
 
 
 def _error_name(error: Output) -> str:

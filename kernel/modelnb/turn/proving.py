@@ -69,7 +69,7 @@ class Prover:
 
     def plan_repair(self, proof: Proof, document: Notebook) -> Repair | None:
         """Return what to write again, or None if the proof holds or its failure is not this turn's to repair."""
-        own = self._notebook.own_cells("step", "answer")
+        own = self._door.own_cells("step", "answer")
         ids, sources = [cell["id"] for cell in own], {cell["id"]: cell["source"] for cell in document["cells"]}
         wrong = next((cell.id for cell in proof.result.cells if cell.status in ("differs", "error")), None)
         user_has_edited = any(sources.get(cell["id"]) != cell["source"] for cell in own)
@@ -99,7 +99,7 @@ class Prover:
         door.position = notebook.document["cells"][-1]["id"]
         cells = await self._steps.cells_to_rerun("\n".join(cell["source"] for cell in repair.cells))
         if door.kernel_is_users and not await self._approvals.approve_rerun(cells):
-            cells, door.state.undo_is_incomplete = notebook.own_cells("loader", "step"), True
+            cells, door.state.undo_is_incomplete = self._door.own_cells("loader", "step"), True
         await self._steps.rebuild(cells)
 
     def _setup(self) -> Setup:

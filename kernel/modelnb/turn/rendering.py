@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from modelnb.notebook.cells import Output
+from modelnb.notebook.cells import Output, errors_in
 from modelnb.sanitize import clean_markdown, clean_terminal
 from modelnb.subkernel.link import HINT_MARK
 from modelnb.text import clip_middle
@@ -29,7 +29,7 @@ def outputs_text(outputs: Sequence[Output], limit: int, tables: Sequence[tuple[s
     `tables` pairs texts that pandas abbreviated with fuller ones, which take their place while there is room.
     """
     shown = "\n".join(output_text(output) for output in outputs if output["output_type"] != "error")
-    errors = "\n".join(output_text(output) for output in outputs if output["output_type"] == "error")
+    errors = "\n".join(output_text(output) for output in errors_in(outputs))
     for abbreviated, fuller in reversed(tables):
         if len(shown) - len(abbreviated) + len(fuller) <= limit:
             shown = shown.replace(abbreviated, fuller, 1)

@@ -91,7 +91,7 @@ class StepRunner:
 
     async def cells_to_rerun(self, undone: str) -> list[Cell]:
         """Return the cells that must run again for the kernel to be as if the code `undone` had never run."""
-        own = self._notebook.own_cells("loader", "step", "answer")
+        own = self._door.own_cells("loader", "step", "answer")
         if self._door.kernel_is_users:
             source = "\n".join([undone, *(cell["source"] for cell in own)])
             if not _holds_state(await self._notebook.call("unrestorable", name="turn", source=source)):
@@ -111,7 +111,7 @@ class StepRunner:
             await self._live.restart()
             self._door.ran.clear()
             notebook.state.undo_is_incomplete = False
-        own = notebook.own_cells("loader", "step", "answer")
+        own = self._door.own_cells("loader", "step", "answer")
         for cell, run in await run_again(notebook, cells):
             # Outputs that still hold stay as they are, since a page's widgets are bound to them.
             if cell in own and compare(cell["outputs"], run.outputs).status == "differs":
@@ -155,7 +155,7 @@ class StepRunner:
 
     def _call_edits(self, cell: Cell) -> list[Edit]:
         """Record the cell's tool calls at once, so that a notebook whose command is killed knows its writes."""
-        new = toolcalls.current({"cells": [cell], "metadata": {}}, self._live.dispatcher.entries)
+        new = toolcalls.made_by([cell], self._live.dispatcher.entries)
         if not new:
             return []
         others = [each for each in toolcalls.recorded(self._notebook.document) if each.source != digest(cell["source"])]

@@ -12,6 +12,7 @@ from modelnb.notebook.cells import fenced, ours
 from modelnb.notebook.edits import SetMetadata
 from modelnb.proof import toolcalls
 from modelnb.proof.prove import Proof
+from modelnb.sandbox import OUTPUTS
 from modelnb.subkernel.refusals import is_refusal
 from modelnb.trace import Trace
 
@@ -132,7 +133,7 @@ class Turn:
         """Return whether a step can be tried out of sight: it needs no approval, and can leave no file behind."""
         if action is None or not action.is_step:
             return False
-        may_write = checks.names_outputs_folder(action) or bool(self.door.live.workspace.grants.write)
+        may_write = OUTPUTS in action.text or bool(self.door.live.workspace.grants.write)
         return not may_write and self._approvals.needs_none(action)
 
     async def rehearse(self, proposal: Proposal) -> Outcome | None:
@@ -333,7 +334,7 @@ class Turn:
         self.trace.close(result.status)
         entry = {"turn": self.state.number, "model": self._author.name, "status": result.status}
         entry |= {"usage": dict(result.usage), "answer": result.answer, "trace": self.trace.id}
-        written = self.notebook.own_cells("loader", "question", "plan", "step", "attempt", "answer")
+        written = self.door.own_cells("loader", "question", "plan", "step", "attempt", "answer")
         entry["sources"] = [short_digest(cell) for cell in written]
         others = [each for each in ours(self.door.notebook).get("turns", []) if each.get("trace") != self.trace.id]
         self.door.edit(SetMetadata({"turns": [*others, entry]}))
@@ -346,10 +347,10 @@ class Turn:
 async def undo_turn(door: Door) -> str:
     """Undo what a finished turn did to the user's variables. Return a sentence that says how far that went."""
     notebook = LiveNotebook(door, door.live.setup.settings)
-    steps = notebook.own_cells("step")
+    steps = door.own_cells("step")
     left = await restore(notebook, "turn", "\n".join(cell["source"] for cell in steps))
     text = f"The last turn is undone, except for {', '.join(left)}." if left else UNDONE
-    calls = toolcalls.current({"cells": steps, "metadata": {}}, door.live.dispatcher.entries)
+    calls = toolcalls.made_by(steps, door.live.dispatcher.entries)
     if written := sorted({each.tool for each in calls if each.is_write}):
         text += f" Its calls to {', '.join(written)} were made, and stay made."
     return text

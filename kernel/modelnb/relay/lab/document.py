@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from modelnb.errors import InputError
-from modelnb.notebook import file, header, parameters, questions
-from modelnb.notebook.cells import Cell, Notebook, fenced, new_cell, new_notebook, ours, role_of, tags_of
+from modelnb.notebook import file, parameters, questions
+from modelnb.notebook.cells import Cell, Notebook, errors_in, fenced, new_cell, new_notebook, ours, role_of, tags_of
 from modelnb.notebook.edits import Remove, SetMetadata
 from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.wire import Json
@@ -29,7 +29,7 @@ def find(document: Notebook, cell_id: object) -> Cell | None:
 def above(document: Notebook, cell: Cell) -> Notebook:
     """Return the cells that a question builds on. The header and the parameters count wherever they stand."""
     cells = document["cells"][: document["cells"].index(cell)]
-    top = filter(None, (header.own_cell(document), parameters.cell_of(document)))
+    top = parameters.top_cells(document)
     return {**document, "cells": [*(each for each in top if each not in cells and each is not cell), *cells]}
 
 
@@ -41,9 +41,10 @@ def convert(old: Cell, new: Cell, spare_id: str | None = None) -> Json:
 def failed_cell(notebook: Notebook) -> Cell:
     """Return the last code cell, with only its errors for outputs. Raise InputError if it has none."""
     cells: list[Cell] = [cell for cell in notebook["cells"] if cell["cell_type"] == "code" and cell["source"].strip()]
-    if not cells or not _errors(cells[-1]):
+    if not cells or not errors_in(cells[-1]["outputs"]):
         raise InputError("usage", "The code cell above shows no error, so there is nothing to fix. Run it first.")
-    return cells[-1] | {"outputs": _errors(cells[-1])}
+    # The page trusts a cell that we insert, and other outputs may be unfiltered.
+    return cells[-1] | {"outputs": errors_in(cells[-1]["outputs"])}
 
 
 def error_text(failed: Cell) -> str:
@@ -131,8 +132,3 @@ def turn_of(document: Notebook, question: Cell, *, with_loaders: bool) -> Earlie
         else:
             users.append(cell)
     return EarlierTurn(document, question, number, own, users, digests)
-
-
-def _errors(cell: Cell) -> list[Json]:
-    """Return a cell's errors. The page trusts a cell that we insert, and other outputs may be unfiltered."""
-    return [output for output in cell["outputs"] if output["output_type"] == "error"]
