@@ -32,8 +32,8 @@ OnCell = Callable[[int, int], None]
 
 @dataclass(frozen=True)
 class RunOptions:
-    # A proof may write only where the live kernel may. The others may write anywhere in the view.
-    purpose: Literal["proof", "record", "replay"]
+    # A proof may write only where the live kernel may. `record` and `batch` are real runs; the others only check.
+    purpose: Literal["proof", "record", "replay", "batch"]
     allow_errors: bool = False
     # The files that stand in for inputs, by the inputs' paths.
     stored: Mapping[Path, Path] = field(default_factory=dict)
@@ -65,6 +65,11 @@ class CleanRun:
     # None if they are not known in full.
     probed: set[Path] | None = None
     watched_all: bool = True
+    started_programs: bool = False
+    # What the guest's probes saw, as untrusted JSON.
+    observed: object = None
+    # What could not be watched, or was not as on a stock kernel.
+    gaps: list[str] = field(default_factory=list)
 
     @property
     def repeatable(self) -> bool:
@@ -102,7 +107,10 @@ async def run_in(
                 watch.forget_listings()
             await _run_cells(kernel, notebook, run, watch, on_cell)
             run.modules = await finish_run(kernel)
-            run.probed = await _probed(kernel) if options.probes else None
+            if options.probes:
+                with contextlib.suppress(GuestError):
+                    run.observed = await kernel.call("probes")
+            run.probed = _probed(run)
     run.listed, run.watched_all = watch.listed, watch.gap is None
     if watch.gap:
         run.notes.append(f"The list of files that were read may be incomplete: {watch.gap}.")
@@ -119,13 +127,13 @@ async def run_in(
     return run
 
 
-async def _probed(kernel: Subkernel) -> set[Path] | None:
-    assert kernel.workspace.view is not None
-    mirror = str(kernel.workspace.view.mirror)
-    with contextlib.suppress(GuestError):
-        paths = await kernel.call("probes")
-        if isinstance(paths, list) and all(isinstance(path, str) and "\0" not in path for path in paths):
-            return {Path(path.removeprefix(mirror)) for path in paths}
+def _probed(run: CleanRun) -> set[Path] | None:
+    assert run.workspace.view is not None
+    mirror, paths = str(run.workspace.view.mirror), run.observed
+    if isinstance(paths, dict):
+        paths = paths.get("paths")
+    if isinstance(paths, list) and all(isinstance(path, str) and "\0" not in path for path in paths):
+        return {Path(path.removeprefix(mirror)) for path in paths}
     return None
 
 
