@@ -93,7 +93,7 @@ def test_a_second_turn_sees_the_first_and_cannot_change_its_parameters(sales, pr
 def test_a_users_notebook_keeps_its_cells_and_its_failure_is_not_sent(project):
     write_notebook("report.ipynb", "x = 20", "raise ValueError('pri' + 'vate')")
     result, notebook, told = ask([answer("{{ x + 1 }}")])
-    assert (result.answer, result.verdict) == ("21", "failed") and "cell 3" in result.reason
+    assert (result.answer, result.verdict) == ("21", "failed") and "cell 4" in result.reason
     assert "hidden-state" not in result.causes
     assert roles(notebook)[:4] == ["header", "parameters", None, None] and "private" not in "".join(told)
 

@@ -39,7 +39,7 @@ def test_a_users_own_seed_keeps_its_meaning_and_recording_twice_changes_nothing(
 def test_an_error_is_recorded_only_when_allowed(project):
     path = write_notebook("a.ipynb", "1 / 0", "2")
     before = path.read_bytes()
-    with pytest.raises(modelnb.Error, match=r"(?s)cell 0 .*ZeroDivisionError.*--allow-errors"):
+    with pytest.raises(modelnb.Error, match=r"(?s)cell 1 .*ZeroDivisionError.*--allow-errors"):
         modelnb.record(path, in_place=True)
     assert path.read_bytes() == before
     assert modelnb.record(path, in_place=True, allow_errors=True).errors == [1]

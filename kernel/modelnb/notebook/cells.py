@@ -72,11 +72,11 @@ def copy_of(notebook: Notebook) -> Notebook:
 
 
 def name_of(index: int, cell: Cell) -> str:
-    """Return how messages refer to a cell: by its place, its id and its first line."""
+    """Return how messages refer to a cell: by its number in JupyterLab, which counts from 1, its id and its start."""
     start = next((line.strip() for line in cell["source"].splitlines() if line.strip()), "")
     role = role_of(cell)
     what = f"the {role}" if role in ("header", "parameters", "answer") else f"`{start[:40]}`"
-    return f"cell {index} ({cell['id']}, {what})"
+    return f"cell {index + 1} ({cell['id']}, {what})"
 
 
 def fenced(text: str, kind: str = "") -> str:
