@@ -43,7 +43,7 @@ class ReplayResult:
         wrong = [cell for cell in self.cells if cell.status in ("differs", "error")]
         lines = [self.reason, *self.evidence]
         for cell in wrong[:MAX_SHOWN_CELLS]:
-            lines += [f"cell {cell.index} ({cell.id}):", textwrap.indent(cell.detail, "  ")]
+            lines += [f"cell {cell.index + 1} ({cell.id}):", textwrap.indent(cell.detail, "  ")]
         if len(wrong) > MAX_SHOWN_CELLS:
             lines.append(f"{len(wrong) - MAX_SHOWN_CELLS} more cells differ.")
         return f"{self.verdict}{causes}\n" + textwrap.indent("\n".join([*lines, *self.notes]), "  ")

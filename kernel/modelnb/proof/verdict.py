@@ -8,6 +8,7 @@ from modelnb.notebook.cells import Notebook, name_of, role_of
 from . import causes
 from .causes import Evidence
 from .cell_results import compare_cells, has_baseline
+from .explain import explain
 from .result import CellResult, ReplayResult, Verdict
 from .runner import CleanRun
 
@@ -23,8 +24,7 @@ async def decide_verdict(
     evidence = [*causes.changed_inputs(notebook, run), *await _added_inputs(notebook, run)]
     verdict, reason = verdict_and_reason(notebook, cells, inputs_changed=bool(evidence))
     if first is not None:
-        evidence += causes.changes_before(notebook, run, first.index)
-        evidence = evidence or await _by_second_run(notebook, run, first.index, first.id in ran_live)
+        evidence = await explain(notebook, run, cells, evidence, ran_live)
     names = list(dict.fromkeys(item.cause for item in evidence))
     texts = [item.text for item in evidence]
     if len(texts) > MAX_EVIDENCE:
@@ -61,21 +61,3 @@ async def _added_inputs(notebook: Notebook, run: CleanRun) -> list[Evidence]:
         async with run.again(notebook) as again:
             added &= causes.new_inputs(notebook, again)
     return [Evidence("data", f"{path} is read now, and was not when the run was recorded.") for path in sorted(added)]
-
-
-async def _by_second_run(notebook: Notebook, run: CleanRun, first: int, ran_live: bool) -> list[Evidence]:
-    """Explain a difference that no recorded change explains, by the strongest kind of evidence that there is."""
-    unknown = [Evidence("unknown", "Nothing that was recorded explains it.")]
-    in_error = list(causes.in_the_error(run, first))
-    if not run.repeatable:
-        return in_error or unknown
-    async with run.again(notebook) as again:
-        disagreement = causes.first_disagreement(notebook, run, again)
-    if disagreement and disagreement[0] <= first:
-        return [disagreement[1]]
-    if ran_live:
-        found = [Evidence("hidden-state", "Two clean runs agree with each other, but not with the live kernel.")]
-    else:
-        found = in_error or list(causes.out_of_order(notebook, first)) or list(causes.other_setup(notebook, run))
-    # A later cell can't explain this one, but is a cause of its own.
-    return (found or unknown) + ([disagreement[1]] if disagreement else [])
