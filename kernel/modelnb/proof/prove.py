@@ -1,18 +1,19 @@
 """The proof that ends a turn: a clean run must give what the live kernel gave."""
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from modelnb.notebook import edits, header
-from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of, fenced, last_turn, new_cell, ours
+from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of, fenced, last_turn, name_of, new_cell, ours
 from modelnb.notebook.edits import Edit, Insert, SetMetadata
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.calls import CallRecord
 
 from . import run_edits, saved_run, toolcalls
+from .baseline import last_error, runs
 from .result import ReplayResult
-from .runner import OnCell, RunOptions, clean_run
+from .runner import CleanRun, OnCell, RunOptions, clean_run
 from .verdict import decide_verdict
 
 MAX_AUTO_SECONDS = 60
@@ -46,21 +47,31 @@ async def prove_or_skip(
     notebook: Notebook, setup: Setup, live: LiveRun, on_cell: OnCell, *, keep_files: bool, against_record: bool = False
 ) -> Proof:
     """Prove the notebook after a turn, unless the setting `proof` says to skip that."""
-    if reason := _reason_to_skip(setup, live):
+    if reason := _reason_to_skip(notebook, setup, live):
         return await leave_unproved(notebook, setup, live, reason)
     return await prove(notebook, setup, live, on_cell, keep_files=keep_files, against_record=against_record)
 
 
-def _reason_to_skip(setup: Setup, live: LiveRun) -> str | None:
+def _reason_to_skip(notebook: Notebook, setup: Setup, live: LiveRun) -> str | None:
     if setup.settings.proof == "never":
         return "The proof was skipped: it is turned off."
     if not live.is_complete:
         return "The proof was skipped: too many cells have run in this kernel."
+    if (endless := may_never_end(notebook)) and setup.settings.proof != "always":
+        return f"The proof was skipped: {endless}. Run that cell to its end, or delete it."
     why = reason_to_hesitate(setup, 0 if live.is_in_doubt else live.seconds)
     if why is None or setup.settings.proof == "always":
         return None
     doubt = " A cell has failed on the way, so the results may be wrong." if live.is_in_doubt else ""
     return f"The proof was skipped: {why}.{doubt} `modelnb replay` runs it, and so does `--proof always`."
+
+
+def may_never_end(notebook: Notebook) -> str | None:
+    """Return a clause that names the first cell that was interrupted, or None if none was."""
+    for index, cell in code_cells(notebook):
+        if runs(cell) and last_error(cell["outputs"]) == "KeyboardInterrupt":
+            return f"{name_of(index, cell)} was interrupted, and may never end"
+    return None
 
 
 def reason_to_hesitate(setup: Setup, seconds: float) -> str | None:
@@ -79,11 +90,13 @@ async def prove(
     keep_files: bool,
     against_record: bool = False,
     add_notice: bool = True,
+    update_record: Callable[[CleanRun], Edit] | None = None,
 ) -> Proof:
     """Compare a clean run with the live one. `notebook` is not changed: the proof's edits say how it should be.
 
     With `keep_files` the clean run's files replace those in outputs/, which suits no kernel that is still in use.
     With `against_record` the run is also held to the recorded files and digests, as in a replay.
+    With `update_record` it runs as a replay does, and is held to the record as that function's edit leaves it.
     With `add_notice` a negative verdict also stands in a cell.
     """
     draft = _Draft(notebook, live)
@@ -91,12 +104,15 @@ async def prove(
         draft.describe_live_run(setup)
     # Hashes may need the network, so they are fetched while the clean run goes.
     early = asyncio.create_task(run_edits.pin(setup, notebook, live.modules))
-    options = RunOptions("proof", calls=toolcalls.current(notebook, live.calls), afresh="missing")
+    options = RunOptions(
+        "replay" if update_record else "proof", calls=toolcalls.current(notebook, live.calls), afresh="missing"
+    )
     try:
         async with clean_run(setup, draft.notebook, options, on_cell) as run:
-            result = await decide_verdict(
-                draft.notebook, run, ran_live=() if against_record else {*live.outputs, *live.ran}
-            )
+            expected = copy_of(draft.notebook)
+            if update_record:
+                edits.apply(expected, [await asyncio.to_thread(update_record, run)])
+            result = await decide_verdict(expected, run, ran_live=() if against_record else {*live.outputs, *live.ran})
             if result.verdict == "reproduced" and keep_files:
                 # A failed step may have left its own content in them.
                 saved_run.copy_written(run, only_outputs=True)
@@ -111,9 +127,11 @@ async def prove(
         # The record of the last good run stays.
         draft.edit(*run_edits.pin_edits(draft.notebook, _with_recorded_pins(notebook, pinned)))
         return draft.conclude(result, notice=add_notice)
-    if against_record and not agrees:
+    if against_record and result.verdict != "reproduced":
         # The record is what shows the difference, so it stays.
         return draft.conclude(result, notice=add_notice)
+    if against_record:
+        pinned = _with_recorded_pins(notebook, pinned)
     draft.edit(*run_edits.pin_edits(draft.notebook, pinned))
     outputs = draft.live_outputs()
     if agrees:

@@ -15,7 +15,7 @@ from modelnb.notebook import questions
 from modelnb.notebook.cells import Notebook, all_code, code_cells
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.file_watch import FileWatch
-from modelnb.subkernel.kernel import CellRun, GuestError, Subkernel, error_output
+from modelnb.subkernel.kernel import CellRun, GuestError, Listener, Subkernel, error_output
 from modelnb.subkernel.launch import Launched, launch
 from modelnb.subkernel.setup import Setup
 from modelnb.text import map_strings
@@ -46,6 +46,11 @@ class RunOptions:
     first_new: int | None = None
     # One that outlasts the run, as in a sweep.
     toolbox: Toolbox | None = None
+    # These get each message of the running cell, unfiltered, and then the cell's index and result.
+    on_message: Listener | None = None
+    on_result: Callable[[int, CellRun], None] = lambda index, result: None
+    # Whether a cancellation only stops the running cell, so that the run so far can be saved.
+    ends_on_cancel: bool = False
 
 
 @dataclass
@@ -58,6 +63,7 @@ class CleanRun:
     dispatcher: Dispatcher
     cells: dict[int, CellRun] = field(default_factory=dict)
     failed_at: int | None = None
+    interrupted: bool = False
     modules: dict[str, str] = field(default_factory=dict)
     files: list[FileRecord] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -186,18 +192,26 @@ async def _run_cells(kernel: Subkernel, notebook: Notebook, run: CleanRun, watch
         watch.begin_cell(index)
         if options.first_new is not None and index >= options.first_new:
             run.dispatcher.end_recorded()
-        run.cells[index] = result = await run_cell(kernel, cell["source"])
+        try:
+            result = await run_cell(kernel, cell["source"], options.on_message)
+        except asyncio.CancelledError:
+            if not options.ends_on_cancel:
+                raise
+            run.interrupted = True
+            result = CellRun("stopped", [error_output("KeyboardInterrupt", "The run was interrupted.")], None, 0.0)
+        run.cells[index] = result
+        options.on_result(index, result)
         may_fail = options.allow_errors or (options.purpose != "record" and expected[index].error is not None)
         if stops(cell, result.status) and not (may_fail and result.status == "error"):
             run.failed_at = index
             return
 
 
-async def run_cell(kernel: Subkernel, source: str) -> CellRun:
+async def run_cell(kernel: Subkernel, source: str, listener: Listener | None = None) -> CellRun:
     """Run one cell as a headless client of our kernel would: an open question stops the run."""
     if questions.is_question(source):
         return CellRun("stopped", [error_output("OpenQuestion", questions.UNANSWERED)], None, 0.0)
-    return await kernel.run(source)
+    return await kernel.run(source, listener)
 
 
 async def finish_run(kernel: Subkernel) -> dict[str, str]:
