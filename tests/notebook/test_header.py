@@ -19,7 +19,7 @@ libraries = st.lists(st.sampled_from(["import polars", "import torch", "import d
 
 @given(st.lists(texts, max_size=4), seeds)
 def test_a_header_reads_back_and_its_pins_never_become_code(pins, seed):
-    written = Header(tuple(pins), "==3.11.*", seed, 1)
+    written = Header(tuple(pins), "==3.11.*", seed, 2)
     source = header.render(written, "")
     assert header.parse(source) == written
     assert [line for line in source.splitlines() if not line.startswith("#")] == seeding.statements(seed, "")[0].split(
@@ -38,7 +38,7 @@ def test_any_block_is_refused_by_name_or_can_be_written_again(lines):
     except InputError as error:
         assert error.code == "header-invalid"
     else:
-        seeded = Header(found.pins, found.python, found.seed or 0, 1)
+        seeded = Header(found.pins, found.python, found.seed or 0, 2)
         assert header.parse(header.render(seeded, "")) == seeded
 
 
@@ -58,7 +58,7 @@ def code_in(source):
 
 @given(saved_headers(), st.lists(texts, max_size=2))
 def test_new_pins_leave_the_statements_as_they_are(source, pins):
-    pinned = Header(tuple(pins), None, header.parse(source).seed, 1)
+    pinned = Header(tuple(pins), None, header.parse(source).seed, 2)
     rewritten = header.with_block(source, pinned)
     assert header.parse(rewritten) == pinned and code_in(rewritten) == code_in(source)
 
@@ -78,7 +78,7 @@ def test_the_block_is_what_pep_723_describes():
     assert table == {
         "requires-python": ">=3.11",
         "dependencies": ["a==1"],
-        "tool": {"modelnb": {"format": 1, "seed": 4}},
+        "tool": {"modelnb": {"format": 2, "seed": 4}},
     }
 
 

@@ -9,7 +9,7 @@ Cell = dict[str, Any]
 Output = dict[str, Any]
 Role = Literal["header", "parameters", "loader", "question", "plan", "step", "attempt", "answer"]
 
-FORMAT = 1
+FORMAT = 2
 KERNELSPEC = {"name": "modelnb", "display_name": "Python (Model Notebook)", "language": "python"}
 _MARKDOWN_ROLES = ("question", "plan", "attempt")
 _FOLDED_ROLES = ("header", "attempt", "answer")
