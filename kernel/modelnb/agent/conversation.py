@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from modelnb.model import Message
-from modelnb.notebook import analysis
+from modelnb.notebook import analysis, header
 from modelnb.notebook.cells import Cell, role_of
 from modelnb.text import clip_middle
 from modelnb.tools.tool import WRITES
@@ -57,6 +57,7 @@ class Conversation:
             packages=[f"{each.name} {each.version}" for each in installed if each],
             approved=self._turn.request.install,
             network=grants.network,
+            seed_workers=(header.find(self._turn.door.notebook) or header.Header()).seed_workers,
             variables=grants.env,
             modes=self._turn.request.settings.mode,
             schema=not view.shows_values,

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, Callable
 
 
-def save(only: Collection[str] = ("random", "numpy", "entropy", "torch")) -> Callable[[], None]:
+def save(only: Collection[str] = ("random", "numpy", "entropy", "tasks", "torch")) -> Callable[[], None]:
     """Save the generators' states, and return the function that puts them back."""
     streams: dict[str, tuple[Callable[[Any], object], object]] = {"random": (random.setstate, random.getstate())}
     numpy_random = sys.modules.get("numpy.random")
@@ -19,6 +19,10 @@ def save(only: Collection[str] = ("random", "numpy", "entropy", "torch")) -> Cal
         entropy = getattr(numpy_random.bit_generator.randbits, "stream", None)
         if isinstance(entropy, random.Random):
             streams["entropy"] = entropy.setstate, entropy.getstate()
+    # The header's source of seeds for the tasks of worker processes.
+    task_seeds = getattr(random, "task_seeds", None)
+    if isinstance(task_seeds, random.Random):
+        streams["tasks"] = task_seeds.setstate, task_seeds.getstate()
     torch = sys.modules.get("torch")
     if torch is not None:
         streams["torch"] = torch.set_rng_state, torch.get_rng_state()

@@ -25,6 +25,9 @@ class Header:
     python: str | None = None
     seed: int | None = None
     format: int | None = None
+    masks: tuple[str, ...] = ()
+    # Format 1 did not seed worker processes, and a notebook from then keeps its numbers.
+    seed_workers: bool = True
 
 
 def parse(source: str) -> Header | None:
@@ -45,7 +48,13 @@ def parse(source: str) -> Header | None:
     for key in ("seed", "format"):
         if key in own and (type(own[key]) is not int or not 0 <= own[key] < 2**32):
             raise _invalid(f"`{key}` must be a whole number from 0 to {2**32 - 1}")
-    return Header(tuple(pins), python, own.get("seed"), own.get("format"))
+    seed_workers = own.get("seed-workers", own.get("format") != 1)
+    if not isinstance(seed_workers, bool):
+        raise _invalid("`seed-workers` must be true or false")
+    masks = own.get("masks", [])
+    if not isinstance(masks, list) or not all(isinstance(mask, str) for mask in masks):
+        raise _invalid("`masks` must be a list of strings")
+    return Header(tuple(pins), python, own.get("seed"), own.get("format"), tuple(masks), seed_workers)
 
 
 def find(notebook: Notebook) -> Header | None:
@@ -60,7 +69,8 @@ def own_cell(notebook: Notebook) -> Cell | None:
 def render(header: Header, *sources: str, keep: str = "") -> str:
     """Return a header cell's source. It seeds the libraries that `sources` use, and those that `keep` seeds."""
     assert header.seed is not None
-    return "\n".join([_render_block(header), *seeding.statements(header.seed, *sources, keep=keep)])
+    statements = seeding.statements(header.seed, *sources, keep=keep, workers=header.seed_workers)
+    return "\n".join([_render_block(header), *statements])
 
 
 def merged_pins(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
@@ -89,6 +99,8 @@ def edit_for(
     found, cell = find(notebook) or Header(), own_cell(notebook)
     seeded = found if found.seed is not None else replace(found, seed=seed)
     sources = [each["source"] for _, each in code_cells(notebook) if each is not cell]
+    if found.format == 1 and not any(map(seeding.may_start_workers, sources)):
+        seeded = replace(seeded, seed_workers=True)
     source = render(seeded, *sources, new_code, keep=cell["source"] if cell and keep_statements else "")
     if cell is None:
         return Insert(new_cell("header", turn, source), after=None)
@@ -100,6 +112,10 @@ def _render_block(header: Header) -> str:
     lines = [f"requires-python = {_toml(header.python)}"] if header.python else []
     lines += ["dependencies = [", *(f"    {_toml(pin)}," for pin in header.pins), "]"]
     lines += ["", "[tool.modelnb]", f"format = {FORMAT}", f"seed = {header.seed}"]
+    if not header.seed_workers:
+        lines.append("seed-workers = false")
+    if header.masks:
+        lines += ["masks = [", *(f"    {_toml(mask)}," for mask in header.masks), "]"]
     return "\n".join([_OPENING, *(f"# {line}".rstrip() for line in lines), _CLOSING])
 
 
