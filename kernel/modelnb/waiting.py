@@ -34,3 +34,15 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
         concurrent.futures.wait([finished])
         raise
     return finished.result()
+
+
+def interrupt_main() -> None:
+    """Do in a signal handler what Ctrl-C does: cancel the task of `asyncio.run`, or else raise KeyboardInterrupt."""
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        raise KeyboardInterrupt from None
+    # Tasks are numbered as they are made, and that of `asyncio.run` is its loop's first.
+    numbered = (task for task in asyncio.all_tasks(loop) if task.get_name().startswith("Task-"))
+    if main := min(numbered, key=lambda task: int(task.get_name().removeprefix("Task-")), default=None):
+        loop.call_soon_threadsafe(main.cancel)

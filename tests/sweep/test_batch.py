@@ -16,6 +16,9 @@ from shortcuts import command_here
 from support import BIN, all_ended, command, descendants, read, wait_until, write_notebook
 from sweeps import parameterised, printed, sales_report, summary, sweep
 
+# What a script's `&` does to SIGINT.
+IN_THE_BACKGROUND = ["sh", "-c", 'trap "" INT; exec "$0" "$@"']
+
 
 @pytest.mark.xdist_group("sales report")
 def test_each_run_has_its_answer_its_files_and_a_notebook_that_replays_anywhere(sales, project, tmp_path):
@@ -142,12 +145,15 @@ def test_a_full_disk_neither_harms_a_finished_run_nor_passes_one_without_its_fil
     assert run.status == "failed" and "No space" in run.error
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_after_an_interrupt_or_a_kill_the_same_command_does_what_is_left(project, ending):
+@pytest.mark.parametrize(
+    ("ending", "start"),
+    [(signal.SIGINT, []), (signal.SIGTERM, []), (signal.SIGTERM, IN_THE_BACKGROUND), (signal.SIGKILL, [])],
+)
+def test_after_an_interrupt_or_a_kill_the_same_command_does_what_is_left(project, ending, start):
     parameterised("n = 0", "import os, time\nwhile n == 3 and not os.path.getsize('gate'): time.sleep(0.05)")
     Path("gate").touch()
     words = ["batch", "report.ipynb", "-p", "n", "1", "2", "3", "4", "-o", "out", "-j", "1", "--no-cache", "--json"]
-    with subprocess.Popen([BIN / "modelnb", *words], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*start, BIN / "modelnb", *words], stdout=subprocess.PIPE, text=True) as process:
         wait_until(lambda: len(list(Path("out").glob(".modelnb/unfinished/[!.]*"))) == 2)
         children = descendants(process.pid)
         process.send_signal(ending)

@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return code
     except Error as error:
         return fail(error, as_json="--json" in words)
-    except KeyboardInterrupt:
+    except _interruptions():
         fail(Error("interrupted", "Interrupted."), as_json="--json" in words)
         return INTERRUPTED
     except BrokenPipeError:
@@ -41,13 +41,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         return fail(refused_by_system(error), as_json="--json" in words)
 
 
+def _interruptions() -> tuple[type[BaseException], ...]:
+    """Return what an interrupted command raises. This imports asyncio, so it is called only once one has raised."""
+    from asyncio import CancelledError
+
+    return KeyboardInterrupt, CancelledError
+
+
 @contextlib.contextmanager
 def _sigterm_as_interrupt() -> Iterator[None]:
     """Make SIGTERM save the work as Ctrl-C does. A second one ends the command at once."""
 
     def interrupt(*_: object) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT if callable(signal.getsignal(signal.SIGINT)) else signal.SIGTERM)
+        if callable(signal.getsignal(signal.SIGINT)):
+            signal.raise_signal(signal.SIGINT)
+        else:
+            # A script's `&` makes SIGINT ignored, and asyncio then installs no handler for it.
+            from modelnb.waiting import interrupt_main
+
+            interrupt_main()
 
     with contextlib.ExitStack() as stack:
         # Only the main thread may set a handler.

@@ -35,6 +35,13 @@ def cell_of(notebook: Notebook) -> Cell | None:
     return next((cell for _, cell in code_cells(notebook) if "parameters" in tags_of(cell)), None)
 
 
+def last_setting(notebook: Notebook, names: Collection[str]) -> Cell | None:
+    """Return the last `parameters` cell that sets one of `names`, or else the first. Their values go below it."""
+    tagged = [cell for _, cell in code_cells(notebook) if "parameters" in tags_of(cell)]
+    setting = [cell for cell in tagged if any(name in names for name in analysis.analyse(cell["source"]).defined)]
+    return setting[-1] if setting else cell_of(notebook)
+
+
 def top_cells(notebook: Notebook) -> list[Cell]:
     """Return the header and the parameters cell, as far as the notebook has them."""
     return [cell for cell in (header.own_cell(notebook), cell_of(notebook)) if cell]

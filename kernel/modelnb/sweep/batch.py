@@ -17,7 +17,7 @@ from modelnb.sandbox.private import private_folder
 from modelnb.subkernel.setup import Setup, cpu_count
 from modelnb.tools.toolbox import Toolbox
 
-from . import grid, template, values
+from . import grid, overrides, template, values
 from .cache import RunCache, keys_for, why_uncacheable
 from .dependencies import CurrentFiles
 from .destination import Destination
@@ -57,7 +57,7 @@ async def batch(
     rows = grid.runs(request.grid, declared, request.crossed)
     varied = dict.fromkeys(name for row in rows for name in row)
     rows = [{name: row.get(name, declared[name].default) for name in varied} for row in rows]
-    notes = template.check_effect(notebook, varied)
+    notes = overrides.check(notebook, varied)
     setup = origin.setup_for(request.notebook, notebook, settings, request.data)
     template.prepare(notebook, settings.seed)
     destination = Destination(request.output, request.notebook, setup.project)

@@ -17,7 +17,7 @@ from modelnb.proof import origin, run_setup
 from modelnb.sandbox.private import private_folder
 from modelnb.waiting import wait_for
 
-from . import template, values
+from . import overrides, template, values
 from .results import RunResult, values_in
 from .worker import Worker
 
@@ -47,7 +47,7 @@ class Form(ipywidgets.VBox):  # type: ignore[misc]
         self.button.disabled, self._status.value, self.output.outputs = True, "Running…", ()
         try:
             chosen = values.typed(given, self._declared)
-            template.check_effect(self._notebook, chosen)
+            overrides.check(self._notebook, chosen)
             with private_folder() as folder:
                 outcome = wait_for(self._worker.run(chosen, folder))
             self.output.outputs = tuple(_shown(outcome.notebook))

@@ -16,9 +16,10 @@ from modelnb.files import digest
 from modelnb.trace import Trace
 
 from .calls import CallRecord, HostCall, RecordedCalls
-from .processes import POLL_SECONDS, Abandoned, acquired
+from .processes import POLL_SECONDS, Abandoned, Unanswered, acquired
 from .tool import WRITES, Arguments, ToolError, ToolInfo
 from .toolbox import Toolbox, by_name
+from .write_journal import RunWrites
 
 MAX_ENTRIES = 10_000
 MAX_APPROVED_CHARACTERS = 20_000
@@ -46,10 +47,20 @@ class _Write:
 
 
 class Dispatcher:
-    """Answers one kernel's calls. If it is given `recorded` results, it makes no write."""
+    """Answers one kernel's calls. If it is given `recorded` results, it makes no write.
 
-    def __init__(self, toolbox: Toolbox, recorded: Iterable[CallRecord] | None = None, afresh: Afresh = "none") -> None:
+    In a sweep, `journal` has the writes that earlier attempts made.
+    """
+
+    def __init__(
+        self,
+        toolbox: Toolbox,
+        recorded: Iterable[CallRecord] | None = None,
+        afresh: Afresh = "none",
+        journal: RunWrites | None = None,
+    ) -> None:
         self.toolbox = toolbox
+        self._journal = journal
         self.entries: deque[CallRecord] = deque(maxlen=MAX_ENTRIES)
         # Names of tools whose fresh result is not the recorded one, and of those for which there was none.
         self.changed: set[str] = set()
@@ -190,26 +201,32 @@ class Dispatcher:
                 self.toolbox.reserve(self, call.is_abandoned)
             # What `submit()` does depends on the `open(page)` before it.
             history = (each.given for each in self._writes if each.given == given or each.entry.tool != tool.name)
-            send = partial(self._send, tool, arguments, state)
-            entry = self.toolbox.share((given, *history), send, lambda old: True, call.is_abandoned)
+            identity = digest([given, *history])
+            send = partial(self._send, tool, arguments, state, identity)
+            made = self._journal.earlier(identity) if self._journal else None
+            entry = made or self.toolbox.share(identity, send, lambda old: True, call.is_abandoned)
         self._writes.append(_Write(given, exact, entry))
         return entry
 
-    def _send(self, tool: ToolInfo, arguments: Arguments, state: "_CallState") -> CallRecord:
+    def _send(self, tool: ToolInfo, arguments: Arguments, state: "_CallState", identity: str) -> CallRecord:
         self.toolbox.count_call(state.call)
         try:
             self._approve(tool, arguments, state.call)
         except ToolError:
             self.unapproved.add(tool.name)
             raise
-        key = state.key = str(uuid.uuid4())
+        key = str(uuid.uuid4())
+        key = state.key = self._journal.begin(identity, tool.name, key) if self._journal else key
         # Traced first, so that the key is known even if the command is killed.
         self._trace.add("write", "sent", tool=tool.name, effect=tool.effect, arguments=arguments, idempotency_key=key)
         self.sending = tool.name
         try:
-            return state.make(lambda: self.toolbox.write(tool, arguments, key))
+            entry = state.make(lambda: self.toolbox.write(tool, arguments, key))
         finally:
             self.sending = None
+        if self._journal and state.answered:
+            self._journal.end(identity, entry)
+        return entry
 
     def _approve(self, tool: ToolInfo, arguments: Arguments, call: HostCall) -> None:
         text = "".join([f"{tool.name}(\n", *(f"    {name}={value!r},\n" for name, value in arguments.items()), ")"])
@@ -275,6 +292,7 @@ class _CallState:
         self.content: bytes | None = None
         self.arguments: Arguments | None = None
         self.key: str | None = None
+        self.answered = True
 
     def recall(self, entry: CallRecord) -> bool:
         self.content = entry.content()
@@ -284,7 +302,7 @@ class _CallState:
         try:
             self.content, self.outcome = run(), "ok"
         except ToolError as error:
-            self.outcome = "failed"
+            self.outcome, self.answered = "failed", not isinstance(error, Unanswered)
             more = " The write may have been made, so it is not tried again." if self.key else ""
             return self.failure(error, more)
         return CallRecord.of(self.call, self.effect, self.content)

@@ -31,6 +31,10 @@ class Abandoned(ToolError):
         super().__init__("The call was interrupted.")
 
 
+class Unanswered(ToolError):
+    """The tool's process died or was stopped, so it is unknown how far the call got."""
+
+
 class ProcessPool:
     """At most `size` processes for one source, each started when it is first needed."""
 
@@ -138,7 +142,7 @@ class _Process:
         except (EOFError, OSError):
             code = self.end()
             how = f"signal {-code}" if code < 0 else f"exit code {code}"
-            raise ToolError(f"Its process died ({how}). The next call starts a new one.") from None
+            raise Unanswered(f"Its process died ({how}). The next call starts a new one.") from None
         except BaseException:
             self.end()
             raise
@@ -161,7 +165,7 @@ class _Process:
             if is_abandoned():
                 raise Abandoned
             if time.monotonic() > deadline:
-                raise ToolError(
+                raise Unanswered(
                     f"It took more than {seconds:g} s, and was stopped. Ask for less, or raise its timeout or the "
                     "setting tools.timeout."
                 )
