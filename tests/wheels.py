@@ -59,6 +59,7 @@ class Index:
         folder.mkdir(exist_ok=True)
         self.folder = folder
         self.requests = []
+        self.years = {}
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.index = self
         self.host = f"127.0.0.1:{self._server.server_port}"
@@ -66,8 +67,11 @@ class Index:
         self.down = False
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
-    def add(self, name, version="1.0", requires=(), files=None):
-        return make_wheel(self.folder, name, version, requires, files)
+    def add(self, name, version="1.0", requires=(), files=None, year=None):
+        """The index gives a wheel's time of upload only if it has a `year`."""
+        path = make_wheel(self.folder, name, version, requires, files)
+        self.years[path.name] = year
+        return path
 
     def use(self, monkeypatch):
         """Make this the only index that uv asks."""
@@ -100,7 +104,7 @@ class _Handler(BaseHTTPRequestHandler):
         index = self.server.index
         index.requests.append(self.path)
         kind, _, name = self.path.strip("/").partition("/")
-        body = _page(index.folder, name) if kind == "simple" else _file(index.folder / name)
+        body = _page(index, name) if kind == "simple" else _file(index.folder / name)
         self.send_response(503 if index.down else 200 if body else 404)
         self.send_header("Content-Type", "text/html" if kind == "simple" else "application/zip")
         self.send_header("Content-Length", str(len(body)))
@@ -111,9 +115,11 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _page(folder, name):
-    files = sorted(folder.glob(name.replace("-", "_") + "-*"))
-    links = [f'<a href="/files/{html.escape(f.name)}#sha256={sha256(f)}">{f.name}</a>' for f in files]
+def _page(index, name):
+    links = []
+    for file in sorted(index.folder.glob(name.replace("-", "_") + "-*")):
+        time = f' data-upload-time="{year}-06-01T00:00:00Z"' if (year := index.years.get(file.name)) else ""
+        links.append(f'<a href="/files/{html.escape(file.name)}#sha256={sha256(file)}"{time}>{file.name}</a>')
     return "\n".join(links).encode()
 
 

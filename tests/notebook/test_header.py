@@ -90,8 +90,26 @@ def test_a_broken_block_is_named(body):
         header.parse(f"# /// script\n{body}")
 
 
-def test_a_block_inside_code_is_no_header():
-    assert header.parse("%%writefile a.py\n# /// script\n# dependencies = []\n# ///") is None
+@pytest.mark.parametrize(
+    ("above", "is_header"),
+    [
+        ("%%writefile a.py", False),
+        ("script = '''", False),
+        ('"""a"""; script = """', False),
+        ("import os", True),
+        ("%%time\n!ls", True),
+        ('"""A title."""', True),
+        ("quotes = \"'''\"  # '''", True),
+    ],
+)
+def test_a_block_counts_below_code_but_not_inside_a_string_or_a_files_text(above, is_header):
+    found = header.parse(f"{above}\n# /// script\n# dependencies = ['a']\n# ///")
+    assert found == (Header(("a",)) if is_header else None)
+
+
+def test_code_above_our_block_is_kept():
+    source = "import os\n" + header.render(Header(seed=0))
+    assert sorted(code_in(header.with_block(source, Header(("a==1",), seed=0)))) == sorted(code_in(source))
 
 
 def test_slow_libraries_are_seeded_only_when_used():

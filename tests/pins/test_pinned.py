@@ -50,7 +50,7 @@ def test_hashes_are_checked_also_when_a_build_is_cached(look, index):
     assert pinned_environment(look(), pins, {"alpha==1": [f"sha256:{sha256(wheel)}"]}, None).provides("alpha")
     with pytest.raises(UnavailableError, match=r"install alpha==1\.0\. .*recorded hash"):
         pinned_environment(look(), pins, {"alpha==1.0": ["0" * 64]}, None)
-    assert len(list_built()) == 2
+    assert len(list_built()) == 1
 
 
 def test_nothing_turns_the_hash_check_off(look, index, monkeypatch):
@@ -108,3 +108,49 @@ def test_a_python_that_cannot_be_had_is_noted(look, monkeypatch):
     environment = pinned_environment(look(), [], {}, "==3.99.*")
     assert environment.version == look().version
     assert "Python ==3.99.*" in environment.notes[0]
+
+
+def versions(environment):
+    return {name: each.version for name, each in environment.distributions.items()}
+
+
+def test_ranges_and_extras_are_compared_and_installed(venv, look, index):
+    venv.install("alpha", "1.0", ["beta; extra == 'more'"])
+    assert mismatches(look(), ["alpha", "alpha>=1"], None) == []
+    assert mismatches(look(), ["alpha[more]>1"], None) == [("alpha", ">1", "1.0"), ("beta", "any version", None)]
+    index.add("alpha", "2.0", ["beta; extra == 'more'"])
+    index.add("beta")
+    chosen = versions(pinned_environment(look(), ["alpha[more]>1"], {}, None))
+    assert chosen == {"alpha": "2.0", "beta": "1.0", "ipykernel": "1.0"}
+
+
+@pytest.mark.parametrize(
+    ("more", "base"), [([], "1.0"), (["base"], "1.0"), (["later==1.0"], "1.5"), (["base>=2"], "2.0")]
+)
+def test_the_dependencies_of_a_pin_are_of_its_time_unless_something_needs_later_ones(look, index, more, base):
+    for version, year in {"1.0": 2020, "1.5": 2023, "2.0": 2024}.items():
+        index.add("base", version, year=year)
+        index.add("zones", str(year), year=year)
+    index.add("old", requires=["base>=1", "zones"], year=2021)
+    index.add("later", requires=["base>=1.2"], year=2025)
+    chosen = versions(pinned_environment(look(), ["old==1.0", *more], {}, None))
+    assert (chosen["base"], chosen["zones"]) == (base, "2024")
+
+
+def test_the_pins_and_hashes_that_a_record_stores_lead_to_the_same_build(look, index):
+    index.add("alpha", requires=["indirect"])
+    index.add("indirect")
+    typed = pinned_environment(look(), ["alpha>=1"], {}, None)
+    pins = [f"{name}=={version}" for name, version in versions(typed).items()]
+    index.requests.clear()
+    assert pinned_environment(look(), pins, hashes_for(pins).found, None, pytest.fail) == typed
+    assert index.requests == [] and len(list_built()) == 1
+
+
+def test_an_install_keeps_numpys_major_version_if_it_can(venv, look, index):
+    venv.install("numpy", "1.0")
+    for version in ("1.5", "2.0"):
+        index.add("numpy", version)
+        index.add("user", version, [f"numpy>={version}"])
+    assert versions(with_packages(look(), ["user"]))["numpy"] == "1.5"
+    assert versions(with_packages(look(), ["user>=2"]))["numpy"] == "2.0"

@@ -9,6 +9,10 @@ import xlrd
 
 import modelnb
 from kernels import kernel
+from modelnb import pins
+from modelnb.config import load_settings
+from modelnb.proof.run_setup import as_recorded
+from modelnb.subkernel.setup import Setup
 from scripted import ScriptedModel
 from shortcuts import command_here
 from support import answer, ask, command, editing, flags, python, read, shown, write_notebook
@@ -71,7 +75,7 @@ def test_a_failed_step_is_undone_on_pandas_2(project):
 
 
 @pytest.mark.parametrize(
-    ("pin", "code"), [("pandas==0.0.77", 3), ("pandas>=2", 2), ("a @ http://127.0.0.1:1/a.whl", 2)]
+    ("pin", "code"), [("pandas==0.0.77", 3), ("pandas>=9999", 3), ("a @ http://127.0.0.1:1/a.whl", 2)]
 )
 def test_a_pin_that_cannot_be_installed_is_named(project, pin, code):
     done = command_here("replay", write_notebook("a.ipynb", TYPED.replace("pandas==2.2.3", pin), "1"), "--json")
@@ -110,3 +114,32 @@ def test_a_package_that_the_user_has_and_the_pins_lack_is_offered_or_approved_in
         path = write_notebook("c.ipynb", TYPED)
         done = command("ask", "?", "-o", path, "--install", "xlrd", "--proof", "never", *flags(model))
     assert done.returncode == 0 and '"xlrd==' in read(path).cells[0].source
+
+
+def test_an_old_pandas_gets_a_numpy_that_it_works_with(project):
+    path = write_notebook("a.ipynb", TYPED.replace("2.2.3", "1.5.3"), SHOW)
+    assert any(pin.startswith("numpy==1.") for pin in modelnb.record(path, in_place=True).pins)
+    assert shown(read(path).cells[-1].outputs) == "1.5.3 object"
+    built, progress = len(pins.list_built()), []
+    as_recorded(Setup.for_folder(project, load_settings()), read(path), progress.append)
+    assert (len(pins.list_built()), progress) == (built, [])
+
+
+def test_a_typed_range_below_an_import_is_pinned_and_honoured_also_when_it_changes(project, index):
+    block = 'import os\n\n# /// script\n# dependencies = ["packaging>=20", "xlrd"]\n# ///'
+    path = write_notebook("a.ipynb", block)
+    assert f"xlrd=={xlrd.__version__}" in modelnb.record(path, in_place=True).pins
+    with editing(path) as notebook:
+        notebook.cells[1].source = block.replace("xlrd", "xlrd<0.1")
+    assert "To use xlrd<0.1, run `modelnb record`" in command_here("replay", path).stderr
+    with pytest.raises(modelnb.UnavailableError, match="Can't install"):
+        modelnb.record(path, in_place=True)
+
+
+def test_the_advice_for_a_missing_package_works(project, index):
+    index.add("tiny")
+    path = write_notebook("a.ipynb", "import tiny")
+    with pytest.raises(modelnb.Error, match="%pip install tiny"):
+        modelnb.record(path, in_place=True)
+    write_notebook(path, "%pip install tiny\nimport tiny\ntiny.__version__")
+    assert "tiny==1.0" in modelnb.record(path, in_place=True).pins

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from modelnb.errors import InputError
@@ -15,6 +16,9 @@ from .edits import Edit, Insert, Replace
 
 MAX_PINS = 2000
 _OPENING, _CLOSING = "# /// script", "# ///"
+_COMMENT_OR_STRING = re.compile(
+    r"""(?s)\#[^\n]*|('''|\"\"\")(?:\\.|[^\\])*?\1|(?P<open>'''|\"\"\").*|(['"])(?:\\.|(?!\3)[^\\\n])*+\3?"""
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Header:
 
 
 def parse(source: str) -> Header | None:
-    """Return the header of a cell that starts with one, or None. Keys that `Header` lacks are ignored."""
+    """Return the header of a cell that has such a block, or None. Keys that `Header` lacks are ignored."""
     block = _block(source) if _OPENING in source else None
     if block is None:
         return None
@@ -62,6 +66,13 @@ def find(notebook: Notebook) -> Header | None:
     return next(filter(None, (parse(cell["source"]) for _, cell in code_cells(notebook))), None)
 
 
+def typed(notebook: Notebook) -> Header:
+    """Return what the blocks that a user typed ask for, taken together. They stay when we add a header above."""
+    blocks = [found for _, cell in code_cells(notebook) if (found := parse(cell["source"])) and found.format is None]
+    pythons = dict.fromkeys(each.python for each in blocks if each.python)
+    return Header(tuple(pin for each in blocks for pin in each.pins), ",".join(pythons) or None)
+
+
 def own_cell(notebook: Notebook) -> Cell | None:
     return next((cell for _, cell in code_cells(notebook) if role_of(cell) == "header"), None)
 
@@ -75,8 +86,13 @@ def render(header: Header, *sources: str, keep: str = "") -> str:
 
 def merged_pins(old: Iterable[str], new: Iterable[str]) -> tuple[str, ...]:
     """Return the pins of both. Where both pin a package, `new` wins."""
-    by_name = {re.split(r"\W*==", pin)[0]: pin for pin in (*old, *new)}
+    by_name = {name_in(pin): pin for pin in (*old, *new)}
     return tuple(sorted(by_name.values()))
+
+
+def name_in(pin: str) -> str:
+    """Return the canonical name of a dependency's package."""
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", pin.strip())[0]).lower()
 
 
 def with_block(source: str, header: Header) -> str:
@@ -85,8 +101,10 @@ def with_block(source: str, header: Header) -> str:
 
 
 def statements_in(source: str) -> str:
-    """Return the source below the block. An editor may have changed the line ends, or left spaces."""
-    return "".join(re.split(rf"\n{_CLOSING}[^\S\n]*\n", source.replace("\r\n", "\n"), maxsplit=1)[1:])
+    """Return the source without the block. An editor may have changed the line ends, or left spaces."""
+    above, *below = re.split(rf"\n{_CLOSING}[^\S\n]*\n", source.replace("\r\n", "\n"), maxsplit=1)
+    above = above.partition(_OPENING)[0]
+    return "".join([above, *below] if below and _has_code(above) else below)
 
 
 def edit_for(
@@ -125,17 +143,27 @@ def _toml(text: str) -> str:
 
 
 def _block(source: str) -> str | None:
-    comments = []
-    for line in re.split(r"\r?\n", source.lstrip()):
-        if line.strip() and not line.startswith("#"):
-            break
-        comments.append(line.rstrip())
-    if _OPENING not in comments:
+    lines = [line.rstrip() for line in re.split(r"\r?\n", source.lstrip())]
+    if _OPENING not in lines:
         return None
-    rest = comments[comments.index(_OPENING) + 1 :]
+    start = lines.index(_OPENING)
+    if not _is_followed_by_code("\n".join(lines[:start])):
+        return None
+    rest = list(takewhile(lambda line: not _has_code(line), lines[start + 1 :]))
     if _CLOSING not in rest:
         raise _invalid(f"it does not end with a line `{_CLOSING}`")
     return "\n".join(line[1:] for line in rest[: rest.index(_CLOSING)])
+
+
+def _has_code(text: str) -> bool:
+    return any(line.strip() and not line.startswith("#") for line in text.split("\n"))
+
+
+def _is_followed_by_code(above: str) -> bool:
+    """Return whether the line below this text is Python, and not part of a string or of a cell magic's text."""
+    if re.search(r"(?m)^%%(?!capture|time\b)", above):
+        return False
+    return not any(found["open"] for found in _COMMENT_OR_STRING.finditer(above))
 
 
 def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:

@@ -10,14 +10,14 @@ from .user import forget_packages, remember_packages, user_environment, with_pac
 if TYPE_CHECKING:
     from .hashes import hashes_for
     from .imports import needed
-    from .pinned import describe, mismatches, pinned_environment
+    from .pinned import contradicted, describe, mismatches, pinned_environment
     from .requirements import as_pin, is_installed
 else:
     # A kernel imports this package as it starts, and needs none of these by then.
     _LAZY = {
         "hashes": ("hashes_for",),
         "imports": ("needed",),
-        "pinned": ("describe", "mismatches", "pinned_environment"),
+        "pinned": ("contradicted", "describe", "mismatches", "pinned_environment"),
         "requirements": ("is_installed", "as_pin"),
     }
 

@@ -13,7 +13,7 @@ from modelnb.errors import UnavailableError
 from modelnb.files import digest
 from modelnb.text import list_and_count
 
-from . import store
+from . import fitting, store
 from .environment import Distribution, Environment
 from .installer import UvError, cache_unwritable, run_uv, uv_folder, write_lines
 from .probe import distributions_in
@@ -108,6 +108,9 @@ def _compile(environment: Environment, site: Path) -> None:
 class UnsatisfiableError(UnavailableError):
     """The index answered, and no set of wheels fits."""
 
+    # Those of the limits that uv's explanation names.
+    blamed: Sequence[str] = ()
+
 
 def resolve(
     environment: Environment,
@@ -115,8 +118,29 @@ def resolve(
     *,
     upgrade: bool = False,
     overrides: Sequence[Pin] = (),
+    limits: Mapping[str, Sequence[str]] = {},
 ) -> list[Pin]:
-    """Return the pins that are missing from `environment` or must differ. `overrides` win over any dependency."""
+    """Return the pins that are missing from `environment` or must differ. `overrides` win over any dependency.
+
+    `limits` has constraints for some packages, strictest first. Each gives way to the next if nothing fits otherwise.
+    """
+    while True:
+        try:
+            return _resolve(environment, requirements, upgrade, overrides, {name: limits[name][0] for name in limits})
+        except UnsatisfiableError as error:
+            if not limits:
+                raise
+            looser = {name: each[1:] if name in (error.blamed or limits) else each for name, each in limits.items()}
+            limits = {name: each for name, each in looser.items() if each}
+
+
+def _resolve(
+    environment: Environment,
+    requirements: Sequence[Requirement],
+    upgrade: bool,
+    overrides: Sequence[Pin],
+    limits: Mapping[str, str],
+) -> list[Pin]:
     with uv_folder() as folder:
         for distribution in environment.distributions.values():
             _write_stand_in(folder / "installed", distribution)
@@ -126,11 +150,16 @@ def resolve(
             command += [f"--upgrade-package={requirement.name}" for requirement in requirements]
         if overrides:
             command += ["--overrides", write_lines(folder / "overrides.txt", overrides)]
+        if limits:
+            command += ["--constraints", write_lines(folder / "limits.txt", limits.values())]
         try:
             plan = _plan(folder, command)
         except UvError as error:
             failure = _cannot_install({each.name: line_for(each) for each in requirements}, error)
-            raise (failure if error.unreachable else UnsatisfiableError(*failure.args)) from None
+            if not error.unreachable:
+                failure = UnsatisfiableError(*failure.args)
+                failure.blamed = error.blames(limits)
+            raise failure from None
     return sorted(parse_pin(text) for text in re.findall(r"^ [+~] (\S+==\S+)", plan, re.MULTILINE))
 
 
@@ -170,11 +199,24 @@ def build_layer(environment: Environment, texts: Sequence[str], upgrade: bool) -
     are_met = not upgrade and all(is_met(each, environment) for each in with_dependencies(environment, wanted))
     if not wanted or are_met:
         return None, []
-    wheels = dict.fromkeys(resolve(environment, wanted, upgrade=upgrade), ())
+    chosen = resolve(environment, wanted, upgrade=upgrade, limits=_numpy_limit(environment, wanted))
+    wheels = dict.fromkeys(chosen, ())
     if not wheels:
         return None, []
     after = with_wheels(environment, wheels)
     return _key_of(environment, wheels), _conflicts(after, {pin.name for pin in wheels})
+
+
+def _numpy_limit(environment: Environment, wanted: Sequence[Requirement]) -> dict[str, list[str]]:
+    """Keep NumPy below the next major version, with which what is compiled for it, installed or pinned, would fail."""
+    if any(each.name == "numpy" for each in wanted):
+        return {}
+    missing = [each for each in wanted if not is_met(each, environment)]
+    compiled = [each for each in fitting.releases(environment, missing) if each.is_compiled]
+    installed = environment.distributions.get("numpy")
+    version = fitting.contemporaries(environment, compiled).get("numpy")
+    version = version or (parse_version(installed.version) if installed else None)
+    return {"numpy": [fitting.below_next_major("numpy", version)]} if version else {}
 
 
 def _conflicts(environment: Environment, changed: set[str]) -> list[str]:

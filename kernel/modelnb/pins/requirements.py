@@ -44,6 +44,11 @@ def as_pin(text: str) -> Pin | None:
     return None
 
 
+def exact_pins(requirements: Iterable[Requirement]) -> list[Pin]:
+    """Return the requirements that name one version, without their extras."""
+    return [pin for each in requirements if (pin := as_pin(f"{each.name}{each.specifier}"))]
+
+
 def parse_requirement(text: str) -> Requirement:
     if requirement := as_requirement(text):
         return requirement
@@ -81,10 +86,19 @@ def parse_requires_python(text: str | None) -> SpecifierSet:
     raise InputError("pin-invalid", f"requires-python must be like '>=3.11', not {_shown(text or '')}.")
 
 
-def pins_for(environment: Environment, pins: Iterable[str]) -> list[Pin]:
-    """Return the pins whose marker is true in the environment, sorted."""
-    parsed = {text: parse_pin(text) for text in pins}
-    return sorted({pin for text, pin in parsed.items() if applies(Requirement(text), environment)})
+def dependencies_for(environment: Environment, texts: Iterable[str]) -> list[Requirement]:
+    """Return those of a header's dependencies whose marker is true in the environment, sorted and without it."""
+    lines = set()
+    for text in texts:
+        if (requirement := as_requirement(text)) is None:
+            raise InputError(
+                "pin-invalid",
+                f"Can't install {_shown(text)}. Write a package's name with its versions, such as pandas==2.2.3 or "
+                "pandas>=2; a URL, a path or an option is not accepted.",
+            )
+        if applies(requirement, environment):
+            lines.add(str(as_pin(text) or line_for(requirement)))
+    return sorted(map(Requirement, lines), key=lambda each: (each.name, str(each)))
 
 
 def line_for(requirement: Requirement) -> str:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from modelnb import pins, store
-from modelnb.errors import UnavailableError
+from modelnb.errors import InputError, UnavailableError
 from modelnb.files import format_size
 from modelnb.notebook import header
 from modelnb.notebook.cells import Notebook, code_cells, ours
 from modelnb.pins import Environment
 from modelnb.subkernel import installs
 from modelnb.subkernel.setup import THREAD_VARIABLES, Setup, cpu_count
+from modelnb.text import list_first
 
 from . import provenance
 from .baseline import runs
@@ -27,20 +28,50 @@ MAX_THREADS = 1024
 def as_recorded(setup: Setup, notebook: Notebook, on_note: OnNote, *, current_env: bool = False) -> Setup:
     """Return the setup for a replay. The user's environment serves as long as it has every pin."""
     found = header.find(notebook)
-    if not current_env and found and pins.mismatches(setup.environment, found.pins, found.python):
-        setup = replace(setup, environment=build_environment(setup.environment, notebook, found, on_note))
+    if found and not current_env:
+        if found.format is None:
+            setup = _with_typed_pins(setup, notebook, on_note)
+        elif pins.mismatches(setup.environment, found.pins, found.python):
+            setup = replace(setup, environment=build_environment(setup.environment, notebook, found, on_note))
+        # A notebook with recorded pins runs whatever its other blocks hold.
+        with contextlib.suppress(InputError):
+            if ignored := pins.contradicted(setup.environment, found.pins, header.typed(notebook).pins):
+                on_note(f"It runs on its recorded pins. To use {list_first(ignored, 5)}, run `modelnb record`.")
     return _with_installs(_with_threads(setup, notebook), notebook)
 
 
 def to_record(setup: Setup, notebook: Notebook, on_note: OnNote) -> Setup:
-    """Return the setup for a new record: the user's environment, unless they typed the pins or it lacks a package."""
-    found = header.find(notebook)
-    wrong = pins.mismatches(setup.environment, found.pins, found.python) if found else []
-    if found and wrong and (found.format is None or any(each.installed is None for each in wrong)):
-        setup = replace(setup, environment=build_environment(setup.environment, notebook, found, on_note))
-    elif wrong:
-        on_note(f"The notebook will be pinned to what is installed here: {pins.describe(wrong)}.")
+    """Return the setup for a new record: the user's environment, unless it lacks a package or a typed version."""
+    found, typed, environment = header.find(notebook) or header.Header(), header.typed(notebook), setup.environment
+    wrong = pins.mismatches(environment, found.pins, found.python)
+    unmet = pins.mismatches(environment, _typed_pins(notebook), typed.python)
+    if not unmet and all(each.installed is not None for each in wrong):
+        if wrong:
+            on_note(f"The notebook will be pinned to what is installed here: {pins.describe(wrong)}.")
+    elif found.format is None or pins.contradicted(environment, found.pins, typed.pins):
+        setup = _with_typed_pins(setup, notebook, on_note)
+    else:
+        # A typed Python that has changed since wins, and one that hasn't leads to the same.
+        found = replace(found, pins=(*found.pins, *typed.pins), python=typed.python or found.python)
+        setup = replace(setup, environment=build_environment(environment, notebook, found, on_note))
     return _with_installs(setup, notebook)
+
+
+def _typed_pins(notebook: Notebook) -> list[str]:
+    """Return the dependencies that the user typed: those in blocks of their own, and the ranges in our header."""
+    found = header.find(notebook) or header.Header()
+    return [*header.typed(notebook).pins, *(text for text in found.pins if pins.as_pin(text) is None)]
+
+
+def _with_typed_pins(setup: Setup, notebook: Notebook, on_note: OnNote) -> Setup:
+    typed = replace(header.typed(notebook), pins=tuple(_typed_pins(notebook)))
+    if not pins.mismatches(setup.environment, typed.pins, typed.python):
+        return setup
+    # Chosen together with the pins, since a later install could replace what they need.
+    names = set(map(header.name_in, typed.pins))
+    installed = [text for text in asked_for(setup, notebook) if header.name_in(text) not in names]
+    wanted = replace(typed, pins=(*typed.pins, *installed))
+    return replace(setup, environment=build_environment(setup.environment, notebook, wanted, on_note))
 
 
 def recorded_inputs(notebook: Notebook, setup: Setup) -> dict[Path, Path]:
@@ -82,12 +113,20 @@ def requested_installs(setup: Setup, notebook: Notebook) -> list[installs.Instal
     return [install for source in sources for install in installs.requested(source, setup.project)]
 
 
+def asked_for(setup: Setup, notebook: Notebook) -> list[str]:
+    """Return the requirements that the notebook names in `%pip install` lines and in typed blocks."""
+    lines = [text for install in requested_installs(setup, notebook) for text in install.requirements]
+    with contextlib.suppress(InputError):
+        lines += _typed_pins(notebook)
+    return lines
+
+
 def _with_installs(setup: Setup, notebook: Notebook) -> Setup:
-    """Carry out the notebook's `%pip install` lines before its first cell, as far as they are pins."""
+    """Carry out the notebook's `%pip install` lines before its first cell. After a record, its pins meet them."""
     environment = setup.environment
     for install in requested_installs(setup, notebook):
-        if wanted := installs.pins_among(install, environment):
-            environment = pins.with_packages(environment, wanted)
+        if missing := [text for text in install.requirements if not pins.is_installed(environment, text)]:
+            environment = pins.with_packages(environment, missing)
     return replace(setup, environment=environment)
 
 

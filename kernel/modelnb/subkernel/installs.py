@@ -48,7 +48,7 @@ def requested(source: str, project: Project) -> list[Install]:
 async def carry_out(install: Install, live: LiveKernel, tell: Callable[[str], None], *, attended: bool) -> None:
     """Install into the live kernel. Unless a user is attending, only exact pins are, and nothing is remembered."""
     environment = live.setup.environment
-    wanted = install.requirements if attended else pins_among(install, environment)
+    wanted = install.requirements if attended else _pins_among(install, environment)
     if attended:
         tell(f"Installing {', '.join(wanted)}…")
     added = await live.install(wanted, upgrade=install.upgrade and attended)
@@ -65,15 +65,15 @@ async def carry_out(install: Install, live: LiveKernel, tell: Callable[[str], No
         tell(f"If you have imported another version already, restart the kernel to use {', '.join(replaced)}.")
 
 
-def pins_among(install: Install, environment: pins.Environment) -> list[str]:
+def _pins_among(install: Install, environment: pins.Environment) -> list[str]:
     """Return the requirements that are missing. Raises InputError if one of them is not an exact pin."""
     missing = [text for text in install.requirements if not pins.is_installed(environment, text)]
     for text in missing:
         if pins.as_pin(text) is None:
             raise InputError(
                 "pin-needed",
-                f"{text} is not installed, and a run that nobody attends installs only pins. Write it as "
-                "name==version, or run the cell once in Jupyter.",
+                f"{text} is not installed, and a kernel that nobody attends installs only pins. Write it as "
+                "name==version, or let `modelnb record` pin it.",
             )
     return missing
 
