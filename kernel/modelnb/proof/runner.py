@@ -22,6 +22,7 @@ from modelnb.text import map_strings
 from modelnb.tools.calls import CallRecord
 from modelnb.tools.dispatcher import MAX_ENTRIES, Afresh, Dispatcher
 from modelnb.tools.toolbox import Toolbox
+from modelnb.tools.write_journal import RunWrites
 
 from . import provenance
 from .baseline import baselines, runs, stops
@@ -46,6 +47,8 @@ class RunOptions:
     first_new: int | None = None
     # One that outlasts the run, as in a sweep.
     toolbox: Toolbox | None = None
+    # The writes that earlier attempts at a sweep have made.
+    journal: RunWrites | None = None
     # These get each message of the running cell, unfiltered, and then the cell's index and result.
     on_message: Listener | None = None
     on_result: Callable[[int, CellRun], None] = lambda index, result: None
@@ -101,7 +104,9 @@ async def run_in(
     """Run the notebook in `launched`, a new kernel in an unused scratch workspace, and end that kernel."""
     setup, workspace = launched.setup, launched.workspace
     own = Toolbox(setup.project.folder)
-    run = CleanRun(setup, options, workspace, Dispatcher(options.toolbox or own, options.calls, options.afresh))
+    run = CleanRun(
+        setup, options, workspace, Dispatcher(options.toolbox or own, options.calls, options.afresh, options.journal)
+    )
     watch = FileWatch(workspace, absolute=_names_the_project(notebook, setup))
     with contextlib.closing(watch), contextlib.closing(own), contextlib.ExitStack() as stack:
         stack.callback(run.dispatcher.toolbox.release, run.dispatcher)

@@ -64,7 +64,8 @@ async def _seed(notebook: LiveNotebook, had_header: bool) -> None:
         code = [cell["source"] for _, cell in code_cells(notebook.document) if cell is not top]
         # In a clean run the header comes first, so a stream that the user has seeded since must keep its state.
         keep = seeding.seeded_streams(cell["source"] for cell in notebook.cells_that_ran())
-        await notebook.call("seed", source="\n".join(seeding.statements(found.seed, *code)), keep=keep)
+        statements = seeding.statements(found.seed, *code, workers=found.seed_workers)
+        await notebook.call("seed", source="\n".join(statements), keep=keep)
     if not had_header:
         door.ran[top["id"]] = 0.0
     if defaults["source"].strip() == parameters.HEADING:
