@@ -40,7 +40,7 @@ def test_an_edit_does_what_it_says_and_nothing_else(notebook, edit):
     places = {cell["id"]: place for place, cell in enumerate(wanted["cells"])}
     match edit:
         case SetMetadata(values):
-            wanted["metadata"]["modelnb"] = {"format": 1} | {key: n for key, n in values.items() if n is not None}
+            wanted["metadata"]["modelnb"] = {"format": 2} | {key: n for key, n in values.items() if n is not None}
         case Insert(cell, after):
             if cell["id"] not in places:
                 wanted["cells"].insert(0 if after is None else places.get(after, len(places)) + 1, cell)

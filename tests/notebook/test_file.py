@@ -51,22 +51,46 @@ def test_older_files_are_read_as_4_5_with_steady_ids(tmp_path, document):
         ("", "not JSON"),
         ("[" * 100_000, "not JSON"),
         ("[]", "no nbformat"),
+        (json.dumps(v4(CODE | {"metadata": {"tags": "one"}})), "not a valid notebook"),
         (json.dumps({"nbformat": 4}), "not a valid notebook"),
         (json.dumps(v4({"cell_type": "code"})), "not a valid notebook"),
         (json.dumps(v4(CODE | {"cell_type": "code", "outputs": [3]})), "not a valid notebook"),
         (json.dumps(v4(modelnb={"files": [{"path": 1}]})), "modelnb.files"),
         (json.dumps(v4(modelnb={"files": [FILE | {"path": "\ud800"}]})), "path must match"),
         (json.dumps(v4(modelnb={"files": [FILE | {"path": "a\0"}]})), "path must match"),
-        (json.dumps(v4(modelnb={"format": 2, "files": 1})), "Upgrade modelnb"),
+        (json.dumps(v4(modelnb={"format": 3, "files": 1})), "Upgrade modelnb"),
         (json.dumps(v4(language_info={"name": "R"})), "written in R"),
         (json.dumps(v4(*[{}] * 20_001)), "the limit is 20000"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_is_not_a_notebook_is_named(tmp_path, content, words):
     (tmp_path / "a.ipynb").write_text(content)
     with pytest.raises(InputError, match=words):
         file.read(tmp_path / "a.ipynb")
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        v4(CODE, kernelspec={"display_name": "Python 3", "language": "python"}),
+        v4(CODE, kernelspec={"name": "python3"}, language_info={"version": "3.8"}),
+        v4(CODE, kernelspec={}, language_info=None),
+        v4(CODE | {"id": "not valid!"}, CODE | {"id": 7}),
+        v4(CODE | {"metadata": {"tags": ["a", "a"]}}),
+        v4({"cell_type": "code", "source": "a", "metadata": {}}),
+        v4(CODE | {"execution_count": "*", "outputs": [{"output_type": "execute_result", "data": {}}]}),
+    ],
+    ids=range(7),
+)
+def test_what_nbclient_runs_is_read_and_saved_as_a_valid_notebook(tmp_path, document):
+    file.write(tmp_path / "a.ipynb", file.parse(document, "a"))
+    assert read(tmp_path / "a.ipynb").metadata.kernelspec.name in ("python3", "modelnb")
+
+
+def test_metadata_that_we_do_not_read_may_be_anything():
+    notebook = file.parse(v4(CODE | {"metadata": {"collapsed": None, "name": ""}}, authors="me"), "a")
+    assert notebook["metadata"]["authors"] == "me"
 
 
 def test_a_failed_save_harms_nothing(tmp_path, monkeypatch):

@@ -14,12 +14,13 @@ from typing import Any
 from modelnb.errors import InputError
 from modelnb.files import format_size, require_folder_for, write_atomically
 
-from . import edits, header, nbjson
+from . import edits, format1, header, masks, nbjson
 from .cells import FORMAT, KERNELSPEC, Notebook, copy_of, new_notebook
 
 MAX_BYTES = 500_000_000
 MAX_CELLS = 20_000
 SCHEMA = Path(__file__).with_name("schema.json")
+_CELL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 def read(path: Path) -> Notebook:
@@ -61,7 +62,7 @@ def as_bytes(notebook: Notebook) -> bytes:
     # Papermill needs one, and another kernel's name is the user's choice.
     notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
     # A lone surrogate can only be inside a JSON string, where its escape is valid.
-    return nbjson.dumps(notebook).encode("utf-8", "backslashreplace")
+    return nbjson.dumps(format1.upgraded(notebook)).encode("utf-8", "backslashreplace")
 
 
 def write(path: Path, notebook: Notebook) -> None:
@@ -124,7 +125,7 @@ class NotebookFile:
 
 def _upgraded(document: dict[str, Any]) -> Notebook:
     is_old = document["nbformat"] == 3
-    notebook = nbjson.loaded(_from_version_3(document) if is_old else document)
+    notebook = nbjson.loaded(_from_version_3(document) if is_old else nbjson.completed(document))
     _give_ids(notebook, keep=not is_old)
     notebook["nbformat_minor"] = 5
     nbjson.validate(notebook)
@@ -141,10 +142,11 @@ def _from_version_3(document: dict[str, Any]) -> Notebook:
 
 
 def _give_ids(notebook: Notebook, *, keep: bool) -> None:
-    """Give each cell a unique id. A missing one is made from the cell's place, so that two readings agree."""
+    """Give each cell a unique id. One that won't do is made from the cell's place, so that two readings agree."""
     taken = set()
     for index, cell in enumerate(notebook["cells"]):
-        if not keep or not cell.get("id") or cell["id"] in taken:
+        id = cell.get("id")
+        if not (keep and isinstance(id, str) and _CELL_ID.fullmatch(id)) or id in taken:
             cell["id"] = f"cell-{index}"
             while cell["id"] in taken:
                 cell["id"] += "x"
@@ -170,6 +172,7 @@ def _check_ours(notebook: Notebook, name: str) -> None:
             "notebook-newer",
             f"{name} has format {newer[0]}, and this version reads format {FORMAT}. Upgrade modelnb.",
         )
+    masks.DeclaredMasks(found.masks if found else ())
     import fastjsonschema
 
     try:

@@ -15,11 +15,46 @@ from .cells import Cell, Notebook
 
 _SPLIT_TYPES = ("text/", "application/javascript", "image/svg+xml")
 _TRANSIENT = ("orig_nbformat", "orig_nbformat_minor", "signature")
+_METADATA_DEFAULTS = {
+    "kernelspec": {"name": "python3", "display_name": "Python 3"},
+    "language_info": {"name": "python"},
+}
+_OUTPUT_DEFAULTS: dict[str, dict[str, Any]] = {
+    "stream": {"name": "stdout", "text": ""},
+    "display_data": {"data": {}, "metadata": {}},
+    "execute_result": {"data": {}, "metadata": {}, "execution_count": None},
+    "error": {"ename": "", "evalue": "", "traceback": []},
+}
+# Of the metadata that the schema describes, we read only these keys.
+_READ = ("kernelspec", "language_info", "tags")
 
 
 def loaded(document: Notebook) -> Notebook:
     """Return a copy in which each text is one string."""
     return _converted(document, lambda kind, value: value if _is_json(kind) else _joined(value))
+
+
+def completed(document: Notebook) -> Notebook:
+    """Return a copy with the keys that the schema requires, and that nbclient runs a notebook without."""
+
+    def output(old: dict[str, Any]) -> dict[str, Any]:
+        return _OUTPUT_DEFAULTS.get(old["output_type"], {}) | old
+
+    def cell(old: Cell) -> Cell:
+        new = {**old, "metadata": dict(old.get("metadata") or {})}
+        if isinstance(tags := new["metadata"].get("tags"), list):
+            new["metadata"]["tags"] = list(dict.fromkeys(tags))
+        if old["cell_type"] == "code":
+            count = old.get("execution_count")
+            new["execution_count"] = count if type(count) is int and count >= 0 else None
+            new["outputs"] = list(map(output, old.get("outputs") or ()))
+        return new
+
+    metadata = dict(document.get("metadata") or {})
+    for key, defaults in _METADATA_DEFAULTS.items():
+        if isinstance(given := metadata.pop(key, None), dict):
+            metadata[key] = defaults | {name: value for name, value in given.items() if value is not None}
+    return {**document, "metadata": metadata, "cells": list(map(cell, document["cells"]))}
 
 
 def dumps(notebook: Notebook) -> str:
@@ -30,8 +65,12 @@ def dumps(notebook: Notebook) -> str:
 
 
 def validate(notebook: Notebook) -> None:
-    """Raise ValueError unless the notebook fits the schema. Keys that the schema doesn't know are tolerated."""
-    _validator()(notebook)
+    """Raise ValueError unless the notebook fits the schema. Unknown keys, and metadata that we don't read, may not."""
+
+    def as_read(holder: Notebook | Cell) -> dict[str, Any]:
+        return {**holder, "metadata": {key: value for key, value in holder["metadata"].items() if key in _READ}}
+
+    _validator()(as_read(notebook) | {"cells": list(map(as_read, notebook["cells"]))})
 
 
 @cache

@@ -19,6 +19,8 @@ class Baseline:
     digest: str | None
     error: str | None
     edited: bool
+    # The cell's whole record, which also has the digests of what its outputs don't show.
+    record: dict[str, Any]
 
     @property
     def never_run(self) -> bool:
@@ -38,6 +40,7 @@ def baselines(notebook: Notebook) -> dict[int, Baseline]:
             entry.get("outputs"),
             last_error(cell["outputs"]) if cell["outputs"] else entry.get("error"),
             "cells" in ours(notebook) and bool(cell["source"].strip()) and entry.get("source") != source_digest(cell),
+            entry,
         )
     return found
 

@@ -10,14 +10,14 @@ from pathlib import Path
 from modelnb import store
 from modelnb.files import open_beneath
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, errors_in, ours
-from modelnb.sanitize import clean_output
+from modelnb.sanitize import UNSAVED, clean_output
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.link import HINT_MARK
 from modelnb.text import clip
 
 from . import provenance
 from .baseline import Baseline, baselines, raises, runs, unchecked
-from .compare import Comparison, compare, compare_files, outputs_digest
+from .compare import Comparison, Masks, compare_files, compare_shown, has_digest, hidden, masked_whole, masks_of
 from .provenance import FileRecord
 from .result import CellResult
 from .runner import CleanRun
@@ -34,6 +34,7 @@ def compare_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
     comparable = has_baseline(notebook)
     stripped = not any(each.outputs for each in expected.values())
     files = _files_against_record(notebook, run)
+    masks, allowed = masks_of(notebook), run.setup.settings.output_allow
     results = []
     for index, cell in code_cells(notebook):
         actual = run.cells.get(index)
@@ -46,9 +47,14 @@ def compare_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
         elif unchecked(cell) or not comparable or (expected[index].never_run and actual.outputs):
             results.append(CellResult(index, cell["id"], "unchecked"))
         else:
-            found = _compare(expected[index], actual.outputs, run.setup.settings.output_allow, stripped=stripped)
-            found = _worst([found, *files.get(cell["id"], [])])
-            results.append(CellResult(index, cell["id"], found.status, found.diff))
+            parts = [_compare(expected[index], actual.outputs, allowed, masks, stripped=stripped)]
+            if parts[0].status != "differs":
+                parts += [_compare_hidden(expected[index], actual.outputs, masks), *hidden.gaps(actual.outputs)]
+            if all_masked := masked_whole(actual.outputs, masks):
+                parts.append(Comparison("unchecked", "The notebook's masks leave nothing of an output to compare."))
+            found = _worst([*parts, *files.get(cell["id"], [])])
+            partly = found.status == "unchecked" and not all_masked
+            results.append(CellResult(index, cell["id"], found.status, found.diff, _partly=partly))
     return [_with_outputs(result, notebook, run) for result in results]
 
 
@@ -71,23 +77,48 @@ def _other_error(cell: Cell, expected: Baseline, actual: CellRun) -> bool:
     return actual.status == "error" and not raises(cell) and expected.error not in names
 
 
-def _compare(expected: Baseline, actual: list[Output], allowed: Collection[str], *, stripped: bool) -> Comparison:
+def filtered(outputs: Sequence[Output], allowed: Collection[str]) -> list[Output]:
+    """Return a run's outputs as they would be saved, still with the notes that a comparison needs."""
+    return [clean_output(each, allowed) | ({UNSAVED: each[UNSAVED]} if UNSAVED in each else {}) for each in outputs]
+
+
+def _compare(
+    expected: Baseline, actual: list[Output], allowed: Collection[str], masks: Masks, *, stripped: bool
+) -> Comparison:
     # The digest is taken only where it decides, since it decodes each image.
     if not expected.outputs and expected.digest is not None:
-        if expected.digest == outputs_digest(actual) or (expected.outputs is not None and not actual and not stripped):
+        if has_digest(actual, expected.digest, masks) or (expected.outputs is not None and not actual and not stripped):
             return Comparison("same")
-        shown = compare([], actual).diff
-        return Comparison("differs", f"The outputs do not have the recorded digest. They are now:\n{shown}")
+        found = compare_shown([], actual, masks)
+        # A cell that showed nothing may now show a warning.
+        if found.status != "differs" and has_digest([], expected.digest, masks):
+            return found
+        return Comparison("differs", f"The outputs do not have the recorded digest. They are now:\n{found.diff}")
     stored = expected.outputs or []
-    direct = compare(stored, actual)
-    filtered = [clean_output(output, allowed) for output in actual] if direct.status != "same" else actual
-    if filtered == actual:
+    direct = compare_shown(stored, actual, masks)
+    as_saved = filtered(actual, allowed) if direct.status != "same" else actual
+    if as_saved == actual:
         return direct
     # The notebook holds what the filter let through; only the digest covers the rest.
-    through_filter = compare(stored, filtered)
-    if through_filter.status == "same" and expected.digest is not None and expected.digest != outputs_digest(actual):
+    through_filter = compare_shown(stored, as_saved, masks)
+    if through_filter.status == "same" and expected.digest and not has_digest(actual, expected.digest, masks):
         return Comparison("differs", "A part of the output that the filter removes has changed.")
     return direct if direct.status == "close" and through_filter.status != "same" else through_filter
+
+
+def _compare_hidden(expected: Baseline, actual: list[Output], masks: Masks) -> Comparison:
+    """Compare what the outputs don't show. A saved display tells of its own tables, and the record of the rest."""
+    now = hidden.summary(actual, masks)
+    if not now:
+        return Comparison("same")
+    # Another kernel may have replaced the outputs since they were recorded.
+    recorded, stored = expected.digest, expected.outputs or []
+    is_current = recorded is not None and any(has_digest(each, recorded, masks) for each in (actual, stored))
+    then = expected.record if is_current else {}
+    saved = hidden.summary(stored, masks)
+    if "tables" in saved and "tables" in now and saved["tables"]["count"] == now["tables"]["count"]:
+        then = then | saved
+    return hidden.compare_summaries(then, now)
 
 
 def written_differences(
@@ -102,8 +133,9 @@ def written_differences(
             result = Comparison("differs", f"The file {path} {change}.")
         elif now[path].sha256 != then[path].sha256:
             old, new = content_of(then[path]), provenance.written_content(now[path], run.workspace)
-            result = Comparison("differs") if old is None or new is None else compare_files(path, old, new)
-            result = replace(result, diff=f"The file {path} has other content.\n{result.diff}".strip())
+            result = compare_files(path, old, new)
+            what = "is unchecked" if result.status == "unchecked" else "has other content"
+            result = replace(result, diff=f"The file {path} {what}.\n{result.diff}".strip())
         else:
             continue
         if result.status != "same":
@@ -137,6 +169,7 @@ def _stored_content(notebook: Path | None, record: FileRecord) -> bytes | None:
 
 
 def _worst(results: Sequence[Comparison]) -> Comparison:
-    worst = max((each.status for each in results), key=["same", "close", "differs"].index)
-    diff = "\n".join(each.diff for each in results[:MAX_SHOWN_FILES] if each.status != "same" and each.diff)
-    return Comparison(worst, diff)
+    """Return the worst status with its diffs. A cell that differs also shows what is only close."""
+    worst = max((each.status for each in results), key=["same", "close", "unchecked", "differs"].index)
+    shown = [each.diff for each in results if each.diff and (each.status == "unchecked") == (worst == "unchecked")]
+    return Comparison(worst, "\n".join(shown[:MAX_SHOWN_FILES]))

@@ -13,12 +13,14 @@ MAX_SHOWN_CELLS = 3
 
 @dataclass(frozen=True)
 class CellResult:
-    """How one cell compares. `index` counts all cells from 0, and `detail` is a short diff or the error."""
+    """How one cell compares. `index` counts all cells from 0. `detail` is a diff, the error, or what is unchecked."""
 
     index: int
     id: str
     status: CellStatus
     detail: str = ""
+    # In an unchecked cell: whether all that it shows was compared, and only something behind that was not.
+    _partly: bool = field(default=False, repr=False, compare=False)
     # For the HTML report, in cells that are not the same: the source, and the outputs as stored and as given.
     _source: str = field(default="", repr=False, compare=False)
     _expected: list[dict[str, Any]] = field(default_factory=list, repr=False, compare=False)

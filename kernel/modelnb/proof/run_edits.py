@@ -1,18 +1,20 @@
 """The edits that store a run in its notebook: outputs, pins, hashes, files and digests."""
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from modelnb.notebook import header
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.notebook.edits import Edit, Remove, Replace, SetMetadata, SetOutputs
 from modelnb.pins import Environment, hashes_for, needed
-from modelnb.sanitize import clean_output
+from modelnb.sanitize import clean_output, unsaved
 from modelnb.subkernel.setup import Setup
 
 from .baseline import covered, last_error, source_digest
-from .compare import outputs_digest
+from .cell_results import filtered
+from .compare import compare, hidden, masks_of, outputs_digest
 from .provenance import FileRecord
 from .result import ReplayResult
 from .run_setup import describe_machine, requested_installs
@@ -51,8 +53,7 @@ def pin_edits(notebook: Notebook, pinned: Pinned) -> list[Edit]:
 
 
 def output_edit(cell: Cell, outputs: Sequence[Output], count: int | None, allowed: Collection[str]) -> Edit:
-    filtered = [clean_output(output, allowed) for output in outputs]
-    return SetOutputs(cell["id"], cell["source"], filtered, count)
+    return SetOutputs(cell["id"], cell["source"], [clean_output(output, allowed) for output in outputs], count)
 
 
 def output_edits(notebook: Notebook, run: CleanRun) -> list[Edit]:
@@ -63,14 +64,39 @@ def output_edits(notebook: Notebook, run: CleanRun) -> list[Edit]:
     ]
 
 
+def widget_metadata(outputs: Iterable[Output], allowed: Collection[str]) -> dict[str, Any] | None:
+    """Return the filtered `metadata.widgets` for a run's unfiltered outputs, or None if they show no widget."""
+    widgets = next((found for output in outputs if (found := unsaved(output).widgets)), None)
+    return None if widgets is None else widgets.as_metadata(allowed)
+
+
+def keep_unchanged_outputs(before: Notebook, notebook: Notebook, run: CleanRun) -> None:
+    """Put the outputs from `before` back if `run` has left the record as it was, so that noise changes no byte."""
+    if ours(before).get("cells") != ours(notebook)["cells"]:
+        return
+    pairs = list(zip(code_cells(before), code_cells(notebook), strict=False))
+    masks, allowed = masks_of(notebook), run.setup.settings.output_allow
+    for (_, old), (index, _) in pairs:
+        given = filtered(run.cells[index].outputs, allowed) if index in run.cells else old["outputs"]
+        if compare(old["outputs"], given, masks).status != "same":
+            return
+    for (_, old), (_, new) in pairs:
+        new["outputs"] = old["outputs"]
+    # The state of widgets goes by the ids in the outputs.
+    notebook["metadata"].pop("widgets", None)
+    if "widgets" in before["metadata"]:
+        notebook["metadata"]["widgets"] = before["metadata"]["widgets"]
+
+
 def run_edit(
     notebook: Notebook, setup: Setup, outputs: Mapping[int, Sequence[Output]], files: Sequence[FileRecord] | None
 ) -> Edit:
     """Record a run's digests. `outputs` are unfiltered, by index. `files` is None if nothing watched the run."""
-    cells = []
+    cells, masks = [], masks_of(notebook)
     for index, cell in code_cells(notebook):
         given = outputs.get(index, cell["outputs"])
-        cells.append({"source": source_digest(cell), "outputs": outputs_digest(given)})
+        cells.append({"source": source_digest(cell), "outputs": outputs_digest(given, masks)})
+        cells[-1] |= hidden.summary(given, masks)
         if (error := last_error(given)) is not None:
             cells[-1]["error"] = error
     listed = None

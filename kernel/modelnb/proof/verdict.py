@@ -3,13 +3,15 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from modelnb.notebook import masks
 from modelnb.notebook.cells import Notebook, name_of, role_of
+from modelnb.text import list_and_count
 
 from . import causes
 from .causes import Evidence
 from .cell_results import compare_cells, has_baseline
 from .explain import explain
-from .result import CellResult, ReplayResult, Verdict
+from .result import MAX_SHOWN_CELLS, CellResult, ReplayResult, Verdict
 from .runner import CleanRun
 
 MAX_EVIDENCE = 12
@@ -23,13 +25,15 @@ async def decide_verdict(
     first = next((cell for cell in cells if cell.status in ("differs", "error")), None)
     evidence = [*causes.changed_inputs(notebook, run), *await _added_inputs(notebook, run)]
     verdict, reason = verdict_and_reason(notebook, cells, inputs_changed=bool(evidence))
+    if verdict == "reproduced":
+        reason += _on_gaps(run.gaps)
     if first is not None:
         evidence = await explain(notebook, run, cells, evidence, ran_live)
     names = list(dict.fromkeys(item.cause for item in evidence))
     texts = [item.text for item in evidence]
     if len(texts) > MAX_EVIDENCE:
         texts[MAX_EVIDENCE:] = [f"And {len(texts) - MAX_EVIDENCE} more."]
-    return ReplayResult(path, verdict, names, cells, reason, texts, run.notes)
+    return ReplayResult(path, verdict, names, cells, reason, texts, [*_on_unchecked(notebook, cells), *run.notes])
 
 
 def verdict_and_reason(notebook: Notebook, cells: list[CellResult], *, inputs_changed: bool) -> tuple[Verdict, str]:
@@ -45,13 +49,44 @@ def verdict_and_reason(notebook: Notebook, cells: list[CellResult], *, inputs_ch
         return "differs", f"A clean run first differs at {differs}."
     if inputs_changed:
         return "differs", "The outputs are the same, but the data is not."
-    compared = [notebook["cells"][cell.index] for cell in cells if cell.status != "unchecked"]
-    if not has_baseline(notebook) or not any(cell["source"].strip() and role_of(cell) != "header" for cell in compared):
+    checked = [notebook["cells"][cell.index] for cell in cells if cell.status != "unchecked" or cell._partly]
+    if not has_baseline(notebook) or not any(cell["source"].strip() and role_of(cell) != "header" for cell in checked):
+        if any(cell.detail for cell in cells):
+            return "unverified", f"Nothing is left to compare.{_on_masks(notebook)}"
         return "unverified", "The notebook holds nothing to compare with. `modelnb record` stores a run."
-    reason = f"A clean run gives the same result in {len(compared)} of {len(cells)} code cells"
+    whole = sum(cell.status != "unchecked" for cell in cells)
+    reason = f"A clean run gives the same result in {whole} of {len(cells)} code cells"
     if close := sum(cell.status == "close" for cell in cells):
         reason += f", {close} of them within the tolerance"
-    return "reproduced", reason + ("; the others are unchecked." if len(compared) < len(cells) else ".")
+    reason += "; the others are unchecked." if whole < len(cells) else "."
+    if partly := [cell.index + 1 for cell in cells if cell._partly]:
+        where = f"cell{'s' if len(partly) > 1 else ''} {list_and_count(partly, MAX_EVIDENCE)}"
+        reason += f" In {where}, only a part could be compared, and that part agrees."
+    return "reproduced", reason + _on_masks(notebook)
+
+
+def _on_masks(notebook: Notebook) -> str:
+    if declared := masks.declared(notebook).masks:
+        return f" The notebook's own masks were applied: {', '.join(map(repr, declared))}."
+    return ""
+
+
+def _on_gaps(gaps: list[str]) -> str:
+    if gaps:
+        return f" The check is not complete: {'; '.join(gap.rstrip('.') for gap in gaps)}."
+    return ""
+
+
+def _on_unchecked(notebook: Notebook, cells: list[CellResult]) -> list[str]:
+    """Return a note for each cell that is unchecked although the notebook doesn't ask for that."""
+    notes = [
+        f"Unchecked in {name_of(cell.index, notebook['cells'][cell.index])}: {' '.join(cell.detail.splitlines())}"
+        for cell in cells
+        if cell.status == "unchecked" and cell.detail
+    ]
+    if len(notes) > MAX_SHOWN_CELLS:
+        notes[MAX_SHOWN_CELLS:] = [f"Parts of {len(notes) - MAX_SHOWN_CELLS} more cells are unchecked."]
+    return notes
 
 
 async def _added_inputs(notebook: Notebook, run: CleanRun) -> list[Evidence]:

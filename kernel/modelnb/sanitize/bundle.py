@@ -7,6 +7,7 @@ from typing import Any
 from . import notes
 from .markdown import clean_markdown
 from .markup import REMOVED, clean_html, clean_svg
+from .run_notes import without_unsaved
 from .tex import clean_latex
 
 ALLOWABLE = ("plotly", "vega", "bokeh", "widgets", "all")
@@ -62,7 +63,7 @@ def clean_bundle(data: Mapping[str, Any], allowed: Collection[str] = ()) -> dict
 
 def clean_output(output: Mapping[str, Any], allowed: Collection[str] = ()) -> dict[str, Any]:
     """Return a filtered copy of an nbformat output, or of the content of an iopub message that carries one."""
-    kept = dict(output)
+    kept = without_unsaved(output)
     if "all" not in allowed:
         if "data" in kept:
             kept["data"] = clean_bundle(kept["data"], allowed)

@@ -1,40 +1,45 @@
-"""A cell's outputs as a notebook stores them, built from the messages that the kernel publishes."""
+"""Collects a cell's outputs, and follows the displays and widgets that outlive the cell."""
 
 from collections import defaultdict
 
 from modelnb.notebook.cells import Output
+from modelnb.sanitize import UNSAVED, Unsaved
 
-from .wire import Json, Message
-
-OUTPUT_TYPES = frozenset({"stream", "display_data", "execute_result", "error"})
+from .output_list import OUTPUT_TYPES as OUTPUT_TYPES
+from .output_list import OutputList
+from .output_list import as_output as as_output
+from .widgets import Widgets, view_id
+from .wire import Message
 
 
 class Displays:
-    """Tracks what outlives a cell: displays that a later cell may update, and Output widgets."""
+    """Tracks what outlives a cell: displays that a later cell may update, and widgets."""
 
     def __init__(self) -> None:
         self._by_id: dict[str, list[Output]] = defaultdict(list)
-        self._capturing: dict[str, str] = {}
+        self.widgets = Widgets()
 
     def register(self, message: Message, output: Output) -> None:
         if display_id := _display_id(message):
             self._by_id[display_id].append(output)
+        self._link_widget(output)
 
     def follow(self, message: Message) -> None:
         content = message.content
         if message.type in ("update_display_data", "display_data"):
             for output in self._by_id.get(_display_id(message), ()):
                 output.update(data=content["data"], metadata=content.get("metadata") or {})
-        elif message.type == "comm_msg":
-            # An Output widget takes over a request's outputs by naming that request in its state.
-            state = (content.get("data") or {}).get("state")
-            if isinstance(state, dict) and "msg_id" in state:
-                self._capturing.pop(content["comm_id"], None)
-                if state["msg_id"]:
-                    self._capturing[content["comm_id"]] = state["msg_id"]
+                self._link_widget(output)
+        elif message.type in ("comm_open", "comm_msg", "comm_close"):
+            self.widgets.follow(message)
 
     def captured(self, message: Message) -> bool:
-        return message.parent_id in self._capturing.values()
+        return self.widgets.capturing(message.parent_id) is not None
+
+    def _link_widget(self, output: Output) -> None:
+        """Let an output that shows a widget lead to its state, which later cells may still change."""
+        if view_id(output):
+            output[UNSAVED] = Unsaved(widgets=self.widgets)
 
 
 class Collector:
@@ -42,58 +47,17 @@ class Collector:
 
     def __init__(self, displays: Displays) -> None:
         self._displays = displays
-        self._outputs: list[Output] = []
-        self._chunks: list[str] = []
-        self._clear_at_next = False
+        self._own = OutputList()
 
     @property
     def outputs(self) -> list[Output]:
-        self._close_stream()
-        return self._outputs
+        return self._own.outputs
 
     def add(self, message: Message) -> None:
         self._displays.follow(message)
-        if self._displays.captured(message):
-            return
-        if message.type == "clear_output":
-            self._clear_at_next = True
-            if not message.content.get("wait"):
-                self._clear()
-        elif message.type in OUTPUT_TYPES:
-            if self._clear_at_next:
-                self._clear()
-            self._append(message)
-
-    def _append(self, message: Message) -> None:
-        output = as_output(message.type, message.content)
-        last = self._outputs[-1] if self._outputs else {}
-        if message.type == "stream" and last.get("name") == output["name"]:
-            self._chunks.append(output["text"])
-        else:
-            self._close_stream()
-            self._outputs.append(output)
+        target = self._displays.widgets.capturing(message.parent_id) or self._own
+        if output := target.add(message):
             self._displays.register(message, output)
-
-    def _close_stream(self) -> None:
-        if self._chunks:
-            self._outputs[-1]["text"] += "".join(self._chunks)
-            self._chunks.clear()
-
-    def _clear(self) -> None:
-        self._outputs.clear()
-        self._chunks.clear()
-        self._clear_at_next = False
-
-
-def as_output(type: str, content: Json) -> Output:
-    if type == "stream":
-        return {"output_type": type, "name": content["name"], "text": content["text"]}
-    if type == "error":
-        return {"output_type": type} | {key: content[key] for key in ("ename", "evalue", "traceback")}
-    output = {"output_type": type, "data": content["data"], "metadata": content.get("metadata") or {}}
-    if type == "execute_result":
-        output["execution_count"] = max(0, content.get("execution_count") or 0)
-    return output
 
 
 def _display_id(message: Message) -> str:

@@ -1,6 +1,7 @@
 """Comparing the outputs and files of two runs, with noise masked. See docs/comparison.md."""
 
-from .canonical import outputs_digest
+from .canonical import has_digest, outputs_digest
 from .files import compare_files
-from .outputs import compare
-from .result import Comparison
+from .noise import Masks, masks_of
+from .outputs import compare, compare_shown, masked_whole
+from .result import Comparison, worst

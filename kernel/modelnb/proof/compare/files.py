@@ -14,7 +14,7 @@ from typing import Any
 
 from .images import compare_images
 from .noise import masked_markup
-from .result import SAME, Comparison, differs, titled, worst
+from .result import SAME, Comparison, differs, titled, unchecked, worst
 from .structured import compare_json, compare_values
 from .tables import explain_csv, explain_html, explain_text
 from .text import compare_text
@@ -25,6 +25,8 @@ _OFFICE_TIMES = re.compile(rb"(<dcterms:(?:created|modified)\b[^<>]*+>)[^<]*+")
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp")
 _MAX_DEPTH = 3
+_DUCKDB_NAMES = (".duckdb", ".ddb", ".duckdb.wal", ".ddb.wal", ".db.wal")
+_LOG_TIME = re.compile(rb"(?m)^\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d{3,6})?(?=[ \]:])")
 
 _MAX_VALUES = 5_000_000
 
@@ -84,9 +86,21 @@ def _add(members: dict[str, bytes], name: str, data: bytes) -> None:
     members[name] = data
 
 
-def compare_files(name: str, old: bytes, new: bytes) -> Comparison:
-    """Compare two versions of the file `name`. No noise is masked but that of HTML and SVG."""
-    return _compare(name, old, new, (Unpacker(), Unpacker()), 0)
+def compare_files(name: str, old: bytes | None, new: bytes | None) -> Comparison:
+    """Compare two versions of the file `name`. None stands for one of which only the hash is known, and differs.
+
+    No noise is masked but that of HTML and SVG.
+    """
+    is_duckdb = name.endswith(_DUCKDB_NAMES) if new is None or name.endswith(".wal") else new[8:12] == b"DUCK"
+    if is_duckdb and (old is None or old != new):
+        # Opening it here would run the SQL that it may hold, outside the sandbox.
+        return unchecked("DuckDB writes other bytes each time, so its tables were not compared.")
+    if old is None or new is None:
+        return Comparison("differs")
+    found = _compare(name, old, new, (Unpacker(), Unpacker()), 0)
+    if found.status == "differs" and name.endswith(".log") and _LOG_TIME.sub(b"", old) == _LOG_TIME.sub(b"", new):
+        return unchecked("Only the times that start its lines differ. They may be the log's own, or data.")
+    return found
 
 
 def _compare(name: str, old: bytes, new: bytes, unpackers: tuple[Unpacker, Unpacker], depth: int) -> Comparison:

@@ -5,8 +5,25 @@ Each pattern is anchored, bounded or possessive, so that it takes linear time.
 """
 
 import re
+from dataclasses import dataclass, field
+
+from modelnb.notebook.cells import Notebook
+from modelnb.notebook.masks import DeclaredMasks, declared
 
 from .images import decoded_base64, fingerprint
+
+
+@dataclass(frozen=True)
+class Masks:
+    """The masks in force. A new built-in one gets a name here, so that an older format's digests can leave it out."""
+
+    declared: DeclaredMasks = field(default_factory=DeclaredMasks)
+    built_in: frozenset[str] = frozenset(
+        {"addresses", "paths", "timings", "warnings", "markup", "log-times", "duckdb-progress"}
+    )
+
+
+STANDARD = Masks()
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,16}\b(>|&gt;)?")
 _GENERATOR = re.compile(r"(?:Generator|RandomState)\(\w{1,20}\)\Z")
@@ -46,6 +63,9 @@ _LINES: tuple[_Rule, ...] = (
     # The bar takes up the width that the rate leaves.
     ("[tqdm", r"(?<=%\|)[ #\d▏▎▍▌▋▊▉█]++(?=\| [^ \n]{1,40} \[tqdm)", "…"),
 )
+_DUCKDB_PROGRESS: tuple[_Rule, ...] = (
+    ("% ▕", r"(?m)^ {0,2}\d{1,3}% ▕[ ▏▎▍▌▋▊▉█]{20,100}(?<=[▏ ])(?:\([^()\n]{1,40}(?:elapsed|remaining)\))? *+$\n?", ""),
+)
 _WARNING = re.compile(r"(?m)^([^\n]{1,400}?)(:\d{1,9}: \w{0,80}Warning: .*+)")
 _LIBRARY = re.compile(r".*[/\\](?:(?:site|dist)-packages|lib/python\d\.\d+)[/\\]")
 _PROCESS = re.compile(r"(?i)\b(pid[=: ] ?)\d++")
@@ -70,15 +90,27 @@ _GENERATED = re.compile(
 _EMBEDDED = re.compile(r"data:image/(?:png|jpeg|gif|webp|bmp);base64,((?>(?:[A-Za-z0-9+/=\s]++|&#10;)+))(?=[\"')])")
 
 
-def masked(text: str) -> str:
+def masks_of(notebook: Notebook) -> Masks:
+    return Masks(declared(notebook))
+
+
+def masked(text: str, masks: Masks = STANDARD) -> str:
     """Mask the noise in a stream, plain text or an error's message."""
-    text = _applied(_LINES, masked_names(_on_screen(text)))
-    return _WARNING.sub(_warning, text) if "Warning: " in text else text
+    text = masked_names(_on_screen(text), masks)
+    if "timings" in masks.built_in:
+        text = _applied(_LINES, text)
+    if "duckdb-progress" in masks.built_in:
+        text = _applied(_DUCKDB_PROGRESS, text)
+    if "warnings" in masks.built_in and "Warning: " in text:
+        text = _WARNING.sub(_warning, text)
+    return text
 
 
-def masked_names(text: str) -> str:
+def masked_names(text: str, masks: Masks = STANDARD) -> str:
     """Mask only addresses and temporary paths, which may stand in any kind of output."""
-    return _applied(_PATHS, _ADDRESS.sub(_address, text))
+    if "addresses" in masks.built_in:
+        text = _ADDRESS.sub(_address, text)
+    return _applied(_PATHS, text) if "paths" in masks.built_in else text
 
 
 def _applied(rules: tuple[_Rule, ...], text: str) -> str:

@@ -6,16 +6,37 @@ from itertools import zip_longest
 
 from modelnb.notebook.cells import Output
 
+from . import dress, hidden
 from .canonical import Bundle, canonical, is_json
 from .images import compare_images
+from .noise import STANDARD, Masks
 from .result import SAME, Comparison, close, differs, titled, worst
 from .structured import compare_json
 from .tables import explain_html, explain_text
-from .text import compare_text, line_diff
+from .text import close_texts, compare_text, line_diff
 
 
-def compare(expected: Sequence[Output], actual: Sequence[Output]) -> Comparison:
-    return SAME if _identical(expected, actual) else worst(_parts(expected, actual))
+def compare(expected: Sequence[Output], actual: Sequence[Output], masks: Masks = STANDARD) -> Comparison:
+    """Compare what the outputs show, and what they hide as far as both tell of it."""
+    shown = compare_shown(expected, actual, masks)
+    if shown.status == "differs":
+        return shown
+    old, new = hidden.summary(expected, masks), hidden.summary(actual, masks)
+    rest = (hidden.compare_summaries(old, {name: new[name]}) for name in new)
+    return worst([shown, *(each for each in rest if each.status != "unchecked")])
+
+
+def compare_shown(expected: Sequence[Output], actual: Sequence[Output], masks: Masks) -> Comparison:
+    return SAME if _identical(expected, actual) else worst(_parts(expected, actual, masks))
+
+
+def masked_whole(outputs: Sequence[Output], masks: Masks) -> bool:
+    """Return whether the notebook's own masks leave nothing of one of the outputs to compare."""
+    if not masks.declared.masks:
+        return False
+    streams, bundles = canonical([*outputs, *hidden.shown_in_widgets(outputs)])
+    values = (value for bundle in bundles for kind, value in bundle.items() if not is_json(kind))
+    return any(masks.declared.hide_all_of(text) for text in (*streams.values(), *values) if isinstance(text, str))
 
 
 def _identical(expected: object, actual: object) -> bool:
@@ -25,10 +46,10 @@ def _identical(expected: object, actual: object) -> bool:
     return False
 
 
-def _parts(expected: Sequence[Output], actual: Sequence[Output]) -> Iterator[Comparison]:
-    (old_streams, old), (new_streams, new) = canonical(expected), canonical(actual)
+def _parts(expected: Sequence[Output], actual: Sequence[Output], masks: Masks) -> Iterator[Comparison]:
+    (old_streams, old), (new_streams, new) = canonical(expected, masks, actual), canonical(actual, masks, expected)
     for name in sorted(old_streams.keys() | new_streams.keys(), reverse=True):
-        yield titled(name, compare_text(old_streams.get(name, ""), new_streams.get(name, ""), explain_text))
+        yield titled(name, _compare_texts(name, old_streams.get(name, ""), new_streams.get(name, "")))
     for place, (one, other) in enumerate(zip_longest(old, new), 1):
         if one is None:
             yield differs(f"output {place} is new ({', '.join(other)}):", *_preview(other, gone=False))
@@ -77,7 +98,19 @@ def _compare_values(kind: str, old: str | bytes, new: str | bytes) -> Comparison
         found = compare_json(old, new)
         # The digest sees the spelling, so `same` must too.
         return close("The JSON is spelt differently.") if found == SAME and old != new else found
-    return compare_text(old, new, explain_html if kind == "text/html" else explain_text)
+    return _compare_texts(kind, old, new)
+
+
+def _compare_texts(kind: str, old: str, new: str) -> Comparison:
+    """Compare two texts of a stream or a MIME type. They are close if they are the same values in another dress."""
+    found = compare_text(old, new, explain_html if kind == "text/html" else explain_text)
+    if found.status != "differs":
+        return found
+    plain = dress.plain_html if kind == "text/html" else dress.plain_text
+    was, now = map(plain, dress.without_warnings(old, new) if kind == "stderr" else (old, new))
+    if was == now or ((was, now) != (old, new) and close_texts(was, now)):
+        return close(*line_diff(old, new))
+    return found
 
 
 def _diff_rank(kind: str, found: Comparison) -> int:

@@ -12,7 +12,7 @@ _MAX_WIDTH = 200
 
 @dataclass(frozen=True)
 class Comparison:
-    status: Literal["same", "close", "differs"]
+    status: Literal["same", "close", "unchecked", "differs"]
     diff: str = ""
 
 
@@ -21,6 +21,11 @@ SAME = Comparison("same")
 
 def close(*lines: str) -> Comparison:
     return Comparison("close", _shown(list(lines)))
+
+
+def unchecked(*lines: str) -> Comparison:
+    """Say that a part could not be compared."""
+    return Comparison("unchecked", _shown(list(lines)))
 
 
 def differs(*lines: str) -> Comparison:
@@ -35,13 +40,15 @@ def titled(title: str, found: Comparison) -> Comparison:
 
 def worst(parts: Iterable[Comparison]) -> Comparison:
     """Return the worst status with its diffs. Stops reading once there are more than can be shown."""
-    lines: dict[str, list[str]] = {"same": [], "close": [], "differs": []}
+    lines: dict[str, list[str]] = {"same": [], "close": [], "unchecked": [], "differs": []}
     for part in parts:
         lines[part.status] += part.diff.splitlines()
         if len(lines["differs"]) > MAX_LINES:
             break
     if lines["differs"]:
         return differs(*lines["differs"])
+    if lines["unchecked"]:
+        return unchecked(*lines["unchecked"])
     return close(*lines["close"]) if lines["close"] else SAME
 
 

@@ -123,14 +123,19 @@ def _close_numerals(one: str, other: str) -> bool:
     first, second = float(one), float(other)
     plain = [numeral for numeral in (one, other) if "e" not in numeral.lower()]
     if len(plain) == 2 and first == second:
-        # 3.1 and 3.10 may be versions.
-        return first == 0 and one.lstrip("+-") == other.lstrip("+-")
+        return _one_float(one, other)
     if len(plain) == 1 and len(plain[0].replace(".", "").lstrip("+-0")) >= 6:
         # One residue turns a whole column to scientific notation, which shows more digits.
         decimals = len(plain[0].partition(".")[2])
         if decimals >= 6 and abs(first - second) <= 0.55 * 10.0**-decimals:
             return True
     return close_floats(first, second)
+
+
+def _one_float(one: str, other: str) -> bool:
+    """Return whether two numerals of one value are surely floats. 3.1 and 3.10 may be versions."""
+    short, long = sorted((numeral.lstrip("+-") for numeral in (one, other)), key=len)
+    return short == long or long == f"{short}0" == f"{short[:-1]}.0" or len(long.replace(".", "").lstrip("0")) >= 15
 
 
 def _unpadded(text: str) -> str:
