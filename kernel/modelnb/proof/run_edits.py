@@ -17,7 +17,7 @@ from .cell_results import filtered
 from .compare import compare, hidden, masks_of, outputs_digest
 from .provenance import FileRecord
 from .result import ReplayResult
-from .run_setup import describe_machine, requested_installs
+from .run_setup import asked_for, describe_machine
 from .runner import CleanRun
 
 
@@ -33,8 +33,8 @@ class Pinned:
 
 
 async def pin(setup: Setup, notebook: Notebook, modules: Mapping[str, str], *, hashes: bool = True) -> Pinned:
-    """Pin the imported `modules`, and also all that `%pip` installs, whose line would otherwise fail in a rerun."""
-    asked = [text for install in requested_installs(setup, notebook) for text in install.requirements]
+    """Pin the imported `modules`, and all that `%pip` lines and typed blocks name, which a rerun also needs."""
+    asked = asked_for(setup, notebook)
     return await asyncio.to_thread(_pin, setup.environment, modules, asked, hashes)
 
 
