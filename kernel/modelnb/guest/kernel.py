@@ -19,7 +19,7 @@ from ipykernel.kernelapp import IPKernelApp
 from ipykernel.zmqshell import ZMQInteractiveShell
 from traitlets.config import Config
 
-from . import commands, describe, imports, probes, random_state, tables, tools
+from . import commands, describe, imports, output_notes, probes, random_state, streams, tables, tools
 from .rollback import Snapshot
 
 
@@ -157,6 +157,7 @@ def prepare() -> Any:
     config.HistoryManager.hist_file = ":memory:"
     # The host waits for the idle status, so replies need not be held back for outputs.
     config.Kernel._execute_sleep = 0.0
+    config.IPKernelApp.outstream_class = f"{streams.__name__}.OrderedStream"
     app: Any = GuestApp.instance(
         config=config, kernel_class=GuestKernel, transport="ipc", ip=os.path.join(os.environ["TMPDIR"], "kernel")
     )
@@ -179,6 +180,7 @@ def serve(app: Any, sockets: dict[str, int], key: str) -> None:
         os.set_inheritable(descriptor, False)
     app.listeners = dict(enumerate(sockets.values(), 1))
     _sign_headers_only(app.session, key)
+    output_notes.install(app.shell, app.session)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Couldn't bind IOPub Pipe")
         app.initialize([])

@@ -8,7 +8,7 @@ from modelnb.notebook.cells import Cell, code_cells, errors_in, name_of, new_cel
 from modelnb.notebook.questions import is_question
 from modelnb.proof import saved_run, toolcalls
 from modelnb.proof.baseline import runs, stops
-from modelnb.proof.compare import compare
+from modelnb.proof.compare import compare, masks_of
 from modelnb.proof.runner import run_cell
 from modelnb.subkernel.kernel import CellRun
 from modelnb.text import clip
@@ -90,8 +90,11 @@ async def _repeat(notebook: LiveNotebook, cells: Sequence[Cell]) -> None:
         notebook.state.keeps_record = True
         notebook.notify("The notebook keeps the outputs and the record of its last good run.")
         return
+    masks = masks_of(notebook.document)
     changed = [
-        cell for cell, run in succeeded if cell["outputs"] and compare(cell["outputs"], run.outputs).status == "differs"
+        cell
+        for cell, run in succeeded
+        if cell["outputs"] and compare(cell["outputs"], run.outputs, masks).status == "differs"
     ]
     old_numbers = grounding.known_numbers(notebook.document) if changed else set()
     notebook.door.edit(*(notebook.output_edit(cell, run) for cell, run in succeeded))
