@@ -133,7 +133,7 @@ def test_the_dependencies_of_a_pin_are_of_its_time_unless_something_needs_later_
         index.add("zones", str(year), year=year)
     index.add("old", requires=["base>=1", "zones"], year=2021)
     index.add("later", requires=["base>=1.2"], year=2025)
-    chosen = versions(pinned_environment(look(), ["old==1.0", *more], {}, None))
+    chosen = versions(pinned_environment(look(), ["old<2" if more else "old==1.0", *more], {}, None))
     assert (chosen["base"], chosen["zones"]) == (base, "2024")
 
 

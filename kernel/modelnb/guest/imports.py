@@ -23,7 +23,8 @@ def imported(already: Collection[str]) -> dict[str, str]:
     """Return the file of each new module. Three levels of a name are enough to tell namespace packages apart."""
     found = {}
     for name, module in list(sys.modules.items()):
-        if name not in already and name.count(".") < 3:
+        # A deeper `popen_` module shows that joblib has started workers.
+        if name not in already and (name.count(".") < 3 or ".popen_" in name):
             # Not getattr: that would wake a lazy module.
             try:
                 file = object.__getattribute__(module, "__dict__").get("__file__")

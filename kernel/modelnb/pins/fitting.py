@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from .environment import Environment
 from .installer import UvError, run_uv, uv_folder, write_lines
-from .requirements import Pin, exact_pins
+from .requirements import Pin
 
 MAX_DATED_PINS = 20
 # A pin can be older than the first wheels of its dependencies for this Python.
@@ -28,8 +28,8 @@ class Release(NamedTuple):
 
 
 def releases(environment: Environment, requirements: Sequence[Requirement]) -> list[Release]:
-    """Return the releases of the oldest exact pins, as far as the index has their dates."""
-    pins = exact_pins(requirements)
+    """Return the oldest of the releases to which an upper limit holds a package, as far as the index has dates."""
+    pins = [f"{each.name}{each.specifier}" for each in requirements if _has_upper_limit(each)]
     found = []
     for pin, wheels in _lock(environment, pins, "--no-deps").items() if pins else ():
         if times := [wheel["upload-time"] for wheel in wheels if "upload-time" in wheel]:
@@ -61,7 +61,11 @@ def below_next_major(name: str, version: Version) -> str:
     return f"{name}<{version.epoch}!{version.major + 1}"
 
 
-def _lock(environment: Environment, pins: Collection[Pin], option: str) -> dict[Pin, list[dict[str, Any]]]:
+def _has_upper_limit(requirement: Requirement) -> bool:
+    return any(clause.operator in ("==", "~=", "<", "<=") for clause in requirement.specifier)
+
+
+def _lock(environment: Environment, pins: Collection[object], option: str) -> dict[Pin, list[dict[str, Any]]]:
     """Return the wheels of each version that uv chooses, or nothing if no choice fits."""
     with uv_folder() as folder:
         command = ["pip", "compile", write_lines(folder / "pins.in", pins), f"--python={environment.python}"]

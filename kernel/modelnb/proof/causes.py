@@ -3,33 +3,29 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from modelnb import pins
 from modelnb.errors import InputError
-from modelnb.notebook import header, parameters
-from modelnb.notebook.cells import Notebook, code_cells, name_of, ours
-from modelnb.text import clip, list_first
+from modelnb.notebook import header, parameters, seeding
+from modelnb.notebook.cells import Notebook, code_cells, name_of, ours, role_of
+from modelnb.text import list_first
 
 from . import provenance
-from .baseline import baselines, cells_removed, unchanged_cells, unchecked
+from .baseline import baselines, cells_removed, runs, unchanged_cells, unchecked
 from .cell_results import written_differences
-from .compare import compare
+from .compare import compare, masks_of
+from .error_causes import is_other_python, stored_python
+from .evidence import Evidence as Evidence
 from .result import Cause
 from .run_setup import describe_machine
 from .runner import CleanRun
 
 
-@dataclass(frozen=True)
-class Evidence:
-    cause: Cause
-    text: str
-
-
 def changed_inputs(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
     """Yield the inputs that are not as recorded. They make a run differ even when no output shows it."""
     for tool in sorted(run.dispatcher.changed):
-        yield Evidence("data", f"The tool {tool} gives another result than it gave when the run was recorded.")
+        cure = "If the new result is right, run `modelnb record`. Without `--fresh-tools` the old one is used."
+        yield Evidence("data", f"The tool {tool} gives another result than it gave when the run was recorded.", cure)
     now, unchanged = provenance.inputs(run.files), unchanged_cells(notebook)
     # When ids have been renumbered, the last code cell stands for the one that read the file.
     ids = [cell["id"] for _, cell in code_cells(notebook)]
@@ -40,7 +36,8 @@ def changed_inputs(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
             sizes = f"{then.size:,} bytes then, {now[path].size:,} now"
             yield Evidence("data", f"{path} has changed since it was recorded ({sizes}).")
         elif path not in now and still_wanted and _is_missing(path, run):
-            yield Evidence("data", f"{path} was read when the run was recorded, and is missing or out of reach.")
+            cure = "Put it back, grant it with `--data`, or replay on the stored copy with `--recorded-data`."
+            yield Evidence("data", f"{path} was read when the run was recorded, and is missing or out of reach.", cure)
 
 
 def new_inputs(notebook: Notebook, run: CleanRun) -> set[str]:
@@ -63,38 +60,46 @@ def changes_before(notebook: Notebook, run: CleanRun, first: int) -> Iterator[Ev
     yield from _other_packages(notebook, run)
 
 
-def in_the_error(run: CleanRun, first: int) -> Iterator[Evidence]:
-    last = run.cells[first].outputs[-1] if run.cells[first].outputs else {}
-    if last.get("ename") == "ModuleNotFoundError":
-        yield Evidence("environment", f"A package is missing: {clip(last['evalue'], 200)}.")
-    elif last.get("ename") == "OpenQuestion":
-        yield Evidence("code", "The notebook holds a question that is not yet cells.")
-    elif last.get("ename") == "ToolError" and run.dispatcher.missed:
-        yield Evidence("data", f"A call to {list_first(sorted(run.dispatcher.missed), 5)} has no recorded result.")
-    elif last.get("ename") == "FileNotFoundError":
-        yield Evidence("data", f"A file is missing: {clip(last['evalue'], 200)}.")
+def disagreements(notebook: Notebook, run: CleanRun, again: CleanRun) -> Iterator[int]:
+    """Yield the index of each cell in which two clean runs differ."""
+    masks = masks_of(notebook)
+    files = written_differences(run.files, lambda record: provenance.written_content(record, run.workspace), again)
+    for index, cell in code_cells(notebook):
+        if index in run.cells and index in again.cells and not unchecked(cell):
+            shown = compare(run.cells[index].outputs, again.cells[index].outputs, masks)
+            found = [shown, *files.get(cell["id"], [])]
+            if any(each.status == "differs" for each in found):
+                yield index
 
 
 def first_disagreement(notebook: Notebook, run: CleanRun, again: CleanRun) -> tuple[int, Evidence] | None:
     """Return the index of the first cell in which two clean runs differ, with that as evidence."""
-    files = written_differences(run.files, lambda record: provenance.written_content(record, run.workspace), again)
-    for index, cell in code_cells(notebook):
-        if index in run.cells and index in again.cells and not unchecked(cell):
-            found = [compare(run.cells[index].outputs, again.cells[index].outputs), *files.get(cell["id"], [])]
-            if any(each.status == "differs" for each in found):
-                return index, Evidence("nondeterminism", f"Two clean runs disagree at {name_of(index, cell)}.")
-    return None
+    index = next(disagreements(notebook, run, again), None)
+    if index is None:
+        return None
+    text, cure = f"Two clean runs disagree at {name_of(index, notebook['cells'][index])}.", ""
+    top, found = header.own_cell(notebook), header.find(notebook)
+    # These modules are imported only when workers start.
+    has_workers = any(".popen_" in name for name in run.modules)
+    if found is None or found.seed is None:
+        text += " The notebook has no header, so nothing seeds its random numbers."
+        cure = "`modelnb record` adds one. If it still differs then, look for the clock or `uuid4`."
+    elif has_workers and top and not seeding.seeds_workers(top["source"]):
+        text += " The code starts worker processes, which this header does not seed."
+        step = "" if found.seed_workers else "Set `seed-workers = true` under `[tool.modelnb]` in the header. "
+        cure = f"{step}Run `modelnb record` to seed them, or give each estimator and each draw its own seed."
+    return index, Evidence("nondeterminism", text, cure)
 
 
 def out_of_order(notebook: Notebook, first: int) -> Iterator[Evidence]:
-    """Yield evidence if the execution counts show that the stored outputs are not from one run from the top."""
-    counts = [cell["execution_count"] for _, cell in code_cells(notebook) if cell["source"].strip()]
-    counts = [count for count in counts if count is not None]
-    count = notebook["cells"][first]["execution_count"]
+    """Yield evidence if the execution counts show that other cells than those above ran before the one at `first`."""
+    above = [cell for index, cell in code_cells(notebook) if index <= first and runs(cell)]
+    # Our header may have been added since.
+    counts = [cell["execution_count"] for cell in above if cell["execution_count"] or role_of(cell) != "header"]
     # A cell that was the first to run had no state to depend on.
-    if count is not None and count > 1 and counts != list(range(1, len(counts) + 1)):
+    if notebook["cells"][first]["execution_count"] not in (None, 1) and counts != list(range(1, len(counts) + 1)):
         text = "Two clean runs agree, and the stored outputs are not from one run from the top"
-        yield Evidence("hidden-state", f"{text} (counts {list_first(counts, 12)}).")
+        yield Evidence("hidden-state", f"{text} (counts {list_first([count or '-' for count in counts], 12)}).")
 
 
 def other_setup(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
@@ -103,22 +108,29 @@ def other_setup(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
     for key in ("system", "machine", "cpu", "cpus", "threads"):
         if then.get(key, now[key]) != now[key]:
             yield Evidence("platform", f"The run was recorded with {key} {then[key]}; here it is {now[key]}.")
-    python = then.get("python") or notebook["metadata"].get("language_info", {}).get("version")
-    if python and str(python).split(".")[:2] != now["python"].split(".")[:2]:
-        yield Evidence("environment", f"The stored run was on Python {str(python)[:20]}; this is {now['python']}.")
+    if is_other_python(notebook, run):
+        text = f"The stored run was on Python {stored_python(notebook)}; this is {now['python']}."
+        cure = "Install that Python and name it as `requires-python`, or accept the new results with `modelnb record`."
+        yield Evidence("environment", text, cure)
     if "packages" in ours(notebook):
         used = pins.needed(run.setup.environment, run.modules).pins
         if extra := [pin for pin in used if pin.partition("==")[0] not in ours(notebook)["packages"]]:
-            yield Evidence("environment", f"This run imported what the recorded one did not: {list_first(extra, 8)}.")
+            text = f"This run imported what the recorded one did not: {list_first(extra, 8)}."
+            yield Evidence("environment", text, "Replay in an environment without them, or run `modelnb record`.")
 
 
 def _other_packages(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
     environment, found = run.setup.environment, header.find(notebook)
     recorded: dict[str, str] = ours(notebook).get("packages", {})
+    unpinned = {each["name"] for each in ours(notebook).get("unpinned", [])}
     for name, version in recorded.items():
         now = environment.distributions[name].version if name in environment.distributions else None
         if now != version:
-            yield Evidence("environment", f"{name} was {version} when the run was recorded, and is {now or 'missing'}.")
+            cure = (
+                "No pin can bring it back: install that version, or run `modelnb record`." if name in unpinned else ""
+            )
+            text = f"{name} was {version} when the run was recorded, and is {now or 'missing'}."
+            yield Evidence("environment", text, cure)
     # With --current-env, a block that holds more than pins does not stop the run.
     with contextlib.suppress(InputError):
         for mismatch in pins.mismatches(environment, found.pins, found.python) if found else ():

@@ -18,7 +18,7 @@ from modelnb.subkernel import installs
 from modelnb.subkernel.setup import THREAD_VARIABLES, Setup, cpu_count
 from modelnb.text import list_first
 
-from . import provenance
+from . import locales, provenance
 from .baseline import runs
 
 OnNote = Callable[[str], None]
@@ -139,6 +139,7 @@ def describe_machine(setup: Setup) -> dict[str, Any]:
         "cpu": _cpu(),
         "cpus": cpu_count(),
         "threads": {name: setup.threads.get(name, cpu_count()) for name in THREAD_VARIABLES},
+        **locales.describe_here(),
     }
 
 
