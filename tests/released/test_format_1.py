@@ -13,6 +13,8 @@ import pytest
 import modelnb
 from modelnb.config import config_file, file, state_folder
 from modelnb.config.settings import unknown_keys
+from modelnb.notebook import file as notebook_file
+from modelnb.proof.baseline import covered
 from modelnb.tools.sources import databases, fetch
 from modelnb.tools.sources.documents.collection import collections_of
 from modelnb.tools.sources.mcp.config import read_server
@@ -190,3 +192,12 @@ def test_the_sources_of_tools_are_understood(released, monkeypatch):
     assert shop.place.command == ["python", "/srv/shop_server.py"] and shop.effects == {"price": "read"}
     assert {"SHOP_MODE": "test", "SHOP_REGION": "EMEA"}.items() <= shop.place.env.items()
     assert (wiki.place.token, wiki.only) == ("not-a-token", ["search"])
+
+
+def test_a_notebook_becomes_format_2_when_it_is_written_and_keeps_its_digests(shop):
+    strip("recorded.ipynb")
+    notebook_file.write(Path("recorded.ipynb"), notebook_file.read(Path("recorded.ipynb")))
+    notebook = read("recorded.ipynb")
+    assert notebook.metadata.modelnb.format == 2 and "\n# format = 2\n" in notebook.cells[0].source
+    assert notebook.metadata.modelnb.verdict.covers == covered(notebook)
+    assert_reproduced("recorded.ipynb")

@@ -166,15 +166,15 @@ def _noting_long_list(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any
 
 
 def _note_table(text: str, table: Any) -> None:
+    digest = TableDigest(_state.budget)
     # A table may hold any object, and the cell must not fail because of us.
     try:
-        digest = TableDigest(_state.budget)
         note = digest.of(table)
-        _state.budget = digest.budget
     except TooLarge:
         note = {"unchecked": "too-large"}
     except Exception:
         note = {"unchecked": "unreadable"}
+    _state.budget = digest.budget
     _state.tables.append(("".join(text.split()), note))
 
 

@@ -16,6 +16,8 @@ from typing import Any
 
 # An element of a list or of a column of objects takes about this many times as long as a number in an array.
 OBJECT_COST = 4
+# And each array, and each object that has to be asked for its repr, this many times.
+CALL_COST = 20
 _PLAIN = {str, int, bool, type(None)}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,16}")
 _CHUNK = 2**15
@@ -30,12 +32,14 @@ class TableDigest:
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
-        self._np: Any = sys.modules["numpy"]
+        self._np: Any = sys.modules.get("numpy")
         self._rest = hashlib.sha256()
         self._arrays: list[Any] = []
         self._single_floats: list[float] = []
 
     def of(self, table: Any) -> dict[str, str]:
+        if self._np is None:
+            raise ImportError("importing NumPy here would add it to the notebook's pins")
         self._add(table)
         np = self._np
         floats = np.concatenate([*self._arrays, np.array(self._single_floats, "<f8")])
@@ -79,6 +83,7 @@ class TableDigest:
         elif polars and isinstance(value, polars.Series):
             self._polars_column(value)
         else:
+            self._spend(CALL_COST)
             self._text(repr(value) if type(value) in _PLAIN else _ADDRESS.sub("", repr(value)))
 
     def _pandas_column(self, column: Any) -> None:
@@ -112,24 +117,24 @@ class TableDigest:
         """Add an array's values. How wide its type is doesn't count."""
         kind = array.dtype.kind
         self._require(array.size)
+        self._spend(CALL_COST)
         self._text(f"{kind}{array.shape}")
         array = self._np.asarray(array).ravel()
         if kind == "c":
             self._array(array.real)
             self._array(array.imag)
         elif kind == "f":
-            self.budget -= array.size
+            self._spend(array.size)
             self._arrays.append(array.astype("<f8", copy=False))
         elif kind in "biuMm":
-            self.budget -= array.size
+            self._spend(array.size)
             self._rest.update(array.astype(f"<{kind}8[ns]" if kind in "Mm" else "<i8").tobytes())
         else:
             self._require(array.size * OBJECT_COST)
             self._items(array.tolist())
 
     def _items(self, items: Any) -> None:
-        self._require(len(items) * OBJECT_COST)
-        self.budget -= len(items) * OBJECT_COST
+        self._spend(len(items) * OBJECT_COST)
         if set(map(type, items)) <= _PLAIN:
             self._text(repr(list(items)))
             return
@@ -142,6 +147,10 @@ class TableDigest:
 
     def _text(self, text: str) -> None:
         self._rest.update(text.encode("utf-8", "backslashreplace") + b"\0")
+
+    def _spend(self, values: int) -> None:
+        self._require(values)
+        self.budget -= values
 
     def _require(self, values: int) -> None:
         if values > self.budget:

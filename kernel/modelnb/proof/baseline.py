@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,6 +66,20 @@ def unchanged_cells(notebook: Notebook) -> set[str]:
     expected = baselines(notebook)
     edited = min((index for index, each in expected.items() if each.edited), default=len(notebook["cells"]))
     return set() if cells_removed(notebook) else {cell["id"] for cell in notebook["cells"][:edited]}
+
+
+def record_without_hidden(notebook: Notebook, ids: Collection[str]) -> list[dict[str, Any]] | None:
+    """Return the record of the cells, without the digests of what the outputs of those with `ids` don't show."""
+    entries = _recorded_entries(notebook)
+    outdated = {id(entry) for index, entry in entries.items() if notebook["cells"][index]["id"] in ids}
+    return [
+        {
+            key: value
+            for key, value in entry.items()
+            if id(entry) not in outdated or key in ("source", "outputs", "error")
+        }
+        for entry in ours(notebook).get("cells", [])
+    ] or None
 
 
 def covered(notebook: Notebook) -> str:

@@ -186,6 +186,13 @@ def test_written_files(name):
     assert compare_files(name, old, old[: len(old) // 2]).status == "differs"
 
 
+def test_a_log_file_that_differs_only_in_its_times_is_unchecked():
+    first, later, other = (f"2024-01-02 10:00:0{at},123 INFO {rows} rows\n".encode() for at, rows in ("13", "23", "24"))
+    assert compare_files("run.log", first, later).status == "unchecked"
+    assert compare_files("run.log", first, other).status == "differs"
+    assert compare_files("events.txt", first, later).status == "differs"
+
+
 def test_a_csv_diff_names_row_and_column():
     old, new = (table(amount).to_csv().encode() for amount in (1.5, 2.5))
     assert compare_files("a.csv", old, new).diff == "row 2, column net amount: 1.5 → 2.5"

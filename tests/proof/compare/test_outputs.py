@@ -88,7 +88,50 @@ ROUNDING = [
     (data({"a": [3.0]}), data({"a": [3.0000000000000004]})),
     (shown({"text/plain": "1"}), shown({"text/plain": "1", "text/html": "<b>1</b>"})),
 ]
+TABLE = '<table border="1" class="dataframe">\n  <tr>\n    <th>a</th>\n    <td>{}</td>\n  </tr>\n</table>'
+STYLE = "<style scoped>\n    .dataframe thead th {\n        text-align: right;\n    }\n</style>\n"
+WARNING = "/a/site-packages/p/q.py:{}: {}Warning: {}\n  warn(message)\n"
+
+
+def frame(value, style=STYLE):
+    return html(f"<div>\n{style}{TABLE.format(value)}\n</div>")
+
+
+def warned(*parts, line=7, rest=""):
+    return out(WARNING.format(line, *parts) + rest, "stderr")
+
+
+DRESS = [
+    (frame(1.5), frame(1.5, style="")),
+    (frame(0.3), html(f'<div style="overflow:auto;">{TABLE.format(0.1 + 0.2)}<p>1 rows × 1 columns</p></div>')),
+    ("0.56995037049068364", "0.5699503704906836"),
+    ("0.10000000000000001", "0.1"),
+    ("array([ 1.,  2.5])", "array([1. , 2.5])"),
+    ("{'a': np.float64(1.0), 'b': np.int64(-3)}", "{'a': 1.0, 'b': -3}"),
+    ("[np.True_, np.str_('a')]", "[True, u'a']"),
+    ("Name: a, dtype: object", "Name: a, dtype: str"),
+    ("dtype: datetime64[ns]", "dtype: datetime64[us]"),
+    ("Int64Index([1, 2], dtype='int32')", "Index([1, 2], dtype='int64')"),
+    ("<AxesSubplot:xlabel='a'>", "<Axes: xlabel='a'>"),
+    (out("1\n"), out("1\n") + warned("User", "new,\n\nand in three lines")),
+    (warned("User", "3 rows"), warned("User", "3 rows", line=9)),
+    (warned("Future", "gone in 3.0"), warned("Future", "removed soon")),
+]
 CHANGES = [
+    (frame(1.5), frame(1.6, style="")),
+    (frame(1.5), frame("<b>1.5</b>")),
+    (html("<style>#a {color: red}</style>" + TABLE), html("<style>#a {color: green}</style>" + TABLE)),
+    ("np.float64(1.0)", "1.1"),
+    ("np.float64(1.0)", "1"),
+    ("np.str_('1')", "1"),
+    ("dtype: int64", "dtype: object"),
+    ("[1 2]", "[12]"),
+    ("[ 1.  -2.]", "[1. 2.]"),
+    (warned("User", "3 rows"), warned("User", "5 rows")),
+    (warned("User", "a", rest="3\n"), out("5\n", "stderr")),
+    (out("1\n"), out("1\n") + out("3 rows were dropped\n", "stderr")),
+    ("2024-01-02 10:00:01,123 INFO a", "2024-01-02 10:00:02,456 INFO a"),
+    ("100% ▕████▏", " 50% ▕██  ▏"),
     ("0.51", "0.52"),
     ("3", "3.0"),
     ("123456789012345", "123456789012346"),
@@ -138,6 +181,16 @@ def test_rounding_is_close(old, new):
     assert verdict(old, new) == "close"
 
 
+@pytest.mark.parametrize(("old", "new"), DRESS)
+def test_the_same_values_in_another_dress_are_close(old, new):
+    assert verdict(old, new) == "close"
+
+
+def test_duckdbs_progress_bar_is_noise():
+    bar = f"\r  0% ▕{' ' * 38}▏{' ' * 27}\r100% ▕{'█' * 38}▏ (00:00:02.11 elapsed)     \n"
+    assert verdict(f"a\n{bar}b\n", "a\nb\n") == "same"
+
+
 @pytest.mark.parametrize(("old", "new"), CHANGES)
 def test_a_real_change_differs(old, new):
     assert verdict(old, new) == "differs"
@@ -171,11 +224,29 @@ def test_the_masks_stay_as_they_are():
 
 
 @pytest.mark.parametrize(
-    "unit", ["x", "1", " ", "1.5 ", "\r", "a\r", "\b", "\x1b[", "/a", "<a ", "<!--", "<style", "%|"]
+    "unit",
+    [
+        "x",
+        "1",
+        " ",
+        "1.5 ",
+        "\r",
+        "a\r",
+        "\b",
+        "\x1b[",
+        "/a",
+        "<a ",
+        "<!--",
+        "<style",
+        "%|",
+        "[1",
+        "np.int8(",
+        ".dataframe{}",
+    ],
 )
 def test_a_huge_line_gets_a_verdict(unit):
     """Anything quadratic would run into the suite's timeout."""
-    signs = "/modelnb- ipykernel_ CPU times:  per loop (mean Warning: [tqdm\r\n"
+    signs = "/modelnb- ipykernel_ CPU times:  per loop (mean Warning: [tqdm % ▕ class='dataframe' <style>\r\n"
     line = signs + unit * (10_000_000 if unit == "1" else 200_000)
     old, new = (shown({"text/plain": line + end, "text/html": line + end}) for end in ("\nold", "\nnew"))
     found = compare(old, new)
@@ -183,7 +254,9 @@ def test_a_huge_line_gets_a_verdict(unit):
     assert len(found.diff) < 4100
 
 
-pieces = st.sampled_from([each for pair in NOISE + ROUNDING + CHANGES for each in pair if isinstance(each, str)])
+pieces = st.sampled_from(
+    [each for pair in NOISE + ROUNDING + DRESS + CHANGES for each in pair if isinstance(each, str)]
+)
 texts = st.lists(pieces | st.sampled_from(["\n", "\r", " ", "\ud800", "<tr><td>", "</td>"]), max_size=3).map("".join)
 junk = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4) | texts | st.just(PIXEL),

@@ -24,7 +24,7 @@ Summary = dict[str, Any]
 _SUMS, _MODULUS, _TOLERANCE = 4, 2**64, 2**32
 _HEX = re.compile(r"[0-9a-f]{64}")
 _NOT_CONTENT = ("_model_", "_view_", "msg_id", "outputs")
-_NOT_RECORDED = "the saved run has no digest of it. `modelnb record` stores one."
+_NOT_RECORDED = "the saved run has no digest of it. `modelnb record` stores one, and so does a proof."
 
 
 def summary(outputs: Sequence[Output], masks: Masks) -> Summary:
