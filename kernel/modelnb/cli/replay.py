@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Replay each notebook, also after one that fails. Return the worst exit code."""
     settings = load_settings(cell_timeout=arguments.cell_timeout)
     flags = arguments.data, arguments.recorded_data, arguments.current_env, arguments.fresh_tools
-    options = ReplayOptions(*flags, lambda done, total: _show_status(f"cell {done + 1} of {total}"), _note)
+    options = ReplayOptions(*flags, lambda done, total: _show_status(f"{done} of {total} cells run"), _note)
     worst = 0
     with page.collecting(arguments.report) as results:
         paths = [path for named in arguments.notebooks for path in notebooks_in(named)]

@@ -49,16 +49,15 @@ _SIGNATURE = re.compile(r"([\w.]+)\(\) (got an unexpected keyword argument|takes
 def certain(notebook: Notebook, run: CleanRun, index: int) -> Evidence | None:
     """Return the cause of an error that says why the cell can't run here, whatever else has changed."""
     name, message = _error_at(run, index)
-    cell = name_of(index, notebook["cells"][index])
     if name == "StdinNotImplementedError":
         cure = "Set the value in a cell tagged `parameters` instead, or tag the cell `skip-execution`."
-        return Evidence("code", f"The `input()` in {cell} waits for a person, and a clean run has none.", cure)
+        return Evidence("code", "The cell's `input()` waits for a person, and a clean run has none.", cure)
     if name == "OpenQuestion":
         cure = "Answer it in Jupyter and run `modelnb expand`, or run `papermill --engine modelnb`."
         return Evidence("code", "The notebook holds a question that is not yet cells.", cure)
     if _PYTHON_2.search(message) or (name in ("SyntaxError", "TabError") and stored_python(notebook).startswith("2.")):
         cure = "Convert the code to Python 3, then run `modelnb record`."
-        return Evidence("environment", f"The code of {cell} is Python 2: {clip(message, 120)}", cure)
+        return Evidence("environment", "The failing code is Python 2.", cure)
     if "binary incompatibility" in message or "compiled using NumPy 1.x" in message:
         cure = f"Pin the NumPy that it was made for, such as `numpy<2`, {_PIN}, then run `modelnb record`."
         return Evidence("environment", "A package was compiled for another version of NumPy.", cure)
