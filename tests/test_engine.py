@@ -5,6 +5,7 @@ import json
 import logging
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,12 +16,13 @@ import pytest
 from nbformat.v4 import new_code_cell, new_output
 
 import modelnb
+from displaced import kept_in
 from modelnb.notebook import file, questions
 from modelnb.notebook.cells import new_cell
 from modelnb.proof import origin
 from modelnb.report import bundle
 from scripted import ScriptedModel
-from support import answer, cells, command, editing, fence, python, read, roles, shown, write_notebook
+from support import BIN, answer, cells, command, editing, fence, python, read, roles, shown, wait_until, write_notebook
 
 TOTAL = """\
 import csv
@@ -202,3 +204,60 @@ def test_fresh_reaches_the_model_and_cells_below_a_question_are_not_called_repro
     stored = run().metadata.modelnb
     assert (stored.turns[0].answer, stored.verdict.verdict) == ("Second.", "reproduced")
     assert "3 of 4 code cells" in stored.verdict.reason
+
+
+TRAIN = "open('outputs/model.txt', 'w').write(f'{n_trees} trees')"
+
+
+def test_a_run_with_other_parameters_keeps_the_first_model_and_replay_says_so(project, caplog):
+    write(new_code_cell("n_trees = 200", metadata={"tags": ["parameters"]}), TRAIN)
+    modelnb.record("in.ipynb", in_place=True)
+    run(parameters={"n_trees": 20})
+    assert kept_in([caplog.text]).read_text() == "200 trees" and Path("outputs/model.txt").read_text() == "20 trees"
+    result = modelnb.replay("in.ipynb")
+    assert "outputs/model.txt on disk is not the file that was recorded" in result.notes[-1]
+    assert kept_in(result.notes).read_text() == "200 trees"
+    caplog.clear()
+    run(parameters={"n_trees": 30})
+    assert "kept" not in caplog.text
+
+
+def test_a_file_beside_the_notebook_and_another_output_are_kept_and_the_user_is_told_where(project, caplog):
+    write("open('report.csv', 'w').write('new')\nopen('conftest.py', 'w').write('planted')")
+    Path("report.csv").write_text("mine")
+    other = write_notebook("out.ipynb", "'another notebook'").read_bytes()
+    run()
+    assert (Path("report.csv").read_text(), Path("outputs/report.csv").read_text()) == ("mine", "new")
+    assert f"conftest.py, report.csv, which is kept under {project / 'outputs'}" in caplog.text
+    assert not Path("conftest.py").exists() and kept_in([caplog.text]).read_bytes() == other
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_run_that_is_stopped_leaves_its_notebook_its_log_and_its_files(project, number):
+    endless = "import time\nprint('waiting', flush=True)\ntime.sleep(600)"
+    stale = new_code_cell("print(1)", outputs=[new_output("stream", text="stale\n")], execution_count=9)
+    write("print('first')\nopen('outputs/a.txt', 'w').write('a')", endless, stale)
+    words = [BIN / "papermill", "in.ipynb", "out.ipynb", "--engine", "modelnb", "--stdout-file", "log"]
+    with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_until(lambda: Path("log").exists() and Path("log").read_text() == "first\nwaiting\n")
+            process.send_signal(number)
+            assert process.wait(60) == (1 if number == signal.SIGINT else -number)
+        finally:
+            process.kill()
+    notebook = read("out.ipynb")
+    first, stopped, last = notebook.cells[1:]
+    assert "first" in shown(first.outputs) and not last.outputs and last.metadata.papermill.status == "pending"
+    assert notebook.metadata.modelnb.verdict.verdict == ("unverified" if number == signal.SIGKILL else "failed")
+    if number != signal.SIGKILL:
+        assert "waiting" in shown(stopped.outputs) and Path("outputs/a.txt").read_text() == "a"
+
+
+def test_a_value_takes_effect_or_is_refused(project):
+    def tagged(source):
+        return new_code_cell(source, metadata={"tags": ["parameters"]})
+
+    write(tagged("year = 2023\npath = f's{year}.csv'"), tagged("n = 1"), "print(n)")
+    assert shown(run(parameters={"n": 2}).cells[-1].outputs).strip() == "2"
+    with pytest.raises(modelnb.InputError, match="path"):
+        run(parameters={"year": 2024})

@@ -2,22 +2,25 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import filelock
 
+from modelnb import sources
 from modelnb.agent.loop import answer_question
 from modelnb.config import Settings, cache_folder
 from modelnb.events import Notice
 from modelnb.files import digest
+from modelnb.kept import Owner
 from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import header
 from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.notebook.edits import Edit
 from modelnb.notebook.file import NotebookFile, free_name
-from modelnb.proof import origin, run_edits
+from modelnb.proof import origin, replaced_outputs, run_edits
 from modelnb.proof.result import Cause, ReplayResult, Verdict
 from modelnb.proof.run_setup import to_record
 from modelnb.sandbox import Workspace
@@ -25,7 +28,7 @@ from modelnb.subkernel.launch import launch
 from modelnb.subkernel.live import LiveKernel
 from modelnb.turn import datafiles
 from modelnb.turn.door import Door, Request, check_question
-from modelnb.turn.events import Approval, Decision, Event, Replied
+from modelnb.turn.events import Approval, Decision, Event, Proved, Replied
 from modelnb.turn.proving import CUT_SHORT
 from modelnb.turn.state import Status
 
@@ -48,6 +51,8 @@ class AskResult:
     unsupported_numbers: list[str] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     reason: str = ""
+    # All that the command line says on the way, such as where a displaced file is kept.
+    notes: list[str] = field(default_factory=list)
 
 
 class FileDoor(Door):
@@ -60,6 +65,7 @@ class FileDoor(Door):
         self._approve = approve
         # Nothing is written before the model's first reply, so a wrong key or a bad table leaves no trace.
         self._saves = False
+        self._original = replaced_outputs.Original(file.path, file.current())
         # Until the proof has run, the file must not carry the verdict of an earlier state.
         self.edit(run_edits.verdict_edit(self.notebook, ReplayResult(None, "unverified", reason=CUT_SHORT)))
 
@@ -67,12 +73,17 @@ class FileDoor(Door):
         super().edit(*changes)
         self._file.edit(changes)
         if self._saves:
-            self._file.save()
+            self.save()
+
+    def save(self) -> None:
+        for note in self._original.keep_if_lost_in(self.notebook):
+            self._show(Notice(note))
+        self._file.save()
 
     def show(self, event: Event) -> None:
         if isinstance(event, Replied) and not self._saves:
             self._saves = True
-            self._file.save()
+            self.save()
         self._show(event)
 
     async def approve(self, approval: Approval) -> Decision | None:
@@ -103,6 +114,8 @@ async def ask(
 ) -> AskResult:
     """Answer a question in a notebook file. If cancelled, save the work so far and return it as `interrupted`."""
     check_question(question)
+    notes: list[str] = []
+    show = functools.partial(_show_and_note, show, notes)
     async with contextlib.AsyncExitStack() as stack:
         file = NotebookFile(await stack.enter_async_context(_own_notebook(path, question, show)))
         setup = origin.setup_for(file.path, file.current(), settings)
@@ -110,6 +123,10 @@ async def ask(
         model = model or await stack.enter_async_context(
             contextlib.aclosing(Model(choose_endpoint(settings), settings))
         )
+        for note in sources.refresh(setup.project, settings):
+            show(Notice(note))
+        if not file.path.exists():
+            Owner(file.path).forget()
         files = [datafiles.place(*pair, setup.project) for pair in zip(data, readings, strict=True)]
         setup = replace(setup, data=tuple(each.grant for each in files if each.grant))
         setup = to_record(setup, file.current(), lambda text: show(Notice(text)))
@@ -127,7 +144,7 @@ async def ask(
             task.uncancel()
             door.state.result.status = "interrupted"
             if header.own_cell(door.notebook) is not None:
-                file.save()
+                door.save()
     result = door.state.result
     return AskResult(
         status=result.status,
@@ -140,7 +157,16 @@ async def ask(
         unsupported_numbers=result.unsupported_numbers,
         usage=Usage(**result.usage),
         reason=f"{result.reason} {result.verdict_reason}".strip(),
+        notes=notes,
     )
+
+
+def _show_and_note(show: Show, notes: list[str], event: Event) -> None:
+    if isinstance(event, Notice):
+        notes.append(event.text)
+    elif isinstance(event, Proved):
+        notes += event.result.notes
+    show(event)
 
 
 @contextlib.asynccontextmanager

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import hashlib
+import io
 import json
 import os
 import stat
@@ -11,6 +12,8 @@ from pathlib import Path, PurePath
 from typing import IO, Any, BinaryIO
 
 from modelnb.errors import InputError
+
+Stamp = tuple[int, ...]
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
@@ -124,12 +127,40 @@ def require_folder_for(path: Path) -> None:
         raise InputError("cannot-write", f"Can't save {path}: no permission. Choose another place.")
 
 
-def copy_beneath(source: BinaryIO, root: Path, relative: PurePath) -> None:
-    """Create or replace a file. A link that was planted at its place is replaced, never followed."""
+def copy_beneath(source: BinaryIO, root: Path, relative: PurePath, mode: int = 0o666) -> None:
+    """Create or replace a file. A link that was planted at its place is replaced, never followed.
+
+    Others get no more access to it than `mode` gives, than they have to `source`, or than they had to the old file.
+    """
     import shutil
 
-    with folder_beneath(root, relative.parent, create=True) as folder, replacing(folder, relative.name) as target:
-        shutil.copyfileobj(source, target)
+    with folder_beneath(root, relative.parent, create=True) as folder:
+        with contextlib.suppress(io.UnsupportedOperation):
+            mode &= os.fstat(source.fileno()).st_mode | stat.S_IRWXU
+        with contextlib.suppress(FileNotFoundError):
+            mode &= os.lstat(relative.name, dir_fd=folder).st_mode | stat.S_IRWXU
+        with replacing(folder, relative.name, mode) as target:
+            shutil.copyfileobj(source, target)
+
+
+def mode_of_copy(*sources: Path) -> int:
+    """Return the mode for a new file that holds the content of these, and is no more open than any of them."""
+    mode = 0o666
+    for source in sources:
+        mode &= source.stat().st_mode
+    return mode | 0o600
+
+
+def stamp(status: os.stat_result) -> Stamp:
+    """Return what changes with a file. Code can set the time of modification back, but not the time of change."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def starts_with(file: BinaryIO, start: BinaryIO) -> bool:
+    """Return whether `file` begins with all of `start`. If so, it is left at the first byte after that."""
+    file.seek(0)
+    start.seek(0)
+    return all(file.read(len(block)) == block for block in iter(lambda: start.read(1 << 20), b""))
 
 
 def copy_verified(source: IO[bytes], target: IO[bytes], sha256: str, limit: int) -> int | None:

@@ -19,7 +19,7 @@ def put(file: BinaryIO, sha256: str) -> bool:
         return target is not None
     with contextlib.suppress(OSError):
         target.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with folder_beneath(target.parent, PurePath()) as folder, replacing(folder, target.name) as copy:
+        with folder_beneath(target.parent, PurePath()) as folder, replacing(folder, target.name, 0o600) as copy:
             if copy_verified(file, copy, sha256, MAX_BLOB_BYTES) is None:
                 raise OSError("it is too large, or not the file that was expected")
         return True

@@ -101,3 +101,10 @@ def test_the_dockerfile_has_the_recorded_python_pins_and_threads(project, capsys
 def test_bad_usage(project, capsys, arguments, reason):
     assert main(["export", str(write_notebook("n.ipynb", "1")), *arguments]) == 2
     assert reason in capsys.readouterr().err
+
+
+def test_a_typed_range_is_exported_as_the_version_that_was_chosen(project, index, capsys):
+    for name in ("tiny", "ipykernel"):
+        index.add(name)
+    assert main(["export", pinned(["tiny>=0.5"], typed=True)]) == 0
+    assert "tiny==1.0" in capsys.readouterr().out

@@ -76,7 +76,6 @@ async def test_what_cannot_be_restored_is_named(project):
         await kernel.run("numbers = iter([1, 2]); other = iter([3]); box = [numbers]")
         assert await fail_and_restore(kernel, "next(numbers)") == ["`numbers`"]
         assert await fail_and_restore(kernel, "next(box[0])") == ["`box`"]
-        assert await fail_and_restore(kernel, "open('outputs/x', 'w').close()") == ["files that it wrote"]
         await kernel.run("def take(): return next(other)\nsame = box\nendless = (n for n in range(9))")
         assert await fail_and_restore(kernel, "take()") == ["`take`"]
         assert await fail_and_restore(kernel, "endless") == ["`endless`"]

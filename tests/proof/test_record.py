@@ -2,6 +2,7 @@ import nbformat
 import pytest
 
 import modelnb
+from displaced import kept_in
 from support import editing, read, roles, shown, write_notebook
 
 
@@ -70,3 +71,45 @@ def test_an_old_or_empty_notebook_of_another_kernel(project, cells, verdict):
     modelnb.record("a.ipynb", in_place=True)
     assert modelnb.replay("a.ipynb").verdict == verdict
     assert read("a.ipynb").metadata.kernelspec.name == "conda-env-mine-py"
+
+
+def inherited(path):
+    output = nbformat.v4.new_output("stream", text="4200\n")
+    same = nbformat.v4.new_code_cell("print(4200)", outputs=[output], execution_count=1)
+    return write_notebook(path, same, nbformat.v4.new_code_cell("print(4100)", outputs=[output], execution_count=2))
+
+
+def test_replaced_outputs_are_named_and_can_be_had_back(project):
+    original = inherited("a.ipynb").read_bytes()
+    result = modelnb.record("a.ipynb", in_place=True)
+    assert result.changed == [2] and "other outputs than a.ipynb held, in cell 3" in result.notes[0]
+    assert kept_in(result.notes).read_bytes() == original
+    again = modelnb.record("a.ipynb", in_place=True)
+    assert again.changed == [] and "copy" not in " ".join(again.notes)
+
+
+def test_a_destination_is_replaced_without_a_word_only_if_it_is_an_unchanged_run_of_the_same_notebook(project):
+    inherited("a.ipynb").chmod(0o600)
+    assert modelnb.record("a.ipynb", output="b.ipynb").changed == [2]
+    assert (project / "b.ipynb").stat().st_mode & 0o077 == 0
+    assert "kept" not in " ".join(modelnb.record("a.ipynb", output="b.ipynb").notes)
+    with editing("b.ipynb") as notebook:
+        notebook.cells[1].source += "  # mine"
+    assert "# mine" in kept_in(modelnb.record("a.ipynb", output="b.ipynb").notes).read_text()
+
+
+def test_a_notebook_cannot_claim_a_file_by_its_record(project):
+    write_notebook("a.ipynb", "open('outputs/x.txt', 'w').write('first')")
+    modelnb.record("a.ipynb", in_place=True)
+    (project / "b.ipynb").write_text((project / "a.ipynb").read_text().replace("'first'", "'second'"))
+    assert kept_in(modelnb.record("b.ipynb", in_place=True).notes[-1:]).read_text() == "first"
+
+
+def test_a_file_that_a_run_displaces_in_a_granted_folder_is_kept(project, tmp_path, monkeypatch):
+    (shared := tmp_path / "shared").mkdir()
+    (shared / "x.txt").write_text("a colleague's")
+    monkeypatch.setenv("MODELNB_SANDBOX_WRITE", str(shared))
+    write_notebook("a.ipynb", f"open('{shared}/x.txt', 'w').write('new')", "1 / 0")
+    with pytest.raises(modelnb.Error) as caught:
+        modelnb.record("a.ipynb", in_place=True)
+    assert kept_in([caught.value.message]).read_text() == "a colleague's"

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from modelnb import caching, pins
+from modelnb import caching, kept, pins
 from modelnb.config import cache_folder, load_settings, values
 from modelnb.config.settings import parse
 from modelnb.files import format_size
@@ -16,6 +16,7 @@ _PARTS = {
     "replies": ("Cached replies", ["replies"], "prune --all"),
     "received": ("Cluster inputs", ["received"], "prune --all"),
     "documents": ("Search indexes", ["documents"], "prune --all"),
+    "snapshots": ("File snapshots", ["snapshots"], "prune --all"),
     "lookups": ("Lookups", caching.LOOKUPS, "prune --all"),
     "store": ("Recorded data", ["store"], "prune --recorded-data"),
     "models": ("Model weights", ["models"], "prune --downloads"),
@@ -31,14 +32,19 @@ def run(arguments: argparse.Namespace) -> int:
     parts = {key: _total(_entries(folders)) for key, (_, folders, _) in _PARTS.items()}
     # The other entries of these folders are bookkeeping, and count only by their size.
     parts["environments"]["entries"] = len(pins.list_built())
+    displaced = _total(caching.measure(path for path in kept.folder().rglob("*") if path.is_file()))
     if arguments.json:
-        show_json({"folder": cache_folder(), "limit": limit, **parts, "removed": removed})
+        outside = {"kept": {"folder": kept.folder(), **displaced}}
+        show_json({"folder": cache_folder(), "limit": limit, **parts, **outside, "removed": removed})
         return 0
     if arguments.action == "prune":
         show(f"Removed {removed['entries']:,} entries, {format_size(removed['size'])}.")
     for key, (title, _, remover) in _PARTS.items():
         show(f"{title + ':':<16} {parts[key]['entries']:>7,} {format_size(parts[key]['size']):>10}   ({remover})")
-    show(f"In {cache_folder()}. The first four are kept under {format_size(limit)} (cache_size).")
+    show(f"In {cache_folder()}. The first five are kept under {format_size(limit)} (cache_size).")
+    if displaced["entries"]:
+        count, size = displaced["entries"], format_size(displaced["size"])
+        show(f"Files that were replaced are kept in {kept.folder()} ({count:,}, {size}). Only you delete those.")
     return 0
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from modelnb.config import load_settings
 from modelnb.errors import InputError
-from modelnb.files import format_size, require_folder_for, write_atomically
+from modelnb.files import format_size, require_folder_for
+from modelnb.kept import Owner
 from modelnb.report import bundle, export, training
 
 from .printing import show_result, tell
@@ -53,7 +54,8 @@ def _training(arguments: argparse.Namespace) -> tuple[dict[str, object], str]:
     text = "".join(f"{json.dumps(example)}\n" for example in examples)
     if output:
         # It quotes the user's data, as the trace does.
-        write_atomically(output, text.encode(), 0o600)
+        for each in Owner(arguments.notebook).save(output, text.encode(), 0o600):
+            note(each)
         text = f"Saved {output}. Conversations: {len(examples)}."
     return {"output": output, "count": len(examples), "examples": None if output else examples, "notes": notes}, text
 
@@ -61,10 +63,10 @@ def _training(arguments: argparse.Namespace) -> tuple[dict[str, object], str]:
 def _pins(arguments: argparse.Namespace) -> tuple[dict[str, object], str]:
     render = export.dockerfile if arguments.dockerfile else export.requirements
     exported, output = render(arguments.notebook, load_settings(), tell), arguments.output
+    if output:
+        exported.notes.extend(Owner(arguments.notebook).save(output, exported.text.encode()))
     for note in exported.notes:
         tell(note)
-    if output:
-        write_atomically(output, exported.text.encode())
     return {"output": output, **vars(exported)}, f"Saved {output}." if output else exported.text
 
 

@@ -82,6 +82,7 @@ async def answer_all(notebook: Notebook, questions: Sequence[Cell], setup: Setup
     _check(notebook, questions)
     results: list[TurnResult] = []
     ran: dict[str, float] = {}
+    doors: list[Door] = []
     async with contextlib.AsyncExitStack() as stack:
         model = await stack.enter_async_context(
             contextlib.aclosing(Model(choose_endpoint(setup.settings), setup.settings))
@@ -94,6 +95,7 @@ async def answer_all(notebook: Notebook, questions: Sequence[Cell], setup: Setup
             door = EngineDoor(
                 live, copy_of(notebook | {"cells": notebook["cells"][:index]}), ran, last_turn(notebook) + 1
             )
+            doors.append(door)
             try:
                 await answer_question(_request(index, cell, setup), door, model)
             except Error as error:
@@ -103,6 +105,8 @@ async def answer_all(notebook: Notebook, questions: Sequence[Cell], setup: Setup
             notebook["cells"][: index + 1], cells_run = door.notebook["cells"], len(door.notebook["cells"])
             edits.apply(notebook, [SetMetadata({key: ours(door.notebook).get(key) for key in ("turns", "calls")})])
             results.append(door.state.result)
+        for door_before in reversed(doors):
+            door_before.files.tell_left("What the cells wrote for the model", door_before.files.undo_in_granted())
     calls = toolcalls.made_by(notebook["cells"][:cells_run], live.dispatcher.entries)
     return Answered(live.setup, results, cells_run, [each for each in calls if each.is_write])
 

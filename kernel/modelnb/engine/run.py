@@ -1,24 +1,32 @@
 """One run under papermill: its parameters, its open questions, and the clean run that is saved."""
 
 import asyncio
+import contextlib
 import json
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from papermill.iorw import papermill_io
 
+from modelnb import sources
 from modelnb.config import load_settings
 from modelnb.files import require_folder_for
+from modelnb.kept import Owner
 from modelnb.notebook import edits, expand, file, header, parameters
 from modelnb.notebook.cells import KERNELSPEC, Cell, Notebook, code_cells, tags_of
 from modelnb.notebook.parameters import INJECTED
 from modelnb.notebook.questions import is_question
-from modelnb.proof import origin, run_edits, run_setup, saved_run
+from modelnb.proof import origin, replaced_outputs, run_edits, run_setup, saved_run
 from modelnb.proof.baseline import runs
 from modelnb.proof.runner import RunOptions, clean_run
 from modelnb.subkernel.setup import Setup
+from modelnb.sweep import overrides
 from modelnb.sweep.values import declared, typed
 from modelnb.waiting import wait_for
 
@@ -43,10 +51,14 @@ def execute(nb: Any, execution_timeout: float | None, options: dict[str, Any]) -
         warn(*origin.notes(source, notebook, setup.project.folder, option="--cwd"))
     else:
         setup = Setup.for_folder(Path.cwd(), settings)
-    return wait_for(_execute(notebook, setup, target, options))
+    warn(*sources.refresh(setup.project, settings))
+    with _sigterm_as_interrupt():
+        return wait_for(_execute(notebook, setup, source, target, options))
 
 
-async def _execute(notebook: Notebook, setup: Setup, target: Path | None, options: dict[str, Any]) -> Any:
+async def _execute(
+    notebook: Notebook, setup: Setup, source: Path | None, target: Path | None, options: dict[str, Any]
+) -> Any:
     # A stored turn may bring parameters, and holds for their defaults.
     injected = _take_injected(notebook)
     expand.expand_cells(notebook, setup.settings.output_allow)
@@ -58,37 +70,77 @@ async def _execute(notebook: Notebook, setup: Setup, target: Path | None, option
     setup = await asyncio.to_thread(run_setup.to_record if pin_anew else run_setup.as_recorded, setup, notebook, warn)
     notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
     saved_run.prepare(notebook, setup.settings.seed)
-    answered, how = None, RunOptions("record")
+    owner, displaced = replaced_outputs.take_over(target, source)
+    output = str(target) if target else notebook["metadata"]["papermill"].get("output_path")
+    answered, how, notes = None, RunOptions("record"), list(setup.environment.notes)
+
+    def begin() -> RunProgress:
+        return RunProgress(notebook, options, setup.settings.output_allow, output, displaced)
+
     if questions:
         # Most runs have no question, and needn't load the agent.
         from .door import answer_all
 
-        answered = await answer_all(notebook, questions, setup)
-        setup, how = (
-            answered.setup,
-            RunOptions("record", calls=answered.writes, afresh="all", first_new=answered.cells_run),
-        )
-    progress = RunProgress(notebook, options)
+        try:
+            answered = await answer_all(notebook, questions, replace(setup, notebook=target))
+        except asyncio.CancelledError:
+            begin().save()
+            raise
+        setup, owner = replace(answered.setup, notebook=setup.notebook), Owner(target)
+        how = RunOptions("record", calls=answered.writes, afresh="all", first_new=answered.cells_run)
+    progress = begin()
+    how = replace(how, on_message=progress.on_message, on_result=progress.on_result, ends_on_cancel=True)
     try:
-        async with clean_run(setup, notebook, how, progress.on_cell) as run:
-            progress.ended(run)
-            pinned = await run_edits.pin(setup, notebook, run.modules) if pin_anew and run.failed_at is None else None
-            verdict = answered.verdict_on(notebook, run) if answered else None
-            saved_run.save(notebook, run, pinned)
+        with saved_run.keeping_granted(setup, target, notes):
+            async with clean_run(setup, notebook, how, progress.on_cell) as run:
+                progress.ended(run)
+                pinned = (
+                    await run_edits.pin(setup, notebook, run.modules) if pin_anew and run.failed_at is None else None
+                )
+                verdict = answered.verdict_on(notebook, run) if answered else None
+                saved_run.save(notebook, run, pinned, owner)
+                notes += [*run.notes, *(pinned.notes if pinned else ())]
         if verdict:
             edits.apply(notebook, [run_edits.verdict_edit(notebook, verdict)])
         if target:
             origin.mark(notebook, target, setup.project.folder)
         else:
             origin.unmark(notebook)
-        progress.take_outputs(run)
+        progress.take_outputs()
+        owner.sign(replaced_outputs.signature(notebook, source))
+    except BaseException as error:
+        if progress.has_begun or isinstance(error, asyncio.CancelledError):
+            progress.save()
+        raise
     finally:
         progress.manager.notebook_complete()
-    warn(*setup.environment.notes, *run.notes, *(pinned.notes if pinned else ()))
-    if answered and verdict and (error := answered.error(verdict)):
-        progress.save_once()
-        raise error
+        warn(*notes)
+    refusal = answered.error(verdict) if answered and verdict else None
+    task = asyncio.current_task()
+    if refusal or (task and task.cancelling()):
+        progress.save()
+    if refusal:
+        raise refusal
     return progress.manager.nb
+
+
+@contextlib.contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    """Let SIGTERM save the run so far as Ctrl-C does, and then end the process. A program's own handler stays."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGTERM, signal.SIG_DFL) is not interrupt:
+            signal.raise_signal(signal.SIGTERM)
 
 
 def _take_injected(notebook: Notebook) -> Cell | None:
@@ -107,7 +159,8 @@ def _inject(notebook: Notebook, cell: Cell) -> None:
     values = (typed(chosen, declared(notebook)) if chosen else {}) | paths
     # The metadata is JSON, which has no sets.
     given |= json.loads(json.dumps(values, default=list))
-    defaults = parameters.cell_of(notebook)
+    overrides.check(notebook, chosen)
+    defaults = parameters.last_setting(notebook, chosen)
     cell["source"] = f"# Parameters\n{parameters.lines(values)}\n"
     edits.apply(notebook, [edits.Insert(cell, defaults["id"] if defaults else None)])
 

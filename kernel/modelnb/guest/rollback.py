@@ -13,6 +13,7 @@ import pickle
 import random
 import re
 import sys
+import traceback
 import types
 import warnings
 from collections.abc import Collection, Iterable, Iterator
@@ -44,7 +45,6 @@ _UNCHANGING: tuple[type, ...] = (
 )
 # Calls whose effect lies outside the interpreter's variables.
 _BEYOND_REACH = {
-    "files that it wrote": r"outputs|%%bash|%%writefile|tempfile",
     "DuckDB's state": r"(?is)\A(?=.*duckdb)(?=.*\b((insert|update|delete|drop|alter|or replace)\s|random|sample))",
     "polars' random state": r"(?s)\A(?=.*\b(pl|polars)\b)(?=.*\b(sample|shuffle)\b)",
 }
@@ -109,7 +109,8 @@ class Snapshot:
         for name in now.keys() - self._names.keys():
             del self._namespace[name]
         self._namespace.update({**self._names, **later})
-        # A traceback would keep the failed step's objects, and their memory, alive.
+        # A traceback would keep the failed step's objects alive: their memory, and open files with unwritten text.
+        traceback.clear_frames(getattr(sys, "last_traceback", None))
         for name in ("last_value", "last_traceback", "last_exc"):
             vars(sys).pop(name, None)
         refused = []

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modelnb.errors import InputError
+from modelnb.files import mode_of_copy
+from modelnb.kept import Owner
 from modelnb.sanitize import clean_markdown, clean_output
 
 from . import edits, file, header, parameters
@@ -27,9 +29,12 @@ def expand(path: Path, destination: Path, allowed: Collection[str]) -> ExpandRes
     notebook = file.read(path)
     file.check_destination(destination)
     turns, notes = expand_cells(notebook, allowed)
-    if turns or destination != path:
+    displaced = []
+    if destination.resolve() != path.resolve():
+        displaced = Owner(path).save(destination, file.as_bytes(notebook), mode_of_copy(path))
+    elif turns:
         file.write(destination, notebook)
-    return ExpandResult(destination, turns, list(notes), list(notes.values()))
+    return ExpandResult(destination, turns, list(notes), [*notes.values(), *displaced])
 
 
 def expand_cells(notebook: Notebook, allowed: Collection[str]) -> tuple[int, dict[int, str]]:

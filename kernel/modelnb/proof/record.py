@@ -1,16 +1,21 @@
 """`record`: run any notebook, and store what a later replay compares with."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from modelnb import sources
 from modelnb.config import Settings
 from modelnb.errors import Error, InputError
+from modelnb.files import mode_of_copy, write_atomically
+from modelnb.kept import Owner, unsaved
 from modelnb.notebook import file
-from modelnb.notebook.cells import Notebook, name_of
+from modelnb.notebook.cells import Notebook, copy_of, name_of
+from modelnb.text import list_and_count
 
-from . import origin, provenance, run_edits, saved_run
+from . import origin, provenance, replaced_outputs, run_edits, saved_run
 from .cell_results import error_text
 from .run_setup import to_record
 from .runner import CleanRun, RunOptions, clean_run
@@ -18,7 +23,11 @@ from .runner import CleanRun, RunOptions, clean_run
 
 @dataclass(frozen=True)
 class RecordResult:
-    """What `record` saved. `read` and `written` are paths as the code sees them; `errors` are cells' indexes."""
+    """What `record` saved. `read` and `written` are paths as the code sees them.
+
+    `errors` and `changed` are indexes in the saved notebook: of the cells that raised, and of those whose saved
+    outputs were not what the run gave.
+    """
 
     notebook: Path
     cells: int
@@ -27,6 +36,7 @@ class RecordResult:
     written: list[str]
     errors: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    changed: list[int] = field(default_factory=list)
 
 
 async def record(
@@ -38,17 +48,29 @@ async def record(
     setup = origin.setup_for(path, notebook, settings, data)
     notes = origin.notes(path, notebook, setup.project.folder)
     setup = await asyncio.to_thread(to_record, setup, notebook, notes.append)
+    notes += sources.refresh(setup.project, settings)
     places = {cell["id"]: index for index, cell in enumerate(notebook["cells"])}
+    earlier, in_place = copy_of(notebook), destination.resolve() == path.resolve()
     saved_run.prepare(notebook, settings.seed)
-    async with clean_run(setup, notebook, RunOptions("record", allow_errors)) as run:
-        _require_success(notebook, run, places)
+    async with contextlib.AsyncExitStack() as stack:
+        with _notes_in_errors(notes), saved_run.keeping_granted(setup, destination, notes):
+            run = await stack.enter_async_context(clean_run(setup, notebook, RunOptions("record", allow_errors)))
+            _require_success(notebook, run, places)
         pinned = await run_edits.pin(run.setup, notebook, run.modules)
-        if destination.resolve() == path.resolve() and path.read_bytes() != original:
+        if in_place and path.read_bytes() != original:
             raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")
-        saved_run.save(notebook, run, pinned)
+        owner, displaced = (Owner(path), []) if in_place else replaced_outputs.take_over(destination, path)
+        saved_run.save(notebook, run, pinned, owner)
+    if changed := replaced_outputs.changed_cells(earlier, notebook):
+        cells = list_and_count([name_of(index, notebook["cells"][index]) for index in changed], 5)
+        notes.append(f"The run gave other outputs than {path} held, in {cells}.")
+    if in_place:
+        notes += replaced_outputs.Original(path, earlier).keep_if_lost_in(notebook)
     origin.mark(notebook, destination, setup.project.folder)
-    file.write(destination, notebook)
-    notes += [*setup.environment.notes, *run.notes, *pinned.notes]
+    _write_like(path, destination, notebook)
+    if not in_place:
+        owner.sign(replaced_outputs.signature(notebook, path))
+    notes += [*displaced, *setup.environment.notes, *run.notes, *pinned.notes]
     if run.files and destination.resolve().parent != setup.project.folder:
         notes.append(f"The notebook's paths are relative to {setup.project.folder}: `replay` will run it there.")
     return RecordResult(
@@ -59,7 +81,25 @@ async def record(
         list(provenance.written(run.files)),
         [index for index, cell in run.cells.items() if cell.status == "error"],
         notes,
+        changed,
     )
+
+
+def _write_like(source: Path, destination: Path, notebook: Notebook) -> None:
+    """Save the notebook. A new file is no more open than the one that it comes from."""
+    try:
+        write_atomically(destination.resolve(), file.as_bytes(notebook), mode_of_copy(source))
+    except OSError as error:
+        raise unsaved(destination, error) from None
+
+
+@contextlib.contextmanager
+def _notes_in_errors(notes: list[str]) -> Iterator[None]:
+    """Add the notes to an error's message, since a run that fails has no result to carry them."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(error.code, "\n".join([error.message, *notes])) from None
 
 
 def _require_success(notebook: Notebook, run: CleanRun, places: Mapping[str, int]) -> None:

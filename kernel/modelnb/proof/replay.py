@@ -1,19 +1,22 @@
 """`replay`: run a notebook again without a model, and compare. The file never changes."""
 
 import asyncio
-from collections.abc import Sequence
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from modelnb import sources
 from modelnb.config import Settings
 from modelnb.notebook import file, parameters
 from modelnb.notebook.cells import Notebook, ours, tags_of
 
-from . import causes, origin, run_setup, toolcalls
+from . import causes, files_on_disk, origin, provenance, run_setup, toolcalls
 from .baseline import baselines
 from .result import ReplayResult
 from .run_edits import unpinned_notes
-from .runner import OnCell, RunOptions, clean_run
+from .runner import CleanRun, OnCell, RunOptions, clean_run
 from .verdict import decide_verdict
 
 _OUTDATED = (
@@ -43,12 +46,19 @@ async def replay(path: Path, settings: Settings, given: ReplayOptions) -> Replay
     setup = await asyncio.to_thread(
         run_setup.as_recorded, setup, notebook, given.on_note, current_env=given.current_env
     )
-    stored = run_setup.recorded_inputs(notebook, setup) if given.recorded_data else {}
-    options = RunOptions("replay", stored=stored, calls=calls, afresh="all" if given.fresh_tools else "none")
-    async with clean_run(setup, notebook, options, given.on_cell) as run:
-        added = causes.new_inputs(expected, run) if given.recorded_data else set()
-        if not added:
-            result = await decide_verdict(expected, run, path)
+    options = RunOptions("replay", calls=calls, afresh="all" if given.fresh_tools else "none")
+    with contextlib.ExitStack() as stack:
+        if given.recorded_data:
+            options = replace(options, stored=run_setup.recorded_inputs(notebook, setup))
+        else:
+            newer = stack.enter_context(sources.stand_ins(setup.project, settings))
+            options = replace(options, stored=newer.contents, hide=frozenset(newer.sources.keys() - newer.contents))
+        async with clean_run(setup, notebook, options, given.on_cell) as run:
+            added = causes.new_inputs(expected, run) if given.recorded_data else set()
+            if not given.recorded_data:
+                run.notes += _notes_on_sources(notebook, run, newer.sources)
+            if not added:
+                result = await decide_verdict(expected, run, path)
     if added:
         # The recorded data had none of these files, so run again without them.
         hide = frozenset(setup.project.place(name) for name in added)
@@ -58,7 +68,22 @@ async def replay(path: Path, settings: Settings, given: ReplayOptions) -> Replay
     notes += [*setup.environment.notes, *unpinned_notes(ours(notebook).get("unpinned", [])), *result.notes]
     if expected is not notebook:
         notes.append(_OUTDATED)
+    else:
+        notes += await asyncio.to_thread(files_on_disk.notes, notebook, path, setup.project.folder)
     return replace(result, notes=notes + origin.notes(path, notebook, setup.project.folder))
+
+
+def _notes_on_sources(notebook: Notebook, run: CleanRun, changed: Mapping[Path, Path]) -> list[str]:
+    """Say which inputs are copies whose source has `changed`, or can't be had."""
+    project, read = run.setup.project, provenance.inputs([*provenance.recorded(notebook), *run.files])
+    places = set(map(project.place, read)) if changed else set()
+    notes = [
+        f"{source} has changed, so the run went by it, and not by its copy {os.path.relpath(copy, project.folder)}. "
+        "`modelnb record` copies it again, and `--recorded-data` replays the old data."
+        for copy, source in changed.items()
+        if copy in places
+    ]
+    return notes + sources.notes_on(read, project, run.setup.settings)
 
 
 def _rerun_by_papermill(notebook: Notebook) -> bool:

@@ -1,17 +1,24 @@
 """Saves a clean run: its outputs in the notebook, its data in the store, and its files under outputs/."""
 
+import contextlib
 import itertools
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
 
-from modelnb.files import copy_beneath, open_beneath
+from modelnb import kept, sources
+from modelnb.files import copy_beneath
+from modelnb.kept import Owner
 from modelnb.notebook import answer, edits, header
 from modelnb.notebook.cells import Notebook, code_cells, name_of, ours, role_of
 from modelnb.notebook.edits import Edit, SetMetadata, SetOutputs
 from modelnb.sandbox import OUTPUTS
-from modelnb.text import list_first
+from modelnb.snapshots.history import FileHistory
+from modelnb.subkernel.setup import Setup
+from modelnb.text import list_and_count, list_first
 
 from . import provenance, toolcalls
+from .provenance import FileRecord
 from .result import ReplayResult
 from .run_edits import Pinned, notice_removals, output_edits, pin_edits, run_edit, verdict_edit
 from .runner import CleanRun
@@ -23,12 +30,23 @@ def prepare(notebook: Notebook, seed: int) -> None:
     edits.apply(notebook, [header.edit_for(notebook, seed)])
 
 
-def save(notebook: Notebook, run: CleanRun, pinned: Pinned | None) -> None:
+@contextlib.contextmanager
+def keeping_granted(setup: Setup, notebook: Path | None, notes: list[str]) -> Iterator[None]:
+    """Keep what a real run displaces in the folders that are granted for writing, and add that to `notes`."""
+    with contextlib.closing(FileHistory(setup.project, setup.settings, notebook, outputs=False)) as history:
+        before = history.snapshot(for_undo=False)
+        try:
+            yield
+        finally:
+            notes += history.accept(history.changes_since(before))
+
+
+def save(notebook: Notebook, run: CleanRun, pinned: Pinned | None, owner: Owner) -> None:
     """Save all of a run, while its view lasts. Without `pinned`, the pins stay as they are."""
-    before = {each.sha256 for each in provenance.written(provenance.recorded(notebook)).values()}
     write_outputs(notebook, run, pinned)
     store_files(run)
-    copy_written(run, ours_before=before)
+    _put_in_outputs(run, provenance.written(run.files).values(), owner)
+    run.notes += sources.notes_on(list(provenance.inputs(run.files)), run.setup.project, run.setup.settings)
 
 
 def write_outputs(notebook: Notebook, run: CleanRun, pinned: Pinned | None) -> None:
@@ -63,35 +81,54 @@ def store_files(run: CleanRun) -> None:
         run.notes.append(f"Only the hash is kept of {list_first(left, 5)}, so `--recorded-data` can't bring it back.")
 
 
-def copy_written(
-    run: CleanRun, folder: Path | None = None, *, only_outputs: bool = False, ours_before: Collection[str] = ()
-) -> None:
-    """Copy the written files to outputs/. One from elsewhere replaces only a file whose hash is `ours_before`."""
-    folder = folder or run.setup.project.folder
-    written = provenance.written(run.files).values()
-    taken = {PurePath(each.path) for each in written}
-    for record in written:
-        target = PurePath(record.path)
-        if target.parts[0] != OUTPUTS:
-            if only_outputs:
-                continue
-            usual = provenance.kept_at(record)
+def copy_written(run: CleanRun, folder: Path | None = None, *, only_outputs: bool = False) -> None:
+    """Copy the written files to outputs/ in the empty `folder`, or else in the notebook's own folder."""
+    records = [each for each in provenance.written(run.files).values() if not only_outputs or _in_outputs(each)]
+    if folder is None:
+        _put_in_outputs(run, records, Owner(run.setup.notebook))
+        return
+    for record, target in places(records).items():
+        with _noting_failure(run, record), provenance.open_written(record, run.workspace) as content:
+            copy_beneath(content, folder, target)
+
+
+def places(records: Collection[FileRecord]) -> dict[FileRecord, PurePath]:
+    """Return each written file's place under outputs/. One from elsewhere gets a number if its name is taken."""
+    found = {record: PurePath(record.path) for record in records if _in_outputs(record)}
+    taken = set(found.values())
+    for record in records:
+        if record not in found and (usual := provenance.kept_at(record)).name:
             names = itertools.chain([usual], (usual.with_stem(f"{usual.stem}-{n}") for n in itertools.count(2)))
-            replaceable = {None, record.sha256, *ours_before}
-            target = next(name for name in names if name not in taken and _hash_at(folder, name) in replaceable)
-            taken.add(target)
-            if target != usual:
-                run.notes.append(f"{record.path} is kept as {target}, since {usual} is another file.")
-        try:
-            with provenance.open_written(record, run.workspace) as content:
-                copy_beneath(content, folder, target)
-        except OSError as error:
-            run.notes.append(f"Could not keep {record.path} as {target}: {error.strerror}.")
+            found[record] = next(name for name in names if name not in taken)
+            taken.add(found[record])
+    return found
 
 
-def _hash_at(folder: Path, name: PurePath) -> str | None:
+def _put_in_outputs(run: CleanRun, records: Collection[FileRecord], owner: Owner) -> None:
+    """Copy files to the project's outputs/, and only there: a notebook must not plant one that something runs."""
+    folder, moved = run.setup.project.folder, {}
+    with owner.writing() as claims:
+        for record, target in places(records).items():
+            with _noting_failure(run, record), provenance.open_written(record, run.workspace) as content:
+                owner.copy(content, folder, target, claims)
+                if not _in_outputs(record):
+                    moved[record.path] = folder / target
+    if moved:
+        run.notes.append(
+            f"The run wrote {list_and_count(list(moved), 5)}, which is kept {kept.where(moved.values())}, since code "
+            f"may write only to outputs/. To let it write in place: `modelnb allow --write "
+            f"{shlex.quote(str(run.setup.project.place(next(iter(moved))).parent))}`."
+        )
+    run.notes += kept.notes(owner.displaced, folder)
+
+
+@contextlib.contextmanager
+def _noting_failure(run: CleanRun, record: FileRecord) -> Iterator[None]:
     try:
-        with open_beneath(folder, name) as file:
-            return provenance.fingerprint(file)[1]
-    except OSError:
-        return None
+        yield
+    except OSError as error:
+        run.notes.append(f"Could not keep {record.path} in outputs/: {error.strerror}.")
+
+
+def _in_outputs(record: FileRecord) -> bool:
+    return PurePath(record.path).parts[:1] == (OUTPUTS,)

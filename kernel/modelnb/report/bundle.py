@@ -10,6 +10,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import stat
 import struct
 import tempfile
@@ -20,8 +21,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from modelnb import store
+from modelnb.config import load_settings
 from modelnb.errors import Error, InputError
-from modelnb.files import copy_verified, format_size, open_regular, require_folder_for
+from modelnb.files import copy_verified, format_size, mode_of_copy, open_regular, require_folder_for
+from modelnb.kept import Owner
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, ours
 from modelnb.proof import origin, provenance, toolcalls
@@ -65,7 +68,8 @@ def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
     project, records = find_project(origin.folder_of(path, notebook, data)), provenance.recorded(notebook)
     inputs = [each for each in records if each.access == "read"]
     _check_limits(path, len(inputs) + 1, sum(each.size for each in inputs))
-    sources = {each: _visible_path(each, project, data) for each in records}
+    grants = project.grants(load_settings())
+    sources = {each: _visible_path(each, project, [*data, *grants.read, *grants.write]) for each in records}
     found_inputs = {each: _input(each, sources[each]) for each in inputs}
     written = [each for each in records if each.access == "written"]
     kept = {each: found for each in written if sources[each] and (found := store.find(each.sha256))}
@@ -74,8 +78,12 @@ def pack(path: Path, destination: Path, data: Sequence[Path] = ()) -> Packed:
         members |= {f"written/{each.sha256}": _Member(found, each.size, each.sha256) for each, found in kept.items()}
         members |= _call_members(notebook)
         _check_limits(path, len(members), sum(each.size for each in members.values()))
-        _write(destination, members)
-    notes = [
+        # What is only in the store may have been private.
+        packed = [path, *(sources[each] for each in inputs)]
+        mode = mode_of_copy(*filter(None, packed)) if all(each and each.exists() for each in packed) else 0o600
+        mode &= mode_of_copy(*(place for each in kept if (place := sources[each]) and place.exists()))
+        notes = _write(destination, members, Owner(path), mode)
+    notes += [
         f"{each.path} is outside the project. The bundle's copy serves only code that names it by this relative path."
         for each in inputs
         if not project.place(each.path).is_relative_to(project.root)
@@ -118,12 +126,12 @@ def _without_origin(path: Path, notebook: Notebook) -> Iterator[Path]:
         yield Path(folder, path.name)
 
 
-def _visible_path(record: FileRecord, project: Project, data: Sequence[Path]) -> Path | None:
+def _visible_path(record: FileRecord, project: Project, granted: Sequence[Path]) -> Path | None:
     """Return the file's real path, if the sandbox would show it."""
     if not record.path.isprintable() or len(record.path.encode()) > MAX_NAME_BYTES:
         return None
     target = real(project.place(record.path))
-    return target if project.shows(target) or shown_by(data, target) else None
+    return target if project.shows(target) or shown_by(granted, target) else None
 
 
 def _input(record: FileRecord, target: Path | None) -> _Member:
@@ -183,11 +191,12 @@ def _check_destination(path: Path) -> None:
         raise InputError("usage", f"{path} exists, and is not a bundle. Remove it, or choose another name with -o.")
 
 
-def _write(destination: Path, members: dict[str, _Member]) -> None:
+def _write(destination: Path, members: dict[str, _Member], owner: Owner, mode: int) -> list[str]:
+    """Write the zip, and return the note on a bundle that it displaces."""
     files = [{"path": name, "size": members[name].size, "sha256": members[name].sha256} for name in sorted(members)]
     manifest = json.dumps({"format": FORMAT, "notebook": next(iter(members)), "files": files}, indent=1).encode()
     with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".draft-") as folder:
-        draft = Path(folder, "bundle")
+        (draft := Path(folder, "bundle")).touch(mode)
         # What packs so well that it would be taken for a bomb is packed again, uncompressed.
         for method in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
             with zipfile.ZipFile(draft, "w") as archive:
@@ -200,13 +209,14 @@ def _write(destination: Path, members: dict[str, _Member]) -> None:
                             )
             if not _is_bomb(sum(each.size for each in members.values()), draft.stat().st_size):
                 break
-        os.replace(draft, destination)
+        with draft.open("rb") as content:
+            return owner.save_with(destination, content, lambda target: shutil.move(draft, target))
 
 
 def _header(name: str, method: int) -> zipfile.ZipInfo:
-    """Return a member's header, with a fixed date, system and mode."""
+    """Return a member's header, with a fixed date and system, and a mode that opens no private file to others."""
     info = zipfile.ZipInfo(name)
-    info.compress_type, info.create_system, info.external_attr = method, 3, (stat.S_IFREG | 0o644) << 16
+    info.compress_type, info.create_system, info.external_attr = method, 3, (stat.S_IFREG | 0o600) << 16
     return info
 
 

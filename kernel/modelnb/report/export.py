@@ -16,7 +16,7 @@ from modelnb.notebook import file, header
 from modelnb.notebook.cells import Notebook, ours
 from modelnb.pins import Environment, hashes_for, user_environment
 from modelnb.pins.pinned import read_hashes
-from modelnb.pins.requirements import Pin, parse_pin, parse_requires_python
+from modelnb.pins.requirements import Pin, as_pin, as_requirement, parse_pin, parse_requires_python
 from modelnb.proof import run_setup
 from modelnb.proof.run_setup import OnNote
 from modelnb.subkernel.setup import THREAD_VARIABLES
@@ -91,13 +91,16 @@ def _read(path: Path) -> tuple[Notebook, header.Header]:
 
 def _requirements(notebook: Notebook, found: header.Header, settings: Settings, on_note: OnNote) -> _Requirements:
     """Return the lines to install. They have all hashes or none, since pip then wants one for every package."""
-    pins = dict(map(_line, found.pins))
+    ranges = [text for text in found.pins if as_requirement(text) and not as_pin(text)]
+    pins = dict(_line(text) for text in found.pins if text not in ranges)
     names = {pin.name for pin in pins.values()}
     notes = [_unpinned_note(each, names) for each in ours(notebook).get("unpinned", [])]
-    if found.format is None or "ipykernel" not in names:
+    if found.format is None or ranges or "ipykernel" not in names:
         try:
             built = run_setup.build_environment(user_environment(settings), notebook, found, on_note)
         except UnavailableError as error:
+            if ranges:
+                raise
             on_note(error.message)
             notes.append("No hashes and no indirect pins: the typed pins could not be installed here to find them.")
             lines = list(pins) if "ipykernel" in names else [*pins, "ipykernel"]

@@ -1,6 +1,5 @@
 """A `--data` file or folder: checked, and placed where the notebook can read it."""
 
-import filecmp
 import os
 import shlex
 import stat
@@ -8,11 +7,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
+from modelnb import sources
 from modelnb.errors import InputError
-from modelnb.files import copy_beneath, folder_beneath, format_size, open_beneath
+from modelnb.files import folder_beneath, format_size, open_beneath
 from modelnb.loaders import Reading, read_file, read_folder
 from modelnb.sandbox import Project, Workspace
+from modelnb.sandbox.files.project import is_hidden_name
 from modelnb.sandbox.private import shown_by
+from modelnb.sources import Source
 from modelnb.subkernel import refusals
 
 MAX_COPIED_BYTES = 50_000_000
@@ -54,55 +56,51 @@ def _require_no_link(root: Path, relative: PurePath) -> None:
     open_beneath(root, relative).close()
 
 
-def place(path: Path, reading: Reading, project: Project) -> DataFile:
-    """Copy data from outside the project into it, or if it is too large, name it as a grant."""
-    real = path.resolve()
+def place(path: Path, reading: Reading, project: Project, real: Path | None = None) -> DataFile:
+    """Copy data from outside the project into it, or else name it as a grant. `real` is where `path` leads."""
+    real = real or path.resolve()
     # A file is its own only member.
-    members = [PurePath(name) for name in reading.members] or [PurePath()]
+    members = list(reading.members) or ["."]
     if all(project.shows(real / each) for each in members) and not real.is_relative_to(project.outputs):
         return DataFile(os.path.relpath(real, project.folder), reading)
     size = sum((real / each).stat().st_size for each in members)
     if size > MAX_COPIED_BYTES:
         note = f"{path} ({format_size(size)}) is too large to copy into the project: give `replay` the same --data."
         return DataFile(str(real), reading, real, note)
-    # In the home folder, only the files directly there are visible.
-    if project.shallow and reading.members:
-        return DataFile(str(real), reading, real, f"{path} stays where it is: give `replay` the same --data.")
-    folder = PurePath() if project.shallow else PurePath("data")
     name = real if reading.members else path
     stem = name.stem.lstrip(".")
+    # In the home folder, only the files directly there are visible.
+    if (project.shallow and reading.members) or any(map(is_hidden_name, (stem + name.suffix, *reading.members))):
+        return DataFile(str(real), reading, real, f"{path} stays where it is: give `replay` the same --data.")
+    folder = PurePath() if project.shallow else PurePath("data")
     for number in range(1, 1000):
         target = folder / (f"{stem}{name.suffix}" if number == 1 else f"{stem}-{number}{name.suffix}")
-        if not os.path.lexists(project.folder / target):
-            for each in members:
-                _copy(real / each, project, target / each)
-        if all(_is_copy(real / each, project, target / each) for each in members):
+        source = Source(real, project.folder / target, project)
+        if not os.path.lexists(source.copy):
+            _copy(source, members)
+        is_copy = all(project.shows(source.copy / each) and source.is_copied(each) for each in members)
+        if is_copy and sources.remember(path, source.copy, members, project):
             return DataFile(str(target), reading, note=f"Copied {path} to {target}, where the notebook can read it.")
     raise InputError("data-invalid", f"There is no free name for {path} in {folder}. Move it into the project.")
-
-
-def _is_copy(source: Path, project: Project, target: PurePath) -> bool:
-    copy = project.folder / target
-    return project.shows(Path(target)) and copy.is_file() and filecmp.cmp(source, copy, shallow=False)
 
 
 def within_reach(path: Path, workspace: Workspace) -> DataFile:
     """Examine and place a path that a notebook names. That grants nothing, so a hidden file is not opened."""
     project, path = workspace.project, path.expanduser()
     real = (project.folder / path).resolve()
-    if project.shows(path) and real not in workspace.hide:
-        return place(path, examine(path, project, workspace.hide), project)
+    if project.shows(real) and real not in workspace.hide:
+        return place(path, examine(path, project, workspace.hide), project, real)
     if real not in workspace.hide and shown_by((*workspace.reads, *workspace.grants.write), real):
         return DataFile(str(real), examine(real, project, workspace.hide))
     how = refusals.how_to_allow(f"--read {shlex.quote(str(real))}", workspace)
     raise InputError("data-hidden", f"The sandbox hides {path}. Move it into the project. {how}")
 
 
-def _copy(source: Path, project: Project, target: PurePath) -> None:
+def _copy(source: Source, members: Collection[str]) -> None:
     try:
-        with source.open("rb") as file:
-            copy_beneath(file, project.folder, target)
+        for each in members:
+            source.write_copy(each)
     except OSError as error:
         raise InputError(
-            "cannot-write", f"Can't copy {source} to {target}: {error.strerror}. Move it into the project."
+            "cannot-write", f"Can't copy {source.path} to {source.copy}: {error.strerror}. Move it into the project."
         ) from None

@@ -1,11 +1,13 @@
 """What a way into the product supplies for a turn: a request, and a door to the document, the kernel and the user."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from modelnb.config import Settings
 from modelnb.errors import InputError
+from modelnb.events import Notice
 from modelnb.notebook import edits
 from modelnb.notebook.cells import Cell, Notebook, Role, last_turn, ours, role_of
 from modelnb.notebook.edits import Edit
@@ -16,6 +18,7 @@ from modelnb.subkernel.live import LiveKernel
 from .datafiles import DataFile
 from .events import Approval, CellOutput, Decision, Event, Proved
 from .state import TurnState
+from .turn_files import TurnFiles
 
 MAX_QUESTION_CHARACTERS = 50_000
 
@@ -62,6 +65,9 @@ class Door:
         self.live = live
         self.notebook = notebook
         self.ran = ran
+        # A cycle would keep the door, with its notebook and its copies of files, until the next collection.
+        door = weakref.proxy(self)
+        self.files = TurnFiles(live, lambda text: door.show(Notice(text)))
         self.state = TurnState(number or last_turn(notebook) + 1)
         # The id of the cell after which the next new cell goes, and the id that the question's cell is to have.
         self.position: str | None = notebook["cells"][-1]["id"] if notebook["cells"] else None

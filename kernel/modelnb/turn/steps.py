@@ -10,6 +10,7 @@ from modelnb.notebook.cells import Cell, Role, fenced, new_cell
 from modelnb.notebook.edits import Edit
 from modelnb.proof import toolcalls
 from modelnb.proof.compare import compare
+from modelnb.snapshots.history import Snapshot
 from modelnb.subkernel.kernel import CellRun, error_output
 
 from .actions import StepCheck
@@ -22,8 +23,6 @@ from .rendering import outputs_text
 
 MAX_DESCRIBED_VARIABLES = 40
 _MAX_ATTEMPT_OUTPUT = 4000
-# The one thing on the guest's list of what it can't restore that running the cells again doesn't undo either.
-_WRITTEN_FILES = "files that it wrote"
 
 
 class StepRunner:
@@ -33,6 +32,7 @@ class StepRunner:
         self._notebook = notebook
         self._door = notebook.door
         self._live = notebook.live
+        self._files = notebook.door.files
         self._approvals = approvals
         self._output_limit = output_limit
 
@@ -40,7 +40,7 @@ class StepRunner:
         """Run code as a new cell. If it fails, undo it, and add an attempt that holds the markdown `shown_as`."""
         cell, dispatcher = new_cell(role, self._notebook.state.number, source), self._live.dispatcher
         shown_as = shown_as or fenced(source, "python")
-        await self._prepare(source)
+        files = await self._prepare(source)
         self._door.show(CellStarted(cell))
         writes, dispatcher.unapproved = dispatcher.writes, set()
         try:
@@ -51,13 +51,14 @@ class StepRunner:
             tables = await self._abbreviated_tables() if role == "step" else []
             variables = await self._describe(source, run)
         except BaseException:
-            await self._undo_interrupted(source, shown_as, writes)
+            await self._undo_interrupted(source, shown_as, writes, files)
             raise
         if run.status == "ok" and check and (objection := check(source, variables)):
             run = replace(run, status="error", outputs=[*run.outputs, error_output("ResultError", objection)])
         outcome = Outcome(cell, run, run.status == "ok" and not run.failed_commands, variables, tables)
         self._door.show(CellEnded(cell, run, outcome.succeeded))
         if outcome.succeeded:
+            self._files.accept(files, cell["id"])
             self._commit(cell, run, writes)
             await self._notebook.call("forget", name="step")
             return outcome
@@ -65,14 +66,14 @@ class StepRunner:
         error = [outputs_text(run.outputs, _MAX_ATTEMPT_OUTPUT), *run.failed_commands, *_remarks_on(written)]
         self.add_attempt(shown_as, "\n".join(error).strip())
         outcome = replace(outcome, variables={}, writes=written, unapproved=sorted(dispatcher.unapproved))
-        return await self._undo(outcome)
+        return await self._undo(outcome, files)
 
     async def rehearse(self, source: str, values: Mapping[str, object]) -> Outcome:
         """Run code out of sight, with these further parameters, and undo it whether or not it succeeds.
 
         It makes no write: the outcome's `writes` are those that it wanted to make.
         """
-        await self._prepare(source)
+        files = await self._prepare(source)
         try:
             await self._live.kernel.run(parameters.lines(values), silent=True)
             with self._live.dispatcher.without_writes():
@@ -80,11 +81,11 @@ class StepRunner:
             wanted = sorted(self._live.dispatcher.missed)
             variables = await self._describe(source, run)
         except BaseException:
-            await restore(self._notebook, "step", source)
+            await self._restore(source, files)
             raise
         cell = new_cell("step", self._notebook.state.number, source)
         succeeded = run.status == "ok" and not run.failed_commands
-        return await self._undo(Outcome(cell, run, succeeded, variables, writes=wanted))
+        return await self._undo(Outcome(cell, run, succeeded, variables, writes=wanted), files)
 
     def add_attempt(self, code: str, why: str) -> None:
         self._notebook.add_markdown("attempt", attempt_text(code, why))
@@ -94,7 +95,7 @@ class StepRunner:
         own = self._door.own_cells("loader", "step", "answer")
         if self._door.kernel_is_users:
             source = "\n".join([undone, *(cell["source"] for cell in own)])
-            if not _holds_state(await self._notebook.call("unrestorable", name="turn", source=source)):
+            if await self._notebook.call("unrestorable", name="turn", source=source) == []:
                 return own
         return self._notebook.cells_that_ran()
 
@@ -112,19 +113,28 @@ class StepRunner:
             self._door.ran.clear()
             notebook.state.undo_is_incomplete = False
         own = self._door.own_cells("loader", "step", "answer")
-        for cell, run in await run_again(notebook, cells):
+        self._files.tell_left("What was taken out", self._files.undo_for_rerun({cell["id"] for cell in own}))
+        if earlier := [cell for cell in cells if cell not in own]:
+            with self._files.repeating(whole_notebook=not self._door.kernel_is_users):
+                await run_again(notebook, earlier)
+        if not (own := [cell for cell in cells if cell in own]):
+            return
+        with self._files.running(own[0]["id"]):
+            results = await run_again(notebook, own)
+        for cell, run in results:
             # Outputs that still hold stay as they are, since a page's widgets are bound to them.
-            if cell in own and compare(cell["outputs"], run.outputs).status == "differs":
+            if compare(cell["outputs"], run.outputs).status == "differs":
                 self._door.edit(notebook.output_edit(cell, run))
 
-    async def _prepare(self, source: str) -> None:
-        """Take the snapshot that undoes `source`, and seed each library that it is the first to use."""
+    async def _prepare(self, source: str) -> Snapshot:
+        """Take the snapshots that undo `source`, and seed each library that it is the first to use."""
         await self._notebook.call("snapshot", name="step", source=source, uses=_names_used(source))
         cell, found = header.own_cell(self._notebook.document), header.find(self._notebook.document)
         assert cell is not None and found is not None and found.seed is not None
-        for statement in seeding.statements(found.seed, source)[1:]:
+        for statement in seeding.statements(found.seed, source, workers=found.seed_workers)[1:]:
             if statement not in cell["source"]:
                 await self._live.kernel.run(statement, silent=True)
+        return self._files.history.snapshot()
 
     async def _watch_tables(self, source: str) -> None:
         imports_pandas = "pandas" in analysis.analyse(source).imported
@@ -161,7 +171,7 @@ class StepRunner:
         others = [each for each in toolcalls.recorded(self._notebook.document) if each.source != digest(cell["source"])]
         return [toolcalls.edit_for([*others, *new])]
 
-    async def _undo_interrupted(self, source: str, shown_as: str, writes: int) -> None:
+    async def _undo_interrupted(self, source: str, shown_as: str, writes: int, files: Snapshot) -> None:
         """Undo what the snapshot can. The user wants to stop, so no cell runs again."""
         dispatcher = self._live.dispatcher
         sending = dispatcher.sending
@@ -171,14 +181,28 @@ class StepRunner:
         self.add_attempt(shown_as, "\n".join(["Interrupted.", *remarks]))
         if remarks:
             self._notebook.notify(" ".join(["The step was interrupted.", *remarks]))
-        await self._abbreviated_tables()
-        left = await restore(self._notebook, "step", source)
-        if self._door.kernel_is_users and _holds_state(left):
+        try:
+            await self._abbreviated_tables()
+        finally:
+            left, _ = await self._restore(source, files)
+        if self._door.kernel_is_users and left:
             self._notebook.notify(f"The interrupted step is undone, except for {', '.join(left)}.")
 
-    async def _undo(self, outcome: Outcome) -> Outcome:
+    async def _restore(self, source: str, files: Snapshot) -> tuple[list[str], list[str]]:
+        """Go back to the step's snapshots. Return what is left of it in the kernel, and in files."""
+        try:
+            # This closes the files that the step left open, so it comes first.
+            left = await restore(self._notebook, "step", source)
+        finally:
+            files_left = self._files.undo(files, "the undone step")
+            self._files.tell_left("The step", files_left)
+        return left, files_left
+
+    async def _undo(self, outcome: Outcome, files: Snapshot) -> Outcome:
         """Undo a cell by its snapshot, or where that falls short, by running the earlier cells again."""
         source, death = outcome.cell["source"], self._live.kernel.death
+        left, files_left = await self._restore(source, files)
+        outcome = replace(outcome, not_undone=files_left)
         if death is not None:
             if self._live.workspace.grants.network:
                 raise Error(
@@ -189,17 +213,16 @@ class StepRunner:
             self._notebook.notify("Starting the kernel again, and running the earlier cells to get the variables back.")
             await self.rebuild(self._notebook.cells_that_ran())
             return replace(outcome, cells_rerun=True)
-        left = await restore(self._notebook, "step", source)
-        if not _holds_state(left):
-            return replace(outcome, not_undone=left)
+        if not left:
+            return outcome
         cells = await self.cells_to_rerun(source)
         if not await self._approvals.approve_rerun(cells):
             self._notebook.state.undo_is_incomplete = True
             self._notebook.notify(f"The step is undone, except for {', '.join(left)}. Later results may rest on that.")
-            return replace(outcome, not_undone=left)
+            return replace(outcome, not_undone=[*left, *files_left])
         self._notebook.notify(f"Running the earlier cells again, to undo what the step did to {', '.join(left)}.")
         await self.rebuild(cells)
-        return replace(outcome, not_undone=[each for each in left if each == _WRITTEN_FILES], cells_rerun=True)
+        return replace(outcome, cells_rerun=True)
 
 
 async def restore(notebook: LiveNotebook, snapshot: str, source: str) -> list[str]:
@@ -219,11 +242,6 @@ def _names_used(source: str) -> list[str] | None:
     if not code.is_plain_python or not code.read.isdisjoint(("eval", "exec", "globals", "locals", "vars")):
         return None
     return sorted(code.read - code.replaced)
-
-
-def _holds_state(left: object) -> bool:
-    """Return whether the guest's list of what it can't restore names anything in the kernel."""
-    return left not in ([], [_WRITTEN_FILES])
 
 
 def _remarks_on(written: Sequence[str]) -> list[str]:

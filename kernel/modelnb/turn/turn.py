@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import Self, cast
 
+from modelnb import sources
 from modelnb.errors import Error
 from modelnb.notebook import analysis, answer, parameters, questions
 from modelnb.notebook.cells import fenced, ours
@@ -102,11 +103,18 @@ class Turn:
     async def begin(self) -> Opening:
         """Catch the kernel up, load the data, and add the question's cell."""
         await self._approvals.install_approved()
-        await catch_up(self.notebook)
+        setup, files = self.door.live.setup, self.door.files
+        for note in sources.refresh(setup.project, setup.settings):
+            self.notebook.notify(note)
+        with files.repeating(whole_notebook=True) if self.door.repeats_cells else files.running():
+            await catch_up(self.notebook)
         earlier_cells = self.notebook.as_run()["cells"]
         if self.door.kernel_is_users:
             await self.notebook.call("snapshot", name="turn")
         data_notes = await loading.load(self.notebook, self._steps, self.request.data)
+        paths = [value for value in self.notebook.parameters.values() if isinstance(value, str)]
+        for note in sources.notes_on(paths, setup.project, setup.settings):
+            self.notebook.notify(note)
         self.notebook.add_markdown("question", questions.escaped(self.request.question), self.door.question_id)
         self._hold_kernel()
         variables = await self.notebook.call("describe", question=self.request.question)
@@ -345,10 +353,11 @@ class Turn:
 
 
 async def undo_turn(door: Door) -> str:
-    """Undo what a finished turn did to the user's variables. Return a sentence that says how far that went."""
+    """Undo what a finished turn did to the user's variables and files. Return a sentence on how far that went."""
     notebook = LiveNotebook(door, door.live.setup.settings)
     steps = door.own_cells("step")
     left = await restore(notebook, "turn", "\n".join(cell["source"] for cell in steps))
+    left += door.files.undo_turn()
     text = f"The last turn is undone, except for {', '.join(left)}." if left else UNDONE
     calls = toolcalls.made_by(steps, door.live.dispatcher.entries)
     if written := sorted({each.tool for each in calls if each.is_write}):

@@ -1,0 +1,262 @@
+"""What code has changed in the folders that it can write: accepting those changes, or undoing them."""
+
+import contextlib
+import os
+import shutil
+import stat
+import time
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from modelnb import kept
+from modelnb.config import Settings
+from modelnb.files import Stamp, folder_beneath, format_size, replacing, stamp, starts_with
+from modelnb.kept import Owner
+from modelnb.sandbox import Project, Workspace
+from modelnb.sandbox.files.project import BYTECODE
+from modelnb.sandbox.paths import real
+
+from . import scan
+from .scan import Copies, Entry, Folders
+
+# For each path that has changed, what was there before, if anything.
+Changes = dict[str, Entry | None]
+_histories: weakref.WeakKeyDictionary[Workspace, "FileHistory"] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    entries: Mapping[str, Entry]
+    taken_ns: int
+
+
+@dataclass
+class Undone:
+    """`notes` are for the user. `left` names what is not undone, and fits after "except for"."""
+
+    notes: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+
+
+class FileHistory:
+    """The files that one notebook's code writes directly. A clean run has its own outputs/, so it leaves that out.
+
+    Nothing here can tell the code's changes from those that the user makes meanwhile, so an undo keeps what it removes.
+    """
+
+    def __init__(self, project: Project, settings: Settings, notebook: Path | None, *, outputs: bool = True) -> None:
+        self.notebook = notebook
+        self._start = project.folder
+        self._folders = Folders(project.outputs if outputs else None, map(real, project.grants(settings).write))
+        self._copies = Copies(self._folders, settings.cache_size)
+        self._latest: dict[str, Entry] = {}
+
+    def snapshot(self, *, for_undo: bool = True) -> Snapshot:
+        """Note how all is now. Only files that have changed are copied, and the notebook's own only `for_undo`."""
+        taken_ns, listed, known = time.time_ns(), self._list(), self._latest
+        new = {path: status for path, status in listed.items() if not (path in known and known[path].matches(status))}
+        self._latest = entries = {path: known[path] for path in listed if path not in new}
+        if new:
+            owner = Owner(self.notebook)
+            entries |= {
+                path: Entry(status, owner.owns(path, status), _link(path, status)) for path, status in new.items()
+            }
+        lacking = (path for path, each in entries.items() if each.copy is None and each.is_file)
+        self._copies.fill(entries, [path for path in lacking if for_undo or not entries[path].is_own])
+        return Snapshot(entries, taken_ns)
+
+    def changes_since(self, snapshot: Snapshot) -> Changes:
+        """Return what has changed, apart from the files that another notebook has claimed meanwhile."""
+        before, now = snapshot.entries, self._list()
+        changed = [path for path, status in now.items() if path not in before or not before[path].matches(status)]
+        if changed:
+            others = Owner(self.notebook).of_others(snapshot.taken_ns - 2 * 10**9)
+            changed = [path for path in changed if others.get(path) != list(stamp(now[path]))]
+        changed += [path for path in before if path not in now and self._folders.is_listed(path)]
+        return {path: before.get(path) for path in changed}
+
+    def accept(self, changes: Changes, spare: dict[str, Stamp] | None = None) -> list[str]:
+        """Let changes stand, and keep each file that they displaced. Return the notes for the user.
+
+        `spare` gets the stamps of the files that the code is known to have written.
+        """
+        copies, lost = {}, []
+        claims: dict[str, Stamp | None] = {}
+        for path, old in changes.items():
+            now, is_ours = _status(path), True
+            if old and old.is_file and not old.is_own:
+                # A file that is only added to, or written again as it was, has lost nothing and stays another's.
+                is_ours = not self._holds(path, old, at_start=True)
+                if is_ours and (copy := _keep_copy(path, old)):
+                    copies[Path(path)] = copy
+                elif is_ours and old.status.st_size:
+                    lost.append(Path(path))
+            claims[path] = stamp(now) if now and is_ours and stat.S_ISREG(now.st_mode) else None
+        if claims:
+            Owner(self.notebook).claim(claims)
+        notes = kept.notes(copies, self._start)
+        if lost:
+            notes.append(f"This notebook changed {kept.names(lost, self._start)}, and no copy could be kept: {_LIMIT}.")
+        return notes
+
+    def undo(self, changes: Changes, by: str, spare: Mapping[str, Stamp]) -> Undone:
+        """Put back what was there before. `by` names the code for the notes, as in "the failed step"."""
+        undone, copies, failed = Undone(), {}, {}
+        claims: dict[str, Stamp | None] = {}
+
+        def attempt(action: Callable[[str, Entry | None], Path | None], path: str) -> None:
+            try:
+                if path not in failed and (copy := action(path, changes[path])):
+                    copies[Path(path)] = copy
+            except OSError as error:
+                failed[path] = error.strerror or str(error)
+
+        # Contents go before their folders do, and come back after them.
+        for path in sorted(changes, reverse=True):
+            attempt(lambda path, old: self._clear(path, old, spare.get(path)), path)
+        for path in sorted(changes):
+            attempt(self._put_back, path)
+            if path not in failed:
+                old, now = changes[path], _status(path)
+                claims[path] = stamp(now) if old and old.is_own and now else None
+        if claims:
+            Owner(self.notebook).claim(claims)
+        if copies:
+            undone.notes.append(
+                f"The changes of {by} to {kept.names(copies, self._start)} are undone. "
+                f"What was there meanwhile is kept {kept.where(copies.values())}"
+            )
+        for why in dict.fromkeys(failed.values()):
+            paths = [Path(path) for path in failed if failed[path] == why]
+            undone.left.append(f"{kept.names(paths, self._start)} ({why})")
+        # The copy would otherwise go with the snapshot.
+        if rescued := [copy for path in failed if (old := changes[path]) and (copy := _keep_copy(path, old))]:
+            undone.notes.append(f"What could not be put back is kept {kept.where(rescued)}")
+        undone.left += self.unlisted()
+        return undone
+
+    def unlisted(self) -> list[str]:
+        """Name the folders that are too large for a snapshot, in words that fit after "except for"."""
+        roots = (kept.names([root], self._start) for root in self._folders.too_large)
+        return [f"any change in {root}, which has more than {scan.MAX_ENTRIES:,} entries" for root in roots]
+
+    def in_outputs(self, path: str) -> bool:
+        return self._folders.in_outputs(path)
+
+    def set_aside_own(self, snapshot: Snapshot) -> list[str]:
+        """Remove the notebook's own files from outputs/, as a clean run has it. Return what `undo` must bring back."""
+        removed: list[str] = []
+        for path, each in sorted(snapshot.entries.items(), reverse=True):
+            emptied = each.is_folder and removed and removed[-1].startswith(f"{path}/")
+            if self.in_outputs(path) and (emptied or (each.is_own and each.copy)):
+                with contextlib.suppress(OSError), self._parent(path) as (parent, name):
+                    (os.rmdir if each.is_folder else os.unlink)(name, dir_fd=parent)
+                    removed.append(path)
+        return removed
+
+    def close(self) -> None:
+        self._copies.close()
+
+    def _list(self) -> dict[str, os.stat_result]:
+        listed = self._folders.list()
+        if listed and self.notebook:
+            # It may lie in a granted folder, and is saved while code runs.
+            listed.pop(os.path.realpath(self.notebook), None)
+        return listed
+
+    @contextlib.contextmanager
+    def _parent(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        anchor, relative = self._folders.split(path)
+        with folder_beneath(anchor, relative.parent, create=create) as parent:
+            yield parent, relative.name
+
+    def _holds(self, path: str, old: Entry, *, at_start: bool = False) -> bool:
+        """Return whether the file at `path` has the old content, or with `at_start`, begins with it."""
+        with contextlib.suppress(OSError):
+            if old.copy is not None:
+                with old.copy.open("rb") as before, self._folders.open(path) as now:
+                    return starts_with(now, before) and (at_start or not now.read(1))
+        return False
+
+    def _clear(self, path: str, old: Entry | None, spare: Stamp | None) -> Path | None:
+        """Keep the file that is at `path` now, and remove what can't become `old`. Return the kept copy."""
+        if old and old.is_file and old.copy is None:
+            raise OSError(_LIMIT)
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), self._parent(path) as (parent, name):
+            now, copy = os.lstat(name, dir_fd=parent), None
+            if stat.S_ISDIR(now.st_mode):
+                if not (old and old.is_folder):
+                    shutil.rmtree(f"{name}/{BYTECODE}", dir_fd=parent, ignore_errors=True)
+                    os.rmdir(name, dir_fd=parent)
+                return None
+            is_spare = spare == stamp(now) or (old and self._holds(path, old))
+            if stat.S_ISREG(now.st_mode) and now.st_size and not is_spare:
+                with self._folders.open(path) as content:
+                    copy = kept.keep(content, Path(path))
+            if not (old and old.is_file):
+                os.unlink(name, dir_fd=parent)
+            return copy
+        return None
+
+    def _put_back(self, path: str, old: Entry | None) -> None:
+        if old is None:
+            return
+        with self._parent(path, create=True) as (parent, name):
+            if old.link is not None:
+                os.symlink(old.link, name, dir_fd=parent)
+            elif old.is_folder:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(name, 0o700, dir_fd=parent)
+                with folder_beneath(*self._folders.split(path)) as folder:
+                    os.fchmod(folder, stat.S_IMODE(old.status.st_mode))
+            elif old.copy is not None:
+                with old.copy.open("rb") as content, _rewriting(parent, name, old.status) as file:
+                    shutil.copyfileobj(content, file)
+                    file.truncate()
+                    os.fchmod(file.fileno(), stat.S_IMODE(old.status.st_mode))
+                    os.utime(file.fileno(), ns=(old.status.st_atime_ns, old.status.st_mtime_ns))
+
+
+_LIMIT = f"copies are made of readable files only, up to {format_size(scan.MAX_COPIED_BYTES)} and half the free space"
+
+
+def history_of(workspace: Workspace, settings: Settings, notebook: Path | None) -> FileHistory:
+    """Return the history of a live workspace. It lasts as long as that does; `notebook` counts only the first time."""
+    if workspace not in _histories:
+        _histories[workspace] = history = FileHistory(workspace.project, settings, notebook)
+        workspace.before_close(history.close)
+    return _histories[workspace]
+
+
+def _rewriting(parent: int, name: str, old: os.stat_result) -> contextlib.AbstractContextManager[BinaryIO]:
+    """Open the old file itself if it is still there, since an earlier cell may hold it open. Else open a new one."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(name, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+        status = os.fstat(descriptor)
+        if os.path.samestat(status, old) and stat.S_ISREG(status.st_mode):
+            return open(descriptor, "wb")
+        os.close(descriptor)
+    return replacing(parent, name, 0o600)
+
+
+def _keep_copy(path: str, old: Entry) -> Path | None:
+    with contextlib.suppress(OSError):
+        if old.copy is not None and old.status.st_size:
+            with old.copy.open("rb") as content:
+                return kept.keep(content, Path(path), old.status.st_mtime_ns)
+    return None
+
+
+def _status(path: str) -> os.stat_result | None:
+    with contextlib.suppress(OSError):
+        return os.lstat(path)
+    return None
+
+
+def _link(path: str, status: os.stat_result) -> str | None:
+    with contextlib.suppress(OSError):
+        return os.readlink(path) if stat.S_ISLNK(status.st_mode) else None
+    return None

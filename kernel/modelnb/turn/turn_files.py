@@ -1,0 +1,120 @@
+"""A turn's effect on files: a step's changes are accepted or undone, and cells that run again repeat none."""
+
+import contextlib
+import os
+from collections.abc import Callable, Collection, Iterator
+
+from modelnb.files import Stamp
+from modelnb.snapshots.history import Changes, Snapshot, history_of
+from modelnb.subkernel.live import LiveKernel
+
+_WHOLE_TURN = "turn"
+
+
+class TurnFiles:
+    def __init__(self, live: LiveKernel, notify: Callable[[str], None]) -> None:
+        self.history = history_of(live.workspace, live.setup.settings, live.setup.notebook)
+        self._notify = notify
+        self._told: set[str] = set()
+        # In their order, the changes of each cell by its id. The id is None for the cells above the turn.
+        self._changes: list[tuple[str | None, Changes]] = []
+        # The files that only these cells have written, which an undo needn't keep.
+        self._spare: dict[str, Stamp] = {}
+        self._redo: Changes = {}
+
+    def accept(self, before: Snapshot, cell_id: str | None) -> None:
+        """Let the changes since `before` stand."""
+        if changes := self.history.changes_since(before):
+            self._tell(self.history.accept(changes, self._spare))
+            self._changes.append((cell_id, changes))
+
+    def undo(self, before: Snapshot, by: str) -> list[str]:
+        """Undo the changes since `before`. Return what is left of them, as all these methods do."""
+        return self._undo(self.history.changes_since(before), by)
+
+    def undo_turn(self) -> list[str]:
+        if not (changes := self._take(lambda id, path: id is not None)):
+            return self.history.unlisted()
+        now = self.history.snapshot().entries
+        self._redo = {path: now.get(path) for path in changes}
+        self._changes.append((_WHOLE_TURN, dict(changes)))
+        return self._undo(changes, "the turn")
+
+    def redo_turn(self) -> list[str]:
+        """Bring back what `undo_turn` took away."""
+        changes, self._redo = self._redo, {}
+        return self._undo(changes, "the unfinished turn") if changes else []
+
+    def undo_for_rerun(self, staying: Collection[str]) -> list[str]:
+        """Undo the turn in outputs/, where the `staying` cells will write again, and the other cells everywhere.
+
+        A cell that runs again doesn't write to a granted folder, so a file there that it changed last stays as it is.
+        """
+        last = {path: id for id, changes in self._changes for path in changes if not self.history.in_outputs(path)}
+        gone = {id for id, _ in self._changes if id is not None and id not in staying}
+        mixed = {
+            path for id, changes in self._changes if id in gone for path in changes if last.get(path, id) in staying
+        }
+        changes = self._take(
+            lambda id, path: id is not None and (self.history.in_outputs(path) or (id in gone and path not in mixed))
+        )
+        left = [f"{path}, which a later step has changed too" for path in sorted(mixed)]
+        return left + (self._undo(changes, "the turn's steps") if changes or gone else [])
+
+    def undo_in_granted(self) -> list[str]:
+        """Undo what all cells did in granted folders, since a real run of them follows."""
+        changes = self._take(lambda id, path: not self.history.in_outputs(path))
+        return self._undo(changes, "the run for the model")
+
+    @contextlib.contextmanager
+    def running(self, cell_id: str | None = None) -> Iterator[None]:
+        """Accept what cells change, however they end."""
+        before = self.history.snapshot()
+        try:
+            yield
+        finally:
+            self.accept(before, cell_id)
+
+    @contextlib.contextmanager
+    def repeating(self, *, whole_notebook: bool) -> Iterator[None]:
+        """Let cells run again for their variables, and put outputs/ back afterwards.
+
+        A `whole_notebook` instead writes its files anew, as in a clean run, since the data may have changed.
+        """
+        history, renews = self.history, False
+        before = history.snapshot()
+        removed = set(history.set_aside_own(before) if whole_notebook else ())
+        try:
+            yield
+            renews = whole_notebook
+        finally:
+            changes = {path: old for path, old in history.changes_since(before).items() if history.in_outputs(path)}
+            missing = {path: before.entries[path] for path in removed if not os.path.lexists(path)}
+            if renews:
+                self._tell(history.accept({path: old for path, old in changes.items() if path not in missing}))
+                changes = {}
+            if changes or missing:
+                self.tell_left("What ran again", self._undo(changes | missing, "the cells that ran again"))
+
+    def tell_left(self, what: str, left: list[str]) -> None:
+        if left:
+            self._tell([f"{what} is undone, except for {', '.join(left)}."])
+
+    def _take(self, wanted: Callable[[str | None, str], bool]) -> Changes:
+        """Remove the wanted changes from the turn's list, and return them as one."""
+        taken: Changes = {}
+        for id, changes in self._changes:
+            for path in [path for path in changes if wanted(id, path)]:
+                taken.setdefault(path, changes.pop(path))
+        return taken
+
+    def _undo(self, changes: Changes, by: str) -> list[str]:
+        undone = self.history.undo(changes, by, self._spare)
+        self._tell(undone.notes)
+        return undone.left
+
+    def _tell(self, notes: list[str]) -> None:
+        for note in notes:
+            if note not in self._told:
+                self._told.add(note)
+                self._notify(note)

@@ -1,0 +1,74 @@
+"""Files that a command displaces, through `ask` and `export`."""
+
+import io
+import os
+from pathlib import Path
+
+import nbformat
+import pytest
+
+import modelnb
+from displaced import kept_in
+from modelnb import kept
+from modelnb.kept import Owner
+from shortcuts import command_here
+from support import answer, ask, python, write_notebook
+
+SUMMARY = "open('outputs/summary.csv', 'w').write('computed')\nopen('outputs/log.txt', 'a').write('row\\n')"
+
+
+def test_a_follow_up_keeps_a_file_that_was_edited_by_hand_and_appends_nothing_twice(project):
+    result, _, _ = ask([python(SUMMARY), answer("Done.")])
+    assert "kept" not in " ".join(result.notes)
+    Path("outputs/summary.csv").write_text("by hand")
+    result, _, _ = ask([answer("Again.")], proof="never")
+    assert kept_in(result.notes).read_text() == "by hand"
+    assert (Path("outputs/summary.csv").read_text(), Path("outputs/log.txt").read_text()) == ("computed", "row\n")
+    result, _, _ = ask([python("open('outputs/summary.csv', 'w').write('better')"), answer("Better.")])
+    assert result.verdict == "reproduced" and "kept" not in " ".join(result.notes)
+
+    os.rename("report.ipynb", "january.ipynb")
+    result, _, _ = ask([python("import os; os.remove('outputs/summary.csv')"), answer("Gone.")], proof="never")
+    assert kept_in(result.notes).read_text() == "better"
+
+
+def test_the_outputs_of_an_inherited_notebook_can_be_had_back(project):
+    cell = nbformat.v4.new_code_cell("print(4100)", outputs=[nbformat.v4.new_output("stream", text="4200\n")])
+    original = write_notebook("report.ipynb", cell).read_bytes()
+    result, _, _ = ask([answer("Done.")], proof="never")
+    assert kept_in(result.notes).read_bytes() == original
+
+
+@pytest.mark.parametrize("words", [["export", "-o", "mine.txt"], ["expand", "-o", "mine.ipynb"]])
+def test_a_file_that_o_names_is_kept_unless_the_same_command_wrote_it(project, words):
+    modelnb.record(write_notebook("a.ipynb", "1"), in_place=True)
+    mine = write_notebook(words[-1], "'mine'").read_bytes()
+    assert kept_in([command_here(words[0], "a.ipynb", *words[1:]).stderr]).read_bytes() == mine
+    assert "kept" not in command_here(words[0], "a.ipynb", *words[1:]).stderr
+
+
+def test_a_kept_file_is_private_is_kept_once_and_outlasts_the_cache(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    path = project / ("long" * 60 + ".csv")
+    copy = kept.keep(io.BytesIO(b"old"), path, 10**18)
+    assert kept.keep(io.BytesIO(b"old"), path, 10**18) == copy and copy.stat().st_mode & 0o077 == 0
+    assert str(kept.folder()) in command_here("cache", "prune", "--all", "--recorded-data").stdout
+    assert copy.read_bytes() == b"old"
+    copy.write_text("edited where it is kept")
+    assert kept.keep(io.BytesIO(b"old"), path, 10**18).read_bytes() == b"old"
+    assert copy.read_text() == "edited where it is kept"
+
+
+def test_a_file_that_cannot_be_kept_is_not_replaced(project):
+    kept.folder().parent.mkdir(parents=True)
+    kept.folder().write_text("in the way")
+    (path := project / "mine.txt").write_text("mine")
+    with pytest.raises(modelnb.InputError, match="unharmed"):
+        Owner(project / "a.ipynb").save(path, b"new")
+    assert path.read_text() == "mine"
+
+
+def test_writing_the_same_content_does_not_make_a_file_ours(project):
+    (path := project / "mine.txt").write_text("same")
+    assert Owner(project / "a.ipynb").save(path, b"same") == []
+    assert kept_in(Owner(project / "a.ipynb").save(path, b"new")).read_text() == "same"
