@@ -102,7 +102,7 @@ def test_a_notebook_cannot_claim_a_file_by_its_record(project):
     write_notebook("a.ipynb", "open('outputs/x.txt', 'w').write('first')")
     modelnb.record("a.ipynb", in_place=True)
     (project / "b.ipynb").write_text((project / "a.ipynb").read_text().replace("'first'", "'second'"))
-    assert kept_in(modelnb.record("b.ipynb", in_place=True).notes[-1:]).read_text() == "first"
+    assert kept_in(modelnb.record("b.ipynb", in_place=True).notes).read_text() == "first"
 
 
 def test_a_file_that_a_run_displaces_in_a_granted_folder_is_kept(project, tmp_path, monkeypatch):

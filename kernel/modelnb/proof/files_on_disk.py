@@ -17,15 +17,22 @@ MAX_NOTES = 5
 
 def notes(notebook: Notebook, path: Path, folder: Path) -> list[str]:
     """Return a note for each file that is there, and is another. A sweep's run has its files beside its notebook."""
-    found = []
-    for record, place in saved_run.places(provenance.written(provenance.recorded(notebook)).values()).items():
-        states = {_is_recorded(record, each, place) for each in {folder, path.resolve().parent}}
-        if False in states and True not in states:
-            found.append((record, place))
-    texts = [_note(record, folder, place) for record, place in found[:MAX_NOTES]]
+    folders = {folder, path.resolve().parent}
+    records = provenance.written(provenance.recorded(notebook)).values()
+    found = [record for record in records if _is_displaced(record, folders)]
+    texts = [_note(record, folder) for record in found[:MAX_NOTES]]
     if len(found) > MAX_NOTES:
         texts.append(f"Nor are {len(found) - MAX_NOTES} more files on disk the recorded ones.")
     return texts
+
+
+def _is_displaced(record: FileRecord, folders: set[Path]) -> bool:
+    """Look at each place that the file may have been given, until one is empty."""
+    for number, place in enumerate(saved_run.possible_places(record)):
+        states = {_is_recorded(record, each, place) for each in folders}
+        if True in states or False not in states:
+            return number > 0 and True not in states
+    return True
 
 
 def _is_recorded(record: FileRecord, folder: Path, place: PurePath) -> bool | None:
@@ -40,7 +47,8 @@ def _is_recorded(record: FileRecord, folder: Path, place: PurePath) -> bool | No
     return None
 
 
-def _note(record: FileRecord, folder: Path, place: PurePath) -> str:
+def _note(record: FileRecord, folder: Path) -> str:
+    place = provenance.kept_at(record)
     copy = kept.find(folder / place, record.sha256) or store.find(record.sha256)
     cure = f"To have that back, copy it from {copy}" if copy else "`modelnb record` writes it again."
     return f"{clip(str(place), 200)} on disk is not the file that was recorded. {cure}"

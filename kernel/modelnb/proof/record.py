@@ -12,10 +12,10 @@ from modelnb.errors import Error, InputError
 from modelnb.files import mode_of_copy, write_atomically
 from modelnb.kept import Owner, unsaved
 from modelnb.notebook import file
-from modelnb.notebook.cells import Notebook, copy_of, name_of
+from modelnb.notebook.cells import Notebook, copy_of, name_of, ours
 from modelnb.text import list_and_count
 
-from . import origin, provenance, replaced_outputs, run_edits, saved_run
+from . import error_causes, origin, provenance, replaced_outputs, run_edits, saved_run
 from .cell_results import error_text
 from .run_setup import to_record
 from .runner import CleanRun, RunOptions, clean_run
@@ -61,10 +61,11 @@ async def record(
             raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")
         owner, displaced = (Owner(path), []) if in_place else replaced_outputs.take_over(destination, path)
         saved_run.save(notebook, run, pinned, owner)
-    if changed := replaced_outputs.changed_cells(earlier, notebook):
+    run_edits.keep_unchanged_outputs(earlier, notebook, run)
+    if changed := replaced_outputs.changed_cells(earlier, notebook, run):
         cells = list_and_count([name_of(index, notebook["cells"][index]) for index in changed], 5)
         notes.append(f"The run gave other outputs than {path} held, in {cells}.")
-    if in_place:
+    if in_place and (changed or "cells" not in ours(earlier)):
         notes += replaced_outputs.Original(path, earlier).keep_if_lost_in(notebook)
     origin.mark(notebook, destination, setup.project.folder)
     _write_like(path, destination, notebook)
@@ -107,6 +108,8 @@ def _require_success(notebook: Notebook, run: CleanRun, places: Mapping[str, int
     if run.failed_at is not None:
         failed, cell = run.cells[run.failed_at], notebook["cells"][run.failed_at]
         fix = "Mend the cell, or record the error with --allow-errors" if failed.status == "error" else "Mend the cell"
+        if cause := error_causes.certain(notebook, run, run.failed_at):
+            fix = f"{cause.text} {cause.cure.removesuffix('.')}"
         raise Error(
             "cell-failed",
             f"Nothing was recorded: {name_of(places.get(cell['id'], run.failed_at), cell)} failed.\n"

@@ -11,13 +11,17 @@ from modelnb.kept import Owner
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of, ours, tags_of
 
-from .compare import compare
+from .cell_results import filtered
+from .compare import compare, masks_of
+from .runner import CleanRun
 
 
-def changed_cells(old: Notebook, new: Notebook) -> list[int]:
+def changed_cells(old: Notebook, new: Notebook, run: CleanRun) -> list[int]:
     """Return the indexes in `new` of the cells whose result is not the one that `old` has saved."""
+    masks, allowed = masks_of(new), run.setup.settings.output_allow
+    given = {index: filtered(cell.outputs, allowed) for index, cell in run.cells.items()}
     pairs = _replaced(old, new).items()
-    return [index for index, (then, now) in pairs if compare(then, now).status == "differs"]
+    return [index for index, (then, now) in pairs if compare(then, given.get(index, now), masks).status == "differs"]
 
 
 class Original:
@@ -38,7 +42,7 @@ class Original:
         pairs = {at: pair for at, pair in _replaced(self._notebook, new).items() if self._seen.get(at) is not pair[1]}
         self._seen |= {index: now for index, (_, now) in pairs.items()}
         if "cells" in ours(self._notebook):
-            is_lost = any(compare(then, now).status == "differs" for then, now in pairs.values())
+            is_lost = any(compare(then, now, masks_of(new)).status == "differs" for then, now in pairs.values())
         else:
             is_lost = any(then and _content(then) != _content(now) for then, now in pairs.values())
         if not is_lost:

@@ -2,12 +2,13 @@
 
 import contextlib
 import itertools
+import os
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path, PurePath
 
-from modelnb import kept, sources
-from modelnb.files import copy_beneath
+from modelnb import kept, sources, store
+from modelnb.files import copy_beneath, open_beneath
 from modelnb.kept import Owner
 from modelnb.notebook import answer, edits, header
 from modelnb.notebook.cells import Notebook, code_cells, name_of, ours, role_of
@@ -20,7 +21,7 @@ from modelnb.text import list_and_count, list_first
 from . import provenance, toolcalls
 from .provenance import FileRecord
 from .result import ReplayResult
-from .run_edits import Pinned, notice_removals, output_edits, pin_edits, run_edit, verdict_edit
+from .run_edits import Pinned, notice_removals, output_edits, pin_edits, run_edit, verdict_edit, widget_metadata
 from .runner import CleanRun
 
 
@@ -64,6 +65,8 @@ def write_outputs(notebook: Notebook, run: CleanRun, pinned: Pinned | None) -> N
     edits.apply(notebook, [*record, verdict_edit(notebook, result), answers_edit(notebook)])
     # Widget state belongs to the outputs that were replaced.
     notebook["metadata"].pop("widgets", None)
+    if widgets := widget_metadata(itertools.chain(*outputs.values()), run.setup.settings.output_allow):
+        notebook["metadata"]["widgets"] = widgets
 
 
 def answers_edit(notebook: Notebook) -> Edit:
@@ -87,19 +90,29 @@ def copy_written(run: CleanRun, folder: Path | None = None, *, only_outputs: boo
     if folder is None:
         _put_in_outputs(run, records, Owner(run.setup.notebook))
         return
-    for record, target in places(records).items():
+    for record, target in _places(records).items():
         with _noting_failure(run, record), provenance.open_written(record, run.workspace) as content:
             copy_beneath(content, folder, target)
 
 
-def places(records: Collection[FileRecord]) -> dict[FileRecord, PurePath]:
-    """Return each written file's place under outputs/. One from elsewhere gets a number if its name is taken."""
+def possible_places(record: FileRecord) -> Iterator[PurePath]:
+    """Yield a written file's usual place under outputs/, and for one from elsewhere, numbered ones after it."""
+    yield (usual := provenance.kept_at(record))
+    if not _in_outputs(record):
+        yield from (usual.with_stem(f"{usual.stem}-{number}") for number in itertools.count(2))
+
+
+def _places(
+    records: Collection[FileRecord], is_free: Callable[[FileRecord, PurePath], bool] = lambda *_: True
+) -> dict[FileRecord, PurePath]:
+    """Return each written file's place under outputs/."""
     found = {record: PurePath(record.path) for record in records if _in_outputs(record)}
     taken = set(found.values())
     for record in records:
-        if record not in found and (usual := provenance.kept_at(record)).name:
-            names = itertools.chain([usual], (usual.with_stem(f"{usual.stem}-{n}") for n in itertools.count(2)))
-            found[record] = next(name for name in names if name not in taken)
+        if record not in found:
+            found[record] = next(
+                name for name in possible_places(record) if name not in taken and is_free(record, name)
+            )
             taken.add(found[record])
     return found
 
@@ -107,8 +120,17 @@ def places(records: Collection[FileRecord]) -> dict[FileRecord, PurePath]:
 def _put_in_outputs(run: CleanRun, records: Collection[FileRecord], owner: Owner) -> None:
     """Copy files to the project's outputs/, and only there: a notebook must not plant one that something runs."""
     folder, moved = run.setup.project.folder, {}
+
+    def is_free(record: FileRecord, name: PurePath) -> bool:
+        """A place that we choose displaces only what a recorded run has written, and no file of the user's."""
+        with contextlib.suppress(OSError), open_beneath(folder, name) as file:
+            if not owner.owns(folder / name, os.fstat(file.fileno())):
+                sha256 = provenance.fingerprint(file)[1]
+                return sha256 == record.sha256 or store.find(sha256) is not None
+        return True
+
     with owner.writing() as claims:
-        for record, target in places(records).items():
+        for record, target in _places(records, is_free).items():
             with _noting_failure(run, record), provenance.open_written(record, run.workspace) as content:
                 owner.copy(content, folder, target, claims)
                 if not _in_outputs(record):

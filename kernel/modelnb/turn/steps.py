@@ -9,7 +9,7 @@ from modelnb.notebook import analysis, header, parameters, seeding
 from modelnb.notebook.cells import Cell, Role, fenced, new_cell
 from modelnb.notebook.edits import Edit
 from modelnb.proof import toolcalls
-from modelnb.proof.compare import compare
+from modelnb.proof.compare import compare, masks_of
 from modelnb.snapshots.history import Snapshot
 from modelnb.subkernel.kernel import CellRun, error_output
 
@@ -123,7 +123,7 @@ class StepRunner:
             results = await run_again(notebook, own)
         for cell, run in results:
             # Outputs that still hold stay as they are, since a page's widgets are bound to them.
-            if compare(cell["outputs"], run.outputs).status == "differs":
+            if compare(cell["outputs"], run.outputs, masks_of(notebook.document)).status == "differs":
                 self._door.edit(notebook.output_edit(cell, run))
 
     async def _prepare(self, source: str) -> Snapshot:

@@ -39,7 +39,9 @@ def plain_text(text: str) -> str:
     for pattern, replacement in _SPELLINGS:
         text = re.sub(pattern, replacement, text)
     # NumPy has changed how it pads an array.
-    return _NUMBERS_IN_BRACKETS.sub(lambda match: "[" + " ".join(match[0][1:-1].replace(",", " , ").split()) + "]", text)
+    return _NUMBERS_IN_BRACKETS.sub(
+        lambda match: "[" + " ".join(match[0][1:-1].replace(",", " , ").split()) + "]", text
+    )
 
 
 def plain_html(text: str) -> str:
