@@ -63,6 +63,8 @@ class _State:
 
 
 _state = _State()
+# Each is called with the text and the table whenever a library abbreviates one.
+on_abbreviated: list[Callable[[str, Any], None]] = []
 
 
 def install(shell: Any, session: Any) -> None:
@@ -147,6 +149,9 @@ def _noting_table(original: Callable[..., Any]) -> Callable[..., Any]:
                     _note_table(text, table.data)
             elif ".." in text or "…" in text:
                 _note_table(text, table)
+                for listener in on_abbreviated:
+                    with contextlib.suppress(Exception):
+                        listener(text, table)
             return text
         finally:
             _state.in_repr = False

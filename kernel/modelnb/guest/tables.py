@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import importlib
+import functools
 import itertools
 import sys
-from typing import Any, Callable
+from typing import Any
+
+from . import output_notes
 
 MAX_TABLES = 5
 MAX_ROWS = 1000
@@ -14,43 +15,26 @@ MAX_COLUMNS = 60
 MAX_CELL_CHARACTERS = 200
 _SHORTEST_SHARED_PART = 12
 
-_originals: dict[type, Callable[[Any], str]] = {}
 _found: list[tuple[str, str]] = []
 
 
-def watch(limit: int, imports_pandas: bool) -> None:
+def watch(limit: int, imports_pandas: bool = False) -> None:
     """Note the tables that are shown from now on. Each fuller text has at most `limit` characters."""
     stop()
-    if imports_pandas:
-        with contextlib.suppress(ImportError):
-            importlib.import_module("pandas")
-    pandas = sys.modules.get("pandas")
-    for kind in (pandas.DataFrame, pandas.Series) if pandas else ():
-        _originals[kind] = kind.__repr__
-        kind.__repr__ = _noting(kind.__repr__, limit)
+    output_notes.on_abbreviated.append(functools.partial(_note, limit))
 
 
 def stop() -> list[tuple[str, str]]:
     """Stop watching. Return each abbreviated text with its fuller one."""
-    while _originals:
-        kind, original = _originals.popitem()
-        # The step may have set one of its own.
-        if kind.__repr__.__name__ == "noting_repr":
-            kind.__repr__ = original  # type: ignore[method-assign,assignment]
+    output_notes.on_abbreviated.clear()
     found, _found[:] = list(_found), []
     return found
 
 
-def _noting(original: Callable[[Any], str], limit: int) -> Callable[[Any], str]:
-    def noting_repr(table: Any) -> str:
-        text = original(table)
-        if _originals and ".." in text and len(_found) < MAX_TABLES:
-            # A table may hold any object, and the step must not fail because of us.
-            with contextlib.suppress(Exception):
-                _found.append((text, fuller_text(_as_frame(table), limit)))
-        return text
-
-    return noting_repr
+def _note(limit: int, text: str, table: Any) -> None:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(table, (pandas.DataFrame, pandas.Series)) and len(_found) < MAX_TABLES:
+        _found.append((text, fuller_text(_as_frame(table), limit)))
 
 
 def _as_frame(table: Any) -> Any:

@@ -17,7 +17,17 @@ from modelnb.text import clip
 
 from . import provenance
 from .baseline import Baseline, baselines, raises, runs, unchecked
-from .compare import Comparison, Masks, compare_files, compare_shown, has_digest, hidden, masked_whole, masks_of
+from .compare import (
+    Comparison,
+    Masks,
+    compare_files,
+    compare_shown,
+    compare_with_digest,
+    has_digest,
+    hidden,
+    masked_whole,
+    masks_of,
+)
 from .provenance import FileRecord
 from .result import CellResult
 from .runner import CleanRun
@@ -87,13 +97,9 @@ def _compare(
 ) -> Comparison:
     # The digest is taken only where it decides, since it decodes each image.
     if not expected.outputs and expected.digest is not None:
-        if has_digest(actual, expected.digest, masks) or (expected.outputs is not None and not actual and not stripped):
+        if expected.outputs is not None and not actual and not stripped:
             return Comparison("same")
-        found = compare_shown([], actual, masks)
-        # A cell that showed nothing may now show a warning.
-        if found.status != "differs" and has_digest([], expected.digest, masks):
-            return found
-        return Comparison("differs", f"The outputs do not have the recorded digest. They are now:\n{found.diff}")
+        return compare_with_digest(expected.digest, actual, masks)
     stored = expected.outputs or []
     direct = compare_shown(stored, actual, masks)
     as_saved = filtered(actual, allowed) if direct.status != "same" else actual

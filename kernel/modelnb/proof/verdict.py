@@ -8,13 +8,13 @@ from modelnb.notebook.cells import Notebook, name_of, role_of
 from modelnb.text import list_and_count
 
 from . import causes
-from .causes import Evidence
 from .cell_results import compare_cells, has_baseline
+from .evidence import Evidence, describe
 from .explain import explain
 from .result import MAX_SHOWN_CELLS, CellResult, ReplayResult, Verdict
 from .runner import CleanRun
 
-MAX_EVIDENCE = 12
+_MAX_NAMED_CELLS = 12
 
 
 async def decide_verdict(
@@ -30,9 +30,7 @@ async def decide_verdict(
     if first is not None:
         evidence = await explain(notebook, run, cells, evidence, ran_live)
     names = list(dict.fromkeys(item.cause for item in evidence))
-    texts = [item.text for item in evidence]
-    if len(texts) > MAX_EVIDENCE:
-        texts[MAX_EVIDENCE:] = [f"And {len(texts) - MAX_EVIDENCE} more."]
+    texts = describe(evidence)
     return ReplayResult(path, verdict, names, cells, reason, texts, [*_on_unchecked(notebook, cells), *run.notes])
 
 
@@ -60,7 +58,7 @@ def verdict_and_reason(notebook: Notebook, cells: list[CellResult], *, inputs_ch
         reason += f", {close} of them within the tolerance"
     reason += "; the others are unchecked." if whole < len(cells) else "."
     if partly := [cell.index + 1 for cell in cells if cell._partly]:
-        where = f"cell{'s' if len(partly) > 1 else ''} {list_and_count(partly, MAX_EVIDENCE)}"
+        where = f"cell{'s' if len(partly) > 1 else ''} {list_and_count(partly, _MAX_NAMED_CELLS)}"
         reason += f" In {where}, only a part could be compared, and that part agrees."
     return "reproduced", reason + _on_masks(notebook)
 

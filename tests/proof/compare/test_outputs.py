@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelnb.proof.compare import compare, outputs_digest
+from modelnb.proof.compare import Masks, compare, compare_with_digest, outputs_digest
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -184,6 +184,12 @@ def test_rounding_is_close(old, new):
 @pytest.mark.parametrize(("old", "new"), DRESS)
 def test_the_same_values_in_another_dress_are_close(old, new):
     assert verdict(old, new) == "close"
+
+
+def test_a_new_warning_is_close_to_a_digest():
+    recorded = outputs_digest(out("1\n"))
+    assert compare_with_digest(recorded, warned("User", "a") + out("1\n"), Masks()).status == "close"
+    assert compare_with_digest(recorded, warned("User", "a") + out("2\n"), Masks()).status == "differs"
 
 
 def test_duckdbs_progress_bar_is_noise():

@@ -3,5 +3,5 @@
 from .canonical import has_digest, outputs_digest
 from .files import compare_files
 from .noise import Masks, masks_of
-from .outputs import compare, compare_shown, masked_whole
+from .outputs import compare, compare_shown, compare_with_digest, masked_whole
 from .result import Comparison, worst

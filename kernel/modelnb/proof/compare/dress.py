@@ -55,14 +55,14 @@ def plain_html(text: str) -> str:
 
 def without_warnings(old: str, new: str) -> tuple[str, str]:
     """Take Python's warnings out of two texts of stderr. One whose words have changed stays: it may hold a value."""
-    (old_rest, before), (new_rest, after) = _split_warnings(old), _split_warnings(new)
+    (old_rest, before), (new_rest, after) = split_warnings(old), split_warnings(new)
     changed = {kind for kind, _ in before - after} & {kind for kind, _ in after - before}
     if any(not _ABOUT_VERSIONS.search(kind) for kind in changed):
         return old, new
     return old_rest, new_rest
 
 
-def _split_warnings(text: str) -> tuple[str, set[tuple[str, str]]]:
+def split_warnings(text: str) -> tuple[str, set[tuple[str, str]]]:
     """Return the text without its warnings, and the category and message of each."""
     lines, kept, warnings = text.split("\n"), [], set()
     place = 0

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from modelnb.notebook.cells import Output
 
 from . import dress, hidden
-from .canonical import Bundle, canonical, is_json
+from .canonical import Bundle, canonical, has_digest, is_json
 from .images import compare_images
 from .noise import STANDARD, Masks
 from .result import SAME, Comparison, close, differs, titled, worst
@@ -28,6 +28,20 @@ def compare(expected: Sequence[Output], actual: Sequence[Output], masks: Masks =
 
 def compare_shown(expected: Sequence[Output], actual: Sequence[Output], masks: Masks) -> Comparison:
     return SAME if _identical(expected, actual) else worst(_parts(expected, actual, masks))
+
+
+def compare_with_digest(recorded: str, actual: Sequence[Output], masks: Masks) -> Comparison:
+    """Compare with outputs of which only the digest is left. Of all that is close, only a new warning can be told."""
+    if has_digest(actual, recorded, masks):
+        return SAME
+    quiet = [
+        each | {"text": dress.split_warnings(each["text"])[0]} if each.get("name") == "stderr" else each
+        for each in actual
+    ]
+    if quiet != list(actual) and has_digest(quiet, recorded, masks):
+        return close("There is a new warning on stderr.")
+    shown = compare_shown([], actual, masks).diff
+    return Comparison("differs", f"The outputs do not have the recorded digest. They are now:\n{shown}")
 
 
 def masked_whole(outputs: Sequence[Output], masks: Masks) -> bool:
