@@ -44,7 +44,7 @@ class Terminal:
             case events.Drafted(text):
                 self._show_transient(lambda: self._draft(text))
             case events.Proving(done, total):
-                self._show_transient(lambda: Text(f"Proving: cell {done + 1} of {total}", "dim"))
+                self._show_transient(lambda: Text(f"Proving: {done} of {total} cells run", "dim"))
             case Progress():
                 self._progress(event)
             case events.Replied(plan) if plan:

@@ -26,6 +26,7 @@ _PACKAGES = {
     "bs4": "beautifulsoup4",
     "docx": "python-docx",
 }
+_PYTHON_2_MODULES = "urllib2 urlparse httplib cPickle StringIO cStringIO ConfigParser Queue Tkinter".split()
 _NETWORK = re.compile(
     r"Network is unreachable|Temporary failure in name resolution|Name or service not known"
     r"|Errno 95|Connection refused|Cannot assign requested address|Could not resolve host"
@@ -60,6 +61,8 @@ def explain_error(error: dict[str, object], setup: Setup, workspace: Workspace) 
         limit = format_size(setup.settings.sandbox_memory)
         return f"The memory limit is {limit}. No variables were lost. To raise it: modelnb config sandbox.memory SIZE"
     if missing := re.fullmatch(r"No module named '([A-Za-z]\w{0,60})'", str(error["evalue"])):
+        if missing[1] in _PYTHON_2_MODULES:
+            return "That module was part of Python 2. Convert the code to Python 3."
         package = _PACKAGES.get(missing[1], missing[1].replace("_", "-"))
         return f"To install it, without changing your environment: %pip install {package}"
     assert isinstance(lines, list)
