@@ -136,18 +136,24 @@ def copy_beneath(source: BinaryIO, root: Path, relative: PurePath, mode: int = 0
 
     with folder_beneath(root, relative.parent, create=True) as folder:
         with contextlib.suppress(io.UnsupportedOperation):
-            mode &= os.fstat(source.fileno()).st_mode | stat.S_IRWXU
+            mode &= access_to(os.fstat(source.fileno())) | stat.S_IRWXU
         with contextlib.suppress(FileNotFoundError):
             mode &= os.lstat(relative.name, dir_fd=folder).st_mode | stat.S_IRWXU
         with replacing(folder, relative.name, mode) as target:
             shutil.copyfileobj(source, target)
 
 
+def access_to(status: os.stat_result) -> int:
+    """Return a file's permissions as a copy of ours may have them. Our group gets none that are another group's."""
+    is_for_other_group = status.st_gid != os.getegid() and not status.st_mode & stat.S_IROTH
+    return status.st_mode & (0o700 if is_for_other_group else 0o777)
+
+
 def mode_of_copy(*sources: Path) -> int:
     """Return the mode for a new file that holds the content of these, and is no more open than any of them."""
     mode = 0o666
     for source in sources:
-        mode &= source.stat().st_mode
+        mode &= access_to(source.stat())
     return mode | 0o600
 
 

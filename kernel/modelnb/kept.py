@@ -12,7 +12,7 @@ import itertools
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import BinaryIO, ClassVar
 
@@ -143,6 +143,17 @@ class Owner:
         copy_beneath(source, root, relative)
         claims[str(root / relative)] = stamp(os.lstat(root / relative)) if is_ours else None
 
+    @contextlib.contextmanager
+    def replacing_all(self, root: Path, paths: Sequence[PurePath], claims: dict[str, Stamp | None]) -> Iterator[None]:
+        """Let the block replace whole files and folders below `root`, once those that are not our own are kept."""
+        for path, status in _files_in(root, paths):
+            if not self.owns(root / path, status) and claims.get(str(root / path)) != stamp(status):
+                with open_beneath(root, path) as old:
+                    self.displaced[root / path] = keep(old, root / path)
+            claims[str(root / path)] = None
+        yield
+        claims |= {str(root / path): stamp(status) for path, status in _files_in(root, paths)}
+
     def save(self, path: Path, content: bytes, mode: int = 0o666) -> list[str]:
         """Write a file that the user has named, and return the note on what it displaced."""
         return self.save_with(path, io.BytesIO(content), lambda target: write_atomically(target, content, mode))
@@ -183,6 +194,20 @@ class Owner:
 
 def unsaved(path: Path, error: OSError) -> InputError:
     return InputError("cannot-write", f"Can't save {path}: {error.strerror}. What was saved before is unharmed.")
+
+
+def _files_in(root: Path, paths: Sequence[PurePath]) -> Iterator[tuple[PurePath, os.stat_result]]:
+    """Yield the regular files that these paths are or hold. No link is followed."""
+    pending = list(paths)
+    while pending:
+        path = pending.pop()
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), folder_beneath(root, path.parent) as parent:
+            status = os.lstat(path.name, dir_fd=parent)
+            if stat.S_ISDIR(status.st_mode):
+                with folder_beneath(root, path) as inner:
+                    pending += [path / name for name in os.listdir(inner)]
+            elif stat.S_ISREG(status.st_mode):
+                yield path, status
 
 
 def _lists() -> Path:

@@ -99,7 +99,7 @@ def test_a_destination_is_replaced_without_a_word_only_if_it_is_an_unchanged_run
 
 
 def test_a_notebook_cannot_claim_a_file_by_its_record(project):
-    write_notebook("a.ipynb", "open('outputs/x.txt', 'w').write('first')")
+    write_notebook("a.ipynb", "n = open('outputs/x.txt', 'w').write('first')")
     modelnb.record("a.ipynb", in_place=True)
     (project / "b.ipynb").write_text((project / "a.ipynb").read_text().replace("'first'", "'second'"))
     assert kept_in(modelnb.record("b.ipynb", in_place=True).notes).read_text() == "first"

@@ -45,7 +45,7 @@ class StepRunner:
         writes, dispatcher.unapproved = dispatcher.writes, set()
         try:
             if role == "step":
-                await self._watch_tables(source)
+                await self._watch_tables()
             run = await self._door.run_cell(cell)
             await dispatcher.wait_for_write()
             tables = await self._abbreviated_tables() if role == "step" else []
@@ -136,9 +136,8 @@ class StepRunner:
                 await self._live.kernel.run(statement, silent=True)
         return self._files.history.snapshot()
 
-    async def _watch_tables(self, source: str) -> None:
-        imports_pandas = "pandas" in analysis.analyse(source).imported
-        await self._notebook.call("watch_tables", limit=self._output_limit * 9 // 10, imports_pandas=imports_pandas)
+    async def _watch_tables(self) -> None:
+        await self._notebook.call("watch_tables", limit=self._output_limit * 9 // 10)
 
     async def _abbreviated_tables(self) -> list[tuple[str, str]]:
         found, tables = await self._notebook.call("abbreviated_tables"), []
