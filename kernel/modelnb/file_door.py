@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import filelock
 from modelnb import sources
 from modelnb.agent.loop import answer_question
 from modelnb.config import Settings, cache_folder
+from modelnb.errors import Error
 from modelnb.events import Notice
 from modelnb.files import digest
 from modelnb.kept import Owner
@@ -117,6 +118,7 @@ async def ask(
     notes: list[str] = []
     show = functools.partial(_show_and_note, show, notes)
     async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(_noting_errors(notes))
         file = NotebookFile(await stack.enter_async_context(_own_notebook(path, question, show)))
         setup = origin.setup_for(file.path, file.current(), settings)
         readings = [datafiles.examine(each, setup.project) for each in data]
@@ -159,6 +161,17 @@ async def ask(
         reason=f"{result.reason} {result.verdict_reason}".strip(),
         notes=notes,
     )
+
+
+@contextlib.contextmanager
+def _noting_errors(notes: list[str]) -> Iterator[None]:
+    """Add the notes to an error's traceback, since a caller in Python is shown nothing on the way."""
+    try:
+        yield
+    except Error as error:
+        for note in notes:
+            error.add_note(note)
+        raise
 
 
 def _show_and_note(show: Show, notes: list[str], event: Event) -> None:

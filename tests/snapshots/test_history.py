@@ -1,6 +1,8 @@
 import os
 import random
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -119,3 +121,24 @@ def test_what_lies_beyond_the_bounds_is_named(start, monkeypatch):
     monkeypatch.setattr(scan, "MAX_ENTRIES", 0)
     assert undo(history, before).left == ["any change in outputs, which has more than 0 entries"]
     assert os.listdir("outputs") == ["small"]
+
+
+KILLED = """
+import os, pathlib
+from modelnb.config import load_settings
+from modelnb.sandbox import find_project
+from modelnb.snapshots.history import FileHistory
+history = FileHistory(find_project(pathlib.Path.cwd()), load_settings(), None)
+history.snapshot()
+pathlib.Path("outputs/mine").write_text("junk")
+os._exit(9)
+"""
+
+
+def test_after_a_kill_the_next_run_keeps_what_was_displaced(start, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for name in ("mine", "untouched"):
+        Path("outputs", name).write_text(name)
+    assert subprocess.run([sys.executable, "-c", KILLED]).returncode == 9
+    history = start()
+    assert kept_in(history.accept(history.changes_since(history.snapshot()))).read_text() == "mine"

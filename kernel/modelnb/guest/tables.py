@@ -18,7 +18,7 @@ _SHORTEST_SHARED_PART = 12
 _found: list[tuple[str, str]] = []
 
 
-def watch(limit: int, imports_pandas: bool = False) -> None:
+def watch(limit: int) -> None:
     """Note the tables that are shown from now on. Each fuller text has at most `limit` characters."""
     stop()
     output_notes.on_abbreviated.append(functools.partial(_note, limit))

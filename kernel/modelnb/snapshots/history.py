@@ -19,7 +19,7 @@ from modelnb.sandbox import Project, Workspace
 from modelnb.sandbox.files.project import BYTECODE
 from modelnb.sandbox.paths import real
 
-from . import scan
+from . import rescue, scan
 from .scan import Copies, Entry, Folders
 
 # For each path that has changed, what was there before, if anything.
@@ -53,9 +53,14 @@ class FileHistory:
         self._folders = Folders(project.outputs if outputs else None, map(real, project.grants(settings).write))
         self._copies = Copies(self._folders, settings.cache_size)
         self._latest: dict[str, Entry] = {}
+        # What the next `accept` or `undo` also tells.
+        self._notes: list[str] = []
+        self._has_begun = False
 
     def snapshot(self, *, for_undo: bool = True) -> Snapshot:
         """Note how all is now. Only files that have changed are copied, and the notebook's own only `for_undo`."""
+        if not self._has_begun:
+            self._has_begun, self._notes = True, rescue.rescue(scan.copies_folder(), self._start)
         taken_ns, listed, known = time.time_ns(), self._list(), self._latest
         new = {path: status for path, status in listed.items() if not (path in known and known[path].matches(status))}
         self._latest = entries = {path: known[path] for path in listed if path not in new}
@@ -97,7 +102,7 @@ class FileHistory:
             claims[path] = stamp(now) if now and is_ours and stat.S_ISREG(now.st_mode) else None
         if claims:
             Owner(self.notebook).claim(claims)
-        notes = kept.notes(copies, self._start)
+        notes = [*self._conclude(), *kept.notes(copies, self._start)]
         if lost:
             notes.append(f"This notebook changed {kept.names(lost, self._start)}, and no copy could be kept: {_LIMIT}.")
         return notes
@@ -136,6 +141,7 @@ class FileHistory:
         if rescued := [copy for path in failed if (old := changes[path]) and (copy := _keep_copy(path, old))]:
             undone.notes.append(f"What could not be put back is kept {kept.where(rescued)}")
         undone.left += self.unlisted()
+        undone.notes += self._conclude()
         return undone
 
     def unlisted(self) -> list[str]:
@@ -160,8 +166,15 @@ class FileHistory:
     def close(self) -> None:
         self._copies.close()
 
+    def _conclude(self) -> list[str]:
+        self._copies.mark(running=False)
+        notes, self._notes = self._notes, []
+        return notes
+
     def _list(self) -> dict[str, os.stat_result]:
+        known = len(self._folders.too_large)
         listed = self._folders.list()
+        self._notes += [f"No file is kept after {each}." for each in self.unlisted()[known:]]
         if listed and self.notebook:
             # It may lie in a granted folder, and is saved while code runs.
             listed.pop(os.path.realpath(self.notebook), None)

@@ -18,6 +18,8 @@ from modelnb.sandbox.files.project import BYTECODE, is_hidden_name
 from modelnb.sandbox.private import protected
 from modelnb.sandbox.tempfolders import locked_folder
 
+from . import rescue
+
 MAX_ENTRIES = 20_000
 MAX_COPIED_BYTES = 2_000_000_000
 # The copy of a file of this size stays in the cache, for the next kernel.
@@ -116,23 +118,32 @@ class Copies:
         """Give the `wanted` files their copies, as far as there is room: those in outputs/ first, and small ones."""
         with contextlib.suppress(OSError):
             if wanted:
-                folder = self._own_folder()
-                room = MAX_COPIED_BYTES - sum(each.status.st_size for each in entries.values() if each.copy)
-                room = min(room, shutil.disk_usage(folder).free // 2)
-                _wait_for_next_tick(entries[path].status for path in wanted)
-            for path in sorted(wanted, key=lambda p: (not self._folders.in_outputs(p), entries[p].status.st_size)):
-                if entries[path].status.st_size <= room and self._copy(path, entries[path], folder):
-                    room -= entries[path].status.st_size
+                self._fill(entries, wanted, self._own_folder())
+        self.mark(running=True)
+
+    def mark(self, *, running: bool) -> None:
+        if self._folder is not None:
+            rescue.mark(self._folder, running=running)
 
     def close(self) -> None:
         self._cleanup.close()
         if self._has_shared:
             caching.prune(self._cache_size)
 
+    def _fill(self, entries: Mapping[str, Entry], wanted: Collection[str], folder: Path) -> None:
+        room = MAX_COPIED_BYTES - sum(each.status.st_size for each in entries.values() if each.copy)
+        room = min(room, shutil.disk_usage(folder).free // 2)
+        _wait_for_next_tick(entries[path].status for path in wanted)
+        for path in sorted(wanted, key=lambda each: (not self._folders.in_outputs(each), entries[each].status.st_size)):
+            if entries[path].status.st_size <= room and self._copy(path, entries[path], folder):
+                room -= entries[path].status.st_size
+        made = ((path, entries[path]) for path in wanted)
+        rescue.note_copies(folder, [(path, e.copy, stamp(e.status), e.is_own) for path, e in made if e.copy])
+
     def _own_folder(self) -> Path:
         if self._folder is None:
-            (parent := cache_folder() / "undo").mkdir(parents=True, exist_ok=True, mode=0o700)
-            self._folder = self._cleanup.enter_context(locked_folder(parent))
+            copies_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._folder = self._cleanup.enter_context(locked_folder(copies_folder()))
         return self._folder
 
     def _copy(self, path: str, entry: Entry, folder: Path) -> bool:
@@ -169,6 +180,10 @@ class Copies:
                 shared.mkdir(parents=True, mode=0o700)
                 os.link(copy, version)
                 self._has_shared = True
+
+
+def copies_folder() -> Path:
+    return cache_folder() / "undo"
 
 
 def _private(path: str, flags: int) -> int:

@@ -104,8 +104,9 @@ class Turn:
         """Catch the kernel up, load the data, and add the question's cell."""
         await self._approvals.install_approved()
         setup, files = self.door.live.setup, self.door.files
-        for note in sources.refresh(setup.project, setup.settings):
-            self.notebook.notify(note)
+        if renewed := sources.refresh(setup.project, setup.settings):
+            for note in (*renewed, "Variables may still hold the earlier data: run the cells that load it again."):
+                self.notebook.notify(note)
         with files.repeating(whole_notebook=True) if self.door.repeats_cells else files.running():
             await catch_up(self.notebook)
         earlier_cells = self.notebook.as_run()["cells"]

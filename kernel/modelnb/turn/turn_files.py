@@ -24,8 +24,9 @@ class TurnFiles:
 
     def accept(self, before: Snapshot, cell_id: str | None) -> None:
         """Let the changes since `before` stand."""
-        if changes := self.history.changes_since(before):
-            self._tell(self.history.accept(changes, self._spare))
+        changes = self.history.changes_since(before)
+        self._tell(self.history.accept(changes, self._spare))
+        if changes:
             self._changes.append((cell_id, changes))
 
     def undo(self, before: Snapshot, by: str) -> list[str]:
