@@ -26,7 +26,7 @@ _PACKAGES = {
     "bs4": "beautifulsoup4",
     "docx": "python-docx",
 }
-_PYTHON_2_MODULES = "urllib2 urlparse httplib cPickle StringIO cStringIO ConfigParser Queue Tkinter".split()
+_PYTHON_2_MODULES = ["urllib2", "urlparse", "httplib", "cPickle", "StringIO", "cStringIO", "ConfigParser", "Queue", "Tkinter"]
 _NETWORK = re.compile(
     r"Network is unreachable|Temporary failure in name resolution|Name or service not known"
     r"|Errno 95|Connection refused|Cannot assign requested address|Could not resolve host"
