@@ -7,7 +7,8 @@ import { FromKernel, KERNEL, ToKernel } from "./protocol";
 const PART_LENGTH = 500_000;
 
 interface Listener {
-  hello(): { path: string; applied: unknown };
+  hello(): { path: string; applied: unknown; mime_types: readonly string[] };
+  opened(): void;
   receive(message: FromKernel): void;
   restarted(): void;
 }
@@ -45,6 +46,7 @@ export class Channel {
 
   open(): void {
     this.post("comm_open", { target_name: KERNEL, data: { type: "hello", ...this.listener.hello() } });
+    this.listener.opened();
   }
 
   send(message: ToKernel): void {

@@ -23,6 +23,7 @@ export class Controller {
   readonly proof: Proof;
   readonly requests: Requests;
   status: Status | null = null;
+  private readonly context: NotebookPanel["context"];
   private readonly channel: Channel;
   private readonly editor: Editor;
   private readonly follower: Follower;
@@ -35,15 +36,16 @@ export class Controller {
   private disposed = false;
 
   constructor(
-    context: NotebookPanel["context"],
+    { context, content: { rendermime } }: NotebookPanel,
     readonly kernel: Kernel.IKernelConnection,
     approves: () => boolean,
   ) {
+    this.context = context;
     this.document = new Document(context.model);
     this.runs = new Runs(this.document, context.sessionContext);
     this.editor = new Editor(this.document, this.runs);
     this.follower = new Follower(this.document);
-    this.proof = new Proof(this.document, this.send);
+    this.proof = new Proof(this.document, this.editor, this.send);
     this.requests = new Requests(this.document, this.send, approves, () => this.status);
     this.notices = new Notices(() => PathExt.basename(context.path));
     this.document.edited.connect(() => {
@@ -51,8 +53,22 @@ export class Controller {
         this.proof.userEdited();
       }
     });
+    this.document.ran.connect(() => this.proof.cellRan());
+    let folder = PathExt.dirname(context.path);
+    context.pathChanged.connect(() => {
+      if (folder !== PathExt.dirname(context.path)) {
+        folder = PathExt.dirname(context.path);
+        this.proof.moved();
+      }
+      this.channel.open();
+    }, this);
     this.channel = new Channel(kernel, {
-      hello: () => ({ path: context.path, applied: ours(context.model).applied ?? null }),
+      hello: () => ({
+        path: context.localPath,
+        applied: ours(context.model).applied ?? null,
+        mime_types: rendermime.mimeTypes,
+      }),
+      opened: () => this.proof.watch(),
       // Not awaited: an edit may wait for a reply, which JupyterLab delivers only after this returns.
       receive: (message) => {
         this.handled = this.handled.then(() => this.handle(message)).catch(console.error);
@@ -92,6 +108,7 @@ export class Controller {
 
   dispose(): void {
     this.disposed = true;
+    Signal.clearData(this);
     this.forgetKernel();
     this.channel.dispose();
     this.document.dispose();
@@ -157,6 +174,12 @@ export class Controller {
         return this.requests.withdraw(message.id);
       case "verdict":
         return this.proof.receive(message);
+      case "stale":
+        return message.path === this.context.localPath ? this.proof.makeStale(message.reason) : undefined;
+      case "restart":
+        return this.notices.offer(`${message.text} That loses the variables.`, "Restart", () => {
+          void this.context.sessionContext.restartKernel();
+        });
       case "refusal":
         return this.notices.offer(message.text, "Allow…", () => void this.grant(message.id, message.text));
       case "mismatch":

@@ -1,15 +1,17 @@
-import { Cell, ICellModel } from "@jupyterlab/cells";
+import { Cell, ICellModel, isCodeCellModel } from "@jupyterlab/cells";
 import type { INotebookContent } from "@jupyterlab/nbformat";
 import { INotebookModel, NotebookPanel } from "@jupyterlab/notebook";
 import { Signal } from "@lumino/signaling";
 
-import { isBlank } from "./cells";
+import { isBlank, ours } from "./cells";
 
 /** A notebook's model and its views, with cells found by id. */
 export class Document {
   readonly views = new Set<NotebookPanel>();
-  /** Cells were added, moved or removed, or the source of a code cell changed. */
+  /** Cells were added, moved or removed, or a code cell or some metadata changed. */
   readonly edited = new Signal<this, void>(this);
+  /** A cell has begun to run, or has new outputs. */
+  readonly ran = new Signal<this, void>(this);
   private places: Map<string, number> | null = null;
 
   constructor(readonly model: INotebookModel) {
@@ -19,6 +21,7 @@ export class Document {
       this.watch(change.newValues);
       this.edited.emit();
     }, this);
+    model.metadataChanged.connect(() => this.edited.emit(), this);
   }
 
   /** The view in which to show something. */
@@ -43,10 +46,15 @@ export class Document {
     return index === undefined ? [] : [...this.views].map((view) => view.content.widgets[index]);
   }
 
-  /** What a verdict is about. Blank cells don't count: Shift-Enter adds one at the end. */
-  code(): string {
+  /** What a verdict is about, but for the outputs. Blank cells don't count: Shift-Enter adds one at the end. */
+  codeAndRecord(): string {
     const cells = [...this.model.cells].filter((cell) => cell.type === "code" && !isBlank(cell));
-    return JSON.stringify(cells.map((cell) => cell.sharedModel.getSource()));
+    const { cells: digests, files } = ours(this.model);
+    return JSON.stringify([
+      cells.map((cell) => [cell.sharedModel.getSource(), cell.getMetadata("tags")]),
+      digests,
+      files,
+    ]);
   }
 
   snapshot(): INotebookContent {
@@ -56,16 +64,39 @@ export class Document {
     return { ...notebook, nbformat_minor: Math.max(notebook.nbformat_minor, 5), cells };
   }
 
+  /** The code cells and our metadata, which is all that the kernel needs to watch a verdict. */
+  outline(): INotebookContent {
+    const cells = [...this.model.cells].filter(isCodeCellModel).map(({ id, sharedModel }) => {
+      return {
+        id,
+        cell_type: "code",
+        source: sharedModel.getSource(),
+        metadata: {},
+        outputs: [],
+        execution_count: null,
+      };
+    });
+    return { nbformat: 4, nbformat_minor: 5, metadata: { modelnb: this.model.getMetadata("modelnb") }, cells };
+  }
+
   dispose(): void {
     Signal.clearData(this);
   }
 
   private watch(cells: Iterable<ICellModel>): void {
     for (const cell of cells) {
-      if (cell.type === "code") {
+      if (isCodeCellModel(cell)) {
         cell.sharedModel.changed.connect((_, change) => {
-          if (change.sourceChange) {
+          if (change.sourceChange || change.metadataChange?.has("tags")) {
             this.edited.emit();
+          } else if (change.executionCountChange || change.streamOutputChange) {
+            this.ran.emit();
+          }
+        }, this);
+        // Not every change counts: a chart's renderer stores a screenshot in the output that it has drawn.
+        cell.outputs.changed.connect((_, { type }) => {
+          if (type === "add") {
+            this.ran.emit();
           }
         }, this);
       }

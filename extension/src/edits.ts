@@ -54,7 +54,7 @@ export class Editor {
   merge(values: Record<string, unknown>): void {
     const { model } = this.document;
     const entries = Object.entries({ ...ours(model), ...values }).filter(([, value]) => value !== null);
-    model.setMetadata("modelnb", Object.fromEntries(entries));
+    this.write(() => model.setMetadata("modelnb", Object.fromEntries(entries)));
   }
 
   private unchanged(id: string, expected: string | null): ICellModel | undefined {

@@ -39,7 +39,7 @@ export class Notebooks {
       const shared = [...this.joined].find(
         ([other, { controller }]) => other.context === view.context && controller.kernel === kernel,
       );
-      const controller = shared?.[1].controller ?? new Controller(view.context, kernel, this.approves);
+      const controller = shared?.[1].controller ?? new Controller(view, kernel, this.approves);
       controller.document.views.add(view);
       this.joined.set(view, { controller, decoration: decorate(view, controller, this.app, this.statusBar) });
     }

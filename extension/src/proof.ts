@@ -2,10 +2,13 @@ import { Signal } from "@lumino/signaling";
 
 import { asRecord, ours } from "./cells";
 import { Document } from "./document";
+import { Editor } from "./edits";
 import { ToKernel, Verdict } from "./protocol";
 
 const STORED_VERDICTS = ["reproduced", "differs", "failed", "unverified"] as const;
 const NO_VERDICT: Verdict = { verdict: "unverified", reason: "No clean run has checked this notebook." };
+const RAN = "A cell has run since this verdict.";
+const RUNNING: Verdict = { verdict: "running", reason: "A clean run is under way. The Stop button ends it." };
 
 function storedVerdict(document: Document): Verdict | null {
   const { verdict, causes, reason } = asRecord(ours(document.model).verdict);
@@ -23,29 +26,46 @@ function storedVerdict(document: Document): Verdict | null {
 /** The last verdict, and whether it still holds for the document. */
 export class Proof {
   readonly changed = new Signal<this, void>(this);
-  state: "fresh" | "stale" | "claim";
+  /** Why the verdict may no longer hold, or null. */
+  whyStale: string | null = null;
+  private isClaim: boolean;
   private last: Verdict;
   private phase: "none" | "requested" | "running" | "judged" = "none";
-  /** The code that the verdict or the run is about. Null after an edit, so that further typing costs nothing. */
+  /** What the verdict or the run is about. Null after an edit, so that further typing costs nothing. */
   private covered: string | null;
+  /** Whether a cell has run since the last request for a proof. That proof goes on, since it also pins the notebook. */
+  private hasRun = false;
 
   constructor(
     private readonly document: Document,
+    private readonly editor: Editor,
     private readonly send: (message: ToKernel) => void,
   ) {
     const stored = storedVerdict(document);
     this.last = stored ?? NO_VERDICT;
-    this.state = stored ? "claim" : "stale";
-    this.covered = stored && document.code();
+    this.isClaim = stored !== null;
+    this.covered = stored && document.codeAndRecord();
+    if (!stored || asRecord(ours(document.model).verdict).stale === true) {
+      this.whyStale = "A cell has been edited or run since this verdict.";
+    }
   }
 
   get result(): Verdict {
-    return this.phase === "running" ? { verdict: "running", reason: "A clean run is under way." } : this.last;
+    return this.phase === "running" ? RUNNING : this.last;
+  }
+
+  get state(): "fresh" | "stale" | "claim" {
+    return this.whyStale !== null ? "stale" : this.isClaim ? "claim" : "fresh";
+  }
+
+  private get isUnderWay(): boolean {
+    return this.phase === "requested" || this.phase === "running";
   }
 
   verify(auto: boolean): void {
     this.phase = "requested";
-    this.covered = this.document.code();
+    this.hasRun = false;
+    this.covered = this.document.codeAndRecord();
     this.send({ type: "verify", notebook: this.document.snapshot(), auto });
   }
 
@@ -59,9 +79,22 @@ export class Proof {
     } else {
       this.phase = "judged";
       this.last = verdict;
-      this.state = "fresh";
+      this.isClaim = false;
+      this.whyStale = null;
+      if (this.hasRun) {
+        this.makeStale(RAN);
+        this.markStoredVerdict();
+      }
+      this.watch();
     }
     this.changed.emit();
+  }
+
+  /** Has the kernel say when a file changes that the verdict rests on. A new kernel has to be asked again. */
+  watch(): void {
+    if (this.whyStale === null && this.last.verdict !== "unverified") {
+      this.send({ type: "watch", notebook: this.document.outline() });
+    }
   }
 
   /** The run will give no verdict: a turn has begun, or the kernel is gone. */
@@ -70,21 +103,56 @@ export class Proof {
     this.changed.emit();
   }
 
-  userEdited(): void {
-    if (this.covered === null || this.covered === this.document.code()) {
-      return;
+  makeStale(reason: string): void {
+    if (this.whyStale === null) {
+      this.whyStale = reason;
+      this.changed.emit();
     }
-    this.send({ type: "cancel_verify" });
-    this.covered = null;
-    this.state = "stale";
-    this.abandon();
+  }
+
+  moved(): void {
+    this.overtake("The notebook has been moved since this verdict.");
+  }
+
+  cellRan(): void {
+    // The first of a run's many changes is enough.
+    if (!this.hasRun) {
+      this.hasRun = true;
+      this.makeStale(RAN);
+      this.markStoredVerdict();
+    }
+  }
+
+  userEdited(): void {
+    if (this.covered !== null && this.covered !== this.document.codeAndRecord()) {
+      this.overtake("The code has changed since this verdict.");
+      this.markStoredVerdict();
+    }
   }
 
   kernelEdited(): void {
-    if (this.phase === "none" || this.phase === "judged") {
-      this.userEdited();
+    if (this.isUnderWay) {
+      this.covered = this.document.codeAndRecord();
     } else {
-      this.covered = this.document.code();
+      this.userEdited();
     }
+  }
+
+  private overtake(reason: string): void {
+    this.send({ type: "cancel_verify" });
+    this.covered = null;
+    this.makeStale(reason);
+    this.abandon();
+  }
+
+  /** So that the file reopens as stale: its digest of the code can't tell that a cell has run. */
+  private markStoredVerdict(): void {
+    // Later, since the document is in the middle of a change.
+    queueMicrotask(() => {
+      const stored = this.document.model.isDisposed ? {} : asRecord(ours(this.document.model).verdict);
+      if (stored.verdict && stored.verdict !== "unverified" && !stored.stale) {
+        this.editor.merge({ verdict: { ...stored, stale: true } });
+      }
+    });
   }
 }

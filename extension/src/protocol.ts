@@ -28,6 +28,7 @@ export interface Verdict {
   verdict: "running" | "reproduced" | "differs" | "failed" | "unverified";
   causes?: string[];
   reason?: string;
+  warning?: string;
   evidence?: string[];
   notes?: string[];
   cells?: { id: string; index: number; status: string; detail: string }[];
@@ -70,6 +71,8 @@ export type FromKernel =
   | ({ type: "request" } & Request)
   | { type: "withdrawn"; id: number }
   | ({ type: "verdict" } & Verdict)
+  | { type: "stale"; path: string; reason: string }
+  | { type: "restart"; text: string }
   | { type: "refusal"; id: number; text: string }
   | { type: "mismatch"; text: string }
   | { type: "notice"; text: string };
@@ -78,5 +81,6 @@ export type ToKernel =
   | { type: "response"; id: number; value: unknown }
   | { type: "verify"; notebook: INotebookContent; auto: boolean }
   | { type: "cancel_verify" }
+  | { type: "watch"; notebook: INotebookContent }
   | { type: "grant"; id: number }
   | ({ type: "set_model" } & ModelChoice);

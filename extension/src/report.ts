@@ -12,19 +12,18 @@ const LABELS = {
   failed: "Failed",
   unverified: "Unverified",
 };
-const CAVEATS = {
-  fresh: "",
-  stale: "The code has changed since this verdict.",
-  claim: "This is what the file claims. It has not been verified here.",
-};
+const CLAIM = "This is what the file claims. It has not been verified here.";
 
 function isQualified({ result, state }: Proof): boolean {
   return state !== "fresh" && result.verdict !== "running" && result.verdict !== "unverified";
 }
 
 export function labelOf(proof: Proof): string {
-  const label = LABELS[proof.result.verdict];
-  return isQualified(proof) ? `${label} (${proof.state === "claim" ? "claimed" : "stale"})` : label;
+  const { verdict, warning } = proof.result;
+  if (isQualified(proof)) {
+    return `${LABELS[verdict]} (${proof.state === "claim" ? "claimed" : "stale"})`;
+  }
+  return warning ? `${LABELS[verdict]}: ${warning}` : LABELS[verdict];
 }
 
 function diff(detail: string): HTMLElement {
@@ -46,12 +45,12 @@ function goTo({ content }: NotebookPanel, id: string): void {
 /** The verdict's causes, and the cells that differ. */
 export async function showReport(proof: Proof, view: NotebookPanel): Promise<void> {
   const { causes = [], reason = "", evidence = [], notes = [], cells = [] } = proof.result;
-  const caveat = isQualified(proof) ? CAVEATS[proof.state] : "";
+  const caveat = isQualified(proof) ? (proof.whyStale ?? CLAIM) : "";
   const texts = [caveat, causes.length ? `Cause: ${causes.join(", ")}` : "", reason, ...evidence, ...notes];
   const node = element("div", "Report", ...texts.filter(Boolean).map((text) => element("p", "", text)));
   let chosen = "";
   for (const cell of cells.filter(({ status }) => status === "differs" || status === "error")) {
-    const link = button("Report-cell", `Cell ${cell.index}: ${cell.status}`, () => {
+    const link = button("Report-cell", `Cell ${cell.index + 1}: ${cell.status}`, () => {
       chosen = cell.id;
       dialog.reject();
     });

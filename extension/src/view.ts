@@ -25,12 +25,15 @@ function toolbarItem(node: HTMLElement, changed: Signal<unknown, void>, render: 
 function badge({ proof }: Controller, view: NotebookPanel): Widget {
   const node = button("Badge", "", () => void showReport(proof, view));
   node.ariaLive = "polite";
-  node.title = "Show the result of the last clean run";
-  return toolbarItem(node, proof.changed, () => {
+  const item = toolbarItem(node, proof.changed, () => {
     node.textContent = labelOf(proof);
+    node.title = `${labelOf(proof)}\nClick for the result of the last clean run`;
+    node.toggleAttribute("data-warning", Boolean(proof.result.warning));
     node.dataset.verdict = proof.result.verdict;
     node.dataset.state = proof.state;
   });
+  item.addClass("modelnb-BadgeItem");
+  return item;
 }
 
 function status(controller: Controller, choose: () => void): Widget {
@@ -66,7 +69,10 @@ export function decorate(
     isActive: () => shell.currentWidget === view,
   });
   for (const [name, item] of Object.entries(items).filter(([, item]) => !inStatusBar || item !== items.status)) {
-    if (!view.toolbar.insertBefore("spacer", `modelnb-${name}`, item)) {
+    if (item === items.badge) {
+      // A narrow toolbar hides its last items. So the badge is its first, and the style sheet shows it at the end.
+      view.toolbar.insertItem(0, `modelnb-${name}`, item);
+    } else if (!view.toolbar.insertBefore("spacer", `modelnb-${name}`, item)) {
       view.toolbar.addItem(`modelnb-${name}`, item);
     }
   }

@@ -7,6 +7,10 @@ from scripted import COMPLETION_TOKENS, PROMPT_TOKENS, ScriptedModel
 from support import answer, command, python, shown
 
 KEY = "sk-canary-0123456789"
+NOTE_RESTART = """() => {
+    const session = jupyterapp.shell.currentWidget.sessionContext;
+    session.statusChanged.connect((_, status) => { window.hasRestarted ||= status === 'restarting' });
+}"""
 
 
 def output_of(lab, index):
@@ -67,7 +71,9 @@ def test_a_refusal_offers_a_grant_that_only_the_user_can_accept(lab, tmp_path):
     dialog.get_by_role("button", name="Allow").click()
     lab.until(granted)
 
-    lab.page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel() }")
+    lab.page.evaluate(NOTE_RESTART)
+    lab.page.get_by_role("button", name="Restart", exact=True).click()
+    lab.page.wait_for_function("window.hasRestarted")
     lab.ready()
     lab.run(0)
     lab.until(lambda: output_of(lab, 0).strip() == "let in")

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import modelnb
-from support import SALES, answer, editing, python, write_notebook
+from support import SALES, answer, editing, python, shown, write_notebook
 
 KERNEL = {"name": "modelnb", "display_name": "modelnb", "language": "python"}
 
@@ -59,10 +59,11 @@ def test_an_edited_cell_that_was_run_again_verifies(lab, recorded):
 
 def test_a_stored_verdict_is_a_claim_and_the_report_has_cause_and_diff(lab, recorded):
     with editing(recorded) as notebook:
-        notebook.metadata.modelnb.verdict = {"verdict": "reproduced", "covers": "0" * 64}
-    (lab.folder / "sales.csv").write_text(SALES.replace("99", "98"))
+        notebook.metadata.modelnb.verdict.verdict = "reproduced"
     lab.open()
     expect(badge(lab, "reproduced", "claim")).to_contain_text("claimed")
+    (lab.folder / "sales.csv").write_text(SALES.replace("99", "98"))
+    badge(lab, "reproduced", "stale")
 
     lab.command("modelnb:verify")
     badge(lab, "differs")
@@ -75,10 +76,52 @@ def test_a_stored_verdict_is_a_claim_and_the_report_has_cause_and_diff(lab, reco
     lab.page.keyboard.press("Escape")
     lab.run(1)
     lab.command("modelnb:verify")
-    lab.until(lambda: "the data is not" in lab.notebook().metadata.modelnb.verdict.reason)
-    badge(lab, "differs")
+    badge(lab, "reproduced")
+
+    # What is saved with a verdict that still holds is a claim; after a run it is stale, though the code is the same.
+    for state in ("claim", "stale"):
+        assert lab.notebook().metadata.modelnb.verdict.get("stale", False) == (state == "stale")
+        lab.save()
+        lab.clear()
+        lab.open()
+        badge(lab, "reproduced", state)
+        lab.run(1)
+        badge(lab, "reproduced", "stale")
+        lab.evaluate("1")
+    assert not lab.errors
+
+
+def test_side_by_side_the_badge_is_in_sight_and_names_an_error(lab):
+    lab.open("1 / 0")
+    lab.run(0)
+    lab.command("modelnb:verify")
+    lab.write("print(1)", name="other.ipynb")
+    lab.command("docmanager:open", path=lab.path("other.ipynb"), options={"mode": "split-right"})
+    amber = badge(lab, "reproduced")
+    expect(amber).to_have_text("Reproduced: ZeroDivisionError")
+    expect(amber).to_have_css("border-color", "rgb(245, 124, 0)")
+    expect(lab.page.locator(".jp-NotebookPanel .jp-Toolbar-responsive-opener:visible")).to_have_count(2)
+    for each in lab.page.locator(".modelnb-Badge").all():
+        expect(each).to_be_in_viewport(ratio=1)
+
+
+def test_after_a_move_the_verdict_is_stale_and_a_restart_goes_to_the_new_folder(lab, recorded):
+    (lab.folder / "new").mkdir()
+    (lab.folder / "new/sales.csv").write_text("other data")
+    lab.open()
+    lab.run(1)
     lab.command("modelnb:verify")
     badge(lab, "reproduced")
+    rename = "async paths => { await jupyterapp.serviceManager.contents.rename(...paths) }"
+    lab.page.evaluate(rename, [lab.path("report.ipynb"), lab.path("new/report.ipynb")])
+    badge(lab, "reproduced", "stale")
+    expect(lab.page.locator(".jp-toast-message", has_text="It was moved")).to_be_visible()
+    lab.command("notebook:restart-run-all", wait=False)
+    lab.page.locator(".jp-Dialog .jp-mod-accept").click()
+    lab.until(lambda: "other data" in shown(lab.cells()[1].outputs))
+    lab.command("modelnb:verify")
+    badge(lab, "reproduced")
+    assert modelnb.replay(lab.save()).verdict == "reproduced"
 
 
 def test_with_the_network_granted_verify_asks_first(lab, recorded):

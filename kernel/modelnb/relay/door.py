@@ -21,7 +21,7 @@ from .session import Session
 
 # The Jupyter server drops output above 1,000 messages or 1 MB a second.
 _SECONDS_BETWEEN_DRAFTS = 0.05
-CANCELLED = "The proof was cancelled by a later change."
+CANCELLED = "The proof was stopped before its end."
 # Runs work as a job of the relay on behalf of a request that has had its reply. False if the kernel is in use.
 StartJob = Callable[[Message, Callable[[], Coroutine[Any, Any, None]]], bool]
 

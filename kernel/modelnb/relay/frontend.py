@@ -20,6 +20,18 @@ from modelnb.subkernel.wire import BadMessage, Codec, Json, Message, TooLarge, n
 
 COMM_TYPES = frozenset({"comm_open", "comm_msg", "comm_close"})
 _DISPLAY_TYPES = frozenset({"display_data", "update_display_data", "execute_result"})
+_ADD_RENDERER = (
+    "This JupyterLab can't draw {0} charts yet, and %pip can't add that. Run `pip install {1}` in a terminal, in the "
+    "environment that JupyterLab is installed in, and then reload this page."
+)
+_NO_RENDERER = {
+    "application/vnd.plotly.": _ADD_RENDERER.format("Plotly", "plotly"),
+    "application/vnd.bokehjs_load.": _ADD_RENDERER.format("Bokeh", "jupyter_bokeh"),
+    "application/vnd.vega": (
+        "This JupyterLab can't draw this version of Vega. For a still image of an Altair chart, install "
+        'vl-convert-python and call alt.renderers.enable("png").'
+    ),
+}
 # Publishing drops messages above this many that a client has not yet taken.
 _MOST_QUEUED = 200_000
 
@@ -34,6 +46,8 @@ class Frontend:
         self._sockets["iopub"] = self._bind("iopub", zmq.PUB)
         self._channels: dict[str, Channel] = {}
         self.on_hint: Callable[[str], None] = lambda text: None
+        # The MIME types that JupyterLab's page has a renderer for; None with any other client.
+        self.drawable: frozenset[str] | None = None
         self.allow(())
         threading.Thread(target=_echo, args=(self._bind("hb", zmq.ROUTER),), daemon=True).start()
 
@@ -49,6 +63,9 @@ class Frontend:
     def pass_on(self, message: Message, parent: Json) -> None:
         """Publish what the subkernel published."""
         if message.type in _DISPLAY_TYPES:
+            if message.type != "update_display_data" and (advice := self._missing_renderer(message.content["data"])):
+                note = new_message("stream", {"name": "stderr", "text": marked(advice)})
+                self._send("iopub", note, parent, [b"stream"])
             shown = clean_output(message.content, self._allowed)
             # `expand` makes cells of this type, so it is ours alone even with the filter off.
             shown["data"] = {mime: value for mime, value in shown["data"].items() if mime != TURN_TYPE}
@@ -73,9 +90,8 @@ class Frontend:
         self.publish("status", {"execution_state": state}, request)
 
     def note(self, text: str, request: Message, stream: str = "stderr") -> None:
-        """Show a note of ours. Its lines are marked, so that a replay doesn't take them for the cell's output."""
-        lines = "".join(f"{HINT_MARK}{line}\n" for line in text.splitlines())
-        self.publish("stream", {"name": stream, "text": lines}, request)
+        """Show a note of ours."""
+        self.publish("stream", {"name": stream, "text": marked(text)}, request)
         self.on_hint(text)
 
     def pass_reply(self, channel: str, reply: Message, request: Message) -> None:
@@ -106,6 +122,13 @@ class Frontend:
         message.header, message.parent = new_message(message.type, {}).header, parent
         self._channels[channel].send(message, identities)
 
+    def _missing_renderer(self, data: Json) -> str | None:
+        """Return the advice for a chart that the page would leave blank, whatever the output filter allows."""
+        if self.drawable is None or any(mime.startswith("image/") for mime in data):
+            return None
+        missing = [mime for mime in data if mime not in self.drawable]
+        return next((text for start, text in _NO_RENDERER.items() for mime in missing if mime.startswith(start)), None)
+
     def _bind(self, name: str, kind: int) -> "zmq.Socket[bytes]":
         socket = self._context.socket(kind)
         socket.sndhwm = _MOST_QUEUED
@@ -119,6 +142,11 @@ class Frontend:
         print(f"{HINT_MARK}A message on {channel} was dropped: {error}.", file=sys.stderr)
         if isinstance(error, TooLarge) and channel != "stdin" and error.envelope.type.endswith("_request"):
             self.answer(channel, failure("MessageTooLarge", f"The request was refused: {error}."), error.envelope)
+
+
+def marked(text: str) -> str:
+    """Mark each line as ours, so that a replay doesn't take it for the cell's output."""
+    return "".join(f"{HINT_MARK}{line}\n" for line in text.splitlines())
 
 
 def reply_type(request: Message) -> str:

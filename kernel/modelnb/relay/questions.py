@@ -38,9 +38,8 @@ class Questions:
         self._lab = lab
         self._start_job = start_job
         self._model: Model | None = None
-        # The door of the last turn, whose proof may still run, and a proof that belongs to no turn.
+        # The door of the last turn, whose proof may still run.
         self._last: KernelDoor | None = None
-        self._verifying: asyncio.Task[None] | None = None
         # By cell id, the first line of each question so far. No cached reply may answer one that is asked again.
         self._options: dict[str, str] = {}
         session.on_restart = self._forget_turn
@@ -69,13 +68,13 @@ class Questions:
         if verification.follows_turn and isinstance(self._last, LabDoor) and self._last.take_verification(verification):
             return
         self.cancel_proof()
-        self._verifying = asyncio.create_task(verification.run())
+        self._lab.proof = asyncio.create_task(verification.run())
 
     def cancel_proof(self) -> None:
         if self._last is not None:
             self._last.cancel_proof()
-        if self._verifying is not None and not self._verifying.cancelling():
-            self._verifying.cancel()
+        if self._lab.proof is not None and not self._lab.proof.cancelling():
+            self._lab.proof.cancel()
 
     async def close(self) -> None:
         await self._end_proofs()
@@ -125,7 +124,7 @@ class Questions:
         fresh = question.fresh or key_of(request) in self._options
         self._options[key_of(request)] = options
         if isinstance(door, LabDoor):
-            self._options[door.spare_id] = options
+            self._options[door.spare_id] = door.options_line = options
         await door.prepare()
         self._last = door
         try:
@@ -274,7 +273,7 @@ class Questions:
 
     async def _end_proofs(self) -> None:
         self.cancel_proof()
-        tasks = [self._verifying, self._last.cancel_proof() if self._last else None]
+        tasks = [self._lab.proof, self._last.cancel_proof() if self._last else None]
         if running := [task for task in tasks if task is not None]:
             await asyncio.wait(running, timeout=3)
-        self._verifying = None
+        self._lab.proof = None

@@ -8,7 +8,7 @@ import signal
 import sys
 import traceback
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,12 +43,12 @@ class Relay:
         self.frontend = Frontend(connection_file)
         self.forwarder = Forwarder(self.frontend, self._cell_finished)
         self.session = Session(connection_file, self.frontend, self.forwarder, self._died)
-        self._lab = Lab(self.session, self._verify, self._cancel_proof)
+        self._lab = Lab(self.session, self._verify, self._cancel_proof, self._move_to)
         self._questions: Questions | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._waiting: deque[Message] = deque()
         self._job: asyncio.Task[None] | None = None
-        # What came while a dead subkernel was being replaced; None at other times.
+        # What came while the subkernel was being replaced; None at other times.
         self._held: list[tuple[str, Message]] | None = None
 
     def receive(self, channel: str, request: Message) -> None:
@@ -74,10 +74,10 @@ class Relay:
             self._execute(request)
         elif request.type == "delete_subshell_request" and "subshell_id" not in request.content:
             self.frontend.answer(channel, failure("BadRequest", "The request needs `subshell_id`."), request)
-        elif request.type in _FORWARDED.get(channel, ()) and self.session.alive:
-            self.forwarder.forward(channel, request)
         elif request.type in _FORWARDED.get(channel, ()) and self._held is not None:
             self._held.append((channel, request))
+        elif request.type in _FORWARDED.get(channel, ()) and self.session.alive:
+            self.forwarder.forward(channel, request)
         elif request.type in COMM_TYPES:
             # A front end sends a widget's next change only after this status.
             self.frontend.status("busy", request)
@@ -87,11 +87,15 @@ class Relay:
             self.frontend.answer(channel, failure("NotAvailable", f"{request.type[:50]} {why}."), request)
 
     def interrupt(self) -> None:
+        """Stop the job or the cell that is running, or else a proof in the background."""
         if self._job is not None and self.forwarder.busy_with is not None:
             # A second cancellation would cut short the tidying up after the first.
             if not self._job.cancelling():
                 self._job.cancel()
-        elif self.session.alive:
+            return
+        if not self.forwarder.running:
+            self._cancel_proof()
+        if self.session.alive:
             self.session.live.kernel.interrupt()
 
     async def close(self) -> None:
@@ -271,11 +275,20 @@ class Relay:
         if self._job is None:
             self._abort_waiting()
             self._held = []
-            self._start(self._recover(None if told else error["evalue"]))
+            self._start(self._replace_kernel(self.session.recover(None if told else error["evalue"])))
 
-    async def _recover(self, unsaid: str | None) -> None:
+    def _move_to(self, folder: Path) -> bool:
+        """Start the subkernel anew in another folder. Return False if that would lose variables."""
+        if self.session.count or self._job is not None or self.forwarder.running:
+            return False
+        self.forwarder.fail_all("NotAvailable", "The kernel is moving to the notebook's folder.")
+        self._held = []
+        self._start(self._replace_kernel(self.session.move_to(folder)))
+        return True
+
+    async def _replace_kernel(self, work: Awaitable[None]) -> None:
         try:
-            await self.session.recover(unsaid)
+            await work
         finally:
             held, self._held = self._held or [], None
             for channel, request in held:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import os
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -24,7 +25,7 @@ from modelnb.tools.tool import ToolError
 from modelnb.turn.events import Decision, allows_write, typed_decision, visible
 
 from .forwarding import Forwarded, Forwarder
-from .frontend import Frontend
+from .frontend import Frontend, marked
 from .history import History
 from .lab.link import LabLink
 from .start import launch_here
@@ -47,6 +48,8 @@ class Session:
         self.history = History()
         # The cells of JupyterLab's document that have run in this subkernel, with the seconds that each took.
         self.ran: dict[str, float] = {}
+        # The time at which the user last ran each of them.
+        self.ran_at: dict[str, float] = {}
         # The last header cell whose pins were not met.
         self.header_source = ""
         self.chosen_model: str | None = None
@@ -136,6 +139,12 @@ class Session:
         with contextlib.suppress(Error):
             await self.ensure_kernel()
 
+    async def move_to(self, folder: Path) -> None:
+        """Start a new subkernel in `folder`. If this fails, the next cell tries again and says why not."""
+        with contextlib.suppress(Error, OSError):
+            os.chdir(folder)
+            await self.restart(None)
+
     def note_run(self, cell: Forwarded) -> None:
         """Remember a cell that the user has run."""
         assert cell.reply is not None
@@ -147,7 +156,7 @@ class Session:
             and self.link.connected
             and len(self.ran) < MAX_REMEMBERED_CELLS
         ):
-            self.ran[cell_id] = seconds
+            self.ran[cell_id], self.ran_at[cell_id] = seconds, time.time()
         if status == "ok":
             self.history.add_cell(cell.request, cell.text, seconds)
 
@@ -160,11 +169,13 @@ class Session:
         finally:
             self._prompt, self._forwarder.prompting = None, False
 
-    async def decide(self, code: str, reason: str, request: Message) -> Decision | None:
+    async def decide(self, code: str, reason: str, request: Message, *, in_users_cell: bool = False) -> Decision | None:
         if not request.content.get("allow_stdin"):
             return None
         # In the prompt itself, where no output of the sandbox can cover or imitate it.
-        return typed_decision(await self.input(f"{visible(code)}\n\n{reason} Run it? [y/N] ", request))
+        prompt = f"{visible(code)}\n\n{reason} Run it? [y/N] "
+        # JupyterLab keeps an answered prompt among the cell's outputs, where a replay must not look for it.
+        return typed_decision(await self.input(marked(prompt).rstrip("\n") if in_users_cell else prompt, request))
 
     async def _approve_write(self, call: str, reason: str) -> bool:
         """Ask about a tool's write in one of the user's own cells."""
@@ -172,7 +183,7 @@ class Session:
         if request is None or self._forwarder.guest_prompting:
             # An answer that the user meant for the code's own prompt must not count as approval.
             raise ToolError("A write can be approved only while its cell runs, and asks for no other input.")
-        return allows_write(await self.decide(call, reason, request), call)
+        return allows_write(await self.decide(call, reason, request, in_users_cell=True), call)
 
     def take_input(self, reply: Message) -> bool:
         if self._prompt is not None and not self._prompt.done():
@@ -196,6 +207,7 @@ class Session:
             await self._live.close()
         self.history = History()
         self.ran.clear()
+        self.ran_at.clear()
         self.on_restart()
         try:
             await self._adopt(launch_here(self._connection_file, environment))

@@ -4,14 +4,15 @@ import asyncio
 import re
 from collections.abc import Sequence
 
+from modelnb import pins
 from modelnb.agent.replies import without_thoughts
 from modelnb.errors import Error
 from modelnb.events import Notice, Progress
-from modelnb.notebook import parameters
+from modelnb.notebook import header, parameters
 from modelnb.notebook.cells import Cell, Notebook, fenced, last_turn, new_cell, new_id, ours, role_of, tags_of
 from modelnb.notebook.edits import Edit, Insert, Remove, Replace, SetMetadata, SetOutputs
 from modelnb.notebook.questions import Question
-from modelnb.proof.prove import Proof
+from modelnb.proof.prove import Proof, may_never_end
 from modelnb.relay import packages
 from modelnb.relay.door import KernelDoor, StartJob
 from modelnb.subkernel.kernel import CellRun
@@ -21,8 +22,9 @@ from modelnb.turn.rendering import as_markdown
 
 from . import document
 from .journal import as_json
-from .service import Lab, explained
+from .service import Lab
 from .verifying import Verification
+from .wording import explained, without_flags
 
 CLAIM_SECONDS = 6.0
 _MAX_DRAFT = 20_000
@@ -39,6 +41,8 @@ class LabDoor(KernelDoor):
         self.question_id = asking["id"]
         # The question's markdown cell gets this id if the user edits `asking` during the turn, since that cell stays.
         self.spare_id = new_id()
+        # The first line of the `%%ask` cell.
+        self.options_line = ""
         self._asking = asking
         self._lab = lab
         self._link = session.link
@@ -72,12 +76,16 @@ class LabDoor(KernelDoor):
         return f"{text}\n\n{fenced(self._fixing['source'], 'python')}\n\n{fenced(error, 'text')}"
 
     async def prepare(self) -> None:
+        await self._confirm_new_pins()
         if self._fixing and (failed := document.find(self.notebook, self._fixing["id"])):
             self.notebook["cells"].remove(failed)
             self.position = failed["id"]
             self._parameters_before = self._parameters_source()
 
     def edit(self, *changes: Edit) -> None:
+        for edit in changes:
+            if isinstance(edit, Insert) and ours(edit.cell).get("status") == "limit":
+                edit.cell["source"] = without_flags(edit.cell["source"], self.options_line)
         super().edit(*changes)
         self._link.edit(*self._as_ops(changes))
 
@@ -94,7 +102,7 @@ class LabDoor(KernelDoor):
             case events.Proving(0) if verification := self._current_verification():
                 verification.show_running()
             case Notice(text):
-                self._link.send("notice", text=text)
+                self._link.send("notice", text=without_flags(text, self.options_line))
 
     async def approve(self, approval: events.Approval) -> events.Decision:
         if not approval.mid_step:
@@ -112,6 +120,8 @@ class LabDoor(KernelDoor):
         if all(role_of(cell) == "header" for cell in cells):
             return False
         text = f"Code cells above the question that have not run in this kernel: {len(cells)}. "
+        if endless := may_never_end(self.notebook):
+            text += f"Last time, {endless}. "
         text += "The model sees only the variables that exist."
         return await self._link.confirm("Run the cells above?", text, "Run", "Skip")
 
@@ -160,7 +170,8 @@ class LabDoor(KernelDoor):
         if self.is_open or verification is None:
             # A repair was given up. The page has dropped that proof, and asks for a new one when the turn closes.
             return
-        verification.finish(proof)
+        verification.store(proof)
+        self._lab.proof = asyncio.create_task(verification.run(proof))
 
     def open(self) -> None:
         super().open()
@@ -198,6 +209,16 @@ class LabDoor(KernelDoor):
         """Return the edit that takes this turn's parameters out of their cell, if there is one."""
         cell = parameters.cell_of(self.notebook)
         return [Replace(cell["id"], cell["source"], self._parameters_before)] if cell else []
+
+    async def _confirm_new_pins(self) -> None:
+        """Ask first if the kernel doesn't meet the pins, since a turn ends by pinning what the kernel has."""
+        found, cell = header.find(self.notebook), header.own_cell(self.notebook)
+        wrong = pins.mismatches(self.live.setup.environment, found.pins, found.python) if found else []
+        text = f"{pins.describe(wrong)}. If you ask here, the notebook is pinned to what this kernel has."
+        if wrong and not await self._link.confirm("Replace the pins?", text, "Replace", "Keep"):
+            if cell is not None:
+                packages.offer_switch(self.session, cell["source"], wrong)
+            raise Error("pins-kept", "The question was not asked. Switch to the pinned environment first.")
 
     def _parameters_source(self) -> str:
         cell = parameters.cell_of(self.notebook)

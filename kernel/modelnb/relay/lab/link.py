@@ -53,6 +53,8 @@ class LabLink:
         data = message.content.get("data")
         data = data if isinstance(data, dict) else {}
         if message.type == "comm_open":
+            types = data.get("mime_types")
+            self._frontend.drawable = frozenset(map(str, types)) if isinstance(types, list) else None
             self._greet(Page(message, str(data.get("path"))), data.get("applied"))
         elif message.type == "comm_close":
             del self._pages[message.content["comm_id"]]
@@ -136,7 +138,7 @@ class LabLink:
         while len(self._pages) > MAX_PAGES:
             del self._pages[next(iter(self._pages))]
         self.on_message(page, {"type": "hello"})
-        if self.page is None or self.page.path == page.path or self.journal.knows(applied):
+        if self.page is None or self.page.id == page.id or self.page.path == page.path or self.journal.knows(applied):
             if self.page and self.page.id != page.id and self._turn and self._turn["state"] == "started":
                 self.send("notice", text="Another page has opened this notebook, and gets the rest of this turn.")
             self.page = page

@@ -1,37 +1,58 @@
 """What the extension may ask of the kernel at any time, and what it is told outside a turn."""
 
 import asyncio
+import importlib
 import os
 import re
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from modelnb.config import Grants, file, grants, settings
 from modelnb.errors import Error, InputError
+from modelnb.notebook import file as notebook_file
+from modelnb.notebook.cells import Notebook
 from modelnb.relay.session import Session
+from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.wire import Json, Message
 
 from .link import Page
+from .wording import explained
 
 _ALLOW = re.compile(r"modelnb allow (--network|--read|--write) (.*?) ?--folder ")
-_FLAG_OR_VARIABLE = re.compile(r"(?<!\S)--\w|\b[A-Z]+_[A-Z_]+\b")
+_GRANTED = "The grant takes effect when the kernel restarts."
 
 
 class Lab:
-    """Serves the pages. `on_verify` is called when one asks for a proof, and `on_cancel` when it takes that back."""
+    """Serves the pages. `on_verify` is called when one asks for a proof, and `on_cancel` when it takes that back.
+
+    `move_to` takes the kernel to another folder, and returns False if it has been used already.
+    """
 
     def __init__(
-        self, session: Session, on_verify: Callable[[Page, Json], None], on_cancel: Callable[[], None]
+        self,
+        session: Session,
+        on_verify: Callable[[Page, Json], None],
+        on_cancel: Callable[[], None],
+        move_to: Callable[[Path], bool],
     ) -> None:
         self.link = session.link
         # By page, the `verify` message whose verdict it still waits for.
         self.verifying: dict[str, Json] = {}
+        # The task of a page's proof that no turn runs.
+        self.proof: asyncio.Task[None] | None = None
         self.session = session
         self._on_verify = on_verify
         self._on_cancel = on_cancel
+        self._move_to = move_to
+        # The folder from which the pages' paths start, once it is known.
+        self._server_root: Path | None = None
+        # By the notebook's path, the task that waits for its verdict to go stale.
+        self._watches: dict[str, asyncio.Task[None]] = {}
         self._awaited: tuple[str, str, asyncio.Future[Message | None]] | None = None
         self._offers: list[Grants] = []
+        self._accepted: set[int] = set()
         session.link.on_message = self._handle
         session.frontend.on_hint = self._offer_grant
 
@@ -65,6 +86,59 @@ class Lab:
         if outputs:
             self.link.edit({**outputs, "claimed": False})
 
+    async def replay_setup(self, page: Page, notebook: Notebook) -> Setup:
+        """Return where and with which settings `replay` would run the page's notebook. It may have been moved."""
+        live, path = await self.session.setup(), self._file_of(page)
+
+        def find() -> Setup:
+            from modelnb.proof import origin
+
+            if path is None:
+                return Setup.for_folder(live.project.folder, settings.load_settings())
+            return origin.setup_for(path, notebook, settings.load_settings())
+
+        return replace(await asyncio.to_thread(find), hidden=live.hidden)
+
+    def _file_of(self, page: Page) -> Path | None:
+        """Return the page's file, or None if the server has not said where that is, or doesn't keep it on this disk."""
+        # The server names the file at each start of a kernel, by a path that ends as the page's does.
+        started_in, parts = Path(os.environ.get("JPY_SESSION_NAME", "")).parent, Path(page.path).parent.parts
+        depth = len(started_in.parts) - len(parts)
+        if self._server_root is None and started_in.is_absolute() and started_in.parts[depth:] == parts:
+            self._server_root = Path(*started_in.parts[:depth])
+        if self._server_root is None or not os.path.isfile(self._server_root / page.path):
+            return None
+        return self._server_root / page.path
+
+    def _follow(self, page: Page) -> None:
+        """Bring the kernel to the notebook's folder. The server restarts a kernel where it was first started."""
+        path, owner = self._file_of(page), self.link.page
+        is_guest = owner is not None and owner.id != page.id and owner.path != page.path
+        if path is None or is_guest or not self.session.alive:
+            return
+        folder = path.parent.resolve()
+        if folder != self.session.live.setup.project.folder and not self._move_to(folder):
+            self.link.send("restart", page, text="It was moved. The kernel works in the old folder until it restarts.")
+
+    def _watch(self, page: Page, message: Json) -> None:
+        """Tell the pages of this notebook when its verdict goes stale."""
+
+        async def watch() -> None:
+            module = await asyncio.to_thread(importlib.import_module, ".staleness", __package__)
+            try:
+                notebook = notebook_file.parse(message.get("notebook"), "The notebook")
+                reason = await module.wait_until_stale(notebook, await self.replay_setup(page, notebook))
+            except Error as error:
+                reason = f"The files of this verdict can't be checked. {error.message}"
+            self.link.tell_all("stale", path=page.path, reason=reason)
+
+        self._end_watch(page.path)
+        self._watches[page.path] = asyncio.create_task(watch())
+
+    def _end_watch(self, path: str) -> None:
+        if task := self._watches.pop(path, None):
+            task.cancel()
+
     def _offer_grant(self, hint: str) -> None:
         """Offer the grant that a refusal names. Code can forge that, so the offer says exactly what it grants."""
         match = _ALLOW.search(hint) if self.link.connected and self.session.alive else None
@@ -82,7 +156,9 @@ class Lab:
             offer, what = Grants(write=(path.resolve(),)), f"write to {path.resolve()}"
         if offer not in self._offers and len(self._offers) < 1000:
             self._offers.append(offer)
-        if offer in self._offers:
+        if offer in self._offers and self._offers.index(offer) in self._accepted:
+            self.link.tell_all("restart", text=_GRANTED)
+        elif offer in self._offers:
             text = f"Let all notebooks in {self.session.live.setup.project.folder} {what}."
             self.link.tell_all("refusal", id=self._offers.index(offer), text=text)
 
@@ -112,7 +188,12 @@ class Lab:
             match message:
                 case {"type": "hello"}:
                     self.session.send_status()
+                    self._follow(page)
+                case {"type": "watch"}:
+                    self._watch(page, message)
                 case {"type": "verify"}:
+                    self._end_watch(page.path)
+                    self.link.tell_all("stale", path=page.path, reason="A later clean run has begun.")
                     self.verifying[page.id] = message
                     self.link.turn_settled()
                     self._on_verify(page, message)
@@ -124,15 +205,7 @@ class Lab:
                 case {"type": "grant", "id": int(number)} if 0 <= number < len(self._offers):
                     folder = self.session.live.setup.project.folder
                     grants.remember(folder, grants.remembered().get(folder, Grants()) | self._offers[number])
+                    self._accepted.add(number)
+                    self.link.send("restart", page, text=_GRANTED)
         except Error as error:
             self.link.send("notice", page, text=explained(error))
-
-
-def explained(error: Error) -> str:
-    """Return an error's message. For the model's errors, the dialog takes the place of flags and variables."""
-    message = error.message.replace("with --base-url", "as the base URL")
-    if not error.code.startswith(("model-", "no-model")):
-        return message
-    cause, *advice = re.split(r"(?<=\.) (?=[A-Z])|\n", message)
-    kept = [sentence for sentence in advice if not _FLAG_OR_VARIABLE.search(sentence)]
-    return " ".join([cause, *kept, "To set the model, its key or its base URL, click the model in the status bar."])

@@ -1,19 +1,29 @@
-"""A page's request for a proof of its document: after a turn, or from the Verify button."""
+"""A page's request for a proof of its document. The verdict is the one that `replay` gives once the file is saved."""
 
 import asyncio
+from dataclasses import replace
+from functools import partial
 
 from modelnb.notebook import edits, header
-from modelnb.notebook.cells import Notebook, code_cells, tags_of
+from modelnb.notebook.cells import Notebook, code_cells, copy_of, name_of, new_notebook, tags_of
 from modelnb.notebook.questions import is_question
-from modelnb.proof import prove
+from modelnb.proof import prove, provenance, run_edits, run_setup
+from modelnb.proof.baseline import baselines, raises, runs
+from modelnb.proof.provenance import FileRecord
 from modelnb.proof.result import ReplayResult
 from modelnb.relay.door import CANCELLED, proof_failure
+from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.wire import Json
+from modelnb.text import clip, list_first
 
-from . import document
+from . import disk, document
 from .journal import as_json
 from .link import Page
 from .service import Lab
+from .wording import without_flags
+
+_PINNED = "It ran in the pinned environment. To verify with the versions installed here, change the header's pins."
+_NEW_DATA = "To take the present data as the notebook's own, run all cells, and then Verify."
 
 
 class Verification:
@@ -23,25 +33,29 @@ class Verification:
         self._link = lab.link
         self._page = page
         self._message = message
+        self._notebook = new_notebook()
         self._header_edits: list[edits.Edit] = []
-        self._has_questions = False
+        # The id of the first open question, and the hashes of the files that the page's record has.
+        self._open_question: str | None = None
+        self._known_files: set[str] = set()
 
     def document(self, seed: int) -> Notebook:
         """Return the page's notebook, with a header, and with its open questions marked to be skipped."""
-        notebook = document.read(self._message)
+        self._notebook = notebook = document.read(self._message)
+        self._known_files = {each.sha256 for each in provenance.recorded(notebook)}
+        for _, cell in code_cells(notebook):
+            if is_question(cell["source"]) and runs(cell):
+                cell["metadata"]["tags"] = [*tags_of(cell), "skip-execution"]
+                self._open_question = self._open_question or cell["id"]
         if header.own_cell(notebook) is None:
             self._header_edits = [header.edit_for(notebook, seed)]
             edits.apply(notebook, self._header_edits)
-        for _, cell in code_cells(notebook):
-            if is_question(cell["source"]):
-                cell["metadata"]["tags"] = [*tags_of(cell), "skip-execution"]
-                self._has_questions = True
         return notebook
 
-    async def run(self) -> None:
-        """Prove the document, where no turn waits to do it."""
+    async def run(self, proof: prove.Proof | None = None) -> None:
+        """Prove the document, unless a turn has made the `proof` already, and send the edits and the verdict."""
         try:
-            await self._prove()
+            await self._verify(proof)
         except asyncio.CancelledError:
             self.give_up(CANCELLED)
             raise
@@ -51,66 +65,144 @@ class Verification:
     def show_running(self) -> None:
         self._send(ReplayResult(None, "unverified"), "running")
 
-    def finish(self, proof: prove.Proof) -> None:
-        """Send the proof's edits and its verdict."""
+    def store(self, proof: prove.Proof) -> None:
+        """Send the edits of a proof to the page."""
         link, page = self._link, self._page
         if link.page is None or link.page.path == page.path:
             link.take_over(page)
         # The document keeps its own outputs: they are live, and a clean run has just given the same.
-        changes = [
-            as_json(edit) for edit in (*self._header_edits, *proof.edits) if not isinstance(edit, edits.SetOutputs)
-        ]
+        changes = [edit for edit in (*self._header_edits, *proof.edits) if not isinstance(edit, edits.SetOutputs)]
+        self._notebook, self._header_edits = copy_of(self._notebook), []
+        edits.apply(self._notebook, changes)
         if link.page is page:
-            link.edit(*changes)
+            link.edit(*map(as_json, changes))
         else:
-            link.send("edits", page, mark=None, edits=changes)
-        if self._has_questions:
-            proof.result.notes.append("Open %%ask cells were left out; `modelnb replay` fails on them.")
-        self._conclude(proof.result)
+            link.send("edits", page, mark=None, edits=list(map(as_json, changes)))
 
     def give_up(self, reason: str) -> None:
         if reason != CANCELLED:
             self._link.send("notice", self._page, text=reason)
         self._conclude(ReplayResult(None, "unverified", reason=reason))
 
-    async def _prove(self) -> None:
-        session = self._lab.session
-        setup = await session.setup()
-        notebook = self.document(setup.settings.seed)
+    async def _verify(self, proof: prove.Proof | None) -> None:
+        live_setup = await self._lab.session.setup()
+        if proof is None:
+            self.document(live_setup.settings.seed)
+        setup = await self._lab.replay_setup(self._page, self._notebook)
+        ran_elsewhere = proof is not None and setup.project.folder != live_setup.project.folder
+        if proof is None:
+            if not self.follows_turn and not await self._confirmed(setup):
+                self._conclude(ReplayResult(None, "unverified", reason="The proof was not run."))
+                return
+            proof = await self._prove(setup, as_replay=not self.follows_turn)
+        files = {}
+        if proof.result.verdict == "reproduced":
+            files = await asyncio.to_thread(disk.on_disk, self._notebook, setup.project)
+        if proof.result.verdict != "unverified" and (ran_elsewhere or self._replay_may_disagree(proof, files)):
+            proof = await self._prove(setup, as_replay=True)
+        unlike = [each.path for each, is_on_disk in files.items() if is_on_disk is False]
+        self._conclude(*self._qualified(proof.result, unlike))
+
+    def _replay_may_disagree(self, proof: prove.Proof, on_disk: dict[FileRecord, bool | None]) -> bool:
+        """Return whether a proof has recorded something that it compared with nothing, or ran unlike a replay."""
+        if proof.result.verdict != "reproduced":
+            return False
+        unrun = {cell["id"] for _, cell in code_cells(self._notebook) if cell["execution_count"] is None}
+        return (
+            any(not is_so and each.sha256 not in self._known_files for each, is_so in on_disk.items())
+            or any(isinstance(edit, edits.SetOutputs) and edit.id in unrun and edit.outputs for edit in proof.edits)
+            # The error may be a refused write, which a turn's proof repeats and a replay doesn't.
+            or (self.follows_turn and bool(self._errors()))
+        )
+
+    async def _prove(self, setup: Setup, *, as_replay: bool) -> prove.Proof:
+        session, notebook = self._lab.session, self._notebook
+        if as_replay:
+            self.show_running()
+        if as_replay or setup.settings.proof != "never":
+            setup = await asyncio.to_thread(run_setup.as_recorded, setup, notebook, lambda text: None)
         ran = [cell["id"] for _, cell in code_cells(notebook) if cell["id"] in session.ran]
-        live = prove.LiveRun({}, {}, sum(session.ran[id] for id in ran), ran, list(session.live.dispatcher.entries))
+        live = prove.LiveRun({}, {}, self._seconds(), ran, list(session.live.dispatcher.entries))
 
         def on_cell(done: int, total: int) -> None:
             if done == 0:
                 self.show_running()
 
-        if self.follows_turn:
-            self.finish(await prove.prove_or_skip(notebook, setup, live, on_cell, keep_files=False))
-        elif await self._confirmed(prove.reason_to_hesitate(setup, live.seconds)):
-            self.show_running()
-            self.finish(
-                await prove.prove(
-                    notebook, setup, live, on_cell, keep_files=False, against_record=True, add_notice=False
-                )
+        if as_replay:
+            update = partial(disk.record_update, notebook, dict(session.ran_at))
+            proof = await prove.prove(
+                notebook,
+                setup,
+                live,
+                on_cell,
+                keep_files=False,
+                against_record=True,
+                add_notice=False,
+                update_record=update,
             )
         else:
-            self._conclude(ReplayResult(None, "unverified", reason="The proof was not run."))
+            proof = await prove.prove_or_skip(notebook, setup, live, on_cell, keep_files=False)
+        self.store(proof)
+        if setup.environment.pinned:
+            proof.result.notes.append(_PINNED)
+        if "data" in proof.result.causes:
+            proof.result.notes.append(_NEW_DATA)
+        elif proof.result.verdict == "reproduced" and (changed := _changed_inputs(notebook, self._notebook)):
+            proof.result.notes.append(f"The record now has the changed data: {list_first(changed, 5)}.")
+        return proof
 
-    async def _confirmed(self, why_hesitate: str | None) -> bool:
-        if why_hesitate is None:
+    def _seconds(self) -> float:
+        return sum(self._lab.session.ran.get(cell["id"], 0.0) for cell in self._notebook["cells"])
+
+    async def _confirmed(self, setup: Setup) -> bool:
+        why = prove.may_never_end(document.read(self._message)) or prove.reason_to_hesitate(setup, self._seconds())
+        if why is None:
             return True
-        text = f"A proof runs every cell again, and {why_hesitate}."
+        text = f"A proof runs every cell again, and {why}."
         return await self._link.confirm("Verify now?", text, "Verify", "Cancel", self._page)
 
-    def _conclude(self, result: ReplayResult) -> None:
+    def _errors(self) -> dict[int, str]:
+        """Return by index the name of each error that a cell ends in, unless a tag says that it should."""
+        cells, expected = self._notebook["cells"], baselines(self._notebook)
+        errors = {index: each.error for index, each in expected.items() if runs(cells[index])}
+        return {index: clip(name, 40) for index, name in errors.items() if name and not raises(cells[index])}
+
+    def _qualified(self, result: ReplayResult, unlike: list[str]) -> tuple[ReplayResult, str]:
+        """Return the result with what a reader must know besides, and a few words on that for the badge."""
+        cells = self._notebook["cells"]
+        if self._open_question and result.verdict != "unverified":
+            index = [cell["id"] for cell in cells].index(self._open_question)
+            reason = f"A replay stops at {name_of(index, cells[index])}, which is an open question. Ask or delete it."
+            notes = [f"Without it, the verdict is `{result.verdict}`. {result.reason}", *result.notes]
+            result = replace(result, verdict="failed", reason=reason, notes=notes)
+            self.store(prove.Proof(result, [run_edits.verdict_edit(self._notebook, result)]))
+            return result, "open question"
+        if result.verdict != "reproduced":
+            return result, ""
+        errors = self._errors()
+        notes = [f"A clean run also ends {name_of(index, cells[index])} in {name}." for index, name in errors.items()]
+        warnings = list(errors.values())
+        if unlike:
+            notes.append(f"On disk, {list_first(unlike, 5)} is not what a clean run writes. Run the cells again.")
+            warnings.append("a file on disk differs")
+        return replace(result, notes=[*notes, *result.notes]), warnings[0] if warnings else ""
+
+    def _conclude(self, result: ReplayResult, warning: str = "") -> None:
         # A page that has asked again would take this for the verdict of its later request.
         if self._lab.verifying.get(self._page.id) is self._message:
             del self._lab.verifying[self._page.id]
-            self._send(result, result.verdict)
+            self._send(result, result.verdict, warning)
 
-    def _send(self, result: ReplayResult, verdict: str) -> None:
+    def _send(self, result: ReplayResult, verdict: str, warning: str = "") -> None:
         cells = [
-            {"id": each.id, "index": each.index, "status": each.status, "detail": each.detail} for each in result.cells
+            {"id": each.id, "index": each.index, "status": each.status, "detail": without_flags(each.detail)}
+            for each in result.cells
         ]
-        values = {name: getattr(result, name) for name in ("causes", "reason", "evidence", "notes")}
+        values = {name: getattr(result, name) for name in ("causes", "evidence", "notes")}
+        values |= {"reason": without_flags(result.reason), "warning": warning}
         self._link.send("verdict", self._page, verdict=verdict, cells=cells, **values)
+
+
+def _changed_inputs(before: Notebook, after: Notebook) -> list[str]:
+    then, now = (provenance.inputs(provenance.recorded(each)) for each in (before, after))
+    return [path for path, each in now.items() if path in then and then[path].sha256 != each.sha256]

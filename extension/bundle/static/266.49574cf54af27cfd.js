@@ -75,10 +75,16 @@
   color: var(--jp-error-color1);
 }
 
+.modelnb-BadgeItem {
+  order: 1;
+}
 .modelnb-Badge {
   --modelnb-verdict: var(--jp-border-color1);
 
+  max-width: 22em;
   margin: 0 4px;
+  overflow: hidden;
+  text-overflow: ellipsis;
   border-color: var(--modelnb-verdict);
   border-radius: 1em;
 }
@@ -97,6 +103,7 @@
 .modelnb-Badge[data-state="fresh"][data-verdict="reproduced"] {
   --modelnb-verdict: var(--jp-success-color1);
 }
+.modelnb-Badge[data-state="fresh"][data-verdict="reproduced"][data-warning],
 .modelnb-Badge[data-state="fresh"][data-verdict="differs"] {
   --modelnb-verdict: var(--jp-warn-color1);
 }
