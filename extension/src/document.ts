@@ -50,11 +50,7 @@ export class Document {
   codeAndRecord(): string {
     const cells = [...this.model.cells].filter((cell) => cell.type === "code" && !isBlank(cell));
     const { cells: digests, files } = ours(this.model);
-    return JSON.stringify([
-      cells.map((cell) => [cell.sharedModel.getSource(), cell.getMetadata("tags")]),
-      digests,
-      files,
-    ]);
+    return JSON.stringify([cells.map((cell) => [cell.sharedModel.getSource(), cell.metadata.tags]), digests, files]);
   }
 
   snapshot(): INotebookContent {
@@ -76,7 +72,7 @@ export class Document {
         execution_count: null,
       };
     });
-    return { nbformat: 4, nbformat_minor: 5, metadata: { modelnb: this.model.getMetadata("modelnb") }, cells };
+    return { nbformat: 4, nbformat_minor: 5, metadata: { modelnb: this.model.metadata.modelnb }, cells };
   }
 
   dispose(): void {

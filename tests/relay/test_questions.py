@@ -87,7 +87,7 @@ def test_an_edit_cancels_the_proof_which_blocks_no_cell(model):
         client.run("%%ask --proof auto\nNothing.")
         wait_for_text(client, "Proving")
         assert client.run("1 + 1", {"cellId": "a"}).text == "2"
-        wait_for_text(client, "cancelled")
+        wait_for_text(client, "stopped before its end")
 
 
 def test_an_interrupt_cancels_the_request_and_aborts_what_is_queued(asking):

@@ -119,6 +119,15 @@ async def test_only_a_change_that_a_replay_could_see_makes_a_verdict_stale(page_
     assert reason.startswith("more.txt has been added beside the data")
 
 
+def test_rows_that_a_table_does_not_show_follow_a_parameter_too(page_of):
+    page = page_of("middle = 1", "import pandas as pd\npd.DataFrame({'a': [0] * 100 + [middle] + [0] * 100})")
+    for value in (1, 2):
+        page.cell("middle")["source"] = f"middle = {value}"
+        page.run_all()
+        verdict = page.verify()
+        assert (verdict["verdict"], verdict["warning"]) == ("reproduced", ""), verdict
+
+
 def test_an_error_that_happens_again_is_named(page_of):
     page = page_of("print(1)", "1 / 0")
     page.run_all()
@@ -197,7 +206,6 @@ def test_an_unmet_pin_is_used_by_verify_and_replaced_by_a_turn_only_if_the_user_
     monkeypatch.delenv("UV_OFFLINE")
     path = write_notebook("a.ipynb", '# /// script\n# dependencies = ["six==1.16.0"]\n# ///', "import six\nprint(1)")
     modelnb.record(path, in_place=True)
-    model.replies += [python("print(six.__version__)"), answer("That is the version.")]
     with kernel() as client:
         page = Page(client, project, "a.ipynb")
         page.run_all()
@@ -205,14 +213,12 @@ def test_an_unmet_pin_is_used_by_verify_and_replaced_by_a_turn_only_if_the_user_
         assert agreed(page, verdict) == ("reproduced", "") and "pinned environment" in verdict["notes"][-1]
         assert "six==1.16.0" in header.find(page.notebook).pins
 
-        page.notebook["cells"].append(question := page.cell("import six") | {"id": "asks", "source": "%%ask\nWhich?"})
-        page.accepts = False
-        page.start(question)
-        page.receive("turn", lambda turn: turn["state"] == "ended")
-        assert "six is pinned to 1.16.0" in page.dialogs[-1] and not model.requests
-        page.accepts = True
-        page.ask(question)
-        assert "six==1.16.0" not in header.find(page.notebook).pins
+        for page.accepts, verdict in ((False, "differs"), (True, "unverified")):
+            model.replies += [python("print(six.__version__)"), answer("That is the version.")]
+            source = f"%%ask --proof {'never' if page.accepts else 'auto'}\nWhich version?"
+            page.notebook["cells"].append(question := page.cell("import six") | {"id": verdict, "source": source})
+            assert page.ask(question)["verdict"] == verdict and "six is pinned to 1.16.0" in page.dialogs.pop()
+            assert ("six==1.16.0" in header.find(page.notebook).pins) != page.accepts
 
 
 def test_a_moved_notebook_is_proved_in_its_new_folder_and_a_restart_goes_there(project, model, monkeypatch):

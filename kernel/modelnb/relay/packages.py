@@ -5,7 +5,6 @@ import asyncio
 from modelnb import pins
 from modelnb.errors import Error, InputError
 from modelnb.notebook import header
-from modelnb.pins.pinned import Mismatch
 from modelnb.subkernel import installs
 from modelnb.subkernel.wire import Message
 
@@ -42,19 +41,14 @@ async def _check_pins(session: Session, source: str, request: Message) -> None:
         return session.frontend.note(error.message, request)
     if found is None or not wrong:
         return None
-    offer_switch(session, source, wrong)
+    session.header_source = source
     if attended:
+        session.link.tell_all("mismatch", text=f"Results may differ: {pins.describe(wrong)}.")
         offer = "To restart the kernel in the pinned environment, run: %modelnb switch"
         return session.frontend.note(f"Results may differ: {pins.describe(wrong)}.\n{offer}", request)
     # Papermill puts its parameters first when the notebook has no cell for them.
     earlier = [cell["source"] for cell in session.history.notebook()["cells"]]
     return await _restart_pinned(session, found, earlier, request)
-
-
-def offer_switch(session: Session, header_source: str, wrong: list[Mismatch]) -> None:
-    """Let `%modelnb switch` go to this header's pins, and offer that in JupyterLab."""
-    session.header_source = header_source
-    session.link.tell_all("mismatch", text=f"Results may differ: {pins.describe(wrong)}.")
 
 
 async def switch(session: Session, request: Message) -> str:

@@ -11,7 +11,7 @@ from modelnb.files import open_beneath
 from modelnb.notebook.cells import Notebook, ours
 from modelnb.notebook.edits import Edit, SetMetadata
 from modelnb.proof import provenance, run_edits
-from modelnb.proof.baseline import unchanged_cells
+from modelnb.proof.baseline import record_without_hidden, unchanged_cells
 from modelnb.proof.compare import compare_files
 from modelnb.proof.provenance import FileRecord
 from modelnb.proof.runner import CleanRun
@@ -47,7 +47,9 @@ def record_update(notebook: Notebook, ran_at: Mapping[str, float], run: CleanRun
             record[key] = each
     edit = run_edits.run_edit(notebook, run.setup, {}, list(record.values()))
     assert isinstance(edit, SetMetadata)
-    return SetMetadata({"files": edit.values["files"]})
+    same_inputs = provenance.inputs(list(record.values())) == provenance.inputs(provenance.recorded(notebook))
+    outdated = ran_at.keys() - (unchanged if same_inputs else set())
+    return SetMetadata({"files": edit.values["files"], "cells": record_without_hidden(notebook, outdated)})
 
 
 def on_disk(notebook: Notebook, project: Project) -> dict[FileRecord, bool | None]:

@@ -4,11 +4,10 @@ import asyncio
 import re
 from collections.abc import Sequence
 
-from modelnb import pins
 from modelnb.agent.replies import without_thoughts
 from modelnb.errors import Error
 from modelnb.events import Notice, Progress
-from modelnb.notebook import header, parameters
+from modelnb.notebook import parameters
 from modelnb.notebook.cells import Cell, Notebook, fenced, last_turn, new_cell, new_id, ours, role_of, tags_of
 from modelnb.notebook.edits import Edit, Insert, Remove, Replace, SetMetadata, SetOutputs
 from modelnb.notebook.questions import Question
@@ -76,7 +75,6 @@ class LabDoor(KernelDoor):
         return f"{text}\n\n{fenced(self._fixing['source'], 'python')}\n\n{fenced(error, 'text')}"
 
     async def prepare(self) -> None:
-        await self._confirm_new_pins()
         if self._fixing and (failed := document.find(self.notebook, self._fixing["id"])):
             self.notebook["cells"].remove(failed)
             self.position = failed["id"]
@@ -170,8 +168,7 @@ class LabDoor(KernelDoor):
         if self.is_open or verification is None:
             # A repair was given up. The page has dropped that proof, and asks for a new one when the turn closes.
             return
-        verification.store(proof)
-        self._lab.proof = asyncio.create_task(verification.run(proof))
+        verification.take_turns_proof(proof)
 
     def open(self) -> None:
         super().open()
@@ -209,16 +206,6 @@ class LabDoor(KernelDoor):
         """Return the edit that takes this turn's parameters out of their cell, if there is one."""
         cell = parameters.cell_of(self.notebook)
         return [Replace(cell["id"], cell["source"], self._parameters_before)] if cell else []
-
-    async def _confirm_new_pins(self) -> None:
-        """Ask first if the kernel doesn't meet the pins, since a turn ends by pinning what the kernel has."""
-        found, cell = header.find(self.notebook), header.own_cell(self.notebook)
-        wrong = pins.mismatches(self.live.setup.environment, found.pins, found.python) if found else []
-        text = f"{pins.describe(wrong)}. If you ask here, the notebook is pinned to what this kernel has."
-        if wrong and not await self._link.confirm("Replace the pins?", text, "Replace", "Keep"):
-            if cell is not None:
-                packages.offer_switch(self.session, cell["source"], wrong)
-            raise Error("pins-kept", "The question was not asked. Switch to the pinned environment first.")
 
     def _parameters_source(self) -> str:
         cell = parameters.cell_of(self.notebook)

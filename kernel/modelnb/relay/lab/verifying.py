@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 
+from modelnb import pins
 from modelnb.notebook import edits, header
 from modelnb.notebook.cells import Notebook, code_cells, copy_of, name_of, new_notebook, tags_of
 from modelnb.notebook.questions import is_question
@@ -38,6 +39,9 @@ class Verification:
         # The id of the first open question, and the hashes of the files that the page's record has.
         self._open_question: str | None = None
         self._known_files: set[str] = set()
+        # The pins that a turn's kernel did not meet, in words, and the edits that would replace them.
+        self._unmet_pins = ""
+        self._pin_edits: list[edits.Edit] = []
 
     def document(self, seed: int) -> Notebook:
         """Return the page's notebook, with a header, and with its open questions marked to be skipped."""
@@ -62,16 +66,28 @@ class Verification:
         except Exception as error:
             self.give_up(proof_failure(error))
 
+    def take_turns_proof(self, proof: prove.Proof) -> None:
+        """Store the proof that a turn has made, and go on to the verdict. Pins that were not met stay for now."""
+        found, environment = header.find(self._notebook), self._lab.session.live.setup.environment
+        if found and (unmet := pins.mismatches(environment, found.pins, found.python)):
+            self._unmet_pins, self._pin_edits = pins.describe(unmet), list(filter(_is_pin_edit, proof.edits))
+        self._store([edit for edit in proof.edits if edit not in self._pin_edits])
+        self._lab.proof = asyncio.create_task(self.run(proof))
+
     def show_running(self) -> None:
         self._send(ReplayResult(None, "unverified"), "running")
 
-    def store(self, proof: prove.Proof) -> None:
-        """Send the edits of a proof to the page."""
+    def give_up(self, reason: str) -> None:
+        if reason != CANCELLED:
+            self._link.send("notice", self._page, text=reason)
+        self._conclude(ReplayResult(None, "unverified", reason=reason))
+
+    def _store(self, proof_edits: list[edits.Edit]) -> None:
         link, page = self._link, self._page
         if link.page is None or link.page.path == page.path:
             link.take_over(page)
         # The document keeps its own outputs: they are live, and a clean run has just given the same.
-        changes = [edit for edit in (*self._header_edits, *proof.edits) if not isinstance(edit, edits.SetOutputs)]
+        changes = [edit for edit in (*self._header_edits, *proof_edits) if not isinstance(edit, edits.SetOutputs)]
         self._notebook, self._header_edits = copy_of(self._notebook), []
         edits.apply(self._notebook, changes)
         if link.page is page:
@@ -79,17 +95,14 @@ class Verification:
         else:
             link.send("edits", page, mark=None, edits=list(map(as_json, changes)))
 
-    def give_up(self, reason: str) -> None:
-        if reason != CANCELLED:
-            self._link.send("notice", self._page, text=reason)
-        self._conclude(ReplayResult(None, "unverified", reason=reason))
-
     async def _verify(self, proof: prove.Proof | None) -> None:
         live_setup = await self._lab.session.setup()
         if proof is None:
             self.document(live_setup.settings.seed)
         setup = await self._lab.replay_setup(self._page, self._notebook)
         ran_elsewhere = proof is not None and setup.project.folder != live_setup.project.folder
+        if self._pin_edits and not await self._replace_pins():
+            ran_elsewhere = True
         if proof is None:
             if not self.follows_turn and not await self._confirmed(setup):
                 self._conclude(ReplayResult(None, "unverified", reason="The proof was not run."))
@@ -142,7 +155,7 @@ class Verification:
             )
         else:
             proof = await prove.prove_or_skip(notebook, setup, live, on_cell, keep_files=False)
-        self.store(proof)
+        self._store(proof.edits)
         if setup.environment.pinned:
             proof.result.notes.append(_PINNED)
         if "data" in proof.result.causes:
@@ -161,6 +174,13 @@ class Verification:
         text = f"A proof runs every cell again, and {why}."
         return await self._link.confirm("Verify now?", text, "Verify", "Cancel", self._page)
 
+    async def _replace_pins(self) -> bool:
+        """Pin what the turn ran on, if the user agrees. Return whether they did."""
+        text = f"{self._unmet_pins}. The turn ran on what is here. If you keep the pins, a replay runs on those."
+        if agrees := await self._link.confirm("Replace the pins?", text, "Replace", "Keep", self._page):
+            self._store(self._pin_edits)
+        return agrees
+
     def _errors(self) -> dict[int, str]:
         """Return by index the name of each error that a cell ends in, unless a tag says that it should."""
         cells, expected = self._notebook["cells"], baselines(self._notebook)
@@ -175,13 +195,15 @@ class Verification:
             reason = f"A replay stops at {name_of(index, cells[index])}, which is an open question. Ask or delete it."
             notes = [f"Without it, the verdict is `{result.verdict}`. {result.reason}", *result.notes]
             result = replace(result, verdict="failed", reason=reason, notes=notes)
-            self.store(prove.Proof(result, [run_edits.verdict_edit(self._notebook, result)]))
+            self._store([run_edits.verdict_edit(self._notebook, result)])
             return result, "open question"
         if result.verdict != "reproduced":
             return result, ""
         errors = self._errors()
         notes = [f"A clean run also ends {name_of(index, cells[index])} in {name}." for index, name in errors.items()]
         warnings = list(errors.values())
+        if any(cell.status == "unchecked" and cell.detail for cell in result.cells):
+            warnings.append("partly unchecked")
         if unlike:
             notes.append(f"On disk, {list_first(unlike, 5)} is not what a clean run writes. Run the cells again.")
             warnings.append("a file on disk differs")
@@ -201,6 +223,11 @@ class Verification:
         values = {name: getattr(result, name) for name in ("causes", "evidence", "notes")}
         values |= {"reason": without_flags(result.reason), "warning": warning}
         self._link.send("verdict", self._page, verdict=verdict, cells=cells, **values)
+
+
+def _is_pin_edit(edit: edits.Edit) -> bool:
+    """Return whether an edit of a proof is about pins. The header is the only cell whose source a proof changes."""
+    return isinstance(edit, edits.Replace) or (isinstance(edit, edits.SetMetadata) and "packages" in edit.values)
 
 
 def _changed_inputs(before: Notebook, after: Notebook) -> list[str]:
