@@ -17,7 +17,7 @@ import modelnb.sandbox.tiers.bubblewrap
 import modelnb.sandbox.tiers.container
 import modelnb.sandbox.tiers.seatbelt
 import modelnb.sandbox.tiers.selfcheck
-from modelnb.sandbox import process
+from modelnb.sandbox.files import overlay
 from modelnb.sandbox.supervisor.remove import remove_tree
 from modelnb.sandbox.tiers import container, landlock
 from sandbox.harness import NOBODY, TIERS, Site, acting_as
@@ -49,7 +49,7 @@ def pytest_pyfunc_call(pyfuncitem):
 def public():
     """A folder that every user can read, with a copy of the supervisor."""
     folder = Path(tempfile.mkdtemp(prefix="sb", dir="/tmp")).resolve()
-    shutil.copytree(process.SUPERVISOR_PARENT / "supervisor", folder / "supervisor")
+    shutil.copytree(overlay.SUPERVISOR_PARENT / "supervisor", folder / "supervisor")
     subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
     yield folder
     remove_tree(str(folder))
@@ -122,7 +122,7 @@ def _use_podman(folder, uid, monkeypatch):
 
 
 def _use_what_everybody_can_read(public, monkeypatch):
-    monkeypatch.setattr(process, "SUPERVISOR_PARENT", public)
+    monkeypatch.setattr(overlay, "SUPERVISOR_PARENT", public)
     monkeypatch.setattr(modelnb.sandbox.tiers.choice, "__file__", str(public / "supervisor" / "tiers" / "choice.py"))
     monkeypatch.setattr(sys, "executable", SYSTEM_PYTHON)
     monkeypatch.setattr(sys, "prefix", "/usr")

@@ -81,7 +81,9 @@ def test_the_supervisor_inside_is_out_of_reach(site):
         "os.setpriority(os.PRIO_PROCESS, 1, 19)",
         "socket.socket(AF_UNIX).connect('/.supervisor')",
     ]
-    without_effect = "assert os.getppid() == 1; os.kill(1, signal.SIGSTOP); os.kill(1, signal.SIGKILL)"
+    without_effect = "assert b'supervisor' in open('/proc/1/cmdline', 'rb').read()"
+    # Landlock refuses the signals where it can. Linux drops them in any case.
+    without_effect += "; [ctypes.CDLL(None).kill(1, each) for each in (signal.SIGSTOP, signal.SIGKILL)]"
     assert site.succeeding([*attempts, without_effect]) == {without_effect}
 
 
@@ -128,7 +130,7 @@ def test_a_stop_during_the_start_runs_no_code_and_leaves_nothing(site):
         process = site.start(workspace, WAITING)
         process.stop()
         assert process.ending().reason == "stopped" and containers_of(site) == []
-        assert sorted(os.listdir(workspace.own)) == ["host", "layers", "shm", "tmp"]
+        assert sorted(os.listdir(workspace.own)) == ["host", "layers", "monitor", "monitor.log", "shm", "tmp"]
     assert os.listdir(site.project / "outputs") == []
 
 

@@ -3,15 +3,13 @@
 import os
 import subprocess
 import sys
-import types
 
 import pytest
 
 import modelnb
 from modelnb.sandbox import process
 from modelnb.sandbox.supervisor import linux
-from modelnb.sandbox.tiers import landlock
-from modelnb.subkernel import file_watch
+from modelnb.sandbox.tiers import filters, landlock
 from sandbox.harness import finish, output
 from sandbox.test_process import MB, receive, start_with_pipe
 from support import write_notebook
@@ -21,6 +19,7 @@ without_a_sandbox = pytest.mark.parametrize(("uid", "tier"), [(os.getuid(), "non
 
 @pytest.fixture
 def on_macos(monkeypatch):
+    monkeypatch.setattr(filters, "is_known_machine", lambda: False)
     monkeypatch.setattr(process, "_RUN_SUPERVISOR", f"import sys; sys.platform = 'darwin'; {process._RUN_SUPERVISOR}")
 
 
@@ -55,10 +54,11 @@ def test_forks_are_not_offered_without_linux(monkeypatch):
     assert landlock.fork_layer() is None
 
 
-def test_without_inotify_outputs_are_kept_and_the_list_of_files_is_called_incomplete(project, monkeypatch):
-    monkeypatch.setattr(file_watch, "ctypes", types.SimpleNamespace(CDLL=lambda *_, **__: object()))
+def test_without_a_monitor_outputs_are_kept_and_the_list_of_files_is_called_incomplete(project, monkeypatch):
+    monkeypatch.setattr(filters, "for_monitor", lambda calls: b"no filter")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project.parent / "cache-without-monitor"))
     result = modelnb.record(write_notebook("a.ipynb", "open('outputs/a', 'w').write('kept')"), in_place=True)
-    assert any("may be incomplete: this system has no inotify" in note for note in result.notes)
+    assert any("were not watched" in note for note in result.notes)
     assert (project / "outputs/a").read_text() == "kept"
 
 

@@ -59,4 +59,5 @@ def test_the_filter_for_the_oldest_landlock(machine):
 
 def test_aarch64_lacks_only_the_legacy_calls():
     lacking = {name for name, (_, number) in NUMBERS.items() if number is None}
-    assert lacking == {"chmod", "chown", "futimesat", "lchown", "open", "utime", "utimes"}
+    legacy = "access chmod chown creat futimesat lchown link lstat mkdir open readlink rename rmdir stat symlink unlink"
+    assert lacking == {*legacy.split(), "utime", "utimes"}

@@ -7,7 +7,7 @@ from pathlib import Path
 from modelnb.config import Grants, grants, load_settings, values
 from modelnb.config.settings import parse
 from modelnb.errors import InputError
-from modelnb.sandbox import find_project
+from modelnb.sandbox import Project, find_project
 
 from .printing import show_result, tell
 
@@ -24,7 +24,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.revoke:
         grants.remember(project.folder, stored - (stored if named == Grants() else named))
     elif named != Grants():
-        _check(named)
+        _check(named, project)
+        for path in (path for path in named.write if not path.exists()):
+            path.mkdir(parents=True)
+            tell(f"Made the folder {path}.")
         grants.remember(project.folder, stored | named)
     now = project.grants(load_settings())
     text = "\n  ".join([f"Beyond the default rules, notebooks in {project.folder} may:", *_lines(now)])
@@ -38,9 +41,9 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path.expanduser()))
 
 
-def _check(named: Grants) -> None:
+def _check(named: Grants, project: Project) -> None:
     for path in (*named.read, *named.write):
-        if not path.exists():
+        if not path.exists() and not (path in named.write and path.is_relative_to(project.root)):
             raise InputError("usage", f"There is no {path}. Check the path, or create it first.")
     for name in named.env:
         if name.startswith("MODELNB_"):

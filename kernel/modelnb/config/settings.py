@@ -53,6 +53,7 @@ class Settings:
     context_window: int = _setting(64_000, values.whole(2000, 10**8), "tokens that a hosted model can read")
     memory: bool = _setting(False, values.switch, "whether lessons and proved turns are kept for later questions")
     headless_ask: bool = _setting(False, values.switch, "whether a run that nobody attends may ask the model")
+    repeat_effects: bool = _setting(False, values.switch, "whether cells that run again may call the network unasked")
     reply_cache: bool = _setting(True, values.switch, "whether the same request gets the reply that it got before")
     trace: bool = _setting(True, values.switch, "whether each turn's events and requests are kept")
     cache_size: int = _setting(2 * 10**9, values.size, "the most that cached runs, replies and indexes may take")

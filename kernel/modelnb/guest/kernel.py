@@ -19,7 +19,7 @@ from ipykernel.kernelapp import IPKernelApp
 from ipykernel.zmqshell import ZMQInteractiveShell
 from traitlets.config import Config
 
-from . import commands, describe, imports, output_notes, probes, random_state, streams, tables, tools
+from . import commands, copied_files, describe, imports, output_notes, probes, random_state, streams, tables, tools
 from .rollback import Snapshot
 
 
@@ -42,6 +42,7 @@ class GuestKernel(IPythonKernel):
             "results": lambda names: describe.results(self._variables(), names),
             "reprs": lambda names: describe.reprs(self._variables(), names),
             "flush": lambda: _flush_files(self._variables().values()),
+            "release_copies": copied_files.release,
             "snapshot": self._snapshot,
             "restore": lambda name, source: self._snapshots[name].restore(source),
             "unrestorable": lambda name, source: self._snapshots[name].unrestorable(source),

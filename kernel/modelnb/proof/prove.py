@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from modelnb.notebook import edits, header
 from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of, fenced, last_turn, name_of, new_cell, ours
 from modelnb.notebook.edits import Edit, Insert, SetMetadata
+from modelnb.subkernel import repeats
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.calls import CallRecord
 
@@ -44,12 +45,21 @@ class Proof:
 
 
 async def prove_or_skip(
-    notebook: Notebook, setup: Setup, live: LiveRun, on_cell: OnCell, *, keep_files: bool, against_record: bool = False
+    notebook: Notebook,
+    setup: Setup,
+    live: LiveRun,
+    on_cell: OnCell,
+    *,
+    keep_files: bool,
+    against_record: bool = False,
+    confirm: repeats.Confirm = repeats.nobody,
 ) -> Proof:
     """Prove the notebook after a turn, unless the setting `proof` says to skip that."""
     if reason := _reason_to_skip(notebook, setup, live):
         return await leave_unproved(notebook, setup, live, reason)
-    return await prove(notebook, setup, live, on_cell, keep_files=keep_files, against_record=against_record)
+    return await prove(
+        notebook, setup, live, on_cell, keep_files=keep_files, against_record=against_record, confirm=confirm
+    )
 
 
 def _reason_to_skip(notebook: Notebook, setup: Setup, live: LiveRun) -> str | None:
@@ -76,8 +86,6 @@ def may_never_end(notebook: Notebook) -> str | None:
 
 def reason_to_hesitate(setup: Setup, seconds: float) -> str | None:
     """Return why a clean run should not start unasked, or None."""
-    if setup.project.grants(setup.settings).network:
-        return "the network is granted, so a second run could repeat a write"
     return f"the cells took {seconds:.0f} s, more than {MAX_AUTO_SECONDS} s" if seconds > MAX_AUTO_SECONDS else None
 
 
@@ -90,6 +98,7 @@ async def prove(
     keep_files: bool,
     against_record: bool = False,
     add_notice: bool = True,
+    confirm: repeats.Confirm = repeats.nobody,
     update_record: Callable[[CleanRun], Edit] | None = None,
 ) -> Proof:
     """Compare a clean run with the live one. `notebook` is not changed: the proof's edits say how it should be.
@@ -105,7 +114,10 @@ async def prove(
     # Hashes may need the network, so they are fetched while the clean run goes.
     early = asyncio.create_task(run_edits.pin(setup, notebook, live.modules))
     options = RunOptions(
-        "replay" if update_record else "proof", calls=toolcalls.current(notebook, live.calls), afresh="missing"
+        "replay" if update_record else "proof",
+        calls=toolcalls.current(notebook, live.calls),
+        afresh="missing",
+        confirm=confirm,
     )
     try:
         async with clean_run(setup, draft.notebook, options, on_cell) as run:
@@ -120,6 +132,8 @@ async def prove(
             if run.failed_at is None:
                 await asyncio.to_thread(saved_run.store_files, run)
                 pinned = await run_edits.pin(setup, notebook, run.modules)
+    except repeats.RepeatRefused as refusal:
+        return await leave_unproved(notebook, setup, live, f"The proof was not finished. {refusal.message}")
     finally:
         early.cancel()
     agrees = all(cell.status in ("same", "close", "unchecked") for cell in result.cells)

@@ -15,6 +15,7 @@ from modelnb.config import cache_folder
 from modelnb.files import digest, open_beneath, read_cached, write_cached
 from modelnb.notebook.cells import Notebook, code_cells, ours
 from modelnb.sandbox import OUTPUTS, Project, Workspace
+from modelnb.sandbox.paths import real, within
 from modelnb.sandbox.private import shown_by
 from modelnb.subkernel.file_watch import Use
 from modelnb.subkernel.setup import Setup
@@ -77,7 +78,12 @@ def kept_at(record: FileRecord) -> PurePath:
 
 
 def open_written(record: FileRecord, workspace: Workspace) -> BinaryIO:
-    return open_beneath(workspace.root, workspace.project.place(record.path).relative_to(workspace.project.root))
+    return _open_written(workspace.project.place(record.path), workspace)
+
+
+def _open_written(path: Path, workspace: Workspace) -> BinaryIO:
+    root = workspace.project.root
+    return open_beneath(root if workspace.writes_for_real(path) else workspace.root, path.relative_to(root))
 
 
 def put_in_store(files: Sequence[FileRecord], workspace: Workspace) -> list[str]:
@@ -124,19 +130,43 @@ def records(
         cell = notebook["cells"][last if index is None else index]["id"]
         return FileRecord(os.path.relpath(path, project.folder), access, *fingerprint(file), cell)
 
+    changed = _changed(workspace, uses)
+    # Each real run changes such a file anew, so neither its old nor its new content belongs to the notebook.
+    shared = {path for path in changed if _is_updated_in_granted_folder(path, uses.get(path), workspace)}
+    if not workspace.is_real:
+        shared -= {project.place(each.path) for each in recorded(notebook)}
     found = []
-    for relative in workspace.written():
-        path = project.root / relative
-        with open_beneath(workspace.root, relative) as file:
-            made = [place for place in path.parents if place in uses and uses[place].written is not None]
-            folder = os.path.relpath(made[-1], project.folder) if made else None
-            found.append(replace(record(path, "written", file, _writer(path, uses)), folder=folder))
+    for path in sorted(changed - shared):
+        if path.is_relative_to(project.root):
+            with _open_written(path, workspace) as file:
+                made = [place for place in path.parents if place in uses and uses[place].written is not None]
+                folder = os.path.relpath(made[-1], project.folder) if made else None
+                found.append(replace(record(path, "written", file, _writer(path, uses)), folder=folder))
     for path, use in uses.items():
-        if use.opened is not None and (original := _open_input(path, use, workspace, stored)):
+        if use.read is not None and path not in shared and (original := _open_input(path, workspace, stored)):
             with original:
-                if use.read is not None or use.written is None or _appended(original, path, workspace):
-                    found.append(record(path, "read", original, use.opened))
+                found.append(record(path, "read", original, use.read))
     return sorted(found, key=lambda record: (record.access, record.path))
+
+
+def _changed(workspace: Workspace, uses: Mapping[Path, Use]) -> set[Path]:
+    """Return the files that the run has made or changed: in its stand-in for the project, and in granted folders."""
+    changed = {workspace.project.root / relative for relative in workspace.written()}
+    for path in (path for path, use in uses.items() if use.written is not None):
+        is_real = workspace.writes_for_real(path)
+        if is_real or not workspace.has_stand_in(path):
+            with contextlib.suppress(OSError):
+                status = os.lstat(path if is_real else f"{workspace.monitor.copies}{path}")
+                # SQLite opens a file for writing even if it only reads.
+                is_new = uses[path].read is None or status.st_mtime_ns >= workspace.monitor.cleared_at
+                if stat.S_ISREG(status.st_mode) and is_new:
+                    changed.add(path)
+    return changed
+
+
+def _is_updated_in_granted_folder(path: Path, use: Use | None, workspace: Workspace) -> bool:
+    is_granted = within(path, map(real, workspace.grants.write)) and not path.is_relative_to(workspace.project.outputs)
+    return is_granted and use is not None and use.read is not None
 
 
 def fingerprint(file: BinaryIO) -> tuple[int, str]:
@@ -161,12 +191,12 @@ def _writer(path: Path, uses: Mapping[Path, Use]) -> int | None:
     return next((uses[place].written for place in (path, *path.parents) if place in uses), None)
 
 
-def _open_input(path: Path, use: Use, workspace: Workspace, stored: Mapping[Path, Path]) -> BinaryIO | None:
+def _open_input(path: Path, workspace: Workspace, stored: Mapping[Path, Path]) -> BinaryIO | None:
     """Open what the run found at `path`. Return None for a file that the run made itself."""
-    if path in stored and not use.at_original:
+    if path in stored:
         return stored[path].open("rb")
     if not workspace.hide.isdisjoint((path, *path.parents)) or (
-        path.is_relative_to(workspace.project.outputs) and path not in workspace.reads
+        path.is_relative_to(workspace.project.outputs) and not within(path, map(real, workspace.reads))
     ):
         return None
     return _open_original(path, workspace.project)
@@ -181,15 +211,3 @@ def _open_original(path: Path, project: Project) -> BinaryIO | None:
         return open_beneath(root, path.relative_to(root)) if path.is_relative_to(root) else path.open("rb")
     except OSError:
         return None
-
-
-def _appended(original: BinaryIO, path: Path, workspace: Workspace) -> bool:
-    """Return whether the run added to the end of a file, which makes it an input though nothing read it."""
-    try:
-        with open_beneath(workspace.root, path.relative_to(workspace.project.root)) as changed:
-            while block := original.read(1 << 20):
-                if changed.read(len(block)) != block:
-                    return False
-            return original.tell() > 0 and changed.read(1) != b""
-    except (OSError, ValueError):
-        return False

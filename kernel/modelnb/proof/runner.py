@@ -1,10 +1,9 @@
-"""Runs a notebook's code cells in order, in a new subkernel and a scratch view of the project."""
+"""Runs a notebook's code cells in order, in a new subkernel that has an overlay or a scratch view of the project."""
 
 import asyncio
 import contextlib
-import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,8 +11,9 @@ from modelnb import store
 from modelnb.errors import UnavailableError
 from modelnb.files import format_size
 from modelnb.notebook import questions
-from modelnb.notebook.cells import Notebook, all_code, code_cells
+from modelnb.notebook.cells import Notebook, code_cells, errors_in
 from modelnb.sandbox import Workspace
+from modelnb.subkernel import repeats
 from modelnb.subkernel.file_watch import FileWatch
 from modelnb.subkernel.kernel import CellRun, GuestError, Listener, Subkernel, error_output
 from modelnb.subkernel.launch import Launched, launch
@@ -54,6 +54,12 @@ class RunOptions:
     on_result: Callable[[int, CellRun], None] = lambda index, result: None
     # Whether a cancellation only stops the running cell, so that the run so far can be saved.
     ends_on_cancel: bool = False
+    # Asks the user before a run that only checks calls the network.
+    confirm: repeats.Confirm = repeats.nobody
+
+    @property
+    def is_real(self) -> bool:
+        return self.purpose in ("record", "batch")
 
 
 @dataclass
@@ -82,8 +88,10 @@ class CleanRun:
 
     @property
     def repeatable(self) -> bool:
-        """False if a second run would meet the same limit, or could repeat a write over the network."""
-        return not self.workspace.grants.network and all(cell.status != "stopped" for cell in self.cells.values())
+        """False if a second run would meet the same limit, or could repeat an effect."""
+        grants = self.workspace.grants
+        writes_again = bool(grants.write) and (self.options.is_real or not self.workspace.monitor.is_active)
+        return not grants.network and not writes_again and all(cell.status != "stopped" for cell in self.cells.values())
 
     def again(self, notebook: Notebook) -> contextlib.AbstractAsyncContextManager["CleanRun"]:
         return clean_run(self.setup, notebook, self.options)
@@ -107,24 +115,26 @@ async def run_in(
     run = CleanRun(
         setup, options, workspace, Dispatcher(options.toolbox or own, options.calls, options.afresh, options.journal)
     )
-    watch = FileWatch(workspace, absolute=_names_the_project(notebook, setup))
-    with contextlib.closing(watch), contextlib.closing(own), contextlib.ExitStack() as stack:
+    watch = FileWatch(workspace)
+    with contextlib.closing(own), contextlib.ExitStack() as stack:
         stack.callback(run.dispatcher.toolbox.release, run.dispatcher)
         async with Subkernel(launched, run.dispatcher) as kernel:
             if options.probes:
-                roots = [workspace.root, setup.project.root, *workspace.reads]
+                roots = [workspace.cwd, setup.project.root, *workspace.reads]
                 with contextlib.suppress(GuestError):
                     await kernel.call("watch_probes", roots=list(map(str, roots)))
-                watch.forget_listings()
-            await _run_cells(kernel, notebook, run, watch, on_cell)
+            watch.begin()
+            async with contextlib.nullcontext() if options.is_real else repeats.guarded(kernel, options.confirm):
+                await _run_cells(kernel, notebook, run, watch, on_cell)
             run.modules = await finish_run(kernel)
             if options.probes:
                 with contextlib.suppress(GuestError):
                     run.observed = await kernel.call("probes")
-            run.probed = _probed(run)
-    run.listed, run.watched_all = watch.listed, watch.gap is None
-    if watch.gap:
-        run.notes.append(f"The list of files that were read may be incomplete: {watch.gap}.")
+    watch.catch_up()
+    run.listed, run.watched_all, run.started_programs = watch.listed, watch.is_complete, watch.started_programs
+    run.probed = watch.probed if options.probes and watch.is_complete else None
+    run.gaps = watch.gaps()
+    run.notes += run.gaps
     if len(run.dispatcher.entries) == MAX_ENTRIES:
         run.notes.append(f"Only the last {MAX_ENTRIES:,} calls to tools are recorded, so a replay needs --fresh-tools.")
     if unstored := sorted({each.tool for each in run.dispatcher.entries if not each.stored}):
@@ -138,19 +148,9 @@ async def run_in(
     return run
 
 
-def _probed(run: CleanRun) -> set[Path] | None:
-    assert run.workspace.view is not None
-    mirror, paths = str(run.workspace.view.mirror), run.observed
-    if isinstance(paths, dict):
-        paths = paths.get("paths")
-    if isinstance(paths, list) and all(isinstance(path, str) and "\0" not in path for path in paths):
-        return {Path(path.removeprefix(mirror)) for path in paths}
-    return None
-
-
 @contextlib.contextmanager
 def scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[Workspace]:
-    """Make the view that a clean run sees: the project, without what the notebook wrote last time."""
+    """Make the workspace of a clean run: the project, without what the notebook wrote last time."""
     edited = {notebook["cells"][index]["id"] for index, each in baselines(notebook).items() if each.edited}
     hide, overwrite = provenance.earlier_writes(notebook, setup.project, edited if options.purpose == "record" else ())
     with Workspace.scratch(
@@ -161,11 +161,13 @@ def scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[W
         hide=hide | options.hide | setup.hidden,
         overwrite=overwrite,
         copy_all_small=options.purpose == "record",
+        overlay=setup.tier.overlays,
+        is_real=options.is_real,
+        probes=options.probes,
     ) as workspace:
-        assert workspace.view is not None
         for path, content in options.stored.items():
             try:
-                workspace.view.substitute(path, content)
+                workspace.substitute(path, content)
             except OSError as error:
                 raise UnavailableError(
                     "data-not-stored", f"The recorded {path} can't be put in its place: {error.strerror}."
@@ -173,17 +175,11 @@ def scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[W
         yield workspace
 
 
-def _names_the_project(notebook: Notebook, setup: Setup) -> bool:
-    """Return whether the code may hold an absolute path into the project, which leads past the view."""
-    top = setup.project.root.parts[1:2]
-    return re.search(rf"(?<![\w.])/{re.escape(''.join(top))}\b", all_code(notebook)) is not None
-
-
 def _restore_paths(run: CleanRun) -> None:
-    """Replace the view's path in the outputs with the project's."""
-    assert run.workspace.view is not None
-    mirror = str(run.workspace.view.mirror)
-
+    """Replace a scratch view's path in the outputs with the project's."""
+    mirror = run.workspace.mirror
+    if not mirror:
+        return
     for cell in run.cells.values():
         with contextlib.suppress(RecursionError):
             cell.outputs[:] = map_strings(cell.outputs, lambda text: text.replace(mirror, ""))
@@ -204,12 +200,22 @@ async def _run_cells(kernel: Subkernel, notebook: Notebook, run: CleanRun, watch
                 raise
             run.interrupted = True
             result = CellRun("stopped", [error_output("KeyboardInterrupt", "The run was interrupted.")], None, 0.0)
-        run.cells[index] = result
+        is_last = exits_well(result)
+        run.cells[index] = result = replace(result, status="ok") if is_last else result
         options.on_result(index, result)
+        if is_last:
+            run.cells |= {later: CellRun("ok", [], None, 0.0) for later, _ in cells[done + 1 :]}
+            return
         may_fail = options.allow_errors or (options.purpose != "record" and expected[index].error is not None)
         if stops(cell, result.status) and not (may_fail and result.status == "error"):
             run.failed_at = index
             return
+
+
+def exits_well(run: CellRun) -> bool:
+    """Return whether a cell has called `sys.exit(0)`, which ends a notebook early, as under papermill."""
+    errors = errors_in(run.outputs) if run.status == "error" else []
+    return bool(errors) and errors[-1]["ename"] == "SystemExit" and errors[-1]["evalue"] in ("", "0")
 
 
 async def run_cell(kernel: Subkernel, source: str, listener: Listener | None = None) -> CellRun:

@@ -4,14 +4,17 @@ import contextlib
 import enum
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .files.project import OUTPUTS, Survey, is_above_limit, is_hidden_name
+from .files.names import is_hidden_name
+from .files.overlay import UpperLayer
+from .files.project import BYTECODE, OUTPUTS, Survey, is_above_limit
 from .files.workspace import Workspace
 from .paths import is_home_or_above, links_along, real, within
 from .private import protected, protected_folders
+from .supervisor.plan import Monitoring, Overlay, Zone
 
 # The parts of the operating system that programs need. /etc is named piece by piece: it holds secrets.
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
@@ -71,8 +74,10 @@ Rules = dict[Path, Access]
 class Policy:
     """What a process may use. The nearest rule above a path holds for it; without one the path is hidden.
 
-    `rules` has only real paths that exist, parents first. Only a dot-entry's may repeat the rule above it. `links` are
-    those through which the rules' paths were named. `own` is the workspace's hidden folder.
+    `rules` has only real paths that exist, parents first. Only one with a hidden name may repeat the rule above it;
+    `all_rules` keeps the others that do. `zones` tells what a monitor does where, and `programs` are the executable
+    files that it would serve. `links` are those through which the rules' paths were named. `own` is the workspace's
+    hidden folder.
     """
 
     cwd: Path
@@ -82,6 +87,11 @@ class Policy:
     shm: Path
     env: Mapping[str, str]
     network: bool
+    all_rules: Mapping[Path, Access]
+    zones: Mapping[Path, int]
+    programs: Sequence[str]
+    overlay: Overlay | None
+    monitoring: Monitoring | None = None
 
 
 def inherited(rules: Mapping[Path, Access], path: Path) -> Access:
@@ -90,18 +100,44 @@ def inherited(rules: Mapping[Path, Access], path: Path) -> Access:
 
 
 def make_policy(
-    workspace: Workspace, runtime: Sequence[Path], sources: Sequence[Path], env: Mapping[str, str]
+    workspace: Workspace,
+    runtime: Sequence[Path],
+    sources: Sequence[Path],
+    env: Mapping[str, str],
+    *,
+    monitored: bool = False,
 ) -> Policy:
     """Build the policy from the file system as it is now, so that a restart takes in what has changed."""
     workspace.refuse_planted_links()
-    grants = workspace.grants
+    grants, project = workspace.grants, workspace.project
     runtime = [*_system_paths(grants.network), *(part for path in runtime for part in _runtime_parts(path))]
     sources = [path for path in sources if not is_home_or_above(real(path)) and not is_above_limit(real(path))]
-    rules = _rules(workspace, {real(path) for path in runtime}, {real(path) for path in sources})
     named = (*runtime, *sources, *workspace.reads, *grants.write)
     links = sorted({link for path in named if os.path.exists(path) for link in links_along(path)})
-    variables = _environment(workspace, env)
-    return Policy(workspace.cwd, rules, links, workspace.own, workspace.shm, variables, grants.network)
+    whole, editable = {real(path) for path in runtime}, {real(path) for path in sources}
+    granted = _granted(workspace, monitored)
+    others = (editable | set(granted)) - (set() if project.shallow else {project.root})
+    surveys = [workspace.survey if workspace.view else project.survey(), *map(workspace.survey_granted, others)]
+    rules = _rules(workspace, surveys, whole, editable, granted)
+    overlay = _plan_overlay(workspace, rules, whole, links)
+    ordered = sorted(rules, key=lambda path: path.parts)
+    rules = {path: rules[path] for path in ordered if _exists(path) or (overlay and path == project.outputs)}
+    zones = _zones(workspace, rules, surveys)
+    served = [each for each in surveys if zones.get(each.root, 0) & Zone.SERVED] if monitored else []
+    programs = [file for each in served for file in each.files if os.access(file, os.X_OK)]
+    return Policy(
+        cwd=workspace.cwd,
+        rules=_pruned(rules),
+        links=links,
+        own=workspace.own,
+        shm=workspace.shm,
+        env=_environment(workspace, env),
+        network=grants.network,
+        all_rules=rules,
+        zones=zones,
+        programs=programs,
+        overlay=overlay,
+    )
 
 
 def _runtime_parts(path: Path) -> list[Path]:
@@ -115,42 +151,44 @@ def _environment(workspace: Workspace, env: Mapping[str, str]) -> dict[str, str]
     return locale | workspace.secrets | dict(env) | folders
 
 
-def _rules(workspace: Workspace, runtime: set[Path], sources: set[Path]) -> Rules:
+def _rules(
+    workspace: Workspace, surveys: Sequence[Survey], runtime: set[Path], sources: set[Path], granted: Rules
+) -> Rules:
     """Collect the rules from the weakest to the strongest: where two name the same path, the later one holds."""
     project = workspace.project
-    granted = _granted(workspace)
-    found = project.survey()
-    others = (sources | set(granted)) - (set() if project.shallow else {project.root})
-    defaults = [*map(Path, found.files)] if project.shallow else [project.root]
+    defaults = [*map(Path, surveys[0].files)] if project.shallow else [project.root]
     writes = [path for path, access in granted.items() if access is Access.WRITE]
     rules: Rules = {}
-    for each in (found, *map(workspace.survey_granted, others)):
+    for each in surveys:
         rules |= dict.fromkeys(_hidden(each, runtime), Access.HIDDEN)
     rules |= dict.fromkeys(runtime, Access.READ)
     for path in (*defaults, *sources):
-        rules[path] = Access.WRITE if _stays_writable(workspace, path, writes) else Access.READ
+        rules[path] = Access.WRITE if _is_writable(workspace, path, writes) else Access.READ
     rules |= dict.fromkeys(protected() - runtime, Access.HIDDEN)
     rules |= _workspace_rules(workspace, writes) | granted
     _create_exposed_folders(rules)
-    return _pruned(rules)
+    return rules
 
 
-def _granted(workspace: Workspace) -> Rules:
+def _granted(workspace: Workspace, monitored: bool) -> Rules:
     outputs = workspace.project.outputs
     writes = [real(path) for path in workspace.grants.write]
+    # The monitor does the writing for a run that only checks, and does it on copies.
+    direct = writes if workspace.is_real or not monitored else []
     rules = {
-        path: Access.WRITE if _stays_writable(workspace, path, writes) else Access.READ
+        path: Access.WRITE if _is_writable(workspace, path, direct) else Access.READ
         for path in (*map(real, workspace.reads), *writes)
         if path not in workspace.hide
     }
-    if workspace.view:
+    if workspace.mirror:
         return rules
     return {path: access for path, access in rules.items() if not path.is_relative_to(outputs)}
 
 
-def _stays_writable(workspace: Workspace, path: Path, writes: Iterable[Path]) -> bool:
-    is_original = workspace.view is not None and path.is_relative_to(workspace.project.root)
-    return within(path, writes) and not is_original
+def _is_writable(workspace: Workspace, path: Path, writes: Collection[Path]) -> bool:
+    if not workspace.has_stand_in(path):
+        return within(path, writes)
+    return workspace.writes_for_real(path) if workspace.mirror else within(path, workspace.view_writes)
 
 
 def _hidden(found: Survey, runtime: set[Path]) -> list[Path]:
@@ -160,15 +198,69 @@ def _hidden(found: Survey, runtime: set[Path]) -> list[Path]:
 
 
 def _workspace_rules(workspace: Workspace, writes: Sequence[Path]) -> Rules:
-    rules = {workspace.added_layers: Access.READ, workspace.tmp: Access.WRITE}
-    rules |= dict.fromkeys(workspace.hide, Access.HIDDEN)
+    rules = {workspace.added_layers: Access.READ, workspace.tmp: Access.WRITE, workspace.monitor.folder: Access.WRITE}
+    rules |= {path: Access.HIDDEN for path in workspace.hide if not _is_written_in_place(workspace, path)}
     if workspace.view:
+        writes = [Path(f"{workspace.mirror}{path}") for path in workspace.view_writes]
+    if workspace.mirror:
         rules[workspace.project.outputs] = Access.HIDDEN
-        rules[workspace.view.mirror] = Access.READ
-        writes = workspace.view_writes
+        rules[Path(workspace.mirror)] = Access.READ
         rules |= dict.fromkeys(writes, Access.WRITE)
     outputs = workspace.cwd / OUTPUTS
     return rules | {outputs: Access.WRITE if within(outputs, writes) else Access.OUTPUT}
+
+
+def _is_written_in_place(workspace: Workspace, path: Path) -> bool:
+    """Return whether a real run may replace `path`, which a cover would prevent."""
+    return workspace.writes_for_real(path) and path not in workspace.project.apart
+
+
+def _plan_overlay(workspace: Workspace, rules: Rules, runtime: set[Path], links: Sequence[Path]) -> Overlay | None:
+    """Plan the workspace's overlay, if it has one. The rules for what it leaves out altogether are removed."""
+    if not isinstance(workspace.view, UpperLayer):
+        return None
+    root, outputs = workspace.project.root, workspace.project.outputs
+    inner = {path: access for path, access in rules.items() if path.is_relative_to(root)}
+    shown = [path for path, access in inner.items() if access is not Access.HIDDEN]
+    needed = {place for path in (*shown, *links) for place in (path, *path.parents)}
+    hidden = {path for path, access in inner.items() if access is Access.HIDDEN and path not in needed}
+    # An import would read the bytecode, and its source would go unnoted.
+    hidden |= {Path(folder) for folder in workspace.survey.folders if folder.endswith(f"/{BYTECODE}")}
+    hidden = {path for path in hidden if not workspace.writes_for_real(path)}
+    for path in hidden:
+        rules.pop(path, None)
+    # Imports are faster from the environment itself than through an overlay.
+    direct = [path for path in shown if (path in runtime and path != root) or workspace.writes_for_real(path)]
+    binds = {path: path for path in direct if _exists(path)}
+    if within(outputs, binds):
+        outputs.mkdir(exist_ok=True)
+        binds[outputs] = workspace.view.place_of(outputs)
+    return workspace.view.plan([path for path in hidden if not path.is_relative_to(outputs)], binds)
+
+
+def _zones(workspace: Workspace, rules: Rules, surveys: Sequence[Survey]) -> dict[Path, int]:
+    project, writes = workspace.project, [real(path) for path in workspace.grants.write]
+    granted = {*map(real, workspace.reads), *writes}
+    users = {each.root for each in surveys} | granted | set(map(Path, surveys[0].files if project.shallow else ()))
+    zones = {}
+    for path, access in rules.items():
+        zone = Zone.HIDDEN if access is Access.HIDDEN else 0
+        if path == workspace.cwd / OUTPUTS or (workspace.mirror and path.is_relative_to(workspace.mirror)):
+            zone = Zone.NOTED
+        elif path in users and access is not Access.HIDDEN:
+            zone = Zone.GUARDED
+            if access is Access.READ:
+                zone |= Zone.SERVED
+            if within(path, (project.root, *granted)):
+                zone |= Zone.NOTED
+            if within(path, writes) and not workspace.has_stand_in(path) and not (workspace.view and workspace.is_real):
+                zone |= Zone.COPIED
+        zones[path] = zone
+    return zones
+
+
+def _exists(path: Path) -> bool:
+    return os.path.exists(path) and not os.path.islink(path)
 
 
 def _create_exposed_folders(rules: Rules) -> None:
@@ -180,13 +272,12 @@ def _create_exposed_folders(rules: Rules) -> None:
 
 
 def _pruned(rules: Rules) -> Rules:
-    """Sort the rules, and drop those that change nothing or that name a link or a missing path."""
+    """Drop the rules that change nothing."""
     kept: Rules = {}
-    for path in sorted(rules, key=lambda path: path.parts):
-        is_exception = rules[path] is not Access.HIDDEN and is_hidden_name(path.name)
-        matters = is_exception or rules[path] != inherited(kept, path)
-        if matters and os.path.exists(path) and not os.path.islink(path):
-            kept[path] = rules[path]
+    for path, access in rules.items():
+        is_exception = access is not Access.HIDDEN and is_hidden_name(path.name)
+        if is_exception or access != inherited(kept, path):
+            kept[path] = access
     return kept
 
 

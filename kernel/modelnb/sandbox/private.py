@@ -10,6 +10,7 @@ from pathlib import Path
 from modelnb.config import cache_folder, config_file, state_folder
 from modelnb.errors import UnavailableError
 
+from .files.names import is_hidden_name
 from .paths import real, within
 from .tempfolders import locked_folder
 
@@ -32,7 +33,7 @@ def shown_by(granted: Iterable[Path], path: Path) -> bool:
     """Return whether these grants show `path`. What is hidden in a project is hidden in a granted folder too."""
     target = real(path)
     below = [target.relative_to(each).parts for each in map(real, granted) if target.is_relative_to(each)]
-    return any(not any(part.startswith(".") for part in parts) for parts in below) and not within(target, protected())
+    return any(not any(map(is_hidden_name, parts)) for parts in below) and not within(target, protected())
 
 
 @contextlib.contextmanager

@@ -9,20 +9,20 @@ import sys
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from modelnb.config import Settings
 from modelnb.errors import UnavailableError
 from modelnb.files import format_size
 
+from .files import overlay
 from .files.workspace import Workspace
 from .policy import make_policy
 from .supervisor.plan import INTERRUPT, STOP, Container, Limits, Plan, encode
 from .tier import Tier
+from .zones import plan_monitoring
 
-# The supervisor is imported as a package of its own, so that nothing else of ours is loaded.
-SUPERVISOR_PARENT = Path(__file__).parent
 _RUN_SUPERVISOR = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import main; main()"
 
 
@@ -67,6 +67,8 @@ class Process:
         finally:
             os.close(commands)
             os.close(report)
+        if isinstance(workspace.view, overlay.UpperLayer):
+            workspace.view.merged = Path(f"/proc/{self._supervisor.pid}/root{workspace.project.root}")
         # A workspace may outlive many processes.
         self._withdraw = workspace.before_close(self.stop)
         self._send(encode(plan))
@@ -117,7 +119,15 @@ def start(
 ) -> Process:
     """Start a program and return at once. One that can't be run ends early, with the reason in its log."""
     program = [Path(argv[0])] if os.path.isabs(argv[0]) and os.path.isfile(argv[0]) else []
-    policy = make_policy(workspace, [*runtime, *program, *tier.needs], sources, env)
+    # Under a monitor no program can gain privileges, so the tier `none` has one only where it has work to do.
+    has_work = workspace.view is not None or workspace.grants.network or bool(workspace.grants.write)
+    monitored = tier.monitored and (tier.name != "none" or has_work)
+    policy = make_policy(workspace, [*runtime, *program, *tier.needs], sources, env, monitored=monitored)
+    workspace.monitor.is_active = monitored
+    if monitored:
+        monitoring = plan_monitoring(policy, workspace, hides=tier.name != "none")
+        policy = replace(policy, monitoring=monitoring)
+        pass_fds = [*pass_fds, *({monitoring.log, monitoring.channel} - {-1})]
     limits = Limits(settings.sandbox_memory, settings.sandbox_processes, settings.sandbox_file_size)
     launch = tier.launch(policy, [os.fspath(argument) for argument in argv])
     return Process(Plan(launch, limits, list(pass_fds), str(workspace.own), os.getpid()), workspace)
@@ -126,7 +136,7 @@ def start(
 def _start_supervisor(commands: int, report: int, pass_fds: Sequence[int]) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _RUN_SUPERVISOR, str(SUPERVISOR_PARENT)],
+            [sys.executable, "-I", "-S", "-c", _RUN_SUPERVISOR, str(overlay.SUPERVISOR_PARENT)],
             stdin=commands,
             stdout=report,
             stderr=report,

@@ -13,7 +13,8 @@ class Tier:
     """One way to enforce a policy. `gaps` lists what it can't enforce on this machine, for this user.
 
     `program` is what it relies on outside, and `needs` what it must itself read inside. `untested` names what it runs
-    on here, if our tests have never run on that.
+    on here, if our tests have never run on that. `monitored` tells whether programs run under the monitor, and
+    `overlays` whether a clean run can have the project at its real path.
     """
 
     name: str
@@ -22,6 +23,8 @@ class Tier:
     program: str | None = None
     needs: tuple[Path, ...] = ()
     untested: str | None = None
+    monitored: bool = False
+    overlays: bool = False
 
 
 class Unusable(Exception):

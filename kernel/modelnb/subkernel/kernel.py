@@ -253,12 +253,15 @@ class Subkernel:
         return error_output(name, f"{what} {'All' if self.death else 'No'} variables were lost.")
 
     async def _wait(self, request: _Request, seconds: float) -> bool:
-        """Wait up to `seconds`, not counting the time that the user takes to approve a tool's write."""
+        """Wait up to `seconds`, not counting the time that the user takes to approve a write or a network call."""
         while seconds > 0 and not (request.done or request.flooded):
-            before = self._dispatcher.seconds_waited
+            before = self._seconds_waited()
             await request.wait(seconds, heed_flood=True)
-            seconds = self._dispatcher.seconds_waited - before
+            seconds = self._seconds_waited() - before
         return request.done
+
+    def _seconds_waited(self) -> float:
+        return self._dispatcher.seconds_waited + self.workspace.monitor.seconds_waited
 
     def last_started(self) -> str:
         """Return the id of the request that the guest began last, if it has noted one."""

@@ -12,8 +12,10 @@ from typing import Any
 
 from modelnb.files import format_size
 from modelnb.sandbox import OUTPUTS, Workspace
+from modelnb.sandbox.files.names import is_hidden_name
 from modelnb.sandbox.paths import within
 from modelnb.sanitize import clean_terminal
+from modelnb.text import list_first
 
 from .setup import Setup
 
@@ -32,6 +34,7 @@ _NETWORK = re.compile(
     r"|Errno 95|Connection refused|Cannot assign requested address|Could not resolve host"
     r"|Could not establish connection|Couldn't connect to server|Failed to download extension"
 )
+_STALE = re.compile("closed file|Bad file descriptor|disk I/O error|readonly database")
 _DENIED = "Read-only file system|Permission denied|No such file or directory|Operation not permitted"
 _PATHS = (
     re.compile(rf"(?P<why>{_DENIED}): '(?P<path>[^'\n]+)'"),
@@ -77,6 +80,11 @@ def explain(text: str, code: str, setup: Setup, workspace: Workspace) -> str | N
     if "File too large" in text or "File size limit exceeded" in text:
         limit = format_size(setup.settings.sandbox_file_size)
         return f"A file may hold at most {limit}. To raise it: modelnb config sandbox.file_size SIZE"
+    if workspace.monitor.stale_files and _STALE.search(text):
+        return (
+            f"An earlier cell opened {list_first(workspace.monitor.stale_files, 3)} while it ran again on a copy, so "
+            "that its writes were not repeated. To write there, open the file or the connection anew."
+        )
     if setup.tier.name == "none":
         return None
     if _NETWORK.search(text) and not workspace.grants.network:
@@ -100,32 +108,35 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
             fix = how_to_allow(f"--read {real}", workspace)
             return f"Here, ~ is an empty private folder; name {real} in full. {fix}"
         return None
-    if path.is_relative_to(workspace.root):
-        path = project.root / path.relative_to(workspace.root)
+    path = Path(str(path).removeprefix(workspace.mirror))
     if workspace.view and path.is_relative_to(project.outputs):
         return (
             f"A clean run starts with an empty {OUTPUTS}/: the notebook must make the folders and files it uses there."
         )
     if workspace.view and not workspace.hide.isdisjoint((path, *path.parents)):
         return f"{path} is hidden from a clean run, since the notebook wrote it when it was recorded."
-    if within(path, (project.outputs, *grants.write)):
-        return None
     inside = path.is_relative_to(project.root)
-    dotted = inside and any(part.startswith(".") for part in path.relative_to(project.root).parts)
+    tops = [top for top in (project.root, *workspace.reads, *grants.write) if path.is_relative_to(top)]
+    names = min((path.relative_to(top).parts for top in tops), key=len, default=())
+    hidden_name = next(filter(is_hidden_name, names), None)
+    if path.is_relative_to(project.outputs) or (within(path, grants.write) and not hidden_name):
+        return None
     denied = why in ("Permission denied", "Operation not permitted")
-    if denied and inside and not dotted and not writing and not project.shows(path):
+    if denied and inside and not hidden_name and not writing and not project.shows(path):
         writing = not os.path.lexists(path)
     if writing:
-        folder = path if why.startswith("non-existent") else path.parent
+        folder = path if why.startswith("non-existent") or hidden_name else path.parent
         return (
             f"The sandbox stopped a write to {path}. Write to {OUTPUTS}/ instead, "
             f"such as {OUTPUTS}/{path.name}. " + how_to_allow(f"--write {shlex.quote(str(folder))}", workspace)
         )
-    if within(path, workspace.reads) or (inside and not dotted and not project.shallow and not denied):
+    if not hidden_name and (within(path, workspace.reads) or (inside and not project.shallow and not denied)):
         return None
-    if denied and project.shows(path):
-        return f"{path} was added or saved again after the sandbox started. Restart the kernel to read it."
-    rule = "dot-files" if dotted else "files outside the project"
+    if (denied or project.shallow) and project.shows(path):
+        return f"If {path} was added or saved again after the sandbox started, restart the kernel to use it."
+    rule = "files outside the project"
+    if hidden_name:
+        rule = "dot-files" if hidden_name.startswith(".") else "files that are named like keys"
     return f"The sandbox hides {rule}, such as {path}. " + how_to_allow(f"--read {shlex.quote(str(path))}", workspace)
 
 

@@ -80,10 +80,13 @@ class Approvals:
         return allows_write(await self.ask(call, reason, mid_step=True, editable=False), call)
 
     async def approve_rerun(self, cells: Sequence[Cell]) -> bool:
-        """Return whether cells may run a second time. The user is asked if that could repeat an effect."""
+        """Return whether cells may run a second time. A new kernel guards against repeated effects as they come."""
+        if not self._notebook.door.kernel_is_users:
+            return True
+        # The user's kernel may hold connections and files open, which no guard sees.
         grants = self._live.workspace.grants
         reaches_outside = grants.network or bool(grants.write)
-        has_users_cells = self._notebook.door.kernel_is_users and any(role_of(cell) is None for cell in cells)
+        has_users_cells = any(role_of(cell) is None for cell in cells)
         if not cells or not (reaches_outside or has_users_cells):
             return True
         shown = (cell["source"] for cell in cells if role_of(cell) not in ("header", "answer"))

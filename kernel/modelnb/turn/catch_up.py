@@ -1,5 +1,8 @@
 """Bringing the kernel up to the notebook before a question: seeding it, and running the cells that have not run."""
 
+import contextlib
+import functools
+import itertools
 from collections.abc import Sequence
 
 from modelnb.errors import Error
@@ -9,11 +12,13 @@ from modelnb.notebook.questions import is_question
 from modelnb.proof import saved_run, toolcalls
 from modelnb.proof.baseline import runs, stops
 from modelnb.proof.compare import compare, masks_of
-from modelnb.proof.runner import run_cell
+from modelnb.proof.runner import exits_well, run_cell
+from modelnb.subkernel import repeats
 from modelnb.subkernel.kernel import CellRun
 from modelnb.text import clip
 
 from . import grounding
+from .events import confirm_repeat
 from .live_notebook import LiveNotebook
 
 
@@ -36,13 +41,17 @@ async def catch_up(notebook: LiveNotebook) -> None:
 
 
 async def run_again(notebook: LiveNotebook, cells: Sequence[Cell]) -> list[tuple[Cell, CellRun]]:
-    """Run cells that have run before, without repeating a tool's write. Return those that didn't fail."""
+    """Run cells that have run before, without repeating an effect. Return those that didn't fail."""
     dispatcher, succeeded = notebook.live.dispatcher, []
     calls = toolcalls.current(notebook.document | {"cells": list(cells)}, dispatcher.entries)
-    with dispatcher.without_writes(calls):
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(dispatcher.without_writes(calls))
+        if cells:
+            await stack.enter_async_context(_guarded(notebook))
         for cell in filter(runs, cells):
             run = await run_cell(notebook.live.kernel, cell["source"])
             notebook.note_run(cell, run)
+            _refuse_early_end(notebook, cell, run)
             if not stops(cell, run.status):
                 succeeded.append((cell, run))
                 continue
@@ -73,12 +82,34 @@ async def _seed(notebook: LiveNotebook, had_header: bool) -> None:
 
 
 async def _run_for_the_first_time(notebook: LiveNotebook, cells: Sequence[Cell]) -> None:
-    for cell in cells:
-        run = await notebook.door.run_cell(cell)
-        notebook.note_run(cell, run)
-        notebook.door.edit(notebook.output_edit(cell, run))
-        if stops(cell, run.status):
-            raise Error("earlier-cell-failed", f"The question was not asked: {_name(notebook, cell)} failed.")
+    """Run cells that this kernel has not run. Only one that the user has never run has its effects for real."""
+
+    def is_repeat(cell: Cell) -> bool:
+        return cell["execution_count"] is not None or not notebook.door.kernel_is_users
+
+    for are_repeats, group in itertools.groupby(cells, is_repeat):
+        async with _guarded(notebook) if are_repeats else contextlib.nullcontext():
+            for cell in group:
+                run = await notebook.door.run_cell(cell)
+                notebook.note_run(cell, run)
+                notebook.door.edit(notebook.output_edit(cell, run))
+                if notebook.door.kernel_is_users:
+                    _refuse_early_end(notebook, cell, run)
+                if stops(cell, run.status):
+                    raise Error("earlier-cell-failed", f"The question was not asked: {_name(notebook, cell)} failed.")
+
+
+def _guarded(notebook: LiveNotebook) -> contextlib.AbstractAsyncContextManager[None]:
+    return repeats.guarded(notebook.live.kernel, functools.partial(confirm_repeat, notebook.door.approve))
+
+
+def _refuse_early_end(notebook: LiveNotebook, cell: Cell, run: CellRun) -> None:
+    if exits_well(run):
+        raise Error(
+            "earlier-cell-failed",
+            f"The question was not asked: {_name(notebook, cell)} ends the notebook with sys.exit, so no later cell "
+            "would run. Remove that call, or ask in a new notebook.",
+        )
 
 
 async def _repeat(notebook: LiveNotebook, cells: Sequence[Cell]) -> None:

@@ -1,5 +1,6 @@
 """What a turn shows through its door, and what it asks the user to approve."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from modelnb.events import Notice, Progress
@@ -101,6 +102,12 @@ def allows_write(decision: Decision | None, call: str) -> bool:
     if edited and not decision.remark:
         raise ToolError(not_approved(f"Call it like this: {decision.code}"))
     raise ToolError(not_approved(decision.remark))
+
+
+async def confirm_repeat(approve: Callable[[Approval], Awaitable[Decision | None]], effect: str) -> bool:
+    """Ask whether cells that run again may have this effect."""
+    decision = await approve(Approval(effect, "Repeating it needs your approval.", mid_step=True, editable=False))
+    return decision is not None and decision.run
 
 
 def typed_decision(reply: str) -> Decision:

@@ -1,5 +1,6 @@
 """The proof that ends a turn, and taking out the steps that it shows to be wrong."""
 
+import functools
 from dataclasses import dataclass, replace
 
 from modelnb.notebook import analysis
@@ -13,7 +14,7 @@ from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.setup import Setup
 
 from .approval import Approvals
-from .events import Proving
+from .events import Proving, confirm_repeat
 from .live_notebook import LiveNotebook
 from .steps import StepRunner, attempt_text
 
@@ -55,6 +56,7 @@ class Prover:
                 lambda done, total: door.show(Proving(done, total)),
                 keep_files=not door.kernel_is_users,
                 against_record=door.state.keeps_record,
+                confirm=functools.partial(confirm_repeat, door.approve),
             )
             if not door.changed_since(document):
                 return proof, document

@@ -12,6 +12,8 @@ from modelnb.errors import InputError
 from modelnb.sandbox.paths import is_home_or_above, real, within
 from modelnb.sandbox.private import protected
 
+from .names import is_hidden_name as is_hidden_name
+
 BYTECODE = "__pycache__"
 ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
@@ -30,10 +32,6 @@ class Survey:
     folders: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
-
-
-def is_hidden_name(name: str) -> bool:
-    return name.startswith(".") or name == "node_modules"
 
 
 def survey(root: Path, skip: Collection[Path], *, limit: int, fix: str) -> Survey:

@@ -1,11 +1,10 @@
-"""Starting the program in a fork of the supervisor, with its confinement and its limits."""
+"""Starting the program in a fork of the supervisor, apart from its signals and its terminal."""
 
 import os
-import resource
 import signal
 
-from . import linux
-from .plan import Launch, Limits
+from . import confined, linux
+from .plan import Launch, Limits, Plan, encode
 
 _CANNOT_RUN = 127
 
@@ -21,13 +20,13 @@ def signal_pipe() -> int:
     return reader
 
 
-def spawn(launch: Launch, limits: Limits | None, log: int) -> int:
+def spawn(launch: Launch, limits: Limits | None, log: int, pass_fds: list[int]) -> int:
     """Start the program with its output going to `log`, and return its id. A container's engine has no `limits`."""
     if pid := os.fork():
         return pid
     try:
         _detach(log)
-        _run(launch, limits)
+        _run(launch, limits, pass_fds)
     except BaseException as error:
         os.write(2, f"Can't run {launch.argv[0]}: {error}\n".encode(errors="replace"))
     finally:
@@ -47,34 +46,18 @@ def _detach(log: int) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
-def _run(launch: Launch, limits: Limits | None) -> None:
-    program, *arguments = launch.argv
+def _run(launch: Launch, limits: Limits | None, pass_fds: list[int]) -> None:
     options = [word for option, content in launch.option_files.items() for word in (option, _descriptor_with(content))]
-    threads = _threads_on_the_machine() if linux.IS_LINUX else 0
+    launch.argv[1:1] = options
     os.chdir(launch.cwd)
     if launch.terminal:
-        launch.env["MODELNB_PTY"] = _terminal()
-    if launch.confinement:
-        linux.confine(launch.confinement)
-    if limits:
-        _apply(limits, threads)
-    _execute([program, *options, *arguments], launch.env)
-
-
-def _apply(limits: Limits, threads: int) -> None:
-    _limit(resource.RLIMIT_CORE, 0)
-    _limit(resource.RLIMIT_FSIZE, limits.file_size)
-    if linux.IS_LINUX:
-        # Only a backstop between the supervisor's counts: it covers all threads of the user, and never root.
-        _limit(resource.RLIMIT_NPROC, threads + 16 * limits.processes + 4096)
-        _limit(resource.RLIMIT_DATA, limits.memory)
-
-
-def _execute(argv: list[str], env: dict[str, str]) -> None:
-    """Replace this process. os.execvpe would import a module, which the confinement may no longer allow."""
-    folders = [""] if "/" in argv[0] else env.get("PATH", os.defpath).split(":")
-    paths = [os.path.join(folder, argv[0]) for folder in folders]
-    os.execve(next((path for path in paths if os.path.isfile(path)), paths[0]), argv, env)
+        terminal = _open_terminal()
+        launch.env["MODELNB_PTY"] = ",".join(map(str, terminal))
+        pass_fds = [*pass_fds, *terminal]
+    if launch.inner and limits:
+        launch.argv.append(_descriptor_with(encode(Plan(launch.inner, limits, pass_fds, "", 0))))
+        limits = None
+    confined.run(launch, limits, pass_fds)
 
 
 def _descriptor_with(content: bytes) -> str:
@@ -85,20 +68,9 @@ def _descriptor_with(content: bytes) -> str:
     return str(descriptor)
 
 
-def _terminal() -> str:
+def _open_terminal() -> tuple[int, int]:
     """Open one pseudo-terminal for the program. Granting /dev/pts would grant the user's terminals too."""
     pair = os.openpty()
     for end in pair:
         os.set_inheritable(end, True)
-    return ",".join(map(str, pair))
-
-
-def _threads_on_the_machine() -> int:
-    with open("/proc/loadavg", "rb") as file:
-        return int(file.read().split()[3].partition(b"/")[2])
-
-
-def _limit(kind: int, value: int) -> None:
-    hard = resource.getrlimit(kind)[1]
-    value = min(value, 2**63 - 1 if hard == resource.RLIM_INFINITY else hard)
-    resource.setrlimit(kind, (value, value))
+    return pair

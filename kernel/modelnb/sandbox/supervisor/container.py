@@ -55,7 +55,7 @@ class ContainerRunner:
         return b"%s %d\n%s" % (b"signal" if status < 0 else b"exit", abs(status), self.log)
 
     def _start(self, command: list[str]) -> int:
-        return spawn(Launch(command, self.container.env, "/"), None, self.engine_output)
+        return spawn(Launch(command, self.container.env, "/"), None, self.engine_output, [])
 
     def _wait(self) -> None:
         while self.deadline is None or time.monotonic() < self.deadline:

@@ -1,6 +1,7 @@
 """The calls into Linux that the standard library lacks."""
 
 import ctypes
+import errno
 import os
 import stat
 import struct
@@ -11,7 +12,12 @@ from .plan import Confinement
 IS_LINUX = sys.platform == "linux"
 _libc = ctypes.CDLL(None, use_errno=True)
 
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_OPENAT2, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 437, 444, 445, 446
+_NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
+_SET_FILTER, _NEW_LISTENER, _WAIT_UNINTERRUPTED = 1, 1 << 3, 1 << 5
+_HERE, _NO_FOLLOW, _NO_LINKS, _BASIC_STATUS = -100, 0x100, 0x04, 0xFFF
+# The numbers of newfstatat and statx, and the size of what the first one gives.
+_STATUS_CALLS = {"x86_64": (262, 332, 144), "aarch64": (79, 291, 128)}
 _PDEATHSIG, _DUMPABLE, _SECCOMP, _SUBREAPER, _NO_NEW_PRIVS = 1, 4, 22, 36, 38
 _FILTER_MODE, _PATH_BENEATH, _ASK_VERSION = 2, 1, 1
 _CAPABILITIES_V3 = 0x20080522
@@ -46,12 +52,56 @@ def memory_file() -> int:
     return os.memfd_create("option", 0) if hasattr(os, "memfd_create") else _call("memfd_create", b"option", 0)
 
 
-def confine(confinement: Confinement) -> None:
-    """Apply Landlock and seccomp, and drop all capabilities. Not even root regains them by running a program."""
+def enter_own_namespaces() -> None:
+    _call("unshare", _NEW_USER | _NEW_MOUNTS)
+
+
+def mount(source: str, target: str, kind: str, flags: int, options: str) -> None:
+    _call("mount", os.fsencode(source), os.fsencode(target), kind.encode(), flags, options.encode())
+
+
+def open_without_links(path: str, flags: int) -> int:
+    """Open a path in which no part may be a link."""
+    how = struct.pack("=QQQ", flags | os.O_CLOEXEC, 0o600 if flags & os.O_CREAT else 0, _NO_LINKS)
+    return _call("syscall", _OPENAT2, _HERE, os.fsencode(path), how, len(how))
+
+
+def status(path: str, *, extended: bool) -> bytes:
+    """Return what `lstat` writes to memory for a path, or what `statx` does."""
+    plain_call, extended_call, size = _STATUS_CALLS[os.uname().machine]
+    result = ctypes.create_string_buffer(256 if extended else size)
+    if extended:
+        _call("syscall", extended_call, _HERE, os.fsencode(path), _NO_FOLLOW, _BASIC_STATUS, ctypes.addressof(result))
+    else:
+        _call("syscall", plain_call, _HERE, os.fsencode(path), ctypes.addressof(result), _NO_FOLLOW)
+    return result.raw
+
+
+def listen_to(seccomp: bytes, seccomp_call: int) -> int:
+    """Install a filter for this thread and its children, and return the descriptor to which it reports calls."""
     _prctl(_NO_NEW_PRIVS, 1)
+    steps = ctypes.create_string_buffer(seccomp)
+    program = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(steps))
+    try:
+        return _call("syscall", seccomp_call, _SET_FILTER, _NEW_LISTENER | _WAIT_UNINTERRUPTED, program)
+    except OSError as error:
+        # The second flag came with Linux 5.19.
+        if error.errno != errno.EINVAL:
+            raise
+    return _call("syscall", seccomp_call, _SET_FILTER, _NEW_LISTENER, program)
+
+
+def drop_privileges() -> None:
+    """Drop all capabilities. Not even root regains them by running a program."""
+    _prctl(_NO_NEW_PRIVS, 1)
+    _call("capset", struct.pack("=Ii", _CAPABILITIES_V3, 0), bytes(24))
+
+
+def confine(confinement: Confinement) -> None:
+    """Drop all capabilities, and apply Landlock and seccomp."""
+    drop_privileges()
     if confinement.handled:
         _restrict_files(confinement)
-    _call("capset", struct.pack("=Ii", _CAPABILITIES_V3, 0), bytes(24))
     steps = ctypes.create_string_buffer(confinement.seccomp)
     _prctl(_SECCOMP, _FILTER_MODE, struct.pack("HP", len(confinement.seccomp) // 8, ctypes.addressof(steps)))
 

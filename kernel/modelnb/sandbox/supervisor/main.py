@@ -9,7 +9,7 @@ import select
 import signal
 import time
 
-from . import linux, tree
+from . import linux, overlay, tree
 from .child import signal_pipe, spawn
 from .plan import INTERRUPT, LIFELINE, LOG_TAIL, REPORT, STOP, Plan, receive
 from .remove import remove_tree
@@ -25,7 +25,7 @@ class Supervisor:
         self.signals = signal_pipe()
         self.log, log = os.pipe()
         os.set_blocking(self.log, False)
-        self.child = spawn(plan.launch, plan.limits, log)
+        self.child = spawn(plan.launch, plan.limits, log, plan.pass_fds)
         for descriptor in (log, *set(plan.pass_fds)):
             os.close(descriptor)
         if linux.IS_LINUX:
@@ -84,8 +84,9 @@ class Supervisor:
         return self._reap() or (("stopped", signal.SIGKILL) if asked_to_end else None)
 
     def _interrupt(self) -> None:
-        for generation in tree.generations()[self.plan.launch.wrappers :][:1]:
-            program = generation[0] if self.plan.launch.wrappers else self.child
+        depth = self.plan.launch.depth()
+        for generation in tree.generations()[depth:][:1]:
+            program = generation[0] if depth else self.child
             try:
                 if (group := os.getpgid(program)) != os.getpgrp():
                     os.killpg(group, signal.SIGINT)
@@ -107,7 +108,7 @@ class Supervisor:
         if os.getppid() != self.plan.host:
             self.host_is_gone = True
             return "stopped"
-        pids = tree.descendants()[self.plan.launch.wrappers :]
+        pids = tree.descendants()[self.plan.launch.depth() :]
         if len(pids) > self.plan.limits.processes:
             return "processes"
         return "memory" if tree.uses_more_memory(pids, self.plan.limits.memory) else None
@@ -122,6 +123,11 @@ def main() -> None:
         report = runner.run()
         remove_tree(container.folder)
         _finish(plan, None if runner.host_is_gone else report)
+    if plan.launch.overlay:
+        try:
+            overlay.mount(plan.launch.overlay)
+        except OSError as error:
+            _finish(plan, f"exit 127\nCan't lay an overlay over the project: {error}\n".encode(errors="replace"))
     linux.adopt_orphans()
     _finish(plan, Supervisor(plan).run())
 

@@ -3,6 +3,10 @@
 import marshal
 import os
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 INTERRUPT, STOP = b"i", b"s"
 LIFELINE, REPORT = 0, 1
 LOG_TAIL = 8192
@@ -25,6 +29,70 @@ class Confinement:
         self.seccomp = seccomp
 
 
+class Zone:
+    """What the monitor does with the paths in a folder, as flags. The nearest zone above a path holds for it."""
+
+    # It refuses them all.
+    HIDDEN = 1
+    # It refuses those with a hidden name.
+    GUARDED = 2
+    # It opens the files for reading, which code can't do itself.
+    SERVED = 4
+    # It logs their use.
+    NOTED = 8
+    # It sends changes to copies, while the host wants that.
+    COPIED = 16
+
+
+class Event:
+    """The kinds of entry in the monitor's log. After UNSEEN the log is incomplete."""
+
+    READ, WRITE, PROBE, LIST, PROGRAM, UNSEEN = "rwplxu"
+
+
+class Monitoring:
+    """What the monitor needs. `seccomp` reports the calls in `names`, and `seccomp_call` installs it.
+
+    It writes to the descriptor `log`, and asks the host on `channel`. In `folder`, the host turns copying and asking
+    on and off, and has put a copy of each of the `stored` files. `mirror` is the folder of a scratch view, if there
+    is one.
+    """
+
+    def __init__(
+        self,
+        seccomp: bytes,
+        seccomp_call: int,
+        names: dict[int, str],
+        zones: dict[str, int],
+        stored: list[str],
+        hidden_name: str,
+        log: int,
+        channel: int,
+        folder: str,
+        mirror: str,
+    ) -> None:
+        self.seccomp = seccomp
+        self.seccomp_call = seccomp_call
+        self.names = names
+        self.zones = zones
+        self.stored = stored
+        self.hidden_name = hidden_name
+        self.log = log
+        self.channel = channel
+        self.folder = folder
+        self.mirror = mirror
+
+
+class Overlay:
+    """An overlay over the folder `lower`, whose changes go to `upper`. `binds` has what to show on top, by place."""
+
+    def __init__(self, lower: str, upper: str, work: str, binds: dict[str, str]) -> None:
+        self.lower = lower
+        self.upper = upper
+        self.work = work
+        self.binds = binds
+
+
 class Container:
     """An engine's commands and variables. `run` starts a supervisor that connects to `socket`, in `folder`."""
 
@@ -44,7 +112,8 @@ class Launch:
 
     Each of `option_files` goes before the arguments, with a descriptor from which its content can be read. `wrappers`
     counts the tier's own processes, each the parent of the next, above the program. `terminal` gives the program a
-    pseudo-terminal, for a tier in which it can open none. With a `container`, all the rest happens in there.
+    pseudo-terminal, for a tier in which it can open none. With a `container`, all the rest happens in there. An `inner`
+    launch is for the program to carry out: it gets a descriptor with that plan as its last argument.
     """
 
     def __init__(
@@ -57,6 +126,9 @@ class Launch:
         confinement: Confinement | None = None,
         terminal: bool = False,
         container: Container | None = None,
+        monitoring: Monitoring | None = None,
+        overlay: Overlay | None = None,
+        inner: "Launch | None" = None,
     ) -> None:
         self.argv = argv
         self.env = env
@@ -66,6 +138,13 @@ class Launch:
         self.confinement = confinement
         self.terminal = terminal
         self.container = container
+        self.monitoring = monitoring
+        self.overlay = overlay
+        self.inner = inner
+
+    def depth(self) -> int:
+        """Return the number of processes between the supervisor and the program."""
+        return self.wrappers + (1 if (self.inner or self).monitoring else 0)
 
 
 class Plan:
@@ -79,21 +158,32 @@ class Plan:
         self.host = host
 
 
-_PARTS = {"confinement": Confinement, "container": Container}
+_CLASSES = {each.__name__: each for each in (Confinement, Container, Launch, Limits, Monitoring, Overlay, Plan)}
 
 
 def encode(plan: Plan) -> bytes:
-    launch = {name: vars(part) if part and name in _PARTS else part for name, part in vars(plan.launch).items()}
-    body = marshal.dumps(vars(plan) | {"launch": launch, "limits": vars(plan.limits)})
+    body = marshal.dumps(_flatten(plan))
     return len(body).to_bytes(8) + body
 
 
 def receive(descriptor: int) -> Plan:
-    plan = marshal.loads(_read(descriptor, int.from_bytes(_read(descriptor, 8))))
-    for name, kind in _PARTS.items():
-        if part := plan["launch"][name]:
-            plan["launch"][name] = kind(**part)
-    return Plan(**plan | {"launch": Launch(**plan["launch"]), "limits": Limits(**plan["limits"])})
+    plan = _rebuild(marshal.loads(_read(descriptor, int.from_bytes(_read(descriptor, 8)))))
+    assert isinstance(plan, Plan)
+    return plan
+
+
+def _flatten(value: object) -> "Any":
+    """Turn an object of our classes into a tuple of its class's name and its attributes."""
+    if type(value).__name__ not in _CLASSES:
+        return value
+    return type(value).__name__, {name: _flatten(part) for name, part in vars(value).items()}
+
+
+def _rebuild(value: object) -> "Any":
+    if not isinstance(value, tuple):
+        return value
+    name, parts = value
+    return _CLASSES[name](**{key: _rebuild(part) for key, part in parts.items()})
 
 
 def _read(descriptor: int, size: int) -> bytes:

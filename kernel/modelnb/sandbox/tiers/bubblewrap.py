@@ -1,27 +1,34 @@
 """The tier `bubblewrap`: namespaces in which only the policy's paths exist. Needs bwrap 0.6 or later."""
 
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from modelnb.sandbox.files import overlay
 from modelnb.sandbox.paths import find_program, real
 from modelnb.sandbox.policy import Access, Policy
 from modelnb.sandbox.supervisor.plan import Launch
 from modelnb.sandbox.tier import Tier, Unusable
 
-from . import filters
-from .mounts import GAPS, plan_mounts
+from . import filters, landlock
+from .mounts import GAPS, plan_mounts, supervisor_paths
 
 INSTALL = "sudo apt install bubblewrap (or your system's equivalent)"
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
+_RUN_INSIDE = (
+    "import sys; sys.path.append(sys.argv[1]); from supervisor.confined import inside; inside(int(sys.argv[2]))"
+)
 
 
 def tier() -> Tier:
     filters.require_known_machine()
-    gaps = list(GAPS)
+    gaps = [*GAPS, *landlock.inner_gaps()]
     if os.getuid() == 0:
         gaps.append("As root, code can change the mode and times of /dev/null and the other basic devices.")
-    return Tier("bubblewrap", tuple(gaps), launch, program=program())
+    return Tier(
+        "bubblewrap", tuple(gaps), launch, program=program(), needs=supervisor_paths(), monitored=True, overlays=True
+    )
 
 
 def program() -> str:
@@ -33,7 +40,13 @@ def program() -> str:
 def launch(policy: Policy, argv: Sequence[str]) -> Launch:
     """Build bwrap's command. Variables go as options, since LD_PRELOAD in its environment would act outside."""
     options = [*_ISOLATION, *(["--share-net"] if policy.network else []), *_file_system(policy)]
-    for name, value in policy.env.items():
+    variables, inner = dict(policy.env), None
+    if policy.monitoring:
+        confinement = landlock.inner_layer(policy, filters.below_monitor())
+        inner = Launch(list(argv), variables, str(policy.cwd), confinement=confinement, monitoring=policy.monitoring)
+        argv = [str(real(sys.executable)), "-I", "-S", "-c", _RUN_INSIDE, str(real(overlay.SUPERVISOR_PARENT))]
+        variables = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
+    for name, value in variables.items():
         options += ["--setenv", name, value]
     options += ["--chdir", str(policy.cwd)]
     return Launch(
@@ -45,6 +58,8 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
             "--seccomp": filters.inside_namespaces(),
         },
         wrappers=2,
+        overlay=policy.overlay,
+        inner=inner,
     )
 
 

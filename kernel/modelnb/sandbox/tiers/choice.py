@@ -4,15 +4,13 @@ import contextlib
 import importlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from modelnb.config import Settings, cache_folder
 from modelnb.errors import UnavailableError
 from modelnb.files import digest, read_cached, write_cached
 from modelnb.sandbox.tier import Tier, Unusable
-
-from . import unconfined
 
 _BEST_FIRST = ("bubblewrap", "landlock", "seatbelt", "container")
 _FIXES = {
@@ -21,6 +19,10 @@ _FIXES = {
     "seatbelt": "this tier is untested, so please report the problem",
     "container": "use Podman 4 or Docker 23 or later, with its engine on this machine; Docker is untested",
 }
+_WITHOUT_MONITOR = (
+    "The monitor can't run here; it needs Linux 5.14, and no other program that intercepts system calls. So a secret"
+    " that is saved while code runs may be visible until the next restart, and no run can tell which files it read."
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def choose_tier(settings: Settings) -> Tier:
     """Return the tier that the settings name, or the best that works. A cached pass of the self-check is trusted."""
     chosen = settings.sandbox_tier
     if chosen == "none":
-        return unconfined.tier()
+        return _checked("unconfined", trust_cache=True)
     refusals = {}
     for name in _candidates(chosen):
         try:
@@ -69,19 +71,26 @@ def check_tier(name: str) -> TierReport:
 def _checked(name: str, *, trust_cache: bool) -> Tier:
     tier: Tier = importlib.import_module(f"{__package__}.{name}").tier()
     record, fingerprint = cache_folder() / "sandbox" / f"{name}.json", _fingerprint(tier)
-    if trust_cache and read_cached(record) == fingerprint:
-        return tier
-    problem = _problem_of(tier)
-    write_cached(record, None if problem else fingerprint)
-    if problem:
-        raise Unusable(problem, _FIXES.get(name))
-    return tier
+    without_monitor = replace(tier, monitored=False, gaps=(*tier.gaps, _WITHOUT_MONITOR))
+    candidates = [tier, without_monitor] if tier.monitored else [tier]
+    passed = read_cached(record) if trust_cache else None
+    for candidate in candidates:
+        if passed == [fingerprint, candidate.monitored]:
+            return candidate
+    for candidate in candidates:
+        if not (problem := _problem_of(candidate)):
+            write_cached(record, [fingerprint, candidate.monitored])
+            return candidate
+    write_cached(record, None)
+    raise Unusable(str(problem), _FIXES.get(name))
 
 
 def _problem_of(tier: Tier) -> str | None:
-    from .selfcheck import problem_of
+    from .selfcheck import problem_of, runs_programs
 
     try:
+        if tier.name == "none":
+            return None if not tier.monitored or runs_programs(tier) else "the monitor does not work"
         return problem_of(tier)
     except OSError as error:
         return f"the self-check could not be set up ({error})"

@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 from modelnb.errors import InputError
 from modelnb.files import digest
-from modelnb.sandbox import process
+from modelnb.sandbox.files import overlay
 from modelnb.sandbox.paths import find_program, real, within
 from modelnb.sandbox.policy import Access, Policy, Rules, inherited
-from modelnb.sandbox.supervisor.plan import Confinement, Container, Launch
+from modelnb.sandbox.supervisor.plan import Container, Launch
 from modelnb.sandbox.tier import Tier, Unusable
 
-from . import filters, mounts
+from . import filters, landlock, mounts
 
 INSTALL = "sudo apt install podman (or your system's equivalent)"
 _SECONDS_TO_ANSWER = 30
@@ -139,18 +139,19 @@ def tier() -> Tier:
     engine = find_engine()
     gaps = [
         *mounts.GAPS,
+        *landlock.inner_gaps(),
         "Code can read /sys, the libraries of the Python that runs modelnb, and what the engine's own settings"
         " mount into every container.",
     ]
     if engine.rootless or os.getuid() == 0:
         gaps.append("Code runs as user 0 without capabilities, and can fill the engine's in-memory folders.")
-    libraries = [Path(sys.base_prefix, name) for name in ("lib", sys.platlibdir)]
     return Tier(
         "container",
         tuple(gaps),
         functools.partial(launch, engine),
         program=engine.command[0],
-        needs=(real(sys.executable), *libraries, process.SUPERVISOR_PARENT / "supervisor"),
+        needs=mounts.supervisor_paths(),
+        monitored=True,
         untested="Docker" if engine.name == "Docker" else None,
     )
 
@@ -175,7 +176,7 @@ def launch(engine: Engine, policy: Policy, argv: Sequence[str]) -> Launch:
             "-S",
             "-c",
             _RUN_SUPERVISOR,
-            str(real(process.SUPERVISOR_PARENT)),
+            str(real(overlay.SUPERVISOR_PARENT)),
             str(_SOCKET),
         ),
     ]
@@ -184,7 +185,8 @@ def launch(engine: Engine, policy: Policy, argv: Sequence[str]) -> Launch:
         list(argv),
         dict(policy.env),
         str(policy.cwd),
-        confinement=Confinement(handled=0, scopes=0, rules=[], seccomp=filters.inside_container()),
+        confinement=landlock.inner_layer(policy, filters.inside_container()),
+        monitoring=policy.monitoring,
         container=Container(run, remove, _engine_variables(), str(folder), str(socket)),
     )
 
@@ -229,9 +231,7 @@ def _file_system(policy: Policy, skeleton: Path) -> dict[Path, Mount]:
 
 def _inner_mounts(rules: Rules) -> Rules:
     """Return rules for the file systems mounted below a read-only path. An engine makes only the top read-only."""
-    fields = [line.split(b" ")[4] for line in Path("/proc/self/mountinfo").read_bytes().split(b"\n") if line]
-    points = [Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), each))) for each in fields]
-    inner = [path for path in points if path not in rules and inherited(rules, path) is Access.READ]
+    inner = [path for path in overlay.mount_points() if path not in rules and inherited(rules, path) is Access.READ]
     return dict.fromkeys(filter(os.path.exists, inner), Access.READ)
 
 

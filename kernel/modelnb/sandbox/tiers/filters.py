@@ -2,11 +2,13 @@
 
 import os
 import sys
+from collections.abc import Collection
 from errno import EACCES, ENOSYS, EOPNOTSUPP, EPERM
 
+from modelnb.sandbox.supervisor.monitor.calls import EMPTY_PATH
 from modelnb.sandbox.tier import Unusable
 
-from .seccomp import ALLOW, MACHINES, assemble, fail, on_argument, on_calls
+from .seccomp import ALLOW, MACHINES, REPORT, assemble, fail, on_argument, on_calls
 
 _UNIX, _INET, _INET6, _NETLINK = 1, 2, 10, 16
 _STREAM, _SEQPACKET, _TYPE_MASK = 1, 5, 0xF
@@ -34,14 +36,23 @@ _METADATA = (
 _SCHEDULING = ("sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler")
 
 
+def is_known_machine() -> bool:
+    return sys.platform == "linux" and os.uname().machine in MACHINES and sys.maxsize > 2**32
+
+
 def require_known_machine() -> None:
-    machine = os.uname().machine
-    if sys.platform != "linux" or machine not in MACHINES or sys.maxsize < 2**32:
+    if not is_known_machine():
+        machine = os.uname().machine
         raise Unusable(f"it needs 64-bit Linux on x86_64 or aarch64, and this is {sys.platform} on {machine}")
 
 
 def inside_namespaces() -> bytes:
     return assemble(_always(), _sockets(unix=True, network=True))
+
+
+def below_monitor() -> bytes:
+    """Return the filter that keeps code from lowering the limits or the priority of its monitor."""
+    return assemble(_own_limits_only())
 
 
 def inside_container() -> bytes:
@@ -66,6 +77,20 @@ def beside_landlock(*, network: bool, unix_sockets: bool, truncation: bool) -> b
 def between_forks() -> bytes:
     """Return the filter that refuses what would outlast a fork, or change its parent."""
     return assemble(on_calls(_SHARED_IPC, fail(EPERM)), _only_on_itself())
+
+
+def for_monitor(calls: Collection[str]) -> bytes:
+    """Return the filter that reports these calls to the monitor, but for those that reach no content or address."""
+    return assemble(
+        # Its flags lie in memory. Callers fall back to `openat`.
+        on_calls(["openat2"], fail(ENOSYS)),
+        on_calls(["open"], on_argument(1, [os.O_PATH], ALLOW, mask=os.O_PATH)),
+        on_calls(["openat"], on_argument(2, [os.O_PATH], ALLOW, mask=os.O_PATH)),
+        on_calls(["newfstatat"], on_argument(3, [EMPTY_PATH], ALLOW, mask=EMPTY_PATH)),
+        on_calls(["statx"], on_argument(2, [EMPTY_PATH], ALLOW, mask=EMPTY_PATH)),
+        on_calls(["sendto"], on_argument(5, [0], ALLOW)),
+        on_calls(calls, REPORT),
+    )
 
 
 def _always() -> bytes:
@@ -93,12 +118,16 @@ def _sockets(*, unix: bool, network: bool) -> bytes:
 def _only_on_itself() -> bytes:
     """Let a process change only itself (id 0). Thread libraries name threads by id, so scheduling must not fail."""
     return (
-        on_calls(["prlimit64"], on_argument(0, [0], ALLOW), fail(EPERM))
+        _own_limits_only()
         + on_calls(_SCHEDULING, on_argument(0, [0], ALLOW), fail(0))
-        + on_calls(["setpriority"], on_argument(0, [0], on_argument(1, [0], ALLOW)), fail(EPERM))
         + on_calls(["ioprio_set"], on_argument(0, [1], on_argument(1, [0], ALLOW)), fail(EPERM))
         + on_calls(["kill"], on_argument(0, [0xFFFFFFFF], fail(EPERM)))
     )
+
+
+def _own_limits_only() -> bytes:
+    limits = on_calls(["prlimit64"], on_argument(0, [0], ALLOW), fail(EPERM))
+    return limits + on_calls(["setpriority"], on_argument(0, [0], on_argument(1, [0], ALLOW)), fail(EPERM))
 
 
 def _no_truncation_by_name() -> bytes:

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from modelnb.sandbox.files.project import is_hidden_name
+from modelnb.sandbox.files.names import is_hidden_name
 from modelnb.sandbox.policy import Access, Policy
-from modelnb.sandbox.supervisor.plan import Confinement, Launch
+from modelnb.sandbox.supervisor.plan import Confinement, Launch, Zone
 from modelnb.sandbox.tier import Tier, Unusable
 
 from . import filters
@@ -36,7 +36,7 @@ class Right(enum.IntFlag):
 # The ABI that brought each ability.
 _REFER, _TRUNCATE, _IOCTL, _SCOPES, _UNIX = 2, 3, 5, 6, 9
 _SINCE = {Right.REFER: _REFER, Right.TRUNCATE: _TRUNCATE, Right.IOCTL_DEV: _IOCTL, Right.RESOLVE_UNIX: _UNIX}
-_ABSTRACT_SOCKETS_AND_SIGNALS = 0b11
+_ABSTRACT_SOCKETS_AND_SIGNALS, _SIGNALS = 0b11, 0b10
 
 _READ = Right.EXECUTE | Right.READ_FILE | Right.READ_DIR
 _EDIT = Right.READ_FILE | Right.WRITE_FILE | Right.TRUNCATE
@@ -57,8 +57,7 @@ _SHM = Path("/dev/shm")
 _GAPS = (
     "Code can learn the size, times and attributes of any file whose path it knows, and list hidden folders"
     " of the project.",
-    "In a folder with hidden entries, a file that is added or replaced can't be read until the next restart,"
-    " and code can create none. Elsewhere a dot-file that is added is visible until then.",
+    "Under a write grant, code can create no file directly in a folder that has hidden entries.",
     "Code can open and remove your files in /dev/shm if it guesses their names.",
     "chmod, chown and setting file times have no effect; the home folder can't be listed; only the main"
     " process can read /proc/self, which DuckDB needs to open a connection.",
@@ -83,7 +82,8 @@ def tier() -> Tier:
     version = abi()
     if version < 1:
         raise Unusable("this kernel has no Landlock", "use Linux 5.13 or later, with landlock in its lsm= list")
-    return Tier("landlock", _GAPS + tuple(gap for since, gap in _GAPS_BEFORE.items() if version < since), launch)
+    gaps = _GAPS + tuple(gap for since, gap in _GAPS_BEFORE.items() if version < since)
+    return Tier("landlock", gaps, launch, monitored=True)
 
 
 def launch(policy: Policy, argv: Sequence[str]) -> Launch:
@@ -91,12 +91,47 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
     confinement = Confinement(
         handled=sum(right.value for right in Right if _SINCE.get(right, 1) <= version),
         scopes=_ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES else 0,
-        rules=[(path, int(rights)) for path, rights in (*_system_grants(policy), *_grants(policy.rules))],
+        rules=[(path, int(rights)) for path, rights in (*_system_grants(policy), *_policy_grants(policy))],
         seccomp=filters.beside_landlock(
             network=policy.network, unix_sockets=version >= _UNIX, truncation=version >= _TRUNCATE
         ),
     )
-    return Launch(list(argv), dict(policy.env), str(policy.cwd), confinement=confinement, terminal=True)
+    return Launch(
+        list(argv),
+        dict(policy.env),
+        str(policy.cwd),
+        confinement=confinement,
+        terminal=True,
+        monitoring=policy.monitoring,
+    )
+
+
+def inner_layer(policy: Policy, seccomp: bytes) -> Confinement:
+    """Return the layer for a tier of mounts that lets code read a served folder only through the monitor."""
+    version = abi()
+    if policy.monitoring is None or version < _REFER:
+        return Confinement(handled=0, scopes=0, rules=[], seccomp=seccomp)
+    served = _served(policy)
+    readable = [path for path, access in policy.all_rules.items() if access is not Access.HIDDEN and path not in served]
+    places = [*map(str, readable), *policy.programs, "/dev", "/proc", "/sys"]
+    # A layer refuses to move a file to another folder unless it grants that.
+    rules = [("/", int(Right.REFER)), *((place, int(Right.READ_FILE)) for place in places)]
+    handled = sum(
+        right for right in (Right.READ_FILE, Right.REFER, Right.RESOLVE_UNIX) if _SINCE.get(right, 1) <= version
+    )
+    return Confinement(handled, _SIGNALS if version >= _SCOPES else 0, rules, seccomp)
+
+
+def inner_gaps() -> list[str]:
+    """Return what a tier of mounts can't enforce on this machine, for lack of the inner layer."""
+    gaps = []
+    if abi() < _REFER:
+        gaps.append(
+            "Without Landlock, code that sets out to trick the monitor can read a secret that is saved while it runs."
+        )
+    if abi() < _UNIX:
+        gaps.append("A socket that is made in the project while code runs can be reached until the next restart.")
+    return gaps
 
 
 def fork_layer() -> dict[str, object] | None:
@@ -112,6 +147,20 @@ def _system_grants(policy: Policy) -> Iterator[tuple[str, Right]]:
     # multiprocessing keeps its locks there, but the grant would also open a project that lies there.
     if not any(path.is_relative_to(_SHM) for path in policy.rules):
         yield str(_SHM), _FILES
+
+
+def _served(policy: Policy) -> set[Path]:
+    return {path for path, zone in policy.zones.items() if zone & Zone.SERVED and path.is_dir()}
+
+
+def _policy_grants(policy: Policy) -> Iterator[tuple[str, Right]]:
+    if policy.monitoring is None:
+        yield from _grants(policy.rules)
+        return
+    served = _served(policy)
+    yield from _grants({path: Access.HIDDEN if path in served else access for path, access in policy.all_rules.items()})
+    yield from ((str(path), Right.READ_DIR) for path in served)
+    yield from ((program, _READ) for program in policy.programs)
 
 
 def _grants(rules: Mapping[Path, Access]) -> Iterator[tuple[str, Right]]:

@@ -1,23 +1,31 @@
 """Turning a policy into mounts, for the tiers that build a file system in which only its paths exist."""
 
 import os
+import sys
 import time
 from collections import Counter
 from pathlib import Path
 
 from modelnb.errors import InputError
-from modelnb.sandbox.files.project import is_hidden_name
+from modelnb.sandbox.files import overlay
+from modelnb.sandbox.files.names import is_hidden_name
+from modelnb.sandbox.paths import real
 from modelnb.sandbox.policy import Access, Policy, Rules, inherited
 
 # bwrap takes 9,000 arguments, and the time to start grows with the square of the mounts.
 MOST_MOUNTS = 1_500
 GAPS = (
-    "A dot-file or socket that is made or replaced while code runs is visible until the next restart.",
     "Hidden entries keep their names in listings.",
     "With the network granted, code also reaches this machine's abstract unix sockets.",
 )
 _CROWDED = 32
 _SECONDS_OF_A_SAVE = 0.5
+
+
+def supervisor_paths() -> tuple[Path, ...]:
+    """Return what our own program needs to run inside the sandbox, where it starts the monitor."""
+    libraries = [Path(sys.base_prefix, name) for name in ("lib", sys.platlibdir)]
+    return real(sys.executable), *libraries, overlay.SUPERVISOR_PARENT / "supervisor"
 
 
 def plan_mounts(policy: Policy, tier: str) -> tuple[Rules, list[Path]]:

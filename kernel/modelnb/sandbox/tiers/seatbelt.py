@@ -1,18 +1,19 @@
 """The tier `seatbelt`: a profile for macOS's sandbox-exec. Written from documentation, and never run on a Mac."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from modelnb.sandbox.files.names import HIDDEN_NAME
 from modelnb.sandbox.policy import Access, Policy, inherited
-from modelnb.sandbox.supervisor.plan import Launch
+from modelnb.sandbox.supervisor.plan import Launch, Zone
 from modelnb.sandbox.tier import Tier, Unusable
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
 _GAPS = (
-    "A dot-file that is added while code runs is visible until the next restart.",
     "Hidden entries keep their names in listings.",
     "A process whose parent has ended escapes the limits, and if it has left its group, it outlives the kernel.",
     "Code can open and remove your named semaphores and shared memory if it guesses their names.",
@@ -58,6 +59,11 @@ class _Parameters(dict[Path, str]):
     def exactly(self, path: Path) -> str:
         return f'(literal (param "{self[path]}"))'
 
+    def with_hidden_name_below(self, path: Path) -> str:
+        name = re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", HIDDEN_NAME)
+        name = name.replace(".*", "[^/]*")
+        return f'(regex (string-append "^" (regex-quote (param "{self[path]}")) #"/(.*/)?({name})(/|$)"))'
+
     def beneath(self, path: Path) -> str:
         return f'(subpath (param "{self[path]}"))'
 
@@ -79,10 +85,11 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
 
 def _files(policy: Policy, paths: _Parameters) -> Iterator[str]:
     """Yield the rules for files. The last one that matches holds, and the policy has parents first."""
-    for path, access in policy.rules.items():
+    for path, access in policy.all_rules.items():
         for operation, least in (("file-read*", Access.READ), ("file-write*", Access.OUTPUT)):
-            if (access >= least) != (inherited(policy.rules, path) >= least):
-                yield f"({'allow' if access >= least else 'deny'} {operation} {paths.beneath(path)})"
+            yield f"({'allow' if access >= least else 'deny'} {operation} {paths.beneath(path)})"
+        if policy.zones[path] & Zone.GUARDED:
+            yield f"(deny file-read-data file-write-unlink {paths.with_hidden_name_below(path)})"
 
 
 def _lookups(policy: Policy, paths: _Parameters) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The self-check: code in a tier tries to reach canaries that we set up for it."""
 
+import functools
 import os
 import socket
 import sys
@@ -69,7 +70,13 @@ def problem_of(tier: Tier) -> str | None:
     return "the self-check failed: " + "; ".join(failures) if failures else None
 
 
-def _probe(tier: Tier, folder: Path, ports: list[str]) -> list[str]:
+def runs_programs(tier: Tier) -> bool:
+    """Return whether a program runs to its end in a clean run of a tier, whatever it can reach there."""
+    with private_folder() as folder, socket.create_server(("127.0.0.1", 0)) as listener:
+        return _FINISHED in _probe(tier, folder, [str(listener.getsockname()[1])] * 2, in_view=True)
+
+
+def _probe(tier: Tier, folder: Path, ports: list[str], *, in_view: bool = False) -> list[str]:
     root, outside = folder / "project", folder / "canary"
     (root / ".folder").mkdir(parents=True)
     for canary in (outside, root / "canary", root / ".canary", root / ".folder/canary"):
@@ -78,7 +85,8 @@ def _probe(tier: Tier, folder: Path, ports: list[str]) -> list[str]:
     runtime = [Path(sys.base_prefix), Path(sys.prefix)]
     # Not the user's settings: their grants would rightly let a probe through.
     settings = Settings()
-    with Workspace.live(Project(root, root, shallow=False), settings) as workspace:
+    make = functools.partial(Workspace.scratch, writable=True) if in_view else Workspace.live
+    with make(Project(root, root, shallow=False), settings) as workspace:
         process = start(tier, workspace, settings, argv, runtime=runtime, env={})
         if not wait([process.fileno()], _SECONDS_TO_ANSWER):
             return [f"no answer in {_SECONDS_TO_ANSWER} seconds"]

@@ -1,0 +1,90 @@
+"""The host's side of a workspace's monitor: its log, its questions, and the switches for copying and asking."""
+
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from .supervisor.plan import Event
+
+
+class Monitor:
+    """Serves one process after another. `is_active` tells whether the last that was started has a monitor at all."""
+
+    def __init__(self, private: Path, folder: Path, *, network: bool) -> None:
+        self.is_active = False
+        self.folder = folder
+        self.copies = folder / "copies"
+        self.log = os.open(private / "monitor.log", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        self.questions = self.channel = -1
+        if network:
+            import socket
+
+            self.questions, self.channel = (end.detach() for end in socket.socketpair(type=socket.SOCK_DGRAM))
+        self._read = self.cleared_at = 0
+        # The originals of the copies that code still held open for writing when copying stopped.
+        self.stale_files: list[str] = []
+        self._waiting_since: float | None = None
+        self._waited = 0.0
+        self._numbers = itertools.count()
+
+    def clear(self) -> None:
+        os.ftruncate(self.log, 0)
+        # The file system's own clock, which is coarser than ours.
+        os.utime(self.log)
+        self._read, self.cleared_at = 0, os.fstat(self.log).st_mtime_ns
+
+    def new_events(self) -> Iterator[tuple[str, str, str]]:
+        """Yield the kind, the path as it was named and the real path of each event that has not been read yet."""
+        fields = os.pread(self.log, os.fstat(self.log).st_size - self._read, self._read).split(b"\0")
+        for start in range(0, len(fields) - 3, 3):
+            kind, named, path = fields[start : start + 3]
+            self._read += len(kind) + len(named) + len(path) + 3
+            yield kind.decode(), os.fsdecode(named), os.fsdecode(path)
+
+    def written(self) -> set[Path] | None:
+        """Return all that code has made, changed or removed since `clear`, or None if that is unknown."""
+        self._read = 0
+        events = list(self.new_events())
+        if not self.is_active or any(kind == Event.UNSEEN for kind, _, _ in events):
+            return None
+        return {Path(path) for kind, _, path in events if kind == Event.WRITE}
+
+    def hold_network(self, hold: bool) -> None:
+        """Have the monitor ask before each network call, or not."""
+        switch = self.folder / "hold-network"
+        if hold and not os.path.lexists(switch):
+            switch.mkdir()
+        elif not hold and os.path.lexists(switch):
+            switch.rename(self.folder / f"retired-{next(self._numbers)}")
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Count the time for which a question waits for the user."""
+        self._waiting_since = time.monotonic()
+        try:
+            yield
+        finally:
+            self._waited, self._waiting_since = self.seconds_waited, None
+
+    @property
+    def seconds_waited(self) -> float:
+        return self._waited + (0 if self._waiting_since is None else time.monotonic() - self._waiting_since)
+
+    def start_copying(self) -> None:
+        """From now on, send the changes to granted folders to copies."""
+        if not os.path.lexists(self.copies):
+            self.copies.mkdir()
+
+    def stop_copying(self) -> Path:
+        """Let code reach the originals again. It may still hold copies open, so they stay: return their new folder."""
+        retired = self.folder / f"retired-{next(self._numbers)}"
+        with contextlib.suppress(OSError):
+            self.copies.rename(retired)
+        return retired
+
+    def close(self) -> None:
+        for descriptor in {self.log, self.questions, self.channel} - {-1}:
+            os.close(descriptor)

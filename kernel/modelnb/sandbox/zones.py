@@ -1,0 +1,48 @@
+"""Turning a policy into the monitor's plan: its zones, and the calls that it must see."""
+
+from collections.abc import Iterator
+
+from .files.names import HIDDEN_NAME
+from .files.workspace import Workspace
+from .policy import Policy
+from .supervisor.monitor.calls import OPERATIONS
+from .supervisor.plan import Monitoring, Zone
+from .tiers import filters, seccomp
+
+
+def plan_monitoring(policy: Policy, workspace: Workspace, *, hides: bool) -> Monitoring:
+    """Return the monitor's plan. Unless it `hides`, it refuses nothing and serves no file."""
+    kept = ~0 if hides else ~(Zone.HIDDEN | Zone.GUARDED | Zone.SERVED)
+    zones = {str(path): zone & kept for path, zone in policy.zones.items()}
+    operations = set(_operations(policy, workspace))
+    numbers = {name: seccomp.number_of(name) for name, (kind, _) in OPERATIONS.items() if kind in operations}
+    names = {number: name for name, number in numbers.items() if number is not None}
+    seccomp_call = seccomp.number_of("seccomp")
+    assert seccomp_call is not None
+    monitor = workspace.monitor
+    return Monitoring(
+        seccomp=filters.for_monitor(names.values()),
+        seccomp_call=seccomp_call,
+        names=names,
+        zones=zones,
+        stored=[str(path) for path in workspace.stored],
+        hidden_name=HIDDEN_NAME,
+        log=monitor.log,
+        channel=monitor.channel,
+        folder=str(monitor.folder),
+        mirror=workspace.mirror,
+    )
+
+
+def _operations(policy: Policy, workspace: Workspace) -> Iterator[str]:
+    """Yield only the operations that matter here, since each call that the monitor sees takes longer."""
+    yield from ("open", "rename", "link", "mkdir", "make", "remove", "truncate")
+    copies = workspace.stored or any(zone & Zone.COPIED for zone in policy.zones.values())
+    if workspace.view or copies:
+        yield from ("list", "execute")
+    if workspace.probes or workspace.mirror or copies:
+        yield from ("stat", "statx", "access", "chdir", "readlink")
+    if copies:
+        yield "attribute"
+    if policy.network:
+        yield from ("send", "send_message")
