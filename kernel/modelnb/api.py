@@ -58,16 +58,23 @@ def ask(
     max_cost: float | None = None,
     fresh: bool = False,
     install: str | Sequence[str] = (),
+    repeat_effects: bool | None = None,
 ) -> AskResult:
     """Have a model answer `question` in the notebook `output`; an existing notebook gets one more turn.
 
     Options that are None come from the settings. Where the model's code needs approval, `approve` gets
     the code and says whether it may run, or returns its own version; without it, such code is refused. In the mode
     `plan` it gets the plan too, and before a tool writes, the call. `fresh` uses no cached reply. `install` approves
-    packages in advance.
+    packages in advance, and `repeat_effects` the network calls of cells that run again.
     """
     limits = {"max_steps": max_steps, "max_tokens": max_tokens, "max_time": max_time, "max_cost": max_cost}
-    ways = {"proof": proof, "mode": mode, "candidates": candidates, "privacy": privacy}
+    ways = {
+        "proof": proof,
+        "mode": mode,
+        "candidates": candidates,
+        "privacy": privacy,
+        "repeat_effects": repeat_effects,
+    }
     settings = load_settings(model=model, base_url=base_url, seed=seed, cell_timeout=cell_timeout, **limits, **ways)
 
     async def decide(approval: Approval) -> Decision | None:
@@ -112,14 +119,15 @@ def replay(
     fresh_tools: bool = False,
     report: PathLike | None = None,
     cell_timeout: float | None = None,
+    repeat_effects: bool | None = None,
 ) -> ReplayResult:
     """Run a notebook or a bundle again without a model, and compare. The file is never changed.
 
     `recorded_data` runs it on its inputs as they were recorded, and `current_env` on the current packages
     in place of the pinned ones. `fresh_tools` calls the tools that only read, in place of their recorded results.
-    `report` names an HTML page to write.
+    `report` names an HTML page to write. `repeat_effects` lets the cells call the network again.
     """
-    settings = load_settings(cell_timeout=cell_timeout)
+    settings = load_settings(cell_timeout=cell_timeout, repeat_effects=repeat_effects)
     options = ReplayOptions(_paths(data), recorded_data, current_env, fresh_tools)
     with page.collecting(None if report is None else Path(report)) as results:
         result = wait_for(replay_file(Path(notebook), settings, options))

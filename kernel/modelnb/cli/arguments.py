@@ -66,6 +66,7 @@ def _ask(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--install", action="append", default=[], metavar="PACKAGE", help="approve this package in advance"
     )
+    _repeating(command)
 
 
 def _record(command: argparse.ArgumentParser) -> None:
@@ -84,6 +85,7 @@ def _replay(command: argparse.ArgumentParser) -> None:
     command.add_argument("--current-env", action="store_true", help="run on your packages, not the pinned ones")
     command.add_argument("--fresh-tools", action="store_true", help="call tools that only read, and compare results")
     command.add_argument("--report", type=Path, metavar="HTML", help="also write the results as one page")
+    _repeating(command)
     _running(command)
 
 
@@ -158,6 +160,11 @@ def _env(command: argparse.ArgumentParser) -> None:
 def _running(command: argparse.ArgumentParser, data: str = "let the code read this path") -> None:
     command.add_argument("--data", type=Path, action="append", default=[], metavar="PATH", help=data)
     command.add_argument("--cell-timeout", metavar="S", help="seconds that a cell may run")
+
+
+def _repeating(command: argparse.ArgumentParser) -> None:
+    meaning = "let cells that run again call the network without asking"
+    command.add_argument("--repeat-effects", action="store_true", default=None, help=meaning)
 
 
 def _expand(command: argparse.ArgumentParser) -> None:
