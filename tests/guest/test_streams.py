@@ -16,3 +16,10 @@ async def test_a_character_that_two_writes_share_is_whole(project):
     async with subkernel(project) as kernel:
         run = await kernel.run("import os, sys\nos.write(1, b'\\xc3')\nsys.stdout.flush()\n_ = os.write(1, b'\\xa9')")
         assert shown(run.outputs) == "é"
+
+
+@synchronous
+async def test_a_cell_may_close_its_descriptor(project):
+    async with subkernel(project) as kernel:
+        await kernel.run("import os\nos.close(1)")
+        assert shown((await kernel.run("print('still')")).outputs).strip() == "still"

@@ -82,9 +82,11 @@ def install(shell: Any, session: Any) -> None:
 
 def before_write(stream: str, text: str) -> None:
     """Note what is about to be written to a stream. The notes leave with its next message."""
-    if _may_be_abbreviated(text) and (tables := _tables_in(text)):
+    if len(text) > 2 and _may_be_abbreviated(text) and (tables := _tables_in(text)):
         _state.unsent[stream].append({"tables": tables})
-    for line, start, end in tuple(_state.logged) if _state.logged else ():
+    if not _state.logged:
+        return
+    for line, start, end in tuple(_state.logged):
         if text.startswith(line):
             # A checksum, since the host masks secrets only in a message's content.
             sign = zlib.crc32(line[: end + _AFTER_TIME].encode("utf-8", "replace"))

@@ -24,47 +24,69 @@ class OrderedStream(OutStream):
     """Takes in what has been written to its descriptor before each write and each flush, such as a cell's last."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._reading = threading.RLock()
+        self._lock = threading.RLock()
+        self._is_reading = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._waiting: Any = None
+        # The pipe behind the descriptor, if it is redirected.
+        self._pipes: tuple[int, ...] = ()
+        self._pipe_poll = select.poll()
+        self._in_line = self._is_forked = False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_is_forked", True))
         super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
 
     def write(self, string: str) -> int | None:  # type: ignore[override]
-        self._read_descriptor()
-        return self._write(string)
+        # `print` writes its line's end by itself, and looking for nothing there would slow it by a third.
+        if string == "\n" and self._in_line:
+            self._in_line = False
+        elif isinstance(string, str):
+            self._in_line = string[-1:] != "\n"
+            try:
+                # In this order, text that the thread has taken out of the pipe and not yet written can't be missed.
+                is_waiting = self._pipe_poll.poll(0) or self._is_reading
+            except RuntimeError:  # Another thread is looking too.
+                is_waiting = True
+            if is_waiting:
+                self._read_pipe()
+            output_notes.before_write(self.name, string)
+        return OutStream.write(self, string)
+
+    def _is_master_process(self) -> bool:
+        """Answer without a system call, which makes up for ours in `write`."""
+        return not self._is_forked
 
     def flush(self) -> None:
-        self._read_descriptor()
+        self._read_pipe()
         super().flush()  # type: ignore[no-untyped-call]
-
-    def _write(self, string: str) -> int | None:
-        if isinstance(string, str):
-            output_notes.before_write(self.name, string)
-        return super().write(string)
 
     def _setup_stream_redirects(self, name: str) -> None:
         super()._setup_stream_redirects(name)  # type: ignore[no-untyped-call]
-        self._waiting = self._poll()
-
-    def _poll(self) -> Any:
-        poll = select.poll()
-        poll.register(self._fid, select.POLLIN)  # type: ignore[arg-type]
-        return poll
+        self._pipes = (self._fid,)  # type: ignore[assignment]
+        self._pipe_poll.register(self._pipes[0], select.POLLIN)
 
     def _watch_pipe_fd(self) -> None:
-        poll = self._poll()
-        while self._should_watch and poll.poll()[0][1] & select.POLLIN:
-            self._read_descriptor()
+        with contextlib.suppress(OSError, ValueError):
+            while self._should_watch:
+                select.select([self._fid], (), ())  # type: ignore[type-var]
+                self._read_pipe()
 
-    def _read_descriptor(self) -> None:
+    def _read_pipe(self) -> None:
         # A forked child shares the pipe, and may have inherited the lock while it was held.
-        if self._waiting is None or not self._should_watch or os.getpid() != self._master_pid:
+        if not self._should_watch or self._is_forked:
             return
-        with self._reading:
-            ready = self._waiting.poll(0)
-            if ready and ready[0][1] & select.POLLIN:
-                data = os.read(ready[0][0], _READ_SIZE)
-                self._write(self._decoder.decode(data))
-                # The host shows the end of this log if the kernel dies.
-                with contextlib.suppress(OSError):
-                    os.write(self._original_stdstream_copy, data)
+        with self._lock:
+            if not select.select(self._pipes, (), (), 0)[0]:
+                return
+            self._is_reading = True
+            try:
+                data = os.read(self._pipes[0], _READ_SIZE)
+                text = self._decoder.decode(data)
+                output_notes.before_write(self.name, text)
+                OutStream.write(self, text)
+            finally:
+                self._is_reading = False
+            if not data:
+                # Notebook code has closed the descriptor.
+                self._pipes, self._should_watch = (), False
+            # The host shows the end of this log if the kernel dies.
+            with contextlib.suppress(OSError):
+                os.write(self._original_stdstream_copy, data)
