@@ -92,9 +92,10 @@ def test_a_format_1_notebook_keeps_the_numbers_of_its_workers(project):
     path = write_notebook("report.ipynb", top, fork + "print(multiprocessing.get_context('fork').Pool(1).apply(draw))")
     modelnb.record(path, in_place=True)
     step = python("import concurrent.futures\nagain = multiprocessing.get_context('fork').Pool(1).apply(draw)")
-    _, notebook, told = ask([step, answer("{{ again:.4f }}")])
+    result, notebook, told = ask([step, answer("{{ again:.4f }}")])
     assert header.statements_in(notebook.cells[0].source) == seeding.statements(0)[0]
     assert shown(notebook.cells[2].outputs).startswith("0.5488") and "but worker processes are not" in told[0]
+    assert (result.answer, result.verdict) == ("0.5488", "reproduced")
 
 
 @pytest.mark.parametrize(
@@ -103,3 +104,11 @@ def test_a_format_1_notebook_keeps_the_numbers_of_its_workers(project):
 )
 def test_the_header_seeds_workers_only_if_the_code_may_start_some(source, expected):
     assert seeding.seeds_workers(header.render(header.Header(seed=0), source)) == expected
+
+
+def test_a_sweeps_forks_draw_in_workers_what_a_cold_run_draws(project):
+    draws = "import joblib, numpy as np\njoblib.Parallel(2)(joblib.delayed(lambda: np.random.rand())() for _ in 'ab')"
+    path = write_notebook("a.ipynb", nbformat.v4.new_code_cell("n = 0", metadata={"tags": ["parameters"]}), draws)
+    modelnb.record(path, in_place=True)
+    runs = modelnb.batch(path, [{"n": 1}, {"n": 2}], output="runs", jobs=1).runs
+    assert [shown(read(each.notebook).cells[-1].outputs) for each in runs] == [shown(read(path).cells[-1].outputs)] * 2

@@ -1,7 +1,10 @@
 """Planted changes give the right verdict and cause, and harmless ones give no alarm."""
 
 import os
+import platform
+import re
 import shutil
+import typing
 from pathlib import Path
 
 import nbclient
@@ -9,8 +12,12 @@ import nbformat
 import pytest
 
 import modelnb
+from modelnb.notebook import edits, header
+from modelnb.notebook.cells import new_cell
+from modelnb.proof.evidence import Evidence, describe
+from modelnb.proof.result import Cause
 from shortcuts import made_once, new_cache
-from support import editing, write_notebook
+from support import answer, ask, editing, python, write_notebook
 
 CELLS = [
     "limit = 2",
@@ -201,3 +208,115 @@ def test_a_later_cell_does_not_explain_an_earlier_one(project):
     with editing(path) as notebook:
         notebook.cells[2].execution_count, notebook.cells[2].outputs[0].text = 7, "2\n"
     assert outcome(path) == ("differs", ["hidden-state", "nondeterminism"], [2, 3])
+
+
+def inherited(*sources, version):
+    """A notebook that was never recorded, whose cells ran without an error and out of order."""
+    cells = [nbformat.v4.new_code_cell(source, execution_count=9 - place) for place, source in enumerate(sources)]
+    return write_notebook("a.ipynb", *cells, language_info={"name": "python", "version": version})
+
+
+TABLE = "import pandas as pd\ndf = pd.DataFrame({'a': [1]})\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "cause", "words"),
+    [
+        ("print 'a'", "environment", "is Python 2.*Convert the code to Python 3"),
+        ("import urllib2", "environment", "is Python 2.*Convert the code to Python 3"),
+        (TABLE + "df.append(df)", "environment", "`append` is gone since pandas 2.0.*`pd.concat`.*`pandas<2.0`"),
+        (TABLE + "df.order", "hidden-state", "not from one run from the top.*Restart"),
+        ("from numpy import asscalar", "environment", "something that numpy .* lacks.*Change the call"),
+        ("1 + 'a'", "unknown", "Nothing.*`modelnb record`"),
+        ("int(input())", "code", r"`input\(\)` waits.* tagged `parameters`"),
+        ("total", "hidden-state", "`total` is set only further down, in cell 2.*Move that cell up"),
+        ("import absent", "environment", "A package is missing.*`%pip install`"),
+        ("f(", "code", "not valid Python.*Mend"),
+    ],
+)
+def test_an_error_gives_its_own_cause_and_cure_whatever_the_order_of_the_stored_run(project, source, cause, words):
+    result = modelnb.replay(inherited(source, "total = 1", version=platform.python_version()))
+    assert (result.verdict, result.causes) == ("failed", [cause]), result.describe()
+    assert re.search(words, result.evidence[-1]), result.describe()
+
+
+def test_an_earlier_difference_does_not_hide_why_the_run_fails(project):
+    result = modelnb.replay(inherited("print(1 / 2)", "print(xrange(3))", version="2.7.18"))
+    assert "Python 2.7.18" in result.evidence[-2] and "Convert the code" in result.evidence[-1]
+
+
+def test_a_changed_time_zone_is_a_cause_only_if_the_recorded_one_gives_the_result(project, monkeypatch):
+    monkeypatch.setenv("TZ", "JST-9")
+    path = recorded("import time\nprint(time.ctime(0))")
+    monkeypatch.setenv("TZ", "UTC")
+    result = modelnb.replay(path)
+    assert result.causes == ["platform"] and "Run `TZ=JST-9 modelnb replay`" in result.evidence[0]
+    with editing(path) as notebook:
+        notebook.cells[1].outputs[0].text = "never\n"
+    assert outcome(path) == ("differs", ["unknown"], [1])
+
+
+def test_a_changed_locale(project, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C")
+    path = recorded("import locale\nprint(locale.setlocale(locale.LC_TIME, ''))")
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    result = modelnb.replay(path)
+    assert result.causes == ["platform"] and "Run `LC_ALL=C modelnb replay`" in result.evidence[0]
+
+
+def test_a_cell_that_ran_before_there_was_a_seed(project):
+    path = write_notebook("a.ipynb", "import random\nprint(random.random())")
+    with editing(path) as notebook:
+        nbclient.NotebookClient(notebook, kernel_name="python3").execute()
+    assert "no header, so nothing seeds" in modelnb.replay(path).evidence[0]
+    with editing(path) as notebook:
+        edits.apply(notebook, [header.edit_for(notebook, 0)])
+    result = modelnb.replay(path)
+    assert result.causes == ["nondeterminism"] and "ran before the header had set one. Restart" in result.evidence[0]
+    with editing(path) as notebook:
+        notebook.cells[1].source = "print(1)"
+    assert outcome(path) == ("differs", ["unknown"], [1])
+
+
+def test_workers_that_an_old_header_does_not_seed_and_the_cure(project):
+    old = nbformat.from_dict(new_cell("header", 0, header.render(header.Header(seed=0, seed_workers=False))))
+    draws = "import joblib, numpy as np\njoblib.Parallel(2)(joblib.delayed(lambda: np.random.rand())() for _ in 'ab')"
+    result = modelnb.replay(path := recorded(old, draws))
+    assert result.causes == ["nondeterminism"] and "`seed-workers = true`" in result.evidence[0]
+    path.write_text(path.read_text().replace("seed-workers = false", "seed-workers = true"))
+    modelnb.record(path, in_place=True)
+    assert outcome(path) == ("reproduced", [], [])
+
+
+@pytest.mark.parametrize("cause", typing.get_args(Cause))
+def test_each_cause_ends_with_a_cure_however_long_its_evidence(cause):
+    many = [Evidence("data", "Gone.", "Put it back.")] * 30
+    *before, last = describe([*many, Evidence(cause, "Seen.")])
+    assert before[-1] == "And 24 more. Put it back." and re.fullmatch(r"Seen\. [A-Z].{30,}\.", last)
+
+
+def test_a_draw_that_only_the_live_kernel_made_is_hidden_state_and_not_a_late_seed(project):
+    extra = "import os, random\nif os.path.exists('outputs/mark'): random.random()\nprint(random.random())"
+    (project / "outputs").mkdir()
+    (project / "outputs/mark").touch()
+    result, _, _ = ask([python(extra), answer("Done."), python(extra), answer("Done.")])
+    assert (result.verdict, result.causes) == ("differs", ["hidden-state"])
+
+
+def test_an_input_that_a_record_of_format_1_could_not_see_is_named_but_no_change(project):
+    (project / "in").mkdir()
+    (project / "far.txt").write_text("1")
+    (project / "where.txt").write_text(str(project / "far.txt"))
+    path = recorded(
+        "import glob\ntexts = [open(name).read() for name in [open('where.txt').read(), *glob.glob('in/*')]]"
+    )
+    with editing(path) as notebook:
+        record = notebook.metadata.modelnb
+        record.files = [each for each in record.files if "far" not in each.path]
+    assert outcome(path) == ("differs", ["data"], [])
+    with editing(path) as notebook:
+        del notebook.metadata.modelnb.platform["timezone"]
+    result = modelnb.replay(path)
+    assert result.verdict == "reproduced" and "no hash of far.txt" in " ".join(result.notes)
+    (project / "in/new.txt").write_text("1")
+    assert outcome(path) == ("differs", ["data"], [])

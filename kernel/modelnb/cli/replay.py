@@ -17,7 +17,7 @@ from .printing import fail, show_result, tell
 
 def run(arguments: argparse.Namespace) -> int:
     """Replay each notebook, also after one that fails. Return the worst exit code."""
-    settings = load_settings(cell_timeout=arguments.cell_timeout)
+    settings = load_settings(cell_timeout=arguments.cell_timeout, repeat_effects=arguments.repeat_effects)
     flags = arguments.data, arguments.recorded_data, arguments.current_env, arguments.fresh_tools
     options = ReplayOptions(*flags, lambda done, total: _show_status(f"{done} of {total} cells run"), _note)
     worst = 0

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from modelnb import pins
 from modelnb.errors import InputError
 from modelnb.notebook import header, parameters, seeding
-from modelnb.notebook.cells import Notebook, code_cells, name_of, ours, role_of
+from modelnb.notebook.cells import Notebook, all_code, code_cells, name_of, ours, role_of
 from modelnb.text import list_first
 
 from . import provenance
@@ -15,7 +15,7 @@ from .baseline import baselines, cells_removed, runs, unchanged_cells, unchecked
 from .cell_results import written_differences
 from .compare import compare, masks_of
 from .error_causes import is_other_python, stored_python
-from .evidence import Evidence as Evidence
+from .evidence import Evidence
 from .result import Cause
 from .run_setup import describe_machine
 from .runner import CleanRun
@@ -45,7 +45,21 @@ def new_inputs(notebook: Notebook, run: CleanRun) -> set[str]:
     if "files" not in ours(notebook):
         return set()
     then, unchanged = provenance.inputs(provenance.recorded(notebook)), unchanged_cells(notebook)
-    return {path for path, now in provenance.inputs(run.files).items() if path not in then and now.cell in unchanged}
+    new = {path for path, now in provenance.inputs(run.files).items() if path not in then and now.cell in unchanged}
+    # Only records from format 1 lack the time zone, also after their notebook is upgraded.
+    if not new or "timezone" in ours(notebook).get("platform", {}):
+        return new
+    if unknown := {path for path in new if _format_1_could_miss(path, notebook, run)}:
+        note = f"The record has no hash of {list_first(sorted(unknown), 5)} to check. `modelnb record` adds it."
+        if note not in run.notes:
+            run.notes.append(note)
+    return new - unknown
+
+
+def _format_1_could_miss(name: str, notebook: Notebook, run: CleanRun) -> bool:
+    """Return whether a file may have been read all along: format 1 missed absolute paths that no cell spells out."""
+    path = run.setup.project.place(name)
+    return path.parent not in run.listed and path.name not in all_code(notebook)
 
 
 def changes_before(notebook: Notebook, run: CleanRun, first: int) -> Iterator[Evidence]:

@@ -39,7 +39,7 @@ async def _without_a_change(notebook: Notebook, run: CleanRun, first: int, ran_l
     if in_error and not (ran_live and run.repeatable):
         return [in_error]
     if not run.repeatable:
-        text = "Nothing that was recorded explains it. No second run is made after a stop, or with the network."
+        text = "Nothing that was recorded explains it. A second run would meet a limit or repeat an effect."
         return [*locales.changes(notebook), *causes.other_setup(notebook, run)] or [Evidence("unknown", text)]
     async with run.again(notebook) as again:
         disagreement = causes.first_disagreement(notebook, run, again)

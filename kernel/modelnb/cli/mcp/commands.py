@@ -92,7 +92,7 @@ def _in_words(event: events.Event) -> str | None:
         case events.CellEnded(cell, _, False):
             return f"The {role_of(cell)} ({cell['id']}) failed, and is undone."
         case events.Proving(done, total):
-            return f"Proving: cell {done + 1} of {total}."
+            return f"Proving: {done} of {total} cells run."
     return None
 
 
@@ -120,7 +120,7 @@ def _share(report: Report, path: Path, number: int, count: int) -> Report:
 
 def _replay_one(path: Path, call: Replay, folder: Folder, settings: Settings, report: Report) -> ReplayResult:
     def on_cell(done: int, total: int) -> None:
-        report(f"cell {done + 1} of {total}", done, total)
+        report(f"{done} of {total} cells run", done, total)
 
     # The walk of a folder finds links too.
     folder.admit(str(path))
