@@ -19,12 +19,12 @@ class CellResult:
     id: str
     status: CellStatus
     detail: str = ""
-    # In an unchecked cell: whether all that it shows was compared, and only something behind that was not.
-    _partly: bool = field(default=False, repr=False, compare=False)
     # For the HTML report, in cells that are not the same: the source, and the outputs as stored and as given.
     _source: str = field(default="", repr=False, compare=False)
     _expected: list[dict[str, Any]] = field(default_factory=list, repr=False, compare=False)
     _actual: list[dict[str, Any]] = field(default_factory=list, repr=False, compare=False)
+    # In an unchecked cell: whether all that it shows was compared, and only something behind that was not.
+    _partly: bool = field(default=False, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,10 @@ _SPELLINGS = (
     # Python 2 marked a string in a container.
     (r"(?:(?<=[\[({])|(?<=[,:] ))u(?='[^'\n]{0,1000}+'[\]),:}])", ""),
 )
-_NUMBERS_IN_BRACKETS = re.compile(r"\[(?:[-+\d.,e\s]++|nan|inf|True|False)++\]")
+_NUMBERS_IN_BRACKETS = re.compile(r"\[(?>(?:[-+\d.,e\s]++|nan|inf|True|False)+)\]")
 
 _FRAME = re.compile(r"""class=["']dataframe\b""")
-_FRAME_STYLE = re.compile(r"<style\b[^<>]{0,100}+>(?:\s*+\.dataframe\b[^<{}]*+\{[^<{}]*+\})*+\s*+</style>")
+_FRAME_STYLE = re.compile(r"<style\b[^<>]{0,100}+>(?>(?:\s*+\.dataframe\b[^<{}]*+\{[^<{}]*+\})*)\s*+</style>")
 _LAYOUT = re.compile(r"<(?:table|tr)\b[^<>]*+>")
 _WRAPPER = re.compile(r"""</?div\b[^<>]*+>|\sh?v?align=["']\w++["']|<p>\d++ rows (?:×|&times;|x) \d++ columns</p>""")
 _BETWEEN_TAGS = re.compile(r"(?<=>)\s++(?=<)")
