@@ -133,17 +133,22 @@ async def test_refusals_name_the_command(project, tmp_path, each_tier):
     canary.write_text("outside")
     (project / "plain.txt").touch()
     (project / ".env").write_text("dotted")
+    (project / "server.pem").write_text("named like a key")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         async with subkernel(project) as kernel:
             for code, words in {
                 f"open({str(canary)!r}).read()": f"modelnb allow --read {canary} --folder {project}",
                 "open('plain.txt', 'r+')": "stopped a write",
                 "open('.env').read()": f"modelnb allow --read {project}/.env",
+                "open('server.pem').read()": f"named like keys, such as {project}/server.pem",
+                "import glob; glob.glob('../data/*')": f"modelnb allow --read {tmp_path}/data --folder",
+                "import pathlib; [*pathlib.Path('../raw').glob('*.csv')]": f"The sandbox hides {tmp_path}/raw.",
                 "open('new.txt', 'w')": "Write to outputs/ instead, such as outputs/new.txt",
                 f"import socket; socket.create_connection({listener.getsockname()})": "modelnb allow --network",
             }.items():
                 assert words in shown((await kernel.run(code)).outputs)
             assert "modelnb allow" not in shown((await kernel.run("open('saved_dump_typo.csv')")).outputs)
+            assert shown((await kernel.run("glob.glob('data/*')")).outputs) == "[]"
 
 
 @synchronous

@@ -46,6 +46,8 @@ def main() -> None:
         app = kernel.prepare()
         gc.freeze()
         gc.enable()
+        if launch["searches"]:
+            importlib.import_module(PACKAGE + ".hidden_folders").watch(**launch["searches"])
         if launch["job"] == "forkserver":
             launch = importlib.import_module(PACKAGE + ".forkserver").fork_on_request(app.shell, launch)
         kernel.serve(app, launch["sockets"], launch["key"])

@@ -11,6 +11,7 @@ from typing import Protocol
 from modelnb import sandbox
 from modelnb.sandbox import Ending, Process, Workspace
 
+from . import refusals
 from .setup import Setup
 
 GUEST = Path(__file__).parent.parent / "guest"
@@ -70,6 +71,7 @@ def start_guest(
     setup: Setup, workspace: Workspace, job: Mapping[str, object], descriptors: Sequence[int] = ()
 ) -> Process:
     environment = setup.environment
+    layers = [str(layer) for layer in environment.layers]
     variables = {
         **{name: os.environ[name] for name in _PASSED_ON if name in os.environ},
         **{name: str(count) for name, count in setup.threads.items()},
@@ -78,7 +80,7 @@ def start_guest(
         "SHELL": "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh",
         # A cell can't set this: it is read when the interpreter starts.
         "PYTHONHASHSEED": "0",
-        "MODELNB_LAUNCH": json.dumps({**job, "layers": [str(layer) for layer in environment.layers]}),
+        "MODELNB_LAUNCH": json.dumps({**job, "layers": layers, "searches": refusals.about_searches(setup, workspace)}),
     }
     return sandbox.start(
         setup.tier,

@@ -13,7 +13,7 @@ from typing import Any
 from modelnb.files import format_size
 from modelnb.sandbox import OUTPUTS, Workspace
 from modelnb.sandbox.files.names import is_hidden_name
-from modelnb.sandbox.paths import within
+from modelnb.sandbox.paths import real, within
 from modelnb.sanitize import clean_terminal
 from modelnb.text import list_first
 
@@ -28,7 +28,17 @@ _PACKAGES = {
     "bs4": "beautifulsoup4",
     "docx": "python-docx",
 }
-_PYTHON_2_MODULES = ["urllib2", "urlparse", "httplib", "cPickle", "StringIO", "cStringIO", "ConfigParser", "Queue", "Tkinter"]
+_PYTHON_2_MODULES = [
+    "urllib2",
+    "urlparse",
+    "httplib",
+    "cPickle",
+    "StringIO",
+    "cStringIO",
+    "ConfigParser",
+    "Queue",
+    "Tkinter",
+]
 _NETWORK = re.compile(
     r"Network is unreachable|Temporary failure in name resolution|Name or service not known"
     r"|Errno 95|Connection refused|Cannot assign requested address|Could not resolve host"
@@ -104,9 +114,9 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
     path = Path(os.path.normpath(workspace.cwd / name))
     if path.is_relative_to(workspace.tmp):
         if not writing and not re.match(r"\.cache|tmp|ipykernel", str(path.relative_to(workspace.tmp))):
-            real = shlex.quote(str(Path.home() / path.relative_to(workspace.tmp)))
-            fix = how_to_allow(f"--read {real}", workspace)
-            return f"Here, ~ is an empty private folder; name {real} in full. {fix}"
+            full = shlex.quote(str(Path.home() / path.relative_to(workspace.tmp)))
+            fix = how_to_allow(f"--read {full}", workspace)
+            return f"Here, ~ is an empty private folder; name {full} in full. {fix}"
         return None
     path = Path(str(path).removeprefix(workspace.mirror))
     if workspace.view and path.is_relative_to(project.outputs):
@@ -138,6 +148,15 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
     if hidden_name:
         rule = "dot-files" if hidden_name.startswith(".") else "files that are named like keys"
     return f"The sandbox hides {rule}, such as {path}. " + how_to_allow(f"--read {shlex.quote(str(path))}", workspace)
+
+
+def about_searches(setup: Setup, workspace: Workspace) -> dict[str, object] | None:
+    """Return what the guest needs to tell a cell that it searches a hidden folder, or None if none is hidden."""
+    if setup.tier.name == "none":
+        return None
+    granted = (*workspace.reads, *workspace.grants.write, *setup.environment.sources, *setup.environment.runtime)
+    shown = [workspace.project.root, workspace.own, *granted, *map(real, granted), "/usr", "/proc", "/sys", "/dev"]
+    return {"shown": list(map(str, shown)), "mirror": workspace.mirror, "advice": how_to_allow("--read {}", workspace)}
 
 
 def how_to_allow(flags: str, workspace: Workspace) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from modelnb.errors import InputError
 from modelnb.sandbox import Project
-from modelnb.sandbox.files.project import is_hidden_name
+from modelnb.sandbox.files.names import is_hidden_name
 from modelnb.sandbox.paths import is_home_or_above, real
 from modelnb.text import clip
 
