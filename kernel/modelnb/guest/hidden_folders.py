@@ -27,7 +27,7 @@ def watch(shown: list[str], mirror: str, advice: str) -> None:
             told.add(folder)
             print(f"The sandbox hides {folder}.", advice.replace("{}", shlex.quote(folder), 1), file=sys.stderr)
 
-    sys.audit = watching  # type: ignore[assignment]
+    sys.audit = watching
 
 
 def _searched(event: str, arguments: tuple[Any, ...]) -> str | None:

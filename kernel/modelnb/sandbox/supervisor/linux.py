@@ -11,6 +11,7 @@ from .plan import Confinement
 
 IS_LINUX = sys.platform == "linux"
 _libc = ctypes.CDLL(None, use_errno=True)
+_PAGE, _ZERO, _ONE = ctypes.create_string_buffer(4096), ctypes.c_long(0), ctypes.c_long(1)
 
 _OPENAT2, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 437, 444, 445, 446
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
@@ -75,6 +76,22 @@ def status(path: str, *, extended: bool) -> bytes:
     else:
         _call("syscall", plain_call, _HERE, os.fsencode(path), ctypes.addressof(result), _NO_FOLLOW)
     return result.raw
+
+
+def read_memory(pid: int, address: int, size: int) -> bytes:
+    """Return up to `size` bytes, at most a page, of another process's memory. Only one thread may call this."""
+    ours, theirs = struct.pack("PN", ctypes.addressof(_PAGE), size), struct.pack("PN", address, size)
+    # This runs for every file that code opens, so it does without the conversions of `_call`.
+    count = _libc.process_vm_readv(pid, ours, _ONE, theirs, _ONE, _ZERO)
+    if count < 0:
+        raise OSError(ctypes.get_errno(), "the memory can't be read")
+    return ctypes.string_at(_PAGE, count)
+
+
+def write_memory(pid: int, address: int, content: bytes) -> None:
+    block = ctypes.create_string_buffer(content)
+    ours, theirs = struct.pack("PN", ctypes.addressof(block), len(content)), struct.pack("PN", address, len(content))
+    _call("process_vm_writev", pid, ours, 1, theirs, 1, 0)
 
 
 def listen_to(seccomp: bytes, seccomp_call: int) -> int:

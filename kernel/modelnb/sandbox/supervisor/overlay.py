@@ -5,7 +5,7 @@ import os
 from . import linux
 from .plan import Overlay
 
-_BIND, _RECURSIVE = 0x1000, 0x4000
+_BIND = 0x1000
 
 
 def mount(overlay: Overlay) -> None:
@@ -21,6 +21,6 @@ def mount(overlay: Overlay) -> None:
     options = "lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{},userxattr,volatile"
     linux.mount("overlay", overlay.lower, "overlay", 0, options.format(*layers))
     for target in sorted(sources):
-        linux.mount(f"/proc/self/fd/{sources[target]}", target, "", _BIND | _RECURSIVE, "")
+        linux.mount(f"/proc/self/fd/{sources[target]}", target, "", _BIND, "")
     for descriptor in (*layers, *sources.values()):
         os.close(descriptor)

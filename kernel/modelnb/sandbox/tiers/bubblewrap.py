@@ -49,14 +49,14 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
     for name, value in variables.items():
         options += ["--setenv", name, value]
     options += ["--chdir", str(policy.cwd)]
+    option_files = {"--args": b"".join(os.fsencode(option) + b"\0" for option in options)}
+    if inner is None:
+        option_files["--seccomp"] = filters.inside_namespaces()
     return Launch(
         [program(), "--", *argv],
         env={},
         cwd="/",
-        option_files={
-            "--args": b"".join(os.fsencode(option) + b"\0" for option in options),
-            "--seccomp": filters.inside_namespaces(),
-        },
+        option_files=option_files,
         wrappers=2,
         overlay=policy.overlay,
         inner=inner,

@@ -51,8 +51,8 @@ def inside_namespaces() -> bytes:
 
 
 def below_monitor() -> bytes:
-    """Return the filter that keeps code from lowering the limits or the priority of its monitor."""
-    return assemble(_own_limits_only())
+    """Return `inside_namespaces`, and also keep code from lowering the limits or the priority of its monitor."""
+    return assemble(_always(), _sockets(unix=True, network=True), _own_limits_only())
 
 
 def inside_container() -> bytes:

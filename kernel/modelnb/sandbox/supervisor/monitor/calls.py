@@ -5,6 +5,8 @@ import fcntl
 import os
 import struct
 
+from .. import linux
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -73,18 +75,10 @@ class Call:
         self.is_answered = False
 
     def read(self, address: int, size: int) -> bytes:
-        memory = os.open(f"/proc/{self.pid}/mem", os.O_RDONLY)
-        try:
-            return os.pread(memory, size, address)
-        finally:
-            os.close(memory)
+        return linux.read_memory(self.pid, address, size)
 
     def write(self, address: int, content: bytes) -> None:
-        memory = os.open(f"/proc/{self.pid}/mem", os.O_WRONLY)
-        try:
-            os.pwrite(memory, content, address)
-        finally:
-            os.close(memory)
+        linux.write_memory(self.pid, address, content)
 
     def path(self, first: int = 0) -> str:
         """Return the absolute path that the arguments from `first` on name, with its links unresolved."""

@@ -184,15 +184,15 @@ class Rules:
 
     def _note_use(self, call: Call, target: Target) -> None:
         operation, flags = call.operation, call.arguments[2] if call.operation == "open" else 0
-        has_content = target.is_file or target.path in self._stored
-        # What is written without being emptied first keeps some of its content.
-        if operation in ("open", "truncate", "execute") and not flags & os.O_TRUNC and has_content:
+        creates = not target.exists and (flags & os.O_CREAT or operation in ("mkdir", "make"))
+        is_file = target.is_file or target.path in self._stored or (creates and operation == "open")
+        # What is written without being emptied first keeps the content that it has, or would have had.
+        if operation in ("open", "truncate", "execute") and is_file and not flags & (os.O_TRUNC | os.O_EXCL):
             self._note(Event.READ, target)
         elif operation == "list":
             self._note(Event.LIST, target)
         elif not flags & os.O_TRUNC:
             self._note(Event.PROBE, target)
-        creates = not target.exists and (flags & os.O_CREAT or operation in ("mkdir", "make"))
         if creates or flags & _WRITING or operation in ("remove", "truncate"):
             self._note(Event.WRITE, target)
 
