@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .files.names import HIDDEN_NAME
 from .files.workspace import Workspace
 from .policy import Policy
-from .supervisor.monitor.calls import OPERATIONS
+from .supervisor.monitor.operations import OPERATIONS
 from .supervisor.plan import Monitoring, Zone
 from .tiers import filters, seccomp
 

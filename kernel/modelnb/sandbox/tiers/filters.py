@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection
 from errno import EACCES, ENOSYS, EOPNOTSUPP, EPERM
 
-from modelnb.sandbox.supervisor.monitor.calls import EMPTY_PATH
+from modelnb.sandbox.supervisor.monitor.operations import EMPTY_PATH
 from modelnb.sandbox.tier import Unusable
 
 from .seccomp import ALLOW, MACHINES, REPORT, assemble, fail, on_argument, on_calls

@@ -9,7 +9,8 @@ import stat
 import struct
 
 from .. import linux
-from .calls import REMOVE_FOLDER, Call
+from .calls import Call
+from .operations import REMOVE_FOLDER
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _FOLDER = os.O_PATH | os.O_DIRECTORY

@@ -7,8 +7,9 @@ import stat
 from .. import linux
 from ..plan import Event, Monitoring, Zone
 from . import network
-from .calls import NO_FOLLOW, Call
+from .calls import Call
 from .copies import Copies
+from .operations import NO_FOLLOW
 
 MOST_EVENTS = 1_000_000
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
