@@ -137,7 +137,7 @@ def test_a_full_disk_neither_harms_a_finished_run_nor_passes_one_without_its_fil
     parameterised("n = 1", "open('outputs/full.txt', 'w').write('n' * n)")
     (run,) = sweep({"n": [2]}).runs
     with monkeypatch.context() as patch, pytest.raises(modelnb.Error, match="No space"):
-        patch.setattr(destination, "copy_beneath", full)
+        patch.setattr(destination, "replacing", full)
         sweep({"n": [2]})
     assert (run.notebook.parent / "outputs/full.txt").read_text() == "nn" and not list(Path("out").rglob(".draft*"))
     monkeypatch.setattr(saved_run, "copy_beneath", full)

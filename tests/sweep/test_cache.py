@@ -1,5 +1,7 @@
+import contextlib
 import json
 import py_compile
+import sqlite3
 import time
 from pathlib import Path
 
@@ -7,7 +9,6 @@ import pytest
 
 import modelnb
 from modelnb.notebook import analysis
-from modelnb.sweep import cache
 from shortcuts import command_here, new_cache
 from support import editing, read
 from sweeps import parameterised, printed, sweep
@@ -64,7 +65,7 @@ else: print(subprocess.run(["test", "-f", "2.csv"]).returncode)
 """
     parameterised("name = 'a'", code)
     assert hits({"name": ["a", "b"]}) == ("", ["1", "1"])
-    assert hits({"name": ["a", "b"]})[0] == "ab"
+    assert hits({"name": ["a", "b"]})[0] == "a"
     save("2.csv", "x\n1\n")
     assert hits({"name": ["a", "b"]}) == ("", ["2", "0"])
 
@@ -104,11 +105,27 @@ def test_a_run_that_asks_for_its_folder_is_not_reused_in_another(project):
         assert hits({"name": ["a"]}, path=path) == ("", [client])
 
 
-def test_an_entry_that_has_lost_a_file_is_a_miss(project, tmp_path):
-    parameterised("name = 'a'", "print(open('outputs/x', 'w').write(name))")
+def test_an_entry_that_has_changed_or_lost_a_file_is_a_miss(project, tmp_path):
+    parameterised("name = 'a'", "open('outputs/x', 'w').write('4200'); print(len(name) * 4200)")
     hits({"name": ["a"]})
-    next((tmp_path / "cache").glob("modelnb/runs/*/*/outputs/x")).unlink()
-    assert hits({"name": ["a"]})[0] == ""
+    for pattern, content in (("outcome.json", "4100"), ("outputs/x", "4100"), ("outputs/x", None)):
+        (path,) = (tmp_path / "cache").glob(f"modelnb/runs/*/*/{pattern}")
+        path.write_text(path.read_text().replace("4200", content)) if content else path.unlink()
+        assert hits({"name": ["a"]}) == ("", ["4200"])
+    assert hits({"name": ["a"]}) == ("a", ["4200"])
+
+
+def test_no_copy_is_more_open_than_its_source(project, tmp_path):
+    for name, mode in (("private.txt", 0o600), ("public.txt", 0o644)):
+        save(name, "the same")
+        Path(name).chmod(mode)
+    parameterised("name = 'a'", "name, open('private.txt').read(), open('public.txt').read()")
+    Path("report.ipynb").chmod(0o600)
+    hits({"name": ["a"]})
+    (folder,) = Path("out").glob("a-*")
+    modes = {path.name: path.stat().st_mode & 0o777 for path in folder.iterdir()}
+    assert modes == {"private.txt": 0o400, "public.txt": 0o444, "report.ipynb": 0o600}
+    assert [path.stat().st_mode & 0o077 for path in (tmp_path / "cache").glob("modelnb/runs/*/*/*.json")] == [0]
 
 
 def test_comments_do_not_count_but_code_and_the_seed_do(project):
@@ -136,23 +153,45 @@ def test_failures_and_the_date_are_not_cached(project):
     assert "reads the clock" in sweep({"name": ["a"]}).notes[0] and hits({"name": ["a"]})[0] == ""
 
 
-@pytest.mark.parametrize(
-    ("source", "reads"),
-    [
-        *(
-            (each, True)
-            for each in ("dt.now()", "time.time()", "np.datetime64('today')", "!date", "%%bash\necho $(date)")
-        ),
-        *((each, True) for each in ("sql('select current_date')", "time.strftime('%Y')", "uuid.uuid4()")),
-        *((each, True) for each in ("from secrets import token_hex", "random.SystemRandom()")),
-        *(
-            (each, False)
-            for each in ("x = 1  # now()", "date = df.date\ndate", "df.time.max()", "stamp.strftime('%Y')")
-        ),
-    ],
-)
-def test_reading_the_clock_is_recognised(source, reads):
-    assert bool(cache._reads_the_clock(source)) == reads
+def test_a_run_that_reads_the_times_of_files_depends_on_those_times(project):
+    for name in ("in/1.txt", "in/2.txt", "plain.txt"):
+        save(name, name)
+        time.sleep(0.02)
+    code = """
+import glob, os, stat
+if name == "a": print(max(glob.glob("in/*"), key=os.path.getmtime))
+if name == "b": print(max(os.scandir("in"), key=lambda each: each.stat().st_mtime_ns).path)
+if name == "c": print(max(glob.glob("in/*"), key=lambda each: os.stat(each)[stat.ST_MTIME] + os.stat(each).st_mtime))
+if name == "d": print(len(open("in/1.txt").read()))
+open("plain.txt").read();
+"""
+    parameterised("name = 'a'", code)
+    grid = {"name": list("abcd")}
+    assert hits(grid) == ("", ["in/2.txt"] * 3 + ["8"])
+    Path("plain.txt").touch()
+    assert hits(grid)[0] == "abcd"
+    Path("in/1.txt").touch()
+    assert hits(grid) == ("d", ["in/1.txt"] * 3 + ["8"])
+
+
+def test_a_row_that_is_only_in_the_write_ahead_log_invalidates_a_run(project):
+    parameterised(
+        "name = 'a'", "import sqlite3\nprint(*sqlite3.connect('a.db').execute('select count(*) from t').fetchone())"
+    )
+    with contextlib.closing(sqlite3.connect("a.db", isolation_level=None)) as database:
+        database.executescript("pragma journal_mode = wal; create table t (n)")
+    assert hits({"name": ["a"]}) == ("", ["0"])
+    with contextlib.closing(sqlite3.connect("a.db", isolation_level=None)) as database:
+        for count in "12":
+            database.execute("insert into t values (1)")
+            assert hits({"name": ["a"]}) == ("", [count])
+
+
+def test_a_module_that_was_missing_invalidates_a_run_when_it_appears(project):
+    parameterised("name = 'a'", "try: __import__('plug' + name)\nexcept ImportError: print('none')")
+    assert hits({"name": ["a", "b"]}) == ("", ["none", "none"])
+    save("pluga.py", "print('found')")
+    assert hits({"name": ["a", "b"]}) == ("b", ["found", "none"])
 
 
 @pytest.mark.parametrize(

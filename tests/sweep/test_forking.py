@@ -10,6 +10,7 @@ from modelnb.proof.compare import compare
 from modelnb.sandbox.tiers import landlock
 from modelnb.sweep import template
 from modelnb.sweep.worker import Worker
+from shortcuts import command_here
 from support import all_ended, descendants, synchronous
 from sweeps import parameterised, printed, sweep
 
@@ -96,7 +97,7 @@ def test_runs_neither_see_nor_affect_one_another(project, each_tier):
     Path("input.txt").write_text("input")
     parameterised("n = 0", LOOK, LITTER, REACH)
     before = set(descendants())
-    result = sweep({"n": [1, 2, 3, 4]})
+    result = sweep({"n": [1, 2, 3, 4]}, cache=False)
     assert [(run.status, run.error) for run in result.runs] == [("ok", None)] * 4 and not result.notes
     seen = {str(file.read(run.notebook)["cells"][3]["outputs"]) for run in result.runs}
     assert len(seen) == 1 and "['input.txt', 'outputs', 'report.ipynb'] [] False\\ninput False" in seen.pop()
@@ -109,8 +110,39 @@ def test_other_runs_results_are_hidden_even_by_their_full_path(project, each_tie
     assert printed(result)[1] == "[]" or "PermissionError" in result.runs[1].error
 
 
-def test_where_a_fork_could_differ_the_run_starts_cold(project):
-    code = "import os\nos.environ['MPLBACKEND'] = 'pdf'\nimport matplotlib\nprint(matplotlib.get_backend(), n)"
-    parameterised("n = 0", code)
+BACKEND = "import matplotlib\nprint(matplotlib.get_backend(), n)"
+STEERING = {
+    "a variable, set by a module": (["import settings", BACKEND], "pdf 1"),
+    "a new matplotlibrc": (
+        ["%%writefile matplotlibrc\nfont.size: 31", "import matplotlib\nprint(matplotlib.rcParams['font.size'], n)"],
+        "31.0 1",
+    ),
+    "the import path": (["from sys import path\npath.insert(0, 'lib')", "import pandas\nprint(pandas.MINE, n)"], "7 1"),
+}
+
+
+@pytest.mark.parametrize("how", STEERING)
+def test_code_that_changes_how_a_library_loads_starts_cold_and_writes_once(project, tools, how):
+    Path("settings.py").write_text("import os\nos.environ['MPLBACKEND'] = 'pdf'")
+    Path("lib").mkdir()
+    Path("lib/pandas.py").write_text("MINE = 7")
+    tools.configure('allow_writes = ["send"]')
+    cells, expected = STEERING[how]
+    parameterised("n = 0", "from modelnb_tools import send\nsend('ann')", *cells)
     result = sweep({"n": [1]})
-    assert printed(result) == ["pdf 1"] and "starts cold" in result.notes[0]
+    assert printed(result) == [expected] and "starts cold" in result.notes[0] and len(tools.log("send")) == 1
+
+
+def test_a_change_that_comes_after_the_import_or_steers_none_still_forks(project):
+    before = "import sys, warnings\nsys.path.append('lib'); warnings.simplefilter('ignore')"
+    parameterised("n = 0", before, "import os, pandas\nos.environ['A'] = 'b'\nprint(pandas.Series([n]).sum())")
+    result = sweep({"n": [1]})
+    assert printed(result) == ["1"] and not result.notes
+
+
+def test_with_a_granted_folder_a_run_is_never_started_over(project, tmp_path):
+    (granted := tmp_path / "granted").mkdir()
+    command_here("allow", "--write", granted)
+    append = f"import os\nprint(n, file=open('{granted}/log', 'a'), flush=True)\nos.environ['MPLBACKEND'] = 'pdf'"
+    parameterised("n = 0", append, BACKEND)
+    assert printed(sweep({"n": [1]})) == ["pdf 1"] and (granted / "log").read_text() == "1\n"

@@ -25,6 +25,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from . import preloads, probes
+
 _libc = ctypes.CDLL(None, use_errno=True)
 _PIDFD_OPEN, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 434, 444, 445, 446
 _DIE_WITH_PARENT, _SECCOMP, _SUBREAPER, _NO_NEW_PRIVS = 1, 22, 36, 38
@@ -43,7 +45,7 @@ def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
     # What one run left in a shared terminal, the next could read.
     for end in filter(None, os.environ.pop("MODELNB_PTY", "").split(",")):
         os.close(int(end))
-    problem = _warm_up(shell, launch["seeding"], launch["libraries"])
+    problem = _warm_up(shell, launch["seeding"], launch["libraries"], guarded=launch["guarded"])
     _call("prctl", _SUBREAPER, 1, 0, 0, 0)
     # A collection in a fork would touch, and so copy, every page.
     gc.collect()
@@ -122,22 +124,28 @@ def _call(function: str, *arguments: int | bytes) -> int:
     return result
 
 
-def _warm_up(shell: Any, seeding: str, libraries: Sequence[str]) -> str | None:
+def _warm_up(shell: Any, seeding: str, libraries: Sequence[str], *, guarded: bool) -> str | None:
     """Import the libraries, unseen in any output. Return the reason if a fork would then differ from a cold start."""
     printed = io.StringIO()
+    probes.install()
     # Libraries look for `get_ipython` as they load, and draw their seeds from the header's stand-in.
     with shell.builtin_trap, contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
         exec(seeding, {})
-        before = _random_states()
+        before, modules, filters = _random_states(), set(sys.modules), list(warnings.filters)
         for library in libraries:
             importlib.import_module(library)
         if _random_states() != before:
             return "a library draws random numbers as it loads"
         if printed.getvalue():
             return "a library prints as it loads"
+        loaded, set_filters = sys.modules.keys() - modules, warnings.filters != filters
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             _use_once(shell)
+    if name := preloads.register(loaded, libraries):
+        return f"{name} in the notebook's folder is named like a module that a library loads"
+    if guarded:
+        preloads.guard(set_filters=set_filters)
     if "matplotlib_inline.backend_inline" in sys.modules:
         return "a library starts matplotlib's backend as it loads"
     return "a library starts a thread as it loads" if threading.active_count() > 1 else None

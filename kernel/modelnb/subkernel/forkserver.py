@@ -19,10 +19,18 @@ from .launch import Launched, launch, start_guest
 from .setup import Setup
 
 _SECONDS_TO_STOP = 10
+# As in guest/preloads.py.
+_NEEDS_COLD_START = 86
 
 
 class Unforkable(Exception):
     """Runs must start cold. The message says why."""
+
+
+def gave_up(fork: Launched) -> bool:
+    """Return whether a fork has ended because its code changed how a library that it had already would load."""
+    ending = fork.process.ending()
+    return (ending.reason, ending.code) == ("exit", _NEEDS_COLD_START)
 
 
 class ForkServer:
@@ -36,7 +44,10 @@ class ForkServer:
         self._process = process
 
     @classmethod
-    async def start(cls, setup: Setup, workspace: Workspace, seeding: str, libraries: Sequence[str]) -> "ForkServer":
+    async def start(
+        cls, setup: Setup, workspace: Workspace, seeding: str, libraries: Sequence[str], *, guarded: bool
+    ) -> "ForkServer":
+        """Start a server. If `guarded`, a fork ends itself once it would differ from a cold start; see `gave_up`."""
         layer = landlock.fork_layer()
         if layer is None:
             raise Unforkable("this system lacks the Landlock that keeps forks apart (Linux 5.19)")
@@ -44,7 +55,8 @@ class ForkServer:
         control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         workspace.before_close(control.close)
         with theirs:
-            job = {"job": "forkserver", "control": theirs.fileno(), "seeding": seeding, "libraries": libraries, **layer}
+            job = {"job": "forkserver", "control": theirs.fileno(), "seeding": seeding, "libraries": libraries}
+            job |= {"guarded": guarded, **layer}
             process = start_guest(setup, workspace, job, [theirs.fileno()])
         try:
             await asyncio.wait_for(readable(control.fileno()), START_SECONDS)

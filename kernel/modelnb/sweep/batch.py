@@ -16,18 +16,20 @@ from modelnb.proof.run_setup import OnNote
 from modelnb.sandbox.private import private_folder
 from modelnb.subkernel.setup import Setup, cpu_count
 from modelnb.tools.toolbox import Toolbox
+from modelnb.tools.write_journal import RunWrites
 
 from . import grid, overrides, template, values
 from .cache import RunCache, keys_for, why_uncacheable
 from .dependencies import CurrentFiles
-from .destination import Destination
+from .destination import Destination, folder_name
+from .forking import has_outward_grants
 from .results import BatchResult, Outcome, RunResult
 from .worker import Worker
 
 MAX_JOBS = 1024
 Values = dict[str, object]
 # Does one run, and puts the files that it writes in the folder.
-RunOne = Callable[[Values, Path], Awaitable[Outcome]]
+RunOne = Callable[[Values, Path, RunWrites], Awaitable[Outcome]]
 # Gets each finished run, how many are done, and how many there are.
 OnRun = Callable[[RunResult, int, int], None]
 
@@ -65,7 +67,7 @@ async def batch(
     if not request.scheduler:
         setup = await asyncio.to_thread(run_setup.as_recorded, setup, notebook, on_note)
     sweep = _Sweep(request, setup, notebook, destination, on_run, on_note)
-    if request.cache and (reason := why_uncacheable(notebook, setup)):
+    if request.cache and (reason := why_uncacheable(setup)):
         sweep.note(f"These runs are not cached, since {reason}.")
     elif request.cache:
         sweep.cache = RunCache(setup)
@@ -98,6 +100,8 @@ class _Sweep:
     rows: dict[str, Values] = field(default_factory=dict)
     results: dict[str, RunResult] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # The keys of the runs whose code or inputs have changed since an unfinished sweep did them.
+    changed: set[str] = field(default_factory=set)
 
     def note(self, text: str) -> None:
         if text not in self.notes and len(self.notes) < 100:
@@ -111,6 +115,8 @@ class _Sweep:
             await self._reuse()
             if left := [key for key in self.rows if key not in self.results]:
                 await self._run_all(left)
+            if self.destination.journal.writes.sent and all(run.status == "ok" for run in self.results.values()):
+                self.note("This sweep is finished, so running it again makes its writes again.")
         except asyncio.CancelledError:
             interrupted = True
         finally:
@@ -121,13 +127,34 @@ class _Sweep:
         return BatchResult(runs, summary, interrupted, self.notes)
 
     async def _reuse(self) -> None:
-        files_now = CurrentFiles(self.setup)
+        """Take the runs that an unfinished sweep or the cache has, as far as nothing that they rest on has changed."""
+        files_now, journal = CurrentFiles(self.setup), self.destination.journal
+        resumed, is_unfinished = 0, bool(journal.writes.sent)
         for key, row in self.rows.items():
             await asyncio.sleep(0)
-            if result := self.destination.finished_before(key, row, files_now):
-                self._done(key, result)
-            elif self.cache and (found := self.cache.find(key, template.for_run(self.notebook, row), files_now)):
+            entry = journal.get(folder_name(row))
+            is_unfinished |= entry is not None
+            if entry and not (entry.key == key and files_now.match(entry.dependencies)):
+                self.changed.add(key)
+            elif entry and entry.details and (path := self.destination.notebook_of(row)).is_file():
+                resumed += 1
+                self._done(key, RunResult(row, "ok", True, path, **entry.details))
+                continue
+            if self.cache and (found := self.cache.find(key, template.for_run(self.notebook, row), files_now)):
                 self._done(key, self.destination.publish(key, row, *found, cached=True))
+        if is_unfinished:
+            self.note(self._on_resuming(resumed))
+
+    def _on_resuming(self, resumed: int) -> str:
+        journal = self.destination.journal
+        said = [f"This resumes an unfinished sweep, and keeps {resumed} of {len(self.rows)} runs from it."]
+        if self.changed:
+            said.append(f"The code or an input of {len(self.changed)} has changed, so they run again.")
+        if journal.writes.sent:
+            said.append("A write that a tool has made with the same arguments is not made again.")
+        if has_outward_grants(self.setup):
+            said.append("A run that starts again also repeats what it did on the network and in granted folders.")
+        return " ".join([*said, f"To start afresh, delete {journal.path}."])
 
     async def _run_all(self, keys: list[str]) -> None:
         async with contextlib.AsyncExitStack() as stack:
@@ -155,15 +182,19 @@ class _Sweep:
         return [stack.enter_context(contextlib.closing(worker)).run for worker in workers]
 
     async def _work(self, run_one: RunOne, waiting: Iterator[str]) -> None:
+        journal = self.destination.journal
         for key in waiting:
             row = self.rows[key]
             with private_folder() as folder:
-                outcome = await run_one(row, folder)
+                writes = RunWrites(journal.writes, folder_name(row), key, inputs_changed=key in self.changed)
+                outcome = await run_one(row, folder, writes)
                 if self.cache:
-                    self.cache.put(key, row, outcome, folder)
+                    self.cache.put(key, outcome, folder)
                 result = self.destination.publish(key, row, outcome, folder, cached=False)
             for text in outcome.notes:
                 self.note(text)
+            if self.cache and outcome.status == "ok" and outcome.unrepeatable:
+                self.note(f"A run is not cached, since {outcome.unrepeatable}.")
             self._done(key, result)
 
     def _done(self, key: str, result: RunResult) -> None:

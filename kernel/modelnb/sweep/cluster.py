@@ -73,7 +73,7 @@ class Cluster:
                 "cluster-unavailable", f"The worker {wrong[0]} lacks modelnb {__version__}. Install it on every worker."
             )
 
-    async def run(self, values: dict[str, object], folder: Path) -> Outcome:
+    async def run(self, values: dict[str, object], folder: Path, journal: object = None) -> Outcome:
         for _ in range(_TRIES):
             seen = dict(self._sent)
             try:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from modelnb.files import digest
+from modelnb.files import digest, open_regular
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.proof import provenance
 from modelnb.proof.runner import CleanRun
@@ -17,13 +17,15 @@ from modelnb.sandbox.files.project import BYTECODE, is_hidden_name
 from modelnb.sandbox.paths import links_along, real, within
 from modelnb.subkernel.setup import Setup
 
+from .observed import Observed
+
 # File times are coarse.
 _TICK_NS = 20_000_000
 # These look for files in native code, where a miss that the notebook catches goes unseen.
 _NATIVE = re.compile(r"\b(duckdb|polars|pyarrow|sqlite3|h5py|ctypes)\b")
 _CATCHES = re.compile(r"\b(except|suppress)\b")
-# The loader of a SQLite file makes a URI only to open it.
-_ASKS_WHERE = re.compile(r"\b(getcwd|abspath|realpath)\b|\.(cwd|resolve|absolute)\((?!\)\.as_uri)|[%!]pwd\b")
+# A database keeps its latest rows in a log beside it. By the bytes that such a file has near its start.
+_LOGS = {b"SQLite format 3": "-wal", b"DUCK": ".wal"}
 _INSTALLED = re.compile(r"/(site-packages|lib(64)?/python[\d.]+t?)/")
 
 
@@ -44,18 +46,37 @@ class Dependencies:
     modules: dict[str, str] = field(default_factory=dict)
     # The notebook's folder, if the code names it or asks for it.
     place: str | None = None
+    # The times of each file whose time the code has read.
+    times: dict[str, list[int]] = field(default_factory=dict)
+    # The hash of the write-ahead log of each database that was read, or None where there was none.
+    logs: dict[str, str | None] = field(default_factory=dict)
+    # The modules that the code looked for in vain.
+    missing_modules: list[str] = field(default_factory=list)
 
 
-def of_run(run: CleanRun, notebook: Notebook, packages: dict[str, str], since_ns: int) -> Dependencies | None:
+def of_run(
+    run: CleanRun, seen: Observed, notebook: Notebook, packages: dict[str, str], since_ns: int
+) -> Dependencies | None:
     """Return a run's dependencies, or None if they are not all known, or one changed after `since_ns`."""
     setup, code = run.setup, all_code(notebook)
     files_now, folder = CurrentFiles(setup), setup.project.folder
     made = set(map(setup.project.place, provenance.written(run.files)))
-    files = {each.path: each.sha256 for each in provenance.inputs(run.files).values()}
+    writable = setup.project.grants(setup.settings).write
+
+    def is_own_work(path: Path) -> bool:
+        return path.is_relative_to(setup.project.outputs) or (
+            within(path, writable) and changed_at(path) >= since_ns - _TICK_NS
+        )
 
     def named(paths: Iterable[Path]) -> list[str]:
-        seen = (path for path in paths if not path.is_relative_to(setup.project.outputs) and files_now.shows(path))
-        return sorted({os.path.relpath(path, folder) for path in seen} - files.keys())
+        shown = (path for path in paths if not is_own_work(path) and files_now.shows(path))
+        return sorted({os.path.relpath(path, folder) for path in shown} - files.keys())
+
+    inputs = provenance.inputs(run.files).values()
+    files = {
+        each.path: each.sha256 for each in inputs if not (writable and is_own_work(setup.project.place(each.path)))
+    }
+    looked_at = [*files, *named([*(run.probed or ()), *run.listed])] if seen.file_times else []
 
     has_unseen_probes = run.probed is None or bool(_NATIVE.search(code) and _CATCHES.search(code))
     links = _links_to(run, files) if run.probed is None or _NATIVE.search(code) else set()
@@ -66,15 +87,31 @@ def of_run(run: CleanRun, notebook: Notebook, packages: dict[str, str], since_ns
         files_now.tree if has_unseen_probes and run.options.probes else None,
         packages,
         {file: files_now.module(file) for file in _own_modules(run)},
-        str(folder) if str(setup.project.root) in code or _ASKS_WHERE.search(code) else None,
+        str(folder) if str(setup.project.root) in code or seen.knows_place else None,
+        {name: times for name in looked_at if seen.file_times.intersection(times := files_now.times(name))},
+        {log: files_now.log(log) for name in files if (log := _log_of(name, folder))},
+        sorted(set(seen.missing_modules) - files_now.module_names),
     )
-    touched = [*files, *found.listings, *found.modules]
+    touched = [*files, *found.listings, *found.modules, *found.times, *(log for log, was in found.logs.items() if was)]
     touched += (name for name, was in found.probes.items() if was != "folder")
     if found.tree:
         touched.append(".")
     steady = all(changed_at(folder / name) < since_ns - _TICK_NS for name in touched)
-    # The `stat` of a listed entry is native, and goes unseen.
-    return found if steady and run.watched_all and not ("scandir" in code and ".stat(" in code) else None
+    return found if steady and run.watched_all and not run.gaps else None
+
+
+def why_times_are_unknown(seen: Observed, found: Dependencies | None) -> str:
+    """Return why a run can't be cached if it has read a time that none of its inputs has, or else nothing."""
+    if found and not seen.file_times <= {time for times in found.times.values() for time in times}:
+        return "the code reads the time of a file that it has made, or that can't be checked"
+    return ""
+
+
+def _log_of(name: str, folder: Path) -> str | None:
+    with contextlib.suppress(OSError), open_regular(real(folder / name)) as file:
+        start = file.read(16)
+        return next((name + suffix for mark, suffix in _LOGS.items() if mark in start), None)
+    return None
 
 
 def _links_to(run: CleanRun, files: Iterable[str]) -> set[Path]:
@@ -116,6 +153,9 @@ class CurrentFiles:
             and all(self.listing(name) == was for name, was in then.listings.items())
             and all(self._hash(name) == was for name, was in then.files.items())
             and all(self.module(name) == was for name, was in then.modules.items())
+            and all(self.times(name) == was for name, was in then.times.items())
+            and all(self.log(name) == was for name, was in then.logs.items())
+            and self.module_names.isdisjoint(then.missing_modules)
             and (then.tree is None or then.tree == self.tree)
         )
 
@@ -142,6 +182,22 @@ class CurrentFiles:
         found = self._setup.project.survey()
         names = (os.path.relpath(path, self._folder) for path in (*found.files, *found.folders, *found.links))
         return digest(sorted(name for name in names if BYTECODE not in name))
+
+    @cached_property
+    def module_names(self) -> frozenset[str]:
+        """The modules and packages beside the notebook."""
+        names = (os.path.splitext(name) for name in os.listdir(self._folder))
+        return frozenset(stem.partition(".")[0] for stem, suffix in names if suffix in ("", ".py", ".pyc", ".so"))
+
+    def times(self, name: str) -> list[int]:
+        path = self._setup.project.place(name)
+        with contextlib.suppress(OSError):
+            return [time for each in (os.stat(path), os.lstat(path)) for time in (each.st_mtime_ns, each.st_ctime_ns)]
+        return []
+
+    def log(self, name: str) -> str | None:
+        """Return the hash of a write-ahead log. An empty one, as a reader makes it, is as good as none."""
+        return None if self.probe(name) in ("missing", "0 bytes") else self._hash(name) or "unreadable"
 
     def module(self, file: str) -> str:
         with contextlib.suppress(OSError):

@@ -3,25 +3,24 @@
 import contextlib
 import fcntl
 import io
-import json
 import os
 import re
 import shutil
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from pathlib import Path, PurePath
-from typing import Any
+from typing import BinaryIO
 
 from modelnb import store
 from modelnb.errors import InputError
-from modelnb.files import copy_beneath, digest, folder_beneath, open_beneath
+from modelnb.files import digest, folder_beneath, open_beneath, replacing
 from modelnb.notebook import file
 from modelnb.proof import origin, provenance
 from modelnb.proof.provenance import FileRecord
 from modelnb.sandbox import OUTPUTS, Project
 
-from .dependencies import CurrentFiles, Dependencies, changed_at
+from .dependencies import Dependencies, changed_at
+from .journal import Entry, Journal
 from .results import Outcome, RunResult, as_csv, values_in
 
 SUMMARY = "summary.csv"
@@ -40,7 +39,9 @@ class Destination:
         self.real = absolute if absolute.is_relative_to(project.outputs) else folder.resolve()
         self._root = project.folder if self.real.is_relative_to(project.outputs) else self.real
         self._top = self.real.relative_to(self._root)
-        self._copies: dict[str, PurePath] = {}
+        self._copies: dict[tuple[str, str], PurePath] = {}
+        # The runs' notebooks and the summary show what the notebook does, so they are no more open than it is.
+        self._mode = _mode_for_copy(notebook.stat()) | 0o600
         self._began = time.time_ns()
         if project.folder.is_relative_to(self.real):
             raise InputError("usage", f"{folder} holds the notebook itself. Give -o a folder of its own.")
@@ -55,6 +56,7 @@ class Destination:
                 own = stack.enter_context(folder_beneath(self._root, self._top / _OWN, create=True))
                 fcntl.flock(own, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 self._remove(_DRAFT)
+                self.journal = Journal(self._root, self._top / _JOURNAL)
             except BlockingIOError:
                 raise InputError("usage", f"Another sweep is writing to {self.folder}. Wait for it to end.") from None
             except OSError as error:
@@ -67,39 +69,34 @@ class Destination:
         self, key: str, values: dict[str, object], outcome: Outcome, written: Path, *, cached: bool
     ) -> RunResult:
         """Write a run's folder: its notebook, its inputs, and the files in `written`."""
-        run = PurePath(_folder_name(values))
+        run = PurePath(folder_name(values))
         with self._drafting(run):
             for folder, _, names in os.walk(written / OUTPUTS):
                 for path in (Path(folder, name) for name in names):
                     with path.open("rb") as content:
-                        copy_beneath(content, self._root, self._top / _DRAFT / path.relative_to(written))
+                        self._copy(content, _DRAFT / path.relative_to(written), path.stat().st_mode & 0o666 | 0o600)
             # Other code, run with the same values, shares this folder. Its entry must not outlive its files.
-            self._forget(run)
+            self.journal.forget(run.name)
             if not self._place_inputs(run, outcome):
                 origin.mark(outcome.notebook, self.real / run / self._name, self._project.folder)
             self._write(_DRAFT / self._name, file.as_bytes(outcome.notebook))
         details = {"seconds": round(outcome.seconds, 3), **values_in(outcome.notebook)}
-        if outcome.status == "ok" and not cached and (found := outcome.dependencies or self._unchanged_inputs(outcome)):
-            entry = {"key": key, "dependencies": asdict(found), "details": details}
-            self._write(_JOURNAL / run, json.dumps(entry).encode())
-        path = self.folder / run / self._name
-        return RunResult(values, outcome.status, cached, path, error=outcome.error or None, **details)
+        is_ok = outcome.status == "ok"
+        is_noted = not cached and (is_ok or outcome.has_effects)
+        if is_noted and (found := outcome.dependencies or self._unchanged_inputs(outcome)):
+            self.journal.put(run.name, Entry(key, found, outcome.has_effects, details if is_ok else None))
+        return RunResult(
+            values, outcome.status, cached, self.notebook_of(values), error=outcome.error or None, **details
+        )
 
-    def finished_before(self, key: str, values: dict[str, object], files_now: CurrentFiles) -> RunResult | None:
-        """Return the run that an interrupted sweep has finished, if none of its dependencies has changed."""
-        run = _folder_name(values)
-        path = self.folder / run / self._name
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            with open_beneath(self._root, self._top / _JOURNAL / run) as content:
-                entry: Any = json.load(content)
-            if entry["key"] == key and path.is_file() and files_now.match(Dependencies(**entry["dependencies"])):
-                return RunResult(values, "ok", True, path, **entry["details"])
-        return None
+    def notebook_of(self, values: Mapping[str, object]) -> Path:
+        return self.folder / folder_name(values) / self._name
 
     def write_summary(self, runs: list[RunResult]) -> Path:
         self._write(PurePath(SUMMARY), as_csv(runs, self.folder))
         if all(run.status != "not-run" for run in runs):
-            self._remove(_JOURNAL)
+            is_finished = all(run.status == "ok" for run in runs)
+            self.journal.close({folder_name(run.parameters) for run in runs if is_finished})
         return self.folder / SUMMARY
 
     @contextlib.contextmanager
@@ -148,22 +145,29 @@ class Destination:
 
     def _would_differ_beside_inputs(self, run: PurePath, found: Dependencies) -> bool:
         """Return whether the code looks at more than its inputs, or would find one that an earlier sweep left."""
-        if found.listings or found.tree or found.place or set(found.probes.values()) - {"missing", "folder"}:
+        if (
+            found.listings
+            or found.tree
+            or found.place
+            or found.times
+            or any(found.logs.values())
+            or set(found.probes.values()) - {"missing", "folder"}
+        ):
             return True
         return any(os.path.lexists(self.real / run / name) for name, was in found.probes.items() if was == "missing")
 
     def _copy_of(self, record: FileRecord) -> PurePath:
         """Return the one copy of an input that all runs link to. The original could change later."""
-        if record.sha256 not in self._copies:
-            copy = _OWN / "inputs" / record.sha256
+        if (record.path, record.sha256) not in self._copies:
             with open_beneath(self._project.folder, PurePath(record.path)) as content:
-                copy_beneath(content, self._root, self._top / copy)
+                mode = _mode_for_copy(os.fstat(content.fileno())) & 0o444
+                copy = _OWN / "inputs" / f"{record.sha256}-{mode:o}"
+                self._copy(content, copy, mode)
             with open_beneath(self._root, self._top / copy) as content:
                 if provenance.fingerprint(content)[1] != record.sha256:
                     raise OSError("the file has changed since the run read it")
-                os.fchmod(content.fileno(), 0o444)
-            self._copies[record.sha256] = copy
-        return self._copies[record.sha256]
+            self._copies[record.path, record.sha256] = copy
+        return self._copies[record.path, record.sha256]
 
     def _link(self, source: PurePath, target: PurePath) -> None:
         with (
@@ -175,15 +179,23 @@ class Destination:
             os.link(source.name, target.name, src_dir_fd=here, dst_dir_fd=there, follow_symlinks=False)
 
     def _write(self, path: PurePath, content: bytes) -> None:
-        copy_beneath(io.BytesIO(content), self._root, self._top / path)
+        self._copy(io.BytesIO(content), path, self._mode)
 
-    def _forget(self, run: PurePath) -> None:
-        with contextlib.suppress(FileNotFoundError), folder_beneath(self._root, self._top / _JOURNAL) as journal:
-            os.unlink(run.name, dir_fd=journal)
+    def _copy(self, content: BinaryIO, path: PurePath, mode: int) -> None:
+        with (
+            folder_beneath(self._root, self._top / path.parent, create=True) as folder,
+            replacing(folder, path.name, mode) as target,
+        ):
+            shutil.copyfileobj(content, target)
 
     def _remove(self, path: PurePath) -> None:
         with contextlib.suppress(FileNotFoundError), folder_beneath(self._root, self._top / path.parent) as parent:
             shutil.rmtree(path.name, dir_fd=parent)
+
+
+def _mode_for_copy(source: os.stat_result) -> int:
+    """Return the permissions to read and write that let nobody at a copy who is kept from its source."""
+    return source.st_mode & (0o666 if source.st_gid == os.getegid() or source.st_mode & 0o004 else 0o600) | 0o400
 
 
 def _folders_found(files: list[FileRecord], dependencies: Dependencies) -> set[PurePath]:
@@ -195,7 +207,7 @@ def _folders_found(files: list[FileRecord], dependencies: Dependencies) -> set[P
     return (folders | {path.parent for path in written if path.parts[0] != OUTPUTS}) - {PurePath()}
 
 
-def _folder_name(values: Mapping[str, object]) -> str:
+def folder_name(values: Mapping[str, object]) -> str:
     """Return a name that is readable, safe on any file system, and the same for the same values in any grid."""
     pairs = sorted((name, repr(value)) for name, value in values.items())
     words = re.findall(r"[A-Za-z0-9]+(?:[.-][0-9]+)*", " ".join(str(value)[:60] for value in values.values()))

@@ -1,60 +1,99 @@
-"""Decides whether a notebook can run in a fork, and what to import ahead for it. In doubt, it starts cold."""
+"""Decides whether a notebook can run in a fork, and what to import ahead for it."""
 
 import ast
+import itertools
 import os
-import re
-from collections.abc import Iterator
-from pathlib import PurePath
+import sys
+from collections.abc import Iterable, Iterator
 
-from modelnb.files import start_of
-from modelnb.notebook.analysis import CellCode, analyse
-from modelnb.notebook.cells import Notebook, all_code, code_cells, role_of
+from modelnb.notebook.analysis import CellCode, analyse, names_in
+from modelnb.notebook.cells import Notebook, code_cells, role_of
+from modelnb.proof.baseline import runs
 from modelnb.subkernel.forkserver import Unforkable
 from modelnb.subkernel.setup import Setup
 
-# Each is imported ahead if the code matches its pattern. All others load in the fork, as they would in a cold start.
-_BASIC = {
-    "numpy": r"",
-    "pandas": r"\b(pandas|seaborn|statsmodels)\b",
-    "matplotlib.pyplot": r"\b(matplotlib|seaborn)\b|\.(plot|hist|boxplot)\b",
-}
-_LARGE = re.compile(r"(scipy|sklearn|statsmodels)\b(\.\w+)*|(seaborn|duckdb|pyarrow)\b")
-_STEERS_IMPORTS = re.compile(r"\b(environ|putenv|sys\.(path|modules|meta_path)|reload)\b")
-_NEEDS_THE_MAIN_PROCESS = re.compile(r"\b(duckdb|psutil|joblib|n_jobs)\b|/proc/")
+# Each is imported ahead if the code imports one of these. All others load in the fork, as they would in a cold start.
+_BASIC = {"pandas": {"pandas", "seaborn", "statsmodels"}, "matplotlib.pyplot": {"matplotlib", "seaborn"}}
+_PLOTTING_METHODS = {"plot", "hist", "boxplot"}
+# Of the first, only the submodules that the code imports.
+_LARGE_IN_PARTS, _LARGE = {"scipy", "sklearn", "statsmodels"}, {"seaborn", "duckdb", "pyarrow"}
+_PRELOADABLE = {"numpy", "pandas", "matplotlib", *_LARGE_IN_PARTS, *_LARGE}
+_READ_THEIR_PROCESS = {"duckdb", "psutil", "joblib"}
+
+
+def has_outward_grants(setup: Setup) -> bool:
+    """Return whether code may use the network or write to a granted folder, which a second attempt would repeat."""
+    grants = setup.project.grants(setup.settings)
+    return bool(grants.network or grants.write)
 
 
 def libraries_for(notebook: Notebook, setup: Setup) -> list[list[str]]:
     """Return the lists of libraries to try, best first. Raises Unforkable."""
-    text, folder = all_code(notebook), setup.project.folder
-    cells = [analyse(cell["source"]) for _, cell in code_cells(notebook) if role_of(cell) != "header"]
-    imported = [name for cell in cells for name in _imports(cell)]
+    cells = [analyse(cell["source"]) for _, cell in code_cells(notebook) if runs(cell) and role_of(cell) != "header"]
+    nodes = [node for cell in cells for top in (cell.tree, *cell.statements) if top for node in ast.walk(top)]
+    imported = list(_imports(nodes))
     packages = {name.partition(".")[0] for name in imported}
-    own = [path for name in packages for path in (f"{name}.py", f"{name}/__init__.py")]
-    steering = _STEERS_IMPORTS.search("\n".join([text, *(start_of(folder, PurePath(path), 10**6) for path in own)]))
-    sets_variable = any(magic.name in ("env", "set_env") for cell in cells for magic in cell.magics)
-    if steering or sets_variable:
-        raise Unforkable(f"the code uses `{steering[0] if steering else '%env'}`, which can change how libraries load")
-    if setup.tier.name == "landlock" and (_NEEDS_THE_MAIN_PROCESS.search(text) or any(map(_needs_terminal, cells))):
+    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    if "sys" in packages and ("modules" in attributes or "sys.modules" in imported):
+        raise Unforkable("the code uses `sys.modules`, where it would find the libraries that are loaded ahead")
+    if setup.tier.name == "landlock" and (_reads_its_process(packages, nodes) or any(map(_needs_terminal, cells))):
         raise Unforkable("under the landlock tier, a fork has no terminal and no /proc/self")
-    wanted = [name for name, pattern in _BASIC.items() if re.search(pattern, text)]
-    # These set warning filters as they load, which must come after the notebook's own.
-    if "warnings" not in text:
-        wanted += (found[0] for found in map(_LARGE.match, imported) if found)
-    wanted = [name for name in dict.fromkeys(wanted) if setup.environment.provides(name)]
+    if not has_outward_grants(setup):
+        plots = attributes & _PLOTTING_METHODS or any(each.name == "matplotlib" for c in cells for each in c.magics)
+        basic = [name for name, users in _BASIC.items() if users & (packages | ({"matplotlib"} if plots else set()))]
+    else:
+        # Such a run can't be started over, so it gets only the libraries that it imports before it does anything.
+        leading = itertools.takewhile(_changes_no_import, _top_level(cells))
+        imported = list(_imports(leading))
+        basic = [name for name in _BASIC if name in imported]
+    # The large libraries set warning filters as they load, which must come after the notebook's own.
+    large = [] if "warnings" in packages else [_large(name) for name in imported]
+    wanted = [name for name in dict.fromkeys(["numpy", *basic, *large]) if name and setup.environment.provides(name)]
     tops = {name.partition(".")[0] for name in wanted}
     for name in ("matplotlibrc", *tops, *(f"{top}.py" for top in tops)):
-        if os.path.lexists(folder / name):
+        if os.path.lexists(setup.project.folder / name):
             raise Unforkable(f"{name} in the notebook's folder can change how libraries load")
-    basic = [name for name in wanted if name in _BASIC]
+    basic = [name for name in wanted if name == "numpy" or name in _BASIC]
     return [wanted, basic] if basic != wanted else [basic]
 
 
-def _imports(cell: CellCode) -> Iterator[str]:
-    """Yield the modules that a cell imports, with `scipy.stats` for `from scipy import stats`."""
-    yield from sorted(cell.imported)
-    for statement in cell.statements:
-        if isinstance(statement, ast.ImportFrom) and statement.module == "scipy":
-            yield from (f"scipy.{alias.name}" for alias in statement.names)
+def _imports(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """Yield the modules that are imported. `from scipy import stats` gives `scipy.stats` too."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module
+            if node.module in ("scipy", "matplotlib", "sys"):
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def _large(module: str) -> str | None:
+    package = module.partition(".")[0]
+    return module if package in _LARGE_IN_PARTS else package if package in _LARGE else None
+
+
+def _top_level(cells: list[CellCode]) -> Iterator[ast.stmt]:
+    return (statement for cell in cells if cell.tree for statement in cell.tree.body)
+
+
+def _changes_no_import(statement: ast.stmt) -> bool:
+    """Return whether a statement only sets a parameter, or imports the standard library or a library that we know."""
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        packages = {name.partition(".")[0] for name in _imports([statement])}
+        return packages <= _PRELOADABLE | sys.stdlib_module_names
+    if isinstance(statement, ast.Assign | ast.AnnAssign):
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        return all(isinstance(each, ast.Name) for each in targets) and not names_in(statement.value or statement)
+    return False
+
+
+def _reads_its_process(packages: set[str], nodes: list[ast.AST]) -> bool:
+    return bool(packages & _READ_THEIR_PROCESS) or any(
+        (isinstance(node, ast.keyword) and node.arg == "n_jobs")
+        or (isinstance(node, ast.Constant) and isinstance(node.value, str) and "/proc/" in node.value)
+        for node in nodes
+    )
 
 
 def _needs_terminal(cell: CellCode) -> bool:

@@ -2,37 +2,53 @@
 
 import contextlib
 import html
+import os
+import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import ipywidgets
+from IPython.core.getipython import get_ipython
 
 from modelnb.config import Settings
 from modelnb.errors import Error
 from modelnb.notebook import file
-from modelnb.notebook.cells import Notebook, Output, code_cells, role_of
-from modelnb.proof import origin, run_setup
-from modelnb.sandbox.private import private_folder
-from modelnb.waiting import wait_for
+from modelnb.tools.toolbox import FORM_TOOL
 
-from . import overrides, template, values
-from .results import RunResult, values_in
-from .worker import Worker
+from . import values
+from .form_runs import FormRuns
+from .results import RunResult
+
+
+class _HostRuns:
+    """Asks the host for each run. In our kernel's sandbox, the user's grants, tools and package index are hidden."""
+
+    def __init__(self, path: Path, settings: Settings, data: Sequence[Path]) -> None:
+        shell: Any = get_ipython()
+        self._notebook, *self._data = (os.path.relpath(each, shell.starting_dir) for each in (path, *data))
+        # The settings in here are the defaults, so any other limit is the caller's choice.
+        self._cell_timeout = None if settings.cell_timeout == Settings().cell_timeout else settings.cell_timeout
+
+    def run(self, given: Mapping[str, object]) -> dict[str, Any]:
+        tools = sys.modules["modelnb_tools"]
+        try:
+            return dict(getattr(tools, FORM_TOOL)(self._notebook, repr(given), self._data, self._cell_timeout))
+        except tools.ToolError as error:
+            raise Error("form-failed", str(error).removeprefix(f"{FORM_TOOL}: ")) from None
+
+    def close(self) -> None:
+        pass
 
 
 class Form(ipywidgets.VBox):  # type: ignore[misc]
     """The widget. `fields` has a widget for each parameter, and `result` is the last run."""
 
     def __init__(self, path: Path, settings: Settings, data: Sequence[Path]) -> None:
-        notebook = self._notebook = file.read(path)
-        self._declared = values.declared(notebook)
-        setup = origin.setup_for(path, notebook, settings, data)
-        template.prepare(notebook, settings.seed)
-        setup = run_setup.as_recorded(setup, notebook, lambda text: None)
-        self._worker = Worker(setup, notebook)
-        self._stop = weakref.finalize(self, self._worker.close)
+        self._declared = values.declared(file.read(path))
+        self._runs = (_HostRuns if "modelnb_tools" in sys.modules else FormRuns)(path, settings, data)
+        self._stop = weakref.finalize(self, self._runs.close)
         self.result: RunResult | None = None
         self.fields = {name: _field(each) for name, each in self._declared.items() if each.plain}
         self._initial = {name: field.value for name, field in self.fields.items()}
@@ -47,12 +63,9 @@ class Form(ipywidgets.VBox):  # type: ignore[misc]
         self.button.disabled, self._status.value, self.output.outputs = True, "Running…", ()
         try:
             chosen = values.typed(given, self._declared)
-            overrides.check(self._notebook, chosen)
-            with private_folder() as folder:
-                outcome = wait_for(self._worker.run(chosen, folder))
-            self.output.outputs = tuple(_shown(outcome.notebook))
-            details = {"seconds": outcome.seconds, "error": outcome.error or None, **values_in(outcome.notebook)}
-            self.result = RunResult(chosen, outcome.status, **details)
+            result = self._runs.run(chosen)
+            self.output.outputs = tuple(result.pop("outputs"))
+            self.result = RunResult(chosen, **result)
         except Error as error:
             self.result = RunResult(given, "not-run", error=error.message)
         finally:
@@ -74,17 +87,3 @@ def _field(parameter: values.Parameter) -> Any:
     if kind is None:
         kind, default = ipywidgets.Text, "" if default is None else repr(default)
     return kind(value=default, description=parameter.name, style={"description_width": "10em"})
-
-
-def _shown(notebook: Notebook) -> list[Output]:
-    """Return the answers and figures. For a notebook without an answer, add all that its last cell shows."""
-    cells = [cell for _, cell in code_cells(notebook) if cell["outputs"]]
-    whole = [cell for cell in cells if role_of(cell) == "answer"] or cells[-1:]
-    return [
-        output
-        for cell in cells
-        for output in cell["outputs"]
-        if output["output_type"] != "error"
-        if cell in whole or any(kind.startswith(("image/", "application/vnd.")) for kind in output.get("data", {}))
-        if "application/vnd.jupyter.widget-view+json" not in output.get("data", {})
-    ]

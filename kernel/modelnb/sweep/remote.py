@@ -157,8 +157,10 @@ def _run(copy: _LocalCopy, values: dict[str, object]) -> Reply:
             error = f"The run wrote more than {MAX_RETURNED_BYTES // 10**6} MB, which a worker doesn't send back."
             outcome, files = replace(outcome, status="failed", error=error, dependencies=None), []
         # The client has neither this worker's grants nor its packages.
-        found = None if cache.why_uncacheable(copy.job.notebook, setup) else outcome.dependencies
-        outcome = replace(outcome, dependencies=found and replace(found, packages={}, modules={}))
+        found = outcome.dependencies and replace(outcome.dependencies, packages={}, modules={})
+        outcome = replace(
+            outcome, dependencies=found, unrepeatable=cache.why_uncacheable(setup) or outcome.unrepeatable
+        )
         return Reply(outcome.dumps(), {str(path.relative_to(folder)): path.read_bytes() for path in files})
 
 

@@ -122,6 +122,10 @@ class Outcome:
     # None if they are not known in full.
     dependencies: Dependencies | None = None
     notes: list[str] = field(default_factory=list)
+    # Why another run could give another result, as words that follow "since".
+    unrepeatable: str = ""
+    # Whether it may have changed something outside its own folder.
+    has_effects: bool = False
 
     def has_its_files(self, folder: Path) -> bool:
         """Return whether all written files are in `folder`. A full disk or an interrupted prune can lose some."""

@@ -3,7 +3,8 @@
 import contextlib
 import time
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePath
 
 from modelnb.errors import UnavailableError
 from modelnb.notebook import header, seeding
@@ -12,12 +13,13 @@ from modelnb.proof import run_edits, saved_run
 from modelnb.proof.cell_results import error_text
 from modelnb.proof.runner import CleanRun, RunOptions, clean_run, run_in, scratch
 from modelnb.sandbox import Workspace
-from modelnb.subkernel.forkserver import ForkServer, Unforkable
-from modelnb.subkernel.launch import Launched
+from modelnb.subkernel.forkserver import ForkServer, Unforkable, gave_up
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.toolbox import Toolbox
+from modelnb.tools.write_journal import RunWrites, WriteJournal
 
-from . import dependencies, forking, template
+from . import dependencies, forking, observed, template
+from .forking import has_outward_grants
 from .results import Outcome
 
 
@@ -27,54 +29,62 @@ class Worker:
     def __init__(self, setup: Setup, notebook: Notebook, toolbox: Toolbox | None = None, *, forks: bool = True) -> None:
         self._setup = setup
         self._notebook = notebook
-        self._options = RunOptions("replay", probes=True, toolbox=toolbox)
+        self._options = RunOptions("batch", probes=True, toolbox=toolbox)
         self._forks = forks
         self._warm: tuple[Workspace, ForkServer] | None = None
         self._cleanup = contextlib.ExitStack()
         self._pins: dict[frozenset[str], run_edits.Pinned] = {}
         self._notes: list[str] = []
 
-    async def run(self, values: Mapping[str, object], folder: Path) -> Outcome:
+    async def run(self, values: Mapping[str, object], folder: Path, journal: RunWrites | None = None) -> Outcome:
         """Run with these parameters, and put the files that the run writes in `folder`."""
+        # A run that gives up its fork starts over, and must not repeat its writes then.
+        journal = journal or RunWrites(WriteJournal(folder, PurePath(".writes")), "", "", inputs_changed=False)
         try:
-            return await self._run(values, folder)
+            return await self._run(values, folder, journal)
         except UnavailableError as error:
             if error.code != "kernel-start":
                 raise
         # One kernel that is killed as it starts must not end the sweep. No cell has run, so nothing is repeated.
-        return await self._run(values, folder)
+        return await self._run(values, folder, journal)
 
-    async def _run(self, values: Mapping[str, object], folder: Path) -> Outcome:
-        notebook = template.for_run(self._notebook, values)
+    async def _run(self, values: Mapping[str, object], folder: Path, journal: RunWrites) -> Outcome:
+        notebook, options = template.for_run(self._notebook, values), replace(self._options, journal=journal)
         warm = await self._warm_up()
         since, started = time.time_ns(), time.monotonic()
         try:
             async with contextlib.AsyncExitStack() as stack:
-                if warm and (launched := self._fork(*warm)):
-                    run = await run_in(launched, notebook, self._options)
-                else:
-                    run = await stack.enter_async_context(clean_run(self._setup, notebook, self._options))
+                run = await self._run_forked(*warm, notebook, options) if warm else None
+                run = run or await stack.enter_async_context(clean_run(self._setup, notebook, options))
                 saved_run.copy_written(run, folder)
         except PermissionError as denied:
             error = f"The run left {denied.filename} unreadable."
             return Outcome(notebook, "failed", time.monotonic() - started, error)
+        return await self._outcome(notebook, run, folder, since, started)
+
+    async def _outcome(self, notebook: Notebook, run: CleanRun, folder: Path, since: int, started: float) -> Outcome:
         pinned = await self._pinned(notebook, run)
         saved_run.write_outputs(notebook, run, None if template.has_pins(self._notebook) else pinned)
-        seconds, notes = time.monotonic() - started, [*self._notes, *run.notes]
+        seen = observed.in_run(run)
+        found = dependencies.of_run(run, seen, notebook, dict(pin.split("==", 1) for pin in pinned.pins), since)
+        outcome = Outcome(
+            notebook,
+            "ok",
+            time.monotonic() - started,
+            dependencies=found,
+            notes=[*self._notes, *run.notes],
+            unrepeatable=seen.unrepeatable or dependencies.why_times_are_unknown(seen, found),
+            has_effects=bool(run.dispatcher.writes) or has_outward_grants(self._setup),
+        )
         if run.failed_at is not None:
             cell = name_of(run.failed_at, notebook["cells"][run.failed_at])
-            error = f"{error_text(run.cells[run.failed_at].outputs)}\nIn {cell}."
-            return Outcome(notebook, "failed", seconds, error, notes=notes)
-        if not Outcome(notebook, "ok", seconds).has_its_files(folder):
+            return replace(
+                outcome, status="failed", error=f"{error_text(run.cells[run.failed_at].outputs)}\nIn {cell}."
+            )
+        if not outcome.has_its_files(folder):
             why = " ".join(["Some of the files that the run wrote are lost.", *run.notes])
-            return Outcome(notebook, "failed", seconds, why, notes=self._notes)
-        if run.dispatcher.entries:
-            if run.dispatcher.writes:
-                notes.append("Running this sweep again makes its writes again.")
-            return Outcome(notebook, "ok", seconds, notes=[*notes, "Runs that call a tool are not cached."])
-        packages = dict(pin.split("==", 1) for pin in pinned.pins)
-        found = dependencies.of_run(run, notebook, packages, since)
-        return Outcome(notebook, "ok", seconds, dependencies=found, notes=notes)
+            return replace(outcome, status="failed", error=why, notes=self._notes)
+        return outcome
 
     def close(self) -> None:
         self._warm = None
@@ -89,26 +99,40 @@ class Worker:
                         return await self._start(libraries)
                 return await self._start(last)
             except Unforkable as reason:
-                self.close()
-                self._forks = False
-                self._notes.append(f"Each run starts cold, since {reason}.")
+                self._stop_forking(str(reason))
         return self._warm
+
+    def _stop_forking(self, reason: str) -> None:
+        self.close()
+        self._forks = False
+        self._notes.append(f"Each run starts cold, since {reason}.")
 
     async def _start(self, libraries: list[str]) -> tuple[Workspace, ForkServer]:
         self.close()
         found = header.find(self._notebook)
         workspace = self._cleanup.enter_context(scratch(self._setup, self._notebook, self._options))
         statements = seeding.statements((found and found.seed) or 0, "")[0]
-        self._warm = workspace, await ForkServer.start(self._setup, workspace, statements, libraries)
+        guarded = not has_outward_grants(self._setup)
+        self._warm = workspace, await ForkServer.start(self._setup, workspace, statements, libraries, guarded=guarded)
         return self._warm
 
-    def _fork(self, workspace: Workspace, forkserver: ForkServer) -> Launched | None:
+    async def _run_forked(
+        self, workspace: Workspace, forkserver: ForkServer, notebook: Notebook, options: RunOptions
+    ) -> CleanRun | None:
+        """Run in a fork. Return None if the run must be done from a cold start instead."""
         try:
             workspace.renew()
-            return forkserver.launch()
+            launched = forkserver.launch()
         except OSError:
             self.close()
             return None
+        run = await run_in(launched, notebook, options)
+        if not gave_up(launched) or has_outward_grants(self._setup):
+            return run
+        self._stop_forking("the code changes how a library loads before it imports that library")
+        if options.journal:
+            options.journal.start_over()
+        return None
 
     async def _pinned(self, notebook: Notebook, run: CleanRun) -> run_edits.Pinned:
         modules = frozenset(run.modules)

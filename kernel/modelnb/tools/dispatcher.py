@@ -18,7 +18,7 @@ from modelnb.trace import Trace
 from .calls import CallRecord, HostCall, RecordedCalls
 from .processes import POLL_SECONDS, Abandoned, Unanswered, acquired
 from .tool import WRITES, Arguments, ToolError, ToolInfo
-from .toolbox import Toolbox, by_name
+from .toolbox import FORM_TOOL, Toolbox, by_name
 from .write_journal import RunWrites
 
 MAX_ENTRIES = 10_000
@@ -211,7 +211,9 @@ class Dispatcher:
     def _send(self, tool: ToolInfo, arguments: Arguments, state: "_CallState", identity: str) -> CallRecord:
         self.toolbox.count_call(state.call)
         try:
-            self._approve(tool, arguments, state.call)
+            # A form's run has only its caller's grants, and its own writes need `tools.allow_writes`.
+            if tool.name != FORM_TOOL:
+                self._approve(tool, arguments, state.call)
         except ToolError:
             self.unapproved.add(tool.name)
             raise

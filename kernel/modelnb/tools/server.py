@@ -45,7 +45,7 @@ class _Server:
         match request["do"]:
             case "load":
                 limits = Limits(**request["limits"])
-                source = importlib.import_module(f"{__package__}.sources.{request['module']}")
+                source = importlib.import_module(request["module"], f"{__package__}.sources")
                 self._tools = {each.name: each for each in source.load(request["config"], limits)}
                 self._max_size = limits.size
                 names = [field.name for field in fields(ToolInfo)]

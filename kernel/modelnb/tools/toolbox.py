@@ -24,6 +24,9 @@ _OWN = {"databases": "sql", "documents": "search", "fetch": "fetch"}
 # These keep no state between calls, so several processes can serve them.
 _STATELESS, _POOL_SIZE = ("databases", "fetch"), 4
 _FUNCTIONS = "tools.modules"
+# What `modelnb.form` calls from inside our kernel. It is always there, and the model is not told of it.
+FORM_TOOL = "modelnb_form"
+_MODULES = {_FUNCTIONS: ".functions", FORM_TOOL: "modelnb.sweep.form_runs"}
 
 
 @dataclass
@@ -41,9 +44,10 @@ class Toolbox:
     A sweep's runs share one, so that equal calls are made once.
     """
 
-    def __init__(self, folder: Path, *, sweep: bool = False) -> None:
+    def __init__(self, folder: Path, *, sweep: bool = False, forms: bool = True) -> None:
         self._folder = folder
         self._sweep = sweep
+        self._built_in = {FORM_TOOL: {"folder": str(folder)}} if forms else {}
         self._lock = threading.RLock()
         self._version: object = ()
         self._settings = Settings()
@@ -61,7 +65,7 @@ class Toolbox:
             sources = self._current_sources()
         except ToolError as error:
             return Listing(problems=[f"No tool can be used. {error}"])
-        for label, source in sources.items():
+        for label, source in (each for each in sources.items() if each[0] != FORM_TOOL):
             tools: Iterable[ToolInfo] = ()
             try:
                 tools = source.tools(never_abandoned).values()
@@ -80,7 +84,7 @@ class Toolbox:
         source = self._current_sources().get(self._label_of(call.tool))
         if source and (tool := source.tools(call.is_abandoned).get(call.tool)):
             return tool
-        others = [_OWN.get(label, f"{label[4:]}_…") for label in self._sources if label != _FUNCTIONS]
+        others = [_OWN.get(label, f"{label[4:]}_…") for label in self._sources if label not in _MODULES]
         known = ", ".join([*(source.tools(call.is_abandoned) if source else ()), *others][:40])
         raise ToolError(
             f"There is no such tool. {f'There are: {known}.' if known else 'None is enabled.'} Only the user's "
@@ -181,6 +185,8 @@ class Toolbox:
             return 0
 
     def _label_of(self, name: str) -> str:
+        if name == FORM_TOOL:
+            return name
         labels = [label for label in self._sources if _OWN.get(label) == name or f"mcp.{name}".startswith(f"{label}_")]
         return max(labels, key=len, default=_FUNCTIONS)
 
@@ -193,7 +199,7 @@ class Toolbox:
                 try:
                     self._settings = load_settings()
                     code = _file_versions(self._settings.tools_modules)
-                    self._replace_sources(_source_configs(self._settings, file.read(), code))
+                    self._replace_sources(_source_configs(self._settings, file.read(), code) | self._built_in)
                 except Error as error:
                     raise ToolError(error.message) from None
                 self._version = config, code
@@ -203,7 +209,7 @@ class Toolbox:
         old, limits = dict(self._sources), Limits(self._settings.tools_timeout, self._settings.tools_max_size)
         sources = {}
         for label, config in wanted.items():
-            module = "functions" if label == _FUNCTIONS else label.partition(".")[0]
+            module = _MODULES.get(label, f".{label.partition('.')[0]}")
             same = label in old and old[label].spec == (module, config, limits)
             size = _POOL_SIZE if label in _STATELESS else 1
             sources[label] = old.pop(label) if same else ProcessPool(module, config, limits, size)
