@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 import modelnb
+from displaced import kept_in
 from modelnb.proof import saved_run
 from modelnb.subkernel.kernel import Subkernel
 from modelnb.sweep import dependencies, destination
 from shortcuts import command_here
-from support import BIN, all_ended, command, descendants, read, wait_until, write_notebook
+from support import BIN, all_ended, answer, ask, command, descendants, fence, python, read, wait_until, write_notebook
 from sweeps import parameterised, printed, sales_report, summary, sweep
 
 # What a script's `&` does to SIGINT.
@@ -137,7 +138,7 @@ def test_a_full_disk_neither_harms_a_finished_run_nor_passes_one_without_its_fil
     parameterised("n = 1", "open('outputs/full.txt', 'w').write('n' * n)")
     (run,) = sweep({"n": [2]}).runs
     with monkeypatch.context() as patch, pytest.raises(modelnb.Error, match="No space"):
-        patch.setattr(destination, "replacing", full)
+        patch.setattr(destination, "copy_beneath", full)
         sweep({"n": [2]})
     assert (run.notebook.parent / "outputs/full.txt").read_text() == "nn" and not list(Path("out").rglob(".draft*"))
     monkeypatch.setattr(saved_run, "copy_beneath", full)
@@ -212,3 +213,20 @@ def test_a_run_that_fails_before_its_files_are_listed_does_not_end_the_sweep(pro
     monkeypatch.setattr(saved_run, "copy_written", denied)
     parameterised("n = 1", "'locked', n")
     assert [run.error for run in sweep({"n": [1, 2]}).runs] == ["The run left outputs/locked unreadable."] * 2
+
+
+def test_a_second_sweep_keeps_what_the_user_has_edited(project):
+    parameterised("n = 1", "open('outputs/n.txt', 'w').write('n' * n)")
+    (run,) = sweep({"n": [2]}).runs
+    assert not sweep({"n": [2]}).notes
+    (run.notebook.parent / "outputs/n.txt").write_text("mine")
+    assert kept_in(sweep({"n": [2]}).notes).read_text() == "mine"
+
+
+def test_a_sweep_uses_the_source_of_a_data_file_from_outside(project, tmp_path):
+    (source := tmp_path / "current.csv").write_text("n\n1\n")
+    ask([fence("parameters", "k = 1") + "\n" + python("total = df.n.sum() * k"), answer("{{ total }}")], data=source)
+    for number in "12":
+        source.write_text(f"n\n{number}\n")
+        (run,) = sweep({"k": [1]}).runs
+        assert (run.answer, run.cached) == (number, False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import warnings
@@ -17,6 +18,8 @@ NEEDS_COLD_START = 86
 # The top-level packages that were imported ahead.
 _packages: dict[str, Any] = {}
 _libraries: list[str] = []
+# Bound before the hooks are in place, so that our calls are not taken for the notebook's.
+_getcwd = functools.partial(os.getcwd)
 
 
 class _Run:
@@ -50,7 +53,7 @@ def register(modules: Collection[str], libraries: Sequence[str]) -> str | None:
             spec.__class__ = _WatchedSpec
             if "." not in name and spec.name == name:
                 _packages[name] = sys.modules[name]
-    return _shadowed([os.getcwd()])
+    return _shadowed([_getcwd()])
 
 
 def guard(*, set_filters: bool) -> None:
@@ -63,7 +66,7 @@ def guard(*, set_filters: bool) -> None:
 
 def begin() -> None:
     if _Run.guarded:
-        _Run.places, _Run.steered = [os.getcwd(), *sys.path], False
+        _Run.places, _Run.steered = [_getcwd(), *sys.path], False
 
 
 def _shadowed(path: list[str] | None = None) -> str | None:
@@ -80,7 +83,7 @@ def _check(module: str) -> None:
     if library in _Run.imported:
         return
     _Run.imported.add(library)
-    before, _Run.places = _Run.places, [os.getcwd(), *sys.path]
+    before, _Run.places = _Run.places, [_getcwd(), *sys.path]
     if (
         _Run.steered
         or any(sys.modules.get(name) is not package for name, package in _packages.items())

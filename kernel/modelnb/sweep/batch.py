@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from modelnb import sources
 from modelnb.config import Settings
 from modelnb.errors import InputError, missing_extra
 from modelnb.notebook import file
@@ -61,6 +62,8 @@ async def batch(
     rows = [{name: row.get(name, declared[name].default) for name in varied} for row in rows]
     notes = overrides.check(notebook, varied)
     setup = origin.setup_for(request.notebook, notebook, settings, request.data)
+    notes += sources.refresh(setup.project, settings)
+    notes += sources.notes_on(list(provenance.inputs(provenance.recorded(notebook))), setup.project, settings)
     template.prepare(notebook, settings.seed)
     destination = Destination(request.output, request.notebook, setup.project)
     setup = _hiding(destination.real, setup, notebook)
@@ -122,6 +125,8 @@ class _Sweep:
         finally:
             runs = [self.results.get(key) or RunResult(self.rows[key], "not-run") for key in keys]
             summary = self.destination.write_summary(runs)
+            for text in self.destination.notes():
+                self.note(text)
             if self.cache:
                 self.cache.prune()
         return BatchResult(runs, summary, interrupted, self.notes)

@@ -144,4 +144,6 @@ def _copy_run(old: Notebook, new: Notebook) -> bool:
     record |= {"verdict": record["verdict"] | {"covers": covered(new)}, "turns": ours(new).get("turns")}
     edits.apply(new, [edits.SetMetadata(record), answers_edit(new)])
     new["metadata"].pop("widgets", None)
+    if "widgets" in old["metadata"]:
+        new["metadata"]["widgets"] = old["metadata"]["widgets"]
     return True

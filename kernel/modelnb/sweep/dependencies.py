@@ -13,17 +13,15 @@ from modelnb.files import digest, open_regular
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.proof import provenance
 from modelnb.proof.runner import CleanRun
-from modelnb.sandbox.files.project import BYTECODE, is_hidden_name
-from modelnb.sandbox.paths import links_along, real, within
+from modelnb.sandbox.files.names import is_hidden_name
+from modelnb.sandbox.files.project import BYTECODE
+from modelnb.sandbox.paths import real, within
 from modelnb.subkernel.setup import Setup
 
 from .observed import Observed
 
 # File times are coarse.
 _TICK_NS = 20_000_000
-# These look for files in native code, where a miss that the notebook catches goes unseen.
-_NATIVE = re.compile(r"\b(duckdb|polars|pyarrow|sqlite3|h5py|ctypes)\b")
-_CATCHES = re.compile(r"\b(except|suppress)\b")
 # A database keeps its latest rows in a log beside it. By the bytes that such a file has near its start.
 _LOGS = {b"SQLite format 3": "-wal", b"DUCK": ".wal"}
 _INSTALLED = re.compile(r"/(site-packages|lib(64)?/python[\d.]+t?)/")
@@ -39,10 +37,8 @@ class Dependencies:
     listings: dict[str, str] = field(default_factory=dict)
     # What was found at each path that was asked about.
     probes: dict[str, str] = field(default_factory=dict)
-    # A digest of all names in the project, if the probes are not known in full.
-    tree: str | None = None
     packages: dict[str, str] = field(default_factory=dict)
-    # The user's modules that were imported from outside the view, by absolute path.
+    # The user's modules that were imported from outside the project, by absolute path.
     modules: dict[str, str] = field(default_factory=dict)
     # The notebook's folder, if the code names it or asks for it.
     place: str | None = None
@@ -58,6 +54,8 @@ def of_run(
     run: CleanRun, seen: Observed, notebook: Notebook, packages: dict[str, str], since_ns: int
 ) -> Dependencies | None:
     """Return a run's dependencies, or None if they are not all known, or one changed after `since_ns`."""
+    if run.probed is None or run.gaps:
+        return None
     setup, code = run.setup, all_code(notebook)
     files_now, folder = CurrentFiles(setup), setup.project.folder
     made = set(map(setup.project.place, provenance.written(run.files)))
@@ -76,15 +74,12 @@ def of_run(
     files = {
         each.path: each.sha256 for each in inputs if not (writable and is_own_work(setup.project.place(each.path)))
     }
-    looked_at = [*files, *named([*(run.probed or ()), *run.listed])] if seen.file_times else []
+    looked_at = [*files, *named([*run.probed, *run.listed])] if seen.file_times else []
 
-    has_unseen_probes = run.probed is None or bool(_NATIVE.search(code) and _CATCHES.search(code))
-    links = _links_to(run, files) if run.probed is None or _NATIVE.search(code) else set()
     found = Dependencies(
         files,
         {name: files_now.listing(name) for name in named(run.listed)},
-        {name: files_now.probe(name) for name in named((run.probed or set()) - (made & run.workspace.hide) | links)},
-        files_now.tree if has_unseen_probes and run.options.probes else None,
+        {name: files_now.probe(name) for name in named(run.probed - (made & run.workspace.hide))},
         packages,
         {file: files_now.module(file) for file in _own_modules(run)},
         str(folder) if str(setup.project.root) in code or seen.knows_place else None,
@@ -94,10 +89,8 @@ def of_run(
     )
     touched = [*files, *found.listings, *found.modules, *found.times, *(log for log, was in found.logs.items() if was)]
     touched += (name for name, was in found.probes.items() if was != "folder")
-    if found.tree:
-        touched.append(".")
     steady = all(changed_at(folder / name) < since_ns - _TICK_NS for name in touched)
-    return found if steady and run.watched_all and not run.gaps else None
+    return found if steady else None
 
 
 def why_times_are_unknown(seen: Observed, found: Dependencies | None) -> str:
@@ -114,25 +107,15 @@ def _log_of(name: str, folder: Path) -> str | None:
     return None
 
 
-def _links_to(run: CleanRun, files: Iterable[str]) -> set[Path]:
-    """Return the links that lead to what the run used. The watch sees only targets, so each may have been followed."""
-    project = run.setup.project
-    used = [*(real(project.folder / name) for name in files), *run.listed]
-    places = {place for path in used for place in (path, *path.parents)}
-    granted = (link for path in run.workspace.reads for link in links_along(path))
-    return {link for link in (*map(Path, project.survey().links), *granted) if real(link) in places}
-
-
 def _own_modules(run: CleanRun) -> list[str]:
-    """Return the user's modules outside the view. An import may read only their bytecode, and so go unseen."""
-    setup, view = run.setup, f"{run.workspace.own}/"
-    editable = tuple(f"{folder}/" for folder in setup.environment.sources)
-    shown = tuple(f"{folder}/" for folder in (setup.project.root, *run.workspace.reads))
+    """Return the user's modules outside the project. An import may read only their bytecode, and so go unseen."""
+    editable = tuple(f"{folder}/" for folder in run.setup.environment.sources)
+    granted = tuple(f"{folder}/" for folder in run.workspace.reads)
+    files = run.modules.values()
     return [
         file
-        for file in run.modules.values()
-        if file.startswith(editable)
-        or (file.startswith(shown) and not file.startswith(view) and not _INSTALLED.search(file))
+        for file in files
+        if file.startswith(editable) or (file.startswith(granted) and not _INSTALLED.search(file))
     ]
 
 
@@ -156,7 +139,6 @@ class CurrentFiles:
             and all(self.times(name) == was for name, was in then.times.items())
             and all(self.log(name) == was for name, was in then.logs.items())
             and self.module_names.isdisjoint(then.missing_modules)
-            and (then.tree is None or then.tree == self.tree)
         )
 
     def shows(self, path: Path) -> bool:
@@ -176,12 +158,6 @@ class CurrentFiles:
         with contextlib.suppress(OSError):
             return digest(sorted(e.name for e in folder.iterdir() if e not in unseen and not is_hidden_name(e.name)))
         return "missing"
-
-    @cached_property
-    def tree(self) -> str:
-        found = self._setup.project.survey()
-        names = (os.path.relpath(path, self._folder) for path in (*found.files, *found.folders, *found.links))
-        return digest(sorted(name for name in names if BYTECODE not in name))
 
     @cached_property
     def module_names(self) -> frozenset[str]:

@@ -9,11 +9,10 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
-from typing import BinaryIO
 
-from modelnb import store
+from modelnb import kept, store
 from modelnb.errors import InputError
-from modelnb.files import digest, folder_beneath, open_beneath, replacing
+from modelnb.files import access_to, copy_beneath, digest, folder_beneath, mode_of_copy, open_beneath
 from modelnb.notebook import file
 from modelnb.proof import origin, provenance
 from modelnb.proof.provenance import FileRecord
@@ -41,7 +40,8 @@ class Destination:
         self._top = self.real.relative_to(self._root)
         self._copies: dict[tuple[str, str], PurePath] = {}
         # The runs' notebooks and the summary show what the notebook does, so they are no more open than it is.
-        self._mode = _mode_for_copy(notebook.stat()) | 0o600
+        self._mode = mode_of_copy(notebook)
+        self._owner = kept.Owner(self.real / digest(str(notebook.resolve())))
         self._began = time.time_ns()
         if project.folder.is_relative_to(self.real):
             raise InputError("usage", f"{folder} holds the notebook itself. Give -o a folder of its own.")
@@ -63,7 +63,12 @@ class Destination:
                 raise InputError(
                     "cannot-write", f"Can't use the folder {self.folder}: {error.strerror}. Give -o another."
                 ) from None
+            self._claims = stack.enter_context(self._owner.writing())
             yield
+
+    def notes(self) -> list[str]:
+        """Return the note on files in this folder that were replaced, although this notebook had not left them so."""
+        return kept.notes(self._owner.displaced, self.real)
 
     def publish(
         self, key: str, values: dict[str, object], outcome: Outcome, written: Path, *, cached: bool
@@ -74,7 +79,7 @@ class Destination:
             for folder, _, names in os.walk(written / OUTPUTS):
                 for path in (Path(folder, name) for name in names):
                     with path.open("rb") as content:
-                        self._copy(content, _DRAFT / path.relative_to(written), path.stat().st_mode & 0o666 | 0o600)
+                        copy_beneath(content, self._root, self._top / _DRAFT / path.relative_to(written))
             # Other code, run with the same values, shares this folder. Its entry must not outlive its files.
             self.journal.forget(run.name)
             if not self._place_inputs(run, outcome):
@@ -93,7 +98,8 @@ class Destination:
         return self.folder / folder_name(values) / self._name
 
     def write_summary(self, runs: list[RunResult]) -> Path:
-        self._write(PurePath(SUMMARY), as_csv(runs, self.folder))
+        with self._owner.replacing_all(self._root, [self._top / SUMMARY], self._claims):
+            self._write(PurePath(SUMMARY), as_csv(runs, self.folder))
         if all(run.status != "not-run" for run in runs):
             is_finished = all(run.status == "ok" for run in runs)
             self.journal.close({folder_name(run.parameters) for run in runs if is_finished})
@@ -105,7 +111,11 @@ class Destination:
         try:
             with folder_beneath(self._root, self._top / _DRAFT, create=True) as draft:
                 yield
-                with folder_beneath(self._root, self._top / run, create=True) as final:
+                replaced = [self._top / run / OUTPUTS, self._top / run / self._name]
+                with (
+                    folder_beneath(self._root, self._top / run, create=True) as final,
+                    self._owner.replacing_all(self._root, replaced, self._claims),
+                ):
                     with contextlib.suppress(FileNotFoundError):
                         os.rename(OUTPUTS, "old", src_dir_fd=final, dst_dir_fd=draft)
                     with contextlib.suppress(FileNotFoundError):
@@ -147,7 +157,6 @@ class Destination:
         """Return whether the code looks at more than its inputs, or would find one that an earlier sweep left."""
         if (
             found.listings
-            or found.tree
             or found.place
             or found.times
             or any(found.logs.values())
@@ -160,9 +169,9 @@ class Destination:
         """Return the one copy of an input that all runs link to. The original could change later."""
         if (record.path, record.sha256) not in self._copies:
             with open_beneath(self._project.folder, PurePath(record.path)) as content:
-                mode = _mode_for_copy(os.fstat(content.fileno())) & 0o444
+                mode = access_to(os.fstat(content.fileno())) & 0o444 | 0o400
                 copy = _OWN / "inputs" / f"{record.sha256}-{mode:o}"
-                self._copy(content, copy, mode)
+                copy_beneath(content, self._root, self._top / copy, mode)
             with open_beneath(self._root, self._top / copy) as content:
                 if provenance.fingerprint(content)[1] != record.sha256:
                     raise OSError("the file has changed since the run read it")
@@ -179,23 +188,11 @@ class Destination:
             os.link(source.name, target.name, src_dir_fd=here, dst_dir_fd=there, follow_symlinks=False)
 
     def _write(self, path: PurePath, content: bytes) -> None:
-        self._copy(io.BytesIO(content), path, self._mode)
-
-    def _copy(self, content: BinaryIO, path: PurePath, mode: int) -> None:
-        with (
-            folder_beneath(self._root, self._top / path.parent, create=True) as folder,
-            replacing(folder, path.name, mode) as target,
-        ):
-            shutil.copyfileobj(content, target)
+        copy_beneath(io.BytesIO(content), self._root, self._top / path, self._mode)
 
     def _remove(self, path: PurePath) -> None:
         with contextlib.suppress(FileNotFoundError), folder_beneath(self._root, self._top / path.parent) as parent:
             shutil.rmtree(path.name, dir_fd=parent)
-
-
-def _mode_for_copy(source: os.stat_result) -> int:
-    """Return the permissions to read and write that let nobody at a copy who is kept from its source."""
-    return source.st_mode & (0o666 if source.st_gid == os.getegid() or source.st_mode & 0o004 else 0o600) | 0o400
 
 
 def _folders_found(files: list[FileRecord], dependencies: Dependencies) -> set[PurePath]:

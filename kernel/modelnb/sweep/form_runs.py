@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from modelnb import sources
 from modelnb.config import Settings, load_settings
 from modelnb.errors import Error, InputError
 from modelnb.notebook import file
@@ -31,7 +32,7 @@ class FormRuns:
         notebook = self._notebook = file.read(path)
         setup = origin.setup_for(path, notebook, settings, data)
         template.prepare(notebook, settings.seed)
-        setup = run_setup.as_recorded(setup, notebook, lambda text: None)
+        setup = self._setup = run_setup.as_recorded(setup, notebook, lambda text: None)
         # A notebook that ran its own form would never end.
         self._toolbox = Toolbox(setup.project.folder, forms=False)
         self._worker = Worker(setup, notebook, self._toolbox)
@@ -40,6 +41,7 @@ class FormRuns:
         """Return as JSON the `outputs` to show, and the fields of a RunResult apart from its parameters."""
         chosen = values.typed(given, values.declared(self._notebook))
         overrides.check(self._notebook, chosen)
+        sources.refresh(self._setup.project, self._setup.settings)
         with private_folder() as folder:
             outcome = wait_for(self._worker.run(chosen, folder))
         result = {"status": outcome.status, "seconds": outcome.seconds, "error": outcome.error or None}

@@ -31,6 +31,8 @@ class Worker:
         self._notebook = notebook
         self._options = RunOptions("batch", probes=True, toolbox=toolbox)
         self._forks = forks
+        # The forks of the present server, and how many servers in a row were lost after one.
+        self._forks_made = self._wasted = 0
         self._warm: tuple[Workspace, ForkServer] | None = None
         self._cleanup = contextlib.ExitStack()
         self._pins: dict[frozenset[str], run_edits.Pinned] = {}
@@ -109,6 +111,7 @@ class Worker:
 
     async def _start(self, libraries: list[str]) -> tuple[Workspace, ForkServer]:
         self.close()
+        self._forks_made = 0
         found = header.find(self._notebook)
         workspace = self._cleanup.enter_context(scratch(self._setup, self._notebook, self._options))
         statements = seeding.statements((found and found.seed) or 0, "")[0]
@@ -125,7 +128,12 @@ class Worker:
             launched = forkserver.launch()
         except OSError:
             self.close()
+            # Warming up for a single run costs more than it saves.
+            self._wasted = self._wasted + 1 if self._forks_made <= 1 else 0
+            if self._wasted == 2:
+                self._stop_forking("the project's files change during each run")
             return None
+        self._forks_made += 1
         run = await run_in(launched, notebook, options)
         if not gave_up(launched) or has_outward_grants(self._setup):
             return run
