@@ -15,6 +15,6 @@ async def test_a_verdict_names_what_was_not_watched(project):
     async with clean_run(Setup.for_folder(project, load_settings()), notebook, RunOptions("replay")) as run:
         run.gaps = []
         assert "not complete" not in (await decide_verdict(notebook, run)).reason
-        run.gaps = ["reads by other programs were not seen"]
+        run.gaps = ["Not all files were watched."]
         result = await decide_verdict(notebook, run)
-    assert result.reason.endswith("The check is not complete: reads by other programs were not seen.")
+    assert result.reason.endswith("The check is not complete. Not all files were watched.")

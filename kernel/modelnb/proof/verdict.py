@@ -1,6 +1,6 @@
 """Decides the verdict on a clean run, and gathers its causes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from modelnb.notebook import masks
@@ -24,17 +24,18 @@ async def decide_verdict(
     cells = compare_cells(notebook, run)
     first = next((cell for cell in cells if cell.status in ("differs", "error")), None)
     evidence = [*causes.changed_inputs(notebook, run), *await _added_inputs(notebook, run)]
-    verdict, reason = verdict_and_reason(notebook, cells, inputs_changed=bool(evidence))
-    if verdict == "reproduced":
-        reason += _on_gaps(run.gaps)
+    verdict, reason = verdict_and_reason(notebook, cells, inputs_changed=bool(evidence), gaps=run.gaps)
     if first is not None:
         evidence = await explain(notebook, run, cells, evidence, ran_live)
     names = list(dict.fromkeys(item.cause for item in evidence))
     texts = describe(evidence)
-    return ReplayResult(path, verdict, names, cells, reason, texts, [*_on_unchecked(notebook, cells), *run.notes])
+    notes = [*_on_unchecked(notebook, cells), *(note for note in run.notes if note not in reason)]
+    return ReplayResult(path, verdict, names, cells, reason, texts, notes)
 
 
-def verdict_and_reason(notebook: Notebook, cells: list[CellResult], *, inputs_changed: bool) -> tuple[Verdict, str]:
+def verdict_and_reason(
+    notebook: Notebook, cells: list[CellResult], *, inputs_changed: bool, gaps: Sequence[str] = ()
+) -> tuple[Verdict, str]:
     def first(*statuses: str) -> str | None:
         index = next((cell.index for cell in cells if cell.status in statuses), None)
         return None if index is None else name_of(index, notebook["cells"][index])
@@ -60,18 +61,14 @@ def verdict_and_reason(notebook: Notebook, cells: list[CellResult], *, inputs_ch
     if partly := [cell.index + 1 for cell in cells if cell._partly]:
         where = f"cell{'s' if len(partly) > 1 else ''} {list_and_count(partly, _MAX_NAMED_CELLS)}"
         reason += f" In {where}, only a part could be compared, and that part agrees."
+    if gaps:
+        reason += f" The check is not complete. {' '.join(gaps)}"
     return "reproduced", reason + _on_masks(notebook)
 
 
 def _on_masks(notebook: Notebook) -> str:
     if declared := masks.declared(notebook).masks:
         return f" The notebook's own masks were applied: {', '.join(map(repr, declared))}."
-    return ""
-
-
-def _on_gaps(gaps: list[str]) -> str:
-    if gaps:
-        return f" The check is not complete: {'; '.join(gap.rstrip('.') for gap in gaps)}."
     return ""
 
 
