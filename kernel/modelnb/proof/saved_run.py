@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import shlex
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path, PurePath
 
@@ -138,8 +137,7 @@ def _put_in_outputs(run: CleanRun, records: Collection[FileRecord], owner: Owner
     if moved:
         run.notes.append(
             f"The run wrote {list_and_count(list(moved), 5)}, which is kept {kept.where(moved.values())}, since code "
-            f"may write only to outputs/. To let it write in place: `modelnb allow --write "
-            f"{shlex.quote(str(run.setup.project.place(next(iter(moved))).parent))}`."
+            "may not change the project outside outputs/."
         )
     run.notes += kept.notes(owner.displaced, folder)
 

@@ -193,7 +193,7 @@ class StepRunner:
             # This closes the files that the step left open, so it comes first.
             left = await restore(self._notebook, "step", source)
         finally:
-            files_left = self._files.undo(files, "the undone step")
+            files_left = self._files.undo(files, "the step")
             self._files.tell_left("The step", files_left)
         return left, files_left
 
