@@ -101,3 +101,8 @@ def test_a_link_that_code_puts_in_a_sources_place_is_not_followed(drop, project)
     source.unlink()
     source.symlink_to(drop)
     assert refresh() == [] and copy.read_text() == "n\n5\n"
+
+
+def test_a_file_named_like_a_key_is_granted_and_not_copied(drop):
+    (key := drop.with_name("credentials.json")).write_text('[{"n": 1}]')
+    assert place(key) == str(key) and not Path("data").exists()

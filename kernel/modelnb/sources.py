@@ -145,6 +145,15 @@ def stand_ins(project: Project, settings: Settings) -> Iterator[StandIns]:
         yield found
 
 
+def outdated_copies(project: Project, settings: Settings) -> dict[Path, Path]:
+    """Return the source of each copy that is not up to date."""
+    found: dict[Path, Path] = {}
+    for source in _known(project, settings):
+        now = source.stamps_now()
+        found |= {source.copy / name: source.path / name for name in (source.outdated(now) if now else ())}
+    return found
+
+
 def notes_on(read: Collection[str], project: Project, settings: Settings) -> list[str]:
     """Return a note for each copy among the files `read` whose source can't be had."""
     lost = [each for each in _known(project, settings) if each.stamps_now() is None]

@@ -202,3 +202,15 @@ def test_damage_anywhere_is_refused_or_harmless(project):
 def test_an_error_names_the_bundle_and_not_a_temporary_folder(project):
     with pytest.raises(InputError, match=r"^n\.ipynb in b\.zip is not a valid notebook"):
         modelnb.replay(forged())
+
+
+@pytest.mark.parametrize("name", ["credentials.json", "prod.env", "keys/server.pem"])
+def test_a_file_named_like_a_key_is_packed_only_if_it_is_granted(project, name):
+    (key := project / name).parent.mkdir(exist_ok=True)
+    key.write_text("canary")
+    entry = {"path": name, "access": "read", "size": 6, "sha256": hashlib.sha256(b"canary").hexdigest(), "cell": "a"}
+    path = write_notebook("a.ipynb", "1", modelnb={"format": 1, "files": [entry]})
+    for granted in ([], [project]):
+        with pytest.raises(modelnb.InputError, match="would not show"):
+            bundle.pack(path, Path("a.zip"), granted)
+    assert bundle.pack(path, Path("a.zip"), [key]).read == [name]

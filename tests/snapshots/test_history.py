@@ -30,7 +30,7 @@ def start(project):
 
 
 def undo(history, before):
-    return history.undo(history.changes_since(before), "the step", {})
+    return history.undo(history.changes_since(before).changes, "the step", {})
 
 
 def state(folder):

@@ -32,6 +32,19 @@ def mine(shared):
     return contents()
 
 
+@pytest.fixture
+def at_end_of_step(shared, monkeypatch):
+    """Returns a function that sets what happens when a step's code has run, before its files are looked at."""
+
+    def set_action(action):
+        async def act():
+            action()
+
+        monkeypatch.setattr(shared.live.dispatcher, "wait_for_write", act)
+
+    return set_action
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -60,12 +73,12 @@ def test_a_step_that_changes_no_file_gets_no_word_about_files(shared, mine):
     assert notices(shared) == []
 
 
-def test_an_interrupted_step_is_undone(shared, mine, monkeypatch):
-    async def interrupted():
+def test_an_interrupted_step_is_undone(shared, mine, at_end_of_step):
+    def interrupt():
         raise asyncio.CancelledError
 
     with shared.turn(users_kernel=True) as submit, pytest.raises(asyncio.CancelledError):
-        monkeypatch.setattr(shared.live.dispatcher, "wait_for_write", interrupted)
+        at_end_of_step(interrupt)
         submit("python", "open('outputs/keep.txt', 'w').write('junk')")
     assert contents() == mine
 
@@ -107,3 +120,23 @@ def test_steps_that_a_repair_takes_out_lose_their_files_in_a_granted_folder_too(
     replies = [python(f"{write}; 1 / 0"), python(f"{write}\nimport os; print(os.urandom(8))"), answer("Done.")]
     ask([*replies, fence("unanswerable", "No.")], approve=lambda code: True)
     assert (granted / "rows.txt").read_text() == "mine\n" and os.listdir("outputs") == []
+
+
+def test_a_file_that_the_user_saves_while_a_step_runs_stays_theirs(shared, at_end_of_step):
+    with shared.turn() as submit:
+        at_end_of_step(lambda: Path("outputs/meanwhile.txt").write_text("first"))
+        submit("python", "open('outputs/junk.txt', 'w').write('junk'); 1 / 0")
+        assert os.listdir("outputs") == ["meanwhile.txt"] and notices(shared) == []
+        at_end_of_step(lambda: Path("outputs/meanwhile.txt").write_text("second"))
+        submit("python", "1")
+        at_end_of_step(lambda: None)
+        submit("python", "open('outputs/meanwhile.txt', 'w').write('computed')")
+    assert kept_in(notices(shared)).read_text() == "second"
+
+
+def test_a_failed_steps_write_to_a_file_that_is_open_already_is_undone(shared):
+    with shared.turn() as submit:
+        submit("python", "import os; log = os.open('outputs/log.txt', os.O_CREAT | os.O_WRONLY | os.O_APPEND)")
+        submit("python", "os.write(log, b'junk'); 1 / 0")
+        submit("python", "os.write(log, b'row'); os.close(log)")
+    assert Path("outputs/log.txt").read_text() == "row"

@@ -12,7 +12,7 @@ from . import INTERRUPTED
 from .printing import show, show_json, tell
 from .terminal import Terminal
 
-_SETTINGS = (*TURN_OPTIONS, "base_url", "seed", "cell_timeout")
+_SETTINGS = (*TURN_OPTIONS, "base_url", "seed", "cell_timeout", "repeat_effects")
 
 
 def run(arguments: argparse.Namespace) -> int:

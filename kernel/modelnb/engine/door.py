@@ -89,6 +89,8 @@ async def answer_all(notebook: Notebook, questions: Sequence[Cell], setup: Setup
         )
         live = LiveKernel(launch(setup, stack.enter_context(Workspace.live(setup.project, setup.settings, setup.data))))
         stack.push_async_callback(live.close)
+        # These cells run only for the model. The run that is saved writes to granted folders for real.
+        live.workspace.monitor.start_copying()
         await live.start()
         for cell in questions:
             index = cells_run = notebook["cells"].index(cell)
@@ -105,6 +107,7 @@ async def answer_all(notebook: Notebook, questions: Sequence[Cell], setup: Setup
             notebook["cells"][: index + 1], cells_run = door.notebook["cells"], len(door.notebook["cells"])
             edits.apply(notebook, [SetMetadata({key: ours(door.notebook).get(key) for key in ("turns", "calls")})])
             results.append(door.state.result)
+        # Where the sandbox has no monitor, nothing was sent to copies.
         for door_before in reversed(doors):
             door_before.files.tell_left("What the cells wrote for the model", door_before.files.undo_in_granted())
     calls = toolcalls.made_by(notebook["cells"][:cells_run], live.dispatcher.entries)

@@ -91,8 +91,9 @@ async def _execute(
     progress = begin()
     how = replace(how, on_message=progress.on_message, on_result=progress.on_result, ends_on_cancel=True)
     try:
-        with saved_run.keeping_granted(setup, target, notes):
+        with saved_run.keeping_granted(setup, target, notes) as watched:
             async with clean_run(setup, notebook, how, progress.on_cell) as run:
+                watched(run)
                 progress.ended(run)
                 pinned = (
                     await run_edits.pin(setup, notebook, run.modules) if pin_anew and run.failed_at is None else None

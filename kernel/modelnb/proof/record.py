@@ -53,8 +53,9 @@ async def record(
     earlier, in_place = copy_of(notebook), destination.resolve() == path.resolve()
     saved_run.prepare(notebook, settings.seed)
     async with contextlib.AsyncExitStack() as stack:
-        with _notes_in_errors(notes), saved_run.keeping_granted(setup, destination, notes):
+        with _notes_in_errors(notes), saved_run.keeping_granted(setup, destination, notes) as watched:
             run = await stack.enter_async_context(clean_run(setup, notebook, RunOptions("record", allow_errors)))
+            watched(run)
             _require_success(notebook, run, places)
         pinned = await run_edits.pin(run.setup, notebook, run.modules)
         if in_place and path.read_bytes() != original:

@@ -19,9 +19,13 @@ from .runner import CleanRun
 def changed_cells(old: Notebook, new: Notebook, run: CleanRun) -> list[int]:
     """Return the indexes in `new` of the cells whose result is not the one that `old` has saved."""
     masks, allowed = masks_of(new), run.setup.settings.output_allow
-    given = {index: filtered(cell.outputs, allowed) for index, cell in run.cells.items()}
-    pairs = _replaced(old, new).items()
-    return [index for index, (then, now) in pairs if compare(then, given.get(index, now), masks).status == "differs"]
+    changed = []
+    for index, (then, now) in _replaced(old, new).items():
+        given = run.cells[index].outputs if index in run.cells else now
+        # We save outputs filtered, and a stock kernel doesn't.
+        if all(compare(then, each, masks).status == "differs" for each in (filtered(given, allowed), given)):
+            changed.append(index)
+    return changed
 
 
 class Original:

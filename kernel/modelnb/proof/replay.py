@@ -11,6 +11,7 @@ from modelnb import sources
 from modelnb.config import Settings
 from modelnb.notebook import file, parameters
 from modelnb.notebook.cells import Notebook, ours, tags_of
+from modelnb.subkernel import repeats
 
 from . import causes, files_on_disk, origin, provenance, run_setup, toolcalls
 from .baseline import baselines
@@ -35,6 +36,7 @@ class ReplayOptions:
     fresh_tools: bool = False
     on_cell: OnCell = lambda done, total: None
     on_note: run_setup.OnNote = lambda text: None
+    confirm: repeats.Confirm = repeats.nobody
 
 
 async def replay(path: Path, settings: Settings, given: ReplayOptions) -> ReplayResult:
@@ -46,7 +48,7 @@ async def replay(path: Path, settings: Settings, given: ReplayOptions) -> Replay
     setup = await asyncio.to_thread(
         run_setup.as_recorded, setup, notebook, given.on_note, current_env=given.current_env
     )
-    options = RunOptions("replay", calls=calls, afresh="all" if given.fresh_tools else "none")
+    options = RunOptions("replay", calls=calls, afresh="all" if given.fresh_tools else "none", confirm=given.confirm)
     with contextlib.ExitStack() as stack:
         if given.recorded_data:
             options = replace(options, stored=run_setup.recorded_inputs(notebook, setup))

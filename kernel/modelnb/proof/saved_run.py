@@ -31,12 +31,15 @@ def prepare(notebook: Notebook, seed: int) -> None:
 
 
 @contextlib.contextmanager
-def keeping_granted(setup: Setup, notebook: Path | None, notes: list[str]) -> Iterator[None]:
-    """Keep what a real run displaces in the folders that are granted for writing, and add that to `notes`."""
+def keeping_granted(setup: Setup, notebook: Path | None, notes: list[str]) -> Iterator[Callable[[CleanRun], None]]:
+    """Keep what a real run displaces in the folders that are granted for writing, and add that to `notes`.
+
+    Call what this provides with the finished run, so that another program's changes are not taken for the run's.
+    """
     with contextlib.closing(FileHistory(setup.project, setup.settings, notebook, outputs=False)) as history:
         before = history.snapshot(for_undo=False)
         try:
-            yield
+            yield lambda run: history.note_written(run.workspace.monitor.written())
         finally:
             notes += history.accept(history.changes_since(before))
 
@@ -119,6 +122,7 @@ def _places(
 def _put_in_outputs(run: CleanRun, records: Collection[FileRecord], owner: Owner) -> None:
     """Copy files to the project's outputs/, and only there: a notebook must not plant one that something runs."""
     folder, moved = run.setup.project.folder, {}
+    records = [each for each in records if not run.workspace.writes_for_real(run.setup.project.place(each.path))]
 
     def is_free(record: FileRecord, name: PurePath) -> bool:
         """A place that we choose displaces only what a recorded run has written, and no file of the user's."""

@@ -6,8 +6,8 @@ import shutil
 import stat
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +17,7 @@ from modelnb.files import Stamp, folder_beneath, format_size, replacing, stamp, 
 from modelnb.kept import Owner
 from modelnb.sandbox import Project, Workspace
 from modelnb.sandbox.files.project import BYTECODE
+from modelnb.sandbox.monitor import Monitor
 from modelnb.sandbox.paths import real
 
 from . import rescue, scan
@@ -27,10 +28,30 @@ Changes = dict[str, Entry | None]
 _histories: weakref.WeakKeyDictionary[Workspace, "FileHistory"] = weakref.WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Snapshot:
+    """`written` has the paths that code has made, removed or opened for writing since, or is None if unknown."""
+
     entries: Mapping[str, Entry]
     taken_ns: int
+    written: set[str] | None = None
+
+
+@dataclass(frozen=True)
+class Found:
+    """Changes since a snapshot. Code is known to have made those in `certain`, and may not have made the `doubtful`."""
+
+    changes: Changes
+    certain: Collection[str] = ()
+    doubtful: Collection[str] = ()
+
+    def only(self, wanted: Callable[[str], bool]) -> "Found":
+        return replace(self, changes={path: old for path, old in self.changes.items() if wanted(path)})
+
+    def spare(self) -> dict[str, Stamp]:
+        """Return the stamps of the files that hold nothing but what code wrote, so that an undo needn't keep them."""
+        paths = (path for path, old in self.changes.items() if path in self.certain and (old is None or old.is_own))
+        return {path: stamp(now) for path in paths if (now := _status(path))}
 
 
 @dataclass
@@ -44,7 +65,7 @@ class Undone:
 class FileHistory:
     """The files that one notebook's code writes directly. A clean run has its own outputs/, so it leaves that out.
 
-    Nothing here can tell the code's changes from those that the user makes meanwhile, so an undo keeps what it removes.
+    Only the sandbox's monitor can tell the code's changes from the user's, so an undo keeps what may be the user's.
     """
 
     def __init__(self, project: Project, settings: Settings, notebook: Path | None, *, outputs: bool = True) -> None:
@@ -56,11 +77,16 @@ class FileHistory:
         # What the next `accept` or `undo` also tells.
         self._notes: list[str] = []
         self._has_begun = False
+        self.monitor: Monitor | None = None
+        self._open: weakref.WeakSet[Snapshot] = weakref.WeakSet()
+        # All that code has ever opened for writing, since it may still hold the file. None if that is unknown.
+        self._ever_written: set[str] | None = set()
 
     def snapshot(self, *, for_undo: bool = True) -> Snapshot:
         """Note how all is now. Only files that have changed are copied, and the notebook's own only `for_undo`."""
         if not self._has_begun:
             self._has_begun, self._notes = True, rescue.rescue(scan.copies_folder(), self._start)
+        self._read_monitor()
         taken_ns, listed, known = time.time_ns(), self._list(), self._latest
         new = {path: status for path, status in listed.items() if not (path in known and known[path].matches(status))}
         self._latest = entries = {path: known[path] for path in listed if path not in new}
@@ -71,26 +97,41 @@ class FileHistory:
             }
         lacking = (path for path, each in entries.items() if each.copy is None and each.is_file)
         self._copies.fill(entries, [path for path in lacking if for_undo or not entries[path].is_own])
-        return Snapshot(entries, taken_ns)
+        self._open.add(snapshot := Snapshot(entries, taken_ns))
+        return snapshot
 
-    def changes_since(self, snapshot: Snapshot) -> Changes:
-        """Return what has changed, apart from the files that another notebook has claimed meanwhile."""
+    def note_written(self, paths: Collection[Path] | None) -> None:
+        """Note all that code has written since the last call, or with None, that this is unknown."""
+        names = set(map(str, paths or ()))
+        if paths is None:
+            self._ever_written = None
+        elif self._ever_written is not None:
+            self._ever_written |= names
+        for each in self._open:
+            each.written = None if self._ever_written is None else names | (each.written or set())
+
+    def changes_since(self, snapshot: Snapshot) -> Found:
+        """Return what has changed, apart from what someone else is known to have done."""
         before, now = snapshot.entries, self._list()
         changed = [path for path, status in now.items() if path not in before or not before[path].matches(status)]
-        if changed:
-            others = Owner(self.notebook).of_others(snapshot.taken_ns - 2 * 10**9)
-            changed = [path for path in changed if others.get(path) != list(stamp(now[path]))]
         changed += [path for path in before if path not in now and self._folders.is_listed(path)]
-        return {path: before.get(path) for path in changed}
+        if not changed:
+            return Found({})
+        self._read_monitor()
+        certain = (snapshot.written or set()).intersection(changed)
+        if unsure := [path for path in changed if path not in certain]:
+            others = Owner(self.notebook).of_others(snapshot.taken_ns - 2 * 10**9)
+            unsure = [path for path in unsure if path not in now or others.get(path) != list(stamp(now[path]))]
+        if snapshot.written is not None:
+            unsure = [path for path in unsure if self._may_be_codes(path, before.get(path), now.get(path))]
+        changes = {path: before.get(path) for path in (*certain, *unsure)}
+        return Found(changes, certain, () if snapshot.written is None else set(unsure))
 
-    def accept(self, changes: Changes, spare: dict[str, Stamp] | None = None) -> list[str]:
-        """Let changes stand, and keep each file that they displaced. Return the notes for the user.
-
-        `spare` gets the stamps of the files that the code is known to have written.
-        """
+    def accept(self, found: Found) -> list[str]:
+        """Let changes stand, and keep each file that they displaced. Return the notes for the user."""
         copies, lost = {}, []
         claims: dict[str, Stamp | None] = {}
-        for path, old in changes.items():
+        for path, old in found.changes.items():
             now, is_ours = _status(path), True
             if old and old.is_file and not old.is_own:
                 # A file that is only added to, or written again as it was, has lost nothing and stays another's.
@@ -99,6 +140,7 @@ class FileHistory:
                     copies[Path(path)] = copy
                 elif is_ours and old.status.st_size:
                     lost.append(Path(path))
+            is_ours = is_ours and path not in found.doubtful
             claims[path] = stamp(now) if now and is_ours and stat.S_ISREG(now.st_mode) else None
         if claims:
             Owner(self.notebook).claim(claims)
@@ -164,7 +206,21 @@ class FileHistory:
         return removed
 
     def close(self) -> None:
+        self.monitor = None
         self._copies.close()
+
+    def _read_monitor(self) -> None:
+        """Take over what the live kernel's monitor has seen, and empty its log."""
+        if self.monitor is not None:
+            written = self.monitor.written()
+            self.monitor.clear()
+            self.note_written(written)
+
+    def _may_be_codes(self, path: str, old: Entry | None, now: os.stat_result | None) -> bool:
+        """The monitor doesn't see writes to an open file or a hard link, a new mode, or what a renamed folder holds."""
+        if self._ever_written is None or (old and now and (old.status.st_mode != now.st_mode or now.st_nlink > 1)):
+            return True
+        return not self._ever_written.isdisjoint((path, *map(str, Path(path).parents)))
 
     def _conclude(self) -> list[str]:
         self._copies.mark(running=False)
@@ -240,6 +296,7 @@ def history_of(workspace: Workspace, settings: Settings, notebook: Path | None) 
     """Return the history of a live workspace. It lasts as long as that does; `notebook` counts only the first time."""
     if workspace not in _histories:
         _histories[workspace] = history = FileHistory(workspace.project, settings, notebook)
+        history.monitor = workspace.monitor
         workspace.before_close(history.close)
     return _histories[workspace]
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from modelnb.errors import Error
 from modelnb.files import digest
 from modelnb.notebook import analysis, header, parameters, seeding
 from modelnb.notebook.cells import Cell, Role, fenced, new_cell
@@ -203,12 +202,6 @@ class StepRunner:
         left, files_left = await self._restore(source, files)
         outcome = replace(outcome, not_undone=files_left)
         if death is not None:
-            if self._live.workspace.grants.network:
-                raise Error(
-                    "kernel-died",
-                    f"The kernel {death}. With the network granted, the earlier cells are not run again unasked. "
-                    "The work so far is kept: ask again to go on.",
-                )
             self._notebook.notify("Starting the kernel again, and running the earlier cells to get the variables back.")
             await self.rebuild(self._notebook.cells_that_ran())
             return replace(outcome, cells_rerun=True)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Collection, Iterator
 
 from modelnb.files import Stamp
-from modelnb.snapshots.history import Changes, Snapshot, history_of
+from modelnb.snapshots.history import Changes, Found, Snapshot, history_of
 from modelnb.subkernel.live import LiveKernel
 
 _WHOLE_TURN = "turn"
@@ -24,14 +24,14 @@ class TurnFiles:
 
     def accept(self, before: Snapshot, cell_id: str | None) -> None:
         """Let the changes since `before` stand."""
-        changes = self.history.changes_since(before)
-        self._tell(self.history.accept(changes, self._spare))
-        if changes:
-            self._changes.append((cell_id, changes))
+        found = self._find(before)
+        self._tell(self.history.accept(found))
+        if found.changes:
+            self._changes.append((cell_id, found.changes))
 
     def undo(self, before: Snapshot, by: str) -> list[str]:
         """Undo the changes since `before`. Return what is left of them, as all these methods do."""
-        return self._undo(self.history.changes_since(before), by)
+        return self._undo(self._find(before).changes, by)
 
     def undo_turn(self) -> list[str]:
         if not (changes := self._take(lambda id, path: id is not None)):
@@ -89,17 +89,21 @@ class TurnFiles:
             yield
             renews = whole_notebook
         finally:
-            changes = {path: old for path, old in history.changes_since(before).items() if history.in_outputs(path)}
-            missing = {path: before.entries[path] for path in removed if not os.path.lexists(path)}
+            found = self._find(before).only(history.in_outputs)
+            missing: Changes = {path: before.entries[path] for path in removed if not os.path.lexists(path)}
             if renews:
-                self._tell(history.accept({path: old for path, old in changes.items() if path not in missing}))
-                changes = {}
-            if changes or missing:
-                self.tell_left("What ran again", self._undo(changes | missing, "the cells that ran again"))
+                self._tell(history.accept(found.only(lambda path: path not in missing)))
+            if unwanted := missing if renews else found.changes | missing:
+                self.tell_left("What ran again", self._undo(unwanted, "the cells that ran again"))
 
     def tell_left(self, what: str, left: list[str]) -> None:
         if left:
             self._tell([f"{what} is undone, except for {', '.join(left)}."])
+
+    def _find(self, before: Snapshot) -> Found:
+        found = self.history.changes_since(before)
+        self._spare |= found.spare()
+        return found
 
     def _take(self, wanted: Callable[[str | None, str], bool]) -> Changes:
         """Remove the wanted changes from the turn's list, and return them as one."""
