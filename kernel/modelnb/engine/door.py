@@ -57,7 +57,7 @@ class Answered:
         # The cells below the last question have run only once, so they have nothing to be compared with.
         below = [cell | {"outputs": [], "execution_count": None} for cell in notebook["cells"][self.cells_run :]]
         proved = {"cells": [*notebook["cells"][: self.cells_run], *below], "metadata": {}}
-        verdict, reason = verdict_and_reason(proved, compare_cells(proved, run), inputs_changed=False)
+        verdict, reason = verdict_and_reason(proved, compare_cells(proved, run), inputs_changed=False, gaps=run.gaps)
         return ReplayResult(None, verdict, ["unknown"] if verdict == "differs" else [], reason=reason)
 
     def error(self, verdict: ReplayResult) -> Error | None:
