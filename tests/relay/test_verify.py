@@ -15,7 +15,7 @@ from modelnb.relay.lab import staleness
 from modelnb.subkernel.setup import Setup
 from pages import Page
 from scripted import ScriptedModel
-from support import answer, python, synchronous, write_notebook
+from support import answer, ask, python, synchronous, write_notebook
 
 TOTAL = "print(sum(map(int, open('data.txt').read().split())))"
 ENDLESS = "import time\nprint('waiting', flush=True)\nwhile True: time.sleep(0.05)"
@@ -117,6 +117,21 @@ async def test_only_a_change_that_a_replay_could_see_makes_a_verdict_stale(page_
     monkeypatch.setattr(staleness.asyncio, "sleep", change_a_file)
     reason = await staleness.wait_until_stale(page.notebook, Setup.for_folder(Path.cwd(), load_settings()))
     assert reason.startswith("more.txt has been added beside the data")
+
+
+def test_data_from_outside_the_project_is_followed_to_its_source(project, tmp_path):
+    (source := tmp_path / "current.csv").write_text("amount\n1\n2\n")
+    ask([python("total = df.amount.sum()"), answer("It is {{ total }}.")], data=[source])
+    with kernel() as client:
+        page = Page(client, project, "report.ipynb")
+        page.watch()
+        source.write_text("amount\n40\n2\n")
+        assert page.receive("stale")["reason"].startswith(f"{source} has changed")
+        assert page.verify()["verdict"] == "differs"
+        source.write_text("amount\n50\n2\n")
+        page.run_all()
+        assert "It is 52." in str(page.notebook["cells"][-1]["outputs"])
+        assert agreed(page) == ("reproduced", "")
 
 
 def test_rows_that_a_table_does_not_show_follow_a_parameter_too(page_of):

@@ -43,6 +43,8 @@ class KernelDoor(Door):
         super().__init__(session.live, notebook, ran, number)
         self.session = session
         self.request = request
+        # The request whose output shows notes. That of a later undo takes the place of the question's.
+        self.notes_go_to = request
         self.attended = bool(request.content.get("allow_stdin"))
         self.approve_each_step = False
         # Whether the user has run a cell since the turn.

@@ -41,6 +41,9 @@ class Forwarder:
         self.busy_with: Message | None = None
         self.prompting = False
         self.count = 0
+        # Called before each cell of the main shell, and once none is left. That is with the last one's request.
+        self.before_cell: Callable[[], None] = lambda: None
+        self.after_cells: Callable[[Message], None] = lambda request: None
         self._frontend = frontend
         self._finished = finished
         self._pending: dict[str, Forwarded] = {}
@@ -55,8 +58,7 @@ class Forwarder:
     @property
     def running(self) -> Message | None:
         """The request of the cell that the main shell is running."""
-        requests = (each.request for each in self._pending.values() if each.is_cell)
-        return next((request for request in requests if not request.header.get("subshell_id")), None)
+        return next((each.request for each in self._pending.values() if _is_main_cell(each.request)), None)
 
     @property
     def guest_prompting(self) -> bool:
@@ -75,6 +77,8 @@ class Forwarder:
             self._frontend.answer(channel, failure("BadRequest", "A request with this id is still open."), request)
             return
         else:
+            if _is_main_cell(request):
+                self.before_cell()
             self._pending[request.id] = Forwarded(channel, request, announced)
         self.kernel.send(channel, self._for_guest(request))
 
@@ -161,6 +165,8 @@ class Forwarder:
         del self._pending[pending.request.id]
         if pending.is_cell:
             self._explain_commands(pending)
+            if _is_main_cell(pending.request) and self.running is None:
+                self.after_cells(pending.request)
             self._frontend.pass_reply(pending.channel, pending.reply, pending.request)
         self._frontend.status("idle", pending.request)
         self._stay_busy("idle")
@@ -197,3 +203,7 @@ class Forwarder:
             if hint := refusals.explain(pending.text, code, self.kernel.setup, self.kernel.workspace):
                 self._frontend.note(hint, pending.request)
             pending.reply.metadata.pop("failed_commands", None)
+
+
+def _is_main_cell(request: Message) -> bool:
+    return request.type == "execute_request" and not request.header.get("subshell_id")

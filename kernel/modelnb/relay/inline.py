@@ -54,6 +54,8 @@ class InlineDoor(KernelDoor):
                 self._show_footer("Proving with a clean run…")
             case events.Proved(result):
                 self._show_footer(result.describe())
+            case Notice(text) if self.notes_go_to is not self.request:
+                self.session.frontend.note(text, self.notes_go_to)
             case _ if self._repair is not None:
                 self._show_in_footer(self._repair, event)
             case events.Drafted() | Progress():

@@ -28,7 +28,7 @@ from .lab.verifying import Verification
 from .session import Session
 
 SNAPSHOT_SECONDS = 15
-_ONLY_CELLS = "The turn's cells are removed. Its variables stay until the kernel restarts."
+_ONLY_CELLS = "The turn's cells are removed. Its files stay, and so do its variables until the kernel restarts."
 _NO_TURN = "There is no turn to undo: only the last one can be, and only in its own kernel."
 
 
@@ -108,7 +108,7 @@ class Questions:
             with contextlib.suppress(Error):
                 await door.serve(self._take_turn(question, files, door, options))
         finally:
-            await door.settle_variables()
+            await door.settle()
             if not door.has_replaced and self._last in (door, None):
                 self._last = undoable
 
@@ -125,6 +125,7 @@ class Questions:
         self._options[key_of(request)] = options
         if isinstance(door, LabDoor):
             self._options[door.spare_id] = door.options_line = options
+        session.own_files()
         await door.prepare()
         self._last = door
         try:
@@ -145,7 +146,7 @@ class Questions:
         snapshot = await self._snapshot(cell_id, request)
         last = self._last
         if isinstance(last, InlineDoor) and key_of(last.request) == key_of(request) and not last.followed:
-            await self._undo_variables(last)
+            await self._undo_variables(last, request)
         whole = document.read(snapshot) if snapshot else None
         asking = document.find(whole, cell_id) if whole else None
         if snapshot is None or whole is None or asking is None:
@@ -213,12 +214,12 @@ class Questions:
         if snapshot is None or (isinstance(last, LabDoor) and cell_id == last.question_id and not last.is_converted):
             if last is None:
                 raise InputError("usage", _NO_TURN)
-            return await self._undo_variables(last)
+            return await self._undo_variables(last, request)
         earlier = await self._earlier_turn(snapshot, cell_id)
         if earlier is None or ours(earlier.question).get("undone"):
             return "Nothing was undone."
         door, edits = self._door_of(earlier.question), earlier.undoing()
-        text = await self._undo_variables(door) if door else _ONLY_CELLS
+        text = await self._undo_variables(door, request) if door else _ONLY_CELLS
         link.edit(*edits)
         if text != UNDONE:
             link.send("notice", text=text)
@@ -251,8 +252,8 @@ class Questions:
             return last if ours(question).get("turn") == last.state.number else None
         return None
 
-    async def _undo_variables(self, last: KernelDoor) -> str:
-        self._last = None
+    async def _undo_variables(self, last: KernelDoor, request: Message) -> str:
+        self._last, last.notes_go_to = None, request
         text = await undo_turn(last)
         last.withdraw()
         if last.followed:

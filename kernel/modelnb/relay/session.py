@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from modelnb.subkernel.wire import Json, Message, new_message
 from modelnb.tools.tool import ToolError
 from modelnb.turn.events import Decision, allows_write, typed_decision, visible
 
+from .cell_files import CellFiles
 from .forwarding import Forwarded, Forwarder
 from .frontend import Frontend, marked
 from .history import History
@@ -59,6 +61,9 @@ class Session:
         self.unsaid: list[str] = []
         # Called before the subkernel is replaced.
         self.on_restart: Callable[[], None] = lambda: None
+        self._files = CellFiles()
+        forwarder.before_cell = lambda: self._files.before(self.live, self._page_path)
+        forwarder.after_cells = self._after_cells
         self._connection_file = connection_file
         self._forwarder = forwarder
         self._on_death = on_death
@@ -78,6 +83,10 @@ class Session:
     @property
     def count(self) -> int:
         return self._forwarder.count
+
+    @property
+    def _page_path(self) -> str | None:
+        return self.link.page.path if self.link.page else None
 
     async def setup(self) -> Setup:
         """Return the subkernel's setup. Raise the reason if no subkernel can be had."""
@@ -160,6 +169,18 @@ class Session:
         if status == "ok":
             self.history.add_cell(cell.request, cell.text, seconds)
 
+    def own_files(self) -> None:
+        """Have the files that the next turn writes belong to the page's notebook."""
+        self._files.history(self.live, self._page_path)
+
+    def _after_cells(self, last: Message) -> None:
+        """Keep the files that the user's cells have displaced, and say where."""
+        for note in self._files.after():
+            if last.content.get("silent"):
+                self.unsaid.append(note)
+            else:
+                self.frontend.note(note, last)
+
     async def input(self, prompt: str, request: Message) -> str:
         """Ask the user ourselves. The subkernel sees neither the prompt nor the answer."""
         self._prompt, self._forwarder.prompting = asyncio.get_running_loop().create_future(), True
@@ -193,6 +214,9 @@ class Session:
     async def close(self) -> None:
         if self._live is not None:
             await self._live.kernel.shut_down()
+            for note in self._files.after():
+                # No cell is left to show it, so it goes to the server's log.
+                print(marked(note), end="", file=sys.stderr)
             await self._live.close()
 
     async def ensure_kernel(self) -> None:
@@ -204,6 +228,7 @@ class Session:
     async def restart(self, environment: Environment | None) -> None:
         """Start a new subkernel, on the user's own environment unless one is given."""
         if self._live is not None:
+            self.unsaid += self._files.after()
             await self._live.close()
         self.history = History()
         self.ran.clear()

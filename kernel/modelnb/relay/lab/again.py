@@ -8,6 +8,7 @@ from modelnb.subkernel.wire import Message
 from modelnb.turn.live_notebook import LiveNotebook
 from modelnb.turn.rendering import as_markdown
 from modelnb.turn.turn import undo_turn
+from modelnb.turn.turn_files import TurnFiles
 
 from .document import EarlierTurn
 from .door import LabDoor
@@ -27,6 +28,8 @@ class AgainDoor(LabDoor):
         self.has_replaced = False
         self._earlier = earlier
         self._undoable = undoable
+        # The files of the earlier turn, once they have been undone.
+        self._undone_files: TurnFiles | None = None
         self._fixing = earlier.fixed_cell
         # The state to go back to, if there is no new turn.
         self._ran_before = dict(self.ran)
@@ -40,12 +43,17 @@ class AgainDoor(LabDoor):
         await self._call("snapshot", name="again")
         if undoable is not None:
             await undo_turn(undoable)
+            self._undone_files = undoable.files
             await self._call("snapshot", name="turn")
             self.edit(*undoable.parameters_undone())
             self._parameters_before = self._parameters_source()
 
-    async def settle_variables(self) -> None:
-        """Bring the earlier turn's variables back, unless it has been replaced."""
+    async def settle(self) -> None:
+        """Bring the earlier turn's variables and files back, unless it has been replaced."""
+        if not self.has_replaced:
+            left = self.files.undo_turn() + (self._undone_files.redo_turn() if self._undone_files else [])
+            self.files.tell_left("The unfinished turn", left)
+        self._undone_files = None
         if not self.has_replaced and await self._call("restore", name="again", source="") is not None:
             await self._call("seal", name="turn")
             self.ran.clear()

@@ -6,6 +6,7 @@ import os
 import time
 from pathlib import Path
 
+from modelnb import sources
 from modelnb.notebook.cells import Notebook, code_cells, ours
 from modelnb.proof import provenance
 from modelnb.proof.baseline import covered
@@ -66,6 +67,9 @@ class _Files:
             if name not in self._hashes or provenance.current_hash(place(name), self._setup) != self._hashes[name]:
                 return f"{name} has changed since this verdict."
         self._stamps, self._unchecked = stamps, set()
+        for copy, source in sources.outdated_copies(self._setup.project, self._setup.settings).items():
+            if os.path.relpath(copy, self._setup.project.folder) in self._hashes:
+                return f"{source} has changed since this verdict."
         if added := self._list_neighbours() - self._neighbours:
             return f"{min(added).name} has been added beside the data since this verdict."
         return None

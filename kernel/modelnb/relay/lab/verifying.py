@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from functools import partial
 
-from modelnb import pins
+from modelnb import pins, sources
 from modelnb.notebook import edits, header
 from modelnb.notebook.cells import Notebook, code_cells, copy_of, name_of, new_notebook, tags_of
 from modelnb.notebook.questions import is_question
@@ -134,6 +134,7 @@ class Verification:
             self.show_running()
         if as_replay or setup.settings.proof != "never":
             setup = await asyncio.to_thread(run_setup.as_recorded, setup, notebook, lambda text: None)
+        notes = await asyncio.to_thread(sources.refresh, setup.project, setup.settings)
         ran = [cell["id"] for _, cell in code_cells(notebook) if cell["id"] in session.ran]
         live = prove.LiveRun({}, {}, self._seconds(), ran, list(session.live.dispatcher.entries))
 
@@ -156,6 +157,8 @@ class Verification:
         else:
             proof = await prove.prove_or_skip(notebook, setup, live, on_cell, keep_files=False)
         self._store(proof.edits)
+        read = provenance.inputs(provenance.recorded(self._notebook))
+        proof.result.notes.extend([*notes, *sources.notes_on(read, setup.project, setup.settings)])
         if setup.environment.pinned:
             proof.result.notes.append(_PINNED)
         if "data" in proof.result.causes:
