@@ -87,6 +87,9 @@ class Page:
                 self.client.send(cell["source"], {"cellId": cell["id"], "modelnb_claim": True})
             case {"type": "request", "kind": "snapshot"}:
                 self.send("response", id=message["id"], value={"notebook": self.notebook, "approve": False})
+            case {"type": "request", "kind": "approval"}:
+                self.dialogs.append(message["code"])
+                self.send("response", id=message["id"], value={"decision": "run" if self.accepts else "reject"})
             case {"type": "request", "kind": "confirm"}:
                 self.dialogs.append(message["text"])
                 self.send("response", id=message["id"], value=self.accepts)

@@ -1,4 +1,5 @@
 import json
+import socket
 
 import pytest
 from playwright.sync_api import expect
@@ -124,14 +125,16 @@ def test_after_a_move_the_verdict_is_stale_and_a_restart_goes_to_the_new_folder(
     assert modelnb.replay(lab.save()).verdict == "reproduced"
 
 
-def test_with_the_network_granted_verify_asks_first(lab, recorded):
+def test_verify_asks_before_it_repeats_a_network_call(lab):
     config = lab.server.home / ".config/modelnb/config.toml"
     config.parent.mkdir(parents=True)
     config.write_text("[sandbox]\nnetwork = true\n")
-    lab.open()
-    dialog = lab.page.locator(".jp-Dialog")
-    for choice, verdict in (("Cancel", "unverified"), ("Verify", "reproduced")):
-        lab.command("modelnb:verify")
-        expect(dialog).to_contain_text("could repeat a write")
-        dialog.get_by_role("button", name=choice).click()
-        badge(lab, verdict)
+    approval = lab.page.locator(".modelnb-Approval")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        lab.open(f"import socket\nsocket.create_connection({listener.getsockname()}).close()")
+        lab.run(0)
+        for choice, verdict in (("Reject", "unverified"), ("Run", "reproduced")):
+            lab.command("modelnb:verify")
+            expect(approval).to_contain_text("Repeating it needs your approval")
+            approval.get_by_role("button", name=choice).click()
+            badge(lab, verdict)

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import socket
 import uuid
 from pathlib import Path
+from select import select
 
 import pytest
 
@@ -202,6 +204,32 @@ def test_a_chart_that_the_page_cannot_draw_says_how_to_add_its_renderer(page_of)
         page.run_all()
         assert ("pip install plotly` in a terminal" in str(page.notebook)) == is_said
     assert page.verify()["verdict"] == "reproduced"
+
+
+def test_a_proof_asks_before_it_repeats_a_network_call(project, model, monkeypatch):
+    monkeypatch.setenv("MODELNB_SANDBOX_NETWORK", "true")
+    model.replies += [answer("It is sent."), answer("It is sent.")]
+    with socket.create_server(("127.0.0.1", 0)) as listener, kernel() as client:
+
+        def calls():
+            return sum(listener.accept()[0].close() is None for _ in iter(lambda: select([listener], [], [], 0)[0], []))
+
+        send = f"import socket\nsocket.create_connection({listener.getsockname()}).close()"
+        client.run(send)
+        request = client.send("%%ask --proof auto\nIs it sent?")
+        assert "Repeating it" in client.prompt() and calls() == 1
+        client.client.input("y")
+        assert "reproduced" in client.finish(request).text and calls() == 1
+
+        write_notebook("a.ipynb", send, "%%ask --proof auto\nIs it sent?")
+        page = Page(client, project, "a.ipynb")
+        page.finish(cell := page.cell("import"), page.start(cell))
+        page.accepts = False
+        for verdict in (page.ask(page.cell("%%ask")), page.verify()):
+            assert verdict["verdict"] == "unverified" and verdict["reason"].endswith("choose Run when you are asked.")
+        assert calls() == 1
+        page.accepts = True
+        assert page.verify()["verdict"] == "reproduced" and calls() == 1
 
 
 def test_the_prompt_for_a_tools_write_is_no_output_of_the_cell(project, tools):

@@ -81,9 +81,13 @@ class KernelDoor(Door):
     async def start_proof(self) -> Notebook:
         self.close()
         # A headless client would shut the kernel down after the last reply.
-        if self.attended:
+        if self.attended and not self.proof_needs_prompt():
             self._released.set()
         return self.notebook
+
+    def proof_needs_prompt(self) -> bool:
+        """Return whether the proof may have to ask through an input prompt, which only a running cell can show."""
+        return False
 
     def resume(self) -> bool:
         if self._released.is_set():

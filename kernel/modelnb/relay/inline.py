@@ -75,12 +75,16 @@ class InlineDoor(KernelDoor):
                 self.session.frontend.publish("stream", {"name": "stderr", "text": text}, self.request)
 
     async def approve(self, approval: events.Approval) -> events.Decision | None:
-        if self._repair is not None:
+        # After its reply a cell can show no prompt.
+        if self._repair is not None or self._released.is_set():
             return None
         return await self.session.decide(approval.code, approval.reason, self.request)
 
+    def proof_needs_prompt(self) -> bool:
+        return self.live.workspace.grants.network and not self.live.setup.settings.repeat_effects
+
     def resume(self) -> bool:
-        # After its reply a cell can show no prompt either.
+        # A repair comes after the cell's reply, when it can show no prompt.
         if self.attended and self.live.workspace.grants.need_approval:
             return False
         if not super().resume():

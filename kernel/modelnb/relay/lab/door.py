@@ -105,14 +105,7 @@ class LabDoor(KernelDoor):
     async def approve(self, approval: events.Approval) -> events.Decision:
         if not approval.mid_step:
             self._link.edit(*self._clear_provisional())
-        shown = events.visible(approval.code)
-        value = await self._link.ask(
-            "approval", code=approval.code, shown=shown, reason=approval.reason, editable=approval.editable
-        )
-        value = value if isinstance(value, dict) else {}
-        code = value.get("code") if isinstance(value.get("code"), str) else None
-        remark = str(value.get("remark") or "")[: events.MAX_REMARK_CHARACTERS]
-        return events.Decision(value.get("decision") == "run", code, remark)
+        return await self._lab.approve(approval)
 
     async def confirm_catch_up(self, cells: Sequence[Cell]) -> bool:
         if all(role_of(cell) == "header" for cell in cells):

@@ -16,6 +16,7 @@ from modelnb.notebook.cells import Notebook
 from modelnb.relay.session import Session
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.wire import Json, Message
+from modelnb.turn import events
 
 from .link import Page
 from .wording import explained
@@ -85,6 +86,17 @@ class Lab:
         # The page has just cleared what the cell showed.
         if outputs:
             self.link.edit({**outputs, "claimed": False})
+
+    async def approve(self, approval: events.Approval, page: Page | None = None) -> events.Decision:
+        """Show the approval box, and wait for the user's decision."""
+        shown = events.visible(approval.code)
+        value = await self.link.ask(
+            "approval", page, code=approval.code, shown=shown, reason=approval.reason, editable=approval.editable
+        )
+        value = value if isinstance(value, dict) else {}
+        code = value.get("code") if isinstance(value.get("code"), str) else None
+        remark = str(value.get("remark") or "")[: events.MAX_REMARK_CHARACTERS]
+        return events.Decision(value.get("decision") == "run", code, remark)
 
     async def replay_setup(self, page: Page, notebook: Notebook) -> Setup:
         """Return where and with which settings `replay` would run the page's notebook. It may have been moved."""

@@ -16,6 +16,7 @@ from modelnb.relay.door import CANCELLED, proof_failure
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.wire import Json
 from modelnb.text import clip, list_first
+from modelnb.turn.events import confirm_repeat
 
 from . import disk, document
 from .journal import as_json
@@ -142,6 +143,7 @@ class Verification:
             if done == 0:
                 self.show_running()
 
+        confirm = partial(confirm_repeat, partial(self._lab.approve, page=self._page))
         if as_replay:
             update = partial(disk.record_update, notebook, dict(session.ran_at))
             proof = await prove.prove(
@@ -152,10 +154,11 @@ class Verification:
                 keep_files=False,
                 against_record=True,
                 add_notice=False,
+                confirm=confirm,
                 update_record=update,
             )
         else:
-            proof = await prove.prove_or_skip(notebook, setup, live, on_cell, keep_files=False)
+            proof = await prove.prove_or_skip(notebook, setup, live, on_cell, keep_files=False, confirm=confirm)
         self._store(proof.edits)
         read = provenance.inputs(provenance.recorded(self._notebook))
         proof.result.notes.extend([*notes, *sources.notes_on(read, setup.project, setup.settings)])

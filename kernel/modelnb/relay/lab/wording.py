@@ -10,7 +10,7 @@ _LIMIT_FLAG = re.compile(r" \(--(max-[a-z]+|cell-timeout)\)\.")
 
 def explained(error: Error) -> str:
     """Return an error's message. For the model's errors, the dialog takes the place of flags and variables."""
-    message = error.message.replace("with --base-url", "as the base URL")
+    message = without_flags(error.message).replace("with --base-url", "as the base URL")
     if not error.code.startswith(("model-", "no-model")):
         return message
     cause, *advice = re.split(r"(?<=\.) (?=[A-Z])|\n", message)
@@ -19,7 +19,7 @@ def explained(error: Error) -> str:
 
 
 def without_flags(text: str, options_line: str = "") -> str:
-    """Return a message on a limit or a skipped proof. A flag stays if the user has typed it in `options_line`."""
+    """Return a message without its advice on flags. A flag stays if the user has typed it in `options_line`."""
 
     def setting(flag: re.Match[str]) -> str:
         if f"--{flag[1]}" in options_line:
@@ -28,4 +28,5 @@ def without_flags(text: str, options_line: str = "") -> str:
         return f". To allow more, run `modelnb config {flag[1].replace('-', '_')} NUMBER` in a terminal{then}."
 
     text = text.replace("`modelnb replay` runs it, and so does `--proof always`.", "Verify runs it.")
+    text = text.replace("give --repeat-effects or set MODELNB_REPEAT_EFFECTS=1.", "choose Run when you are asked.")
     return _LIMIT_FLAG.sub(setting, text)
