@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Replay each notebook, also after one that fails. Return the worst exit code."""
     settings = load_settings(cell_timeout=arguments.cell_timeout, repeat_effects=arguments.repeat_effects)
     flags = arguments.data, arguments.recorded_data, arguments.current_env, arguments.fresh_tools
-    options = ReplayOptions(*flags, lambda done, total: _show_status(f"{done} of {total} cells run"), _note)
+    options = ReplayOptions(*flags, lambda done, total: _show_status(f"{done} of {total} cells run"), _note, _confirm)
     worst = 0
     with page.collecting(arguments.report) as results:
         paths = [path for named in arguments.notebooks for path in notebooks_in(named)]
@@ -47,6 +47,16 @@ def _replay(path: Path, settings: Settings, options: ReplayOptions) -> ReplayRes
         return asyncio.run(replay_file(path, settings, options))
     finally:
         _show_status("")
+
+
+async def _confirm(effect: str) -> bool:
+    # Few replays ask, and the others needn't load these.
+    from modelnb.turn.events import confirm_repeat
+
+    from .terminal import Terminal
+
+    _show_status("")
+    return await confirm_repeat(Terminal().approve, effect)
 
 
 def _note(text: str) -> None:
