@@ -1,4 +1,8 @@
 import json
+import os
+import pty
+import socket
+import subprocess
 from pathlib import Path
 
 import nbformat
@@ -6,7 +10,7 @@ import nbformat
 import modelnb
 from modelnb.cli import main
 from modelnb.proof.result import ReplayResult
-from support import command, write_notebook
+from support import BIN, command, write_notebook
 
 
 def printing(path, stored):
@@ -58,3 +62,20 @@ def test_both_doors_pass_the_options_on(project, monkeypatch, capsys):
     assert [main(["replay", "a.ipynb", flag]) for flag in ("--recorded-data", "--current-env")] == [0, 0]
     assert seen == [(True, False), (False, True)] * 2
     assert capsys.readouterr().err == "Installing\n" * 2
+
+
+def test_a_network_call_is_repeated_only_after_a_yes_in_the_terminal(project, monkeypatch):
+    monkeypatch.setenv("MODELNB_SANDBOX_NETWORK", "true")
+    master, slave = pty.openpty()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        call = f"import socket\nsocket.create_connection({listener.getsockname()}).close()"
+        path = write_notebook("a.ipynb", nbformat.v4.new_code_cell(call, execution_count=1))
+        for reply, code in (b"n\n", 3), (b"y\n", 0):
+            with subprocess.Popen([BIN / "modelnb", "replay", path], stdin=slave, stderr=slave) as process:
+                screen = b""
+                while b"Run it?" not in screen:
+                    screen += os.read(master, 4096)
+                os.write(master, reply)
+            assert process.returncode == code and b"127.0.0.1" in screen
+    os.close(master)
+    os.close(slave)
