@@ -32,6 +32,14 @@ def test_a_follow_up_keeps_a_file_that_was_edited_by_hand_and_appends_nothing_tw
     assert kept_in(result.notes).read_text() == "better"
 
 
+def test_the_files_of_the_last_good_run_stay_if_an_earlier_cell_fails_now(project):
+    Path("in.txt").write_text("good")
+    ask([python("with open('outputs/a.txt', 'w') as file: file.write(open('in.txt').read())"), answer("Done.")])
+    os.remove("in.txt")
+    ask([answer("Again.")], proof="never")
+    assert Path("outputs/a.txt").read_text() == "good"
+
+
 def test_the_outputs_of_an_inherited_notebook_can_be_had_back(project):
     cell = nbformat.v4.new_code_cell("print(4100)", outputs=[nbformat.v4.new_output("stream", text="4200\n")])
     original = write_notebook("report.ipynb", cell).read_bytes()

@@ -107,7 +107,8 @@ class Turn:
         if renewed := sources.refresh(setup.project, setup.settings):
             for note in (*renewed, "Variables may still hold the earlier data: run the cells that load it again."):
                 self.notebook.notify(note)
-        with files.repeating(whole_notebook=True) if self.door.repeats_cells else files.running():
+        repeating = files.repeating(whole_notebook=True, has_failed=lambda: self.state.keeps_record)
+        with repeating if self.door.repeats_cells else files.running():
             await catch_up(self.notebook)
         earlier_cells = self.notebook.as_run()["cells"]
         if self.door.kernel_is_users:

@@ -77,17 +77,18 @@ class TurnFiles:
             self.accept(before, cell_id)
 
     @contextlib.contextmanager
-    def repeating(self, *, whole_notebook: bool) -> Iterator[None]:
+    def repeating(self, *, whole_notebook: bool, has_failed: Callable[[], bool] = lambda: False) -> Iterator[None]:
         """Let cells run again for their variables, and put outputs/ back afterwards.
 
-        A `whole_notebook` instead writes its files anew, as in a clean run, since the data may have changed.
+        A `whole_notebook` instead writes its files anew, as in a clean run, since the data may have changed. If it
+        `has_failed`, the files of its last good run stay.
         """
         history, renews = self.history, False
         before = history.snapshot()
         removed = set(history.set_aside_own(before) if whole_notebook else ())
         try:
             yield
-            renews = whole_notebook
+            renews = whole_notebook and not has_failed()
         finally:
             found = self._find(before).only(history.in_outputs)
             missing: Changes = {path: before.entries[path] for path in removed if not os.path.lexists(path)}
