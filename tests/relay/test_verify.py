@@ -232,6 +232,21 @@ def test_a_proof_asks_before_it_repeats_a_network_call(project, model, monkeypat
         assert page.verify()["verdict"] == "reproduced" and calls() == 1
 
 
+def test_an_accepted_grant_offers_the_restart_after_which_its_new_folder_can_be_written(project):
+    write_notebook("a.ipynb", "import pandas as pd\npd.DataFrame({'a': [1]}).to_csv('figs/a.csv')")
+    with kernel() as client:
+        page = Page(client, project, "a.ipynb")
+        page.run_all()
+        page.send("grant", id=page.receive("refusal")["id"])
+        page.receive("restart")
+        page.run_all()
+        assert "restarts" in page.receive("restart")["text"]
+    with kernel() as client:
+        page = Page(client, project, "a.ipynb")
+        page.run_all()
+        assert Path("figs/a.csv").exists() and agreed(page) == ("reproduced", "")
+
+
 def test_the_prompt_for_a_tools_write_is_no_output_of_the_cell(project, tools):
     write_notebook("a.ipynb", "from modelnb_tools import send\nsend('ann')")
     with kernel() as client:

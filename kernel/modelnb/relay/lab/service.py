@@ -11,6 +11,7 @@ from pathlib import Path
 
 from modelnb.config import Grants, file, grants, settings
 from modelnb.errors import Error, InputError
+from modelnb.files import folder_beneath
 from modelnb.notebook import file as notebook_file
 from modelnb.notebook.cells import Notebook
 from modelnb.relay.session import Session
@@ -174,6 +175,20 @@ class Lab:
             text = f"Let all notebooks in {self.session.live.setup.project.folder} {what}."
             self.link.tell_all("refusal", id=self._offers.index(offer), text=text)
 
+    def _grant(self, offer: Grants) -> None:
+        """Remember a grant. As `modelnb allow` does, make a folder to write to that the project lacks."""
+        project = self.session.live.setup.project
+        for path in offer.write:
+            if path.is_relative_to(project.root) and not path.exists():
+                try:
+                    with folder_beneath(project.root, path.relative_to(project.root), create=True):
+                        pass
+                except OSError as error:
+                    raise InputError(
+                        "cannot-write", f"Can't make {path}: {error.strerror}. Make it yourself."
+                    ) from None
+        grants.remember(project.folder, grants.remembered().get(project.folder, Grants()) | offer)
+
     def set_model(self, choice: Json) -> None:
         """Save the dialog's choice. A blank key keeps the saved one, but never for another endpoint."""
         from modelnb.model import choose_endpoint
@@ -215,8 +230,7 @@ class Lab:
                 case {"type": "set_model"}:
                     self.set_model(message)
                 case {"type": "grant", "id": int(number)} if 0 <= number < len(self._offers):
-                    folder = self.session.live.setup.project.folder
-                    grants.remember(folder, grants.remembered().get(folder, Grants()) | self._offers[number])
+                    self._grant(self._offers[number])
                     self._accepted.add(number)
                     self.link.send("restart", page, text=_GRANTED)
         except Error as error:
