@@ -261,3 +261,10 @@ def test_a_value_takes_effect_or_is_refused(project):
     assert shown(run(parameters={"n": 2}).cells[-1].outputs).strip() == "2"
     with pytest.raises(modelnb.InputError, match="path"):
         run(parameters={"year": 2024})
+
+
+def test_the_rows_that_an_earlier_run_appended_are_kept(project, caplog):
+    write(new_code_cell("day = 1", metadata={"tags": ["parameters"]}), "print(day, file=open('outputs/log.txt', 'a'))")
+    run()
+    run(parameters={"day": 2})
+    assert kept_in([caplog.text]).read_text() == "1\n"

@@ -99,6 +99,8 @@ async def _execute(
                     await run_edits.pin(setup, notebook, run.modules) if pin_anew and run.failed_at is None else None
                 )
                 verdict = answered.verdict_on(notebook, run) if answered else None
+                # On a stock kernel these would still hold what earlier runs put there, so that must be kept.
+                owner.claim(dict.fromkeys(map(str, run.appended)))
                 saved_run.save(notebook, run, pinned, owner)
                 notes += [*run.notes, *(pinned.notes if pinned else ())]
         if verdict:

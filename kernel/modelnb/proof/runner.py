@@ -81,6 +81,8 @@ class CleanRun:
     probed: set[Path] | None = None
     watched_all: bool = True
     started_programs: bool = False
+    # The written paths whose earlier content the code would have added to, had it been there.
+    appended: set[Path] = field(default_factory=set)
     # What the guest's probes saw, as untrusted JSON.
     observed: object = None
     # What could not be watched, or was not as on a stock kernel.
@@ -142,6 +144,7 @@ async def run_in(
             f"A result of {', '.join(unstored)} is not recorded, so a replay needs --fresh-tools: it is larger than "
             f"{format_size(store.MAX_BLOB_BYTES)}, or the cache can't be written."
         )
+    run.appended = {path for path, use in watch.uses.items() if use.read is not None and use.written is not None}
     _restore_paths(run)
     uses = {path: use for path, use in watch.uses.items() if path != setup.notebook}
     run.files = await asyncio.to_thread(provenance.records, workspace, uses, notebook, options.stored)
