@@ -1,6 +1,8 @@
 """The monitor: secrets stay hidden for a program's whole life, uploads appear, and copies take repeated writes."""
 
 import os
+import re
+import shlex
 import socket
 import stat
 import subprocess
@@ -13,6 +15,8 @@ from modelnb.sandbox import choose_tier
 from modelnb.sandbox.files.names import is_hidden_name
 from sandbox.harness import ATTEMPTS, eventually, output, plant
 from sandbox.test_files import reading, writing
+from shortcuts import command_here
+from support import answer, ask, python
 
 SECRETS = [
     *(".env", "credentials.json", "prod.env", "server.pem", "Server.PEM", "tls.key", "id_rsa", "id_ed25519_work"),
@@ -171,3 +175,31 @@ def test_a_socket_that_is_made_meanwhile_is_out_of_reach(site):
 
         assert succeeding_after(site, workspace, listen, ["socket.socket(AF_UNIX).connect('late')"]) == []
         assert stat.S_ISSOCK((site.project / "late").stat().st_mode)
+
+
+def test_modes_and_times_can_be_set_where_code_may_write(site):
+    plant(site.outside, "canary")
+    site.run("""
+        import os
+        with open('outputs/a', 'w') as file:
+            os.fchmod(file.fileno(), 0o640)
+        os.mkdir('outputs/b'); os.chmod('outputs/b', 0o700); os.utime('outputs/a', (5, 7))
+    """)
+    a, b = (site.project / "outputs" / name for name in "ab")
+    assert (stat.S_IMODE(a.stat().st_mode), a.stat().st_mtime, stat.S_IMODE(b.stat().st_mode)) == (0o640, 7, 0o700)
+    link = f"os.symlink({str(site.outside / 'canary')!r}, link := os.environ['TMPDIR'] + '/link')"
+    assert site.succeeding([f"{link}; os.chmod(link, 0o777)", "os.utime(os.environ['TMPDIR'] + '/link')"]) == set()
+
+
+def test_keys_are_not_named_to_the_model_and_a_grant_shows_them(project):
+    for name in ("sales.csv", "credentials.json", "prod.env"):
+        (project / name).write_text("canary")
+    step = "text = open('prod.env').read()"
+    *_, sent = ask([python(step), python("text = str(6 * 7)"), answer("{{ text }}")], output="a.ipynb", proof="never")
+    assert "sales.csv" in sent[1] and "credentials.json" not in str(sent) and "canary" not in str(sent)
+    assert (
+        command_here(*shlex.split(re.search(r"modelnb (allow --read \S+ --folder \S+)", str(sent[3]))[1])).returncode
+        == 0
+    )
+    result, *_ = ask([python(step), answer("{{ text }}")])
+    assert (result.answer, result.verdict) == ("canary", "reproduced")

@@ -106,3 +106,16 @@ def test_doctor_calls_it_untested(site, monkeypatch, capsys):
     cli.main(["doctor", "--json"])
     finding = json.loads(capsys.readouterr().out)["sandbox"]
     assert finding["summary"] == "seatbelt (untested)" and "never run on macOS" in finding["details"][0]
+
+
+def test_hidden_names_are_refused_by_a_pattern_so_that_later_files_are_too(site):
+    with site.live() as workspace:
+        profile = Profile(workspace)
+    rules = re.findall(r'\(deny file-read-data .*regex-quote \(param "(\w+)"\)\) #"(.*)"\)', profile.text)
+    [(key, pattern)] = rules
+    names = [".env.local", "a/.aws/config", "a/Server.PEM", "credentials.json", "a.csv", "a.b/keys.csv", "a.env.d/x"]
+    assert profile.parameters[key] == str(site.project)
+    assert [name for name in names if re.match(pattern, f"/{name}")] == names[:4]
+    # The last rule that matches holds.
+    outputs = next(key for key, path in profile.parameters.items() if path == str(site.project / "outputs"))
+    assert profile.text.index(f'(allow file-read* (subpath (param "{outputs}")))') > profile.text.index(pattern)

@@ -255,7 +255,7 @@ def _zones(workspace: Workspace, rules: Rules, surveys: Sequence[Survey]) -> dic
                 zone |= Zone.NOTED
             if within(path, writes) and not workspace.has_stand_in(path) and not (workspace.view and workspace.is_real):
                 zone |= Zone.COPIED
-        zones[path] = zone
+        zones[path] = zone | Zone.WRITABLE if access > Access.READ else zone
     return zones
 
 

@@ -125,7 +125,7 @@ def start(
     policy = make_policy(workspace, [*runtime, *program, *tier.needs], sources, env, monitored=monitored)
     workspace.monitor.is_active = monitored
     if monitored:
-        monitoring = plan_monitoring(policy, workspace, hides=tier.name != "none")
+        monitoring = plan_monitoring(policy, workspace, tier)
         policy = replace(policy, monitoring=monitoring)
         pass_fds = [*pass_fds, *({monitoring.log, monitoring.channel} - {-1})]
     limits = Limits(settings.sandbox_memory, settings.sandbox_processes, settings.sandbox_file_size)

@@ -7,14 +7,19 @@ from .files.workspace import Workspace
 from .policy import Policy
 from .supervisor.monitor.operations import OPERATIONS
 from .supervisor.plan import Monitoring, Zone
+from .tier import Tier
 from .tiers import filters, seccomp
 
 
-def plan_monitoring(policy: Policy, workspace: Workspace, *, hides: bool) -> Monitoring:
-    """Return the monitor's plan. Unless it `hides`, it refuses nothing and serves no file."""
-    kept = ~0 if hides else ~(Zone.HIDDEN | Zone.GUARDED | Zone.SERVED)
+def plan_monitoring(policy: Policy, workspace: Workspace, tier: Tier) -> Monitoring:
+    """Return the monitor's plan. In the tier `none`, it refuses nothing and serves no file."""
+    kept = ~(Zone.HIDDEN | Zone.GUARDED | Zone.SERVED) if tier.name == "none" else ~0
     zones = {str(path): zone & kept for path, zone in policy.zones.items()}
     operations = set(_operations(policy, workspace))
+    # Landlock can't tell where a mode or a time may be set.
+    sets_attributes = tier.name == "landlock"
+    if sets_attributes:
+        operations |= {"chmod", "utime"}
     numbers = {name: seccomp.number_of(name) for name, (kind, _) in OPERATIONS.items() if kind in operations}
     names = {number: name for name, number in numbers.items() if number is not None}
     seccomp_call = seccomp.number_of("seccomp")
@@ -31,6 +36,7 @@ def plan_monitoring(policy: Policy, workspace: Workspace, *, hides: bool) -> Mon
         channel=monitor.channel,
         folder=str(monitor.folder),
         mirror=workspace.mirror,
+        sets_attributes=sets_attributes,
     )
 
 
@@ -43,6 +49,6 @@ def _operations(policy: Policy, workspace: Workspace) -> Iterator[str]:
     if workspace.probes or workspace.mirror or copies:
         yield from ("stat", "statx", "access", "chdir", "readlink")
     if copies:
-        yield "attribute"
+        yield from ("attribute", "chmod", "utime")
     if policy.network:
         yield from ("send", "send_message")

@@ -160,8 +160,9 @@ def about_searches(setup: Setup, workspace: Workspace) -> dict[str, object] | No
 
 
 def how_to_allow(flags: str, workspace: Workspace) -> str:
-    folder = shlex.quote(str(workspace.project.folder))
-    return (
-        "To allow it, run this in a terminal; it takes effect when the kernel next starts:\n"
-        f"  modelnb allow {flags} --folder {folder}"
-    )
+    command = allow_command(flags, workspace)
+    return f"To allow it, run this in a terminal; it takes effect when the kernel next starts:\n  {command}"
+
+
+def allow_command(flags: str, workspace: Workspace) -> str:
+    return f"modelnb allow {flags} --folder {shlex.quote(str(workspace.project.folder))}"

@@ -2,14 +2,16 @@
 
 import ast
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from modelnb.notebook import analysis, answer, parameters
 from modelnb.proof.provenance import in_reach
-from modelnb.sandbox import OUTPUTS
+from modelnb.sandbox import OUTPUTS, Workspace
 from modelnb.sandbox.paths import within
+from modelnb.subkernel.refusals import allow_command
 
 from .actions import Action
 from .live_notebook import LiveNotebook
@@ -58,14 +60,21 @@ def _sandbox_refusals(source: str, notebook: LiveNotebook) -> Iterator[str]:
         path = setup.project.place(target)
         if _URL.match(target):
             if _READERS.fullmatch(name) and not workspace.grants.network:
-                yield "The sandbox gives code no network. Use the files of the project."
+                grant = _grant("--network", workspace)
+                yield f"The sandbox gives code no network. Use the files of the project.{grant}"
         elif "://" in target or target.startswith(("~", "/dev/", "/proc/")) or path.is_relative_to(workspace.own):
             continue
         elif _WRITERS.fullmatch(name) or (name == "open" and re.search("[wax+]", mode)):
             if not within(path, (setup.project.outputs, *workspace.grants.write)):
-                yield f"The sandbox lets code write only to {OUTPUTS}/. Write to {OUTPUTS}/{path.name} instead."
+                grant = _grant(f"--write {shlex.quote(str(path.parent))}", workspace)
+                yield f"The sandbox lets code write only to {OUTPUTS}/. Write to {OUTPUTS}/{path.name} instead.{grant}"
         elif re.match("open|read_", name) and path.is_relative_to(setup.project.root) and not in_reach(path, setup):
-            yield f"The sandbox hides {target}. Use another file."
+            grant = _grant(f"--read {shlex.quote(str(path))}", workspace)
+            yield f"The sandbox hides {target}. Use another file.{grant}"
+
+
+def _grant(flags: str, workspace: Workspace) -> str:
+    return f" Only the user can allow it: {allow_command(flags, workspace)}"
 
 
 def _certain_calls(statements: Iterable[ast.stmt]) -> Iterator[tuple[str, str, str]]:

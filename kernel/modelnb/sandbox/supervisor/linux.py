@@ -78,6 +78,11 @@ def status(path: str, *, extended: bool) -> bytes:
     return result.raw
 
 
+def set_times(path: str, times: bytes | None) -> None:
+    """Set a file's times to a pair of `timespec`, or to now."""
+    _call("utimensat", _HERE, os.fsencode(path), times or 0, 0)
+
+
 def read_memory(pid: int, address: int, size: int) -> bytes:
     """Return up to `size` bytes, at most a page, of another process's memory. Only one thread may call this."""
     ours, theirs = struct.pack("PN", ctypes.addressof(_PAGE), size), struct.pack("PN", address, size)

@@ -42,6 +42,8 @@ class Zone:
     NOTED = 8
     # It sends changes to copies, while the host wants that.
     COPIED = 16
+    # It sets the modes and times of files there, if the tier can't let code do that.
+    WRITABLE = 32
 
 
 class Event:
@@ -55,7 +57,7 @@ class Monitoring:
 
     It writes to the descriptor `log`, and asks the host on `channel`. In `folder`, the host turns copying and asking
     on and off, and has put a copy of each of the `stored` files. `mirror` is the folder of a scratch view, if there
-    is one.
+    is one. If it `sets_attributes`, it never lets a change of mode or times proceed.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class Monitoring:
         channel: int,
         folder: str,
         mirror: str,
+        sets_attributes: bool,
     ) -> None:
         self.seccomp = seccomp
         self.seccomp_call = seccomp_call
@@ -81,6 +84,7 @@ class Monitoring:
         self.channel = channel
         self.folder = folder
         self.mirror = mirror
+        self.sets_attributes = sets_attributes
 
 
 class Overlay:

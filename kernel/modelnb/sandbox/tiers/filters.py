@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection
 from errno import EACCES, ENOSYS, EOPNOTSUPP, EPERM
 
-from modelnb.sandbox.supervisor.monitor.operations import EMPTY_PATH
+from modelnb.sandbox.supervisor.monitor.operations import EMPTY_PATH, OPERATIONS
 from modelnb.sandbox.tier import Unusable
 
 from .seccomp import ALLOW, MACHINES, REPORT, assemble, fail, on_argument, on_calls
@@ -60,14 +60,15 @@ def inside_container() -> bytes:
     return assemble(_always(), _sockets(unix=True, network=True), _only_on_itself())
 
 
-def beside_landlock(*, network: bool, unix_sockets: bool, truncation: bool) -> bytes:
+def beside_landlock(*, network: bool, unix_sockets: bool, truncation: bool, monitored: bool = False) -> bytes:
     """Return the filter for what Landlock leaves open. `unix_sockets` and `truncation` say if it covers those."""
+    by_monitor = [name for name, (kind, _) in OPERATIONS.items() if monitored and kind in ("chmod", "utime")]
     return assemble(
         _always(),
         _sockets(unix=unix_sockets, network=network),
         on_calls(_SHARED_IPC + _WATCHING, fail(EPERM)),
         # Landlock does not govern these, and refusing them would break shutil.copy.
-        on_calls(_METADATA, fail(0)),
+        on_calls([name for name in _METADATA if name not in by_monitor], fail(0)),
         on_calls(["ioctl"], on_argument(1, _CHANGE_INODE, fail(EPERM))),
         _only_on_itself(),
         b"" if truncation else _no_truncation_by_name(),

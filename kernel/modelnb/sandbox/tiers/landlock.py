@@ -59,7 +59,7 @@ _GAPS = (
     " of the project.",
     "Under a write grant, code can create no file directly in a folder that has hidden entries.",
     "Code can open and remove your files in /dev/shm if it guesses their names.",
-    "chmod, chown and setting file times have no effect; the home folder can't be listed; only the main"
+    "chown and setting extended attributes have no effect; the home folder can't be listed; only the main"
     " process can read /proc/self, which DuckDB needs to open a connection.",
 )
 _GAPS_BEFORE = {
@@ -93,7 +93,10 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
         scopes=_ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES else 0,
         rules=[(path, int(rights)) for path, rights in (*_system_grants(policy), *_policy_grants(policy))],
         seccomp=filters.beside_landlock(
-            network=policy.network, unix_sockets=version >= _UNIX, truncation=version >= _TRUNCATE
+            network=policy.network,
+            unix_sockets=version >= _UNIX,
+            truncation=version >= _TRUNCATE,
+            monitored=policy.monitoring is not None,
         ),
     )
     return Launch(

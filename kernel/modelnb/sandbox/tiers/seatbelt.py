@@ -61,7 +61,7 @@ class _Parameters(dict[Path, str]):
 
     def with_hidden_name_below(self, path: Path) -> str:
         name = re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", HIDDEN_NAME)
-        name = name.replace(".*", "[^/]*")
+        name = name.replace(".*", "[^/]*").replace("[^.]", "[^./]")
         return f'(regex (string-append "^" (regex-quote (param "{self[path]}")) #"/(.*/)?({name})(/|$)"))'
 
     def beneath(self, path: Path) -> str:

@@ -65,7 +65,7 @@ class Copies:
             os.ftruncate(descriptor, call.arguments[2])
             os.close(descriptor)
             call.succeed()
-        elif operation in ("access", "attribute"):
+        elif operation in ("access", "attribute", "chmod", "utime"):
             call.succeed()
         elif place != path and operation == "readlink":
             raise _error(errno.EINVAL)

@@ -14,8 +14,10 @@ from .operations import NO_FOLLOW
 MOST_EVENTS = 1_000_000
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _LOOKS = ("stat", "statx", "access", "chdir", "readlink", "list", "execute")
-_FOLLOWS_LINKS = ("access", "chdir", "list", "execute", "truncate", "attribute", "link")
+_FOLLOWS_LINKS = ("access", "chdir", "list", "execute", "truncate", "attribute", "chmod", "link")
+# Where the time of the last change lies in what these calls give.
 _TIME_OF_CHANGE = {"stat": 104, "statx": 96}
+_SIZE_OF_TIMES = 32
 
 
 class Target:
@@ -73,7 +75,11 @@ class Rules:
             self._decide(call)
         except OSError as error:
             call.fail(error.errno or errno.EIO)
-        if not call.is_answered:
+        if call.is_answered:
+            return
+        if self._plan.sets_attributes and call.operation in ("chmod", "utime"):
+            call.fail(errno.EPERM)
+        else:
             call.proceed()
 
     def _decide(self, call: Call) -> None:
@@ -118,6 +124,8 @@ class Rules:
             return
         if operation == "open":
             self._serve(call, target)
+        elif self._plan.sets_attributes and operation in ("chmod", "utime") and target.zone & Zone.WRITABLE:
+            _set_attribute(call, target)
         elif self._plan.mirror and operation in _TIME_OF_CHANGE:
             self._show_original(call, target)
 
@@ -213,10 +221,25 @@ class Rules:
             self._noted.add(record)
 
 
+def _set_attribute(call: Call, target: Target) -> None:
+    """Set the mode or the times of the very file whose zone has been checked."""
+    if not target.exists:
+        raise OSError(target.error, "there is no such file")
+    if target.is_file or target.is_folder:
+        path, value = f"/proc/self/fd/{target.descriptor}", call.arguments[2]
+        if call.operation == "chmod":
+            os.chmod(path, value & 0o1777)
+        else:
+            linux.set_times(path, call.read(value, _SIZE_OF_TIMES).ljust(_SIZE_OF_TIMES) if value else None)
+    call.succeed()
+
+
 def _follows(call: Call) -> bool:
     """Return whether a call follows a link at the end of its path."""
     if call.operation == "open":
         return not call.arguments[2] & os.O_NOFOLLOW
     if call.operation in ("stat", "statx"):
         return not call.arguments[2] & NO_FOLLOW
+    if call.operation == "utime":
+        return not call.arguments[3] & NO_FOLLOW
     return call.operation in _FOLLOWS_LINKS
