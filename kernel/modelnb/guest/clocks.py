@@ -15,7 +15,7 @@ import uuid
 from types import FrameType
 from typing import Any, Callable
 
-from . import hooks, linking
+from . import after_import, hooks, linking
 
 # The functions that read the clock or entropy only for their own timings, ids and file headers.
 _EXCUSED = tuple(
@@ -80,9 +80,9 @@ def install() -> None:
     hooks.listen(uuid, "uuid1", _noting(CLOCK, "uuid1"))
     hooks.listen(_random.Random, "seed", _noting(ENTROPY, "a generator without a seed", unless_given=1))
     hooks.listen(logging.Formatter, "format", _note_log_line)
-    hooks.after_import("numpy", _watch_numpy)
-    hooks.after_import("pyarrow.compute", _watch_arrow)
-    hooks.after_import("torch", _watch_torch)
+    after_import.register("numpy", _watch_numpy)
+    after_import.register("pyarrow.compute", _watch_arrow)
+    after_import.register("torch", _watch_torch)
     sys.addaudithook(_audit)
 
 
@@ -93,6 +93,8 @@ def begin() -> None:
 def reason() -> str | None:
     """Return why another run could give another result, or None."""
     _check_extensions()
+    for name in after_import.missed():
+        _lasting[name] = f"{name} was loaded in a way that can't be watched"
     return seen.reason or next(iter(_lasting.values()), None)
 
 

@@ -29,9 +29,6 @@ _HELPERS = frozenset(
     "uuid secrets random os datetime _pydatetime pathlib posixpath genericpath subprocess warnings zipfile".split()
 ) | {str(__package__)}
 _STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
-# The top-level modules that were looked for, whether or not they were found.
-wanted_modules: set[str] = set()
-_after_import: dict[str, Callable[[Any], object]] = {}
 
 
 def caller(frame: FrameType | None, excused: tuple[str, ...]) -> str | None:
@@ -122,32 +119,3 @@ def put(owner: Any, name: str, value: object) -> None:
     except TypeError:
         gc.get_referents(vars(owner))[0][name] = value
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
-
-
-def after_import(name: str, action: Callable[[Any], object]) -> None:
-    """Call `action` with a module, now or when it has been loaded."""
-    if name in sys.modules:
-        action(sys.modules[name])
-    else:
-        _after_import[name] = action
-
-
-class Finder:
-    """Goes first in `sys.meta_path`, notes what is imported, and serves `after_import`."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if path is None:
-            wanted_modules.add(name)
-        if name not in _after_import:
-            return None
-        others = (finder for finder in sys.meta_path if finder is not self)
-        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec and spec.loader:
-            load = spec.loader.exec_module
-
-            def load_and_act(module: Any) -> None:
-                load(module)
-                _after_import[name](module)
-
-            spec.loader.exec_module = load_and_act
-        return spec

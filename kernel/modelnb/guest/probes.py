@@ -6,14 +6,15 @@ import functools
 import importlib.util
 import sys
 
+from . import after_import
+
 
 @functools.cache
 def install() -> None:
     """Put the hooks in place. A fork server does so before its imports, which keep references to what is hooked."""
     # The live kernel imports this module too, and needs none of these.
-    from . import clocks, file_facts, hooks, sql_clocks
+    from . import clocks, file_facts, sql_clocks
 
-    sys.meta_path.insert(0, hooks.Finder())
     for each in (clocks, sql_clocks, file_facts):
         each.install()
 
@@ -32,12 +33,12 @@ def watch(roots: list[str]) -> None:
 
 def found() -> dict[str, object]:
     """Return what the run has done so far."""
-    from . import clocks, file_facts, hooks
+    from . import clocks, file_facts
 
     return {
         "unrepeatable": clocks.reason(),
         "excused_program": clocks.seen.excused_program,
         "file_times": sorted(file_facts.times),
         "knows_place": bool(file_facts.asked_place),
-        "missing_modules": sorted(hooks.wanted_modules - sys.modules.keys()),
+        "missing_modules": sorted(after_import.wanted - sys.modules.keys()),
     }

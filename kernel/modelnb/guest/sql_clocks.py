@@ -8,7 +8,7 @@ import sys
 from types import FrameType, FunctionType
 from typing import Any
 
-from . import clocks, hooks
+from . import after_import, clocks, hooks
 
 # DuckDB and polars read the clock for each query, so only a statement's words tell whether it uses the time.
 UNSTABLE = re.compile(
@@ -26,9 +26,9 @@ _SQLITE_FUNCTION = 31
 
 
 def install() -> None:
-    hooks.after_import("sqlite3", _watch_sqlite)
-    hooks.after_import("duckdb", _watch_duckdb)
-    hooks.after_import("polars", _watch_polars)
+    after_import.register("sqlite3", _watch_sqlite)
+    after_import.register("duckdb", _watch_duckdb)
+    after_import.register("polars", _watch_polars)
 
 
 def _note(how: str) -> None:
