@@ -118,12 +118,12 @@ def test_with_a_grant_code_needs_approval_and_the_secret_is_masked(project, monk
     assert result.verdict == "reproduced" and "canary-token" not in json.dumps([notebook, told])
 
 
-def test_the_proof_is_skipped_with_the_network_granted(project, monkeypatch):
+def test_a_skipped_proof_still_pins_and_a_granted_network_skips_none(project, monkeypatch):
     monkeypatch.setenv("MODELNB_SANDBOX_NETWORK", "1")
-    result, notebook, _ = ask(["Nothing to do."])
-    assert result.verdict == "unverified" and "network is granted" in notebook.metadata.modelnb.verdict.reason
+    result, notebook, _ = ask(["Nothing to do."], proof="never")
+    assert result.verdict == "unverified" and "turned off" in notebook.metadata.modelnb.verdict.reason
     assert '"ipykernel==' in notebook.cells[0].source
-    assert ask(["Again."], proof="always")[0].verdict == "reproduced"
+    assert ask(["Again."])[0].verdict == "reproduced"
 
 
 def test_what_is_saved_holds_no_script_or_remote_image(project):

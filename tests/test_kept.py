@@ -80,3 +80,21 @@ def test_writing_the_same_content_does_not_make_a_file_ours(project):
     (path := project / "mine.txt").write_text("same")
     assert Owner(project / "a.ipynb").save(path, b"same") == []
     assert kept_in(Owner(project / "a.ipynb").save(path, b"new")).read_text() == "same"
+
+
+def test_a_file_that_is_too_large_to_keep_is_not_replaced(project, monkeypatch):
+    monkeypatch.setattr("modelnb.snapshots.scan.MAX_COPIED_BYTES", 1)
+    (project / "outputs").mkdir()
+    (project / "outputs/model").write_text("the user's")
+    ways = ["open('outputs/model', 'w')", "import os; os.remove('outputs/model')"]
+    ways.append("import os; open('outputs/new', 'w').close(); os.replace('outputs/new', 'outputs/model')")
+    *_, sent = ask([*map(python, ways), "It can't be done."], proof="never")
+    assert "no copy of it could be kept" in sent[3] and str(sent).count("PermissionError") == 3
+    assert (project / "outputs/model").read_text() == "the user's"
+
+
+def test_a_report_keeps_a_page_that_is_not_an_unchanged_report(project):
+    modelnb.record(write_notebook("a.ipynb", "1 + 1"), in_place=True)
+    (project / "page.html").write_text("<p>the user's")
+    first, second = (modelnb.replay("a.ipynb", report="page.html").notes for _ in range(2))
+    assert kept_in(first).read_text() == "<p>the user's" and "is kept" not in str(second)

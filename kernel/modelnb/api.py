@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -129,10 +130,11 @@ def replay(
     """
     settings = load_settings(cell_timeout=cell_timeout, repeat_effects=repeat_effects)
     options = ReplayOptions(_paths(data), recorded_data, current_env, fresh_tools)
-    with page.collecting(None if report is None else Path(report)) as results:
+    notes: list[str] = []
+    with page.collecting(None if report is None else Path(report), notes.append) as results:
         result = wait_for(replay_file(Path(notebook), settings, options))
         results.append(result)
-    return result
+    return replace(result, notes=[*result.notes, *notes])
 
 
 @_as_our_errors()

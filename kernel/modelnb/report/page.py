@@ -6,12 +6,13 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from modelnb.errors import Error, InputError
-from modelnb.files import require_folder_for, write_atomically
+from modelnb.files import require_folder_for
+from modelnb.kept import Owner
 from modelnb.proof.result import ReplayResult
 from modelnb.sanitize import clean_terminal
 from modelnb.text import clip_middle
@@ -41,14 +42,17 @@ def count(results: Sequence[ReplayResult | Refused]) -> str:
 
 
 @contextlib.contextmanager
-def collecting(path: Path | None) -> Iterator[list[ReplayResult | Refused]]:
+def collecting(
+    path: Path | None, on_note: Callable[[str], None] = lambda text: None
+) -> Iterator[list[ReplayResult | Refused]]:
     """Yield a list for results, and write them to `path` at the end. A bad path is refused before anything runs."""
     if path:
         check_destination(path)
     results: list[ReplayResult | Refused] = []
     yield results
     if path:
-        write(path, results)
+        for note in write(path, results):
+            on_note(note)
 
 
 def check_destination(path: Path) -> None:
@@ -59,13 +63,14 @@ def check_destination(path: Path) -> None:
     require_folder_for(path)
 
 
-def write(path: Path, results: Sequence[ReplayResult | Refused]) -> None:
+def write(path: Path, results: Sequence[ReplayResult | Refused]) -> list[str]:
+    """Write the page. Return the note on what it displaces, unless that is an unchanged report."""
     import jinja2
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"text": _text, "shown": _shown}
     template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-    write_atomically(path, template.render(results=results, count=count(results)).encode("utf-8", "replace"))
+    return Owner(path).save(path, template.render(results=results, count=count(results)).encode("utf-8", "replace"))
 
 
 def _is_page(path: Path) -> bool:

@@ -1,11 +1,14 @@
 """The host's side of a workspace's monitor: its log, its questions, and the switches for copying and asking."""
 
 import contextlib
+import io
 import itertools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+from modelnb.files import copy_beneath
 
 from .supervisor.plan import Event
 
@@ -26,6 +29,7 @@ class Monitor:
         self._read = self.cleared_at = 0
         # The originals of the copies that code still held open for writing when copying stopped.
         self.stale_files: list[str] = []
+        self.protected: Sequence[str] = []
         self._waiting_since: float | None = None
         self._waited = 0.0
         self._numbers = itertools.count()
@@ -51,6 +55,13 @@ class Monitor:
         if not self.is_active or any(kind == Event.UNSEEN for kind, _, _ in events):
             return None
         return {Path(path) for kind, _, path in events if kind == Event.WRITE}
+
+    def protect(self, paths: Sequence[str]) -> None:
+        """Have the monitor refuse to replace or remove these files, and no others."""
+        if paths != self.protected:
+            self.protected = paths
+            with contextlib.suppress(OSError):
+                copy_beneath(io.BytesIO(os.fsencode("\0".join(paths))), self.folder, Path("protected"))
 
     def hold_network(self, hold: bool) -> None:
         """Have the monitor ask before each network call, or not."""

@@ -97,6 +97,9 @@ class FileHistory:
             }
         lacking = (path for path, each in entries.items() if each.copy is None and each.is_file)
         self._copies.fill(entries, [path for path in lacking if for_undo or not entries[path].is_own])
+        if self.monitor is not None:
+            uncopied = (path for path, each in entries.items() if each.is_file and each.copy is None)
+            self.monitor.protect([path for path in uncopied if not entries[path].is_own and self.in_outputs(path)])
         self._open.add(snapshot := Snapshot(entries, taken_ns))
         return snapshot
 

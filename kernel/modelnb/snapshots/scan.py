@@ -14,7 +14,8 @@ from typing import BinaryIO
 from modelnb import caching
 from modelnb.config import cache_folder
 from modelnb.files import digest, open_beneath, stamp
-from modelnb.sandbox.files.project import BYTECODE, is_hidden_name
+from modelnb.sandbox.files.names import is_hidden_name
+from modelnb.sandbox.files.project import BYTECODE
 from modelnb.sandbox.private import protected
 from modelnb.sandbox.tempfolders import locked_folder
 

@@ -119,6 +119,8 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
             return f"Here, ~ is an empty private folder; name {full} in full. {fix}"
         return None
     path = Path(str(path).removeprefix(workspace.mirror))
+    if str(path) in workspace.monitor.protected:
+        return f"{path} is not this notebook's, and no copy of it could be kept. Move it, or use another name."
     if workspace.view and path.is_relative_to(project.outputs):
         return (
             f"A clean run starts with an empty {OUTPUTS}/: the notebook must make the folders and files it uses there."

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from modelnb.config import cache_folder
-from modelnb.files import digest, read_cached, write_cached
+from modelnb.files import digest, read_cached, stamp, write_cached
 from modelnb.sandbox.paths import within
 from modelnb.sandbox.supervisor.plan import Overlay
 from modelnb.sandbox.supervisor.remove import remove_tree
@@ -162,7 +162,7 @@ def _state(path: Path, status: os.stat_result) -> object:
     if stat.S_ISCHR(status.st_mode):
         return "cover"
     if not stat.S_ISDIR(status.st_mode):
-        return reset.stamp(status)
+        return stamp(status)
     names = os.listxattr(path) if os.access(path, os.R_OK) else []
     own = sorted(name for name in names if not name.startswith("user.overlay."))
     return status.st_mode, own, "user.overlay.opaque" in names

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
+from modelnb.files import stamp
 from modelnb.sandbox.supervisor.remove import remove_tree
 
 Stamps = dict[str, tuple[int, ...] | None]
@@ -62,8 +63,3 @@ def _walk(folder: str) -> Iterator[str]:
         entries = list(listing)
     for entry in entries:
         yield from _walk(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.path]
-
-
-def stamp(status: os.stat_result) -> tuple[int, ...]:
-    """Return what changes with a file. Code can set the time of modification back, but not the time of change."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from modelnb.files import copy_beneath, folder_beneath, open_beneath
+from modelnb.files import copy_beneath, folder_beneath, open_beneath, stamp
 from modelnb.sandbox.paths import real
 
 from .names import is_hidden_name
 from .project import BYTECODE, Project, Survey
-from .reset import Stamps, stamp, stamps_of
+from .reset import Stamps, stamps_of
 
 
 class Budget(NamedTuple):

@@ -115,6 +115,9 @@ class Rules:
             if operation not in _LOOKS and not (operation == "open" and target.is_folder):
                 call.fail(errno.EACCES if target.exists or creates else errno.ENOENT)
             return
+        flags = call.arguments[2] if operation == "open" else 0
+        if operation in ("remove", "truncate") or (flags & _WRITING and not flags & os.O_APPEND):
+            self._refuse_if_protected(target)
         self._note_use(call, target)
         if target.path in self._stored:
             self._copies.show_stored(call, target.path)
@@ -133,6 +136,7 @@ class Rules:
         if self._is_hidden(old) or self._is_hidden(new, creates=True):
             call.fail(errno.EACCES)
             return
+        self._refuse_if_protected(new)
         self._made |= {new.path + each[len(old.path) :] for each in self._made if each.startswith(f"{old.path}/")}
         self._note(Event.READ if old.is_file else Event.PROBE, old)
         self._note(Event.WRITE, new)
@@ -161,6 +165,14 @@ class Rules:
                     return True
                 self._made.add(path)
         return False
+
+    def _refuse_if_protected(self, target: Target) -> None:
+        """Refuse to change a file of which the host could make no copy."""
+        listed = f"{self._plan.folder}/protected"
+        if target.exists and target.zone & Zone.NOTED and os.path.isfile(listed):
+            with open(listed, "rb") as file:
+                if os.fsencode(target.path) in file.read().split(b"\0"):
+                    raise OSError(errno.EPERM, "it could not be had back")
 
     def _serve(self, call: Call, target: Target) -> None:
         """Open a file for code that may not open it itself. It gets the very file whose name has been checked."""
