@@ -90,3 +90,13 @@ def test_rows_in_a_granted_folder_are_not_written_twice(project, tmp_path):
 def test_a_failed_run_does_not_keep_others_that_have_no_effect(sent):
     parameterised("to = ''", "import time\ntime.time()", GATE)
     assert [states(sweep(GRID)) for _ in range(2)] == [["ok", "ok", "failed"]] * 2
+
+
+def test_a_run_that_was_not_watched_is_kept_only_while_the_project_is_untouched(sent, monkeypatch):
+    monkeypatch.setattr("modelnb.sweep.dependencies.of_run", lambda *arguments: None)
+    parameterised("to = ''", f"{SEND}send(to)", GATE, "import os\nprint(os.path.exists('flag'))")
+    sweep({"to": ["a", "c"]})
+    assert states(sweep({"to": ["a", "c"]})) == ["kept", "failed"]
+    Path("flag").touch()
+    result = sweep({"to": ["a", "c"]})
+    assert printed(result)[0] == "True" and sent() == "ac"

@@ -109,6 +109,7 @@ async def test_the_clock_and_entropy_are_seen_and_ordinary_work_is_not(project, 
     reasons = {code: each.unrepeatable for code, each in found.items()}
     wrong = {code: why for code, why in reasons.items() if snippets[code] not in why or (why and not snippets[code])}
     assert not wrong, "\n".join(f"{code}: {why}" for code, why in wrong.items())
+    assert [code for code, each in found.items() if not snippets[code] and each.dependencies.listings] == []
     if forks and landlock.fork_layer() and choose_tier(load_settings()).name == "bubblewrap":
         assert [each.notes for each in found.values() if each.notes] == []
 

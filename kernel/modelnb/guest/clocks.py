@@ -23,6 +23,7 @@ _EXCUSED = tuple(
     "queue. concurrent.futures._base. multiprocessing. logging. tempfile. gzip. _strptime. sklearn. "
     "joblib. scipy.optimize. tqdm. matplotlib.backends. matplotlib.backend_bases. matplotlib.figure. duckdb. "
     "pandas.io.formats.style pandas.core.tools.datetimes._guess_datetime_format plotly.io. altair.utils. "
+    "xarray.core.formatting_html. "
     "openpyxl.packaging. openpyxl.writer. sqlalchemy.pool. sqlalchemy.engine.base. sqlalchemy.sql.compiler.".split()
 )
 # These start a program only to count the CPUs, or to find a library or the fonts.

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import os
 import sys
+from typing import Any
 
 from . import after_import
 
@@ -24,8 +26,7 @@ def watch(roots: list[str]) -> None:
     from . import clocks, file_facts, preloads
 
     install()
-    # Imports list the working folder once. Done now, that is not taken for the notebook's own listing.
-    importlib.util.find_spec("_modelnb_nothing")
+    _list_for_imports()
     clocks.begin()
     file_facts.begin(roots)
     preloads.begin()
@@ -42,3 +43,13 @@ def found() -> dict[str, object]:
         "knows_place": bool(file_facts.asked_place),
         "missing_modules": sorted(after_import.wanted - sys.modules.keys()),
     }
+
+
+def _list_for_imports() -> None:
+    """List the working folder ahead for those that look for modules there, so the run doesn't depend on its names."""
+    importlib.util.find_spec("_modelnb_nothing")
+    # Libraries look up versions as they load, and each look-up would list the folder again.
+    search: Any = getattr(importlib.import_module("importlib.metadata"), "FastPath", None)
+    if search and not any(name.endswith("-info") for name in os.listdir()):
+        children = search.children
+        search.children = lambda path: children(path) if path.root else []

@@ -21,9 +21,10 @@ from modelnb.tools.write_journal import RunWrites
 
 from . import grid, overrides, template, values
 from .cache import RunCache, keys_for, why_uncacheable
-from .dependencies import CurrentFiles
+from .dependencies import CurrentFiles, Dependencies
 from .destination import Destination, folder_name
 from .forking import has_outward_grants
+from .journal import Entry
 from .results import BatchResult, Outcome, RunResult
 from .worker import Worker
 
@@ -105,6 +106,7 @@ class _Sweep:
     notes: list[str] = field(default_factory=list)
     # The keys of the runs whose code or inputs have changed since an unfinished sweep did them.
     changed: set[str] = field(default_factory=set)
+    project_before: str = ""
 
     def note(self, text: str) -> None:
         if text not in self.notes and len(self.notes) < 100:
@@ -146,7 +148,7 @@ class _Sweep:
                 self._done(key, RunResult(row, "ok", True, path, **entry.details))
                 continue
             if self.cache and (found := self.cache.find(key, template.for_run(self.notebook, row), files_now)):
-                self._done(key, self.destination.publish(key, row, *found, cached=True))
+                self._done(key, self.destination.publish(row, *found, cached=True))
         if is_unfinished:
             self.note(self._on_resuming(resumed))
 
@@ -162,6 +164,7 @@ class _Sweep:
         return " ".join([*said, f"To start afresh, delete {journal.path}."])
 
     async def _run_all(self, keys: list[str]) -> None:
+        self.project_before = CurrentFiles(self.setup).project
         async with contextlib.AsyncExitStack() as stack:
             waiting = iter(keys)
             workers = await self._workers(keys, stack)
@@ -195,12 +198,25 @@ class _Sweep:
                 outcome = await run_one(row, folder, writes)
                 if self.cache:
                     self.cache.put(key, outcome, folder)
-                result = self.destination.publish(key, row, outcome, folder, cached=False)
+                result = self.destination.publish(row, outcome, folder, cached=False)
+            self._add_to_journal(key, outcome, result)
             for text in outcome.notes:
                 self.note(text)
             if self.cache and outcome.status == "ok" and outcome.unrepeatable:
                 self.note(f"A run is not cached, since {outcome.unrepeatable}.")
             self._done(key, result)
+
+    def _add_to_journal(self, key: str, outcome: Outcome, result: RunResult) -> None:
+        if result.status == "ok" or outcome.has_effects:
+            details = {name: getattr(result, name) for name in ("seconds", "answer", "fields", "scraps")}
+            found = outcome.dependencies or self._all_files(outcome)
+            entry = Entry(key, found, outcome.has_effects, details if result.status == "ok" else None)
+            self.destination.journal.put(folder_name(result.parameters), entry)
+
+    def _all_files(self, outcome: Outcome) -> Dependencies:
+        """Return the dependencies of a run that was not watched in full, or whose files changed as it ran."""
+        inputs = provenance.inputs(provenance.recorded(outcome.notebook))
+        return Dependencies({name: each.sha256 for name, each in inputs.items()}, project=self.project_before)
 
     def _done(self, key: str, result: RunResult) -> None:
         self.results[key] = result

@@ -48,6 +48,8 @@ class Dependencies:
     logs: dict[str, str | None] = field(default_factory=dict)
     # The modules that the code looked for in vain.
     missing_modules: list[str] = field(default_factory=list)
+    # For a run whose dependencies are not all known: the state of the whole project before the sweep.
+    project: str | None = None
 
 
 def of_run(
@@ -139,6 +141,7 @@ class CurrentFiles:
             and all(self.times(name) == was for name, was in then.times.items())
             and all(self.log(name) == was for name, was in then.logs.items())
             and self.module_names.isdisjoint(then.missing_modules)
+            and (then.project is None or then.project == self.project)
         )
 
     def shows(self, path: Path) -> bool:
@@ -164,6 +167,14 @@ class CurrentFiles:
         """The modules and packages beside the notebook."""
         names = (os.path.splitext(name) for name in os.listdir(self._folder))
         return frozenset(stem.partition(".")[0] for stem, suffix in names if suffix in ("", ".py", ".pyc", ".so"))
+
+    @cached_property
+    def project(self) -> str:
+        """A digest that changes with any file of the project, apart from those that code may write."""
+        project = self._setup.project
+        found, writable = project.survey(), project.grants(self._setup.settings).write
+        paths = sorted(path for path in (*found.files, *found.links) if not within(Path(path), writable))
+        return digest([(path, self.module(path)) for path in paths])
 
     def times(self, name: str) -> list[int]:
         path = self._setup.project.place(name)

@@ -6,7 +6,6 @@ import io
 import os
 import re
 import shutil
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
 
@@ -18,8 +17,8 @@ from modelnb.proof import origin, provenance
 from modelnb.proof.provenance import FileRecord
 from modelnb.sandbox import OUTPUTS, Project
 
-from .dependencies import Dependencies, changed_at
-from .journal import Entry, Journal
+from .dependencies import Dependencies
+from .journal import Journal
 from .results import Outcome, RunResult, as_csv, values_in
 
 SUMMARY = "summary.csv"
@@ -42,7 +41,6 @@ class Destination:
         # The runs' notebooks and the summary show what the notebook does, so they are no more open than it is.
         self._mode = mode_of_copy(notebook)
         self._owner = kept.Owner(self.real / digest(str(notebook.resolve())))
-        self._began = time.time_ns()
         if project.folder.is_relative_to(self.real):
             raise InputError("usage", f"{folder} holds the notebook itself. Give -o a folder of its own.")
         if os.path.lexists(self.real / SUMMARY) and not (self.real / _OWN).is_dir():
@@ -70,9 +68,7 @@ class Destination:
         """Return the note on files in this folder that were replaced, although this notebook had not left them so."""
         return kept.notes(self._owner.displaced, self.real)
 
-    def publish(
-        self, key: str, values: dict[str, object], outcome: Outcome, written: Path, *, cached: bool
-    ) -> RunResult:
+    def publish(self, values: dict[str, object], outcome: Outcome, written: Path, *, cached: bool) -> RunResult:
         """Write a run's folder: its notebook, its inputs, and the files in `written`."""
         run = PurePath(folder_name(values))
         with self._drafting(run):
@@ -86,10 +82,6 @@ class Destination:
                 origin.mark(outcome.notebook, self.real / run / self._name, self._project.folder)
             self._write(_DRAFT / self._name, file.as_bytes(outcome.notebook))
         details = {"seconds": round(outcome.seconds, 3), **values_in(outcome.notebook)}
-        is_ok = outcome.status == "ok"
-        is_noted = not cached and (is_ok or outcome.has_effects)
-        if is_noted and (found := outcome.dependencies or self._unchanged_inputs(outcome)):
-            self.journal.put(run.name, Entry(key, found, outcome.has_effects, details if is_ok else None))
         return RunResult(
             values, outcome.status, cached, self.notebook_of(values), error=outcome.error or None, **details
         )
@@ -123,15 +115,6 @@ class Destination:
                     os.replace(self._name, self._name, src_dir_fd=draft, dst_dir_fd=final)
         finally:
             self._remove(_DRAFT)
-
-    def _unchanged_inputs(self, outcome: Outcome) -> Dependencies | None:
-        """Return the run's inputs, unless one changed during the sweep: hashes are taken after a run has read them."""
-        files = {name: each.sha256 for name, each in provenance.inputs(provenance.recorded(outcome.notebook)).items()}
-        return (
-            Dependencies(files)
-            if all(changed_at(self._project.folder / name) < self._began for name in files)
-            else None
-        )
 
     def _place_inputs(self, run: PurePath, outcome: Outcome) -> bool:
         """Put the inputs beside the run's notebook, so that it runs there on any kernel. Return whether it will."""
