@@ -70,7 +70,7 @@ def try_notebook(seed, cases, counts):
         # Ours come first: papermill's run may delete a file, and putting that back changes its times.
         replayed = modelnb.replay("a.ipynb") if n == 1 else None
         (batch, cached), engine = swept(n), under_papermill(n, engine_name="modelnb")
-        fresh = under_papermill(n, kernel_name="python3")
+        fresh = under_papermill(n, kernel_name="python3", extra_arguments=["--log-level=CRITICAL"])
         counts.update({"cases": 1, "batch from the cache": cached})
         where = f"seed {seed}, case {case} ({', '.join(kinds)}; after {change})"
         if replayed is not None:
