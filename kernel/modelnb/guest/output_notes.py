@@ -8,15 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib.machinery
-import importlib.util
 import logging
 import re
-import sys
 import zlib
 from collections import defaultdict, deque
 from typing import Any, Callable
 
+from . import after_import
 from .table_digest import TableDigest, TooLarge
 
 MAX_VALUES_PER_CELL = 4_000_000
@@ -75,9 +73,8 @@ def install(shell: Any, session: Any) -> None:
     logging.Formatter.format = _noting_time(logging.Formatter.format)  # type: ignore[method-assign,assignment]
     plain_text = type(shell.display_formatter.formatters["text/plain"])
     plain_text.__call__ = _noting_long_list(plain_text.__call__)
-    sys.meta_path.insert(0, _AfterImport())
-    for name in _ABBREVIATING.keys() & sys.modules.keys():
-        _wrap_functions(sys.modules[name])
+    for name in _ABBREVIATING:
+        after_import.register(name, _wrap_functions)
 
 
 def before_write(stream: str, text: str) -> None:
@@ -101,31 +98,6 @@ def _begin_cell() -> None:
 def _end_cell() -> None:
     _state.in_cell = False
     _state.logged.clear()
-
-
-class _AfterImport:
-    """A finder that leaves the finding to the others, and wraps a module's functions once it has been executed."""
-
-    def __init__(self) -> None:
-        self._finding: set[str] = set()
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in _ABBREVIATING or name in self._finding or name in sys.modules:
-            return None
-        self._finding.add(name)
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._finding.discard(name)
-        if spec is not None and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
-
-            def exec_module(module: Any) -> None:
-                del spec.loader.exec_module
-                spec.loader.exec_module(module)
-                _wrap_functions(module)
-
-            spec.loader.exec_module = exec_module  # type: ignore[method-assign]
-        return spec
 
 
 def _wrap_functions(module: Any) -> None:
