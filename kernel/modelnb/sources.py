@@ -26,7 +26,7 @@ from modelnb.files import (
     write_cached,
 )
 from modelnb.sandbox import OUTPUTS, Project
-from modelnb.sandbox.files.project import is_hidden_name
+from modelnb.sandbox.files.names import is_hidden_name
 from modelnb.sandbox.paths import real, within
 from modelnb.sandbox.private import private_folder
 

@@ -7,7 +7,7 @@ import time
 import nbformat
 
 import modelnb
-from support import command, read, shown, write_notebook
+from support import answer, ask, command, python, read, shown, write_notebook
 
 
 def test_times_and_archives_are_those_of_a_stock_kernel(project, each_tier):
@@ -58,3 +58,17 @@ def test_an_exit_with_code_0_is_an_early_good_end(project):
     assert [run.status for run in modelnb.batch(path, {"code": [0, 1]}, output="runs", jobs=1).runs] == ["ok", "failed"]
     assert command(path, "out.ipynb", "--engine", "modelnb", program="papermill").returncode == 0
     assert read("out.ipynb").cells[-1].outputs == []
+
+
+def test_the_files_of_a_renamed_folder_are_inputs(project, each_tier):
+    (project / "inbox").mkdir()
+    (project / "inbox/a.csv").write_text("3")
+    path = write_notebook("a.ipynb", "import shutil; shutil.move('inbox', 'work'); open('work/a.csv').read()")
+    assert modelnb.record(path, in_place=True).read == ["inbox/a.csv"]
+
+
+def test_a_step_whose_file_differs_in_each_run_is_not_reproduced(project):
+    step = "import uuid\nsize = open('outputs/id.txt', 'w').write(str({}))"
+    replies = [python(step.format("uuid.uuid4().int % 10**9 + 10**9")), answer("{{ size }}")]
+    result, _, sent = ask([*replies, python(step.format("7 * 6")), answer("{{ size }}")])
+    assert "outputs/id.txt" in sent[-3] and (result.verdict, result.attempts) == ("reproduced", 1)

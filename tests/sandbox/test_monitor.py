@@ -22,6 +22,7 @@ SECRETS = [
     *(".env", "credentials.json", "prod.env", "server.pem", "Server.PEM", "tls.key", "id_rsa", "id_ed25519_work"),
     *("secrets.yaml", "db_password.txt", "client_secret_12.apps.json", "my-service-account.json", "api_key.txt"),
     *("token.json", "store.p12", "prod.env.bak", "credentials.json~", "credentials", "terraform.tfstate"),
+    *("credentials (1).json", "kaggle(2).json", "secrets copy.toml", "#.env#", "#prod.env#"),
 ]
 DATA = [
     *("keys.csv", "tokens.csv", "secret_santa.csv", "the_secret_garden.txt", "environment.yml", "id_rsa.pub"),
@@ -99,7 +100,7 @@ def test_a_project_s_own_programs_run(site):
 
 
 CHANGES = """
-import os, pathlib, shutil, sqlite3, sys
+import multiprocessing, os, pathlib, shutil, sqlite3, subprocess, sys
 os.chdir(sys.argv[1])
 with open('log', 'a') as file:
     file.write('+row')
@@ -111,6 +112,12 @@ os.remove('removed')
 shutil.rmtree('tree')
 shutil.copy2('log', 'new/log')
 os.truncate('short', 3)
+shutil.copy2('new/log', 'new/again')
+subprocess.run('mkdir made; cp same made/; cp same moved; mv moved kept/', shell=True, check=True)
+for entry in os.scandir():
+    os.close(os.open('.', os.O_RDONLY))
+with multiprocessing.get_context('fork').Pool(2) as pool:
+    print({len(names) for names in pool.map(os.listdir, ['.'] * 40, 1)})
 with sqlite3.connect('db.sqlite') as db:
     db.execute('create table t as select 7')
 print(sqlite3.connect('db.sqlite').execute('select * from t').fetchall(), os.path.exists('removed'))
@@ -125,7 +132,7 @@ def contents(folder):
 
 
 def test_a_run_that_only_checks_sees_its_changes_to_a_granted_folder_but_makes_none(site):
-    plant(site.outside, "log", "replaced", "renamed", "removed", "short", "same", "tree/a", "tree/b/c")
+    plant(site.outside, "log", "replaced", "renamed", "removed", "short", "same", "kept/a", "tree/a", "tree/b/c")
     site.set(write=(site.outside,))
     before = contents(site.outside)
     with site.scratch() as workspace:
@@ -203,3 +210,26 @@ def test_keys_are_not_named_to_the_model_and_a_grant_shows_them(project):
     )
     result, *_ = ask([python(step), answer("{{ text }}")])
     assert (result.answer, result.verdict) == ("canary", "reproduced")
+
+
+@pytest.mark.parametrize("clean", [False, True])
+def test_odd_paths_mean_what_they_do_without_a_monitor(site, clean):
+    plant(site.project, "users", "package/credentials/__init__.py", "secrets/a")
+    (site.project / "users (deleted)").write_text("other")
+    (site.project / "large").write_bytes(bytes(5 * 10**6))
+    allowed = [
+        "assert read('users (deleted)') == 'other' and not os.path.exists('')",
+        "read('package/credentials/__init__.py')",
+        "assert os.system('sort /dev/stdin < users > outputs/a && tar cf outputs/b large && cp -r large outputs') == 0",
+    ]
+    with site.scratch() if clean else site.live() as workspace:
+        assert site.succeeding([*allowed, *reading("secrets/a")], workspace) == set(allowed)
+
+
+def test_a_log_that_can_t_be_written_breaks_no_read_and_is_known_to_be_incomplete(site):
+    plant(site.project, "a")
+    with site.live() as workspace:
+        read_only = os.open(workspace.own / "monitor.log", os.O_RDONLY)
+        os.dup2(read_only, workspace.monitor.log)
+        os.close(read_only)
+        assert site.succeeding(reading("a"), workspace) and workspace.monitor.written() is None

@@ -57,8 +57,10 @@ def test_a_colleague_s_folder_can_be_written_in(site):
         pytest.skip("only root can give a folder away")
     plant(site.project, "theirs/a")
     os.chown(site.project / "theirs", NOBODY, NOBODY)
+    os.chown(site.project / "theirs/a", 0, NOBODY)
     with site.scratch(writable=True, overlay=True) as workspace:
-        assert site.succeeding(writing("theirs/new"), workspace)
+        assert len(site.succeeding(writing("theirs/new", "theirs/a"), workspace)) == 2
+    assert (site.project / "theirs/a").read_text() == "canary"
 
 
 def test_renewing_removes_what_a_run_added_and_notices_any_other_change(site):

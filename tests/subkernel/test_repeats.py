@@ -1,5 +1,6 @@
 """Cells that run again repeat no write to a granted folder, and no network call that nobody has allowed."""
 
+import gzip
 import http.server
 import json
 import sqlite3
@@ -9,7 +10,8 @@ import pytest
 
 import modelnb
 from modelnb.errors import UnavailableError
-from support import answer, ask, command, python, write_notebook
+from modelnb.subkernel import repeats
+from support import answer, ask, command, python, shown, subkernel, synchronous, write_notebook
 
 
 @pytest.fixture
@@ -102,4 +104,49 @@ def test_a_granted_network_that_no_cell_calls_asks_nothing(server):
     fork = "import multiprocessing as m\nchild = m.get_context('fork').Process(target=print, args='a')"
     path = write_notebook("a.ipynb", f"{fork}\nchild.start(); child.join()")
     modelnb.record(path, in_place=True)
+    assert modelnb.replay(path).verdict == "reproduced"
+
+
+@pytest.mark.parametrize("is_users", [False, True])
+@synchronous
+async def test_threads_that_go_on_after_a_refusal_reach_nothing_and_block_nothing(project, server, is_users):
+    post, posts = server
+    pool = f"""
+import concurrent.futures, time
+pool = concurrent.futures.ThreadPoolExecutor(1)
+jobs = [pool.submit(exec, {post!r}, {{}}) for _ in range(200)]
+time.sleep(60)"""
+    async with subkernel(project) as kernel:
+        with pytest.raises(repeats.RepeatRefused):
+            async with repeats.guarded(kernel, repeats.nobody, is_users=is_users):
+                await kernel.run(pool)
+        assert (await kernel.run("pool.shutdown(); open('outputs/a', 'w').close()")).status == "ok" and posts == []
+        assert ((await kernel.run(post)).status, len(posts)) == (("ok", 1) if is_users else ("error", 0))
+
+
+@synchronous
+async def test_a_stream_or_a_map_that_was_opened_on_a_copy_takes_no_later_write(project, log):
+    log.write_bytes(gzip.compress(b"row"))
+    log.with_name("map").write_bytes(bytes(4))
+    opening = f"import gzip, numpy; z = gzip.open('{log}', 'at'); m = numpy.memmap('{log.with_name('map')}', mode='r+')"
+    async with subkernel(project) as kernel:
+        async with repeats.guarded(kernel, repeats.nobody):
+            await kernel.run(f"{opening}; z.write('again')")
+        for write in ("z.write('later'); z.close()", "m[:] = 7"):
+            assert "anew" in shown((await kernel.run(write)).outputs)
+    assert gzip.decompress(log.read_bytes()) == b"row"
+
+
+def test_a_file_in_a_granted_folder_that_a_check_writes_otherwise_is_named(log):
+    path = write_notebook("a.ipynb", f"import uuid; open('{log}', 'w').write(str(uuid.uuid4()))")
+    modelnb.record(path, in_place=True)
+    assert f"{log} is not what is there now" in modelnb.replay(path).reason
+
+
+def test_a_file_that_a_granted_folder_caches_is_an_input_of_the_second_record(project, monkeypatch):
+    (project / "cache").mkdir()
+    monkeypatch.setenv("MODELNB_SANDBOX_WRITE", str(project / "cache"))
+    code = "import pathlib\nv = pathlib.Path('cache/v')\nif not v.exists():\n    v.write_text('a')\nv.read_text()"
+    path = write_notebook("a.ipynb", code)
+    assert [modelnb.record(path, in_place=True).read for _ in range(2)] == [[], ["cache/v"]]
     assert modelnb.replay(path).verdict == "reproduced"

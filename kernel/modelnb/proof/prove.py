@@ -1,9 +1,15 @@
 """The proof that ends a turn: a clean run must give what the live kernel gave."""
 
 import asyncio
+import contextlib
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import PurePath
 
+from modelnb import store
+from modelnb.files import open_beneath
+from modelnb.kept import Owner
 from modelnb.notebook import edits, header
 from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of, fenced, last_turn, name_of, new_cell, ours
 from modelnb.notebook.edits import Edit, Insert, SetMetadata
@@ -11,7 +17,7 @@ from modelnb.subkernel import repeats
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.calls import CallRecord
 
-from . import run_edits, saved_run, toolcalls
+from . import provenance, run_edits, saved_run, toolcalls
 from .baseline import last_error, runs
 from .result import ReplayResult
 from .runner import CleanRun, OnCell, RunOptions, clean_run
@@ -69,7 +75,7 @@ def _reason_to_skip(notebook: Notebook, setup: Setup, live: LiveRun) -> str | No
         return "The proof was skipped: too many cells have run in this kernel."
     if (endless := may_never_end(notebook)) and setup.settings.proof != "always":
         return f"The proof was skipped: {endless}. Run that cell to its end, or delete it."
-    why = reason_to_hesitate(setup, 0 if live.is_in_doubt else live.seconds)
+    why = reason_to_hesitate(0 if live.is_in_doubt else live.seconds)
     if why is None or setup.settings.proof == "always":
         return None
     doubt = " A cell has failed on the way, so the results may be wrong." if live.is_in_doubt else ""
@@ -84,7 +90,7 @@ def may_never_end(notebook: Notebook) -> str | None:
     return None
 
 
-def reason_to_hesitate(setup: Setup, seconds: float) -> str | None:
+def reason_to_hesitate(seconds: float) -> str | None:
     """Return why a clean run should not start unasked, or None."""
     return f"the cells took {seconds:.0f} s, more than {MAX_AUTO_SECONDS} s" if seconds > MAX_AUTO_SECONDS else None
 
@@ -124,9 +130,11 @@ async def prove(
             expected = copy_of(draft.notebook)
             if update_record:
                 edits.apply(expected, [await asyncio.to_thread(update_record, run)])
+            elif not against_record and (files := await asyncio.to_thread(_as_written_live, run, live)):
+                edits.apply(expected, [SetMetadata({"files": list(map(asdict, files))})])
             result = await decide_verdict(expected, run, ran_live=() if against_record else {*live.outputs, *live.ran})
             if result.verdict == "reproduced" and keep_files:
-                # A failed step may have left its own content in them.
+                # Those that are only close then have the recorded hashes.
                 saved_run.copy_written(run, only_outputs=True)
             pinned = await early
             if run.failed_at is None:
@@ -154,6 +162,21 @@ async def prove(
     draft.edit(toolcalls.edit_for(run.dispatcher.entries if agrees else options.calls or ()))
     draft.edit(run_edits.run_edit(draft.notebook, setup, outputs, run.files if run.failed_at is None else None))
     return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=add_notice)
+
+
+def _as_written_live(run: CleanRun, live: LiveRun) -> list[provenance.FileRecord] | None:
+    """Return the run's record with the files as the live cells wrote them, or None if those are the same."""
+    owner, project, files = Owner(run.setup.notebook), run.setup.project, []
+    for record in run.files:
+        if record.access == "written" and record.cell in live.outputs:
+            with contextlib.suppress(OSError), open_beneath(project.folder, PurePath(record.path)) as file:
+                size, sha256 = provenance.fingerprint(file)
+                if sha256 != record.sha256 and owner.owns(project.place(record.path), os.fstat(file.fileno())):
+                    file.seek(0)
+                    store.put(file, sha256)
+                    record = replace(record, size=size, sha256=sha256)
+        files.append(record)
+    return files if files != run.files else None
 
 
 async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason: str, *, hashes: bool = True) -> Proof:

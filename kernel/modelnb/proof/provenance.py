@@ -149,6 +149,19 @@ def records(
     return sorted(found, key=lambda record: (record.access, record.path))
 
 
+def unlike_on_disk(workspace: Workspace, uses: Mapping[Path, Use]) -> list[str]:
+    """Return the files that a checking run wrote anew as copies, and whose originals have other content."""
+    unlike = []
+    for path, use in uses.items():
+        if use.read is None and not workspace.is_real and not workspace.has_stand_in(path):
+            with contextlib.suppress(OSError), open_beneath(workspace.monitor.copies, path.relative_to("/")) as copy:
+                original = _open_original(path, workspace.project)
+                with original or contextlib.nullcontext():
+                    if original is None or fingerprint(original) != fingerprint(copy):
+                        unlike.append(str(path))
+    return sorted(unlike)
+
+
 def _changed(workspace: Workspace, uses: Mapping[Path, Use]) -> set[Path]:
     """Return the files that the run has made or changed: in its stand-in for the project, and in granted folders."""
     changed = {workspace.project.root / relative for relative in workspace.written()}
@@ -195,9 +208,8 @@ def _open_input(path: Path, workspace: Workspace, stored: Mapping[Path, Path]) -
     """Open what the run found at `path`. Return None for a file that the run made itself."""
     if path in stored:
         return stored[path].open("rb")
-    if not workspace.hide.isdisjoint((path, *path.parents)) or (
-        path.is_relative_to(workspace.project.outputs) and not within(path, map(real, workspace.reads))
-    ):
+    is_hidden = not workspace.hide.isdisjoint((path, *path.parents)) and not workspace.writes_for_real(path)
+    if is_hidden or (path.is_relative_to(workspace.project.outputs) and not within(path, map(real, workspace.reads))):
         return None
     return _open_original(path, workspace.project)
 

@@ -18,7 +18,7 @@ from modelnb.subkernel.file_watch import FileWatch
 from modelnb.subkernel.kernel import CellRun, GuestError, Listener, Subkernel, error_output
 from modelnb.subkernel.launch import Launched, launch
 from modelnb.subkernel.setup import Setup
-from modelnb.text import map_strings
+from modelnb.text import list_first, map_strings
 from modelnb.tools.calls import CallRecord
 from modelnb.tools.dispatcher import MAX_ENTRIES, Afresh, Dispatcher
 from modelnb.tools.toolbox import Toolbox
@@ -81,6 +81,8 @@ class CleanRun:
     probed: set[Path] | None = None
     watched_all: bool = True
     started_programs: bool = False
+    # The paths that the run used in editable packages outside the project.
+    of_packages: set[str] = field(default_factory=set)
     # The written paths whose earlier content the code would have added to, had it been there.
     appended: set[Path] = field(default_factory=set)
     # What the guest's probes saw, as untrusted JSON.
@@ -135,7 +137,13 @@ async def run_in(
     watch.catch_up()
     run.listed, run.watched_all, run.started_programs = watch.listed, watch.is_complete, watch.started_programs
     run.probed = watch.probed if options.probes and watch.is_complete else None
+    run.of_packages = watch.of_packages
     run.gaps = watch.gaps()
+    if unlike := await asyncio.to_thread(provenance.unlike_on_disk, workspace, watch.uses):
+        run.gaps.append(
+            f"What the run writes to {list_first(unlike, 3)} is not what is there now. A file in a granted folder "
+            "outside the project is not recorded, so it is unchecked."
+        )
     run.notes += run.gaps
     if len(run.dispatcher.entries) == MAX_ENTRIES:
         run.notes.append(f"Only the last {MAX_ENTRIES:,} calls to tools are recorded, so a replay needs --fresh-tools.")

@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 from modelnb.files import copy_beneath
 
@@ -26,6 +27,7 @@ class Monitor:
             import socket
 
             self.questions, self.channel = (end.detach() for end in socket.socketpair(type=socket.SOCK_DGRAM))
+            os.set_blocking(self.questions, False)
         self._read = self.cleared_at = 0
         # The originals of the copies that code still held open for writing when copying stopped.
         self.stale_files: list[str] = []
@@ -36,6 +38,7 @@ class Monitor:
 
     def clear(self) -> None:
         os.ftruncate(self.log, 0)
+        os.fchmod(self.log, 0o600)
         # The file system's own clock, which is coarser than ours.
         os.utime(self.log)
         self._read, self.cleared_at = 0, os.fstat(self.log).st_mtime_ns
@@ -47,6 +50,8 @@ class Monitor:
             kind, named, path = fields[start : start + 3]
             self._read += len(kind) + len(named) + len(path) + 3
             yield kind.decode(), os.fsdecode(named), os.fsdecode(path)
+        if os.fstat(self.log).st_mode & Event.LOG_IS_CUT:
+            yield Event.UNSEEN, "", ""
 
     def written(self) -> set[Path] | None:
         """Return all that code has made, changed or removed since `clear`, or None if that is unknown."""
@@ -63,13 +68,13 @@ class Monitor:
             with contextlib.suppress(OSError):
                 copy_beneath(io.BytesIO(os.fsencode("\0".join(paths))), self.folder, Path("protected"))
 
-    def hold_network(self, hold: bool) -> None:
-        """Have the monitor ask before each network call, or not."""
-        switch = self.folder / "hold-network"
-        if hold and not os.path.lexists(switch):
-            switch.mkdir()
-        elif not hold and os.path.lexists(switch):
-            switch.rename(self.folder / f"retired-{next(self._numbers)}")
+    def switch(self, name: Literal["hold-network", "ask"], *, on: bool) -> None:
+        """Have the monitor hold network calls or not, and ask about a held one or refuse it."""
+        place = self.folder / name
+        if on and not os.path.lexists(place):
+            place.mkdir()
+        elif not on and os.path.lexists(place):
+            place.rename(self.folder / f"retired-{next(self._numbers)}")
 
     @contextlib.contextmanager
     def waiting(self) -> Iterator[None]:

@@ -248,11 +248,11 @@ def _zones(workspace: Workspace, rules: Rules, surveys: Sequence[Survey]) -> dic
         if path == workspace.cwd / OUTPUTS or (workspace.mirror and path.is_relative_to(workspace.mirror)):
             zone = Zone.NOTED
         elif path in users and access is not Access.HIDDEN:
-            zone = Zone.GUARDED
+            zone = Zone.GUARDED | Zone.NOTED
             if access is Access.READ:
                 zone |= Zone.SERVED
-            if within(path, (project.root, *granted)):
-                zone |= Zone.NOTED
+            if workspace.has_stand_in(path) and access > Access.READ and not workspace.writes_for_real(path):
+                zone |= Zone.OVERLAID
             if within(path, writes) and not workspace.has_stand_in(path) and not (workspace.view and workspace.is_real):
                 zone |= Zone.COPIED
         zones[path] = zone | Zone.WRITABLE if access > Access.READ else zone

@@ -26,7 +26,7 @@ def plan_monitoring(policy: Policy, workspace: Workspace, tier: Tier) -> Monitor
     assert seccomp_call is not None
     monitor = workspace.monitor
     return Monitoring(
-        seccomp=filters.for_monitor(names.values()),
+        seccomp=filters.for_monitor(names.values(), all_opens="attribute" in operations),
         seccomp_call=seccomp_call,
         names=names,
         zones=zones,
@@ -49,6 +49,6 @@ def _operations(policy: Policy, workspace: Workspace) -> Iterator[str]:
     if workspace.probes or workspace.mirror or copies:
         yield from ("stat", "statx", "access", "chdir", "readlink")
     if copies:
-        yield from ("attribute", "chmod", "utime")
+        yield from ("attribute", "chmod", "utime", "list_attributes", "get_attribute")
     if policy.network:
         yield from ("send", "send_message")

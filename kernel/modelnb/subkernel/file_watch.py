@@ -7,7 +7,7 @@ from pathlib import Path
 from modelnb.sandbox import Workspace
 from modelnb.sandbox.files.project import BYTECODE
 from modelnb.sandbox.files.view import View
-from modelnb.sandbox.paths import within
+from modelnb.sandbox.paths import real, within
 from modelnb.sandbox.supervisor.plan import Event
 from modelnb.text import list_first
 
@@ -28,7 +28,11 @@ class FileWatch:
         self.listed: set[Path] = set()
         # Every path that code has named, whether or not it exists.
         self.probed: set[Path] = set()
+        # The paths in editable packages outside the project. They belong to the environment, not to the record.
+        self.of_packages: set[str] = set()
         self.started_programs = False
+        granted = map(real, (*workspace.reads, *workspace.grants.write))
+        self._inputs = tuple(os.path.join(path, "") for path in (workspace.project.root, *granted, *workspace.stored))
         self._workspace = workspace
         self._cell = 0
         self.is_complete = workspace.monitor.is_active
@@ -45,13 +49,16 @@ class FileWatch:
 
     def catch_up(self) -> None:
         mirror = self._workspace.mirror
-        for kind, named, real in self._workspace.monitor.new_events():
+        for kind, named, resolved in self._workspace.monitor.new_events():
             if kind == Event.UNSEEN:
                 self.is_complete = False
             elif kind == Event.PROGRAM:
                 self.started_programs = True
-            elif f"/{BYTECODE}/" not in f"{real}/":
-                path = Path(real.removeprefix(mirror))
+            elif f"/{BYTECODE}/" not in f"{resolved}/":
+                path = Path(resolved.removeprefix(mirror))
+                if not f"{path}/".startswith(self._inputs):
+                    self.of_packages.add(str(path))
+                    continue
                 self._note(kind, path)
                 if self._workspace.probes:
                     self.probed.add(Path(os.path.normpath(named.removeprefix(mirror))))
@@ -64,7 +71,9 @@ class FileWatch:
         if not workspace.monitor.is_active:
             gaps.append("The files that the run read were not watched, since the sandbox's monitor can't run here.")
         elif not self.is_complete:
-            gaps.append("Not all files that the run used were watched: there were too many, or a program kept us out.")
+            gaps.append(
+                "Not all files that the run used were watched: too many, a full disk, or a program that hid them."
+            )
         if self._past_the_view:
             gaps.append(
                 f"The run reached {list_first(sorted(self._past_the_view), 3)} by an absolute path, which leads past "

@@ -44,7 +44,7 @@ _NETWORK = re.compile(
     r"|Errno 95|Connection refused|Cannot assign requested address|Could not resolve host"
     r"|Could not establish connection|Couldn't connect to server|Failed to download extension"
 )
-_STALE = re.compile("closed file|Bad file descriptor|disk I/O error|readonly database")
+_STALE = re.compile("closed file|Bad file descriptor|disk I/O error|readonly database|is read-only")
 _DENIED = "Read-only file system|Permission denied|No such file or directory|Operation not permitted"
 _PATHS = (
     re.compile(rf"(?P<why>{_DENIED}): '(?P<path>[^'\n]+)'"),

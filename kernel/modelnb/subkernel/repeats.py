@@ -28,10 +28,11 @@ async def nobody(effect: str) -> bool:
 
 
 @contextlib.asynccontextmanager
-async def guarded(kernel: Subkernel, confirm: Confirm) -> AsyncIterator[None]:
+async def guarded(kernel: Subkernel, confirm: Confirm, *, is_users: bool = False) -> AsyncIterator[None]:
     """Meanwhile, send writes to granted folders to copies, and ask before a network call. One answer holds for all.
 
-    If the answer is no, the block is cancelled and RepeatRefused is raised.
+    If the answer is no, the block is cancelled and RepeatRefused is raised. Calls then stay refused, unless the
+    kernel `is_users`: there only the threads that were refused stay so.
     """
     workspace, monitor = kernel.workspace, kernel.workspace.monitor
     may_repeat = kernel.setup.settings.repeat_effects
@@ -43,9 +44,7 @@ async def guarded(kernel: Subkernel, confirm: Confirm) -> AsyncIterator[None]:
             monitor.start_copying()
             stack.push_async_callback(_stop_copying, kernel)
         if monitor.is_active and workspace.grants.network and not may_repeat:
-            monitor.hold_network(True)
-            stack.callback(monitor.hold_network, False)
-            await stack.enter_async_context(_Questions(kernel, confirm))
+            await stack.enter_async_context(_Questions(kernel, confirm, is_users))
         yield
 
 
@@ -67,8 +66,10 @@ def _unwatched_effect(workspace: Workspace) -> str | None:
 class _Questions:
     """Answers the monitor's questions while a block runs, and ends the block at a refusal."""
 
-    def __init__(self, kernel: Subkernel, confirm: Confirm) -> None:
+    def __init__(self, kernel: Subkernel, confirm: Confirm, is_users: bool) -> None:
         self._monitor = kernel.workspace.monitor
+        self._is_users = is_users
+        self._is_clean_run = kernel.workspace.view is not None
         self._confirm = confirm
         self._refused: str | None = None
         self._is_allowed = False
@@ -76,10 +77,20 @@ class _Questions:
 
     async def __aenter__(self) -> None:
         self._block = asyncio.current_task()
+        # A question that nobody was there to read has been given up.
+        with contextlib.suppress(BlockingIOError):
+            while os.read(self._monitor.questions, 200):
+                pass
+        self._monitor.switch("ask", on=True)
+        self._monitor.switch("hold-network", on=True)
         asyncio.get_running_loop().add_reader(self._monitor.questions, self._on_question)
 
     async def __aexit__(self, *exception: object) -> None:
         asyncio.get_running_loop().remove_reader(self._monitor.questions)
+        # Threads may still be calling when the cells have ended.
+        if self._is_users or not (self._refused or self._is_clean_run):
+            self._monitor.switch("hold-network", on=False)
+        self._monitor.switch("ask", on=False)
         if self._answering is not None:
             self._answering.cancel()
         if self._refused is not None:
@@ -97,8 +108,11 @@ class _Questions:
             if not self._is_allowed and self._refused is None:
                 with self._monitor.waiting():
                     self._is_allowed = await self._confirm(effect)
-                if not self._is_allowed and self._block is not None:
+                if self._is_allowed:
+                    self._monitor.switch("hold-network", on=False)
+                elif self._block is not None:
                     self._refused = effect
                     self._block.cancel()
         finally:
-            os.write(self._monitor.questions, question + (b" yes" if self._is_allowed else b" no"))
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._monitor.questions, question + (b" yes" if self._is_allowed else b" no"))

@@ -83,7 +83,7 @@ def of_run(
         {name: files_now.listing(name) for name in named(run.listed)},
         {name: files_now.probe(name) for name in named(run.probed - (made & run.workspace.hide))},
         packages,
-        {file: files_now.module(file) for file in _own_modules(run)},
+        {file: files_now.module(file) for file in (*_own_modules(run), *sorted(run.of_packages))},
         str(folder) if str(setup.project.root) in code or seen.knows_place else None,
         {name: times for name in looked_at if seen.file_times.intersection(times := files_now.times(name))},
         {log: files_now.log(log) for name in files if (log := _log_of(name, folder))},

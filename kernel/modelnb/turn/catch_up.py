@@ -100,7 +100,8 @@ async def _run_for_the_first_time(notebook: LiveNotebook, cells: Sequence[Cell])
 
 
 def _guarded(notebook: LiveNotebook) -> contextlib.AbstractAsyncContextManager[None]:
-    return repeats.guarded(notebook.live.kernel, functools.partial(confirm_repeat, notebook.door.approve))
+    confirm = functools.partial(confirm_repeat, notebook.door.approve)
+    return repeats.guarded(notebook.live.kernel, confirm, is_users=notebook.door.kernel_is_users)
 
 
 def _refuse_early_end(notebook: LiveNotebook, cell: Cell, run: CellRun) -> None:

@@ -12,7 +12,7 @@ from modelnb.errors import InputError
 from modelnb.files import folder_beneath, format_size, open_beneath
 from modelnb.loaders import Reading, read_file, read_folder
 from modelnb.sandbox import Project, Workspace
-from modelnb.sandbox.files.project import is_hidden_name
+from modelnb.sandbox.files.names import is_hidden_name
 from modelnb.sandbox.private import shown_by
 from modelnb.sources import Source
 from modelnb.subkernel import refusals

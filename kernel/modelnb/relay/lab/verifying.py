@@ -105,7 +105,7 @@ class Verification:
         if self._pin_edits and not await self._replace_pins():
             ran_elsewhere = True
         if proof is None:
-            if not self.follows_turn and not await self._confirmed(setup):
+            if not self.follows_turn and not await self._confirmed():
                 self._conclude(ReplayResult(None, "unverified", reason="The proof was not run."))
                 return
             proof = await self._prove(setup, as_replay=not self.follows_turn)
@@ -173,8 +173,8 @@ class Verification:
     def _seconds(self) -> float:
         return sum(self._lab.session.ran.get(cell["id"], 0.0) for cell in self._notebook["cells"])
 
-    async def _confirmed(self, setup: Setup) -> bool:
-        why = prove.may_never_end(document.read(self._message)) or prove.reason_to_hesitate(setup, self._seconds())
+    async def _confirmed(self) -> bool:
+        why = prove.may_never_end(document.read(self._message)) or prove.reason_to_hesitate(self._seconds())
         if why is None:
             return True
         text = f"A proof runs every cell again, and {why}."

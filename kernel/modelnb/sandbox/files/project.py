@@ -12,7 +12,7 @@ from modelnb.errors import InputError
 from modelnb.sandbox.paths import is_home_or_above, real, within
 from modelnb.sandbox.private import protected
 
-from .names import is_hidden_name as is_hidden_name
+from .names import is_hidden, is_hidden_name
 
 BYTECODE = "__pycache__"
 ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -53,7 +53,7 @@ def survey(root: Path, skip: Collection[Path], *, limit: int, fix: str) -> Surve
         if limit < 0:
             raise InputError("project-too-large", fix)
         found.folders.append(folder)
-        pending += _classify([entry for entry in entries if entry.path not in skipped], found)
+        pending += _classify(folder, [entry for entry in entries if entry.path not in skipped], found)
     return found
 
 
@@ -73,11 +73,11 @@ def _entries(folder: str, limit: int) -> list[os.DirEntry[str]] | None:
         return None
 
 
-def _classify(entries: list[os.DirEntry[str]], found: Survey) -> list[str]:
+def _classify(folder: str, entries: list[os.DirEntry[str]], found: Survey) -> list[str]:
     """Add the entries to `found`, and return the folders to descend into."""
     folders = []
     for entry in entries:
-        if is_hidden_name(entry.name):
+        if is_hidden(folder, entry.name):
             found.hidden.append(entry.path)
         elif entry.is_file(follow_symlinks=False):
             found.files.append(entry.path)
@@ -184,7 +184,7 @@ def _steps(root: Path, path: Path) -> list[Path]:
 
 
 def _is_hidden(path: Path) -> bool:
-    return is_hidden_name(path.name) or any(os.path.lexists(path / mark) for mark in ENVIRONMENT_MARKS)
+    return is_hidden(path.parent, path.name) or any(os.path.lexists(path / mark) for mark in ENVIRONMENT_MARKS)
 
 
 def _is_special(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import stat
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -105,6 +106,7 @@ class View(StandIn):
         for folder in folders:
             with contextlib.suppress(OSError):
                 status = os.stat(folder)
+                os.chmod(f"{self.mirror}{folder}", stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
                 os.utime(f"{self.mirror}{folder}", ns=(status.st_atime_ns, status.st_mtime_ns))
 
     def link(self, original: Path) -> None:

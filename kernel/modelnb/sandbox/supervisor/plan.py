@@ -44,12 +44,16 @@ class Zone:
     COPIED = 16
     # It sets the modes and times of files there, if the tier can't let code do that.
     WRITABLE = 32
+    # Changes there go to an overlay's upper layer.
+    OVERLAID = 64
 
 
 class Event:
     """The kinds of entry in the monitor's log. After UNSEEN the log is incomplete."""
 
     READ, WRITE, PROBE, LIST, PROGRAM, UNSEEN = "rwplxu"
+    # A bit of the log's mode that means the same.
+    LOG_IS_CUT = 0o100
 
 
 class Monitoring:

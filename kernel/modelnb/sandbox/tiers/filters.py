@@ -80,13 +80,12 @@ def between_forks() -> bytes:
     return assemble(on_calls(_SHARED_IPC, fail(EPERM)), _only_on_itself())
 
 
-def for_monitor(calls: Collection[str]) -> bytes:
+def for_monitor(calls: Collection[str], *, all_opens: bool) -> bytes:
     """Return the filter that reports these calls to the monitor, but for those that reach no content or address."""
     return assemble(
         # Its flags lie in memory. Callers fall back to `openat`.
         on_calls(["openat2"], fail(ENOSYS)),
-        on_calls(["open"], on_argument(1, [os.O_PATH], ALLOW, mask=os.O_PATH)),
-        on_calls(["openat"], on_argument(2, [os.O_PATH], ALLOW, mask=os.O_PATH)),
+        b"" if all_opens else on_calls(["openat"], on_argument(2, [os.O_PATH], ALLOW, mask=os.O_PATH)),
         on_calls(["newfstatat"], on_argument(3, [EMPTY_PATH], ALLOW, mask=EMPTY_PATH)),
         on_calls(["statx"], on_argument(2, [EMPTY_PATH], ALLOW, mask=EMPTY_PATH)),
         on_calls(["sendto"], on_argument(5, [0], ALLOW)),

@@ -37,6 +37,10 @@ class Call:
         """Return the absolute path that the arguments from `first` on name, with its links unresolved."""
         folder, address = self.arguments[first] & 0xFFFFFFFF, self.arguments[first + 1]
         name = os.fsdecode(self.read(address, _LONGEST_PATH).partition(b"\0")[0]) if address else ""
+        if address and not name:
+            raise FileNotFoundError("the path is empty")
+        if name == "/dev/stdin":
+            name = "/dev/fd/0"
         if not name.startswith("/"):
             base = os.readlink(f"/proc/{self.pid}/" + ("cwd" if folder == HERE & 0xFFFFFFFF else f"fd/{folder}"))
             return f"{base}/{name}" if name else base

@@ -28,7 +28,7 @@ class Copies:
         self.folder = folder
         self._generation: int | None = None
         self._removed: set[str] = set()
-        self._listings: dict[tuple[str, int], list[bytes]] = {}
+        self._listings: dict[tuple[str, str], list[bytes]] = {}
 
     def is_on(self) -> bool:
         try:
@@ -65,8 +65,10 @@ class Copies:
             os.ftruncate(descriptor, call.arguments[2])
             os.close(descriptor)
             call.succeed()
-        elif operation in ("access", "attribute", "chmod", "utime"):
+        elif operation in ("access", "attribute", "chmod", "utime", "list_attributes"):
             call.succeed()
+        elif place != path and operation == "get_attribute":
+            raise _error(errno.ENODATA)
         elif place != path and operation == "readlink":
             raise _error(errno.EINVAL)
         elif place != path and operation in ("stat", "statx"):
@@ -83,10 +85,14 @@ class Copies:
         elif call.operation == "access":
             call.succeed()
 
-    def rename(self, old: str, new: str) -> None:
-        place = self.locate(old)
+    def rename(self, old: str, new: str, *, replaces: bool) -> None:
+        place, taken = self.locate(old), self.locate(new)
         if place is None:
             raise _error(errno.ENOENT)
+        if taken is not None and not replaces:
+            raise _error(errno.EEXIST)
+        if taken is not None and os.path.isdir(taken) and (not os.path.isdir(place) or self._names_in(new)):
+            raise _error(errno.ENOTEMPTY if os.path.isdir(place) else errno.EISDIR)
         # Callers take this error to mean that they must copy.
         if place == old and not stat.S_ISREG(os.lstat(old).st_mode):
             raise _error(errno.EXDEV)
@@ -102,14 +108,20 @@ class Copies:
             raise _error(errno.ENOENT)
         if place is not None and flags & os.O_CREAT and flags & os.O_EXCL:
             raise _error(errno.EEXIST)
-        self._listings = {key: rest for key, rest in self._listings.items() if key[0] != path}
+        # A listing that was given up must not go on in the descriptor that this call may get.
+        self._listings = {key: rest for key, rest in self._listings.items() if self._is_open(*key)}
+        if flags & os.O_PATH:
+            flags = flags & (os.O_DIRECTORY | os.O_CLOEXEC)
         if place != path or (flags & _WRITING and os.path.isfile(path)):
             call.give(self._open_copy(path, place, flags & ~os.O_EXCL), flags)
+
+    def _is_open(self, descriptor: str, path: str) -> bool:
+        return os.path.realpath(descriptor).removeprefix(self.folder) == path
 
     def _open_copy(self, path: str, place: str | None, flags: int) -> int:
         with _Parent(self, path):
             if place == path:
-                _copy(path, self.folder + path, is_empty=bool(flags & os.O_TRUNC))
+                copy_file(path, self.folder + path, is_empty=bool(flags & os.O_TRUNC))
         # Without O_NONBLOCK, a FIFO that code has planted would stop the monitor.
         return linux.open_without_links(self.folder + path, flags | os.O_NONBLOCK)
 
@@ -144,13 +156,14 @@ class Copies:
     def _list(self, call: Call, path: str) -> None:
         """Give the next entries of a folder: the original's, together with those of its copy."""
         descriptor, _, address, room = call.arguments
-        if (path, descriptor) not in self._listings:
-            self._listings[path, descriptor] = [_entry(name) for name in reversed(self._names_in(path))]
-        rest, block = self._listings[path, descriptor], b""
+        key = f"/proc/{call.pid}/fd/{descriptor}", path
+        if key not in self._listings:
+            self._listings[key] = [_entry(name) for name in reversed(self._names_in(path))]
+        rest, block = self._listings[key], b""
         while rest and len(block) + len(rest[-1]) <= room:
             block += rest.pop()
         if not block:
-            del self._listings[path, descriptor]
+            del self._listings[key]
         call.write(address, block)
         call.succeed(len(block))
 
@@ -179,7 +192,7 @@ class _Parent:
         os.close(self._descriptor)
 
 
-def _copy(original: str, copy: str, *, is_empty: bool) -> None:
+def copy_file(original: str, copy: str, *, is_empty: bool = False) -> None:
     with open(linux.open_without_links(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as target:
         if not is_empty:
             with open(linux.open_without_links(original, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
