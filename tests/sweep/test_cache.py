@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import json
 import py_compile
 import sqlite3
@@ -9,6 +10,7 @@ import pytest
 
 import modelnb
 from modelnb.notebook import analysis
+from modelnb.pins import user_environment
 from shortcuts import command_here, new_cache
 from support import editing, read
 from sweeps import parameterised, printed, sweep
@@ -223,3 +225,16 @@ def test_the_cache_is_shown_pruned_and_kept_under_its_limit(project, tmp_path, m
     assert len(hits({"name": list("cd")})[0]) == 1
     assert f"Removed {2 + shown['lookups']['entries']} entries" in command_here("cache", "prune", "--all").stdout
     assert hits({"name": ["d"]})[0] == ""
+
+
+def test_the_data_of_an_editable_package_counts(project, tmp_path, monkeypatch):
+    def with_package(*arguments):
+        found = user_environment(*arguments)
+        return dataclasses.replace(found, sources=(*found.sources, tmp_path / "package"))
+
+    monkeypatch.setattr("modelnb.subkernel.setup.user_environment", with_package)
+    parameterised("name = 'a'", f"print(open('{tmp_path}/package/rates.csv').read())")
+    save(tmp_path / "package/rates.csv", "1")
+    assert [hits({"name": ["a"]}) for _ in range(2)] == [("", ["1"]), ("a", ["1"])]
+    save(tmp_path / "package/rates.csv", "2")
+    assert hits({"name": ["a"]}) == ("", ["2"])
