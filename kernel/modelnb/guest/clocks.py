@@ -84,7 +84,7 @@ def install() -> None:
     after_import.register("numpy", _watch_numpy)
     after_import.register("pyarrow.compute", _watch_arrow)
     after_import.register("torch", _watch_torch)
-    sys.addaudithook(_audit)
+    hooks.on_audit(["open", "import", "ctypes.dlsym", *_PROGRAM_EVENTS], _audit)
 
 
 def begin() -> None:
@@ -135,16 +135,16 @@ def _note_program(frame: FrameType | None) -> None:
         seen.reason = "the code starts a program or a process, which can't be watched"
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+def _audit(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
     if event == "open":
         if isinstance(arguments[0], (str, os.PathLike)) and os.fspath(arguments[0]) in _DEVICES:
-            note(ENTROPY, os.fspath(arguments[0]), sys._getframe(1), excused=())
+            note(ENTROPY, os.fspath(arguments[0]), frame, excused=())
     elif event in _PROGRAM_EVENTS:
-        _note_program(sys._getframe(1))
+        _note_program(frame)
     elif event == "import" and arguments[1]:
         _extensions.append(arguments[:2])
-    elif event == "ctypes.dlsym" and arguments[1] in _C_FUNCTIONS and sys._getframe(1).f_globals is not vars(linking):
-        note(CLOCK, f"C's {arguments[1]}", sys._getframe(1), excused=())
+    elif event == "ctypes.dlsym" and arguments[1] in _C_FUNCTIONS and frame and frame.f_globals is not vars(linking):
+        note(CLOCK, f"C's {arguments[1]}", frame, excused=())
 
 
 def _check_extensions() -> None:

@@ -54,7 +54,7 @@ def install() -> None:
     for name in ("__iter__", "__repr__"):
         hooks.listen(os.stat_result, name, lambda frame, given, _: note_time(given[0], "st_atime", frame))
     hooks.listen_to_builtins([(each, lambda frame, *_: _note_place(frame)) for each in (os.getcwd, os.getcwdb)])
-    sys.addaudithook(_audit)
+    hooks.on_audit(["open", "os.listdir", "os.scandir", "exec", "sqlite3.connect"], _audit)
 
 
 def begin(roots: list[str]) -> None:
@@ -70,10 +70,10 @@ def _note_place(frame: FrameType | None) -> None:
         asked_place.add((frame.f_code, frame.f_lineno))
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+def _audit(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
     if event in ("open", "os.listdir", "os.scandir"):
         path = os.fsdecode(arguments[0]) if isinstance(arguments[0], (str, os.PathLike)) else ""
-        if path.startswith(tuple(_roots)) and "-packages/" not in path and hooks.caller(sys._getframe(1), _IMPORTING):
+        if path.startswith(tuple(_roots)) and "-packages/" not in path and hooks.caller(frame, _IMPORTING):
             asked_place.add("an absolute path")
     elif event == "exec":
         file = getattr(arguments[0], "co_filename", "")
@@ -81,7 +81,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             asked_place.add("__file__")
     elif event == "sqlite3.connect" and str(arguments[0]).startswith("file:"):
         # The loader of a SQLite file makes its path absolute only for the URI that opens it.
-        frame = hooks.past_helpers(sys._getframe(1))
+        frame = hooks.past_helpers(frame)
         asked_place.discard(frame and (frame.f_code, frame.f_lineno))
 
 

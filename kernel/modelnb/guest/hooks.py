@@ -9,12 +9,14 @@ import functools
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import FrameType
 from typing import Any, Callable
 
 # Gets the caller's frame, and the call's arguments and keywords.
 Listener = Callable[[FrameType, "tuple[Any, ...]", "dict[str, Any]"], object]
+# Gets an audit event, its arguments, and the frame that raised it.
+AuditListener = Callable[[str, "tuple[Any, ...]", "FrameType | None"], object]
 
 # What these do while they load, and in their native code, doesn't reach a result unless `clocks` watches for it.
 KNOWN_PACKAGES = frozenset(
@@ -29,6 +31,7 @@ _HELPERS = frozenset(
     "uuid secrets random os datetime _pydatetime pathlib posixpath genericpath subprocess warnings zipfile".split()
 ) | {str(__package__)}
 _STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+_audit_listeners: dict[str, list[AuditListener]] = {}
 
 
 def caller(frame: FrameType | None, excused: tuple[str, ...]) -> str | None:
@@ -119,3 +122,17 @@ def put(owner: Any, name: str, value: object) -> None:
     except TypeError:
         gc.get_referents(vars(owner))[0][name] = value
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+
+
+def on_audit(events: Iterable[str], listener: AuditListener) -> None:
+    """Listen to audit events. One hook serves all, since Python calls each hook for every event, even for `id()`."""
+    if not _audit_listeners:
+        sys.addaudithook(_audit)
+    for event in events:
+        _audit_listeners.setdefault(event, []).append(listener)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _audit_listeners:
+        for listener in _audit_listeners[event]:
+            listener(event, arguments, sys._getframe().f_back)

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Collection, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 from . import hooks
 
@@ -27,7 +27,9 @@ class _Run:
     # The import path and the working folder, as last checked. None until the run begins.
     places: list[str] | None = None
     steered = False
-    imported: set[str] = set()  # noqa: RUF012
+    # The modules that the run has imported, and the libraries that they belong to.
+    modules: ClassVar[set[str]] = set()
+    libraries: ClassVar[set[str]] = set()
 
 
 class _WatchedSpec(ModuleSpec):
@@ -35,7 +37,8 @@ class _WatchedSpec(ModuleSpec):
 
     @property
     def _initializing(self) -> bool:
-        if _Run.places is not None:
+        if _Run.places is not None and self.name not in _Run.modules:
+            _Run.modules.add(self.name)
             _check(self.name)
         return False
 
@@ -61,7 +64,7 @@ def guard(*, set_filters: bool) -> None:
     _Run.guarded = True
     for name in ("filterwarnings", "simplefilter", "resetwarnings") if set_filters else ():
         hooks.listen(warnings, name, _note_filter)
-    sys.addaudithook(_audit)
+    hooks.on_audit(["open", "os.putenv", "os.unsetenv"], _audit)
 
 
 def begin() -> None:
@@ -80,9 +83,9 @@ def _shadowed(path: list[str] | None = None) -> str | None:
 
 def _check(module: str) -> None:
     library = next((each for each in _libraries if f"{module}.".startswith(f"{each}.")), module.partition(".")[0])
-    if library in _Run.imported:
+    if library in _Run.libraries:
         return
-    _Run.imported.add(library)
+    _Run.libraries.add(library)
     before, _Run.places = _Run.places, [_getcwd(), *sys.path]
     if (
         _Run.steered
@@ -98,9 +101,9 @@ def _note_filter(frame: FrameType | None, *_: object) -> None:
     _Run.steered |= frame is not None and not hooks.is_known(frame)
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+def _audit(event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
     if event in ("os.putenv", "os.unsetenv"):
-        _Run.steered |= hooks.caller(sys._getframe(1), ("ipykernel.", "matplotlib_inline.")) is not None
+        _Run.steered |= hooks.caller(frame, ("ipykernel.", "matplotlib_inline.")) is not None
     elif event == "open" and arguments[2] & os.O_CREAT and isinstance(arguments[0], (str, os.PathLike)):
         name = os.path.basename(os.fsdecode(arguments[0]).removesuffix("/__init__.py"))
         _Run.steered |= name == "matplotlibrc" or name.removesuffix(".py") in _packages

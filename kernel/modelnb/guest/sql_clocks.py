@@ -57,17 +57,13 @@ def _watch_sqlite(sqlite3: Any) -> None:
         set_authorizer(connection, authorize)
         return connection
 
-    def note_unwatched(frame: FrameType, *_: object) -> None:
-        if not sees_clock or frame.f_code is not watched_connect.__code__:  # type: ignore[attr-defined]
+    def note_unwatched(frame: FrameType | None, *_: object) -> None:
+        if not sees_clock or not frame or frame.f_code is not watched_connect.__code__:  # type: ignore[attr-defined]
             clocks.note("uses SQLite in a way that can't be watched", "its clock and random()", frame)
-
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "sqlite3.connect":
-            note_unwatched(sys._getframe(1))
 
     sqlite3.connect = sqlite3.dbapi2.connect = watched_connect
     hooks.listen(sqlite3.Connection, "set_authorizer", note_unwatched)
-    sys.addaudithook(audit)
+    hooks.on_audit(["sqlite3.connect"], lambda event, arguments, frame: note_unwatched(frame))
 
 
 def _watch_polars(polars: Any) -> None:
