@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -38,6 +39,38 @@ def test_rounding_in_every_value_is_close():
     assert status([with_value(1.0)], [with_value(np.nextafter(1, 0))]) == "close"
 
 
+def test_values_that_meet_where_the_scale_wraps_differ():
+    assert status([with_value(12582912.0)], [with_value(51539607552.0)]) == "differs"
+    assert status([with_value(33.0)], [with_value(-2113929216.0)]) == "differs"
+
+
+def test_the_ends_of_the_scale_differ():
+    assert status([with_value(np.finfo(float).max)], [with_value(np.inf)]) == "differs"
+    assert status([with_value(5e-324)], [with_value(1e-323)]) == "differs"
+
+
+def test_a_mask_counts_and_what_it_covers_does_not():
+    def masked(value, place):
+        return [[np.ma.array(with_value(value), mask=np.arange(1000) == place)]]
+
+    assert status(masked(1, 500), masked(2, 500)) == "same"
+    assert status(masked(1, 500), masked(1, 501)) == "differs"
+
+
+@pytest.mark.parametrize("container", [list, set, pd.Series])
+def test_an_unknown_object_is_not_asked_for_its_repr(container):
+    asked = []
+
+    class Query:
+        def __repr__(self):
+            asked.append(self)
+            return "<Query>"
+
+    with pytest.raises(TypeError):
+        TableDigest(1000).of(container([Query(), Query()]))
+    assert not asked
+
+
 def test_values_that_change_places_differ():
     ones = np.ones(1000)
     for place in range(1, 300):
@@ -59,5 +92,5 @@ def test_the_digest_stays_as_it_is():
     assert TableDigest(1000).of(frame) == {
         "exact": "f9d17bbd9ed9721150736f57fca69da3",
         "rest": "472d4a6e66b96b34e9d3a4376b9f70b0",
-        "floats": "03bd5eb300000000aee5315b0000000097a6459300000000b1b55c3b00000000",
+        "floats": "03bd5eb300000000aee5315b0000000097a6459300000000e3c8e63b00000000",
     }

@@ -32,6 +32,8 @@ _ABBREVIATING = {
     "polars": ["DataFrame.__str__", "Series.__str__"],
     "numpy._core.arrayprint": ["_array2string"],
     "numpy.core.arrayprint": ["_array2string"],
+    # A masked array drops its middle before NumPy's printer sees it.
+    "numpy.ma.core": ["MaskedArray.__repr__", "MaskedArray.__str__"],
 }
 # How libraries show that they have left something out. It is looked for in the text that no digest covers.
 _LEFT_OUT = re.compile(
@@ -39,7 +41,10 @@ _LEFT_OUT = re.compile(
       \[\d+\ rows\ x\ \d+\ columns\] | Length:\ \d+,\ dtype       # pandas
     | [\d.'"\]],?\s{0,80}\.\.\.,\s{0,80}[-\d'"\[][^\]\n]{0,400}[\]\n]   # arrays, tensors, Arrow
     | [\d.\]]\s{1,80}\.\.\.\s{1,80}(?:-?\d|\[\s{0,20}-?\d)        # printed arrays, xarray
-    | ,\n\ {1,80}\.\.\.[\]})]                                     # IPython's long lists
+    | (?:[Tt]rue|[Ff]alse|nan|null),\s{0,80}\.\.\.,                # the same, next to a word
+    | ['"]\ \.\.\.\ ['"] | [\d'"],\ \.\.\.[\]})]                    # xarray's texts, reprlib
+    | ,\n\ {1,80}\.\.\.[\]})\n]                                   # IPython's long lists, Arrow's arrays
+    | \n\.{2,3}\ {1,200}\.{2,3}[\ \n] | \n\ \ :\t:\n               # pandas' to_string, SciPy's sparse matrices
     | …\ {0,200}[│┆] | │\ {1,200}·\ {1,200}│                      # polars, DuckDB
     | >(?:\.\.\.|&hellip;)</t[dh]>
     """
@@ -151,7 +156,9 @@ def _note_table(text: str, table: Any) -> None:
         note = digest.of(table)
     except TooLarge:
         note = {"unchecked": "too-large"}
-    except Exception:
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException:  # A panic in polars is no Exception.
         note = {"unchecked": "unreadable"}
     _state.budget = digest.budget
     _state.tables.append(("".join(text.split()), note))
@@ -223,7 +230,7 @@ def _with_notes(message: dict[str, Any]) -> dict[str, Any]:
         state = content["data"]["state"]
         shown = [
             state.get("value"),
-            *(each.get("text") or each["data"]["text/plain"] for each in state.get("outputs", ())),
+            *(each.get("text") or each.get("data", {}).get("text/plain") for each in state.get("outputs", ())),
         ]
         texts = (text for text in shown if isinstance(text, str) and _may_be_abbreviated(text))
         notes = [{"tables": tables} for tables in map(_tables_in, texts) if tables]
@@ -231,4 +238,4 @@ def _with_notes(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _may_be_abbreviated(text: str) -> bool:
-    return ".." in text or "…" in text or "·" in text or "&hellip;" in text
+    return ".." in text or "…" in text or "·" in text or "&hellip;" in text or ":\t:" in text

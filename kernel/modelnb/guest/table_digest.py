@@ -3,11 +3,13 @@
 `exact` covers every value, and `rest` all but the floats. Each float becomes an integer on a scale where the
 comparison's tolerance is at least 2**22 steps. `floats` has four sums of these integers, modulo 2**64, with
 pseudo-random weights of at least 2**10. So rounding hardly moves a sum, and one value that changes by more than the
-tolerance moves each by more than 2**32. Notebooks store these digests, so a change here is a change of format.
+tolerance moves a sum by more than 2**32. The scale wraps round, so the last sum takes the floats' own bits instead.
+Notebooks store these digests, so a change here is a change of format.
 """
 
 from __future__ import annotations
 
+import enum
 import functools
 import hashlib
 import re
@@ -19,6 +21,8 @@ OBJECT_COST = 4
 # And each array, and each object that has to be asked for its repr, this many times.
 CALL_COST = 20
 _PLAIN = {str, int, bool, type(None)}
+# The repr of another package's object may leave out its value, hold an id, or have effects, such as running a query.
+_KNOWN_PACKAGES = {"builtins", "datetime", "decimal", "fractions", "ipaddress", "numpy", "pandas", "pathlib", "uuid"}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,16}")
 _CHUNK = 2**15
 
@@ -28,7 +32,10 @@ class TooLarge(Exception):
 
 
 class TableDigest:
-    """Reads tables of pandas, polars and NumPy, and Python's containers. Raises TooLarge beyond `budget` values."""
+    """Reads tables of pandas, polars and NumPy, and Python's containers.
+
+    Raises TooLarge beyond `budget` values, and TypeError for an object whose value can't be read.
+    """
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -46,6 +53,9 @@ class TableDigest:
         # NaN has many bit patterns, and zero has two.
         floats[floats != floats] = np.nan
         floats[floats == 0] = 0
+        # On the scale, infinity is next to the largest float, and subnormal floats are next to each other.
+        off_scale = np.flatnonzero(np.isinf(floats) | ((floats != 0) & (np.abs(floats) < sys.float_info.min)))
+        self._rest.update(off_scale.astype("<i8").tobytes() + floats[off_scale].tobytes())
         exact = self._rest.copy()
         exact.update(floats.data)
         sums = "".join(f"{each:016x}" for each in _weighted_sums(np, floats))
@@ -56,15 +66,23 @@ class TableDigest:
         if isinstance(value, float):
             self._single_floats.append(value)
             self._text("float")
-        elif isinstance(value, np.generic) and value.dtype.kind in "biufU" and value.itemsize != 16:
+        elif isinstance(value, np.generic) and value.dtype.kind in "biufU" and not isinstance(value, np.longdouble):
             self._add(value.item())
         elif isinstance(value, np.ndarray):
+            # Not `np.ma`, which would import it.
+            masked = sys.modules.get("numpy.ma")
+            if masked and isinstance(value, masked.MaskedArray):
+                self._require(value.size)
+                self._array(masked.getmaskarray(value))
+                value = value.compressed()
             self._array(value)
         elif isinstance(value, (list, tuple)):
             self._items(value)
         elif isinstance(value, dict):
             self._items([*value.keys(), *value.values()])
         elif isinstance(value, (set, frozenset)):
+            # Sorting asks for reprs, so a first reading makes sure that it may.
+            TableDigest(self.budget)._items(list(value))
             self._items(sorted(value, key=repr))
         elif pandas and isinstance(value, (pandas.DataFrame, pandas.Series)):
             self._require(value.size)
@@ -82,9 +100,11 @@ class TableDigest:
             self._items([value.columns, *value.get_columns()])
         elif polars and isinstance(value, polars.Series):
             self._polars_column(value)
-        else:
+        elif isinstance(value, (str, int, enum.Enum)) or type(value).__module__.partition(".")[0] in _KNOWN_PACKAGES:
             self._spend(CALL_COST)
             self._text(repr(value) if type(value) in _PLAIN else _ADDRESS.sub("", repr(value)))
+        else:
+            raise TypeError(f"can't read a {type(value).__name__}")
 
     def _pandas_column(self, column: Any) -> None:
         self._require(len(column))
@@ -173,7 +193,8 @@ def _weighted_sums(np: Any, floats: Any) -> list[int]:
         # Bytes from a hash function leave the notebook's random state alone.
         drawn = np.frombuffer(hashlib.shake_128(b"%d" % first).digest(4 * len(chunk)), np.int8).reshape(-1, 4)
         weights = drawn.astype(np.int64) * 8 + np.where(drawn < 0, -1023, 1025)
-        sums += steps @ weights.view(word)
+        sums[:3] += steps @ weights.view(word)[:, :3]
+        sums[3:] += np.where(chunk < 0, word(0) - bits, bits) @ weights.view(word)[:, 3:]
     return [int(each) for each in sums]
 
 

@@ -119,7 +119,9 @@ def _compare_hidden(expected: Baseline, actual: list[Output], masks: Masks) -> C
         return Comparison("same")
     # Another kernel may have replaced the outputs since they were recorded.
     recorded, stored = expected.digest, expected.outputs or []
-    is_current = recorded is not None and any(has_digest(each, recorded, masks) for each in (actual, stored))
+    is_current = recorded is not None and (
+        not stored or any(has_digest(each, recorded, masks) for each in (actual, stored))
+    )
     then = expected.record if is_current else {}
     saved = hidden.summary(stored, masks)
     if "tables" in saved and "tables" in now and saved["tables"]["count"] == now["tables"]["count"]:

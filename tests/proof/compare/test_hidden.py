@@ -30,6 +30,8 @@ TABLES = {
     "styler": "with pd.option_context('styler.render.max_rows', 5):\n    display(frame.style)",
     "array": "numbers",
     "printed array": "print(numbers.reshape(40, 50))",
+    "masked array": "np.ma.masked_equal(np.tile(numbers, 3) * (np.arange(6000) // 2000 == 1), 1)",
+    "printed masked array": "print(np.ma.masked_equal(np.roll(numbers, 500), 1))",
     "nested": "{'first': frame, 'second': [frame.b]}",
     "list": "numbers[::-1].tolist()",
     "polars": "pl.DataFrame({'a': numbers})",
@@ -62,6 +64,11 @@ STEADY = {
 UNCHECKED = {
     "relation": "duckdb.sql('select * from frame')",
     "own text": "print(frame.to_string(max_rows=6, show_dimensions=True))",
+    "text rows": "print(pd.DataFrame({'a': 'x'}, index=['k'] * 99).to_string(max_rows=4))",
+    "sparse": "import scipy.sparse\nprint(scipy.sparse.csr_matrix(numbers))",
+    "arrow": "import pyarrow\nprint(pyarrow.array(numbers))",
+    "arrow flags": "pyarrow.table({'a': numbers > 0.3})",
+    "objects": "class Row:\n    __str__ = lambda row: 'row'\npd.Series([Row()] * 99)",
     "too large": "np.zeros(5_000_000)",
     "always raises": "_ = ipywidgets.interact(lambda x=1: 1 / 0)",
     "database": "with duckdb.connect('outputs/a.duckdb') as file:\n    file.sql('create table t as select 1')",
@@ -111,6 +118,16 @@ def test_rounding_is_close_and_the_rest_is_named(recorded):
     details = " ".join(cell.detail for cell in result.cells)
     for words in ("is abbreviated", "too large", "ZeroDivisionError", "outputs/a.duckdb is unchecked"):
         assert words in details
+
+
+def test_a_new_warning_hides_no_change_in_a_stripped_notebook(project):
+    setup = "import warnings, numpy as np\nvalue = 0"
+    shows = "if value:\n    warnings.warn('new')\nnp.insert(np.zeros(2000), 500, value)"
+    modelnb.record(write_notebook("a.ipynb", setup, shows), output="b.ipynb")
+    with editing("b.ipynb") as notebook:
+        notebook.cells[1].source = setup.replace("0", "1")
+        notebook.cells[2].outputs, notebook.cells[2].execution_count = [], None
+    assert modelnb.replay("b.ipynb").cells[2].status == "differs"
 
 
 def test_outputs_without_digests_are_not_called_the_same(recorded):

@@ -120,6 +120,11 @@ DRESS = [
 CHANGES = [
     (frame(1.5), frame(1.6, style="")),
     (frame(1.5), frame("<b>1.5</b>")),
+    (frame('<div style="width:40%"></div>'), frame('<div style="width:90%"></div>')),
+    tuple(html(f'<div style="color:{each}">{TABLE}</div>') for each in ("red", "green")),
+    tuple(html(TABLE.replace("<tr>", f'<tr class="{each}">')) for each in ("passed", "failed")),
+    tuple(frame(1, f"<style>.dataframe tr:nth-child({row}) {{background: red}}</style>") for row in (1, 2)),
+    tuple(out(f"{count} rows [cell]:1: UserWarning: a\n  warn()\n", "stderr") for count in (3, 5)),
     (html("<style>#a {color: red}</style>" + TABLE), html("<style>#a {color: green}</style>" + TABLE)),
     ("np.float64(1.0)", "1.1"),
     ("np.float64(1.0)", "1"),

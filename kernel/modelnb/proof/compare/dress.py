@@ -25,9 +25,15 @@ _SPELLINGS = (
 _NUMBERS_IN_BRACKETS = re.compile(r"\[(?>(?:[-+\d.,e\s]++|nan|inf|True|False)+)\]")
 
 _FRAME = re.compile(r"""class=["']dataframe\b""")
-_FRAME_STYLE = re.compile(r"<style\b[^<>]{0,100}+>(?>(?:\s*+\.dataframe\b[^<{}]*+\{[^<{}]*+\})*)\s*+</style>")
-_LAYOUT = re.compile(r"<(?:table|tr)\b[^<>]*+>")
-_WRAPPER = re.compile(r"""</?div\b[^<>]*+>|\sh?v?align=["']\w++["']|<p>\d++ rows (?:×|&times;|x) \d++ columns</p>""")
+# Only what pandas and polars write themselves is layout. Any other class or style may be a highlight or a bar.
+_ALIGNMENT = r"(?>(?:\s*+(?:text-align|vertical-align|white-space):[\w -]++;?)*)\s*+"
+_FRAME_STYLE = re.compile(
+    rf"<style\b[^<>]{{0,100}}+>(?>(?:\s*+\.dataframe\b[^<{{}}]*+\{{{_ALIGNMENT}\}})*)\s*+</style>"
+)
+_LAYOUT = re.compile(r"<(?:table|tr|th)\b[^<>]*+>")
+_ATTRIBUTE = re.compile(r"""\s(?:border="\d"|class="dataframe"|style="text-align: \w++;"|h?v?align="\w++")""")
+_WRAPPER = re.compile(r"""(?s)<div(?: style="(?:(?:max-height|max-width|overflow):\w++;)++")?>(.*)</div>""")
+_SIZE = re.compile(r"<p>\d++ rows (?:×|&times;|x) \d++ columns</p>")
 _BETWEEN_TAGS = re.compile(r"(?<=>)\s++(?=<)")
 
 _WARNING = re.compile(r"([^\n]{1,400}?):\d{1,9}: (\w{0,80}Warning): (.*+)")
@@ -48,8 +54,10 @@ def plain_html(text: str) -> str:
     """Drop the layout of a DataFrame's table. A Styler's is kept, since a highlight may be a result."""
     if not _FRAME.search(text):
         return text
-    text = _WRAPPER.sub("", _FRAME_STYLE.sub("", text))
-    text = _LAYOUT.sub(lambda tag: tag[0] if "color" in tag[0] else "<tr>" if tag[0][2] == "r" else "<table>", text)
+    if wrapped := _WRAPPER.fullmatch(text.strip()):
+        text = wrapped[1]
+    text = _SIZE.sub("", _FRAME_STYLE.sub("", text))
+    text = _LAYOUT.sub(lambda tag: _ATTRIBUTE.sub("", tag[0]), text)
     return plain_text(_BETWEEN_TAGS.sub("", text).strip())
 
 
@@ -73,7 +81,9 @@ def split_warnings(text: str) -> tuple[str, set[tuple[str, str]]]:
             place += 1
             continue
         end = _source_line(lines, place) if found[1].endswith((".py", "[cell]")) else place
-        warnings.add((found[2], "\n".join([found[3], *lines[place + 1 : end]])))
+        # Text that was written without a line's end stands before the file's name.
+        before = found[1].removesuffix("[cell]") if found[1].endswith("[cell]") else ""
+        warnings.add((found[2], "\n".join([before + found[3], *lines[place + 1 : end]])))
         place = end + 1
     return "\n".join(kept), warnings
 
