@@ -47,6 +47,7 @@ _LEFT_OUT = re.compile(
     | \n\.{2,3}\ {1,200}\.{2,3}[\ \n] | \n\ \ :\t:\n               # pandas' to_string, SciPy's sparse matrices
     | …\ {0,200}[│┆] | │\ {1,200}·\ {1,200}│                      # polars, DuckDB
     | >(?:\.\.\.|&hellip;)</t[dh]>
+    | \.\.\.</td>(?<=[^<>]{40}\.\.\.</td>)                        # a long cell in pandas' HTML
     """
 )
 _DISPLAYS = ("display_data", "execute_result", "update_display_data")

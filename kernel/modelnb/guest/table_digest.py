@@ -115,6 +115,9 @@ class TableDigest:
             self._array(column.values)
         else:
             self._require(len(column) * OBJECT_COST)
+            # A Series abbreviates its list of categories too, and some may be unused.
+            if hasattr(column.dtype, "categories"):
+                self._add(column.dtype.categories)
             # pandas 3 has NaN in a column of text where pandas 2 has None.
             values = column.to_numpy(dtype=object, copy=True)
             values[self._np.asarray(column.isna())] = None

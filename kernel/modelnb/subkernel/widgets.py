@@ -34,8 +34,10 @@ class Model:
             kept = len(before) if isinstance(before, list) and outputs and outputs[: len(before)] == before else None
             if kept is None:
                 self.shown.clear()
+                self.tables = []
             self.shown.outputs.extend(dict(each) for each in outputs[kept:] if isinstance(each, dict))
-        if "outputs" in state or "value" in state:
+            self.tables += notes_of(message).tables
+        elif "value" in state:
             self.tables = notes_of(message).tables
         self.state |= state
         if isinstance(paths := data.get("buffer_paths"), list):

@@ -26,6 +26,7 @@ TABLES = {
     "long cell": "pd.DataFrame({'text': ['x' * 80 + word]})",
     "nullable": "frame.convert_dtypes()",
     "category": "pd.Categorical([word if n == 500 else 'a' for n in range(999)] + ['0.250', '0.500'])",
+    "unused category": "pd.Series(['a'], dtype=pd.CategoricalDtype([*'abcdefghij', word, *'klmnopqrst']))",
     "dates": "pd.Series(pd.to_datetime((numbers * 100).round(), unit='D', utc=True))",
     "styler": "with pd.option_context('styler.render.max_rows', 5):\n    display(frame.style)",
     "array": "numbers",
@@ -43,6 +44,10 @@ WIDGETS = {
     "interact": "_ = ipywidgets.interact(lambda x=1: print(word))",
     "raises": "_ = ipywidgets.interact(lambda x=1: 1 / (float(word) - 0.5) and None)",
     "filled later": "later = ipywidgets.HTML()\nipywidgets.VBox([later])",
+    "appended": (
+        "grown = ipywidgets.Output()\ngrown.append_display_data(pd.DataFrame({'text': ['x' * 80 + word]}))\n"
+        "grown.append_stdout('done')\ngrown"
+    ),
     "table inside": "inner = ipywidgets.Output()\ndisplay(inner)\nwith inner:\n    display(frame)",
 }
 STEADY = {
@@ -65,6 +70,7 @@ UNCHECKED = {
     "relation": "duckdb.sql('select * from frame')",
     "own text": "print(frame.to_string(max_rows=6, show_dimensions=True))",
     "text rows": "print(pd.DataFrame({'a': 'x'}, index=['k'] * 99).to_string(max_rows=4))",
+    "own html": "from IPython.display import HTML\nHTML(pd.DataFrame({'text': ['x' * 80 + word]})._repr_html_())",
     "sparse": "import scipy.sparse\nprint(scipy.sparse.csr_matrix(numbers))",
     "arrow": "import pyarrow\nprint(pyarrow.array(numbers))",
     "arrow flags": "pyarrow.table({'a': numbers > 0.3})",
@@ -112,7 +118,7 @@ def test_a_change_that_no_output_shows_differs(recorded, stripped):
 
 def test_rounding_is_close_and_the_rest_is_named(recorded):
     result, found = statuses(recorded, "0.25 + 1e-12", stripped=True)
-    exact = dict.fromkeys(("long cell", "category", "dates"), "same")
+    exact = dict.fromkeys(("long cell", "category", "unused category", "dates"), "same")
     assert found == expected("close", "same") | exact | {"table inside": "close", "progress": "same"}
     assert result.verdict == "reproduced" and "only a part could be compared" in result.reason
     details = " ".join(cell.detail for cell in result.cells)
