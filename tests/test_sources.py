@@ -1,5 +1,6 @@
 """`--data` from outside the project, after its source has changed."""
 
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from displaced import kept_in
 from modelnb import sources, store
 from modelnb.config import load_settings
 from modelnb.report import bundle
-from modelnb.sandbox import find_project
+from modelnb.sandbox import Workspace, find_project
 from modelnb.turn import datafiles
 from support import answer, ask, read
 
@@ -106,3 +107,38 @@ def test_a_link_that_code_puts_in_a_sources_place_is_not_followed(drop, project)
 def test_a_file_named_like_a_key_is_granted_and_not_copied(drop):
     (key := drop.with_name("credentials.json")).write_text('[{"n": 1}]')
     assert place(key) == str(key) and not Path("data").exists()
+
+
+def test_a_copy_is_closed_when_its_source_is(drop):
+    (copy := Path(place(drop))).chmod(0o644)
+    drop.chmod(0o600)
+    assert refresh() == [] and copy.stat().st_mode & 0o777 == 0o600
+
+
+def test_files_that_are_no_data_do_not_change_a_folder(drop):
+    drop.with_name("empty.csv").touch()
+    copy = Path(place(drop.parent))
+    drop.with_name("~$current.csv").write_text("Excel's lock")
+    assert refresh() == [] and list(copy.iterdir()) == [copy / "current.csv"]
+
+
+def test_a_source_follows_a_project_that_is_moved_and_not_one_that_looks_like_it(drop, project, tmp_path, monkeypatch):
+    copy = Path(place(drop))
+    shutil.copytree(project, tmp_path / "alike")
+    project.rename(tmp_path / "moved")
+    drop.write_text("n\n2\n")
+    for name, content in (("alike", "n\n1\n"), ("moved", "n\n2\n")):
+        monkeypatch.chdir(tmp_path / name)
+        refresh()
+        assert copy.read_text() == content
+
+
+def test_a_path_that_a_notebook_names_starts_at_its_folder(drop, project, monkeypatch):
+    (project / "outputs").mkdir()
+    (project / "outputs/current.csv").write_text("own\n5\n")
+    (project / "current.csv").symlink_to("outputs/current.csv")
+    monkeypatch.chdir(drop.parent)
+    with Workspace.live(find_project(project), load_settings(), ()) as workspace:
+        copy = project / datafiles.within_reach(Path("current.csv"), workspace).path
+    drop.write_text("canary\n2\n")
+    assert sources.refresh(find_project(project), load_settings()) == [] and copy.read_text() == "own\n5\n"

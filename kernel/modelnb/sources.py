@@ -5,6 +5,7 @@ This is remembered in the user's state folder. A notebook can't name a source, s
 
 import contextlib
 import errno
+import functools
 import os
 import stat
 from collections.abc import Collection, Iterator, Sequence
@@ -52,13 +53,21 @@ class Source:
         return open_beneath(self.project.root, (self.copy / name).relative_to(self.project.root))
 
     def write_copy(self, name: str) -> None:
-        """Copy one file. Others can read the copy only if everybody can reach and read the source."""
-        folders = real(self.path / name).parents
         with self.open(name) as content:
-            is_public = os.fstat(content.fileno()).st_mode & stat.S_IROTH
-            is_public = is_public and all(each.stat().st_mode & stat.S_IXOTH for each in folders)
             target = (self.copy / name).relative_to(self.project.root)
-            copy_beneath(content, self.project.root, target, 0o666 if is_public else 0o600)
+            copy_beneath(content, self.project.root, target, 0o666 if self._is_public(name) else 0o600)
+
+    def close_copy(self, name: str) -> None:
+        """Take others' access from a copy whose source has become private."""
+        with contextlib.suppress(OSError), self.open_copy(name) as copy:
+            if (mode := os.fstat(copy.fileno()).st_mode) & 0o077 and not self._is_public(name):
+                os.fchmod(copy.fileno(), mode & 0o700)
+
+    def _is_public(self, name: str) -> bool:
+        """Return whether everybody can reach and read the source. Only then may others read its copy."""
+        path = real(self.path / name)
+        is_readable = bool(path.stat().st_mode & stat.S_IROTH)
+        return is_readable and all(each.stat().st_mode & stat.S_IXOTH for each in path.parents)
 
     def stamps_now(self, names: Collection[str] = ()) -> Stamps | None:
         """Return the stamps of its files, or None if it can't be read. In a folder, new files of a known kind count."""
@@ -70,7 +79,8 @@ class Source:
             suffixes = {PurePath(name).suffix for name in names}
             with folder_beneath(*_split(self.path, self.writable)) as folder, os.scandir(folder) as entries:
                 files = (each for each in entries if each.is_file(follow_symlinks=False))
-                data = (each for each in files if PurePath(each.name).suffix in suffixes)
+                # Excel puts a lock file beside each open workbook.
+                data = (each for each in files if PurePath(each.name).suffix in suffixes and each.name[:2] != "~$")
                 # An empty folder is more likely a drive that is not mounted than data that is gone.
                 return {each.name: list(stamp(each.stat())) for each in data if not is_hidden_name(each.name)} or None
         return None
@@ -86,7 +96,10 @@ class Source:
         return False
 
     def save(self, stamps: Stamps) -> None:
-        entry = {"path": str(self.path), "copy": str(self.copy), "stamps": stamps}
+        for name in stamps:
+            self.close_copy(name)
+        entry: dict[str, object] = {"path": str(self.path), "copy": str(self.copy), "stamps": stamps}
+        entry |= {"place": os.path.relpath(self.copy, self.project.root), "copy_stamp": _stamp_of(self.copy)}
         write_cached(_folder(self.project) / digest(str(self.copy)), entry)
 
 
@@ -108,7 +121,7 @@ def remember(path: Path, copy: Path, names: Collection[str], project: Project) -
         return False
     source = Source(path, copy, project)
     now = source.stamps_now(names) or {}
-    source.save({name: now.get(name, []) for name in names})
+    source.save({name: [] for name in names} | now)
     return True
 
 
@@ -207,11 +220,30 @@ def _split(path: Path, writable: Sequence[Path]) -> tuple[Path, PurePath]:
 
 def _known(project: Project, settings: Settings | None = None) -> Iterator[Source]:
     """Yield the sources of the copies that are still in the project."""
+    _follow_move(project.root, _folder(project))
     for entry in sorted(_folder(project).glob("*")):
         match read_cached(entry):
             case {"path": str(path), "copy": str(copy), "stamps": dict(stamps)} if os.path.exists(copy):
                 writable = [real(each) for each in project.grants(settings).write] if settings else []
                 yield Source(Path(path), Path(copy), project, stamps, writable)
+
+
+@functools.cache
+def _follow_move(root: Path, folder: Path) -> None:
+    """Bring the entries of a project that has been moved to `root` into its `folder`.
+
+    A move leaves a copy's stamp as it is, and no other file can be given that stamp.
+    """
+    for entry in () if folder.exists() else list(folder.parent.glob("*/*")):
+        match fields := read_cached(entry):
+            case {"place": str(place), "copy_stamp": list(then)} if _stamp_of(root / place) == then:
+                write_cached(folder / digest(str(root / place)), fields | {"copy": str(root / place)})
+
+
+def _stamp_of(path: Path) -> list[int] | None:
+    with contextlib.suppress(OSError):
+        return list(stamp(path.lstat()))
+    return None
 
 
 def _folder(project: Project) -> Path:

@@ -89,6 +89,8 @@ def within_reach(path: Path, workspace: Workspace) -> DataFile:
     project, path = workspace.project, path.expanduser()
     real = (project.folder / path).resolve()
     if project.shows(real) and real not in workspace.hide:
+        # Only the real path is checked. The given one may lead elsewhere from the working folder, or later.
+        path = real.relative_to(Path.cwd()) if real.is_relative_to(Path.cwd()) else real
         return place(path, examine(path, project, workspace.hide), project, real)
     if real not in workspace.hide and shown_by((*workspace.reads, *workspace.grants.write), real):
         return DataFile(str(real), examine(real, project, workspace.hide))
