@@ -230,3 +230,23 @@ def test_a_sweep_uses_the_source_of_a_data_file_from_outside(project, tmp_path):
         source.write_text(f"n\n{number}\n")
         (run,) = sweep({"k": [1]}).runs
         assert (run.answer, run.cached) == (number, False)
+
+
+def test_a_second_sweep_keeps_an_input_that_the_user_has_replaced_beside_a_run(project):
+    parameterised("n = 1", "print(n, open('in.txt').read())")
+    for text in ("first", "second"):
+        Path("in.txt").write_text(text)
+        result = sweep({"n": [2]})
+        assert not result.notes
+    (beside := result.runs[0].notebook.with_name("in.txt")).unlink()
+    beside.write_text("mine")
+    assert kept_in(sweep({"n": [2]}).notes).read_text() == "mine"
+
+
+def test_a_sweep_keeps_what_it_displaces_in_a_granted_folder(project, tmp_path):
+    (granted := tmp_path / "granted").mkdir()
+    (granted / "1.txt").write_text("mine")
+    command_here("allow", "--write", granted)
+    parameterised("n = 0\ntext = ''", f"open(f'{granted}/{{n}}.txt', 'w').write(text)")
+    assert kept_in(sweep({"n": [1, 2], "text": ["a"]}, jobs=1).notes).read_text() == "mine"
+    assert "kept" not in " ".join(sweep({"n": [1, 2], "text": ["b"]}, jobs=1).notes)

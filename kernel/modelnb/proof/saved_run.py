@@ -1,5 +1,6 @@
 """Saves a clean run: its outputs in the notebook, its data in the store, and its files under outputs/."""
 
+import asyncio
 import contextlib
 import itertools
 import os
@@ -13,6 +14,7 @@ from modelnb.notebook import answer, edits, header
 from modelnb.notebook.cells import Notebook, code_cells, name_of, ours, role_of
 from modelnb.notebook.edits import Edit, SetMetadata, SetOutputs
 from modelnb.sandbox import OUTPUTS
+from modelnb.sandbox.paths import within
 from modelnb.snapshots.history import FileHistory
 from modelnb.subkernel.setup import Setup
 from modelnb.text import list_and_count, list_first
@@ -32,16 +34,21 @@ def prepare(notebook: Notebook, seed: int) -> None:
 
 @contextlib.contextmanager
 def keeping_granted(setup: Setup, notebook: Path | None, notes: list[str]) -> Iterator[Callable[[CleanRun], None]]:
-    """Keep what a real run displaces in the folders that are granted for writing, and add that to `notes`.
+    """Keep what real runs displace in the folders that are granted for writing, and add that to `notes`.
 
-    Call what this provides with the finished run, so that another program's changes are not taken for the run's.
+    Call what this provides with each finished run, so that another program's changes are not taken for the run's.
     """
     with contextlib.closing(FileHistory(setup.project, setup.settings, notebook, outputs=False)) as history:
         before = history.snapshot(for_undo=False)
         try:
             yield lambda run: history.note_written(run.workspace.monitor.written())
+        except asyncio.CancelledError:
+            # A run that is cut short doesn't tell what it wrote.
+            history.note_written(None)
+            raise
         finally:
-            notes += history.accept(history.changes_since(before))
+            found = history.changes_since(before).only(lambda path: not within(Path(path), setup.project.apart))
+            notes += history.accept(found)
 
 
 def save(notebook: Notebook, run: CleanRun, pinned: Pinned | None, owner: Owner) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from modelnb.config import Settings
 from modelnb.errors import InputError, missing_extra
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, all_code
-from modelnb.proof import origin, provenance, run_setup
+from modelnb.proof import origin, provenance, run_setup, saved_run
 from modelnb.proof.run_setup import OnNote
 from modelnb.sandbox.private import private_folder
 from modelnb.subkernel.setup import Setup, cpu_count
@@ -107,6 +108,8 @@ class _Sweep:
     # The keys of the runs whose code or inputs have changed since an unfinished sweep did them.
     changed: set[str] = field(default_factory=set)
     project_before: str = ""
+    # The notes on what the runs displaced in granted folders.
+    displaced: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:
         if text not in self.notes and len(self.notes) < 100:
@@ -127,7 +130,7 @@ class _Sweep:
         finally:
             runs = [self.results.get(key) or RunResult(self.rows[key], "not-run") for key in keys]
             summary = self.destination.write_summary(runs)
-            for text in self.destination.notes():
+            for text in (*self.displaced, *self.destination.notes()):
                 self.note(text)
             if self.cache:
                 self.cache.prune()
@@ -185,9 +188,11 @@ class _Sweep:
             rows = [self.rows[key] for key in keys]
             cluster = await stack.enter_async_context(connect(address, self.setup, self.notebook, rows))
             return [cluster.run] * (self.request.jobs or 2 * cluster.threads)
+        watched = stack.enter_context(saved_run.keeping_granted(self.setup, self.destination.writer, self.displaced))
         toolbox = stack.enter_context(contextlib.closing(Toolbox(self.setup.project.folder, sweep=True)))
         workers = (Worker(self.setup, self.notebook, toolbox) for _ in range(self.request.jobs or cpu_count()))
-        return [stack.enter_context(contextlib.closing(worker)).run for worker in workers]
+        runs = [stack.enter_context(contextlib.closing(worker)).run for worker in workers]
+        return [functools.partial(run, watched=watched) for run in runs]
 
     async def _work(self, run_one: RunOne, waiting: Iterator[str]) -> None:
         journal = self.destination.journal

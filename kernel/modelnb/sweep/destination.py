@@ -6,12 +6,13 @@ import io
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
 
 from modelnb import kept, store
 from modelnb.errors import InputError
-from modelnb.files import access_to, copy_beneath, digest, folder_beneath, mode_of_copy, open_beneath
+from modelnb.files import Stamp, access_to, copy_beneath, digest, folder_beneath, mode_of_copy, open_beneath
 from modelnb.notebook import file
 from modelnb.proof import origin, provenance
 from modelnb.proof.provenance import FileRecord
@@ -23,7 +24,7 @@ from .results import Outcome, RunResult, as_csv, values_in
 
 SUMMARY = "summary.csv"
 _OWN, _JOURNAL = PurePath(".modelnb"), PurePath(".modelnb/unfinished")
-_DRAFT = _OWN / ".draft-run"
+_DRAFT, _INPUTS = _OWN / ".draft-run", _OWN / "inputs"
 
 
 class Destination:
@@ -38,9 +39,13 @@ class Destination:
         self._root = project.folder if self.real.is_relative_to(project.outputs) else self.real
         self._top = self.real.relative_to(self._root)
         self._copies: dict[tuple[str, str], PurePath] = {}
+        # Whether a file beside a run is a sweep's copy of an input, by its inode, size and time.
+        self._is_input: dict[Stamp, bool] = {}
         # The runs' notebooks and the summary show what the notebook does, so they are no more open than it is.
         self._mode = mode_of_copy(notebook)
-        self._owner = kept.Owner(self.real / digest(str(notebook.resolve())))
+        # The name under which this notebook's sweeps into this folder own their files.
+        self.writer = self.real / digest(str(notebook.resolve()))
+        self._owner = kept.Owner(self.writer)
         if project.folder.is_relative_to(self.real):
             raise InputError("usage", f"{folder} holds the notebook itself. Give -o a folder of its own.")
         if os.path.lexists(self.real / SUMMARY) and not (self.real / _OWN).is_dir():
@@ -153,7 +158,7 @@ class Destination:
         if (record.path, record.sha256) not in self._copies:
             with open_beneath(self._project.folder, PurePath(record.path)) as content:
                 mode = access_to(os.fstat(content.fileno())) & 0o444 | 0o400
-                copy = _OWN / "inputs" / f"{record.sha256}-{mode:o}"
+                copy = _INPUTS / f"{record.sha256}-{mode:o}"
                 copy_beneath(content, self._root, self._top / copy, mode)
             with open_beneath(self._root, self._top / copy) as content:
                 if provenance.fingerprint(content)[1] != record.sha256:
@@ -167,8 +172,20 @@ class Destination:
             folder_beneath(self._root, self._top / target.parent, create=True) as there,
         ):
             with contextlib.suppress(FileNotFoundError):
+                if stat.S_ISREG(os.lstat(target.name, dir_fd=there).st_mode):
+                    self._keep_unless_input(target, os.listdir(here))
                 os.unlink(target.name, dir_fd=there)
             os.link(source.name, target.name, src_dir_fd=here, dst_dir_fd=there, follow_symlinks=False)
+
+    def _keep_unless_input(self, path: PurePath, copies: list[str]) -> None:
+        """Keep a file beside a run, unless one of our `copies` of inputs, which are named by their hash, holds it."""
+        with open_beneath(self._root, self._top / path) as content:
+            status = os.fstat(content.fileno())
+            if (version := (status.st_ino, status.st_size, status.st_mtime_ns)) not in self._is_input:
+                sha256 = provenance.fingerprint(content)[1]
+                self._is_input[version] = any(name.startswith(sha256) for name in copies)
+            if not self._is_input[version]:
+                self._owner.displaced[self.real / path] = kept.keep(content, self.real / path)
 
     def _write(self, path: PurePath, content: bytes) -> None:
         copy_beneath(io.BytesIO(content), self._root, self._top / path, self._mode)

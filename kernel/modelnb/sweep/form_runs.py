@@ -11,7 +11,7 @@ from modelnb.config import Settings, load_settings
 from modelnb.errors import Error, InputError
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, Output, code_cells, role_of
-from modelnb.proof import origin, provenance, run_setup
+from modelnb.proof import origin, provenance, run_setup, saved_run
 from modelnb.sandbox.paths import real, within
 from modelnb.sandbox.private import private_folder
 from modelnb.subkernel.setup import Setup
@@ -36,16 +36,22 @@ class FormRuns:
         # A notebook that ran its own form would never end.
         self._toolbox = Toolbox(setup.project.folder, forms=False)
         self._worker = Worker(setup, notebook, self._toolbox)
+        # The runs have other parameters, so the notebook's own files are not theirs to replace.
+        self._writer = real(path) / "form"
 
     def run(self, given: Mapping[str, object]) -> dict[str, Any]:
         """Return as JSON the `outputs` to show, and the fields of a RunResult apart from its parameters."""
         chosen = values.typed(given, values.declared(self._notebook))
         overrides.check(self._notebook, chosen)
-        sources.refresh(self._setup.project, self._setup.settings)
-        with private_folder() as folder:
-            outcome = wait_for(self._worker.run(chosen, folder))
+        setup = self._setup
+        notes = sources.refresh(setup.project, setup.settings)
+        with private_folder() as folder, saved_run.keeping_granted(setup, self._writer, notes) as watched:
+            outcome = wait_for(self._worker.run(chosen, folder, watched=watched))
+        read = provenance.inputs(provenance.recorded(outcome.notebook))
+        notes += sources.notes_on(list(read), setup.project, setup.settings)
+        told = [{"output_type": "stream", "name": "stderr", "text": f"{note}\n"} for note in notes]
         result = {"status": outcome.status, "seconds": outcome.seconds, "error": outcome.error or None}
-        return {"outputs": _shown(outcome.notebook), **result, **values_in(outcome.notebook)}
+        return {"outputs": [*told, *_shown(outcome.notebook)], **result, **values_in(outcome.notebook)}
 
     def close(self) -> None:
         self._worker.close()
@@ -86,7 +92,8 @@ def _allowed(notebook: str, data: list[str], caller: Setup) -> Path:
     # Code that could write the notebook could choose its pins, and so what the host asks the package index for.
     if project.shows(path) and os.path.isfile(path) and not within(path, [project.outputs, *grants.write]):
         other = origin.setup_for(path, file.read(path), caller.settings).project
-        if other.root.is_relative_to(project.root) and other.grants(caller.settings) == grants:
+        is_shown = other.folder == project.folder or project.shows(other.folder)
+        if is_shown and other.root.is_relative_to(project.root) and other.grants(caller.settings) == grants:
             return path
     raise InputError(
         "usage",

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
 
@@ -22,6 +22,12 @@ from . import dependencies, forking, observed, template
 from .forking import has_outward_grants
 from .results import Outcome
 
+Watched = Callable[[CleanRun], None]
+
+
+def _ignore(run: CleanRun) -> None:
+    pass
+
 
 class Worker:
     """Runs a notebook that has been through `template.prepare`. Each run may be on another event loop."""
@@ -38,19 +44,26 @@ class Worker:
         self._pins: dict[frozenset[str], run_edits.Pinned] = {}
         self._notes: list[str] = []
 
-    async def run(self, values: Mapping[str, object], folder: Path, journal: RunWrites | None = None) -> Outcome:
-        """Run with these parameters, and put the files that the run writes in `folder`."""
+    async def run(
+        self,
+        values: Mapping[str, object],
+        folder: Path,
+        journal: RunWrites | None = None,
+        *,
+        watched: Watched = _ignore,
+    ) -> Outcome:
+        """Run with these parameters, and put the files that the run writes in `folder`. `watched` gets the run."""
         # A run that gives up its fork starts over, and must not repeat its writes then.
         journal = journal or RunWrites(WriteJournal(folder, PurePath(".writes")), "", "", inputs_changed=False)
         try:
-            return await self._run(values, folder, journal)
+            return await self._run(values, folder, journal, watched)
         except UnavailableError as error:
             if error.code != "kernel-start":
                 raise
         # One kernel that is killed as it starts must not end the sweep. No cell has run, so nothing is repeated.
-        return await self._run(values, folder, journal)
+        return await self._run(values, folder, journal, watched)
 
-    async def _run(self, values: Mapping[str, object], folder: Path, journal: RunWrites) -> Outcome:
+    async def _run(self, values: Mapping[str, object], folder: Path, journal: RunWrites, watched: Watched) -> Outcome:
         notebook, options = template.for_run(self._notebook, values), replace(self._options, journal=journal)
         warm = await self._warm_up()
         since, started = time.time_ns(), time.monotonic()
@@ -58,6 +71,8 @@ class Worker:
             async with contextlib.AsyncExitStack() as stack:
                 run = await self._run_forked(*warm, notebook, options) if warm else None
                 run = run or await stack.enter_async_context(clean_run(self._setup, notebook, options))
+                if has_outward_grants(self._setup):
+                    watched(run)
                 saved_run.copy_written(run, folder)
         except PermissionError as denied:
             error = f"The run left {denied.filename} unreadable."
