@@ -268,3 +268,11 @@ def test_the_rows_that_an_earlier_run_appended_are_kept(project, caplog):
     run()
     run(parameters={"day": 2})
     assert kept_in([caplog.text]).read_text() == "1\n"
+
+
+@pytest.mark.parametrize("target", [None, "/dev/null"])
+def test_runs_whose_notebook_is_not_saved_own_their_files(project, caplog, target):
+    write(new_code_cell("n_trees = 200", metadata={"tags": ["parameters"]}), TRAIN)
+    for number in (1, 2):
+        run(target=target, parameters={"n_trees": number})
+    assert "kept" not in caplog.text and Path("outputs/model.txt").read_text() == "2 trees"

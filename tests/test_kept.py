@@ -98,3 +98,22 @@ def test_a_report_keeps_a_page_that_is_not_an_unchanged_report(project):
     (project / "page.html").write_text("<p>the user's")
     first, second = (modelnb.replay("a.ipynb", report="page.html").notes for _ in range(2))
     assert kept_in(first).read_text() == "<p>the user's" and "is kept" not in str(second)
+
+
+def test_another_notebooks_file_stays_its_own_if_it_is_written_as_it_is(project):
+    for name in ("first.ipynb", "second.ipynb"):
+        with Owner(Path(name)).writing() as claims:
+            Owner(Path(name)).copy(io.BytesIO(b"same"), project, Path("a.txt"), claims)
+    assert Owner(Path("first.ipynb")).owns(project / "a.txt", os.stat("a.txt"))
+
+
+def test_a_follow_up_adds_nothing_to_an_edited_file_and_renews_one_that_has_grown(project):
+    Path("in.txt").write_text("jan")
+    code = "from pathlib import Path\nPath('outputs/all.txt').write_text(Path('in.txt').read_text())\n"
+    ask([python(code + "with open('outputs/log.txt', 'a') as log: log.write('row')"), answer("Done.")], proof="never")
+    Path("outputs/log.txt").write_text("row, by hand")
+    Path("outputs/all.txt").touch()
+    Path("in.txt").write_text("jan feb")
+    result, _, _ = ask([answer("Again.")], proof="never")
+    assert (Path("outputs/log.txt").read_text(), Path("outputs/all.txt").read_text()) == ("row, by hand", "jan feb")
+    assert "kept" not in " ".join(result.notes)

@@ -138,10 +138,11 @@ class Owner:
 
     def copy(self, source: BinaryIO, root: Path, relative: PurePath, claims: dict[str, Stamp | None]) -> None:
         """Write a file as `copy_beneath` does. If what is there can't be kept, raise OSError and leave it."""
-        is_ours = self._make_room(source, root, relative)
-        source.seek(0)
-        copy_beneath(source, root, relative)
-        claims[str(root / relative)] = stamp(os.lstat(root / relative)) if is_ours else None
+        # Another's file with the same content is not touched, so that its owner still knows it.
+        if self._make_room(source, root, relative):
+            source.seek(0)
+            copy_beneath(source, root, relative)
+            claims[str(root / relative)] = stamp(os.lstat(root / relative))
 
     @contextlib.contextmanager
     def replacing_all(self, root: Path, paths: Sequence[PurePath], claims: dict[str, Stamp | None]) -> Iterator[None]:

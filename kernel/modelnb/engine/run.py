@@ -16,7 +16,7 @@ from papermill.iorw import papermill_io
 
 from modelnb import sources
 from modelnb.config import load_settings
-from modelnb.files import require_folder_for
+from modelnb.files import digest, require_folder_for
 from modelnb.kept import Owner
 from modelnb.notebook import edits, expand, file, header, parameters
 from modelnb.notebook.cells import KERNELSPEC, Cell, Notebook, code_cells, tags_of
@@ -70,8 +70,12 @@ async def _execute(
     setup = await asyncio.to_thread(run_setup.to_record if pin_anew else run_setup.as_recorded, setup, notebook, warn)
     notebook["metadata"].setdefault("kernelspec", dict(KERNELSPEC))
     saved_run.prepare(notebook, setup.settings.seed)
-    owner, displaced = replaced_outputs.take_over(target, source)
     output = str(target) if target else notebook["metadata"]["papermill"].get("output_path")
+    if source and not target:
+        # No file holds this run, so its files belong to a name that stands for this input and output.
+        owner, displaced = Owner(source.with_name(digest([source.name, output]))), list[str]()
+    else:
+        owner, displaced = replaced_outputs.take_over(target, source)
     answered, how, notes = None, RunOptions("record"), list(setup.environment.notes)
 
     def begin() -> RunProgress:
@@ -82,16 +86,16 @@ async def _execute(
         from .door import answer_all
 
         try:
-            answered = await answer_all(notebook, questions, replace(setup, notebook=target))
+            answered = await answer_all(notebook, questions, replace(setup, notebook=owner.notebook))
         except asyncio.CancelledError:
             begin().save()
             raise
-        setup, owner = replace(answered.setup, notebook=setup.notebook), Owner(target)
+        setup, owner = replace(answered.setup, notebook=setup.notebook), Owner(owner.notebook)
         how = RunOptions("record", calls=answered.writes, afresh="all", first_new=answered.cells_run)
     progress = begin()
     how = replace(how, on_message=progress.on_message, on_result=progress.on_result, ends_on_cancel=True)
     try:
-        with saved_run.keeping_granted(setup, target, notes) as watched:
+        with saved_run.keeping_granted(setup, owner.notebook, notes) as watched:
             async with clean_run(setup, notebook, how, progress.on_cell) as run:
                 watched(run)
                 progress.ended(run)
@@ -169,14 +173,15 @@ def _inject(notebook: Notebook, cell: Cell) -> None:
 
 
 def _local(path: object) -> Path | None:
-    """Return a local file's path, or None for a stream, a URL, or a notebook that was given as an object."""
+    """Return a local file's path, or None for a stream, a device, a URL, or a notebook that was given as an object."""
     handler = papermill_io.get_handler("local")
     if not isinstance(path, str) or papermill_io.get_handler(path) is not handler:
         return None
     # papermill has changed to `--cwd` by now. Its handler tells where it started, when given another place.
     start = handler.cwd(None)
     handler.cwd(start)
-    return Path(start or ".", path).resolve()
+    local = Path(start or ".", path)
+    return None if local.is_char_device() or local.is_fifo() else local.resolve()
 
 
 def _cwd_is_given() -> bool:

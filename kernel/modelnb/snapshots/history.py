@@ -19,6 +19,7 @@ from modelnb.sandbox import Project, Workspace
 from modelnb.sandbox.files.project import BYTECODE
 from modelnb.sandbox.monitor import Monitor
 from modelnb.sandbox.paths import real
+from modelnb.sandbox.supervisor.plan import Event
 
 from . import rescue, scan
 from .scan import Copies, Entry, Folders
@@ -35,6 +36,8 @@ class Snapshot:
     entries: Mapping[str, Entry]
     taken_ns: int
     written: set[str] | None = None
+    # Those that code has written before it read them, and so has not merely added to.
+    rewritten: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -208,6 +211,15 @@ class FileHistory:
                     removed.append(path)
         return removed
 
+    def added_to(self, found: Found, snapshot: Snapshot) -> Changes:
+        """Return the changes in which code has only added to a file that is not the notebook's."""
+        others = {path: old for path, old in found.changes.items() if old and not old.is_own}
+        return {
+            path: old
+            for path, old in others.items()
+            if path not in snapshot.rewritten and path not in found.doubtful and self._holds(path, old, at_start=True)
+        }
+
     def close(self) -> None:
         self.monitor = None
         self._copies.close()
@@ -215,6 +227,12 @@ class FileHistory:
     def _read_monitor(self) -> None:
         """Take over what the live kernel's monitor has seen, and empty its log."""
         if self.monitor is not None:
+            first: dict[str, str] = {}
+            for kind, _, path in self.monitor.new_events():
+                if kind in (Event.READ, Event.WRITE):
+                    first.setdefault(path, kind)
+            for each in self._open:
+                each.rewritten |= {path for path, kind in first.items() if kind == Event.WRITE}
             written = self.monitor.written()
             self.monitor.clear()
             self.note_written(written)

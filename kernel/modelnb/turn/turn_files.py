@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 
 from modelnb.files import Stamp
 from modelnb.snapshots.history import Changes, Found, Snapshot, history_of
@@ -92,9 +93,12 @@ class TurnFiles:
         finally:
             found = self._find(before).only(history.in_outputs)
             missing: Changes = {path: before.entries[path] for path in removed if not os.path.lexists(path)}
+            # Another's file was not set aside, and has these rows already.
+            added = history.added_to(found, before)
+            self._spare |= replace(found, changes=dict.fromkeys(added)).spare()
             if renews:
-                self._tell(history.accept(found.only(lambda path: path not in missing)))
-            if unwanted := missing if renews else found.changes | missing:
+                self._tell(history.accept(found.only(lambda path: path not in missing and path not in added)))
+            if unwanted := (added if renews else found.changes) | missing:
                 self.tell_left("What ran again", self._undo(unwanted, "the cells that ran again"))
 
     def tell_left(self, what: str, left: list[str]) -> None:
