@@ -117,3 +117,10 @@ def test_a_follow_up_adds_nothing_to_an_edited_file_and_renews_one_that_has_grow
     result, _, _ = ask([answer("Again.")], proof="never")
     assert (Path("outputs/log.txt").read_text(), Path("outputs/all.txt").read_text()) == ("row, by hand", "jan feb")
     assert "kept" not in " ".join(result.notes)
+
+
+def test_the_proof_leaves_a_file_of_the_user_s_to_which_a_step_has_added(project):
+    (project / "outputs").mkdir()
+    (project / "outputs/log.txt").write_text("mine\n")
+    result, *_ = ask([python("size = open('outputs/log.txt', 'a').write('row')"), answer("{{ size }}")])
+    assert (result.verdict, (project / "outputs/log.txt").read_text()) == ("reproduced", "mine\nrow")

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import _posixsubprocess
 import _random
+import asyncio
 import contextlib
 import datetime
 import logging
@@ -81,6 +82,8 @@ def install() -> None:
     hooks.listen(uuid, "uuid1", _noting(CLOCK, "uuid1"))
     hooks.listen(_random.Random, "seed", _noting(ENTROPY, "a generator without a seed", unless_given=1))
     hooks.listen(logging.Formatter, "format", _note_log_line)
+    hooks.listen(logging.Formatter, "formatTime", _noting(CLOCK, "the time of a log line", excused=()))
+    hooks.listen(asyncio.BaseEventLoop, "time", _noting(CLOCK, "the event loop's time", excused=_EXCUSED_STOPWATCHES))
     after_import.register("numpy", _watch_numpy)
     after_import.register("pyarrow.compute", _watch_arrow)
     after_import.register("torch", _watch_torch)
@@ -100,8 +103,14 @@ def reason() -> str | None:
 
 
 def note(what: str, how: str, frame: FrameType | None, excused: tuple[str, ...] = _EXCUSED) -> None:
-    if seen.reason is None and (module := hooks.caller(frame, excused)):
+    if seen.reason is None and (module := hooks.caller(frame, () if _is_task(frame) else excused)):
         seen.reason = f"{'the code' if module == '__main__' else module} {what} ({how})"
+
+
+def _is_task(frame: FrameType | None) -> bool:
+    """Return whether joblib calls a function as its task, as in `delayed(uuid.uuid4)`."""
+    frame = hooks.past_helpers(frame)
+    return frame is not None and frame.f_globals.get("__name__") == "joblib.parallel" and "func" in frame.f_locals
 
 
 def require_seed(library: Any, function: str) -> None:

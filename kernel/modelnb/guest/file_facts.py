@@ -8,12 +8,12 @@ import sys
 from types import FrameType
 from typing import Any
 
-from . import clocks, hooks
+from . import after_import, clocks, hooks
 
 MAX_TIMES = 10_000
 _IMPORTING = ("importlib", "_frozen_importlib", "zipimport.", "linecache.", "tokenize.")
 # These read times to check their own caches, or to copy them.
-_EXCUSED_TIMES = (*_IMPORTING, "shutil.", "IPython.", "matplotlib.", "openpyxl.")
+_EXCUSED_TIMES = (*_IMPORTING, "shutil.copy", "IPython.", "matplotlib.", "openpyxl.")
 # Each in nanoseconds, as `st_mtime_ns` or `st_ctime_ns` gave it.
 times: set[int] = set()
 # How the run has learnt the project's place: a line that asked for it, as its code and number, or another way.
@@ -54,6 +54,7 @@ def install() -> None:
     for name in ("__iter__", "__repr__"):
         hooks.listen(os.stat_result, name, lambda frame, given, _: note_time(given[0], "st_atime", frame))
     hooks.listen_to_builtins([(each, lambda frame, *_: _note_place(frame)) for each in (os.getcwd, os.getcwdb)])
+    after_import.register("pyarrow.fs", _watch_arrow)
     hooks.on_audit(["open", "os.listdir", "os.scandir", "exec", "sqlite3.connect"], _audit)
 
 
@@ -61,6 +62,20 @@ def begin(roots: list[str]) -> None:
     times.clear()
     asked_place.clear()
     _roots[:] = (os.path.join(root, "") for root in roots)
+
+
+def _watch_arrow(module: Any) -> None:
+    members = dict(vars(module.FileInfo))
+
+    def watched(name: str) -> property:
+        def read(info: object) -> object:
+            times.add(members["mtime_ns"].__get__(info) or 0)
+            return members[name].__get__(info)
+
+        return property(read)
+
+    for name in ("mtime", "mtime_ns"):
+        hooks.put(module.FileInfo, name, watched(name))
 
 
 def _note_place(frame: FrameType | None) -> None:

@@ -134,8 +134,7 @@ async def prove(
                 edits.apply(expected, [SetMetadata({"files": list(map(asdict, files))})])
             result = await decide_verdict(expected, run, ran_live=() if against_record else {*live.outputs, *live.ran})
             if result.verdict == "reproduced" and keep_files:
-                # Those that are only close then have the recorded hashes.
-                saved_run.copy_written(run, only_outputs=True)
+                result.notes.extend(_keep_files(run))
             pinned = await early
             if run.failed_at is None:
                 await asyncio.to_thread(saved_run.store_files, run)
@@ -162,6 +161,18 @@ async def prove(
     draft.edit(toolcalls.edit_for(run.dispatcher.entries if agrees else options.calls or ()))
     draft.edit(run_edits.run_edit(draft.notebook, setup, outputs, run.files if run.failed_at is None else None))
     return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=add_notice)
+
+
+def _keep_files(run: CleanRun) -> list[str]:
+    """Put the run's files in outputs/, so that those that are only close have the recorded hashes. Return the notes.
+
+    Another's file that the live cells have only added to stays as it is.
+    """
+    owner, project = Owner(run.setup.notebook), run.setup.project
+    places = {record: project.place(record.path) for record in run.files}
+    own = [each for each, path in places.items() if not os.path.lexists(path) or owner.owns(path, path.lstat())]
+    saved_run.copy_written(quiet := replace(run, files=own, notes=[]), only_outputs=True)
+    return quiet.notes
 
 
 def _as_written_live(run: CleanRun, live: LiveRun) -> list[provenance.FileRecord] | None:

@@ -4,12 +4,12 @@ import contextlib
 import io
 import itertools
 import os
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 from modelnb.files import copy_beneath
+from modelnb.stopwatch import Stopwatch
 
 from .supervisor.plan import Event
 
@@ -32,8 +32,8 @@ class Monitor:
         # The originals of the copies that code still held open for writing when copying stopped.
         self.stale_files: list[str] = []
         self.protected: Sequence[str] = []
-        self._waiting_since: float | None = None
-        self._waited = 0.0
+        # It runs while a question waits for the user.
+        self.waiting = Stopwatch()
         self._numbers = itertools.count()
 
     def clear(self) -> None:
@@ -75,19 +75,6 @@ class Monitor:
             place.mkdir()
         elif not on and os.path.lexists(place):
             place.rename(self.folder / f"retired-{next(self._numbers)}")
-
-    @contextlib.contextmanager
-    def waiting(self) -> Iterator[None]:
-        """Count the time for which a question waits for the user."""
-        self._waiting_since = time.monotonic()
-        try:
-            yield
-        finally:
-            self._waited, self._waiting_since = self.seconds_waited, None
-
-    @property
-    def seconds_waited(self) -> float:
-        return self._waited + (0 if self._waiting_since is None else time.monotonic() - self._waiting_since)
 
     def start_copying(self) -> None:
         """From now on, send the changes to granted folders to copies."""

@@ -261,7 +261,7 @@ class Subkernel:
         return request.done
 
     def _seconds_waited(self) -> float:
-        return self._dispatcher.seconds_waited + self.workspace.monitor.seconds_waited
+        return self._dispatcher.seconds_waited + self.workspace.monitor.waiting.seconds
 
     def last_started(self) -> str:
         """Return the id of the request that the guest began last, if it has noted one."""

@@ -106,7 +106,7 @@ class _Questions:
         effect = f"A cell that has run before would call {address} again, which could repeat a write."
         try:
             if not self._is_allowed and self._refused is None:
-                with self._monitor.waiting():
+                with self._monitor.waiting.running():
                     self._is_allowed = await self._confirm(effect)
                 if self._is_allowed:
                     self._monitor.switch("hold-network", on=False)

@@ -151,7 +151,7 @@ class CurrentFiles:
         path = self._setup.project.place(name)
         with contextlib.suppress(OSError):
             status, target = os.stat(path), real(path)
-            found = "folder" if stat.S_ISDIR(status.st_mode) else f"{status.st_size} bytes"
+            found = "folder" if stat.S_ISDIR(status.st_mode) else f"{status.st_size} bytes, mode {status.st_mode:o}"
             return found if target == path else f"{found} at {os.path.relpath(target, self._folder)}"
         return "missing"
 

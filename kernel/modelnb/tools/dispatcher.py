@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, Literal
 
 from modelnb.files import digest
+from modelnb.stopwatch import Stopwatch
 from modelnb.trace import Trace
 
 from .calls import CallRecord, HostCall, RecordedCalls
@@ -75,8 +76,7 @@ class Dispatcher:
         self._writes: list[_Write] = []
         self._undone: list[_Write] = []
         self._no_new_writes = False
-        self._waited = 0.0
-        self._waiting_since: float | None = None
+        self._waiting = Stopwatch()
 
     @property
     def writes(self) -> int:
@@ -85,8 +85,7 @@ class Dispatcher:
     @property
     def seconds_waited(self) -> float:
         """The time spent waiting for approvals, and for other runs of a sweep."""
-        since = self._waiting_since
-        return self._waited + (time.monotonic() - since if since else 0)
+        return self._waiting.seconds
 
     def set_approver(self, approve: Approve, trace: Trace | None = None) -> None:
         self._approver = _Approver(approve, asyncio.get_running_loop(), trace)
@@ -197,7 +196,7 @@ class Dispatcher:
         elif self._no_new_writes:
             raise ToolError("This turn has made its writes. Give exactly the earlier arguments, or leave the call out.")
         else:
-            with self._waiting():
+            with self._waiting.running():
                 self.toolbox.reserve(self, call.is_abandoned)
             # What `submit()` does depends on the `open(page)` before it.
             history = (each.given for each in self._writes if each.given == given or each.entry.tool != tool.name)
@@ -248,21 +247,13 @@ class Dispatcher:
             )
 
     def _wait_for(self, decision: "concurrent.futures.Future[bool]", call: HostCall) -> bool:
-        with self._waiting():
+        with self._waiting.running():
             while not concurrent.futures.wait([decision], POLL_SECONDS).done and not decision.cancelled():
                 if call.is_abandoned():
                     decision.cancel()
         if decision.cancelled() or call.is_abandoned():
             raise Abandoned
         return decision.result()
-
-    @contextlib.contextmanager
-    def _waiting(self) -> Iterator[None]:
-        self._waiting_since = time.monotonic()
-        try:
-            yield
-        finally:
-            self._waited, self._waiting_since = self.seconds_waited, None
 
     @property
     def _trace(self) -> Trace:
