@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from modelnb.sandbox import choose_tier
 from modelnb.sandbox.files.names import is_hidden_name
+from modelnb.sandbox.supervisor.monitor.operations import UNMONITORED
 from sandbox.harness import ATTEMPTS, eventually, output, plant
 from sandbox.test_files import reading, writing
 from shortcuts import command_here
@@ -82,6 +83,14 @@ def test_secrets_that_are_saved_meanwhile_stay_hidden_and_uploads_appear(site):
     ]
     with site.live() as workspace:
         assert succeeding_after(site, workspace, change, [*allowed, *refused]) == allowed
+
+
+@pytest.mark.parametrize("writable", [False, True])
+def test_the_flag_for_quick_imports_opens_no_secret(site, writable):
+    site.set(write=(site.project,) if writable else ())
+    attempts = [f"os.open('.env', {UNMONITORED})"]
+    with site.live() as workspace:
+        assert succeeding_after(site, workspace, lambda: plant(site.project, ".env"), attempts) == []
 
 
 @pytest.mark.parametrize("overlay", [False, True])

@@ -55,7 +55,7 @@ def test_forks_are_not_offered_without_linux(monkeypatch):
 
 
 def test_without_a_monitor_outputs_are_kept_and_the_list_of_files_is_called_incomplete(project, monkeypatch):
-    monkeypatch.setattr(filters, "for_monitor", lambda calls, all_opens: b"no filter")
+    monkeypatch.setattr(filters, "for_monitor", lambda calls, **options: b"no filter")
     monkeypatch.setenv("XDG_CACHE_HOME", str(project.parent / "cache-without-monitor"))
     result = modelnb.record(write_notebook("a.ipynb", "open('outputs/a', 'w').write('kept')"), in_place=True)
     assert any("were not watched" in note for note in result.notes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib.machinery
 import importlib.util
 import json
 import os
@@ -10,6 +11,23 @@ import sys
 
 # Not `modelnb`: the user's environment may hold another version of it, or none.
 PACKAGE = "_modelnb_guest"
+
+
+def read_bytecode_directly(flag: int) -> None:
+    """Have imports open bytecode with a flag that skips the monitor, which would add a tenth to their time."""
+    loader = importlib.machinery.SourceFileLoader
+    through_monitor = loader.get_data
+
+    def get_data(self: importlib.machinery.SourceFileLoader, path: str) -> bytes:
+        if "/__pycache__/" not in str(path):
+            return through_monitor(self, path)
+        try:
+            with open(os.open(path, os.O_RDONLY | flag), "rb") as file:
+                return file.read()
+        except PermissionError:
+            return through_monitor(self, path)
+
+    loader.get_data = get_data  # type: ignore[method-assign]
 
 
 def main() -> None:
@@ -26,6 +44,8 @@ def main() -> None:
         for add_builtins in (site.sethelper, site.setquit, site.setcopyright):
             add_builtins()
     launch = json.loads(os.environ.pop("MODELNB_LAUNCH"))
+    if launch["unmonitored"]:
+        read_bytecode_directly(launch["unmonitored"])
     for layer in reversed(launch["layers"]):
         importlib.import_module(PACKAGE + ".imports").add_layer(layer)
     if launch["job"] == "matplotlib":

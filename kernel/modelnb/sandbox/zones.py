@@ -8,7 +8,7 @@ from .policy import Policy
 from .supervisor.monitor.operations import OPERATIONS
 from .supervisor.plan import Monitoring, Zone
 from .tier import Tier
-from .tiers import filters, seccomp
+from .tiers import filters, landlock, seccomp
 
 
 def plan_monitoring(policy: Policy, workspace: Workspace, tier: Tier) -> Monitoring:
@@ -26,7 +26,9 @@ def plan_monitoring(policy: Policy, workspace: Workspace, tier: Tier) -> Monitor
     assert seccomp_call is not None
     monitor = workspace.monitor
     return Monitoring(
-        seccomp=filters.for_monitor(names.values(), all_opens="attribute" in operations),
+        seccomp=filters.for_monitor(
+            names.values(), all_opens="attribute" in operations, skippable=_may_be_skipped(policy, workspace)
+        ),
         seccomp_call=seccomp_call,
         names=names,
         zones=zones,
@@ -38,6 +40,15 @@ def plan_monitoring(policy: Policy, workspace: Workspace, tier: Tier) -> Monitor
         mirror=workspace.mirror,
         sets_attributes=sets_attributes,
     )
+
+
+def _may_be_skipped(policy: Policy, workspace: Workspace) -> bool:
+    """Return whether a read gains nothing by skipping the monitor: Landlock refuses all that it guards or must note."""
+    zones = policy.zones
+    guarded = [path for path, zone in zones.items() if zone & Zone.GUARDED]
+    readable = {path for path, zone in zones.items() if not zone & (Zone.HIDDEN | Zone.SERVED)}
+    is_closed = all(readable.isdisjoint((path, *path.parents)) for path in guarded)
+    return is_closed and workspace.view is None and landlock.has_inner_layer()
 
 
 def _operations(policy: Policy, workspace: Workspace) -> Iterator[str]:

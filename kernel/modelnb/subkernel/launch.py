@@ -10,6 +10,7 @@ from typing import Protocol
 
 from modelnb import sandbox
 from modelnb.sandbox import Ending, Process, Workspace
+from modelnb.sandbox.supervisor.monitor.operations import UNMONITORED
 
 from . import refusals
 from .setup import Setup
@@ -72,6 +73,7 @@ def start_guest(
 ) -> Process:
     environment = setup.environment
     layers = [str(layer) for layer in environment.layers]
+    searches, flag = refusals.about_searches(setup, workspace), UNMONITORED if setup.tier.monitored else 0
     variables = {
         **{name: os.environ[name] for name in _PASSED_ON if name in os.environ},
         **{name: str(count) for name, count in setup.threads.items()},
@@ -80,7 +82,7 @@ def start_guest(
         "SHELL": "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh",
         # A cell can't set this: it is read when the interpreter starts.
         "PYTHONHASHSEED": "0",
-        "MODELNB_LAUNCH": json.dumps({**job, "layers": layers, "searches": refusals.about_searches(setup, workspace)}),
+        "MODELNB_LAUNCH": json.dumps({**job, "layers": layers, "searches": searches, "unmonitored": flag}),
     }
     return sandbox.start(
         setup.tier,

@@ -5,7 +5,6 @@ import os
 import resource
 
 from . import linux
-from .monitor.start import fork_monitored
 from .plan import Launch, Limits, receive
 
 
@@ -13,6 +12,8 @@ def run(launch: Launch, limits: Limits | None, inherited: list[int]) -> None:
     threads = _threads_on_the_machine() if linux.IS_LINUX else 0
     _limit(resource.RLIMIT_CORE, 0)
     if launch.monitoring:
+        from .monitor.start import fork_monitored
+
         if launch.confinement:
             linux.drop_privileges()
         fork_monitored(launch.monitoring, inherited)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection
 from errno import EACCES, ENOSYS, EOPNOTSUPP, EPERM
 
-from modelnb.sandbox.supervisor.monitor.operations import EMPTY_PATH, OPERATIONS
+from modelnb.sandbox.supervisor.monitor.operations import EMPTY_PATH, OPERATIONS, UNMONITORED
 from modelnb.sandbox.tier import Unusable
 
 from .seccomp import ALLOW, MACHINES, REPORT, assemble, fail, on_argument, on_calls
@@ -80,9 +80,14 @@ def between_forks() -> bytes:
     return assemble(on_calls(_SHARED_IPC, fail(EPERM)), _only_on_itself())
 
 
-def for_monitor(calls: Collection[str], *, all_opens: bool) -> bytes:
-    """Return the filter that reports these calls to the monitor, but for those that reach no content or address."""
+def for_monitor(calls: Collection[str], *, all_opens: bool, skippable: bool) -> bytes:
+    """Return the filter that reports these calls to the monitor, but for those that reach no content or address.
+
+    If it is `skippable`, it also lets through a plain read that has the flag UNMONITORED.
+    """
+    plain_read = os.O_RDONLY | os.O_CLOEXEC | UNMONITORED
     return assemble(
+        on_calls(["openat"], on_argument(2, [plain_read], ALLOW)) if skippable else b"",
         # Its flags lie in memory. Callers fall back to `openat`.
         on_calls(["openat2"], fail(ENOSYS)),
         b"" if all_opens else on_calls(["openat"], on_argument(2, [os.O_PATH], ALLOW, mask=os.O_PATH)),

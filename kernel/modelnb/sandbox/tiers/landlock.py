@@ -109,10 +109,14 @@ def launch(policy: Policy, argv: Sequence[str]) -> Launch:
     )
 
 
+def has_inner_layer() -> bool:
+    return abi() >= _REFER
+
+
 def inner_layer(policy: Policy, seccomp: bytes) -> Confinement:
     """Return the layer for a tier of mounts that lets code read a served folder only through the monitor."""
     version = abi()
-    if policy.monitoring is None or version < _REFER:
+    if policy.monitoring is None or not has_inner_layer():
         return Confinement(handled=0, scopes=0, rules=[], seccomp=seccomp)
     served = _served(policy)
     readable = [path for path, access in policy.all_rules.items() if access is not Access.HIDDEN and path not in served]
@@ -128,7 +132,7 @@ def inner_layer(policy: Policy, seccomp: bytes) -> Confinement:
 def inner_gaps() -> list[str]:
     """Return what a tier of mounts can't enforce on this machine, for lack of the inner layer."""
     gaps = []
-    if abi() < _REFER:
+    if not has_inner_layer():
         gaps.append(
             "Without Landlock, code that sets out to trick the monitor can read a secret that is saved while it runs."
         )

@@ -10,7 +10,7 @@ import struct
 
 from .. import linux
 from .calls import Call
-from .operations import REMOVE_FOLDER
+from .operations import REMOVE_FOLDER, UNMONITORED
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _FOLDER = os.O_PATH | os.O_DIRECTORY
@@ -103,7 +103,7 @@ class Copies:
         self._removed.add(old)
 
     def _open(self, call: Call, path: str, place: str | None) -> None:
-        flags = call.arguments[2]
+        flags = call.arguments[2] & ~UNMONITORED
         if place is None and not flags & os.O_CREAT:
             raise _error(errno.ENOENT)
         if place is not None and flags & os.O_CREAT and flags & os.O_EXCL:

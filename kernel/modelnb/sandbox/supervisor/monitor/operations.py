@@ -8,6 +8,8 @@ if TYPE_CHECKING:
 
 HERE = -100
 NO_FOLLOW, REMOVE_FOLDER, EMPTY_PATH = 0x100, 0x200, 0x1000
+# A flag of `openat` that Linux ignores. Where that is safe, a read with it is not reported.
+UNMONITORED = 1 << 30
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
 # Each call's operation, and its arguments in that operation's order. The first two are a folder and a path in it.
