@@ -124,7 +124,8 @@ def test_a_stop_leaves_a_valid_notebook_and_no_process(project, stop, during):
     notebook = read("a.ipynb")
     assert [cell.outputs[0].text for cell in cells(notebook, "step")] == ["kept\n"]
     assert notebook.metadata.modelnb.verdict.verdict == "unverified"
-    assert (project / "outputs/started").exists() == (during == "step")
+    # An interrupted step is undone, with its files.
+    assert (project / "outputs/started").exists() == (during == "step" and stop == signal.SIGKILL)
     wait_until(lambda: all_ended(children))
     if stop == signal.SIGINT:
         assert (process.returncode, json.loads(stdout)["status"]) == (130, "interrupted") and "Traceback" not in stderr

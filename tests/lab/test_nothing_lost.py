@@ -130,7 +130,8 @@ def test_a_restart_or_a_crash_keeps_finished_steps_and_leaves_nothing_half_done(
     lab.until(lambda: len(lab.cells()) == 7 and lab.cells()[6].outputs)
     assert lab.cells()[6].source == "%%ask\nGo on"
     assert "The kernel ended" in shown(lab.cells()[6].outputs)
-    assert runs(lab) == "ab"
+    # The step that was cut short is undone, and no step has run again.
+    assert runs(lab) == "a"
     assert not lab.errors
 
 
