@@ -38,6 +38,8 @@ class OrderedStream(OutStream):
         # `print` writes its line's end by itself, and looking for nothing there would slow it by a third.
         if string == "\n" and self._in_line:
             self._in_line = False
+            if self._end_buffered_line():
+                return 1
         elif isinstance(string, str):
             self._in_line = string[-1:] != "\n"
             try:
@@ -49,6 +51,18 @@ class OrderedStream(OutStream):
                 self._read_pipe()
             output_notes.before_write(self.name, string)
         return OutStream.write(self, string)
+
+    def _end_buffered_line(self) -> bool:
+        """Add a line's end to the text that waits to be sent, if that is all for one cell. This saves a whole write."""
+        # An older ipykernel has no such dict.
+        if self._is_forked or not hasattr(self, "_buffers"):
+            return False
+        with self._buffer_lock:
+            if len(self._buffers) != 1:
+                return False
+            (buffer,) = self._buffers.values()
+            buffer.write("\n")
+        return True
 
     def _is_master_process(self) -> bool:
         """Answer without a system call, which makes up for ours in `write`."""
