@@ -27,7 +27,7 @@ def read_bytecode_directly(flag: int) -> None:
         except PermissionError:
             return through_monitor(self, path)
 
-    loader.get_data = get_data  # type: ignore[method-assign]
+    loader.get_data = get_data  # type: ignore[assignment,method-assign]
 
 
 def main() -> None:
