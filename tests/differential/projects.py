@@ -20,7 +20,7 @@ READS = {
     "read through a link": "open('latest').read()",
     "read if there": "pathlib.Path('data/b.txt').read_text() if os.path.exists('data/b.txt') else 'none'",
     "read natively": "sqlite3.connect('file:db/s.db?mode=ro', uri=True).execute('select sum(a) from t').fetchone()",
-    "read by a program": "os.popen('cat data/a.txt').read()",
+    "read by a program": "os.popen('cat data/a.txt 2>&1').read()",
     "list": "sorted(os.listdir('data'))",
     "list by pattern": "[open(name).read() for name in sorted(glob.glob('data/*.txt'))]",
     "list all below": "sorted(name for _, _, names in os.walk('data') for name in names)",
