@@ -68,6 +68,8 @@ def do_the_main_job(installed):
     assert "image/png" in plot.data
     # A Python that lacks a system call would fall back to a weaker tier without a word.
     assert notebook.metadata.modelnb.sandbox == choose_tier(load_settings()).name
+    # Or to a tier without its monitor.
+    assert [each.path for each in notebook.metadata.modelnb.files] == ["sales.csv"]
     assert json.loads(installed.run("modelnb", "replay", "report.ipynb", "--json").stdout)["verdict"] == "reproduced"
 
 

@@ -48,6 +48,11 @@ def make_undumpable() -> None:
     _prctl(_DUMPABLE, 0)
 
 
+def make_dumpable() -> None:
+    """Let the monitor read our memory, which a fork of an undumpable process would not allow."""
+    _prctl(_DUMPABLE, 1)
+
+
 def memory_file() -> int:
     """Open a file in memory. A Python built for an old C library, as conda-forge's is, has no os.memfd_create."""
     return os.memfd_create("option", 0) if hasattr(os, "memfd_create") else _call("memfd_create", b"option", 0)

@@ -1,6 +1,7 @@
 """Becoming the monitor: start the program as a child, answer its calls, and end as it ends."""
 
 import _signal  # type: ignore[import-not-found]
+import _socket
 import _thread
 import os
 
@@ -13,37 +14,57 @@ _CANNOT_RUN = 127
 
 
 def fork_monitored(plan: Monitoring, inherited: list[int]) -> None:
-    """Fork, and return only in the child, whose calls this process then answers. It closes the `inherited` descriptors.
-
-    A filter holds only for the thread that installs it. So the thread that answers is started first, and has none.
-    """
+    """Fork, and return only in the child, whose calls this process answers. It closes the `inherited` descriptors."""
     linux.make_undumpable()
     # Linux may let a process read only the memory of its descendants.
     linux.adopt_orphans()
-    rules, ready = Rules(plan), _thread.allocate_lock()
-    listeners: list[int] = []
-    ready.acquire()
-
-    def answer() -> None:
-        ready.acquire()
-        _answer_all(listeners[0], plan, rules)
-
-    _thread.start_new_thread(answer, ())
-    listeners.append(linux.listen_to(plan.seccomp, plan.seccomp_call))
-    make_quick(listeners[0])
-    ready.release()
+    ours, theirs = _socket.socketpair()
+    rules = Rules(plan)
     rules.program = os.fork()
     if rules.program == 0:
         linux.die_with_parent()
-        for descriptor in {listeners[0], plan.log, plan.channel} - {-1}:
+        for descriptor in {ours.detach(), plan.log, plan.channel} - {-1}:
             os.close(descriptor)
+        _hand_over_listener(plan, theirs)
         return
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
-    for descriptor in set(inherited) - {plan.log, plan.channel}:
+    for descriptor in {theirs.detach(), *inherited} - {plan.log, plan.channel}:
         os.close(descriptor)
     # Landlock's rule for /proc/self holds only while Linux keeps this entry.
     os.open(f"/proc/{rules.program}", os.O_PATH)
+    # Nothing comes if the child has failed.
+    for _, _, number in ours.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
+        listener = int.from_bytes(number, "little")
+        make_quick(listener)
+        _thread.start_new_thread(_answer_all, (listener, plan, rules))
+    ours.close()
     _end_as(rules.program)
+
+
+def _hand_over_listener(plan: Monitoring, monitor: _socket.socket) -> None:
+    """Install the filter, and send the monitor the descriptor to which it reports.
+
+    Sending may itself be a call that is reported. So a thread does it that is older than the filter, and has none.
+    """
+    listeners: list[int] = []
+    is_ready, is_sent = _thread.allocate_lock(), _thread.allocate_lock()
+
+    def send() -> None:
+        is_ready.acquire()
+        try:
+            monitor.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listeners[0].to_bytes(4, "little"))])
+        finally:
+            is_sent.release()
+
+    is_ready.acquire()
+    is_sent.acquire()
+    _thread.start_new_thread(send, ())
+    linux.make_dumpable()
+    listeners.append(linux.listen_to(plan.seccomp, plan.seccomp_call))
+    is_ready.release()
+    is_sent.acquire()
+    os.close(listeners[0])
+    monitor.close()
 
 
 def _answer_all(listener: int, plan: Monitoring, rules: Rules) -> None:
