@@ -73,7 +73,9 @@ def start_guest(
 ) -> Process:
     environment = setup.environment
     layers = [str(layer) for layer in environment.layers]
-    searches, flag = refusals.about_searches(setup, workspace), UNMONITORED if setup.tier.monitored else 0
+    searches = refusals.about_searches(setup, workspace)
+    # A clean run's monitor sees every read.
+    flag = UNMONITORED if setup.tier.monitored and workspace.view is None else 0
     variables = {
         **{name: os.environ[name] for name in _PASSED_ON if name in os.environ},
         **{name: str(count) for name, count in setup.threads.items()},
