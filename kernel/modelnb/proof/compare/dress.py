@@ -32,7 +32,7 @@ _FRAME_STYLE = re.compile(
 )
 _LAYOUT = re.compile(r"<(?:table|tr|th)\b[^<>]*+>")
 _ATTRIBUTE = re.compile(r"""\s(?:border="\d"|class="dataframe"|style="text-align: \w++;"|h?v?align="\w++")""")
-_WRAPPER = re.compile(r"""(?s)<div(?: style="(?:(?:max-height|max-width|overflow):\w++;)++")?>(.*)</div>""")
+_WRAPPER = re.compile(r"""(?s)<div(?: style="(?>(?:(?:max-height|max-width|overflow):\w++;)+)")?>(.*)</div>""")
 _SIZE = re.compile(r"<p>\d++ rows (?:×|&times;|x) \d++ columns</p>")
 _BETWEEN_TAGS = re.compile(r"(?<=>)\s++(?=<)")
 
