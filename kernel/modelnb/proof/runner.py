@@ -79,7 +79,6 @@ class CleanRun:
     listed: set[Path] = field(default_factory=set)
     # None if they are not known in full.
     probed: set[Path] | None = None
-    watched_all: bool = True
     started_programs: bool = False
     # The paths that the run used in editable packages outside the project.
     of_packages: set[str] = field(default_factory=set)
@@ -135,7 +134,7 @@ async def run_in(
                 with contextlib.suppress(GuestError):
                     run.observed = await kernel.call("probes")
     watch.catch_up()
-    run.listed, run.watched_all, run.started_programs = watch.listed, watch.is_complete, watch.started_programs
+    run.listed, run.started_programs = watch.listed, watch.started_programs
     run.probed = watch.probed if options.probes and watch.is_complete else None
     run.of_packages = watch.of_packages
     run.gaps = watch.gaps()

@@ -35,6 +35,6 @@ def _seen_by_host(run: CleanRun, *, excused_program: bool) -> str:
         return "the code calls a tool"
     if run.started_programs and not excused_program:
         return "the code starts a program or a process, which can't be watched"
-    if run.gaps or not run.watched_all:
+    if run.gaps:
         return "not all that the code does can be watched here"
     return ""
