@@ -9,11 +9,14 @@ from dataclasses import dataclass
 
 from modelnb.sanitize import clean_markdown
 
+from . import analysis
 from .cells import Output
 from .parameters import literal
 
 MAX_FIELD_LENGTH = 1000
 UNSUPPORTED_MARK = "Not computed by this notebook: "
+# What Python or IPython would take for the end of a line, or would not read back.
+_UNQUOTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x85\u2028\u2029\ud800-\udfff]")
 
 _SHOW = r"""# Shows the answer, filled in from this run's variables.
 def _show_answer(*parts, written_for=None, unsupported=()):
@@ -148,6 +151,55 @@ def wording_in(source: str) -> str:
     parts = re.findall(r"""(?m)^    ["'](.*)["'],$""", source.rpartition("\n_show_answer(")[2])
     # The letter of an escape would make a word of the number after it.
     return re.sub(r"\\(x..|u....|U.{8}|[nrt\\])", " ", " ".join(parts))
+
+
+def template_in(source: str) -> str | None:
+    """Return the markdown of an answer's cell, or None if the cell has none."""
+    node = _template_node(source)
+    return None if node is None else str(node.value).removeprefix("\n").removesuffix("\n")
+
+
+def with_template(source: str, markdown: str) -> str:
+    """Return an answer's cell with other markdown. Raises ValueError for a cell that has none."""
+    node = _template_node(source)
+    if node is None:
+        raise ValueError("this cell has no `show_answer` call with markdown")
+    return analysis.replace_nodes(source, [(node, _quoted(markdown))])
+
+
+def false_claims_in(outputs: Sequence[Output]) -> list[str]:
+    """Return the statements that the answers in these outputs mark as no longer true."""
+    return _listed(outputs, "false_claims")
+
+
+def unchecked_claims_in(outputs: Sequence[Output]) -> list[str]:
+    """Return the statements that the answers in these outputs mark as not checked."""
+    return _listed(outputs, "unchecked_claims")
+
+
+def _listed(outputs: Sequence[Output], key: str) -> list[str]:
+    details = (output.get("metadata", {}).get("modelnb") for output in outputs)
+    lists = (found for each in details if isinstance(each, dict) and isinstance(found := each.get(key), list))
+    return list(dict.fromkeys(text for each in lists for text in each if isinstance(text, str)))
+
+
+def _template_node(source: str) -> ast.Constant | None:
+    code = analysis.analyse(source)
+    for statement in code.statements if code.is_plain_python else ():
+        match statement:
+            case ast.Expr(ast.Call(ast.Name("show_answer"), [ast.Constant(str()) as node, *_])):
+                return node
+    return None
+
+
+def _quoted(markdown: str) -> str:
+    """Return a string literal that has the markdown on lines of its own, and as it is where Python allows that."""
+    if not _UNQUOTABLE.search(markdown):
+        for quotes in ('"""', "'''"):
+            if quotes not in markdown:
+                return f"r{quotes}\n{markdown}\n{quotes}"
+    text = markdown.replace("\\", "\\\\").replace('"', '\\"')
+    return '"""\n' + _UNQUOTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + '\n"""'
 
 
 def text_in(outputs: Sequence[Output]) -> str | None:
