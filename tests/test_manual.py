@@ -153,6 +153,12 @@ def test_commands_and_functions(given, model, capsys):
     assert capsys.readouterr().out == "Garden in EMEA. reproduced\n"
 
 
+@runs("docs/replay.md", "modelnb record report.ipynb -p")
+def test_one_run_with_other_parameters(given, report):
+    shell(*given)
+    assert "Electronics in APAC." in answer_in("apac.ipynb")
+
+
 @runs("docs/asking.md", "modelnb ask")
 def test_modes(given, model):
     model.replies += [python("df['zone']"), "Use the column region.", python("best = df.region.max()")]
@@ -184,7 +190,7 @@ def test_a_question_in_the_kernel(given, model, project, monkeypatch):
     assert "Garden" in answer_in("report.ipynb")
 
 
-@runs("docs/replay.md", "modelnb record")
+@runs("docs/replay.md", "modelnb record couriers")
 def test_record_and_replay(given):
     # A small stand-in, since the real one is replayed with the examples.
     write_notebook("couriers.ipynb", "import random\nrandom.choice(open('sales.csv').readlines())")

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +21,7 @@ from modelnb.report import page
 from modelnb.report.replay import replay_file
 from modelnb.sweep import batch as sweeping
 from modelnb.sweep.results import BatchResult, RunResult
+from modelnb.sweep.single import with_parameters
 from modelnb.turn.events import Approval, Decision
 from modelnb.waiting import wait_for
 
@@ -97,6 +99,7 @@ def record(
     *,
     output: PathLike | None = None,
     in_place: bool = False,
+    parameters: Mapping[str, object] | None = None,
     allow_errors: bool = False,
     accept: bool = False,
     data: PathLike | Sequence[PathLike] = (),
@@ -105,15 +108,15 @@ def record(
 ) -> RecordResult:
     """Run any Python notebook, and save it with a header, pins, its outputs and the hashes of its files.
 
-    `accept` first takes the present inputs and wording as the new normal.
+    `parameters` has other values for this run. `accept` first takes the present inputs and wording as the new normal.
     """
     if in_place == (output is not None):
         raise InputError("usage", "Give either `output` or `in_place=True`.")
     settings = load_settings(seed=seed, cell_timeout=cell_timeout)
     destination = Path(notebook if output is None else output)
-    return wait_for(
-        record_file(Path(notebook), destination, settings, data=_paths(data), allow_errors=allow_errors, accept=accept)
-    )
+    vary = partial(with_parameters, parameters or {})
+    options: dict[str, Any] = {"data": _paths(data), "allow_errors": allow_errors, "accept": accept, "vary": vary}
+    return wait_for(record_file(Path(notebook), destination, settings, **options))
 
 
 @_as_our_errors()

@@ -74,6 +74,14 @@ def _record(command: argparse.ArgumentParser) -> None:
     where = command.add_mutually_exclusive_group(required=True)
     where.add_argument("-o", "--output", type=Path, metavar="OUT", help="save the recorded notebook here")
     where.add_argument("--in-place", action="store_true", help="save over the notebook")
+    command.add_argument(
+        *("-p", "--parameter"),
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="run with this value; repeatable",
+    )
     command.add_argument("--accept", action="store_true", help="take the present tables and parameters as normal")
     command.add_argument("--allow-errors", action="store_true", help="record a cell's error and go on")
     command.add_argument("--seed", metavar="N", help="the seed, if the notebook has none")

@@ -2,10 +2,13 @@
 
 import argparse
 import asyncio
+from functools import partial
 
 from modelnb.config import load_settings
+from modelnb.errors import InputError
 from modelnb.notebook import table_notes
 from modelnb.proof.record import record
+from modelnb.sweep.single import with_parameters
 
 from .printing import show_result
 
@@ -14,7 +17,10 @@ def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(seed=arguments.seed, cell_timeout=arguments.cell_timeout)
     path, destination = arguments.notebook, arguments.output or arguments.notebook
     options = {"data": arguments.data, "allow_errors": arguments.allow_errors, "accept": arguments.accept}
-    result = asyncio.run(record(path, destination, settings, **options))
+    given = dict(arguments.parameter)
+    if len(given) < len(arguments.parameter):
+        raise InputError("usage", "Give -p NAME VALUE once for each parameter. `modelnb batch` runs several values.")
+    result = asyncio.run(record(path, destination, settings, vary=partial(with_parameters, given), **options))
     counts = f"cells: {result.cells}, errors: {len(result.errors)}, pins: {len(result.pins)}"
     counts += f", files read: {len(result.read)}, files written: {len(result.written)}"
     notes = [*result.notes, *table_notes.as_text(result)]

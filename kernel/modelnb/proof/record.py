@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +20,9 @@ from .accept import accept as accept_inputs
 from .cell_results import error_text
 from .run_setup import to_record
 from .runner import CleanRun, RunOptions, clean_run
+
+# Returns the notebook to run in place of the saved one, and notes for the user.
+Vary = Callable[[Notebook], tuple[Notebook, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -50,16 +53,18 @@ async def record(
     data: Sequence[Path] = (),
     allow_errors: bool = False,
     accept: bool = False,
+    vary: Vary = lambda notebook: (notebook, []),
 ) -> RecordResult:
-    notebook = file.read(path)
+    earlier = file.read(path)
+    notebook, notes = vary(copy_of(earlier))
     original = path.read_bytes()
     file.check_destination(destination)
     setup = origin.setup_for(path, notebook, settings, data)
-    notes = origin.notes(path, notebook, setup.project.folder)
+    notes += origin.notes(path, notebook, setup.project.folder)
     setup = await asyncio.to_thread(to_record, setup, notebook, notes.append)
     notes += sources.refresh(setup.project, settings)
-    places = {cell["id"]: index for index, cell in enumerate(notebook["cells"])}
-    earlier, in_place = copy_of(notebook), destination.resolve() == path.resolve()
+    places = {cell["id"]: index for index, cell in enumerate(earlier["cells"])}
+    in_place = destination.resolve() == path.resolve()
     saved_run.prepare(notebook, settings.seed)
     accepted: list[str] = []
     if accept:
