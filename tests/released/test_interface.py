@@ -120,7 +120,9 @@ def command_lines(command):
         if isinstance(action, argparse._SubParsersAction):
             yield from (line for inner in action.choices.values() for line in command_lines(inner))
         elif not isinstance(action, argparse._HelpAction):
-            shape = {None: "one value", 0: "switch", 2: "two values", "?": "one value or none", "+": "values"}[action.nargs]
+            shape = {None: "one value", 0: "switch", 2: "two values", "?": "one value or none", "+": "values"}[
+                action.nargs
+            ]
             shape += ", repeatable" * isinstance(action, argparse._AppendAction)
             shape += ", required" * bool(action.option_strings and action.required)
             shape += f", = {action.default}" * (action.default not in (None, False, [], argparse.SUPPRESS))

@@ -195,7 +195,7 @@ def test_a_log_file_that_differs_only_in_its_times_is_unchecked():
 
 def test_a_csv_diff_names_row_and_column():
     old, new = (table(amount).to_csv().encode() for amount in (1.5, 2.5))
-    assert compare_files("a.csv", old, new).diff == "row 2, column net amount: 1.5 → 2.5"
+    assert compare_files("a.csv", old, new).diff == "row EMEA, column net amount: 1.5 → 2.5"
 
 
 def test_importing_loads_nothing_heavy():

@@ -129,7 +129,7 @@ def _compare_texts(kind: str, old: str, new: str) -> Comparison:
 
 def _diff_rank(kind: str, found: Comparison) -> int:
     """Return a lower number for a type whose diff is easier to read."""
-    if kind.startswith("image/") or is_json(kind) or found.diff.startswith(("row", "columns")):
+    if kind.startswith("image/") or is_json(kind) or found.diff.startswith(("row", "column")):
         return 0
     return 1 if kind == "text/plain" else 2
 
