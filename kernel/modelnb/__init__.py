@@ -3,6 +3,9 @@
 The names in `__all__` are the public interface; every module of this package is private.
 """
 
+import sys
+from types import ModuleType
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .api import (
@@ -11,6 +14,7 @@ if TYPE_CHECKING:
         CellResult,
         RecordResult,
         ReplayResult,
+        ReportResult,
         RunResult,
         Usage,
         ask,
@@ -18,6 +22,7 @@ if TYPE_CHECKING:
         form,
         record,
         replay,
+        report,
     )
     from .errors import Error, InputError, UnavailableError
     from .tools.tool import tool
@@ -31,6 +36,7 @@ __all__ = [
     "InputError",
     "RecordResult",
     "ReplayResult",
+    "ReportResult",
     "RunResult",
     "UnavailableError",
     "Usage",
@@ -39,6 +45,7 @@ __all__ = [
     "form",
     "record",
     "replay",
+    "report",
     "tool",
 ]
 
@@ -57,3 +64,13 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        """Keep `modelnb.report` the function: importing a subpackage would put that in its place."""
+        if name not in __all__ or not isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

@@ -17,8 +17,11 @@ from modelnb.proof.record import RecordResult
 from modelnb.proof.record import record as record_file
 from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import CellResult, ReplayResult
-from modelnb.report import page
+from modelnb.report import page, saving
+from modelnb.report.contents import Options
 from modelnb.report.replay import replay_file
+from modelnb.report.saving import ReportResult
+from modelnb.report.sweep_pages import SweepPages
 from modelnb.sweep import batch as sweeping
 from modelnb.sweep.results import BatchResult, RunResult
 from modelnb.sweep.single import with_parameters
@@ -26,7 +29,7 @@ from modelnb.turn.events import Approval, Decision
 from modelnb.waiting import wait_for
 
 __all__ = ["AskResult", "BatchResult", "CellResult", "RecordResult", "ReplayResult", "RunResult", "Usage"]
-__all__ += ["ask", "batch", "form", "record", "replay"]
+__all__ += ["ReportResult", "ask", "batch", "form", "record", "replay", "report"]
 
 PathLike = str | os.PathLike[str]
 
@@ -155,16 +158,30 @@ def batch(
     jobs: int | None = None,
     scheduler: str | None = None,
     cache: bool = True,
+    report: bool = False,
     data: PathLike | Sequence[PathLike] = (),
     cell_timeout: float | None = None,
 ) -> BatchResult:
     """Run a notebook without a model for each row of `grid`, into the folder `output`.
 
-    `grid` is a CSV, JSON or YAML file, a list of dicts, a DataFrame, or a dict of lists to cross.
+    `grid` is a CSV, JSON or YAML file, a list of dicts, a DataFrame, or a dict of lists to cross. `report` also
+    writes a page for each run, and an index that compares them.
     """
     rows = Path(grid) if isinstance(grid, str | os.PathLike) else grid
-    request = sweeping.Request(Path(notebook), rows, Path(output), {}, _paths(data), jobs, scheduler, cache)
+    pages = SweepPages(Path(notebook)) if report else None
+    request = sweeping.Request(Path(notebook), rows, Path(output), {}, _paths(data), jobs, scheduler, cache, pages)
     return wait_for(sweeping.batch(request, load_settings(cell_timeout=cell_timeout)))
+
+
+@_as_our_errors()
+def report(
+    notebook: PathLike, output: PathLike | None = None, *, code: bool = True, all_outputs: bool = False
+) -> ReportResult:
+    """Write a notebook's saved results as one page for a reader. `output` ends in .html or .pdf. Nothing is run.
+
+    Without `code` the page has neither the code nor the model's plans. `all_outputs` adds what its steps printed.
+    """
+    return saving.save(Path(notebook), None if output is None else Path(output), Options(code, all_outputs))
 
 
 @_as_our_errors()

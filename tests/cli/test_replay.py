@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import pty
@@ -55,7 +56,7 @@ def test_both_doors_pass_the_options_on(project, monkeypatch, capsys):
         options.on_note("Installing")
         return ReplayResult(path, "reproduced")
 
-    monkeypatch.setattr("modelnb.report.replay.replay", replay)
+    monkeypatch.setattr(importlib.import_module("modelnb.report.replay"), "replay", replay)
     modelnb.replay("a.ipynb", recorded_data=True)
     modelnb.replay("a.ipynb", current_env=True, report="r.html")
     assert capsys.readouterr() == ("", "") and "1 notebook: 1 reproduced." in Path("r.html").read_text()

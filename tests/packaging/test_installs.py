@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
+from nbformat.v4 import new_markdown_cell
 from packaging.requirements import Requirement
 from packaging.version import Version
 
@@ -40,6 +41,8 @@ LEANING = [
     "pins/test_hashes.py",
     "pins/test_pinned.py",
     "released/test_format_1.py",
+    "report/test_html.py",
+    "report/test_pdf.py",
     "sanitize/test_markdown.py",
     "sweep/test_cluster.py::test_a_sweep_survives_a_killed_worker_and_its_inputs_travel_by_hash",
     "sweep/test_form.py",
@@ -172,6 +175,7 @@ def test_each_missing_extra_is_named(built, declared, environment, project, sale
             "local": said("ask", "Why?", "--data", sales, "-o", "local.ipynb", "--model", "local"),
             "mcp": said("mcp"),
             "parquet": said("record", "tool.ipynb", "--in-place", code=1, toml=f'tools.modules = "{project}/shop.py"'),
+            "pdf": said("report", write_notebook("words.ipynb", new_markdown_cell("Words.")), "-o", "words.pdf"),
         }
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", model.url)
         messages["otel"] = said("ask", "Why?", *flags(model), "--proof", "never", code=0)

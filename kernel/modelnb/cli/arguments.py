@@ -115,7 +115,15 @@ def _batch(command: argparse.ArgumentParser) -> None:
     command.add_argument("-j", "--jobs", type=int, metavar="N", help="runs at once (default: one for each CPU)")
     command.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     command.add_argument("--no-cache", action="store_true", help="neither read nor fill the run cache")
+    command.add_argument("--report", action="store_true", help="also write DIR/index.html, and a page for each run")
     _running(command)
+
+
+def _report(command: argparse.ArgumentParser) -> None:
+    command.add_argument("notebook", type=Path)
+    command.add_argument("-o", "--output", type=Path, metavar="FILE", help=".html or .pdf (default: NOTEBOOK.html)")
+    command.add_argument("--no-code", action="store_true", help="leave out the code and the model's plans")
+    command.add_argument("--all-outputs", action="store_true", help="also show what the model's steps printed")
 
 
 def _cache(command: argparse.ArgumentParser) -> None:
@@ -216,6 +224,7 @@ _COMMANDS = {
     "record": ("run any notebook, and store its pins, outputs and file hashes", _record),
     "replay": ("run notebooks again without a model, and compare", _replay),
     "batch": ("run a notebook for each row of a grid of parameters, without a model", _batch),
+    "report": ("write a notebook's saved results as one page for a reader, in HTML or PDF", _report),
     "mcp": ("serve ask, replay and batch to an MCP client, confined to this folder", lambda command: None),
     "trace": ("show a turn's model calls, steps and refusals, and what left the machine", _trace),
     "cache": ("show or prune the cache", _cache),

@@ -32,6 +32,10 @@ def run(arguments: argparse.Namespace) -> int:
     if len(crossed) < len(arguments.parameter) or not all(crossed.values()) or not (crossed or arguments.grid):
         raise InputError("usage", "Give --grid FILE, or -p NAME VALUE... once for each parameter, or both.")
     options = {"jobs": arguments.jobs, "scheduler": arguments.scheduler, "cache": not arguments.no_cache}
+    if arguments.report:
+        from modelnb.report.sweep_pages import SweepPages
+
+        options["pages"] = SweepPages(arguments.notebook)
     request = Request(arguments.notebook, arguments.grid, arguments.output, crossed, arguments.data, **options)
     with contextlib.closing(_Bar()) as bar:
         result = asyncio.run(batch(request, settings, bar.advance, bar.note))
@@ -39,7 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
     if result.interrupted:
         tell("Interrupted. The same command does what is left.")
     counts = Counter(each.status for each in result.runs) + Counter(cached=sum(each.cached for each in result.runs))
-    text = f"Saved {result.summary} ({', '.join(f'{name}: {count}' for name, count in counts.items())})."
+    saved = f"{result.summary} and {result.report}" if result.report else result.summary
+    text = f"Saved {saved} ({', '.join(f'{name}: {count}' for name, count in counts.items())})."
     show_result(result, text, as_json=arguments.json)
     return INTERRUPTED if result.interrupted else int(any(each.status != "ok" for each in result.runs))
 

@@ -25,9 +25,9 @@ _DRAWING = re.compile(r"<svg\b(?:(?!<svg\b).)*?</svg>", re.DOTALL | re.IGNORECAS
 _PANDAS_SHEET = re.compile(rf"\s*(?:{re.escape(SCOPE)} )?\.dataframe\b")
 
 
-def parse(filtered: str) -> Element:
-    """Return the tree of HTML that has passed the output filter."""
-    parser = _TreeBuilder()
+def parse(filtered: str, *, keep_links: bool = False) -> Element:
+    """Return the tree of HTML that has passed the output filter. Links to files stay only with `keep_links`."""
+    parser = _TreeBuilder(keep_links)
     parser.feed(_DRAWING.sub(_as_image, filtered))
     parser.close()
     return parser.root
@@ -65,8 +65,9 @@ def _as_image(drawing: re.Match[str]) -> str:
 
 
 class _TreeBuilder(HTMLParser):
-    def __init__(self) -> None:
+    def __init__(self, keep_links: bool) -> None:
         super().__init__()
+        self._keep_links = keep_links
         self.root = Element("div")
         self._open = [self.root]
 
@@ -78,7 +79,7 @@ class _TreeBuilder(HTMLParser):
         if tag in _UNWRAPPED or len(self._open) > MAX_DEPTH:
             return
         # A file beside the notebook is not sent with the page.
-        if not _OUTSIDE_LINK.match(attributes.get("href", "")):
+        if not self._keep_links and not _OUTSIDE_LINK.match(attributes.get("href", "")):
             attributes.pop("href", None)
         while self._open[-1].tag in _ENDS.get(tag, ()):
             self._open.pop()

@@ -10,17 +10,10 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-import jinja2
-import pygments
-from markdown_it import MarkdownIt
 from markupsafe import Markup
-from mdit_py_plugins.amsmath import amsmath_plugin
-from mdit_py_plugins.dollarmath import dollarmath_plugin
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
 
 from modelnb.notebook.cells import Output
 from modelnb.sanitize import clean_terminal, notes
@@ -28,6 +21,10 @@ from modelnb.sanitize.markup import clean_html, clean_svg
 from modelnb.text import clip_middle
 
 from . import confine, formulas, table_layout
+
+if TYPE_CHECKING:
+    import jinja2
+    from markdown_it import MarkdownIt
 
 MAX_TEXT = 20_000
 MAX_MARKDOWN = 2_000_000
@@ -71,6 +68,10 @@ def markup(source: str) -> Markup:
 
 def code(source: str) -> Markup:
     """Render Python with its syntax in colour."""
+    import pygments
+    from pygments.formatters import HtmlFormatter
+    from pygments.lexers import PythonLexer
+
     coloured = pygments.highlight(text(source), PythonLexer(), HtmlFormatter(nowrap=True))
     return Markup('<pre class="code">{}</pre>').format(Markup(coloured.rstrip("\n")))
 
@@ -151,7 +152,11 @@ def _joined(value: object) -> str:
 
 
 @functools.cache
-def _parser() -> MarkdownIt:
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+    from mdit_py_plugins.amsmath import amsmath_plugin
+    from mdit_py_plugins.dollarmath import dollarmath_plugin
+
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     # With these options, "from $5 to $10" holds no formula.
     parser.use(dollarmath_plugin, allow_labels=False, allow_space=False, allow_digits=False, double_inline=True)
@@ -166,7 +171,9 @@ def _formula(renderer: object, tokens: Any, index: int, *_: object) -> str:
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,

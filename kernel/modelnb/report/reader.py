@@ -4,6 +4,7 @@ import copy
 import re
 from dataclasses import dataclass
 from pathlib import Path, PurePath
+from typing import Any
 
 from modelnb import __version__
 from modelnb.errors import InputError
@@ -29,6 +30,7 @@ class Page:
     """A page's `html`, and what it tells its reader to mind."""
 
     html: str
+    title: str
     standing: Standing
     false_claims: list[str]
     unchecked_claims: list[str]
@@ -44,12 +46,17 @@ def render(notebook: Notebook, name: str, folder: Path | None = None, options: O
     `name` is its file's name. With the `folder` in which it ran, the page says if an input has changed since.
     """
     _require_outputs(notebook, name)
+    return page_of(notebook, name, folder, options or Options())
+
+
+def page_of(notebook: Notebook, name: str, folder: Path | None, options: Options) -> Page:
+    """Do as `render`, also for a notebook without outputs."""
     if any(questions.is_question(cell["source"]) for _, cell in code_cells(notebook)):
         notebook = copy.deepcopy(notebook)
         expand_cells(notebook, ())
-    contents = contents_of(notebook, options or Options())
+    contents = contents_of(notebook, options)
     outputs = [output for _, cell in code_cells(notebook) for output in cell["outputs"]]
-    found = {
+    found: dict[str, Any] = {
         "standing": standing_of(notebook, folder),
         "false_claims": answer.false_claims_in(outputs),
         "unchecked_claims": answer.unchecked_claims_in(outputs),
@@ -69,7 +76,9 @@ def render(notebook: Notebook, name: str, folder: Path | None = None, options: O
         version=__version__,
         **found,
     )
-    return Page(private_paths.without(private_paths.folders_of(notebook, folder), text), **found)
+    text = private_paths.without(private_paths.folders_of(notebook, folder), text)
+    # JSON can hold half of a surrogate pair, which no file can.
+    return Page(text.encode("utf-8", "replace").decode(), title, **found)
 
 
 def shown_value(name: str, value: object) -> str:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from modelnb import sources
 from modelnb.config import Settings
@@ -24,7 +24,7 @@ from modelnb.tools.write_journal import RunWrites
 from . import grid, overrides, template, values
 from .cache import RunCache, keys_for, why_uncacheable
 from .dependencies import CurrentFiles, Dependencies
-from .destination import Destination, folder_name
+from .destination import INDEX, Destination, folder_name, page_of
 from .forking import has_outward_grants
 from .journal import Entry
 from .results import BatchResult, Outcome, RunResult
@@ -38,6 +38,14 @@ RunOne = Callable[[Values, Path, RunWrites], Awaitable[Outcome]]
 OnRun = Callable[[RunResult, int, int], None]
 
 
+class Pages(Protocol):
+    """Makes a sweep's reports. A `link` is the path of a run's page, from the sweep's folder."""
+
+    def for_run(self, notebook: Notebook, link: str) -> bytes: ...
+
+    def index(self, runs: Sequence[tuple[RunResult, str]]) -> bytes: ...
+
+
 @dataclass(frozen=True)
 class Request:
     notebook: Path
@@ -48,6 +56,7 @@ class Request:
     jobs: int | None = None
     scheduler: str | None = None
     cache: bool = True
+    pages: Pages | None = None
 
 
 async def batch(
@@ -120,6 +129,7 @@ class _Sweep:
     async def run(self, keys: list[str], rows: list[Values]) -> BatchResult:
         self.rows = dict(zip(keys, rows, strict=True))
         interrupted = False
+        self.destination.remove_page(INDEX)
         try:
             await self._reuse()
             if left := [key for key in self.rows if key not in self.results]:
@@ -131,11 +141,18 @@ class _Sweep:
         finally:
             runs = [self.results.get(key) or RunResult(self.rows[key], "not-run") for key in keys]
             summary = self.destination.write_summary(runs)
+            report = self._write_index(runs)
             for text in (*self.displaced, *self.destination.notes()):
                 self.note(text)
             if self.cache:
                 self.cache.prune()
-        return BatchResult(runs, summary, interrupted, self.notes)
+        return BatchResult(runs, summary, interrupted, self.notes, report)
+
+    def _write_index(self, runs: list[RunResult]) -> Path | None:
+        if self.request.pages is None:
+            return None
+        linked = [(run, page_of(run.parameters)) for run in runs]
+        return self.destination.write_page(INDEX, self.request.pages.index(linked))
 
     async def _reuse(self) -> None:
         """Take the runs that an unfinished sweep or the cache has, as far as nothing that they rest on has changed."""
@@ -227,4 +244,7 @@ class _Sweep:
 
     def _done(self, key: str, result: RunResult) -> None:
         self.results[key] = result
+        if pages := self.request.pages:
+            link = page_of(result.parameters)
+            self.destination.write_page(link, pages.for_run(self.destination.read_notebook(result.parameters), link))
         self.on_run(result, len(self.results), len(self.rows))

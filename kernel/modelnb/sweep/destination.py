@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import io
+import json
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ from modelnb import kept, store
 from modelnb.errors import InputError
 from modelnb.files import Stamp, access_to, copy_beneath, digest, folder_beneath, mode_of_copy, open_beneath
 from modelnb.notebook import file
+from modelnb.notebook.cells import Notebook
 from modelnb.proof import origin, provenance
 from modelnb.proof.provenance import FileRecord
 from modelnb.sandbox import OUTPUTS, Project
@@ -22,7 +24,7 @@ from .dependencies import Dependencies
 from .journal import Journal
 from .results import Outcome, RunResult, as_csv, values_in
 
-SUMMARY = "summary.csv"
+SUMMARY, INDEX, _PAGE = "summary.csv", "index.html", "report.html"
 _OWN, _JOURNAL = PurePath(".modelnb"), PurePath(".modelnb/unfinished")
 _DRAFT, _INPUTS = _OWN / ".draft-run", _OWN / "inputs"
 
@@ -83,6 +85,7 @@ class Destination:
                         copy_beneath(content, self._root, self._top / _DRAFT / path.relative_to(written))
             # Other code, run with the same values, shares this folder. Its entry must not outlive its files.
             self.journal.forget(run.name)
+            self.remove_page(page_of(values))
             if not self._place_inputs(run, outcome):
                 origin.mark(outcome.notebook, self.real / run / self._name, self._project.folder)
             self._write(_DRAFT / self._name, file.as_bytes(outcome.notebook))
@@ -93,6 +96,23 @@ class Destination:
 
     def notebook_of(self, values: Mapping[str, object]) -> Path:
         return self.folder / folder_name(values) / self._name
+
+    def read_notebook(self, values: Mapping[str, object]) -> Notebook:
+        with open_beneath(self._root, self._top / folder_name(values) / self._name) as content:
+            return file.parse(json.load(content), str(self.notebook_of(values)))
+
+    def write_page(self, name: str, content: bytes) -> Path:
+        with self._owner.replacing_all(self._root, [self._top / name], self._claims):
+            self._write(PurePath(name), content)
+        return self.folder / name
+
+    def remove_page(self, name: str) -> None:
+        """Remove a page that an earlier sweep wrote, which would show old results beside the new ones."""
+        path = self._top / name
+        with contextlib.suppress(FileNotFoundError), folder_beneath(self._root, path.parent) as parent:
+            if self._owner.owns(self._root / path, os.lstat(path.name, dir_fd=parent)):
+                os.unlink(path.name, dir_fd=parent)
+                self._claims[str(self._root / path)] = None
 
     def write_summary(self, runs: list[RunResult]) -> Path:
         with self._owner.replacing_all(self._root, [self._top / SUMMARY], self._claims):
@@ -128,7 +148,7 @@ class Destination:
             return False
         inputs, folders = list(provenance.inputs(files).values()), _folders_found(files, dependencies)
         paths = (*folders, *(PurePath(each.path) for each in inputs))
-        fitting = all(path.parts[0] not in ("..", OUTPUTS, self._name) for path in paths)
+        fitting = all(path.parts[0] not in ("..", OUTPUTS, _PAGE, self._name) for path in paths)
         if not fitting or sum(each.size for each in inputs) > store.MAX_BLOB_BYTES:
             return False
         try:
@@ -202,6 +222,11 @@ def _folders_found(files: list[FileRecord], dependencies: Dependencies) -> set[P
     # Making a path absolute asks about each folder above it.
     folders = {path for path in asked if path.name != ".."}
     return (folders | {path.parent for path in written if path.parts[0] != OUTPUTS}) - {PurePath()}
+
+
+def page_of(values: Mapping[str, object]) -> str:
+    """Return the path of a run's report, from the sweep's folder."""
+    return f"{folder_name(values)}/{_PAGE}"
 
 
 def folder_name(values: Mapping[str, object]) -> str:

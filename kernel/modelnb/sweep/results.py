@@ -47,6 +47,8 @@ class BatchResult:
     summary: Path
     interrupted: bool = False
     notes: list[str] = field(default_factory=list)
+    # The page that compares the runs, if one was asked for.
+    report: Path | None = None
 
     @property
     def table(self) -> Any:
