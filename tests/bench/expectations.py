@@ -27,7 +27,7 @@ def bench_expectations():
     with editing(shutil.copy("with.ipynb", "without.ipynb")) as notebook:
         notebook.cells.remove(cells(notebook, "expectations")[0])
         top = cells(notebook, "header")[0]
-        top.source = top.source.replace(helper_source.definition("expectations", top.source), "")
+        top.source = top.source.replace(helper_source.line_of("expectations"), "")
         assert "expect_table" not in top.source
     run("modelnb", "record", "without.ipynb", "--in-place")
     Path("grid.json").write_text(json.dumps({"n": list(range(RUNS))}))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import functools
+import sys
 import warnings
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any, Callable
 
@@ -19,10 +21,12 @@ def prepare(shell: Any, source: str) -> None:
             cell = shell.input_transformer_manager.transform_cell(source)
             tree = ast.parse(cell)
             codes = {node: compile(ast.Module([node], []), "", "exec", dont_inherit=True) for node in tree.body}
+            helpers = {text: compile(text, file, "exec", dont_inherit=True) for file, text in _helpers_in(tree)}
     except (SyntaxError, ValueError, RecursionError):
         return
     if warned or "__future__" in source:
         return
+    vars(sys)["compiled_helpers"] = helpers
     _remember(shell.input_transformer_manager, "transform_cell", source, cell)
     _remember(shell, "should_run_async", source, False)
     _remember(compiler, "murmur2_x86", source, compiler.murmur2_x86(source, compiler.get_tmp_hash_seed()))
@@ -36,6 +40,15 @@ def prepare(shell: Any, source: str) -> None:
             return super().__call__(source, filename, symbol, **options)
 
     shell.compile.__class__ = Compiler
+
+
+def _helpers_in(tree: ast.Module) -> Iterator[tuple[str, str]]:
+    """Yield the file name and the source of each function that the header holds as a string."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "_from_source":
+            texts = [each.value for each in node.args if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+            if len(texts) == 2:
+                yield f"<header: {texts[0]}>", texts[1]
 
 
 def _remember(owner: Any, name: str, source: str, result: object) -> None:

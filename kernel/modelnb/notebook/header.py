@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Any
 
 from modelnb.errors import InputError
@@ -95,6 +95,11 @@ def name_in(pin: str) -> str:
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", pin.strip())[0]).lower()
 
 
+def by_initial(pins: Iterable[str]) -> list[list[str]]:
+    """Group neighbouring pins by their first letter. With a line for each group, a new pin changes only one line."""
+    return [list(group) for _, group in groupby(pins, key=lambda pin: pin[:1])]
+
+
 def with_block(source: str, header: Header) -> str:
     """Return a header cell's source with another block and the same statements."""
     return f"{_render_block(header)}\n{statements_in(source)}"
@@ -121,11 +126,14 @@ def edit_for(
         seeded = replace(seeded, seed_workers=True)
     source = render(seeded, *sources, new_code, keep=cell["source"] if cell and keep_statements else "")
     added = seeding.without_statements(statements_in(cell["source"])).strip("\n") if cell else ""
-    if added.strip():
-        source += f"\n\n{added}"
+    lines = [added] if added.strip() else []
     for module in helper_source.modules_for([*calling_helpers(notebook), new_code]):
-        if helper_source.variable_of(module) not in added:
-            source += f"\n\n{helper_source.definition(module)}"
+        if f"{helper_source.variable_of(module)} = " not in added:
+            lines.append(helper_source.line_of(module))
+    if helper_source.LOADER not in source and any("_from_source(" in line for line in lines):
+        lines.insert(0, helper_source.LOADER)
+    if lines:
+        source = "\n".join([source, "", *lines])
     if cell is None:
         return Insert(new_cell("header", turn, source), after=None)
     return Replace(cell["id"], cell["source"], source)
@@ -139,7 +147,8 @@ def calling_helpers(notebook: Notebook) -> list[str]:
 
 def _render_block(header: Header) -> str:
     lines = [f"requires-python = {_toml(header.python)}"] if header.python else []
-    lines += ["dependencies = [", *(f"    {_toml(pin)}," for pin in header.pins), "]"]
+    rows = (" ".join(f"{_toml(pin)}," for pin in pins) for pins in by_initial(header.pins))
+    lines += ["dependencies = [", *(f"    {row}" for row in rows), "]"]
     lines += ["", "[tool.modelnb]", f"format = {FORMAT}", f"seed = {header.seed}"]
     if not header.seed_workers:
         lines.append("seed-workers = false")

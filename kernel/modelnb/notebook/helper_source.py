@@ -1,7 +1,8 @@
 """The source of the modules in `helpers/`, as the header holds it.
 
-Each module becomes one function, so that its names and the notebook's variables can't replace each other. A header
-keeps the definitions that it has: a later release must not change what a saved notebook computes.
+Each module becomes one function, so that its names and the notebook's variables can't replace each other. The function
+stands on one line, as a plain string, so that the file stays short and can still be searched. A header keeps the
+definitions that it has: a later release must not change what a saved notebook computes.
 """
 
 import ast
@@ -17,6 +18,21 @@ from . import analysis
 _FOLDER = Path(__file__).with_name("helpers")
 _NEIGHBOUR = re.compile(r"(?m)^from \.(\w+) import (\([^)]*\)|.*)$")
 _EXPORTS = re.compile(r"(?m)^__all__ = (\[[^\]]*\])\n")
+# `guest/precompiled.py` fills `sys.compiled_helpers`. A notebook's variable may be called `compile`.
+LOADER = """\
+def _from_source(name, source):
+    # Each call below has a function's source on one line. To read one, print its string, or run `name??`.
+    import builtins, linecache, sys
+    file, found = f"<header: {name}>", {}
+    linecache.cache[file] = 0, None, source.splitlines(True), file
+    code = sys.__dict__.get("compiled_helpers", {}).get(source) or builtins.compile(source, file, "exec")
+    builtins.exec(code, builtins.globals(), found)
+    return found.popitem()[1]"""
+
+
+def one_line(name: str, source: str) -> str:
+    """Return an expression for the function that `source` defines. It needs `LOADER`."""
+    return f'_from_source("{name}", {source!r})'
 
 
 def modules_for(sources: Iterable[str]) -> list[str]:
@@ -41,10 +57,9 @@ def variable_of(module: str) -> str:
 
 
 def definition(module: str, header: str = "") -> str:
-    """Return the statements that define a module: those that the source `header` has, or else the present ones."""
-    statements = rf"^def _define_{module}\(\):\n(?s:.*?)^_helpers_{module} = .*(\n\w+ = _helpers_{module}\[.*)*"
-    own = re.search(statements, header, re.MULTILINE)
-    return own[0] if own else _definition(module)
+    """Return code that defines a module by itself: as the source `header` does, or else as it is now."""
+    own = re.search(rf"(?m)^{variable_of(module)} = _from_source\(.*", header)
+    return f"{LOADER}\n{own[0] if own else line_of(module)}"
 
 
 def _text(module: str) -> str:
@@ -64,7 +79,8 @@ def _with_neighbours(module: str) -> list[str]:
 
 
 @functools.cache
-def _definition(module: str) -> str:
+def line_of(module: str) -> str:
+    """Return the header's line that defines a module."""
     text = _NEIGHBOUR.sub(_lookups, _EXPORTS.sub("", _text(module)))
     opening, docstring, code = text.split('"""', 2)
     # A notebook's variable may be called `sum` or `len`.
@@ -73,7 +89,8 @@ def _definition(module: str) -> str:
     body = textwrap.indent(f'{opening}"""{docstring}"""\n{imports}{code}\nreturn locals()\n', "    ")
     names = [f'{name} = _helpers_{module}["{name}"]' for name, home in _exports().items() if home == module]
     body = body.replace("\n\n\n", "\n\n")
-    return "\n".join([f"def _define_{module}():\n{body}\n", f"_helpers_{module} = _define_{module}()", *names])
+    function = one_line(module, f"def _define_{module}():\n{body}")
+    return "; ".join([f"{variable_of(module)} = {function}()", *names])
 
 
 def _lookups(statement: re.Match[str]) -> str:

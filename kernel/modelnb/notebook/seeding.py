@@ -3,9 +3,9 @@
 import re
 import sys
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 
-from . import analysis
+from . import analysis, helper_source
 
 _ALWAYS = """
 
@@ -183,16 +183,26 @@ def statements(seed: int, *sources: str, keep: str = "", workers: bool = True) -
 
     Without `workers`, the one that seeds worker processes is left out.
     """
-    found = [_ALWAYS.replace("{seed}", str(seed))]
+    # Format 1 wrote its functions out. A kernel may have run such a header, so it is only shortened without `keep`.
+    is_long = _ALWAYS.replace("{seed}", str(seed)) in keep
+    found = [_ALWAYS if is_long else f"{helper_source.LOADER}\n{_shortened(_ALWAYS)}"]
     for template, is_needed_by in _WHEN_USED.items():
-        statement = template.replace("{seed}", str(seed))
-        if (workers or template is not _WORKERS) and (statement in keep or any(map(is_needed_by, sources))):
+        statement = _shortened(template) if template is _WORKERS and not is_long else template
+        is_kept = statement.replace("{seed}", str(seed)) in keep
+        if (workers or template is not _WORKERS) and (is_kept or any(map(is_needed_by, sources))):
             found.append(statement)
-    return found
+    return [statement.replace("{seed}", str(seed)) for statement in found]
+
+
+def _shortened(template: str) -> str:
+    """Return one line in place of a function's definition, its call and its removal."""
+    source, _, use = template.strip().rpartition("\n\n\n")
+    name = use.partition("(")[0]
+    return "; ".join([f"{name} = {helper_source.one_line(name.lstrip('_'), source)}", *use.split("\n")])
 
 
 def seeds_workers(header_source: str) -> bool:
-    return "\n_seed_workers(" in header_source
+    return "del _seed_workers" in header_source
 
 
 def seeded_streams(sources: Iterable[str]) -> list[str]:
@@ -202,7 +212,13 @@ def seeded_streams(sources: Iterable[str]) -> list[str]:
 
 
 def without_statements(source: str) -> str:
-    """Return what a user has added to a header."""
-    for text in (_ALWAYS, *_WHEN_USED):
-        source = re.sub(re.escape(text.strip()).replace(re.escape("{seed}"), r"\d+"), "", source)
+    """Return the helpers of a header, and what a user has added to it."""
+    for pattern in _statement_patterns():
+        source = pattern.sub("", source)
     return source
+
+
+@cache
+def _statement_patterns() -> list[re.Pattern[str]]:
+    texts = (helper_source.LOADER, _shortened(_ALWAYS), _shortened(_WORKERS), _ALWAYS, *_WHEN_USED)
+    return [re.compile(re.escape(text.strip()).replace(re.escape("{seed}"), r"\d+")) for text in texts]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from modelnb.files import digest
-from modelnb.notebook import analysis, header, parameters, seeding
+from modelnb.notebook import analysis, header, helper_source, parameters, seeding
 from modelnb.notebook.cells import Cell, Role, fenced, new_cell, role_of
 from modelnb.notebook.edits import Edit
 from modelnb.proof import toolcalls
@@ -138,9 +138,9 @@ class StepRunner:
         await self._notebook.call("snapshot", name="step", source=source, uses=_names_used(source))
         cell, found = header.own_cell(self._notebook.document), header.find(self._notebook.document)
         assert cell is not None and found is not None and found.seed is not None
-        for statement in seeding.statements(found.seed, source, workers=found.seed_workers)[1:]:
+        for statement in seeding.statements(found.seed, source, keep=cell["source"], workers=found.seed_workers)[1:]:
             if statement not in cell["source"]:
-                await self._live.kernel.run(statement, silent=True)
+                await self._live.kernel.run(f"{helper_source.LOADER}\n{statement}", silent=True)
         return self._files.history.snapshot()
 
     async def _watch_tables(self) -> None:
