@@ -7,6 +7,7 @@ from modelnb.errors import InputError
 from modelnb.files import mode_of_copy, require_folder_for
 from modelnb.kept import Owner
 from modelnb.notebook import file
+from modelnb.notebook.cells import Notebook
 from modelnb.proof import origin
 
 from . import pdf, reader
@@ -31,9 +32,9 @@ class ReportResult:
     notes: list[str]
 
 
-def save(path: Path, output: Path | None, options: Options) -> ReportResult:
-    """Write the report of the notebook at `path`, by default beside it."""
-    notebook = file.read(path)
+def save(path: Path, output: Path | None, options: Options, unsaved: Notebook | None = None) -> ReportResult:
+    """Write the report of the notebook at `path`, by default beside it. `unsaved` is what an editor has of it."""
+    notebook = file.read(path) if unsaved is None else unsaved
     output = output or path.with_suffix(".html")
     is_pdf = output.suffix.lower() == ".pdf"
     if not is_pdf and output.suffix.lower() not in (".html", ".htm"):
