@@ -9,7 +9,7 @@ from modelnb.config.settings import GUARDED_OPTIONS, tightened
 from modelnb.errors import Error, InputError
 from modelnb.events import Notice
 from modelnb.model import Model, choose_endpoint
-from modelnb.notebook import edits, parameters
+from modelnb.notebook import edits, parameters, record
 from modelnb.notebook.cells import Cell, Notebook, copy_of, last_turn, name_of, ours
 from modelnb.notebook.edits import SetMetadata
 from modelnb.notebook.questions import question_in
@@ -105,8 +105,8 @@ async def answer_all(notebook: Notebook, questions: Sequence[Cell], setup: Setup
                     raise
                 break
             notebook["cells"][: index + 1], cells_run = door.notebook["cells"], len(door.notebook["cells"])
-            stored = {key: ours(door.notebook).get(key) for key in ("turns", "calls", "expectations")}
-            edits.apply(notebook, [SetMetadata(stored)])
+            stored = {key: ours(door.notebook).get(key) for key in ("turns", "expectations")}
+            edits.apply(notebook, [SetMetadata(stored), record.calls_edit(notebook, record.calls(door.notebook))])
             results.append(door.state.result)
         # Where the sandbox has no monitor, nothing was sent to copies.
         for door_before in reversed(doors):

@@ -9,7 +9,7 @@ import nbformat
 from papermill.engines import NotebookExecutionManager
 from papermill.iorw import write_ipynb
 
-from modelnb.notebook import edits
+from modelnb.notebook import edits, record
 from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of
 from modelnb.proof import run_edits, saved_run
 from modelnb.proof.baseline import runs
@@ -144,6 +144,7 @@ def _without_run(notebook: Notebook) -> Notebook:
     copy = copy_of(notebook)
     edits.apply(copy, [edits.SetOutputs(cell["id"], cell["source"], [], None) for _, cell in code_cells(copy)])
     verdict = run_edits.verdict_edit(copy, ReplayResult(None, "unverified", reason="The run did not finish."))
-    edits.apply(copy, [edits.SetMetadata({"cells": None, "files": None}), saved_run.answers_edit(copy), verdict])
+    no_run = edits.SetMetadata({"cells": None, "files": None, "calls": record.calls(copy) or None})
+    edits.apply(copy, [no_run, saved_run.answers_edit(copy), verdict])
     copy["metadata"].pop("widgets", None)
     return copy

@@ -10,7 +10,7 @@ from modelnb.files import mode_of_copy
 from modelnb.kept import Owner
 from modelnb.sanitize import clean_markdown, clean_output
 
-from . import edits, expectation_cells, file, header, parameters
+from . import edits, expectation_cells, file, header, parameters, record
 from .cells import Cell, Notebook, code_cells, last_turn, name_of, new_cell, new_id, ours, role_of
 from .edits import Insert, Remove, Replace, SetMetadata
 from .questions import TURN_TYPE, is_question
@@ -79,9 +79,9 @@ def _expand(notebook: Notebook, question: Cell, turn: Notebook, allowed: Collect
         after = added["id"]
     entries = [entry | {"turn": number} for entry in ours(turn).get("turns", [])]
     stored = ours(notebook)
-    hashes = ours(turn).get("hashes", {}) | stored.get("hashes", {})
-    calls = [*stored.get("calls", []), *ours(turn).get("calls", [])] or None
-    changes.append(SetMetadata({"turns": [*stored.get("turns", []), *entries], "hashes": hashes, "calls": calls}))
+    hashes = record.hash_lines(record.recorded_pins(notebook) | record.hashes(turn) | record.hashes(notebook))
+    changes.append(SetMetadata({"turns": [*stored.get("turns", []), *entries], "hashes": hashes}))
+    changes.append(record.calls_edit(notebook, [*record.calls(notebook), *record.calls(turn)]))
     edits.apply(notebook, [*changes, Remove(question["id"], question["source"])])
     _merge_header(notebook, own, theirs, number)
     _merge_parameters(notebook, {name: value for name, value in values.items() if name not in known}, number)
@@ -89,17 +89,17 @@ def _expand(notebook: Notebook, question: Cell, turn: Notebook, allowed: Collect
 
 def _expectation_edits(notebook: Notebook, turn: Notebook, earlier: list[Cell]) -> list[edits.Edit]:
     """Take over the turn's expectations. Those of `earlier` turns replace the notebook's, unless they were edited."""
-    record, theirs = expectation_cells.record_of(notebook), expectation_cells.record_of(turn)
+    written, theirs = expectation_cells.record_of(notebook), expectation_cells.record_of(turn)
     changes: list[edits.Edit] = []
     for block in expectation_cells.blocks_of(turn):
         if block.cell in earlier:
             found = expectation_cells.blocks_of(notebook, block.frame)
-            if len(found) != 1 or block.frame not in record or not record[block.frame].has_cell(found[0].cell):
+            if len(found) != 1 or block.frame not in written or not written[block.frame].has_cell(found[0].cell):
                 continue
             changes.append(Replace(found[0].cell["id"], found[0].cell["source"], block.cell["source"]))
         if block.frame in theirs:
-            record[block.frame] = theirs[block.frame]
-    return [*changes, expectation_cells.record_edit(record)]
+            written[block.frame] = theirs[block.frame]
+    return [*changes, expectation_cells.record_edit(written)]
 
 
 def _adopted(cell: Cell, turn: int, allowed: Collection[str]) -> Cell:

@@ -144,14 +144,22 @@ class Written:
 
 def record_of(notebook: Notebook) -> dict[str, Written]:
     """Return a copy of what we have written, by each table's variable."""
-    return {
-        frame: Written(list(each["columns"]), {key: list(v) for key, v in each["lines"].items()}, list(each["cells"]))
-        for frame, each in ours(notebook).get("expectations", {}).items()
-    }
+    record = {}
+    for frame, each in ours(notebook).get("expectations", {}).items():
+        record[frame] = Written(list(each["columns"]), {}, each["cells"].split())
+        for line in filter(None, each["lines"].split("\n")):
+            short, _, key = line.partition(" ")
+            record[frame].lines.setdefault(key, []).append(short)
+    return record
 
 
 def record_edit(record: dict[str, Written]) -> SetMetadata:
-    return SetMetadata({"expectations": {frame: dict(vars(each)) for frame, each in record.items()} or None})
+    """Store the digests as text, which takes one line of the file however many there are."""
+    stored = {}
+    for frame, each in record.items():
+        lines = "\n".join(f"{short} {key}" for key, shorts in sorted(each.lines.items()) for short in shorts)
+        stored[frame] = {"columns": each.columns, "lines": lines, "cells": " ".join(each.cells)}
+    return SetMetadata({"expectations": stored or None})
 
 
 def loaders_of(notebook: Notebook) -> list[Cell]:

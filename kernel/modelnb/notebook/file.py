@@ -20,6 +20,7 @@ from .cells import FORMAT, KERNELSPEC, Notebook, copy_of, new_notebook
 MAX_BYTES = 500_000_000
 MAX_CELLS = 20_000
 SCHEMA = Path(__file__).with_name("schema.json")
+_NEWLINE = b"\n"
 _CELL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -31,13 +32,22 @@ def read(path: Path) -> Notebook:
             raise InputError("notebook-invalid", f"{path} is not a file. Name a notebook (.ipynb).")
         if status.st_size > MAX_BYTES:
             raise _too_large(path, f"is {format_size(status.st_size)}", format_size(MAX_BYTES))
-        return parse(json.loads(path.read_bytes()), str(path))
+        return parse(_json_in(path.read_bytes(), path), str(path))
     except FileNotFoundError:
         raise InputError("notebook-missing", f"There is no notebook {path}. Check the path.") from None
     except OSError as error:
         raise InputError("notebook-invalid", f"Can't read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         raise _invalid(str(path), f"it is not JSON ({error})") from None
+
+
+def _json_in(content: bytes, path: Path) -> Any:
+    try:
+        return json.loads(content)
+    except ValueError:
+        if marker := re.search(rb"(?m)^<{7} ", content):
+            raise _conflict(path, f"at line {content.count(_NEWLINE, 0, marker.start()) + 1}") from None
+        raise
 
 
 def parse(document: Any, name: str) -> Notebook:
@@ -190,6 +200,14 @@ def _validator() -> Any:
 
 def _invalid(name: str, reason: str) -> InputError:
     return InputError("notebook-invalid", f"{name} is not a valid notebook: {reason}. Repair it, or name another file.")
+
+
+def _conflict(path: Path, where: str) -> InputError:
+    return InputError(
+        "notebook-invalid",
+        f"{path} has a merge conflict {where}. Resolve it in an editor or with `nbdime mergetool`, and then run "
+        "`modelnb record`. In outputs and in the metadata, either side will do.",
+    )
 
 
 def _too_large(name: object, size: str, limit: str) -> InputError:

@@ -11,7 +11,7 @@ from modelnb.config.settings import TURN_OPTIONS
 from modelnb.errors import InputError
 from modelnb.files import digest
 
-from . import parameters
+from . import parameters, record
 from .cells import FORMAT, Cell, Notebook, ours, role_of
 
 TURN_TYPE = "application/vnd.modelnb.turn+json"
@@ -110,13 +110,13 @@ def as_data(source: str, notebook: Notebook, cells: Sequence[Cell]) -> dict[str,
     """Return a turn as data for its question's output: a small notebook of `cells` and the earlier ones it edits."""
     top = parameters.top_cells(notebook)
     stored = ours(notebook)
-    metadata = {"format": FORMAT, "turns": stored.get("turns", [])[-1:], "hashes": stored.get("hashes", {})}
+    metadata = {"format": FORMAT, "turns": stored.get("turns", [])[-1:], "hashes": stored.get("hashes", [])}
     if "expectations" in stored:
         metadata["expectations"] = stored["expectations"]
     # The turn may have added lines to these.
     top += [cell for cell in notebook["cells"] if role_of(cell) == "expectations" and cell not in cells]
     sources = {digest(cell["source"]) for cell in cells}
-    if calls := [each for each in stored.get("calls", []) if each["source"] in sources]:
+    if calls := [each for each in record.calls(notebook) if each["source"] in sources]:
         metadata["calls"] = calls
     turn = {"nbformat": 4, "nbformat_minor": 5, "metadata": {"modelnb": metadata}, "cells": [*top, *cells]}
     return {"source": source, "notebook": turn}

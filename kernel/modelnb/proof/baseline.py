@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from modelnb.files import digest
-from modelnb.notebook import header, questions
+from modelnb.notebook import header, questions, record
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, errors_in, ours, role_of, tags_of
 
 
@@ -30,7 +30,7 @@ class Baseline:
 
 def baselines(notebook: Notebook) -> dict[int, Baseline]:
     """Return each code cell's baseline, by its index."""
-    entries = _recorded_entries(notebook)
+    entries = recorded_entries(notebook)
     found = {}
     for index, cell in code_cells(notebook):
         entry = entries.get(index, {})
@@ -58,7 +58,7 @@ def source_digest(cell: Cell) -> str:
 
 def cells_removed(notebook: Notebook) -> int:
     """Return how many cells of the recorded run are gone."""
-    return len(_entries(notebook)) - len(_recorded_entries(notebook))
+    return len(_entries(notebook)) - len(recorded_entries(notebook))
 
 
 def unchanged_cells(notebook: Notebook) -> set[str]:
@@ -69,16 +69,13 @@ def unchanged_cells(notebook: Notebook) -> set[str]:
 
 
 def record_without_hidden(notebook: Notebook, ids: Collection[str]) -> list[dict[str, Any]] | None:
-    """Return the record of the cells, without the digests of what the outputs of those with `ids` don't show."""
-    entries = _recorded_entries(notebook)
-    outdated = {id(entry) for index, entry in entries.items() if notebook["cells"][index]["id"] in ids}
+    """Return the cells' record without files, and without digests of what the outputs of those with `ids` hide."""
+    outdated = {
+        id(entry) for index, entry in recorded_entries(notebook).items() if notebook["cells"][index]["id"] in ids
+    }
     return [
-        {
-            key: value
-            for key, value in entry.items()
-            if id(entry) not in outdated or key in ("source", "outputs", "error")
-        }
-        for entry in ours(notebook).get("cells", [])
+        record.without(entry, "files", *(("tables", "widgets") if id(entry) in outdated else ()))
+        for entry in record.entries(notebook)
     ] or None
 
 
@@ -113,10 +110,10 @@ def _marked(cell: Cell, tags: set[str], comment: str) -> bool:
 
 def _entries(notebook: Notebook) -> list[dict[str, Any]]:
     """Return the recorded cells, without the blank ones, which front ends add and remove."""
-    return [entry for entry in ours(notebook).get("cells", []) if entry["source"] != digest("")]
+    return [entry for entry in record.entries(notebook) if entry["source"] != digest("")]
 
 
-def _recorded_entries(notebook: Notebook) -> dict[int, dict[str, Any]]:
+def recorded_entries(notebook: Notebook) -> dict[int, dict[str, Any]]:
     """Match cells to their records by source, since ids change. An edited cell gets the record in its place."""
     entries = _entries(notebook)
     indexes = [index for index, cell in code_cells(notebook) if cell["source"].strip()]

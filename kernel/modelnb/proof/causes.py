@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from modelnb import pins
 from modelnb.errors import InputError
-from modelnb.notebook import header, parameters, seeding
+from modelnb.notebook import header, parameters, record, seeding
 from modelnb.notebook.cells import Notebook, all_code, code_cells, name_of, ours, role_of
 from modelnb.text import list_first
 
 from . import provenance
-from .baseline import baselines, cells_removed, runs, unchanged_cells, unchecked
+from .baseline import baselines, cells_removed, recorded_entries, runs, unchanged_cells, unchecked
 from .cell_results import written_differences
 from .compare import compare, masks_of
 from .error_causes import is_other_python, stored_python
@@ -57,7 +57,7 @@ def new_inputs(notebook: Notebook, run: CleanRun) -> set[str]:
             run.notes.append(gap)
         return set()
     # Only records from format 1 lack the time zone, also after their notebook is upgraded.
-    if not new or "timezone" in ours(notebook).get("platform", {}):
+    if not new or "timezone" in record.platform(notebook):
         return new
     if unknown := {path for path in new if _format_1_could_miss(path, notebook, run)}:
         note = f"The record has no hash of {list_first(sorted(unknown), 5)} to check. `modelnb record` adds it."
@@ -120,6 +120,11 @@ def out_of_order(notebook: Notebook, first: int) -> Iterator[Evidence]:
     above = [cell for index, cell in code_cells(notebook) if index <= first and runs(cell)]
     # Our header may have been added since.
     counts = [cell["execution_count"] for cell in above if cell["execution_count"] or role_of(cell) != "header"]
+    # Recording again leaves each cell its count, so that there may be gaps and repeats.
+    entries = recorded_entries(notebook)
+    places = [entries.get(index, {}).get("at") for index, cell in code_cells(notebook) if index <= first and runs(cell)]
+    if counts == [place and max(1, int(place)) for place in places]:
+        return
     # A cell that was the first to run had no state to depend on.
     if notebook["cells"][first]["execution_count"] not in (None, 1) and counts != list(range(1, len(counts) + 1)):
         text = "Two clean runs agree, and the stored outputs are not from one run from the top"
@@ -128,7 +133,7 @@ def out_of_order(notebook: Notebook, first: int) -> Iterator[Evidence]:
 
 def other_setup(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
     """Yield the differences in machine, Python and imports. These rarely matter, so they are the last resort."""
-    then, now = ours(notebook).get("platform", {}), describe_machine(run.setup)
+    then, now = record.platform(notebook), describe_machine(run.setup)
     for key in ("system", "machine", "cpu", "cpus", "threads"):
         if then.get(key, now[key]) != now[key]:
             yield Evidence("platform", f"The run was recorded with {key} {then[key]}; here it is {now[key]}.")
@@ -137,15 +142,15 @@ def other_setup(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
         cure = "Install that Python and name it as `requires-python`, or accept the new results with `modelnb record`."
         yield Evidence("environment", text, cure)
     if "packages" in ours(notebook):
-        used = pins.needed(run.setup.environment, run.modules).pins
-        if extra := [pin for pin in used if pin.partition("==")[0] not in ours(notebook)["packages"]]:
+        used, recorded = pins.needed(run.setup.environment, run.modules).pins, record.packages(notebook)
+        if extra := [pin for pin in used if pin.partition("==")[0] not in recorded]:
             text = f"This run imported what the recorded one did not: {list_first(extra, 8)}."
             yield Evidence("environment", text, "Replay in an environment without them, or run `modelnb record`.")
 
 
 def _other_packages(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
     environment, found = run.setup.environment, header.find(notebook)
-    recorded: dict[str, str] = ours(notebook).get("packages", {})
+    recorded = record.packages(notebook)
     unpinned = {each["name"] for each in ours(notebook).get("unpinned", [])}
     for name, version in recorded.items():
         now = environment.distributions[name].version if name in environment.distributions else None

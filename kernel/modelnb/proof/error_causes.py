@@ -3,7 +3,7 @@
 import re
 
 from modelnb import pins
-from modelnb.notebook import analysis
+from modelnb.notebook import analysis, record
 from modelnb.notebook.cells import Notebook, all_code, code_cells, errors_in, name_of, ours
 from modelnb.subkernel.refusals import is_refusal
 from modelnb.text import clip, list_first
@@ -94,7 +94,7 @@ def may_be_hidden_state(notebook: Notebook, run: CleanRun, index: int) -> bool:
 
 def stored_python(notebook: Notebook) -> str:
     """Return the version of Python that gave the stored outputs, or nothing."""
-    recorded = ours(notebook).get("platform", {}).get("python")
+    recorded = record.platform(notebook).get("python")
     return str(recorded or notebook["metadata"].get("language_info", {}).get("version") or "")[:20]
 
 

@@ -5,7 +5,8 @@ import re
 import time
 from typing import Any
 
-from modelnb.notebook.cells import Notebook, ours
+from modelnb.notebook import record
+from modelnb.notebook.cells import Notebook
 
 from .evidence import Evidence
 
@@ -25,7 +26,7 @@ def describe_here() -> dict[str, Any]:
 
 def recorded_variables(notebook: Notebook) -> dict[str, str]:
     """Return the variables that are not as recorded, with their values then. An empty one was not set."""
-    then, now = _variables(ours(notebook).get("platform", {})), _variables(describe_here())
+    then, now = _variables(record.platform(notebook)), _variables(describe_here())
     return {name: value for name, value in then.items() if value != now.get(name)}
 
 

@@ -13,6 +13,7 @@ from modelnb.kept import Owner
 from modelnb.notebook import edits, header
 from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of, fenced, last_turn, name_of, new_cell, ours
 from modelnb.notebook.edits import Edit, Insert, SetMetadata
+from modelnb.notebook.record import entries
 from modelnb.subkernel import repeats
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.calls import CallRecord
@@ -159,7 +160,7 @@ async def prove(
     if agrees:
         draft.edit(*run_edits.output_edits(draft.notebook, run))
         outputs = {index: cell.outputs for index, cell in run.cells.items()}
-    draft.edit(toolcalls.edit_for(run.dispatcher.entries if agrees else options.calls or ()))
+    draft.edit(toolcalls.edit_for(draft.notebook, run.dispatcher.entries if agrees else options.calls or ()))
     used = run.files if run.failed_at is None else None
     draft.edit(run_edits.run_edit(draft.notebook, setup, outputs, used, unwatched_reads=run.unwatched_reads))
     return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=add_notice)
@@ -195,7 +196,7 @@ def _as_written_live(run: CleanRun, live: LiveRun) -> list[provenance.FileRecord
 async def leave_unproved(notebook: Notebook, setup: Setup, live: LiveRun, reason: str, *, hashes: bool = True) -> Proof:
     """Pin what the live kernel imported, and say that nothing was checked."""
     draft = _Draft(notebook, live)
-    draft.edit(toolcalls.edit_for(toolcalls.current(notebook, live.calls)))
+    draft.edit(toolcalls.edit_for(draft.notebook, toolcalls.current(notebook, live.calls)))
     notes = []
     if live.modules:
         pinned = await run_edits.pin(setup, notebook, live.modules, hashes=hashes)
@@ -229,7 +230,7 @@ class _Draft:
         edits.apply(
             self.notebook, [run_edits.run_edit(self.notebook, setup, known, None), SetMetadata({"packages": None})]
         )
-        for (index, _), entry in zip(code_cells(self.notebook), ours(self.notebook)["cells"], strict=True):
+        for (index, _), entry in zip(code_cells(self.notebook), entries(self.notebook), strict=True):
             if index not in known:
                 del entry["outputs"]
 

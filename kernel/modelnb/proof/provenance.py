@@ -15,12 +15,15 @@ from modelnb.config import cache_folder
 from modelnb.errors import UnavailableError
 from modelnb.files import digest, open_beneath, read_cached, write_cached
 from modelnb.notebook.cells import Notebook, code_cells, ours
+from modelnb.notebook.record import entries
 from modelnb.sandbox import OUTPUTS, Project, Workspace
 from modelnb.sandbox.files import databases
 from modelnb.sandbox.paths import real, within
 from modelnb.sandbox.private import shown_by
 from modelnb.subkernel.file_watch import Use
 from modelnb.subkernel.setup import Setup
+
+from .baseline import recorded_entries
 
 # Smaller files are hashed faster than their entry in the cache is found.
 _CACHED_FROM = 1_000_000
@@ -40,9 +43,15 @@ class FileRecord:
 
 
 def recorded(notebook: Notebook) -> list[FileRecord]:
+    """Return the files of the recorded run. The `cell` of one whose cell is gone is empty."""
+    listed = list(ours(notebook).get("files", []))
+    if using := [entry for entry in entries(notebook) if "files" in entry]:
+        ids = {id(entry): notebook["cells"][index]["id"] for index, entry in recorded_entries(notebook).items()}
+        listed += [each | {"cell": ids.get(id(entry), "")} for entry in using for each in entry["files"]]
+        listed.sort(key=lambda each: (each["access"], each["path"]))
     return [
-        FileRecord(entry["path"], entry["access"], entry["size"], entry["sha256"], entry["cell"], entry.get("folder"))
-        for entry in ours(notebook).get("files", [])
+        FileRecord(each["path"], each["access"], each["size"], each["sha256"], each.get("cell", ""), each.get("folder"))
+        for each in listed
     ]
 
 

@@ -15,7 +15,7 @@ from modelnb.notebook import edits, file, table_notes
 from modelnb.notebook.cells import Notebook, copy_of, name_of, ours, role_of
 from modelnb.text import list_and_count
 
-from . import error_causes, origin, provenance, replaced_outputs, run_edits, saved_run
+from . import error_causes, origin, provenance, replaced_outputs, rerecording, run_edits, saved_run
 from .accept import accept as accept_inputs
 from .cell_results import error_text
 from .run_setup import to_record
@@ -82,7 +82,7 @@ async def record(
             raise InputError("notebook-changed", f"{path} was saved again while it ran. Record it once more.")
         owner, displaced = (Owner(path), []) if in_place else replaced_outputs.take_over(destination, path)
         saved_run.save(notebook, run, pinned, owner)
-    run_edits.keep_unchanged_outputs(earlier, notebook, run)
+    rerecording.keep_unchanged(earlier, notebook, run, in_place=in_place)
     if changed := replaced_outputs.changed_cells(earlier, notebook, run):
         cells = list_and_count([name_of(index, notebook["cells"][index]) for index in changed], 5)
         notes.append(f"The run gave other outputs than {path} held, in {cells}.")

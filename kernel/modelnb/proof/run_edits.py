@@ -1,20 +1,21 @@
 """The edits that store a run in its notebook: outputs, pins, hashes, files and digests."""
 
 import asyncio
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from modelnb.notebook import header
+from modelnb.files import digest
+from modelnb.notebook import header, record
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, ours
 from modelnb.notebook.edits import Edit, Remove, Replace, SetMetadata, SetOutputs
 from modelnb.pins import Environment, hashes_for, needed
 from modelnb.sanitize import clean_output, unsaved
 from modelnb.subkernel.setup import Setup
 
-from .baseline import covered, last_error, source_digest
-from .cell_results import filtered
-from .compare import compare, hidden, masks_of, outputs_digest
+from .baseline import covered, last_error, runs, source_digest
+from .compare import hidden, masks_of, outputs_digest
 from .provenance import FileRecord
 from .result import ReplayResult
 from .run_setup import asked_for, describe_machine
@@ -43,11 +44,10 @@ def pin_edits(notebook: Notebook, pinned: Pinned) -> list[Edit]:
     cell, found = header.own_cell(notebook), header.find(notebook)
     assert cell is not None and found is not None
     source = header.with_block(cell["source"], replace(found, pins=tuple(pinned.pins), python=pinned.python))
-    packages = dict(pin.split("==", 1) for pin in pinned.pins)
-    packages |= {each["name"]: each["version"] for each in pinned.unpinned}
     # Offline, the hashes that the notebook already has for a pin still hold.
-    known = ours(notebook).get("hashes", {}) | pinned.hashes
-    hashes = {pin: known[pin] for pin in pinned.pins if pin in known}
+    known = record.hashes(notebook) | pinned.hashes
+    hashes = record.hash_lines({pin: known.get(pin, []) for pin in pinned.pins})
+    packages = {each["name"]: each["version"] for each in pinned.unpinned}
     metadata = SetMetadata({"hashes": hashes, "unpinned": pinned.unpinned or None, "packages": packages})
     return [Replace(cell["id"], cell["source"], source), metadata]
 
@@ -70,24 +70,6 @@ def widget_metadata(outputs: Iterable[Output], allowed: Collection[str]) -> dict
     return None if widgets is None else widgets.as_metadata(allowed)
 
 
-def keep_unchanged_outputs(before: Notebook, notebook: Notebook, run: CleanRun) -> None:
-    """Put the outputs from `before` back if `run` has left the record as it was, so that noise changes no byte."""
-    if ours(before).get("cells") != ours(notebook)["cells"]:
-        return
-    pairs = list(zip(code_cells(before), code_cells(notebook), strict=False))
-    masks, allowed = masks_of(notebook), run.setup.settings.output_allow
-    for (_, old), (index, _) in pairs:
-        given = filtered(run.cells[index].outputs, allowed) if index in run.cells else old["outputs"]
-        if compare(old["outputs"], given, masks).status != "same":
-            return
-    for (_, old), (_, new) in pairs:
-        new["outputs"] = old["outputs"]
-    # The state of widgets goes by the ids in the outputs.
-    notebook["metadata"].pop("widgets", None)
-    if "widgets" in before["metadata"]:
-        notebook["metadata"]["widgets"] = before["metadata"]["widgets"]
-
-
 def run_edit(
     notebook: Notebook,
     setup: Setup,
@@ -97,19 +79,26 @@ def run_edit(
     unwatched_reads: bool = False,
 ) -> Edit:
     """Record a run's digests. `outputs` are unfiltered, by index. `files` is None if nothing watched the run."""
-    cells, masks = [], masks_of(notebook)
+    cells: dict[str, record.Entry] = {}
+    masks, count = masks_of(notebook), 0
     for index, cell in code_cells(notebook):
         given = outputs.get(index, cell["outputs"])
-        cells.append({"source": source_digest(cell), "outputs": outputs_digest(given, masks)})
-        cells[-1] |= hidden.summary(given, masks)
+        count += runs(cell)
+        entry = {"at": count, "source": source_digest(cell), "outputs": outputs_digest(given, masks)}
+        cells[cell["id"]] = entry | hidden.summary(given, masks)
         if (error := last_error(given)) is not None:
-            cells[-1]["error"] = error
-    listed = None
-    if files is not None:
-        listed = [{key: value for key, value in asdict(each).items() if value is not None} for each in files]
-    machine = describe_machine(setup)
-    record = {"cells": cells, "files": listed, "unwatched_reads": unwatched_reads or None}
-    return SetMetadata({**record, "platform": machine, "sandbox": setup.tier.name})
+            cells[cell["id"]]["error"] = error
+    others = []
+    for each in files or ():
+        listed = {key: value for key, value in asdict(each).items() if value is not None}
+        if each.cell in cells and cells[each.cell]["source"] != digest(""):
+            cells[each.cell].setdefault("files", []).append(record.without(listed, "cell"))
+        else:
+            others.append(listed)
+    entries, calls = record.with_calls(cells.values(), record.calls(notebook))
+    values = {"cells": record.as_stored(entries), "files": None if files is None else others, "calls": calls or None}
+    machine = {"platform": describe_machine(setup), "sandbox": setup.tier.name}
+    return SetMetadata({**values, **machine, "unwatched_reads": unwatched_reads or None})
 
 
 def notice_removals(notebook: Notebook) -> list[Edit]:
@@ -118,8 +107,11 @@ def notice_removals(notebook: Notebook) -> list[Edit]:
 
 
 def verdict_edit(notebook: Notebook, result: ReplayResult) -> Edit:
-    claim = {"verdict": result.verdict, "causes": result.causes, "reason": result.reason}
-    return SetMetadata({"verdict": {**claim, "covers": covered(notebook)}})
+    # A count would change with each added cell, and so conflict with another branch's verdict.
+    reason = re.sub(r"\bin (\d+) of \1 code cells", "in all code cells", result.reason)
+    claim = {"verdict": result.verdict, "causes": result.causes, "reason": reason}
+    # `digest` also keeps `covers` and `reason` apart, so that git merges a change to one with a change to the other.
+    return SetMetadata({"verdict": {**claim, "covers": covered(notebook), "digest": "sha256"}})
 
 
 def _pin(environment: Environment, modules: Mapping[str, str], asked: Sequence[str], with_hashes: bool) -> Pinned:

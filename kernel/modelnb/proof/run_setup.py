@@ -13,7 +13,8 @@ from modelnb.config.machine import cpu_count
 from modelnb.errors import InputError, UnavailableError
 from modelnb.files import format_size
 from modelnb.notebook import header
-from modelnb.notebook.cells import Notebook, code_cells, ours
+from modelnb.notebook import record as stored
+from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.pins import Environment
 from modelnb.subkernel import installs
 from modelnb.subkernel.setup import THREAD_VARIABLES, Setup
@@ -95,11 +96,11 @@ def recorded_inputs(notebook: Notebook, setup: Setup) -> dict[Path, Path]:
 
 
 def build_environment(base: Environment, notebook: Notebook, found: header.Header, on_note: OnNote) -> Environment:
-    return pins.pinned_environment(base, found.pins, ours(notebook).get("hashes", {}), found.python, on_note)
+    return pins.pinned_environment(base, found.pins, stored.hashes(notebook), found.python, on_note)
 
 
 def _with_threads(setup: Setup, notebook: Notebook) -> Setup:
-    recorded = ours(notebook).get("platform", {}).get("threads", {})
+    recorded = stored.platform(notebook).get("threads", {})
     threads = dict(setup.threads)
     for name in THREAD_VARIABLES:
         count = recorded.get(name, 0)

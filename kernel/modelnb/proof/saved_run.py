@@ -64,15 +64,15 @@ def write_outputs(notebook: Notebook, run: CleanRun, pinned: Pinned | None) -> N
     edits.apply(notebook, output_edits(notebook, run))
     if pinned:
         edits.apply(notebook, pin_edits(notebook, pinned))
-    result = ReplayResult(None, "unverified", reason="Recorded from one clean run, and not yet replayed.")
+    result = ReplayResult(None, "unverified", reason="Recorded, and not yet replayed.")
     if run.failed_at is not None:
         failed, *not_reached = notebook["cells"][run.failed_at :]
         edits.apply(notebook, [SetOutputs(cell["id"], cell["source"], [], None) for cell in not_reached])
         result = ReplayResult(None, "failed", reason=f"A clean run fails at {name_of(run.failed_at, failed)}.")
     outputs = {index: cell.outputs for index, cell in run.cells.items()}
-    record = run_edit(notebook, run.setup, outputs, run.files, unwatched_reads=run.unwatched_reads)
-    calls = toolcalls.edit_for(run.dispatcher.entries)
-    edits.apply(notebook, [record, calls, verdict_edit(notebook, result), answers_edit(notebook)])
+    edits.apply(notebook, [run_edit(notebook, run.setup, outputs, run.files, unwatched_reads=run.unwatched_reads)])
+    calls = toolcalls.edit_for(notebook, run.dispatcher.entries)
+    edits.apply(notebook, [calls, verdict_edit(notebook, result), answers_edit(notebook)])
     # Widget state belongs to the outputs that were replaced.
     notebook["metadata"].pop("widgets", None)
     if widgets := widget_metadata(itertools.chain(*outputs.values()), run.setup.settings.output_allow):

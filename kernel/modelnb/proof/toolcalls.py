@@ -6,16 +6,16 @@ from dataclasses import asdict, fields
 from modelnb import store
 from modelnb.errors import UnavailableError
 from modelnb.files import digest
-from modelnb.notebook.cells import Cell, Notebook, code_cells, ours
-from modelnb.notebook.edits import Edit, SetMetadata
+from modelnb.notebook import record
+from modelnb.notebook.cells import Cell, Notebook, code_cells
+from modelnb.notebook.edits import Edit
 from modelnb.tools.calls import CallRecord, of_cells
 
 _STORED = [each.name for each in fields(CallRecord) if each.compare]
 
 
 def recorded(notebook: Notebook) -> list[CallRecord]:
-    calls = ours(notebook).get("calls", [])
-    return [CallRecord(**{name: each[name] for name in _STORED if name in each}) for each in calls]
+    return [CallRecord(**{name: each[name] for name in _STORED if name in each}) for each in record.calls(notebook)]
 
 
 def current(notebook: Notebook, live: Iterable[CallRecord]) -> list[CallRecord]:
@@ -28,9 +28,9 @@ def made_by(cells: Iterable[Cell], live: Iterable[CallRecord]) -> list[CallRecor
     return current({"cells": list(cells), "metadata": {}}, live)
 
 
-def edit_for(entries: Iterable[CallRecord]) -> Edit:
+def edit_for(notebook: Notebook, entries: Iterable[CallRecord]) -> Edit:
     stored = [{name: value for name, value in asdict(each).items() if name in _STORED} for each in entries]
-    return SetMetadata({"calls": stored or None})
+    return record.calls_edit(notebook, stored)
 
 
 def require_stored(entries: Sequence[CallRecord]) -> None:

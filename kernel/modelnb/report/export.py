@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 
 from modelnb.config import Settings
 from modelnb.errors import InputError, UnavailableError
-from modelnb.notebook import file, header
+from modelnb.notebook import file, header, record
 from modelnb.notebook.cells import Notebook, ours
 from modelnb.pins import Environment, hashes_for, user_environment
 from modelnb.pins.pinned import read_hashes
@@ -55,7 +55,7 @@ def requirements(path: Path, settings: Settings, on_note: OnNote) -> Exported:
 
 def dockerfile(path: Path, settings: Settings, on_note: OnNote) -> Exported:
     notebook, found = _read(path)
-    platform = ours(notebook).get("platform", {})
+    platform = record.platform(notebook)
     version = _python_tag(parse_requires_python(found.python), platform.get("python", ""))
     wanted = _requirements(notebook, found, settings, on_note)
     threads = platform.get("threads", {})
@@ -107,7 +107,7 @@ def _requirements(notebook: Notebook, found: header.Header, settings: Settings, 
             return _Requirements(lines, "--only-binary :all:", notes)
         chosen = built.distributions.values()
         pins |= dict(_line(f"{each.name}=={each.version}") for each in chosen if each.name not in names)
-    hashes = _hashes(list(pins.values()), ours(notebook).get("hashes", {}), user_environment(settings))
+    hashes = _hashes(list(pins.values()), record.hashes(notebook), user_environment(settings))
     options = "--no-deps --only-binary :all:"
     if missing := [pin.name for pin in pins.values() if not hashes[pin]]:
         notes.append(f"No hashes, since pip takes all or none, and the index gave none for {list_first(missing, 5)}.")

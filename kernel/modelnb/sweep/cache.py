@@ -18,6 +18,8 @@ from modelnb.config import cache_folder
 from modelnb.files import digest, open_regular
 from modelnb.notebook import analysis, edits, header
 from modelnb.notebook.cells import Notebook, code_cells, ours, role_of, tags_of
+from modelnb.notebook.record import as_stored, entries
+from modelnb.proof import provenance
 from modelnb.proof.baseline import covered, raises, runs, source_digest
 from modelnb.proof.run_setup import describe_machine
 from modelnb.proof.saved_run import answers_edit
@@ -90,7 +92,7 @@ class RunCache:
         if outcome.status != "ok" or outcome.dependencies is None or outcome.unrepeatable:
             return
         limit = self._setup.settings.cache_size
-        size = sum(each["size"] for each in ours(outcome.notebook)["files"] if each["access"] == "written")
+        size = sum(each.size for each in provenance.written(provenance.recorded(outcome.notebook)).values())
         if size > limit // 4:
             return
         with contextlib.suppress(OSError):
@@ -137,9 +139,9 @@ def _copy_run(old: Notebook, new: Notebook) -> bool:
         now.update(outputs=then["outputs"], execution_count=then["execution_count"])
         if role_of(now) == "header" and (found := header.parse(then["source"])):
             now["source"] = header.with_block(now["source"], found)
-    record["cells"] = [
-        each | {"source": source_digest(now)} for each, (_, now) in zip(record["cells"], pairs, strict=True)
-    ]
+    record["cells"] = as_stored(
+        each | {"source": source_digest(now)} for each, (_, now) in zip(entries(old), pairs, strict=True)
+    )
     record["files"] = [each | {"cell": ids[each["cell"]]} for each in record["files"]]
     record |= {"verdict": record["verdict"] | {"covers": covered(new)}, "turns": ours(new).get("turns")}
     edits.apply(new, [edits.SetMetadata(record), answers_edit(new)])

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from modelnb.notebook import answer, table_notes
-from modelnb.notebook.cells import Notebook, code_cells, ours, role_of
+from modelnb.notebook.cells import Notebook, code_cells, role_of
+from modelnb.proof import provenance
 from modelnb.sandbox import OUTPUTS
 
 from .dependencies import Dependencies
@@ -135,7 +136,7 @@ class Outcome:
 
     def has_its_files(self, folder: Path) -> bool:
         """Return whether all written files are in `folder`. A full disk or an interrupted prune can lose some."""
-        written = sum(each["access"] == "written" for each in ours(self.notebook)["files"])
+        written = len(provenance.written(provenance.recorded(self.notebook)))
         return not written or written == sum(len(names) for _, _, names in os.walk(folder / OUTPUTS))
 
     def dumps(self) -> bytes:

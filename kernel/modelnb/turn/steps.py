@@ -175,7 +175,7 @@ class StepRunner:
         if not new:
             return []
         others = [each for each in toolcalls.recorded(self._notebook.document) if each.source != digest(cell["source"])]
-        return [toolcalls.edit_for([*others, *new])]
+        return [toolcalls.edit_for(self._notebook.document, [*others, *new])]
 
     async def _undo_interrupted(self, source: str, shown_as: str, writes: int, files: Snapshot) -> None:
         """Undo what the snapshot can. The user wants to stop, so no cell runs again."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from modelnb import store
 from modelnb.files import open_beneath
 from modelnb.notebook.cells import Notebook, ours
 from modelnb.notebook.edits import Edit, SetMetadata
-from modelnb.proof import provenance, run_edits
+from modelnb.proof import provenance
 from modelnb.proof.baseline import record_without_hidden, unchanged_cells
 from modelnb.proof.compare import compare_files
 from modelnb.proof.provenance import FileRecord
@@ -45,11 +46,11 @@ def record_update(notebook: Notebook, ran_at: Mapping[str, float], run: CleanRun
             is_accounted_for = _is_on_disk(each, project, content_of) is True
         if is_accounted_for:
             record[key] = each
-    edit = run_edits.run_edit(notebook, run.setup, {}, list(record.values()))
-    assert isinstance(edit, SetMetadata)
     same_inputs = provenance.inputs(list(record.values())) == provenance.inputs(provenance.recorded(notebook))
     outdated = ran_at.keys() - (unchanged if same_inputs else set())
-    return SetMetadata({"files": edit.values["files"], "cells": record_without_hidden(notebook, outdated)})
+    return SetMetadata(
+        {"files": list(map(asdict, record.values())), "cells": record_without_hidden(notebook, outdated)}
+    )
 
 
 def on_disk(notebook: Notebook, project: Project) -> dict[FileRecord, bool | None]:
