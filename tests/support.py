@@ -15,6 +15,7 @@ import psutil
 
 import modelnb
 from modelnb.config import load_settings
+from modelnb.proof import provenance
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.kernel import Subkernel
 from modelnb.subkernel.launch import launch
@@ -121,3 +122,13 @@ def all_ended(processes):
         return True
 
     return all(map(ended, processes))
+
+
+def files_apart(notebook):
+    """Move the recorded files out of their cells' entries into one list, as format 1 has them, and return it."""
+    stored = notebook["metadata"]["modelnb"]
+    listed = [{key: value for key, value in vars(each).items() if value} for each in provenance.recorded(notebook)]
+    for entry in stored["cells"]:
+        entry.pop("files", None)
+    stored["files"] = listed
+    return stored["files"]

@@ -19,7 +19,7 @@ import modelnb
 from displaced import kept_in
 from modelnb.notebook import file, questions
 from modelnb.notebook.cells import new_cell
-from modelnb.proof import origin
+from modelnb.proof import origin, provenance
 from modelnb.report import bundle
 from scripted import ScriptedModel
 from support import BIN, answer, cells, command, editing, fence, python, read, roles, shown, wait_until, write_notebook
@@ -69,7 +69,7 @@ def test_a_run_from_another_folder_is_recorded_and_replays(report, tmp_path, mon
     notebook = read("out.ipynb")
     assert notebook.cells[2].source == '# Parameters\nregion = "APAC"\nscale = 2.0\n'
     assert stdout.getvalue() == "APAC 198.0\n" and "APAC 198.0" in caplog.text
-    assert [each.path for each in notebook.metadata.modelnb.files] == ["sales.csv"]
+    assert [each.path for each in provenance.recorded(notebook)] == ["sales.csv"]
     assert all(cell.metadata.papermill.duration is not None for cell in notebook.cells)
     assert modelnb.replay("out.ipynb").verdict == "reproduced"
 

@@ -14,6 +14,7 @@ import pytest
 import modelnb
 from manual import ROOT, block, blocks, shell
 from modelnb.notebook import header
+from modelnb.notebook.record import hashes
 from support import read
 
 # One worker, so that a pinned environment is built at most once.
@@ -83,7 +84,7 @@ def test_each_says_who_wrote_it_and_names_no_machine(name):
 
     without_images = re.sub(r'"image/png": ".*"', "", path.read_text())
     assert not re.findall(r"\w+://\S+|(?<![\w.])/(?:home|root|tmp|usr|var|work|Users)/\S*", without_images)
-    assert set(notebook.metadata.modelnb.hashes) == set(map(str, header.find(notebook).pins))
+    assert set(hashes(notebook)) == set(map(str, header.find(notebook).pins))
 
 
 def test_binder_installs_the_pins_of_all():

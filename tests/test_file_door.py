@@ -11,6 +11,7 @@ import pytest
 import modelnb
 from modelnb import file_door
 from modelnb.config import load_settings
+from modelnb.proof import provenance
 from modelnb.turn.events import Proving
 from scripted import ScriptedModel, Status
 from support import (
@@ -58,7 +59,7 @@ def test_a_turn_with_a_failed_step_replays_and_runs_on_a_stock_kernel(sales, eac
     ]
     assert [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"] == [1, 2, 3, 4, 5, 6]
     assert '"pandas==' in notebook.cells[0].source and "seed = 7" in notebook.cells[0].source
-    assert [(file.path, file.access) for file in notebook.metadata.modelnb.files] == [("sales.csv", "read")]
+    assert [(file.path, file.access) for file in provenance.recorded(notebook)] == [("sales.csv", "read")]
     assert modelnb.replay("report.ipynb").verdict == "reproduced"
 
     with editing("report.ipynb") as copy:
@@ -189,7 +190,7 @@ def test_after_an_earlier_step_has_failed_the_model_sees_that_and_the_last_good_
     result, after, told = ask(["The data is wrong."], "And now?")
     assert "AssertionError: n must be positive" in told[1] and "44" not in told[1]
     assert (result.verdict, result.causes) == ("failed", ["data"])
-    assert after.metadata.modelnb.files == before.metadata.modelnb.files and after.cells[0] == before.cells[0]
+    assert provenance.recorded(after) == provenance.recorded(before) and after.cells[0] == before.cells[0]
     assert modelnb.replay("report.ipynb", recorded_data=True).verdict == "reproduced"
     assert command("export", "report.ipynb", "--bundle").returncode == 0
 

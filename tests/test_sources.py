@@ -11,6 +11,7 @@ import modelnb
 from displaced import kept_in
 from modelnb import sources, store
 from modelnb.config import load_settings
+from modelnb.proof import provenance
 from modelnb.report import bundle
 from modelnb.sandbox import Workspace, find_project
 from modelnb.turn import datafiles
@@ -44,7 +45,7 @@ def test_each_rerun_uses_the_source_and_no_copy_is_more_open(drop, tmp_path):
     ask([TOTAL], data=drop)
     assert str(drop.parent) not in Path("report.ipynb").read_text()
     bundle.pack(Path("report.ipynb"), zipped := tmp_path / "report.zip")
-    stored = store.find(read("report.ipynb").metadata.modelnb.files[0].sha256)
+    stored = store.find(provenance.recorded(read("report.ipynb"))[0].sha256)
     modes = [each.stat().st_mode for each in (Path("data/current.csv"), zipped, stored)]
     modes += [each.external_attr >> 16 for each in zipfile.ZipFile(zipped).infolist()]
     assert not any(mode & 0o077 for mode in modes)

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from modelnb.config import load_settings
+from modelnb.proof import provenance
 from modelnb.sandbox import choose_tier
 from scripted import ScriptedModel
 from support import answer, cells, fence, flags, python, read, shown, write_notebook
@@ -73,7 +74,7 @@ def do_the_main_job(installed):
     # A Python that lacks a system call would fall back to a weaker tier without a word.
     assert notebook.metadata.modelnb.sandbox == choose_tier(load_settings()).name
     # Or to a tier without its monitor.
-    assert [each.path for each in notebook.metadata.modelnb.files] == ["sales.csv"]
+    assert [each.path for each in provenance.recorded(notebook)] == ["sales.csv"]
     assert json.loads(installed.run("modelnb", "replay", "report.ipynb", "--json").stdout)["verdict"] == "reproduced"
 
 

@@ -17,7 +17,7 @@ from modelnb.notebook.cells import new_cell
 from modelnb.proof.evidence import Evidence, describe
 from modelnb.proof.result import Cause
 from shortcuts import made_once, new_cache
-from support import answer, ask, editing, python, write_notebook
+from support import answer, ask, editing, files_apart, python, write_notebook
 
 CELLS = [
     "limit = 2",
@@ -312,7 +312,7 @@ def test_an_input_that_a_record_of_format_1_could_not_see_is_named_but_no_change
     )
     with editing(path) as notebook:
         record = notebook.metadata.modelnb
-        record.files = [each for each in record.files if "far" not in each.path]
+        record.files = [each for each in files_apart(notebook) if "far" not in each.path]
     assert outcome(path) == ("differs", ["data"], [])
     with editing(path) as notebook:
         del notebook.metadata.modelnb.platform["timezone"]

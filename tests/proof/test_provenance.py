@@ -8,13 +8,13 @@ from modelnb import store
 from modelnb.config import load_settings
 from modelnb.proof import provenance
 from modelnb.subkernel.setup import Setup
-from support import editing, read, shown, write_notebook
+from support import editing, files_apart, read, shown, write_notebook
 
 
 def files(path):
     notebook = read(path)
     places = {cell.id: index for index, cell in enumerate(notebook.cells)}
-    return {(file.path, file.access): places[file.cell] for file in notebook.metadata.modelnb.files}
+    return {(file.path, file.access): places[file.cell] for file in provenance.recorded(notebook)}
 
 
 def test_c_libraries_subprocesses_links_and_absolute_paths_are_seen(project, each_tier):
@@ -79,7 +79,7 @@ def test_a_notebooks_paths_reach_nothing_outside(project, tmp_path):
     path = write_notebook("a.ipynb", "len(open('in.txt').read())")
     modelnb.record(path, in_place=True)
     with editing(path) as notebook:
-        [entry] = listed = notebook.metadata.modelnb.files
+        [entry] = listed = files_apart(notebook)
         listed += [entry | {"path": name} for name in ("../canary.txt", str(canary), "../" * 30 + str(canary))]
     modelnb.replay(path, recorded_data=True)
     assert canary.read_text() == "untouched"

@@ -11,6 +11,7 @@ import modelnb
 from kernels import kernel
 from modelnb import pins
 from modelnb.config import load_settings
+from modelnb.notebook.record import hash_lines, hashes
 from modelnb.proof.run_setup import as_recorded
 from modelnb.subkernel.setup import Setup
 from scripted import ScriptedModel
@@ -46,7 +47,7 @@ def test_a_notebook_pinned_to_pandas_2_replays_from_pandas_3(project, monkeypatc
 
     monkeypatch.delenv("UV_OFFLINE")
     with editing(path) as notebook:
-        notebook.metadata.modelnb.hashes["pandas==2.2.3"] = ["0" * 64]
+        notebook.metadata.modelnb.hashes = hash_lines(hashes(notebook) | {"pandas==2.2.3": ["0" * 64]})
     with pytest.raises(modelnb.UnavailableError, match="pandas"):
         modelnb.replay(path)
 

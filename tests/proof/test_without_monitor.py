@@ -9,6 +9,7 @@ import nbformat
 import pytest
 
 import modelnb
+from modelnb.proof import provenance
 from modelnb.report import bundle
 from modelnb.sandbox import choose_tier
 from modelnb.subkernel import setup
@@ -55,7 +56,7 @@ def test_what_python_reads_is_recorded_as_the_monitor_records_it(project):
         result = modelnb.record(path, output="without.ipynb")
     modelnb.record(path, output="with.ipynb")
     assert result.read == ["a b.db", "a.csv", "helper.py", "large.bin", "log.txt"]
-    assert stored("without.ipynb").files == stored("with.ipynb").files
+    assert provenance.recorded(read("without.ipynb")) == provenance.recorded(read("with.ipynb")) != []
     assert stored("without.ipynb").unwatched_reads is True and "unwatched_reads" not in stored("with.ipynb")
 
 
@@ -115,7 +116,7 @@ def test_a_later_turn_keeps_the_inputs(project, sales):
     ask([python(UNSEEN.format("'a.csv'")), answer("Done.")], data=[sales])
     with no_monitor():
         _, notebook, _ = ask([python("len(df)"), answer("Done.")], "And how many rows?")
-    assert [each.path for each in notebook.metadata.modelnb.files] == ["a.csv", sales]
+    assert [each.path for each in provenance.recorded(notebook)] == ["a.csv", sales]
     assert "not complete" in notebook.metadata.modelnb.verdict.reason
 
 

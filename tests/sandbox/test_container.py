@@ -12,6 +12,7 @@ import pytest
 
 import modelnb
 from modelnb.errors import InputError, UnavailableError
+from modelnb.proof import provenance
 from modelnb.sandbox import choose_tier
 from modelnb.sandbox.policy import Access
 from modelnb.sandbox.supervisor import tree
@@ -182,7 +183,7 @@ def test_a_turn_is_proved_recorded_replayed_and_swept(site, sales, shared_cache,
     assert (result.answer, result.verdict) == ("It is 143.50.", "reproduced")
     shutil.rmtree("outputs")
     modelnb.record("report.ipynb", in_place=True)
-    files = {(file.path, file.access) for file in read("report.ipynb").metadata.modelnb.files}
+    files = {(file.path, file.access) for file in provenance.recorded(read("report.ipynb"))}
     assert files == {("sales.csv", "read"), ("outputs/copy.csv", "written")} and os.path.exists("outputs/copy.csv")
     assert modelnb.replay("report.ipynb").verdict == "reproduced"
     swept = modelnb.batch("report.ipynb", grid={"n": [2, 4]}, output="out", jobs=1)

@@ -5,6 +5,7 @@ import pytest
 
 import modelnb
 from modelnb import trace
+from modelnb.notebook.record import calls as recorded_calls
 from modelnb.tools.calls import CallRecord, of_cells
 from shortcuts import command_here, new_cache
 from support import answer, ask, command, editing, python, read, write_notebook
@@ -63,7 +64,7 @@ def test_the_proof_gets_what_the_step_got_and_not_what_an_attempt_got(project, t
 
     failing = python("from modelnb_tools import price\nprice('tea') / 0")
     result, notebook, _ = ask([failing, retry, answer("{{ cost }}")], proof="always")
-    assert (result.answer, result.verdict, len(notebook.metadata.modelnb.calls)) == ("9", "reproduced", 1)
+    assert (result.answer, result.verdict, len(recorded_calls(notebook))) == ("9", "reproduced", 1)
 
 
 def test_a_sweep_calls_afresh_once_for_equal_arguments(project, tools):

@@ -8,6 +8,7 @@ import pytest
 import modelnb
 from kernels import kernel
 from modelnb import trace
+from modelnb.notebook.record import calls as recorded_calls
 from scripted import ScriptedModel
 from shortcuts import command_here
 from support import answer, ask, cells, command, editing, python, read, wait_until, write_notebook
@@ -75,7 +76,7 @@ def test_a_notebook_cannot_pass_a_write_off_as_a_read(project, tools):
     assert first[2] != second[2]
     assert modelnb.replay("a.ipynb").verdict == "reproduced"
     with editing("a.ipynb") as notebook:
-        for call in notebook.metadata.modelnb.calls:
+        for call in recorded_calls(notebook):
             call["effect"] = "read"
     assert modelnb.replay("a.ipynb", fresh_tools=True).verdict == "failed"
     assert len(tools.log("send")) == 2
@@ -123,7 +124,7 @@ def test_the_engine_writes_only_where_the_config_allows_it(project, tools):
     assert command(*arguments, program="papermill").returncode == 1 and not tools.log("send")
     assert command_here("config", "tools.allow_writes", "send").returncode == 0
     assert command(*arguments, program="papermill").returncode == 0
-    assert read("out.ipynb").metadata.modelnb.calls[0].effect == "irreversible" and len(tools.log("send")) == 1
+    assert recorded_calls(read("out.ipynb"))[0].effect == "irreversible" and len(tools.log("send")) == 1
 
 
 def test_the_engine_makes_each_write_once_around_an_open_question(project, tools, monkeypatch):

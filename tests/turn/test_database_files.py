@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import modelnb
+from modelnb.proof import provenance
 from modelnb.turn import datafiles
-from support import answer, ask, cells, command, editing, fence, read, write_notebook
+from support import answer, ask, cells, command, editing, fence, files_apart, read, write_notebook
 
 SUM = answer("{{ df.n.sum() }}")
 _WRITER = """
@@ -60,7 +61,7 @@ def test_a_sqlite_file_in_use(project):
         create(run)
         result, notebook, _ = ask([SUM], data="s.db")
         assert (result.answer, result.verdict) == ("1", "reproduced")
-        assert [file.path for file in notebook.metadata.modelnb.files] == ["s.db"]
+        assert [file.path for file in provenance.recorded(notebook)] == ["s.db"]
         assert command("export", "report.ipynb", "--bundle", "-o", "one.zip").returncode == 0
         add(run, 10)
         assert (verdict(), verdict(recorded_data=True), verdict("one.zip")) == ("differs", "reproduced", "reproduced")
@@ -124,7 +125,7 @@ def test_a_record_that_lists_the_log_as_an_input_of_its_own_still_replays(projec
         create(run)
         modelnb.record("old.ipynb", in_place=True)
         with editing("old.ipynb") as notebook:
-            (whole,) = notebook["metadata"]["modelnb"]["files"]
+            (whole,) = files_apart(notebook)
             contents = {name: Path(name).read_bytes() for name in ("s.db", "s.db-wal")}
             notebook["metadata"]["modelnb"]["files"] = [
                 {**whole, "path": name, "size": len(content), "sha256": hashlib.sha256(content).hexdigest()}

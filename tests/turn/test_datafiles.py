@@ -6,6 +6,7 @@ import pytest
 
 import modelnb
 from modelnb.loaders import delimited
+from modelnb.proof import provenance
 from modelnb.sandbox import find_project
 from modelnb.turn import datafiles
 from support import SALES, answer, ask, cells, fence
@@ -18,7 +19,7 @@ def test_parquet_from_outside_is_copied_and_replays(project, tmp_path):
     result, notebook, _ = ask([answer("{{ df.n.sum() }}")], data=tmp_path / "t.parquet", proof="auto")
     assert (result.answer, result.verdict) == ("3", "reproduced")
     assert '"data/t-2.parquet"' in cells(notebook, "parameters")[0].source
-    assert [file.path for file in notebook.metadata.modelnb.files] == ["data/t-2.parquet"]
+    assert [file.path for file in provenance.recorded(notebook)] == ["data/t-2.parquet"]
     assert (project / "data/t.parquet").read_text() == "someone else's"
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 from modelnb.notebook import parameters
-from modelnb.notebook.cells import Notebook, ours
+from modelnb.notebook.cells import Notebook
+from modelnb.proof import provenance
 
 _FOLDERS = re.compile(r"(?<![\w/.:…<-])(?:/[\w.@+~-]+)+/(?=[\w.@+~-])")
 
@@ -15,7 +16,7 @@ _FOLDERS = re.compile(r"(?<![\w/.:…<-])(?:/[\w.@+~-]+)+/(?=[\w.@+~-])")
 def folders_of(notebook: Notebook, folder: Path | None) -> set[Path]:
     """Return the user's home, the notebook's folder, and the folders of the inputs that parameters name in full."""
     found = {Path.home(), *([folder] if folder else [])}
-    read = {PurePath(each["path"]).name for each in ours(notebook).get("files", [])}
+    read = {PurePath(each.path).name for each in provenance.recorded(notebook)}
     return found | folders_in(parameters.values_of(notebook).values(), read)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from modelnb import __version__
 from modelnb.errors import InputError
 from modelnb.files import format_size
-from modelnb.notebook import answer, parameters, questions, table_notes
+from modelnb.notebook import answer, parameters, questions, record, table_notes
 from modelnb.notebook.cells import Notebook, code_cells, ours
 from modelnb.notebook.expand import expand_cells
 from modelnb.proof import provenance
@@ -131,5 +131,5 @@ def _parameters(notebook: Notebook) -> dict[str, str]:
 def _inputs(notebook: Notebook) -> str:
     files = provenance.inputs(provenance.recorded(notebook)).values()
     described = [f"{PurePath(each.path).name} ({format_size(each.size)}, SHA-256 {each.sha256[:8]})" for each in files]
-    tools = sorted({f"the tool {call['tool']}" for call in ours(notebook).get("calls", [])})
+    tools = sorted({f"the tool {call['tool']}" for call in record.calls(notebook)})
     return list_and_count([*tools, *described], MAX_LISTED_FILES)

@@ -22,7 +22,7 @@ from modelnb.text import list_and_count
 
 State = Literal["proved", "partly-proved", "not-proved", "outdated", "failed"]
 _WHOLE = re.compile(
-    r"A clean run gives the same result in (\d+) of \1 code cells(, \d+ of them within the tolerance)?\."
+    r"A clean run gives the same result in (all|(\d+) of \2) code cells(, \d+ of them within the tolerance)?\."
 )
 
 
