@@ -182,19 +182,21 @@ def test_a_conflict_is_named_and_nothing_is_lost(repository):
     assert PATH.read_bytes() == conflicted
 
 
-def test_the_record_survives_nbstripout_and_stripped_branches_merge(project):
-    start_repository()
-    run("nbstripout", "--install")
-    modelnb.record(write_notebook(PATH, *SOURCES), in_place=True)
+def test_stripped_branches_merge_and_the_record_survives_new_ids(repository):
+    run("nbstripout", str(PATH))
     commit()
-    PATH.unlink()
-    run("git", "checkout", str(PATH))
-    branch("one", insert(2, "open('outputs/x.txt', 'w').write('x')"))
-    branch("two", replace("b = 2", "b = 20"))
+    for name, change in (
+        ("one", replace("'c', 3", "'c', open('outputs/c', 'w').write('c')")),
+        ("two", replace("2", "7")),
+    ):
+        branch(name, change, lambda: (modelnb.record(PATH, in_place=True), run("nbstripout", str(PATH))))
     merge("one", "two")
+    with editing(PATH) as notebook:
+        notebook.cells.insert(0, new_markdown_cell("A title."))
+    run("nbstripout", str(PATH))
     notebook = read(PATH)
-    assert not any(cell.outputs for cell in notebook.cells) and notebook.cells[2].id == "2"
-    assert [each.cell for each in provenance.recorded(notebook)] == ["2"]
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    assert [each.cell for each in provenance.recorded(notebook)] == [notebook.cells[4].id] == ["4"]
     assert modelnb.replay(PATH).verdict == "reproduced"
 
 
