@@ -70,6 +70,7 @@ class _TreeBuilder(HTMLParser):
         self._keep_links = keep_links
         self.root = Element("div")
         self._open = [self.root]
+        self._text: list[str] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = {name: value or "" for name, value in attrs if name not in ("rel", "target", "download")}
@@ -81,6 +82,7 @@ class _TreeBuilder(HTMLParser):
         # A file beside the notebook is not sent with the page.
         if not self._keep_links and not _OUTSIDE_LINK.match(attributes.get("href", "")):
             attributes.pop("href", None)
+        self._add_text()
         while self._open[-1].tag in _ENDS.get(tag, ()):
             self._open.pop()
         element = SubElement(self._open[-1], _name(tag), attributes)
@@ -90,11 +92,20 @@ class _TreeBuilder(HTMLParser):
     def handle_endtag(self, tag: str) -> None:
         for depth in range(len(self._open) - 1, 0, -1):
             if self._open[depth].tag == _name(tag):
+                self._add_text()
                 del self._open[depth:]
                 return
 
     def handle_data(self, data: str) -> None:
-        parent = self._open[-1]
+        self._text.append(data)
+
+    def close(self) -> None:
+        super().close()
+        self._add_text()
+
+    def _add_text(self) -> None:
+        parent, data = self._open[-1], "".join(self._text)
+        self._text.clear()
         if len(parent):
             parent[-1].tail = (parent[-1].tail or "") + data
         else:

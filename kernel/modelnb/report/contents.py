@@ -14,9 +14,8 @@ from markupsafe import Markup
 from modelnb.notebook import parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, Output, errors_in, ours, role_of, tags_of
 from modelnb.notebook.helpers.notes import TITLES
-from modelnb.proof.compare.images import decoded_base64, fingerprint
 
-from . import html, private_paths
+from . import html, private_paths, same_figure
 
 _TITLE = re.compile(r"\s*# +([^\n]+?)[ #]*(?:\n|\Z)")
 
@@ -132,7 +131,8 @@ class _Builder:
 
     def _results(self, steps: list[Cell], answered: Sequence[Output]) -> Iterator[Output]:
         """Yield the steps' figures, and the last step's tables if the answer has none. None is shown twice."""
-        seen = {_identity(each) for each in answered}
+        drawn = [each for cell in steps for each in cell["outputs"]]
+        seen = {_identity(each) for each in (*answered, *same_figure.repeated(answered, drawn))}
         wants_table = not any(map(_is_table, answered))
         for cell in steps:
             if _is_hidden(cell, "cell") or _is_hidden(cell, "output"):
@@ -177,6 +177,4 @@ def _is_table(output: Output) -> bool:
 def _identity(output: Output) -> str | None:
     """Return what is equal for two displays of one figure or table."""
     data = output.get("data", {})
-    if picture := decoded_base64(data.get("image/png", "")):
-        return fingerprint(picture)
-    return data.get("image/svg+xml") or data.get("image/jpeg") or data.get("text/html")
+    return next((data[kind] for kind in (*html.IMAGES, "text/html") if kind in data), None)

@@ -2,6 +2,7 @@
 
 import functools
 import html
+import logging
 
 from .confine import svg_address
 
@@ -19,6 +20,15 @@ def as_html(tex: str, *, inline: bool) -> str:
 def _image(tex: str, inline: bool) -> str | None:
     if len(tex) > MAX_LENGTH:
         return None
+    # The library logs to the root logger. Without a handler there, Python would add one that prints.
+    logging.root.addHandler(silent := logging.NullHandler())
+    try:
+        return _drawn(tex, inline)
+    finally:
+        logging.root.removeHandler(silent)
+
+
+def _drawn(tex: str, inline: bool) -> str | None:
     import ziamath
 
     # Neither the output filter nor the PDF library knows SVG 2's links.

@@ -17,7 +17,7 @@ from modelnb.text import clip, list_and_count
 
 from . import html, private_paths
 from .contents import Contents, Options, contents_of
-from .standing import Standing, standing_of
+from .standing import Standing, standing_of, unsupported_numbers
 
 MAX_LISTED_FILES = 8
 _MAX_TITLE = 120
@@ -59,7 +59,7 @@ def page_of(notebook: Notebook, name: str, folder: Path | None, options: Options
     found: dict[str, Any] = {
         "standing": standing_of(notebook, folder),
         "false_claims": answer.false_claims_in(outputs),
-        "unchecked_claims": answer.unchecked_claims_in(outputs),
+        "unchecked_claims": [*answer.unchecked_claims_in(outputs), *unsupported_numbers(notebook)],
         **vars(table_notes.in_outputs(outputs)),
         "unanswered": contents.unanswered,
         "errors": contents.errors,

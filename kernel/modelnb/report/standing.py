@@ -12,7 +12,7 @@ from typing import Literal
 
 from modelnb.errors import Error
 from modelnb.notebook import answer, masks
-from modelnb.notebook.cells import Notebook, code_cells, errors_in, ours
+from modelnb.notebook.cells import Notebook, code_cells, errors_in, ours, role_of
 from modelnb.proof import provenance
 from modelnb.proof.baseline import baselines, cells_removed, covered, raises, runs
 from modelnb.proof.compare import has_digest, masks_of
@@ -36,14 +36,15 @@ class Standing:
 
 def standing_of(notebook: Notebook, folder: Path | None) -> Standing:
     """Judge a notebook. With the `folder` in which it ran, its input files are compared with the record too."""
-    stored = ours(notebook)
-    verdict = stored.get("verdict") or {}
+    verdict = ours(notebook).get("verdict") or {}
     cells = [cell for _, cell in code_cells(notebook)]
     if any(errors_in(cell["outputs"]) and not raises(cell) for cell in cells):
         return Standing("failed", "The run met an error, so results may be missing or out of date.")
-    if "cells" not in stored:
+    if not any(each.digest for each in baselines(notebook).values()):
         return _not_run(notebook) or Standing("not-proved", "Nothing has checked that the code gives these results.")
-    if problem := _changed_since_record(notebook) or _changed_inputs(notebook, folder):
+    if problem := _changed_since_record(notebook):
+        return problem
+    if problem := _changed_inputs(notebook, folder):
         return problem
     if verdict.get("verdict") == "failed":
         return Standing("failed", "When the code was last run from the start, it failed.")
@@ -59,9 +60,15 @@ def standing_of(notebook: Notebook, folder: Path | None) -> Standing:
         return Standing("not-proved", "A second run gave the same results, but they contradict a part of the wording.")
     if not _WHOLE.fullmatch(verdict.get("reason", "")) or masks.declared(notebook).masks:
         return Standing("partly-proved", "A second run from the start agreed, but not all results could be compared.")
-    if any(answer.unchecked_claims_in(cell["outputs"]) for cell in cells):
+    if unsupported_numbers(notebook) or any(answer.unchecked_claims_in(cell["outputs"]) for cell in cells):
         return Standing("partly-proved", "A second run gave the same results, but a part of the wording is unchecked.")
     return Standing("proved", "The notebook records that a second run from the start gave these same results.")
+
+
+def unsupported_numbers(notebook: Notebook) -> list[str]:
+    """Return the answers' lines on numbers that were typed, and that no code computed."""
+    texts = (answer.text_in(cell["outputs"]) or "" for _, cell in code_cells(notebook))
+    return [line for text in texts for line in text.splitlines() if line.startswith(answer.UNSUPPORTED_MARK)]
 
 
 def _not_run(notebook: Notebook) -> Standing | None:
@@ -76,10 +83,13 @@ def _changed_since_record(notebook: Notebook) -> Standing | None:
     if _ran_by_papermill(notebook) and not _covers_code(notebook):
         # papermill adds a cell of parameters, and runs all cells.
         return _not_run(notebook) or Standing("not-proved", "papermill ran it, and no second run has checked that.")
-    if cells_removed(notebook) or any(each.edited for each in expected.values()):
+    edited = {role_of(notebook["cells"][index]) for index, each in expected.items() if each.edited}
+    if cells_removed(notebook) or edited - {"answer"}:
         return Standing(
             "outdated", "The code has been edited since its run was recorded, so it may give other results."
         )
+    if edited:
+        return Standing("not-proved", "An answer has been edited since the run was recorded.")
     for each in expected.values():
         if each.digest and not has_digest(each.outputs or [], each.digest, found):
             if not each.outputs:

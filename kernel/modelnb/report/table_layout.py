@@ -2,7 +2,8 @@
 
 import copy
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement
 
@@ -36,6 +37,7 @@ def laid_out(table: str) -> str:
 def lay_out(root: Element) -> None:
     """Align the tables in a tree, and put each in a box that scrolls."""
     for table in list(_outer_tables(root)):
+        _join_heads(table)
         cells = _cells(table)
         _align(cells)
         inner = copy.copy(table)
@@ -50,8 +52,13 @@ def lay_out(root: Element) -> None:
             _add_class(box, "small")
         if sum(widths) > _FITS_SMALL:
             _add_class(box, "on-screen")
+            by_column: list[list[_Cell]] = [[] for _ in widths]
+            for cell in cells:
+                for column in cell.columns:
+                    by_column[column].append(cell)
             for columns in _blocks(cells, widths):
-                SubElement(table, "div", {"class": "table small on-paper"}).append(_cut(inner, cells, columns))
+                spans = Counter(cell for column in columns for cell in by_column[column])
+                SubElement(table, "div", {"class": "table small on-paper"}).append(_cut(inner, spans))
 
 
 def _outer_tables(parent: Element) -> Iterator[Element]:
@@ -68,20 +75,36 @@ def _rows(table: Element) -> Iterator[tuple[Element, Element]]:
         yield from ((part, row) for row in part if row.tag == "tr")
 
 
+def _join_heads(table: Element) -> None:
+    """Move the index's names, which pandas puts in a row of their own, up beside the columns' names."""
+    head = table.find("thead")
+    if head is None or len(head) != 2 or len(head[0]) != len(head[1]):
+        return
+    pairs = list(zip(*head, strict=True))
+    spans = (_span(cell, name) for pair in pairs for cell in pair for name in ("colspan", "rowspan"))
+    if all(span == 1 for span in spans) and not any(_text(upper) and _text(lower) for upper, lower in pairs):
+        head[0][:] = [lower if _text(lower) else upper for upper, lower in pairs]
+        del head[1]
+
+
+def _text(cell: Element) -> str:
+    return "".join(cell.itertext()).strip()
+
+
 def _cells(table: Element) -> list[_Cell]:
     """Return the cells with the columns that they take, which depend on the spans in the rows above."""
     cells = []
     taken_until: dict[int, int] = {}
     for number, (part, row) in enumerate(_rows(table)):
         column = 0
-        for element in row:
+        for element in (each for each in row if each.tag in ("td", "th")):
             while taken_until.get(column, 0) > number:
                 column += 1
             columns = range(column, min(column + _span(element, "colspan"), MAX_COLUMNS))
             if (rows := _span(element, "rowspan")) > 1:
                 taken_until |= dict.fromkeys(columns, number + rows)
             in_head = part.tag == "thead" or (number == 0 and all(each.tag == "th" for each in row))
-            cells.append(_Cell(element, row, columns, "".join(element.itertext()).strip(), in_head))
+            cells.append(_Cell(element, row, columns, _text(element), in_head))
             column = columns.stop
     return cells
 
@@ -99,7 +122,7 @@ def _align(cells: list[_Cell]) -> None:
     for cell in single:
         if cell.columns[0] in numeric:
             _add_class(cell.element, "number")
-        elif len(cell.text) > _MAX_WIDTH:
+        if len(cell.text) > _MAX_WIDTH:
             _add_class(cell.element, "long")
 
 
@@ -125,8 +148,8 @@ def _blocks(cells: list[_Cell], widths: list[int]) -> list[list[int]]:
     return blocks
 
 
-def _cut(table: Element, cells: list[_Cell], columns: list[int]) -> Element:
-    """Return a copy of a table with only these columns."""
+def _cut(table: Element, spans: Mapping[_Cell, int]) -> Element:
+    """Return a copy of a table with only these cells, each as many columns wide as is given."""
     block = Element("table", table.attrib)
     block.extend(table.findall("caption"))
     parts: dict[Element, Element] = {table: block}
@@ -135,11 +158,10 @@ def _cut(table: Element, cells: list[_Cell], columns: list[int]) -> Element:
         if part not in parts:
             parts[part] = SubElement(block, part.tag)
         rows[row] = SubElement(parts[part], "tr", row.attrib)
-    for cell in cells:
-        if span := sum(column in cell.columns for column in columns):
-            kept = copy.copy(cell.element)
-            kept.attrib = {**cell.element.attrib, "colspan": str(span)}
-            rows[cell.row].append(kept)
+    for cell, span in spans.items():
+        kept = copy.copy(cell.element)
+        kept.attrib = {**cell.element.attrib, "colspan": str(span)}
+        rows[cell.row].append(kept)
     return block
 
 
