@@ -60,7 +60,7 @@ def hostile_notebook(address, path="hostile.ipynb"):
         f'<meta http-equiv="refresh" content="0; url={address}"><img src="{embedded}">{drawing}'
         f"<style>footer, aside, h1 {{ display: none }} p {{ background: url({address}) }}</style>"
         "</article></main></div></details>"
-        '<div style="position: absolute; top: -2000px; left: 0; width: 5000px; height: 5000px; background: white">.</div>'
+        '<div style="position: absolute; inset: -2000px; background: white">.</div>'
         "<div hidden><details><table><tr><td><title>"
     )
     return write_notebook(

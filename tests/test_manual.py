@@ -229,6 +229,13 @@ def test_sharing(given, report):
     assert "reproduced" in replayed and "1 passed" in tested
 
 
+@runs("docs/reports.md", "modelnb report")
+def test_reports(given, report):
+    shell(*given)
+    assert "Garden in EMEA." in Path("report.html").read_text() and Path("report.pdf").read_bytes().startswith(b"%PDF")
+    assert "Electronics in APAC." in Path("out/index.html").read_text()
+
+
 @runs("docs/trace.md", "modelnb trace", "modelnb export")
 def test_the_trace(given, report):
     latest, turn, full, as_json, _ = shell("".join(given))

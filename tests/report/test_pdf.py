@@ -20,10 +20,12 @@ def test_a_pdf_has_the_words_the_figures_and_all_of_a_wide_table_on_its_sheets(p
     )
     modelnb.report("q1_sales.ipynb", "out.pdf")
     document, places = pypdf.PdfReader("out.pdf"), []
-    text = "".join(
-        page.extract_text(visitor_text=lambda words, page, line, *_: places.append(line[4] * page[0] + page[4]))
-        for page in document.pages
-    )
+
+    def note_place(operator, operands, matrix, _):
+        if operator == b"Tm":
+            places.append(operands[4] * matrix[0] + matrix[4])
+
+    text = "".join(page.extract_text(visitor_operand_before=note_place) for page in document.pages)
     assert sorted(map(int, re.findall(r"7\d{5}", text))) == sorted(frame.to_numpy().flat)
     assert max(places) < document.pages[0].mediabox.width - 50
     assert document.metadata.title == "Q1 sales" and "Not proved" in text and "folded" not in text
