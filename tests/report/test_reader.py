@@ -87,12 +87,12 @@ def test_marked_statements_are_summed_up_at_the_top(asked):
 
 
 def test_a_run_that_its_expectations_stop_shows_the_error_and_no_answer(asked):
-    Path("sales.csv").write_text("region,category,amount\n")
+    Path("sales.csv").write_text("region,category\nEMEA,Toys\nEMEA,Books\nAPAC,Toys\nEMEA,Toys\n")
     modelnb.record(asked, in_place=True, allow_errors=True)
     result = modelnb.report(asked)
     assert result.proof == "failed" and "sales.csv" in result.errors[0]
     assert "Don't rely on these results" in words(PAGE) and "with 30" not in words(PAGE)
-    assert "Traceback" not in words(PAGE)
+    assert "'amount' is missing" in words(PAGE) and not re.search(r"Traceback|expect\.|--accept", words(PAGE))
 
 
 def edit_a_step(notebook):

@@ -18,6 +18,9 @@ from modelnb.notebook.helpers.notes import TITLES
 from . import html, private_paths, same_figure
 
 _TITLE = re.compile(r"\s*# +([^\n]+?)[ #]*(?:\n|\Z)")
+_TURN_ROLES = ("question", "plan", "step", "answer")
+# What a failed expectation tells the notebook's author. It quotes the line, with the values of earlier data.
+_FOR_THE_AUTHOR = re.compile(r" See line \d+: .*|\nIf the file is right, .*")
 
 
 @dataclass(frozen=True)
@@ -79,17 +82,20 @@ class _Builder:
         if question is not None:
             self._add("question", html.text(question))
         # The user's cells keep their places before and after the model's.
-        end = max((index for index, cell in enumerate(cells) if role_of(cell) in ("step", "answer")), default=-1)
+        end = max((index for index, cell in enumerate(cells) if role_of(cell) in _TURN_ROLES), default=-1)
         working = [cell for cell in cells if role_of(cell) in ("step", "plan") and not ours(cell).get("status")]
         answered = [each for cell in cells if role_of(cell) == "answer" for each in cell["outputs"]]
         for index, cell in enumerate(cells):
             self._add_cell(cell)
             if index == end:
+                if question is not None and not any("data" in each for each in answered):
+                    self._note_unanswered(question, is_explained=any(ours(each).get("status") for each in cells))
                 self._add_steps(working, answered)
-        if question is not None and not any("data" in each for each in answered):
-            self.contents.unanswered.append(question)
-            if not any(ours(cell).get("status") for cell in cells):
-                self._add("unanswered", html.markdown("**No answer.** This run did not get as far as an answer."))
+
+    def _note_unanswered(self, question: str, *, is_explained: bool = False) -> None:
+        self.contents.unanswered.append(question)
+        if not is_explained:
+            self._add("unanswered", html.markdown("**No answer.** The notebook holds none for this question."))
 
     def _add_cell(self, cell: Cell) -> None:
         role = role_of(cell)
@@ -112,8 +118,7 @@ class _Builder:
             question = cell["source"].lstrip().removeprefix("%%ask").strip()
             question = question.partition("\n")[2] if question.startswith("-") else question
             self._add("question", html.text(question))
-            self._add("unanswered", html.markdown("**No answer.** The notebook holds no answer that still applies."))
-            self.contents.unanswered.append(question)
+            self._note_unanswered(question)
             return
         is_setting = parameters.is_parameters(cell) or questions.is_magic(cell["source"])
         if self.options.code and cell["source"].strip() and not is_setting and not _is_hidden(cell, "input"):
@@ -153,7 +158,10 @@ class _Builder:
                 self._add("shown", html.output(each))
 
     def _add_error(self, cell: Cell, error: Output) -> None:
-        message = private_paths.without_any(html.text(f"{error['ename']}: {error['evalue']}"))
+        message = f"{error['ename']}: {error['evalue']}"
+        if role_of(cell) == "expectations":
+            message = _FOR_THE_AUTHOR.sub("", message)
+        message = private_paths.without_any(html.text(message))
         self.contents.errors.append(message)
         self._add("error", message)
 

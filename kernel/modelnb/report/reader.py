@@ -108,8 +108,10 @@ def _take_title(contents: Contents, notebook: Notebook, name: str) -> str:
     if title := contents.title or (given if isinstance(given, str) else None):
         return title
     asked = [block for block in contents.blocks if block.kind == "question"]
-    if len(asked) == 1 and contents.blocks[0] is asked[0] and len(asked[0].content) <= _MAX_TITLE:
-        return contents.blocks.pop(0).content
+    first = next((block for block in contents.blocks if block.kind != "error"), None)
+    if len(asked) == 1 and first is asked[0] and len(first.content) <= _MAX_TITLE:
+        contents.blocks.remove(first)
+        return first.content
     return title_from(name)
 
 
