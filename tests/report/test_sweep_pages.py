@@ -43,6 +43,14 @@ def test_a_sweep_gets_an_index_and_a_page_for_each_run_also_when_it_is_resumed_o
     assert run.cached and run.notebook.with_name("report.html").read_text() == pages[1].read_text()
 
 
+def test_the_index_says_that_an_earlier_answer_ignores_the_parameter(project):
+    ask([python("total = 6 * 7"), answer("{{ total }} in all.")], proof="never")
+    ask([fence("parameters", "n = 2") + "\n" + python("part = total / n"), answer("{{ part }} each.")], proof="never")
+    sweep({"n": [2, 3]}, report=True)
+    _, default, other = rows(INDEX.read_text())
+    assert "ignores" not in default and "An answer ignores n" in other
+
+
 def test_old_pages_go_when_their_runs_are_replaced_and_a_users_own_is_kept(project):
     parameterised("n = 1", "x = n")
     page = sweep({"n": [1]}, report=True).runs[0].notebook.with_name("report.html")

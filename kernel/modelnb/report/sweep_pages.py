@@ -9,6 +9,7 @@ from typing import Protocol
 from markupsafe import Markup
 
 from modelnb import __version__
+from modelnb.notebook import answer
 from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.text import clip
 
@@ -18,6 +19,7 @@ from .contents import Options
 MAX_ROWS, MAX_COLUMNS = 1000, 12
 MAX_PLOTS, MAX_SERIES, MAX_POINTS = 6, 8, 2000
 _MAX_LINES, _MAX_CHARACTERS = 3, 300
+_IGNORES = "This answer ignores "
 
 
 class Run(Protocol):
@@ -71,7 +73,7 @@ class SweepPages:
         """Return a run's page, which the index will find at `link`."""
         page = reader.page_of(notebook, self._name, self._folder, Options())
         lines = {"error": page.errors, "false": page.false_claims, "unchecked": page.unchecked_claims}
-        lines |= {"changed": page.input_changes, "doubt": page.doubts}
+        lines |= {"changed": page.input_changes, "doubt": page.doubts, "ignores": _ignoring(notebook)}
         self._seen[link] = _Seen({kind: _first(each) for kind, each in lines.items() if each}, _field_texts(notebook))
         self._private |= private_paths.folders_of(notebook, None)
         self._title = page.title
@@ -125,6 +127,13 @@ def _as_text(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.2f}" if 10_000 <= abs(value) < 1e15 else f"{value:.6g}"
     return str(value)
+
+
+def _ignoring(notebook: Notebook) -> list[str]:
+    """Return the answers' notes that they ignore a parameter. The table has the values of every answer."""
+    texts = (answer.text_in(cell["outputs"]) or "" for _, cell in code_cells(notebook))
+    notes = (line for text in texts for line in text.splitlines() if line.startswith(_IGNORES))
+    return list(dict.fromkeys(note.replace("This answer", "An answer", 1).replace("`", "") for note in notes))
 
 
 def _field_texts(notebook: Notebook) -> dict[str, str]:
