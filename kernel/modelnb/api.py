@@ -17,8 +17,10 @@ from modelnb.proof.record import RecordResult
 from modelnb.proof.record import record as record_file
 from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import CellResult, ReplayResult
-from modelnb.report import page, saving
+from modelnb.report import saving
 from modelnb.report.contents import Options
+from modelnb.report.diff import page
+from modelnb.report.diff.result import DiffResult
 from modelnb.report.replay import replay_file
 from modelnb.report.saving import ReportResult
 from modelnb.report.sweep_pages import SweepPages
@@ -28,8 +30,8 @@ from modelnb.sweep.single import with_parameters
 from modelnb.turn.events import Approval, Decision
 from modelnb.waiting import wait_for
 
-__all__ = ["AskResult", "BatchResult", "CellResult", "RecordResult", "ReplayResult", "RunResult", "Usage"]
-__all__ += ["ReportResult", "ask", "batch", "form", "record", "replay", "report"]
+__all__ = ["AskResult", "BatchResult", "CellResult", "DiffResult", "RecordResult", "ReplayResult", "RunResult", "Usage"]
+__all__ += ["ReportResult", "ask", "batch", "diff", "form", "record", "replay", "report"]
 
 PathLike = str | os.PathLike[str]
 
@@ -147,6 +149,12 @@ def replay(
         result = wait_for(replay_file(Path(notebook), settings, options))
         results.append(result)
     return replace(result, notes=[*result.notes, *notes])
+
+
+@_as_our_errors()
+def diff(old: PathLike, new: PathLike, *, report: PathLike | None = None) -> DiffResult:
+    """Compare the runs that two notebooks hold. Nothing is run. `report` names an HTML page to write."""
+    return page.diff(Path(old), Path(new), None if report is None else Path(report))
 
 
 @_as_our_errors()

@@ -98,6 +98,12 @@ def _replay(command: argparse.ArgumentParser) -> None:
     _running(command)
 
 
+def _diff(command: argparse.ArgumentParser) -> None:
+    command.add_argument("old", type=Path, help="a notebook that holds the earlier run")
+    command.add_argument("new", type=Path, help="a notebook that holds the later run")
+    command.add_argument("--report", type=Path, metavar="HTML", help="also write the differences as one page")
+
+
 def _batch(command: argparse.ArgumentParser) -> None:
     command.add_argument("notebook", type=Path)
     command.add_argument(
@@ -223,9 +229,10 @@ _COMMANDS = {
     "lab": ("start JupyterLab with the kernel and the extension", _lab),
     "record": ("run any notebook, and store its pins, outputs and file hashes", _record),
     "replay": ("run notebooks again without a model, and compare", _replay),
+    "diff": ("compare two saved runs: their answers, inputs and cells", _diff),
     "batch": ("run a notebook for each row of a grid of parameters, without a model", _batch),
     "report": ("write a notebook's saved results as one page for a reader, in HTML or PDF", _report),
-    "mcp": ("serve ask, replay and batch to an MCP client, confined to this folder", lambda command: None),
+    "mcp": ("serve ask, record, replay and batch to an MCP client, confined to this folder", lambda command: None),
     "trace": ("show a turn's model calls, steps and refusals, and what left the machine", _trace),
     "cache": ("show or prune the cache", _cache),
     "export": ("write a notebook's requirements, a Dockerfile, a bundle with its data, or training data", _export),

@@ -10,7 +10,7 @@ from modelnb.errors import Error
 from modelnb.notebook import table_notes
 from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import ReplayResult
-from modelnb.report import page
+from modelnb.report.diff import page
 from modelnb.report.replay import notebooks_in, replay_file
 
 from .printing import fail, show_result, tell

@@ -109,6 +109,15 @@ def literal(value: object) -> str:
     return f'"{text[1:-1]}"' if isinstance(value, str) and '"' not in value and "'" not in value else text
 
 
+def as_json(value: object) -> object:
+    """Return a plain value as JSON can hold it."""
+    if isinstance(value, list | tuple):
+        return list(map(as_json, value))
+    if isinstance(value, dict):
+        return {str(key): as_json(each) for key, each in value.items()}
+    return value if isinstance(value, str | int | float | None) else repr(value)
+
+
 def _single(statement: ast.stmt) -> Assignment | None:
     match statement:
         case ast.Assign([ast.Name(name)], node):

@@ -34,6 +34,8 @@ def changed_inputs(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
         still_wanted = run.failed_at is not None or not unchanged.isdisjoint(readers)
         if path in now and then.sha256 != now[path].sha256:
             sizes = f"{then.size:,} bytes then, {now[path].size:,} now"
+            if then.size == now[path].size:
+                sizes = "other content of the same size"
             yield Evidence("data", f"{path} has changed since it was recorded ({sizes}).")
         elif path not in now and still_wanted and _is_missing(path, run):
             cure = "Put it back, grant it with `--data`, or replay on the stored copy with `--recorded-data`."

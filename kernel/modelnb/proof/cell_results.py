@@ -1,14 +1,9 @@
 """Compares a clean run with the notebook, cell by cell and file by file."""
 
-import contextlib
-import hashlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from modelnb import store
-from modelnb.files import open_beneath
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, errors_in, ours
 from modelnb.sanitize import UNSAVED, clean_output
 from modelnb.subkernel.kernel import CellRun
@@ -67,14 +62,7 @@ def compare_cells(notebook: Notebook, run: CleanRun) -> list[CellResult]:
             found = _worst([*parts, *files.get(cell["id"], [])])
             partly = found.status == "unchecked" and not all_masked
             results.append(CellResult(index, cell["id"], found.status, found.diff, _partly=partly))
-    return [_with_outputs(result, notebook, run) for result in results]
-
-
-def _with_outputs(result: CellResult, notebook: Notebook, run: CleanRun) -> CellResult:
-    if result.status not in ("close", "differs", "error"):
-        return result
-    cell = notebook["cells"][result.index]
-    return replace(result, _source=cell["source"], _expected=cell["outputs"], _actual=run.cells[result.index].outputs)
+    return results
 
 
 def error_text(outputs: Sequence[Output]) -> str:
@@ -159,23 +147,12 @@ def _files_against_record(notebook: Notebook, run: CleanRun) -> dict[str, list[C
     if "files" not in ours(notebook) or not checked or run.failed_at is not None:
         return {}
     found: dict[str, list[Comparison]] = {}
-    content_of = partial(_stored_content, run.setup.notebook)
+    content_of = partial(provenance.recorded_content, run.setup.notebook and run.setup.notebook.parent)
     for cell, results in written_differences(provenance.recorded(notebook), content_of, run).items():
         # A cell that is gone can't be named. One that is newer than the record has nothing to be compared with.
         if cell not in expected or expected[cell].digest is not None:
             found.setdefault(cell if cell in expected else checked[-1], []).extend(results)
     return found
-
-
-def _stored_content(notebook: Path | None, record: FileRecord) -> bytes | None:
-    """Return a written file's recorded content, from the store or else from the copy beside the notebook."""
-    if blob := store.find(record.sha256):
-        return blob.read_bytes()
-    if notebook is not None:
-        with contextlib.suppress(OSError), open_beneath(notebook.parent, provenance.kept_at(record)) as file:
-            content = file.read(store.MAX_BLOB_BYTES)
-            return content if hashlib.sha256(content).hexdigest() == record.sha256 else None
-    return None
 
 
 def _worst(results: Sequence[Comparison]) -> Comparison:

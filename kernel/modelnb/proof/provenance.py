@@ -84,6 +84,18 @@ def written_content(record: FileRecord, workspace: Workspace) -> bytes | None:
         return file.read() if record.size <= store.MAX_BLOB_BYTES else None
 
 
+def recorded_content(folder: Path | None, record: FileRecord) -> bytes | None:
+    """Return a file's recorded content, from the store or else from the notebook's `folder`."""
+    if blob := store.find(record.sha256):
+        return blob.read_bytes()
+    if folder is not None:
+        place = kept_at(record) if record.access == "written" else PurePath(record.path)
+        with contextlib.suppress(OSError, ValueError), open_beneath(folder, place) as file:
+            content = file.read(store.MAX_BLOB_BYTES)
+            return content if hashlib.sha256(content).hexdigest() == record.sha256 else None
+    return None
+
+
 def kept_at(record: FileRecord) -> PurePath:
     """Return where the copy of a written file is usually kept, relative to the notebook."""
     parts = [part for part in PurePath(record.path).parts if part not in ("..", "/")]

@@ -9,12 +9,11 @@ from pathlib import Path
 
 from modelnb import sources
 from modelnb.config import Settings
-from modelnb.notebook import file, parameters
-from modelnb.notebook.cells import Notebook, ours, tags_of
+from modelnb.notebook import file
+from modelnb.notebook.cells import Notebook, ours
 from modelnb.subkernel import repeats
 
-from . import causes, files_on_disk, origin, provenance, run_setup, toolcalls
-from .baseline import baselines
+from . import causes, files_on_disk, origin, provenance, run_setup, run_view, toolcalls
 from .result import ReplayResult
 from .run_edits import unpinned_notes
 from .runner import CleanRun, OnCell, RunOptions, clean_run
@@ -41,7 +40,7 @@ class ReplayOptions:
 
 async def replay(path: Path, settings: Settings, given: ReplayOptions) -> ReplayResult:
     notebook = file.read(path)
-    expected = _without_record(notebook) if _rerun_by_papermill(notebook) else notebook
+    expected = run_view.without_outdated_record(notebook)
     calls = toolcalls.recorded(notebook)
     toolcalls.require_stored([each for each in calls if each.is_write or not given.fresh_tools])
     setup = origin.setup_for(path, notebook, settings, given.data)
@@ -72,7 +71,9 @@ async def replay(path: Path, settings: Settings, given: ReplayOptions) -> Replay
         notes.append(_OUTDATED)
     else:
         notes += await asyncio.to_thread(files_on_disk.notes, notebook, path, setup.project.folder)
-    return replace(result, notes=notes + origin.notes(path, notebook, setup.project.folder))
+    notes += origin.notes(path, notebook, setup.project.folder)
+    saved = run_view.of_notebook(expected, setup.project.folder)
+    return replace(result, notes=notes, _runs=(saved, run_view.of_clean_run(saved, run)))
 
 
 def _notes_on_sources(notebook: Notebook, run: CleanRun, changed: Mapping[Path, Path]) -> list[str]:
@@ -86,20 +87,3 @@ def _notes_on_sources(notebook: Notebook, run: CleanRun, changed: Mapping[Path, 
         if copy in places
     ]
     return notes + sources.notes_on(read, project, run.setup.settings)
-
-
-def _rerun_by_papermill(notebook: Notebook) -> bool:
-    """Return whether plain papermill injected the parameters and ran them, which leaves the old record in place."""
-    for index, baseline in baselines(notebook).items():
-        cell = notebook["cells"][index]
-        if baseline.edited and parameters.INJECTED in tags_of(cell):
-            match cell["metadata"].get("papermill"), notebook["metadata"].get("papermill"):
-                case {"status": "completed"}, {"parameters": dict(given)}:
-                    values = parameters.values_of({"cells": [cell]})
-                    return all(given.get(name) == value for name, value in values.items())
-    return False
-
-
-def _without_record(notebook: Notebook) -> Notebook:
-    kept = {key: value for key, value in ours(notebook).items() if key not in ("files", "cells")}
-    return notebook | {"metadata": notebook["metadata"] | {"modelnb": kept}}

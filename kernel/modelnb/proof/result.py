@@ -19,10 +19,6 @@ class CellResult:
     id: str
     status: CellStatus
     detail: str = ""
-    # For the HTML report, in cells that are not the same: the source, and the outputs as stored and as given.
-    _source: str = field(default="", repr=False, compare=False)
-    _expected: list[dict[str, Any]] = field(default_factory=list, repr=False, compare=False)
-    _actual: list[dict[str, Any]] = field(default_factory=list, repr=False, compare=False)
     # In an unchecked cell: whether all that it shows was compared, and only something behind that was not.
     _partly: bool = field(default=False, repr=False, compare=False)
 
@@ -40,6 +36,8 @@ class ReplayResult:
     notes: list[str] = field(default_factory=list)
     input_changes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    # For a replay's page: the saved run and the new one, as `RunView`s.
+    _runs: tuple[Any, Any] | None = field(default=None, repr=False, compare=False)
 
     def describe(self) -> str:
         """Return the verdict, its reasons and the first differences as text for a person."""

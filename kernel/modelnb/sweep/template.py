@@ -45,13 +45,5 @@ def for_run(notebook: Notebook, values: Mapping[str, object]) -> Notebook:
     cell: Cell = {"id": INJECTED, "cell_type": "code", "metadata": {"tags": [INJECTED]}, "source": source}
     cell |= {"outputs": [], "execution_count": None}
     edits.apply(copy, [*(Remove(each["id"], each["source"]) for each in old), Insert(cell, anchor["id"])])
-    copy["metadata"]["papermill"] = {"parameters": {name: _as_json(value) for name, value in values.items()}}
+    copy["metadata"]["papermill"] = {"parameters": {name: parameters.as_json(value) for name, value in values.items()}}
     return copy
-
-
-def _as_json(value: object) -> object:
-    if isinstance(value, list | tuple):
-        return list(map(_as_json, value))
-    if isinstance(value, dict):
-        return {str(key): _as_json(each) for key, each in value.items()}
-    return value if isinstance(value, str | int | float | None) else repr(value)

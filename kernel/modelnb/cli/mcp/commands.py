@@ -1,9 +1,10 @@
-"""Runs ask, replay and batch in a worker: below the served folder, and within the user's settings."""
+"""Runs ask, record, replay and batch in a worker: below the served folder, and within the user's settings."""
 
 import asyncio
 import itertools
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,19 +18,21 @@ from modelnb.events import Notice, Progress
 from modelnb.files import format_size
 from modelnb.notebook import file
 from modelnb.notebook.cells import ours, role_of
+from modelnb.proof.record import RecordResult, record
 from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import ReplayResult
-from modelnb.report import page
+from modelnb.report.diff import page
 from modelnb.report.replay import notebooks_in, replay_file
 from modelnb.sandbox.files.project import limit_projects_to
 from modelnb.sandbox.paths import real
 from modelnb.sanitize import clean_terminal
 from modelnb.sweep import batch
 from modelnb.sweep.results import BatchResult, RunResult
+from modelnb.sweep.single import with_parameters
 from modelnb.turn import events
 
 from .folder import Folder
-from .requests import Ask, Batch, Replay, ToolRequest, listed
+from .requests import Ask, Batch, Record, Replay, ToolRequest, listed
 
 # Settings that cost the user time or money, which a client may only lower.
 _CAPPED = ("max_steps", "cell_timeout", "candidates")
@@ -44,6 +47,8 @@ def run(call: ToolRequest, root: Path, report: Report) -> object:
     folder, settings = Folder(root), _settings(call.model_dump())
     if isinstance(call, Ask):
         return _ask(call, folder, settings, report)
+    if isinstance(call, Record):
+        return _record(call, folder, settings)
     if isinstance(call, Replay):
         return _replay(call, folder, settings, report)
     assert isinstance(call, Batch)
@@ -94,6 +99,12 @@ def _in_words(event: events.Event) -> str | None:
         case events.Proving(done, total):
             return f"Proving: {done} of {total} cells run."
     return None
+
+
+def _record(call: Record, folder: Folder, settings: Settings) -> RecordResult:
+    path, vary = Path(call.notebook), partial(with_parameters, call.parameter)
+    _require_home_inside(path, folder)
+    return asyncio.run(record(path, Path(call.output), settings, data=_data(call), vary=vary))
 
 
 def _replay(call: Replay, folder: Folder, settings: Settings, report: Report) -> object:

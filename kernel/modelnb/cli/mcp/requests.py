@@ -68,6 +68,18 @@ class Ask(ToolRequest):
     fresh: bool = Field(False, description="use no cached reply")
 
 
+class Record(ToolRequest):
+    """Run a notebook once without a model, with other parameters if any are given, and save the run as a notebook that
+    replays. Returns `notebook`, `changed` (the cells whose outputs differ), `input_changes` and `doubts`."""
+
+    aliases = {"parameters": "parameter"}
+    reads, writes = ("notebook", "data"), "output"
+
+    notebook: str
+    output: str = Field(description="where to save the recorded notebook (.ipynb)")
+    parameter: dict[str, Any] = Field({}, description="by name, one value for each parameter to change")
+
+
 class Replay(ToolRequest):
     """Run notebooks again without a model, and compare with what they hold. They are never changed. Returns
     `verdict` (reproduced, differs, failed or unverified), `causes` and `cells`; for a folder or for several
@@ -100,7 +112,7 @@ class Batch(ToolRequest):
     no_cache: bool = Field(False, description="neither read nor fill the run cache")
 
 
-REQUESTS: dict[str, type[ToolRequest]] = {"ask": Ask, "replay": Replay, "batch": Batch}
+REQUESTS: dict[str, type[ToolRequest]] = {"ask": Ask, "record": Record, "replay": Replay, "batch": Batch}
 
 
 def listed(value: Any) -> list[Any]:

@@ -143,7 +143,7 @@ def _key(old: Table, new: Table, columns: dict[int, int]) -> tuple[int, ...]:
     choices = [texts[:count] for count in range(1, min(len(texts), _MAX_KEY_COLUMNS) + 1)]
     if 0 in columns and len(columns) > 1 and all(row[0].isdecimal() for row in new.rows):
         choices += [[0], [0, *texts[:_MAX_KEY_COLUMNS]]]
-    return tuple(next(filter(is_unique, choices), ()))
+    return next((tuple(key) for key in choices if is_unique(key)), ())
 
 
 def _values(table: Table, columns: Sequence[int]) -> list[Label]:
