@@ -159,6 +159,13 @@ def test_one_run_with_other_parameters(given, report):
     assert "Electronics in APAC." in answer_in("apac.ipynb")
 
 
+@runs("docs/diff.md", "modelnb record", "differs:")
+def test_diff(given, report):
+    commands, printed = given
+    assert "".join(shell(commands.replace(".html", ".html || test $? = 1"))).endswith(printed)
+    assert "Electronics" in Path("changes.html").read_text()
+
+
 @runs("docs/asking.md", "modelnb ask")
 def test_modes(given, model):
     model.replies += [python("df['zone']"), "Use the column region.", python("best = df.region.max()")]

@@ -80,8 +80,11 @@ async def test_a_question_is_answered_replayed_and_swept(sales):
             replayed = await call(client, "replay", replaying, notebook=name, report="report.html")
             grid = [{"region": "APAC"}, {"region": "EMEA"}]
             swept = await call(client, "batch", sweeping, notebook=name, grid=grid, output="runs", jobs=1)
+            one = await call(client, "record", notebook=name, parameter={"region": "APAC"}, output="apac.ipynb")
+    assert one["changed"] and "APAC sold 99.0." in Path("apac.ipynb").read_text()
     assert {name: schema["required"] for name, schema in tools.items()} == {
         "ask": ["question"],
+        "record": ["notebook", "output"],
         "replay": ["notebook"],
         "batch": ["notebook", "output"],
     }

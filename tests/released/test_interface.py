@@ -230,6 +230,7 @@ def test_json_of_the_commands_that_run_a_notebook(project, keys):
         export_training=keys("export", "area.ipynb", "--training"),
         record=keys("record", "area.ipynb", "--in-place"),
         batch=keys("batch", "area.ipynb", "-p", "width", "2", "-o", "out"),
+        diff=keys("diff", "area.ipynb", next(Path("out").glob("*/area.ipynb")), code=1),
     )
     assert_listed("summary.csv", Path("out/summary.csv").read_text().splitlines()[0].split(","))
 

@@ -36,7 +36,8 @@ def diff_replay(result: ReplayResult) -> DiffResult | None:
         for at in [each.index]
     ]
     found = _compare(result.notebook, result.notebook, old, new, cells)
-    return replace(found, files=[each for each in found.files if each.access == "read"])
+    inputs = [each for each in found.files if each.access == "read"]
+    return replace(found, files=inputs, input_changes=result.input_changes)
 
 
 def _expanded(run: RunView) -> RunView:
