@@ -162,7 +162,7 @@ def test_one_run_with_other_parameters(given, report):
 @runs("docs/diff.md", "modelnb record", "differs:")
 def test_diff(given, report):
     commands, printed = given
-    assert "".join(shell(commands.replace(".html", ".html || test $? = 1"))).endswith(printed)
+    assert shell(commands)[-1].startswith(printed)
     assert "Electronics" in Path("changes.html").read_text()
 
 

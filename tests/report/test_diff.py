@@ -8,7 +8,7 @@ import pytest
 
 import modelnb
 from shortcuts import command_here, made_once
-from support import answer, ask, editing, fence, python, read, write_notebook
+from support import answer, ask, command, editing, fence, python, read, write_notebook
 
 RELEASED = Path(__file__).parents[1] / "released/format-1/project"
 SALES = "category,region,revenue\nBooks,APAC,212.5\nBooks,EMEA,180.25\nGarden,APAC,70000.5\nGarden,EMEA,83214.89\n"
@@ -92,7 +92,8 @@ def test_noise_is_no_difference_and_a_parameter_is_named(runs):
     modelnb.record("new.ipynb", output="apac.ipynb", parameters={"region": "APAC"})
     result = modelnb.diff("new.ipynb", "apac.ipynb")
     assert [vars(each) for each in result.parameters] == [{"name": "region", "old": "EMEA", "new": "APAC"}]
-    assert [each.status for each in result.cells] == ["differs"] and not result.files
+    assert [(each.old, each.new) for each in result.fields] == [("EMEA", "APAC"), (88395.14, 70213.0)]
+    assert len(result.cells) == sum(each.status == "differs" for each in result.answers) and not result.files
 
 
 def test_stripped_notebooks_are_compared_by_their_digests(runs):
@@ -145,8 +146,8 @@ def test_a_rewritten_cell_is_known_by_its_id(project):
 
 
 def test_another_package_is_named(runs):
-    with editing(shutil.copy("new.ipynb", "other.ipynb")) as notebook:
-        notebook.metadata.modelnb.packages["pandas"] = "0.1"
+    other = Path("new.ipynb").read_text().replace(f"pandas=={pd.__version__}", "pandas==0.1")
+    Path("other.ipynb").write_text(other)
     result = modelnb.diff("other.ipynb", "new.ipynb")
     assert result.verdict == "differs" and not result.cells
     assert [vars(each) for each in result.packages] == [{"name": "pandas", "old": "0.1", "new": pd.__version__}]
@@ -165,3 +166,34 @@ def test_all_that_the_release_saved_can_be_compared(project):
 def test_a_missing_notebook_is_bad_input(project):
     done = command_here("diff", write_notebook("a.ipynb", "1"), "b.ipynb", "--report", "r.html")
     assert done.returncode == 2 and "no notebook b.ipynb" in done.stderr and not Path("r.html").exists()
+
+
+def test_an_answers_claims_tables_and_figures_are_told(project):
+    Path("sales.csv").write_text(SALES)
+    step = "totals = df.groupby('region').revenue.sum().sort_values()\naxes = totals.plot.barh(figsize=(4, 2))"
+    words = "{% claim totals.idxmax() == 'EMEA' %}EMEA leads{% endclaim %}.\n\n{{ totals }}\n\n{{ axes }}"
+    ask([python(step), answer(words)], "Who leads?", "old.ipynb", data="sales.csv")
+    Path("sales.csv").write_text(SALES.replace("70000", "90000"))
+    modelnb.record("old.ipynb", output="new.ipynb")
+    result = modelnb.diff("old.ipynb", "new.ipynb", report="r.html")
+    [changed] = result.answers
+    assert [each.expression for each in changed.fields] == ["totals", "axes"]
+    assert len(changed.false_claims) == 1 and "no longer true: EMEA leads" in result.describe()
+    assert "row APAC has moved from place 1 to 2" in result.describe()
+    page = Path("r.html").read_text().partition("Data and files")[0]
+    assert "1 statement is no longer true" in page and page.count("<img") == 2 and "<ins>" in page
+
+
+def test_a_record_that_papermill_has_outrun_is_not_compared(runs):
+    assert command("new.ipynb", "milled.ipynb", "-p", "region", "APAC", program="papermill").returncode == 0
+    result = modelnb.diff("new.ipynb", "milled.ipynb")
+    assert [each.expression for each in result.fields] == ["region", "total"] and len(result.parameters) == 1
+    assert any(line.startswith("Files: the new run has no record") for line in result.unchecked)
+
+
+def test_a_failed_replays_page_has_the_error_and_claims_no_change_in_what_did_not_run(runs):
+    Path("sales.csv").write_text(SALES.replace("revenue", "amount"))
+    assert modelnb.replay("old.ipynb", report="r.html").verdict == "failed"
+    page = Path("r.html").read_text()
+    assert "New: the column amount. Gone: the column revenue." in page and "UnexpectedTable" in page
+    assert page.count(">not-run<") == 2 and ">same<" not in page and "<th>Field</th>" not in page

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelnb.notebook import file, parameters
+from modelnb.notebook import file, parameters, record
 from modelnb.notebook.cells import Notebook, code_cells, copy_of, ours, tags_of
 
 from . import origin, provenance
@@ -29,8 +29,8 @@ def of_file(path: Path) -> RunView:
 
 def of_notebook(notebook: Notebook, folder: Path) -> RunView:
     stored = ours(notebook)
-    packages = stored.get("packages")
-    if packages is not None and (python := stored.get("platform", {}).get("python")):
+    packages = record.packages(notebook) if "packages" in stored else None
+    if packages is not None and (python := record.platform(notebook).get("python")):
         packages = {"python": python, **packages}
     return RunView(notebook, folder, provenance.recorded(notebook) if "files" in stored else None, packages)
 

@@ -68,9 +68,10 @@ def _tables_and_figures(was: list[Output], now: list[Output]) -> Iterator[FieldC
     """Yield those that differ, with their plain texts as values. A field in a loop is shown once for each pass."""
     for name in dict.fromkeys(filter(None, map(field_of, [*now, *was]))):
         old, new = ([each for each in side if field_of(each) == name] for side in (was, now))
-        if compare(old, new).status == "differs":
+        if (found := compare(old, new)).status == "differs":
             texts = ("\n".join(each["data"].get("text/plain", "") for each in side) or None for side in (old, new))
-            yield FieldChange(name, next(texts), next(texts), _is_block=True)
+            lines = (line for line in found.diff.splitlines() if not line.startswith("output "))
+            yield FieldChange(name, next(texts), next(texts), "\n".join(lines), _is_block=True)
 
 
 def _shown_texts(outputs: list[Output]) -> dict[str, str]:

@@ -24,10 +24,12 @@ from modelnb.proof.compare.result import SAME, close, differs, unchecked
 from modelnb.proof.compare.text import line_diff
 
 from .matching import compared_cells, match, own_text
-from .result import CellChange, Status
+from .result import SOURCE_TITLE, CellChange, Status
 
 # How pandas, polars and NumPy say that they have left values out.
-_ABBREVIATED = re.compile(r"(?m)\bLength: \d|[ ,\[]\.\.\.[ ,]|^ \.\.\.$|<t[dh]\b[^<>]{0,200}>(?:\.\.\.|…)<|[│┆] … ")
+_ABBREVIATED = re.compile(
+    r"(?m)\bLength: \d|^\.\.+ +\.\.|[ ,\[]\.\.\.[ ,]|^ \.\.\.$|<t[dh]\b[^<>]{0,200}>(?:\.\.\.|…)<|[│┆] … "
+)
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -99,7 +101,7 @@ def _with_source(change: CellChange, old: Cell, new: Cell, *, has_moved: bool) -
     status: Status
     # An answer of format 1 has no text but its outputs.
     if was != now and (role_of(new) != "answer" or (was and now)):
-        status, detail = "edited", differs("source:", *line_diff(was, now)).diff
+        status, detail = "edited", differs(SOURCE_TITLE, *line_diff(was, now)).diff
     elif has_moved:
         status, detail = "moved", f"It was cell {(change.old_index or 0) + 1}."
     else:

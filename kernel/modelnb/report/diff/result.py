@@ -15,6 +15,8 @@ Value = str | int | float | None
 # With these, nothing that was compared has changed.
 AGREEING = ("same", "close", "unchecked")
 MAX_SHOWN = 10
+# The line above the diff of a cell's text.
+SOURCE_TITLE = "source:"
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,11 @@ class AnswerChange:
     false_claims: list[str]
     unchecked_claims: list[str]
     _cell: CellChange = field(repr=False, compare=False)
+
+    @property
+    def is_reworded(self) -> bool:
+        """Whether its markdown was edited, and not only filled in with other values."""
+        return self._cell.detail.startswith(SOURCE_TITLE)
 
 
 @dataclass(frozen=True)
@@ -153,12 +160,19 @@ def _on_answer(change: AnswerChange) -> list[str]:
     lines = [f"no longer true: {_one_line(each)}" for each in change.false_claims]
     lines += [f"not checked: {_one_line(each)}" for each in change.unchecked_claims]
     for each in change.fields:
+        was, now = (_one_line(text) for text in each._shown)
         if not each._is_block:
-            was, now = (_one_line(text) for text in each._shown)
             lines.append(f"{each.expression}: {was} → {now}" + (f" ({each.change})" if each.change else ""))
-    if change.status in ("new", "lost"):
-        return [*lines, _one_line(change.new or change.old or "(no output)")]
-    return [*lines, change._cell.detail] if change._cell.detail else lines
+        elif each.old is None or each.new is None:
+            lines.append(f"{each.expression}: {'now' if each.old is None else 'no longer'} shown")
+        else:
+            lines.append(f"{each.expression}:\n{textwrap.indent(each.change, '  ')}")
+    if change.old != change.new:
+        texts = {"before": change.old, "now": change.new}
+        lines += [f"{when}: {_one_line(text)}" for when, text in texts.items() if text is not None]
+    if change.status not in ("new", "lost") and change._cell.detail and (change.is_reworded or not change.fields):
+        lines.append(change._cell.detail)
+    return lines
 
 
 def _on_value(change: NamedChange) -> str:

@@ -21,7 +21,8 @@ from .result import CellChange
 # Of a longer table, only the rows that have changed are shown.
 MAX_ROWS, MAX_COLUMNS, MAX_OUTPUTS = 60, 100, 50
 _MAX_LISTED = 12
-_TITLE = re.compile(r"(stdout|stderr|output \d+ \(.*\)):")
+_TITLE = re.compile(r"(?:stdout|stderr|output \d+ \(.*\)):")
+_PART = re.compile(rf"(?m)^(?={_TITLE.pattern}$|The file )")
 
 
 @dataclass(frozen=True)
@@ -71,14 +72,14 @@ def views_of(cell: CellChange) -> list[View]:
 def rest_of(detail: str, views: Sequence[View]) -> str:
     """Return a cell's diff without what its marked tables say."""
     said = {line for view in views for table in view.tables for line in islice(table._change.lines(), MAX_LINES)}
-    kept, is_in_output = [], False
-    for line in detail.splitlines():
-        is_in_output = bool(_TITLE.fullmatch(line)) or (is_in_output and not line.startswith("The file "))
-        if not (is_in_output and said and (line in said or line == "…")):
-            kept.append(line)
-    following = [*kept[1:], "stdout:"]
-    is_bare = [_TITLE.fullmatch(one) and _TITLE.fullmatch(other) for one, other in zip(kept, following, strict=False)]
-    return "\n".join(line for line, bare in zip(kept, is_bare, strict=True) if not bare)
+    kept = []
+    for part in _PART.split(detail):
+        lines = part.splitlines()
+        if said and lines and _TITLE.fullmatch(lines[0]):
+            rest = [line for line in lines[1:] if line not in said and line != "…"]
+            lines = [lines[0], *rest] if rest else []
+        kept += lines
+    return "\n".join(kept)
 
 
 def _shown(outputs: Sequence[Output]) -> list[Output]:
