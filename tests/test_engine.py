@@ -164,7 +164,7 @@ def test_open_questions_become_cells_in_their_place(sales, model):
     assert modelnb.replay("out.ipynb").verdict == "reproduced"
 
     again = run("out.ipynb", "again.ipynb", parameters={"factor": 4})
-    assert again.metadata.modelnb.turns[0].answer.startswith("It is 178.0.\n\nThis answer's wording was written for")
+    assert again.metadata.modelnb.turns[0].answer == "It is 178.0."
     assert len(model.requests) == 3
 
 

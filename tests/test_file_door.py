@@ -85,7 +85,7 @@ def test_sql_and_bash_steps_and_parameters(sales):
 
     command("report.ipynb", "out.ipynb", "-k", "python3", "-p", "region", "APAC", program="papermill")
     text = shown(read("out.ipynb").cells[-1].outputs)
-    assert text.startswith("Toys in APAC") and "written for region = 'EMEA'" in text
+    assert text.startswith("Toys in APAC") and "not checked" not in text
 
 
 def test_a_second_turn_sees_the_first_and_cannot_change_its_parameters(sales, project):

@@ -43,7 +43,7 @@ def echo(project):
 def test_the_answer_is_filled_in_from_the_new_run(report, kernel):
     notebook = papermill.execute_notebook(report, "out.ipynb", {"region": "APAC"}, kernel_name=kernel)
     text = text_in(cells(notebook, "answer")[0].outputs)
-    assert text.startswith("APAC sold 99.0.") and "written for region = 'EMEA'" in text
+    assert text == "APAC sold 99.0."
     result = modelnb.replay("out.ipynb")
     assert result.verdict == "reproduced" and "only its stored outputs" in result.notes[-1]
 

@@ -18,7 +18,7 @@ from modelnb.files import digest
 from modelnb.kept import Owner
 from modelnb.loaders import progress
 from modelnb.model import Model, Usage, choose_endpoint
-from modelnb.notebook import header, table_notes
+from modelnb.notebook import answer, header, table_notes
 from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.notebook.edits import Edit
 from modelnb.notebook.file import NotebookFile, free_name
@@ -57,6 +57,9 @@ class AskResult:
     notes: list[str] = field(default_factory=list)
     input_changes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    false_claims: list[str] = field(default_factory=list)
+    unchecked_claims: list[str] = field(default_factory=list)
+    computed: list[str] = field(default_factory=list)
 
 
 class FileDoor(Door):
@@ -107,6 +110,12 @@ class FileDoor(Door):
         """Return the lines below this turn's answer, or without one, those of the cells that have run."""
         ran = [] if self.state.keeps_record else [cell for cell in self.notebook["cells"] if cell["id"] in self.ran]
         return table_notes.in_cells(self.own_cells("answer") or ran)
+
+    def remarks(self) -> answer.Remarks:
+        """Return the marks in all answers that have run, and what this turn's answer says was computed."""
+        own = self.own_cells("answer")
+        ran = own if self.state.keeps_record else [cell for cell in self.notebook["cells"] if cell["id"] in self.ran]
+        return replace(answer.remarks_in([*ran, *own]), computed=answer.remarks_in(own).computed)
 
 
 async def ask(
@@ -169,6 +178,7 @@ async def ask(
         reason=f"{result.reason} {result.verdict_reason}".strip(),
         notes=notes,
         **vars(door.table_notes()),
+        **vars(door.remarks()),
     )
 
 

@@ -12,6 +12,7 @@ from modelnb.agent.small.tables import Column
 from modelnb.config import load_settings
 from modelnb.file_door import ask
 from modelnb.model import Endpoint, Model, Reply
+from modelnb.notebook import answer
 from support import cells, read
 
 TOTAL = 'SELECT SUM("amount") FROM df'
@@ -42,6 +43,11 @@ class Small(Model):
         yield Reply(f"{options.prefill} {replies.pop(0) if len(replies) > 1 else replies[0]}", "stop")
 
 
+def computed(shared):
+    (words,) = answer.remarks_in(shared.notebook.cells).computed
+    return words
+
+
 def test_an_answer_says_what_was_computed_and_stays_true_for_another_region(sales):
     model = Small(
         [
@@ -55,14 +61,14 @@ def test_an_answer_says_what_was_computed_and_stays_true_for_another_region(sale
         ask("Which category sold best in EMEA?", [Path(sales)], Path("r.ipynb"), settings, model=model)
     )
     words = (
-        "What was computed: from `df`, keep the rows where `region` is {}, group by `category`, take `amount`, "
+        "from `df`, keep the rows where `region` is {}, group by `category`, take `amount`, "
         "add up, keep the highest one."
     )
-    assert result.answer == f"Books\n\nRanked by: 30.\n\n{words.format('EMEA')}"
+    assert result.answer == "Books\n\nRanked by: 30." and result.computed == [words.format("EMEA")]
     assert (result.verdict, result.steps, result.attempts) == ("reproduced", 1, 0)
     assert 'region = "EMEA"' in cells(read("r.ipynb"), "parameters")[0].source
     (run,) = modelnb.batch("r.ipynb", {"region": ["APAC"]}, output="out").runs
-    assert run.answer.startswith(f"Toys\n\nRanked by: 99.\n\n{words.format('APAC')}")
+    assert run.answer == "Toys\n\nRanked by: 99." and run.computed == [words.format("APAC")]
 
 
 @pytest.mark.parametrize(
@@ -90,12 +96,12 @@ def test_what_the_checks_do_not_support_is_no_answer(question, sql, pandas, said
 def test_a_number_in_a_columns_name_needs_no_support(shared):
     model = Small(['SELECT SUM("in 24 h") FROM t'], ['t["in 24 h"].sum()'])
     result = shared.ask_model(model, "The trips?", cells=["import pandas as pd\nt = pd.DataFrame({'in 24 h': [3, 4]})"])
-    assert result.answer == "7\n\nWhat was computed: from `t`, take `in 24 h`, add up."
+    assert result.answer == "7" and computed(shared) == "from `t`, take `in 24 h`, add up."
 
 
 def test_a_later_try_can_confirm_the_query(shared):
     result = shared.ask_model(Small([TOTAL], ["df.nope(", 'df["amount"].sum()']), "The takings?", data="sales.csv")
-    assert result.answer == "143.5\n\nWhat was computed: from `df`, take `amount`, add up."
+    assert result.answer == "143.5" and computed(shared) == "from `df`, take `amount`, add up."
 
 
 def test_a_statistic_beyond_the_query_needs_two_different_pieces_of_code(shared):

@@ -1,6 +1,5 @@
 """Whether the answer to a plain question is right, by the fields that state it."""
 
-import ast
 import math
 import re
 import statistics
@@ -37,10 +36,10 @@ def stated_fields(notebook):
     shown = {}
     for output in cells[-1]["outputs"]:
         shown |= output.get("metadata", {}).get("modelnb", {}).get("fields", {})
-    calls = (node for node in ast.walk(ast.parse("".join(cells[-1]["source"]))) if isinstance(node, ast.Call))
-    parts = next(call.args for call in calls if ast.unparse(call.func) == "_show_answer")
-    texts = (shown[part.elts[0].value] for part in parts if isinstance(part, ast.Tuple))
-    template = "".join("\0" if isinstance(part, ast.Tuple) else part.value for part in parts)
+    parts = answer_cell.parts_of(answer_cell.template_in("".join(cells[-1]["source"])))
+    parts = [part for part in parts if isinstance(part, str) or part.expression in shown]
+    texts = (shown[part.expression] for part in parts if not isinstance(part, str))
+    template = "".join(part if isinstance(part, str) else "\0" for part in parts)
     fields = []
     for line in filter(str.strip, template.split("\n")):
         if fields and not LIST_ITEM.match(line):

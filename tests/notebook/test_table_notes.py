@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from modelnb.notebook import answer, helper_source, table_notes
+from modelnb.notebook.helpers.answers import show_answer
 from modelnb.notebook.table_notes import TableNotes
 from modelnb.sanitize import clean_markdown
 
@@ -17,6 +18,7 @@ REPORT = '_helpers_notes["report"]'
 def outputs_of(*cells, **variables):
     """Run cells below the header's helper, and return what they display."""
     exec(helper_source.definition("notes"), variables)
+    variables["show_answer"] = show_answer
     variables["Note"], shell = variables["_helpers_notes"]["Note"], mock.Mock(execution_count=0)
     with (
         mock.patch("IPython.display.display") as display,
@@ -28,7 +30,7 @@ def outputs_of(*cells, **variables):
 
 
 def answer_using(*columns):
-    return answer.with_table_notes(answer.source(answer.parse("It is {{ 6 * 7 }}."), {}), columns)
+    return answer.with_table_notes(answer.source("It is {{ 6 * 7 }}."), columns)
 
 
 def test_an_answer_shows_the_changes_and_the_doubts_that_concern_it():

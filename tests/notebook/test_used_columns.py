@@ -10,7 +10,7 @@ ALL = " ".join(COLUMNS)
 def usage(*sources, parameters="", answer_text=""):
     cells = [new_cell("parameters", 1, parameters), new_cell("loader", 1, 'df = read(data_path, numbers=["count"])')]
     cells += [new_cell("step", 1, source) for source in sources]
-    reply = answer.source(answer.parse(answer_text), {"column": "'count'"}) if answer_text else ""
+    reply = answer.source(answer_text, written_for={"column": "'count'"}) if answer_text else ""
     return used_columns.find(new_notebook() | {"cells": cells}, "df", frozenset(["data_path"]), reply)
 
 

@@ -7,13 +7,18 @@ import hashlib
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import modelnb
 from modelnb.config import config_file, file, state_folder
 from modelnb.config.settings import unknown_keys
+from modelnb.notebook import answer as answer_cell
 from modelnb.notebook import file as notebook_file
+from modelnb.notebook import format1_answers
+from modelnb.notebook.edits import Replace
+from modelnb.notebook.helpers.answers import show_answer
 from modelnb.proof.baseline import covered
 from modelnb.tools.sources import databases, fetch
 from modelnb.tools.sources.documents.collection import collections_of
@@ -201,3 +206,21 @@ def test_a_notebook_becomes_format_2_when_it_is_written_and_keeps_its_digests(sh
     assert notebook.metadata.modelnb.format == 2 and "\n# format = 2\n" in notebook.cells[0].source
     assert notebook.metadata.modelnb.verdict.covers == covered(notebook)
     assert_reproduced("recorded.ipynb")
+
+
+def test_its_answers_get_their_markdown_and_show_what_they_showed(shop):
+    notebook = notebook_file.read(Path("asked.ipynb"))
+    old = [cell for cell in notebook["cells"] if "_show_answer" in cell["source"]]
+    old[-1]["source"] += "\n# Mine."
+    changes = [each for each in format1_answers.upgrade_edits(notebook) if isinstance(each, Replace)]
+    assert changes and [each.id for each in changes] == [cell["id"] for cell in old[:-1]]
+    assert "sold best in {{ region }}" in answer_cell.template_in(changes[0].source)
+
+    drop_pins("square.ipynb")
+    (before,) = cells(read("square.ipynb"), "answer")
+    (run,) = modelnb.batch("square.ipynb", {"width": [6]}, output="same", cache=False).runs
+    (after,) = cells(read(run.notebook), "answer")
+    assert answer_cell.template_in(after.source) and after.outputs == before.outputs
+    with mock.patch("IPython.display.display") as display:
+        exec(after.source, {"show_answer": show_answer, "width": 6, "area": 500 / 11})
+    assert display.call_args.args[0]["text/plain"] == "The area is 45.4545454545."

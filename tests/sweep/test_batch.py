@@ -29,7 +29,7 @@ def test_each_run_has_its_answer_its_files_and_a_notebook_that_replays_anywhere(
     runs = json.loads(done.stdout)["runs"]
     assert done.returncode == 1 and [run["status"] for run in runs] == ["ok", "ok", "failed"]
     assert runs[0]["answer"] == "Books: 30"
-    assert runs[1]["answer"].startswith("Toys: 99\n\nThis answer's wording was written for region = 'EMEA'")
+    assert runs[1]["answer"] == "Toys: 99"
     assert runs[2]["answer"] is None and "ValueError" in runs[2]["error"] and "Mars" in done.stderr
     rows = summary(tmp_path / "out")
     assert [(row["region"], row["best"], row["totals.max()"]) for row in rows[:2]] == [

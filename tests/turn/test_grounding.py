@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelnb.notebook.answer import parse
 from modelnb.notebook.cells import new_cell, new_notebook
 from modelnb.turn import grounding
 from support import answer, python
@@ -124,7 +123,7 @@ def flagged(step, template):
     cell = new_cell("step", 1, step)
     if "print" in step:
         cell["outputs"] = [{"output_type": "stream", "name": "stdout", "text": step}]
-    return grounding.unsupported_in_answer(parse(template), [], new_notebook() | {"cells": [cell]}, ())
+    return grounding.unsupported_in_answer(template, [], new_notebook() | {"cells": [cell]}, ())
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,7 @@ def without_thoughts(reply: str) -> str:
 
 def _has_bare_code(text: str) -> bool:
     """Return whether prose holds code that was meant to run: Python, a query, a function call or an answer's field."""
-    if _QUERY_OR_CALL.search(text) or answer.fields_of(text):
+    if _QUERY_OR_CALL.search(text) or answer.expressions_of(text):
         return True
     lines = _CODE_LINE.findall(text)[:50]
     return bool(lines) and any(analysis.analyse(code.strip()).is_plain_python for code in (text, *lines))

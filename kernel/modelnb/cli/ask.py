@@ -7,7 +7,7 @@ import contextlib
 from modelnb.config import load_settings
 from modelnb.config.settings import TURN_OPTIONS
 from modelnb.file_door import AskResult, ask
-from modelnb.notebook import table_notes
+from modelnb.notebook import answer, table_notes
 
 from . import INTERRUPTED
 from .printing import show, show_json, tell
@@ -36,11 +36,13 @@ def run(arguments: argparse.Namespace) -> int:
     elif result.answer is not None:
         tell("")
         show(result.answer)
-    for line in table_notes.as_text(result):
+    for line in result.computed:
+        tell(f"What was computed: {line}")
+    for line in (*table_notes.as_text(result), *answer.marks_as_text(result)):
         tell(line)
     if result.status == "interrupted":
         return INTERRUPTED
-    is_supported = result.status == "answered" and not result.unsupported_numbers
+    is_supported = result.status == "answered" and not result.unsupported_numbers and not result.false_claims
     return 0 if is_supported and result.verdict in ("reproduced", "unverified") else 1
 
 

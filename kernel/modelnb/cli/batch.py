@@ -12,7 +12,7 @@ from rich.text import Text
 
 from modelnb.config import load_settings
 from modelnb.errors import InputError
-from modelnb.notebook import table_notes
+from modelnb.notebook import answer, table_notes
 from modelnb.notebook.parameters import lines
 from modelnb.sanitize import clean_terminal
 from modelnb.sweep.batch import Request, batch
@@ -53,13 +53,13 @@ def _tell_table_notes(runs: list[RunResult]) -> None:
     """Tell each line once. Runs that differ only in another parameter have the same lines."""
     by_line: dict[str, list[RunResult]] = {}
     for run in runs:
-        for line in table_notes.as_text(run):
+        for line in (*table_notes.as_text(run), *answer.marks_as_text(run)):
             by_line.setdefault(line, []).append(run)
     for line, sharing in list(by_line.items())[:MAX_SHOWN_TABLE_NOTES]:
         where = f"{len(sharing)} runs" if len(sharing) > 1 else f"with {_parameters_of(sharing[0])}"
         tell(f"{line} ({where})")
     if len(by_line) > MAX_SHOWN_TABLE_NOTES:
-        tell(f"The summary has {len(by_line) - MAX_SHOWN_TABLE_NOTES} more lines on the inputs.")
+        tell(f"The summary has {len(by_line) - MAX_SHOWN_TABLE_NOTES} more lines on the inputs and the answers.")
 
 
 def _parameters_of(run: RunResult) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 
 from modelnb.config import load_settings
 from modelnb.errors import InputError
-from modelnb.notebook import table_notes
+from modelnb.notebook import answer, table_notes
 from modelnb.proof.record import record
 from modelnb.sweep.single import with_parameters
 
@@ -23,6 +23,6 @@ def run(arguments: argparse.Namespace) -> int:
     result = asyncio.run(record(path, destination, settings, vary=partial(with_parameters, given), **options))
     counts = f"cells: {result.cells}, errors: {len(result.errors)}, pins: {len(result.pins)}"
     counts += f", files read: {len(result.read)}, files written: {len(result.written)}"
-    notes = [*result.notes, *table_notes.as_text(result)]
+    notes = [*result.notes, *table_notes.as_text(result), *answer.marks_as_text(result)]
     show_result(result, f"Recorded {result.notebook} ({counts}).", notes, as_json=arguments.json)
-    return 0
+    return 0 if result.status == "ok" else 1

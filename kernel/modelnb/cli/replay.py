@@ -7,7 +7,7 @@ from pathlib import Path
 
 from modelnb.config import Settings, load_settings
 from modelnb.errors import Error
-from modelnb.notebook import table_notes
+from modelnb.notebook import answer, table_notes
 from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import ReplayResult
 from modelnb.report.diff import page
@@ -33,10 +33,12 @@ def run(arguments: argparse.Namespace) -> int:
                 worst = max(worst, fail(error, as_json=arguments.json, notebook=path))
                 results.append(page.Refused(path, error))
             else:
-                worst = max(worst, 0 if result.verdict == "reproduced" else 1)
+                worst = max(worst, 0 if result.verdict == "reproduced" and not result.false_claims else 1)
                 results.append(result)
                 text = f"{path}: {result.describe()}"
-                show_result(result, text, table_notes.as_text(result), as_json=arguments.json)
+                show_result(
+                    result, text, [*table_notes.as_text(result), *answer.marks_as_text(result)], as_json=arguments.json
+                )
         if len(paths) > 1:
             tell(page.count(results))
     if arguments.report:

@@ -17,9 +17,10 @@ from papermill.iorw import papermill_io
 
 from modelnb import sources
 from modelnb.config import load_settings
+from modelnb.errors import Error
 from modelnb.files import digest, require_folder_for
 from modelnb.kept import Owner
-from modelnb.notebook import edits, expand, file, header, parameters, table_notes
+from modelnb.notebook import answer, edits, expand, file, header, parameters, table_notes
 from modelnb.notebook.cells import KERNELSPEC, Cell, Notebook, code_cells, tags_of
 from modelnb.notebook.parameters import INJECTED
 from modelnb.notebook.questions import is_question
@@ -112,6 +113,8 @@ async def _execute(
                 saved_run.save(notebook, run, pinned, owner)
                 notes += [*run.notes, *(pinned.notes if pinned else ())]
                 notes += table_notes.as_text(table_notes.in_cells(notebook["cells"]))
+                remarks = answer.remarks_in(notebook["cells"])
+                notes += answer.marks_as_text(remarks)
         if verdict:
             edits.apply(notebook, [run_edits.verdict_edit(notebook, verdict)])
         if target:
@@ -128,6 +131,8 @@ async def _execute(
         progress.manager.notebook_complete()
         warn(*notes)
     refusal = answered.error(verdict) if answered and verdict else None
+    if refusal is None and remarks.false_claims and run.failed_at is None:
+        refusal = Error("false-claims", f"{answer.false_claims_error(remarks.false_claims)} The output is saved.")
     task = asyncio.current_task()
     if refusal or (task and task.cancelling()):
         progress.save()

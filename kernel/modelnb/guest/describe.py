@@ -36,10 +36,6 @@ def _is_helper(value: Any) -> bool:
     return definition.__qualname__.startswith("_define_")
 
 
-def reprs(namespace: dict[str, Any], names: list[str]) -> dict[str, str]:
-    return {name: repr(namespace[name])[:200] for name in names if name in namespace}
-
-
 def results(namespace: dict[str, Any], names: list[str]) -> dict[str, dict[str, Any]]:
     """Describe what each name holds, so that the host can compare it or put it in an answer."""
     with random_state.untouched():

@@ -53,7 +53,6 @@ class GuestKernel(IPythonKernel):
             "names": lambda: list(self._variables()),
             "describe": lambda question="": describe.variables(self._variables(), question),
             "results": lambda names: describe.results(self._variables(), names),
-            "reprs": lambda names: describe.reprs(self._variables(), names),
             "column_names": lambda tables: profiles.column_names(self._variables(), tables),
             "flush": lambda: _flush_files(self._variables().values()),
             "release_copies": copied_files.release,

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from .helpers import answer_template
+
 BUILTINS = frozenset([*dir(builtins), "display"])
 # IPython tokenizes the whole cell again for each magic, so its time grows with their product.
 MAX_TRANSFORM_WORK = 5_000_000
@@ -51,6 +53,8 @@ class CellCode:
     shell_lines: tuple[str, ...] = ()
     # Whether `tree` was parsed from the source as it stands, so that its positions are the source's.
     is_plain_python: bool = False
+    # The code in the markdown of a `show_answer` call, with each field as a call of `format`. The names include it.
+    answer: tuple[ast.stmt, ...] = ()
 
 
 @lru_cache(maxsize=64)
@@ -74,6 +78,7 @@ def analyse(source: str) -> CellCode:
         magics=tuple(visitor.magics),
         shell_lines=tuple(visitor.shell_lines),
         is_plain_python=is_plain_python,
+        answer=tuple(visitor.answer),
     )
 
 
@@ -172,6 +177,7 @@ class _Visitor(ast.NodeVisitor):
         self.imported: set[str] = set()
         self.magics: list[Magic] = []
         self.shell_lines: list[str] = []
+        self.answer: list[ast.stmt] = []
         self._scopes: list[set[str]] = []
         self._magic_trees: dict[ast.AST, ast.Module] = {}
         self._magic_depth = 0
@@ -210,6 +216,7 @@ class _Visitor(ast.NodeVisitor):
     def visit_Call(self, node: ast.Call) -> None:
         magic = _magic_in(node)
         if magic is None:
+            self._visit_answer(node)
             self.generic_visit(node)
             return
         if magic.name != "!" or magic.body is not None:
@@ -236,6 +243,24 @@ class _Visitor(ast.NodeVisitor):
         super().generic_visit(node)
         self._scopes.pop()
 
+    def _visit_answer(self, call: ast.Call) -> None:
+        if not isinstance(call.func, ast.Name) or call.func.id != "show_answer":
+            return
+        for text in (*call.args[:1], *(each.value for each in call.keywords if each.arg == "computed")):
+            try:
+                nodes = answer_template.parse(str(text.value)) if isinstance(text, ast.Constant) else []
+            except ValueError:
+                # The cell says what is wrong with it when it runs.
+                continue
+            self.answer += _as_statements(nodes)
+            for part, local in answer_template.walk(nodes):
+                if not isinstance(part, str) and part.expression:
+                    tree = ast.parse(part.expression, mode="eval")
+                    # What a field sets with `:=` is not kept.
+                    self._scopes.append({*local, *_local_names(tree)})
+                    self.visit(tree)
+                    self._scopes.pop()
+
     def _visit_magic_code(self, call: ast.Call, code: str) -> None:
         if self._magic_depth >= _MAX_NESTED_MAGICS:
             return
@@ -254,6 +279,26 @@ class _Visitor(ast.NodeVisitor):
         self.defined[name] = None
         if is_variable:
             self.variables[name] = None
+
+
+def _as_statements(nodes: list[answer_template.Node]) -> Iterator[ast.stmt]:
+    for node in nodes:
+        if isinstance(node, answer_template.Field):
+            yield from ast.parse(f"format({node.expression})").body
+        elif isinstance(node, answer_template.Picture):
+            yield from _as_statements([*node.title, *node.path])
+            yield from ast.parse(f"open({''.join(each for each in node.path if isinstance(each, str))!r})").body
+        elif isinstance(node, answer_template.Block):
+            for tag, body in node.branches:
+                inside = list(_as_statements(body)) or [ast.Pass()]
+                match ast.parse(tag.expression or "True", mode="eval").body:
+                    case ast.GeneratorExp(_, loops) if tag.word == "for":
+                        for loop in reversed(loops):
+                            tests = [ast.If(test, [ast.Pass()], []) for test in loop.ifs]
+                            inside = [ast.For(loop.target, loop.iter, [*tests, *inside], [])]
+                        yield from inside
+                    case test:
+                        yield ast.If(test, inside, [])
 
 
 def _evaluated_outside(scope: ast.AST) -> list[ast.expr]:

@@ -88,6 +88,8 @@ def find(notebook: Notebook, table: str, sources: frozenset[str] = frozenset(), 
             for statement in code.statements:
                 for node in _fields(statement) if role == "answer" else [statement]:
                     reader.read(node)
+            for statement in code.answer:
+                reader.read(statement)
             for text in (*code.shell_lines, *(magic.body or magic.arguments for magic in code.magics)):
                 reader.read_text(text)
                 reader.usage.is_used |= not sources.isdisjoint(re.findall(r"[${](\w+)", text))
@@ -95,7 +97,7 @@ def find(notebook: Notebook, table: str, sources: frozenset[str] = frozenset(), 
 
 
 def _fields(statement: ast.stmt) -> list[ast.AST]:
-    """Return the parts of an answer's cell that calculate. Its wording and its options use no column."""
+    """Return what calculates in an answer's cell, outside its markdown. Wording and options use no column."""
     match statement:
         case ast.Expr(ast.Call(ast.Name(), arguments)):
             return [each for each in arguments if not isinstance(each, ast.Constant)]

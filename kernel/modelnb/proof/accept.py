@@ -1,12 +1,21 @@
-"""Taking the present tables and parameters as those that a notebook was written for."""
+"""Taking the present tables, parameters and wording as those that a notebook was written for."""
 
-import ast
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from modelnb.errors import Error
-from modelnb.notebook import analysis, answer, edits, expectation_cells, expectations, header, parameters, table_notes
+from modelnb.notebook import (
+    analysis,
+    answer,
+    answer_basis,
+    edits,
+    expectation_cells,
+    expectations,
+    format1_answers,
+    header,
+    parameters,
+    table_notes,
+)
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, copy_of, errors_in, name_of, new_cell, role_of
 from modelnb.notebook.edits import Edit, Insert, Replace
 from modelnb.notebook.expectation_cells import Table
@@ -30,17 +39,17 @@ class Accepted:
 
 async def accept(notebook: Notebook, setup: Setup) -> Accepted:
     """Load the tables in a clean kernel, and return the edits. `notebook` is not changed, and no effect is repeated."""
+    notebook, upgrades = copy_of(notebook), format1_answers.upgrade_edits(notebook)
+    edits.apply(notebook, upgrades)
     trial = _Trial(notebook)
     if not trial.probes:
-        return Accepted(
-            [], ["The notebook has no loader and no answer with parameters, so there is nothing to accept."]
-        )
-    options = RunOptions("proof", allow_errors=True, calls=toolcalls.recorded(notebook), afresh="missing")
+        return Accepted([], ["The notebook has no loader and no answer, so there is nothing to accept."])
+    options = RunOptions("proof", allow_errors=True, calls=toolcalls.recorded(notebook), afresh="all")
     short = copy_of(notebook | {"cells": trial.cells()})
-    edits.apply(short, [header.edit_for(short, setup.settings.seed, new_code="expect_table")])
+    edits.apply(short, [header.edit_for(short, setup.settings.seed, new_code="expect_table, examine_answer")])
     async with clean_run(setup, short, options) as run:
         outputs = {short["cells"][index]["id"]: result.outputs for index, result in run.cells.items()}
-    draft, made, notes = copy_of(notebook), list[Edit](), list[str]()
+    draft, made, notes = copy_of(notebook), upgrades, list[str]()
 
     def edit(changes: Sequence[Edit]) -> None:
         edits.apply(draft, changes)
@@ -64,9 +73,9 @@ async def accept(notebook: Notebook, setup: Setup) -> Accepted:
         elif role_of(cell) == "answer":
             source = cell["source"]
             if cell["id"] in trial.probes:
-                source = _with_wording_for(source, outputs.get(trial.probes[cell["id"]][0]["id"], ()))
+                source = _with_wording_accepted(notebook, cell, trial.probes[cell["id"]][0], outputs)
             if source != cell["source"]:
-                notes.append(f"The wording of {name_of(index, cell)} now counts as written for the present parameters.")
+                notes.append(f"The wording of {name_of(index, cell)} now counts as written for the present inputs.")
             # An answer that is older than the expectations has no call that shows their lines.
             if any(isinstance(each, Insert) for each in made) and "show_table_notes(" not in source:
                 source = answer.with_table_notes(source, None)
@@ -90,10 +99,8 @@ class _Trial:
                 self.probes[cell["id"]] = [new_cell("step", 0, expectations.profiling_code(notebook, tables))]
                 for table in tables:
                     self._add_checks(notebook, table)
-            elif role_of(cell) == "answer" and (names := ", ".join(_written_for(cell["source"]))):
-                builtins = "__import__('builtins')"
-                values = f"[{builtins}.repr(each)[:200] for each in [{names}]]"
-                self.probes[cell["id"]] = [new_cell("step", 0, f"{builtins}.print(__import__('json').dumps({values}))")]
+            elif role_of(cell) == "answer" and (basis := answer_basis.of_cell(notebook, cell)):
+                self.probes[cell["id"]] = [new_cell("step", 0, basis.examining_code())]
 
     def _add_checks(self, notebook: Notebook, table: Table) -> None:
         self.checks[table.frame] = []
@@ -103,15 +110,17 @@ class _Trial:
             self.probes.setdefault(block.cell["id"], []).append(check)
 
     def cells(self) -> list[Cell]:
-        """Return the probes, each below the cells that set what it reads. The other steps need not run."""
+        """Return the probes, each below its cell. A step below the last answer runs only if a probe needs it."""
         chosen: list[Cell] = []
         needed: set[str] = set()
+        is_above_answer = False
         for cell in reversed(self._cells):
             probes, code = self.probes.get(cell["id"], []), analysis.analyse(cell["source"])
             chosen += reversed(probes)
             needed.update(name for probe in probes for name in analysis.analyse(probe["source"]).read)
+            is_above_answer |= bool(probes) and role_of(cell) == "answer"
             is_ours = role_of(cell) in ("header", "loader", "expectations") or parameters.is_parameters(cell)
-            if is_ours or (role_of(cell) != "answer" and not needed.isdisjoint(code.defined)):
+            if is_ours or is_above_answer or not needed.isdisjoint(code.defined):
                 chosen.append(cell)
                 needed = (needed - code.replaced) | (code.read - set(code.defined) if is_ours else code.read)
         return chosen[::-1]
@@ -134,25 +143,14 @@ def _differences(outputs: Sequence[Output]) -> list[str]:
     return lines
 
 
-def _written_for(source: str) -> dict[str, ast.expr]:
-    """Return each parameter that an answer's cell names, with the text of the value that it was written for."""
-    found: dict[str, ast.expr] = {}
-    for statement in analysis.analyse(source).statements:
-        for keyword in getattr(getattr(statement, "value", None), "keywords", ()):
-            for pair in getattr(keyword.value, "values", ()) if keyword.arg == "written_for" else ():
-                match pair:
-                    case ast.Tuple([ast.Name(name), ast.Constant(str()) as text]):
-                        found[name] = text
-    return found
-
-
-def _with_wording_for(source: str, outputs: Sequence[Output]) -> str:
-    nodes = list(_written_for(source).values())
-    try:
-        values = json.loads("".join(each.get("text", "") for each in outputs))
-        pairs = [(node, str(value)) for node, value in zip(nodes, values, strict=True)]
-    except (ValueError, TypeError, RecursionError):
-        # A parameter is gone. The run that is recorded then says so.
-        return source
-    changes = [(node, parameters.literal(value)) for node, value in pairs if ast.literal_eval(node) != value]
-    return analysis.replace_nodes(source, changes) if changes and analysis.analyse(source).is_plain_python else source
+def _with_wording_accepted(notebook: Notebook, cell: Cell, probe: Cell, outputs: Mapping[str, Sequence[Output]]) -> str:
+    """Return an answer's cell as written for the values of this run. A claim that is false stays so."""
+    basis, found = answer_basis.of_cell(notebook, cell), answer_basis.examined(outputs.get(probe["id"], ()))
+    shown = outputs.get(cell["id"], ())
+    if basis is None or found is None or errors_in(shown):
+        # The run that is recorded then says what fails.
+        return str(cell["source"])
+    options = {"written_for": found.written_for, "names": found.names, "computes": basis.computes()}
+    if "format_1" in (answer.options_in(cell["source"]) or {}):
+        options["format_1"] = {}
+    return answer.with_options(cell["source"], **options, missing=answer.missing_in(shown))

@@ -5,13 +5,14 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from modelnb import sources
 from modelnb.config import Settings
 from modelnb.errors import Error, InputError
 from modelnb.files import mode_of_copy, write_atomically
 from modelnb.kept import Owner, unsaved
-from modelnb.notebook import edits, file, table_notes
+from modelnb.notebook import answer, edits, file, table_notes
 from modelnb.notebook.cells import Notebook, copy_of, name_of, ours, role_of
 from modelnb.text import list_and_count
 
@@ -43,6 +44,11 @@ class RecordResult:
     changed: list[int] = field(default_factory=list)
     input_changes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    false_claims: list[str] = field(default_factory=list)
+    unchecked_claims: list[str] = field(default_factory=list)
+    computed: list[str] = field(default_factory=list)
+    # It is `failed` if an answer is no longer true. The notebook is saved all the same.
+    status: Literal["ok", "failed"] = "ok"
 
 
 async def record(
@@ -95,6 +101,7 @@ async def record(
     notes += [*accepted, *displaced, *setup.environment.notes, *run.notes, *pinned.notes]
     if run.files and destination.resolve().parent != setup.project.folder:
         notes.append(f"The notebook's paths are relative to {setup.project.folder}: `replay` will run it there.")
+    remarks = answer.remarks_in(notebook["cells"])
     return RecordResult(
         destination,
         len(run.cells),
@@ -105,6 +112,8 @@ async def record(
         notes,
         changed,
         **vars(table_notes.in_cells(notebook["cells"])),
+        **vars(remarks),
+        status="failed" if remarks.false_claims else "ok",
     )
 
 

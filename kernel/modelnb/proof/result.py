@@ -38,6 +38,8 @@ class ReplayResult:
     doubts: list[str] = field(default_factory=list)
     # For a replay's page: the saved run and the new one, as `RunView`s.
     _runs: tuple[Any, Any] | None = field(default=None, repr=False, compare=False)
+    false_claims: list[str] = field(default_factory=list)
+    unchecked_claims: list[str] = field(default_factory=list)
 
     def describe(self) -> str:
         """Return the verdict, its reasons and the first differences as text for a person."""

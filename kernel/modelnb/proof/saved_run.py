@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from modelnb import kept, sources, store
 from modelnb.files import copy_beneath, open_beneath
 from modelnb.kept import Owner
-from modelnb.notebook import answer, edits, header
+from modelnb.notebook import answer, answer_basis, edits, format1_answers, header
 from modelnb.notebook.cells import Notebook, code_cells, name_of, ours, role_of
 from modelnb.notebook.edits import Edit, SetMetadata, SetOutputs
 from modelnb.sandbox import OUTPUTS
@@ -27,8 +27,10 @@ from .runner import CleanRun
 
 
 def prepare(notebook: Notebook, seed: int) -> None:
-    """Give the notebook a header, and remove our notices about an earlier run."""
+    """Give the notebook a header, bring its answers up to date, and remove our notices about an earlier run."""
     edits.apply(notebook, notice_removals(notebook))
+    edits.apply(notebook, format1_answers.upgrade_edits(notebook))
+    edits.apply(notebook, answer_basis.parameter_edits(notebook))
     edits.apply(notebook, [header.edit_for(notebook, seed)])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from modelnb.notebook import masks, table_notes
+from modelnb.notebook import answer, masks, table_notes
 from modelnb.notebook.cells import Notebook, name_of, role_of
 from modelnb.text import list_and_count
 
@@ -30,8 +30,11 @@ async def decide_verdict(
     names = list(dict.fromkeys(item.cause for item in evidence))
     texts = describe(evidence)
     notes = [*_on_unchecked(notebook, cells), *(note for note in run.notes if note not in reason)]
-    on_tables = table_notes.in_outputs([output for cell in run.cells.values() for output in cell.outputs])
-    return ReplayResult(path, verdict, names, cells, reason, texts, notes, **vars(on_tables))
+    outputs = [output for cell in run.cells.values() for output in cell.outputs]
+    marks = {"false_claims": answer.false_claims_in(outputs), "unchecked_claims": answer.unchecked_claims_in(outputs)}
+    return ReplayResult(
+        path, verdict, names, cells, reason, texts, notes, **vars(table_notes.in_outputs(outputs)), **marks
+    )
 
 
 def verdict_and_reason(

@@ -5,7 +5,7 @@ import contextlib
 from modelnb.agent.replies import without_thoughts
 from modelnb.errors import Error, InputError
 from modelnb.events import Notice, Progress
-from modelnb.notebook import answer, header, parameters, questions
+from modelnb.notebook import answer, format1_answers, header, parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, errors_in, fenced, new_id, role_of
 from modelnb.notebook.questions import Question
 from modelnb.sanitize import clean_terminal
@@ -154,7 +154,7 @@ class InlineDoor(KernelDoor):
             case events.Replied(plan):
                 pieces.append(plan)
             case events.CellEnded(cell, run, True) if role_of(cell) == "answer":
-                pieces += [each.get("data", {}).get("text/markdown", "") for each in run.outputs]
+                pieces += [_as_markdown(each.get("data", {})) for each in run.outputs]
             case events.CellEnded(cell, run):
                 pieces += [
                     fenced(cell["source"], "python"),
@@ -201,6 +201,13 @@ class InlineDoor(KernelDoor):
         self.session.frontend.pass_on(message, self.request.header)
 
 
+def _as_markdown(data: Json) -> str:
+    """Return an answer's words as they are, and its tables as text."""
+    if "text/markdown" in data or "text/plain" not in data:
+        return str(data.get("text/markdown", ""))
+    return fenced(str(data["text/plain"]), "text")
+
+
 def _expectations_in(notebook: Notebook) -> list[Cell]:
     return [cell for cell in notebook["cells"] if role_of(cell) == "expectations"]
 
@@ -220,4 +227,4 @@ def _role_from(cell: Cell) -> str | None:
             return "header"
     if cell["source"].startswith(parameters.HEADING):
         return "parameters"
-    return "answer" if answer.is_source(cell["source"]) else None
+    return "answer" if answer.is_source(cell["source"]) or format1_answers.is_source(cell["source"]) else None

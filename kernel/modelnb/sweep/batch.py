@@ -231,7 +231,7 @@ class _Sweep:
 
     def _add_to_journal(self, key: str, outcome: Outcome, result: RunResult) -> None:
         if result.status == "ok" or outcome.has_effects:
-            names = ("seconds", "answer", "fields", "scraps", "input_changes", "doubts")
+            names = ("seconds", "answer", "fields", "scraps", "input_changes", "doubts", "unchecked_claims", "computed")
             details = {name: getattr(result, name) for name in names}
             found = outcome.dependencies or self._all_files(outcome)
             entry = Entry(key, found, outcome.has_effects, details if result.status == "ok" else None)

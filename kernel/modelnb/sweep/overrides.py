@@ -2,10 +2,10 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from modelnb.errors import InputError
-from modelnb.notebook import analysis, answer, parameters
+from modelnb.notebook import analysis, answer_basis, format1_answers, parameters
 from modelnb.notebook.cells import Cell, Notebook, code_cells, name_of, role_of, tags_of
 from modelnb.proof.baseline import runs
 from modelnb.text import clip
@@ -16,7 +16,7 @@ _SHOWING = frozenset({"print", "display", "isinstance", "len", "repr", "type"})
 
 
 def check(notebook: Notebook, given: Collection[str]) -> list[str]:
-    """Refuse a parameter whose default is used, or that is overwritten. Return notes on those that no cell reads."""
+    """Refuse a parameter whose default is used, or that is overwritten. Return notes on those that are ignored."""
     cells = [(index, cell) for index, cell in code_cells(notebook) if runs(cell)]
     earlier = [cell for _, cell in cells if parameters.INJECTED in tags_of(cell)]
     injected = {*given, *parameters.values_of({"cells": earlier})}
@@ -26,7 +26,21 @@ def check(notebook: Notebook, given: Collection[str]) -> list[str]:
     above = [(index, cell) for index, cell in own if index <= place]
     used_later = {name for name in injected if _refuse_early_use(above, name)}
     unread = _refuse_overwriting([(index, cell) for index, cell in own if index > place], set(given)) - used_later
-    return [f"No cell uses the parameter `{name}`, so its values change nothing." for name in sorted(unread)]
+    notes = [f"No cell uses the parameter `{name}`, so its values change nothing." for name in sorted(unread)]
+    return [*notes, *_on_answers(notebook, set(given) - unread)]
+
+
+def _on_answers(notebook: Notebook, given: set[str]) -> Iterator[str]:
+    for index, cell in code_cells(notebook):
+        if role_of(cell) == "answer" and (basis := answer_basis.of_cell(notebook, cell)):
+            for name in sorted(given.intersection(basis.ignored_parameters())):
+                is_typed = name in basis.typed_parameters()
+                why = (
+                    "only its wording uses it, and the code has its value typed in"
+                    if is_typed
+                    else "its code doesn't use it"
+                )
+                yield f"The answer in cell {index + 1} ignores `{name}`: {why}."
 
 
 def _refuse_early_use(cells: Iterable[tuple[int, Cell]], name: str) -> bool:
@@ -68,7 +82,7 @@ def _uses_when_defined(function: ast.FunctionDef, names: set[str]) -> bool:
 def _refuse_overwriting(cells: Iterable[tuple[int, Cell]], unread: set[str]) -> set[str]:
     """Refuse a parameter that the code sets again before reading it. Return those that it never reads."""
     for index, cell in cells:
-        source = answer.without_written_for(cell["source"]) if role_of(cell) == "answer" else cell["source"]
+        source = format1_answers.without_written_for(cell["source"])
         for name, statement in parameters.rebound(source, unread).items():
             if not _used_in("\n".join(source.split("\n")[: statement.lineno - 1]), {name}):
                 raise InputError(

@@ -20,7 +20,8 @@ from .dependencies import Dependencies
 MAX_VALUES, MAX_VALUE_CHARACTERS = 500, 10_000
 _SCRAP = re.compile(r"application/scrapbook\.scrap\.(json|text)\+json")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
-_OWN_COLUMNS = ("status", "cached", "seconds", "answer", "notebook", "error", "input_changes", "doubts")
+_LISTS = ("input_changes", "doubts", "false_claims", "unchecked_claims")
+_OWN_COLUMNS = ("status", "cached", "seconds", "answer", "notebook", "error", *_LISTS)
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class RunResult:
     error: str | None = None
     input_changes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    false_claims: list[str] = field(default_factory=list)
+    unchecked_claims: list[str] = field(default_factory=list)
+    computed: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class BatchResult:
 
 
 def values_in(notebook: Notebook) -> dict[str, Any]:
-    """Return the last answer, the fields of all answers, what the code glued with scrapbook, and notes on tables."""
+    """Return the last answer, the fields of all answers, what scrapbook has glued, and the notes and marks."""
     text = None
     fields: dict[str, object] = {}
     scraps: dict[str, object] = {}
@@ -73,7 +77,7 @@ def values_in(notebook: Notebook) -> dict[str, Any]:
             if _SCRAP.fullmatch(kind) and isinstance(scrap, dict) and isinstance(scrap.get("name"), str):
                 scraps[scrap["name"]] = scrap.get("data")
     values = {"answer": text and text[:MAX_VALUE_CHARACTERS], "fields": _bounded(fields), "scraps": _bounded(scraps)}
-    return values | vars(table_notes.in_cells(notebook["cells"]))
+    return values | vars(table_notes.in_cells(notebook["cells"])) | vars(answer.remarks_in(notebook["cells"]))
 
 
 def as_csv(runs: list[RunResult], folder: Path) -> bytes:
@@ -107,7 +111,7 @@ def _columns(runs: list[RunResult]) -> dict[tuple[str, str], str]:
 def _rows(runs: list[RunResult], columns: Mapping[tuple[str, str], str], folder: Path) -> Iterator[list[object]]:
     for run in runs:
         own = {**vars(run), "notebook": run.notebook and str(run.notebook.relative_to(folder))}
-        own |= {"input_changes": "\n".join(run.input_changes) or None, "doubts": "\n".join(run.doubts) or None}
+        own |= {name: "\n".join(own[name]) or None for name in _LISTS}
         yield [own[kind].get(name) if kind else own[name] for kind, name in columns]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from modelnb.errors import InputError
-from modelnb.notebook import edits, header, parameters, questions
+from modelnb.notebook import answer_basis, edits, format1_answers, header, parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, code_cells, copy_of, name_of, ours, tags_of
 from modelnb.notebook.edits import Insert, Remove
 from modelnb.notebook.parameters import INJECTED
@@ -23,7 +23,10 @@ def prepare(notebook: Notebook, seed: int) -> None:
             )
     errors = [cell for cell in notebook["cells"] if "papermill-error-cell-tag" in tags_of(cell)]
     edits.apply(notebook, [*notice_removals(notebook), *(Remove(cell["id"], cell["source"]) for cell in errors)])
-    if header.own_cell(notebook) is None:
+    upgrades = format1_answers.upgrade_edits(notebook)
+    edits.apply(notebook, upgrades)
+    edits.apply(notebook, answer_basis.parameter_edits(notebook))
+    if upgrades or header.own_cell(notebook) is None:
         edits.apply(notebook, [header.edit_for(notebook, seed)])
     for _, cell in code_cells(notebook):
         cell.update(outputs=[], execution_count=None)

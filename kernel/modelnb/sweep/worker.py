@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from modelnb.errors import UnavailableError
-from modelnb.notebook import header, seeding
+from modelnb.notebook import answer, header, seeding
 from modelnb.notebook.cells import Notebook, name_of
 from modelnb.proof import run_edits, saved_run
 from modelnb.proof.cell_results import error_text
@@ -101,6 +101,8 @@ class Worker:
         if not outcome.has_its_files(folder):
             why = " ".join(["Some of the files that the run wrote are lost.", *run.notes])
             return replace(outcome, status="failed", error=why, notes=self._notes)
+        if claims := answer.remarks_in(notebook["cells"]).false_claims:
+            return replace(outcome, status="failed", error=answer.false_claims_error(claims))
         return outcome
 
     def close(self) -> None:

@@ -26,6 +26,8 @@ _SQL_STRINGS_AND_COMMENTS = re.compile(r"""'[^']*'|"[^"]*"|--.*|/\*[\s\S]*?\*/""
 class Action:
     kind: Kind
     text: str
+    # For an answer: a template that says in words what the code did. It is shown apart from the answer.
+    computed: str = ""
 
     @property
     def is_step(self) -> bool:

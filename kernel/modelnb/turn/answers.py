@@ -1,4 +1,4 @@
-"""The rules for an answer: its numbers need support, it cites what it has searched, and it may be reviewed."""
+"""The rules for an answer: its numbers need support and its words a guard, it cites, and it may be reviewed."""
 
 import contextlib
 import json
@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal
 
-from modelnb.notebook import answer, header, helper_source
-from modelnb.notebook.answer import Field, Part
-from modelnb.notebook.cells import Output
+from modelnb.notebook import answer, answer_basis, header, helper_source
+from modelnb.notebook.answer_basis import Basis, Examined
+from modelnb.notebook.cells import Output, code_cells, errors_in
+from modelnb.notebook.edits import Replace
 from modelnb.proof import toolcalls
+from modelnb.text import clip
 from modelnb.tools.calls import CallRecord
 from modelnb.trace import Trace
 
@@ -22,13 +24,16 @@ from .live_notebook import LiveNotebook
 from .observation import Observation
 from .steps import StepRunner
 
-Objection = Literal["unsupported", "uncited", "review"]
+Objection = Literal["unsupported", "false", "typed-parameter", "unguarded", "uncited", "review"]
 _REASONS: dict[Objection, str] = {
     "unsupported": "Nothing supports {}.",
+    "false": "A claim is false: {}",
+    "typed-parameter": "Only its wording uses {}, while the code has the value typed in.",
+    "unguarded": "It types {} outside a field, branch or claim.",
     "uncited": "It cites none of {}.",
     "review": "The reviewer objects: {}",
 }
-_MAX_NAMED_FILES = 5
+_MAX_NAMED_FILES, _MAX_NAMED_WORDS = 5, 20
 
 
 class Answers:
@@ -42,36 +47,32 @@ class Answers:
 
     async def submit(self, action: Action, review: Review | None, *, may_send_back: bool) -> Observation:
         """Send the answer back, or run it as a cell with its unsupported numbers marked."""
-        parts: list[Part] = [action.text] if action.kind == "prose" else answer.parse(action.text)
-        if "review" in self._state.objections or not may_send_back:
-            review = None
-        unsupported, uncited = self._unsupported(parts, []), self._uncited(action.text)
-        filled_in = action.text
-        # What the fields give may support a number, or name a file.
-        has_fields = any(isinstance(part, Field) for part in parts)
-        if (unsupported or uncited or review) and has_fields and self._approvals.needs_none(action):
-            outputs = (await self._steps.rehearse(answer.source(parts, {}), {})).run.outputs
-            unsupported = self._unsupported(parts, outputs)
-            if self._shows_values:
-                filled_in = answer.text_in(outputs) or action.text
-                uncited = uncited and self._uncited(filled_in)
-        if may_send_back:
-            if unsupported and self._is_first("unsupported"):
-                sent_back = self._send_back(action, "unsupported", ", ".join(unsupported))
-                if self._shows_values:
-                    return sent_back
-                # A field may give a number that an earlier step typed in sight of the data.
-                shown = (number if number in action.text else "the value of a field" for number in unsupported)
-                return replace(sent_back, text=", ".join(dict.fromkeys(shown)))
-            if uncited and self._is_first("uncited"):
-                return self._send_back(action, "uncited", ", ".join(uncited))
-            if review and self._is_first("review"):
-                objection = await review(filled_in)
-                self._trace.add("check", "objected" if objection else "agreed", check="review")
-                if objection:
-                    return self._send_back(action, "review", objection)
-        source = answer.source(parts, await self._notebook.parameter_reprs(), unsupported)
-        top = header.own_cell(self._notebook.document)
+        template = answer.cleaned(answer.as_template(action.text) if action.kind == "prose" else action.text)
+        document = self._notebook.document
+        basis = Basis(document, [cell for _, cell in code_cells(document)], template, self._state.number)
+        found, outputs = await self._examine(basis), list[Output]()
+        # What the fields give may support a number, name a file, or show a claim to be false.
+        if answer.expressions_of(template) and self._approvals.needs_none(action):
+            outputs = (await self._steps.rehearse(answer.source(template), {})).run.outputs
+        unsupported = grounding.unsupported_in_answer(
+            template, outputs, self._notebook.as_run(), self._state.parameters, self._state.described_numbers
+        )
+        # An answer that fails goes back with its error.
+        if may_send_back and not errors_in(outputs):
+            objections = self._objections(action, basis, found, outputs, unsupported)
+            if sent_back := await self._object(action, objections, review, outputs):
+                return sent_back
+        source = answer.source(
+            template,
+            written_for=found.written_for,
+            names=found.names,
+            computes=basis.computes(),
+            missing=answer.missing_in(outputs),
+            ignores=basis.ignored_parameters(),
+            unsupported=unsupported,
+            computed=action.computed,
+        )
+        top = header.own_cell(document)
         if top is not None and helper_source.variable_of("notes") in top["source"]:
             source = answer.with_table_notes(source, await used_columns(self._notebook, source))
         outcome = await self._steps.run("answer", source, action.as_markdown)
@@ -79,10 +80,72 @@ class Answers:
             result = self._state.result
             result.status, result.unsupported_numbers = "answered", unsupported
             result.answer = answer.text_in(outcome.run.outputs) or ""
+            result.false_claims = answer.false_claims_in(outcome.run.outputs)
+            for name in basis.typed_parameters():
+                self._notebook.notify(f"The answer ignores `{name}`. {_REASONS['typed-parameter'].format('it')}")
         return Observation("ran", outcome=outcome)
 
-    def _unsupported(self, parts: list[Part], outputs: list[Output]) -> list[str]:
-        return grounding.unsupported_in_answer(parts, outputs, self._notebook.as_run(), self._state.parameters)
+    def update_earlier(self) -> None:
+        """Tell the earlier answers of this turn's parameters. In the user's kernel, the next recorded run does that."""
+        notebook = self._notebook
+        if not self._state.parameters or notebook.door.kernel_is_users:
+            return
+        for edit in answer_basis.parameter_edits(notebook.document):
+            if isinstance(edit, Replace) and edit.id in notebook.runs:
+                notebook.runs[edit.id] = edit.source, notebook.runs[edit.id][1]
+            notebook.door.edit(edit)
+
+    async def _examine(self, basis: Basis) -> Examined:
+        code = basis.examining_code()
+        await self._notebook.define_helpers([code])
+        run = await self._notebook.live.kernel.run(code, silent=True)
+        found = answer_basis.examined(run.outputs)
+        if found is None:
+            self._notebook.notify("The answer's data could not be examined, so its typed words count as unchecked.")
+        # No later run can match this.
+        return found or Examined({"None": "not examined"}, [], [])
+
+    def _objections(
+        self, action: Action, basis: Basis, found: Examined, outputs: list[Output], unsupported: list[str]
+    ) -> dict[Objection, tuple[str, str]]:
+        """Return each objection's detail for the user, and as the author may see it."""
+        numbers, claims = ", ".join(unsupported), " ".join(answer.false_claims_in(outputs))
+        # Typed numbers have a rule of their own, and without data no word can go out of date.
+        words = [word for word in found.typed if found.written_for and (word in found.names or not word[0].isdigit())]
+        if not self._shows_values:
+            # To object to a name would tell that the data has it.
+            words = [word for word in words if word not in found.names]
+        uncited = self._uncited(action.text) and self._uncited(answer.text_in(outputs) or action.text)
+        details: dict[Objection, str] = {
+            "unsupported": numbers,
+            "false": claims,
+            "typed-parameter": ", ".join(f"`{name}`" for name in basis.typed_parameters()),
+            "unguarded": ", ".join(f'"{clip(word, 60)}"' for word in words[:_MAX_NAMED_WORDS]),
+            "uncited": ", ".join(uncited),
+        }
+        shown = dict(details)
+        if not self._shows_values:
+            # A field may give a number that an earlier step typed in sight of the data.
+            typed = (number if number in action.text else "the value of a field" for number in unsupported)
+            shown |= {"unsupported": ", ".join(dict.fromkeys(typed)), "false": "(the data is private)"}
+        return {name: (detail, shown[name]) for name, detail in details.items() if detail}
+
+    async def _object(
+        self, action: Action, objections: dict[Objection, tuple[str, str]], review: Review | None, outputs: list[Output]
+    ) -> Observation | None:
+        """Send the answer back with the first objection that this turn has not made yet."""
+        for objection, (detail, shown) in objections.items():
+            if self._is_first(objection):
+                if objection == "unsupported" and "unguarded" in objections:
+                    # The author is told of both at once.
+                    self._is_first("unguarded")
+                return replace(self._send_back(action, objection, detail), text=shown)
+        if review and self._is_first("review"):
+            remark = await review((self._shows_values and answer.text_in(outputs)) or action.text)
+            self._trace.add("check", "objected" if remark else "agreed", check="review")
+            if remark:
+                return self._send_back(action, "review", remark)
+        return None
 
     def _uncited(self, text: str) -> list[str]:
         """Return the files that this turn's searches found, if `text` names none of them."""

@@ -135,7 +135,7 @@ class Approvals:
     def _reason(self, action: Action) -> str:
         """Return why the action needs approval, or nothing."""
         grants = self._live.workspace.grants
-        fields = answer.fields_of(action.text) if action.kind == "answer" else []
+        fields = answer.expressions_of(action.text) if action.kind == "answer" else []
         reasons = []
         # A field of an answer is the author's code, as much as a step is.
         if grants.need_approval and (action.is_step or fields):
@@ -143,7 +143,7 @@ class Approvals:
             reasons.append(f"This code can reach {', '.join(granted)}.")
         if packages := self._unapproved_packages(action):
             reasons.append(f"This installs {', '.join(packages)} from your package index.")
-        can_have_effect = action.is_step or not all(field.only_reads for field in fields)
+        can_have_effect = action.is_step or not all(map(answer.only_reads, fields))
         if not reasons and self._request.approve_each_step and can_have_effect:
             reasons.append("Approval mode is on.")
         return " ".join(reasons)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from modelnb.errors import Error
-from modelnb.notebook import answer, header, parameters, seeding
+from modelnb.notebook import format1_answers, header, parameters, seeding
 from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, name_of, new_cell, ours, role_of
 from modelnb.notebook.questions import is_question
 from modelnb.proof import saved_run, toolcalls
@@ -27,6 +27,8 @@ async def catch_up(notebook: LiveNotebook) -> None:
     """Add the header and the parameters cell, and run the earlier cells that the kernel has not run."""
     door = notebook.door
     had_header = header.own_cell(notebook.document) is not None
+    if door.repeats_cells and (upgrades := format1_answers.upgrade_edits(notebook.document)):
+        door.edit(*upgrades)
     notebook.add_top_cells()
     if door.kernel_is_users:
         await _seed(notebook, had_header)
@@ -155,7 +157,7 @@ async def _repeat(notebook: LiveNotebook, cells: Sequence[Cell]) -> None:
 def _mark_stale_answers(notebook: LiveNotebook, old_numbers: set[float]) -> None:
     numbers = grounding.known_numbers(notebook.document)
     for cell in [cell for _, cell in code_cells(notebook.document) if role_of(cell) == "answer"]:
-        wording = answer.wording_in(cell["source"])
+        wording = format1_answers.wording_in(cell["source"])
         flagged = grounding.unsupported(wording, old_numbers)
         if stale := [number for number in grounding.unsupported(wording, numbers) if number not in flagged]:
             text = f"**Out of date.** This was typed into the answer above, and no longer holds: {', '.join(stale)}."

@@ -31,7 +31,7 @@ class Problem(NamedTuple):
 def find_problem(action: Action, notebook: LiveNotebook) -> Problem | None:
     if action.kind == "answer":
         try:
-            answer.parse(action.text)
+            answer.parts_of(action.text)
         except ValueError as error:
             return Problem("invalid", f"{error}.")
     if action.kind != "python":

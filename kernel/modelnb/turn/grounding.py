@@ -10,11 +10,11 @@ from typing import Any
 
 from modelnb.loaders.numbers import readings
 from modelnb.notebook import analysis, answer, parameters
-from modelnb.notebook.answer import Field, Part
-from modelnb.notebook.cells import Notebook, Output, role_of
+from modelnb.notebook.cells import Cell, Notebook, Output, role_of
+from modelnb.notebook.helpers.answer_template import Field
 
 from . import typed_values
-from .rendering import output_text
+from .rendering import output_text, variables_text
 
 _NUMBER = re.compile(
     r"(?P<vague>(?i:about|around|roughly|approximately|nearly|almost|some|~|≈) ?[$€£]?)?"
@@ -40,28 +40,51 @@ _SCALES = {
     "bn": 1e9,
     "billion": 1e9,
 }
+_P_BELOW = re.compile(
+    r"(?i)\bp(?:[- ]values?)?\W{0,3}(?:(?:is|was|of) )?(?:<|≤|<=|below|under|less than) ?(0?\.\d{1,20})\b"
+)
 MAX_EVIDENCE_CHARACTERS = 1_000_000
+_MAX_PROFILE_CHARACTERS = 20_000
 
 
 def unsupported_in_answer(
-    parts: Sequence[Part], outputs: Sequence[Output], notebook: Notebook, new_parameters: Collection[str]
+    template: str,
+    outputs: Sequence[Output],
+    notebook: Notebook,
+    new_parameters: Collection[str],
+    described: Collection[float] = (),
 ) -> list[str]:
     """Return the answer's numbers that were typed, in its wording or into a variable, and that nothing supports.
 
-    `outputs` are those of the answer's cell, if it has run. `new_parameters` are those that its author has added.
+    `outputs` are those of the answer's cell, if it has run. `new_parameters` are those that its author has added, and
+    `described` the numbers that the author was told about the tables.
     """
     known, typed = _scan(notebook, new_parameters)
-    filled_in, wording = answer.fields_in(outputs), []
-    for part in parts:
-        if not isinstance(part, Field):
+    filled_in, wording, computed = answer.fields_in(outputs), [], set[float]()
+    for part in answer.parts_of(template):
+        if isinstance(part, str):
             wording.append(part)
-            continue
-        try:
-            wording.append(str(typed_values.value_of(ast.parse(part.expression, mode="eval").body, typed)))
-        except (typed_values.NotTyped, RecursionError):
-            wording.append("field")
-            known |= numbers_in(str(filled_in.get(part.expression, "")))
-    return unsupported(" ".join(wording), known)
+        elif isinstance(part, Field):
+            try:
+                wording.append(str(typed_values.value_of(ast.parse(part.expression, mode="eval").body, typed)))
+            except (typed_values.NotTyped, RecursionError):
+                wording.append("field")
+                passes = (value for key, value in filled_in.items() if key.startswith(f"{part.expression} ["))
+                computed |= numbers_in(" ".join(map(str, [filled_in.get(part.expression, ""), *passes])))
+
+    def without_true_bound(bound: re.Match[str]) -> str:
+        return "" if any(0 <= number < float(bound[1]) for number in computed) else bound[0]
+
+    tables = (output_text(each) for each in outputs if "text/html" in each.get("data", {}))
+    known |= {*computed, *described, *numbers_in(" ".join(tables))}
+    return unsupported(_P_BELOW.sub(without_true_bound, " ".join(wording)), known)
+
+
+def numbers_in_profiles(variables: Any) -> list[float]:
+    """Return the numbers in the guest's description of the tables."""
+    described = variables if isinstance(variables, list) else []
+    tables = [each for each in described if isinstance(each, dict) and "table" in each]
+    return sorted(numbers_in(variables_text(tables, _MAX_PROFILE_CHARACTERS)))
 
 
 def known_numbers(notebook: Notebook) -> set[float]:
@@ -91,13 +114,26 @@ def _scan(notebook: Notebook, new_parameters: Collection[str]) -> tuple[set[floa
     # A parameter that no step uses is no input, but only another place to type a result.
     typed = {name: value for name, value in values.items() if name in new_parameters and name not in used}
     known = numbers_in(repr([value for name, value in values.items() if name not in typed]))
-    for cell in notebook["cells"]:
+    for index, cell in enumerate(notebook["cells"]):
         if role_of(cell) == "question":
             known |= numbers_in(cell["source"])
         elif cell["cell_type"] == "code" and role_of(cell) not in ("answer", "expectations"):
             shown = {number for output in cell["outputs"] for number in numbers_in(output_text(output))}
-            known |= shown - _echoed_numbers(cell["source"], role_of(cell), typed)
+            echoed = _echoed_numbers(cell["source"], role_of(cell), typed)
+            if shown and not _is_discarded(cell, notebook["cells"][index + 1 :]):
+                known |= shown - echoed
     return known, typed
+
+
+def _is_discarded(cell: Cell, below: Sequence[Cell]) -> bool:
+    """Return whether later steps have computed anew every variable of its own that a step shows."""
+    if role_of(cell) != "step":
+        return False
+    code = analysis.analyse(cell["source"])
+    showing = (each for each in code.statements if isinstance(each, ast.Expr))
+    shown = {name for each in showing for name in analysis.names_in(each)}.intersection(code.variables)
+    steps = (analysis.analyse(each["source"]) for each in below if role_of(each) == "step")
+    return bool(shown) and shown <= {name for step in steps for name in step.replaced}
 
 
 def _echoed_numbers(source: str, role: str | None, typed: dict[str, Any]) -> set[float]:

@@ -10,8 +10,8 @@ from modelnb import pins
 from modelnb.config import Settings
 from modelnb.events import Notice
 from modelnb.files import digest
-from modelnb.notebook import header, helper_source, parameters
-from modelnb.notebook.cells import Cell, Notebook, Role, code_cells, new_cell
+from modelnb.notebook import answer, header, helper_source, parameters
+from modelnb.notebook.cells import Cell, Notebook, Role, code_cells, new_cell, role_of
 from modelnb.notebook.edits import Edit, Insert, Replace
 from modelnb.proof import run_edits
 from modelnb.sanitize import clean_markdown
@@ -116,13 +116,6 @@ class LiveNotebook:
         names = await self.call("names")
         return set(map(str, names)) if isinstance(names, list) else set()
 
-    async def parameter_reprs(self) -> dict[str, str]:
-        """Return each parameter's repr as it is now, since a step may have converted it."""
-        names = list(self.parameters)
-        found = await self.call("reprs", names=names)
-        reprs = {name: found.get(name) for name in names} if isinstance(found, dict) else {}
-        return {name: text for name, text in reprs.items() if isinstance(text, str) and " at 0x" not in text}
-
     def file_names(self) -> list[str]:
         """Return the project's files that code can read, nearest to the notebook first."""
         project = self.live.setup.project
@@ -141,4 +134,6 @@ class LiveNotebook:
 
 def short_digest(cell: Cell) -> str:
     """Return what a turn's entry stores of each cell that it wrote. It later tells whether the user has edited one."""
-    return digest(cell["source"])[:12]
+    # We change an answer's options ourselves.
+    template = answer.template_in(cell["source"]) if role_of(cell) == "answer" else None
+    return digest(cell["source"] if template is None else template)[:12]

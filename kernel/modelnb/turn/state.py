@@ -20,6 +20,7 @@ class TurnResult:
     steps: int = 0
     attempts: int = 0
     unsupported_numbers: list[str] = field(default_factory=list)
+    false_claims: list[str] = field(default_factory=list)
     usage: dict[str, int] = field(default_factory=dict)
     verdict: Verdict = "unverified"
     causes: list[Cause] = field(default_factory=list)
@@ -27,9 +28,9 @@ class TurnResult:
 
     @property
     def is_good(self) -> bool:
-        """Whether there is an answer, with no unsupported number, that no clean run has contradicted."""
+        """Whether there is an answer, with no unsupported number or false claim, that no clean run has contradicted."""
         proved_wrong = self.verdict in ("differs", "failed")
-        return self.status == "answered" and not self.unsupported_numbers and not proved_wrong
+        return self.status == "answered" and not (self.unsupported_numbers or self.false_claims or proved_wrong)
 
 
 @dataclass
@@ -47,6 +48,8 @@ class TurnState:
     has_plan: bool = False
     # An answer goes back at most once for each kind of objection.
     objections: list[str] = field(default_factory=list)
+    # The numbers in the description of the tables that the author was shown.
+    described_numbers: list[float] = field(default_factory=list)
     # The kind and text of the last answer that went back. It stands if the author gives no better one.
     sent_back: list[str] = field(default_factory=list)
     # By the id of each step, how many writes the tools had made before it.

@@ -8,9 +8,10 @@ from typing import Self, cast
 
 from modelnb import sources
 from modelnb.errors import Error
-from modelnb.notebook import analysis, answer, parameters, questions
+from modelnb.notebook import analysis, parameters, questions
 from modelnb.notebook.cells import fenced, ours
 from modelnb.notebook.edits import SetMetadata
+from modelnb.notebook.helpers.answers import UNSUPPORTED_MARK
 from modelnb.proof import toolcalls
 from modelnb.proof.prove import Proof
 from modelnb.sandbox import OUTPUTS
@@ -124,6 +125,8 @@ class Turn:
         self.notebook.add_markdown("question", questions.escaped(self.request.question), self.door.question_id)
         self._hold_kernel()
         variables = await self.notebook.call("describe", question=self.request.question)
+        if self.view.shows_values:
+            self.state.described_numbers = grounding.numbers_in_profiles(variables)
         tools = await asyncio.to_thread(self.door.live.dispatcher.toolbox.listing)
         for problem in tools.problems:
             self.notebook.notify(problem)
@@ -169,6 +172,7 @@ class Turn:
             return
         result, state = self.state.result, self.state
         result.status, result.answer, result.unsupported_numbers = "interrupted", None, []
+        result.false_claims = []
         result.steps -= len(repair.steps)
         result.attempts += len(repair.steps)
         state.succeeded, state.tried, state.sent_back = [], {}, []
@@ -301,7 +305,7 @@ class Turn:
         result.unsupported_numbers = grounding.unsupported(action.text, grounding.known_numbers(self.notebook.as_run()))
         text = f"**{title}** {as_markdown(action.text)}"
         if result.unsupported_numbers:
-            text += f"\n\n> {answer.UNSUPPORTED_MARK}{', '.join(result.unsupported_numbers)}"
+            text += f"\n\n> {UNSUPPORTED_MARK}{', '.join(result.unsupported_numbers)}"
         self.notebook.add_markdown("plan", text, status=status)
         return Observation("ended")
 
@@ -324,6 +328,7 @@ class Turn:
     async def _prove(self) -> Observation:
         """Run the proof. If it faults this turn's own cells, the author gets one try to write them again."""
         await self._expectations.update()
+        self._answers.update_earlier()
         await self._holding.aclose()
         proof, document = await self._prover.prove()
         repair = self._prover.plan_repair(proof, document)

@@ -90,4 +90,4 @@ class _Wording:
 
 def _code(text: str) -> str:
     """Quote a name from the data, so that it is read neither as markdown nor as a field."""
-    return "`" + " ".join(text.split()).replace("`", "'").replace("{{", "{ {") + "`"
+    return "`" + " ".join(text.split()).replace("`", "'").replace("{{", "{ {").replace("{%", "{ %") + "`"

@@ -128,7 +128,7 @@ class SmallWriter(Writer):
                 if re.search(r"\b\d", name):
                     # Typed out, a number in a column's name would count as unsupported.
                     words = words.replace(f"`{name}`", f"`{{{{ {table}[{name!r}].name }}}}`")
-            yield ParsedReply(Action("answer", f"{result}\n\nWhat was computed: {words}."))
+            yield ParsedReply(Action("answer", result, computed=f"{words}."))
         if self._observation.kind != "unproved":
             agreed.problem = "Its step or its answer was changed, or not accepted."
             yield self._not_sure([agreed])

@@ -47,7 +47,7 @@ class ToolRequest(BaseModel):
 class Ask(ToolRequest):
     """Have a model answer a question about data by writing a Jupyter notebook, which runs in a sandbox and is then
     proved by a clean run. Returns `status`, `answer`, `notebook`, `verdict` and `unsupported_numbers`. Pass on its
-    `input_changes` and `doubts` with the answer."""
+    `false_claims`, `unchecked_claims`, `input_changes` and `doubts` with the answer."""
 
     aliases = {"notebook": "output"}
     reads, writes = ("data",), "output"
@@ -97,7 +97,7 @@ class Replay(ToolRequest):
 
 class Batch(ToolRequest):
     """Run a notebook for each row of a grid of its parameters, without a model. Returns `runs`, each with its
-    `parameters`, `status`, `answer`, `notebook`, `input_changes` and `doubts`."""
+    `parameters`, `status`, `answer`, `notebook`, `false_claims`, `unchecked_claims`, `input_changes` and `doubts`."""
 
     aliases = {"parameters": "parameter"}
     reads, writes = ("notebook", "grid", "data"), "output"

@@ -150,7 +150,7 @@ def texts_in(value: Any, depth: int) -> Iterator[str]:
     elif is_instance(value, "polars", "DataFrame"):
         for column in value.head(MAX_SEARCHED_NAMES).get_columns():
             yield from texts_in(column.to_list(), depth)
-    elif is_pandas_list(value) or is_instance(value, "numpy", "ndarray") and value.ndim and value.dtype.kind in "OU":
+    elif is_pandas_list(value) or (is_instance(value, "numpy", "ndarray") and value.ndim and value.dtype.kind in "OU"):
         yield from texts_in(value[:MAX_SEARCHED_NAMES].tolist(), depth)
     elif isinstance(value, (Mapping, list, tuple, set, frozenset)) and depth < 3:
         items = [*value, *value.values()] if isinstance(value, Mapping) else list(value)

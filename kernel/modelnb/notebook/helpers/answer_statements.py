@@ -32,15 +32,16 @@ JUDGEMENTS = """significant significantly insignificant nonsignificant non-signi
 negatively inversely correlated uncorrelated strong strongly weak weakly moderate moderately negligible substantial
 substantially slight slightly marginally skewed right-skewed left-skewed symmetric high low rare rarely concentrated
 evenly balanced imbalanced reject rejected rejects healthy poor poorly modest sharply"""
-AMOUNTS = """none nobody nothing neither never always majority minority mostly bulk everyone zero two three four five six
-seven eight nine ten eleven twelve twenty dozen dozens hundreds thousands millions thirds quarters twofold threefold
-tenfold few several many"""
+AMOUNTS = """none nobody nothing neither never always majority minority mostly bulk everyone zero two three four five
+six seven eight nine ten eleven twelve twenty dozen dozens hundreds thousands millions thirds quarters twofold
+threefold tenfold few several many"""
 PERIODS = """January February March April May June July August September October November December Jan Feb Mar Apr Jun
 Jul Aug Sep Sept Oct Nov Dec Monday Tuesday Wednesday Thursday Friday Saturday Sunday Q1 Q2 Q3 Q4 H1 H2"""
 # Words of the lists above that compare nothing here, addresses, and the level of an interval.
 IDIOMS = (
     r"\b(?:at (?:least|most)(?= ?[\ue003])|most recent(?:ly)?|(?:see|shown|listed|table|chart|figure|plot|is|are|as)"
-    r"s? (?:above|below)(?= ?(?:[.:,)]|$))|(?:table|chart|figure|plot|list)s? (?:above|below)|as follows|lead time"
+    r"s? (?:above|below)(?= ?(?:[.:,)]|$))|(?:table|chart|figure|plot|list)s? (?:above|below)"
+    r"|as follows|ranked by|lead time"
     r"|(?:for )?more (?:details?|information)|in short|least squares|same (?:period|month|quarter|week|day|time)"
     r"|(?:made|make|makes|add|adds|added|sum|sums|set|look|looked) up|(?:broken|break|breaks) down|up to"
     r"|(?:false|true) (?:positive|negative)|(?:first|second) half|9[059] ?% (?:confidence|ci\b|interval))"
@@ -52,8 +53,10 @@ RANK_PHRASES = (
 )
 OTHER_PHRASES = (
     r"\b(?:(?:is|are|was|were|went|goes|edged|ticked|moved|trend\w*|picked) (?:\w+ly )?(?:up|down)\b"
-    r"|(?:up|down)(?= (?:by|from|on|[$€£]?[\ue000-\ue003]))|(?:over|under)(?= (?:budget|target|plan|[$€£]?[\ue000-\ue003]))"
-    r"|(?:on|off) (?:track|target)|in line with|in a row|normally distributed|(?:a|one)[ -](?:third|quarter|fifth|tenth)"
+    r"|(?:up|down)(?= (?:by|from|on|[$€£]?[\ue000-\ue003]))"
+    r"|(?:over|under)(?= (?:budget|target|plan|[$€£]?[\ue000-\ue003]))"
+    r"|(?:on|off) (?:track|target)|in line with|in a row|normally distributed"
+    r"|(?:a|one)[ -](?:third|quarter|fifth|tenth)"
     r"|(?:a|net) (?:loss|profit) of|the only|only one|one of the|out of stock|the lion's share)"
 )
 # "All regions grew" and "no order is late" state something, and "across all regions" does not.

@@ -2,6 +2,7 @@
 
 import base64
 import copy
+import functools
 import html
 import io
 import math
@@ -111,7 +112,7 @@ def styled_table(original: Any, expression: str) -> Bundle:
     plain = styler.to_string(delimiter="  ", **limits).rstrip()
     for formatters in (styler._display_funcs, styler._display_funcs_index, styler._display_funcs_columns):
         formatters.update({place: escaping(formatter) for place, formatter in formatters.items()})
-        formatters.default_factory = lambda default=escaping(formatters.default_factory()): default
+        formatters.default_factory = functools.partial(escaping, formatters.default_factory())
     axes = {"index": styler.index.names, "columns": styler.columns.names}
     names = {axis: [name and html.escape(str(name)) for name in each] for axis, each in axes.items()}
     styler.data = styler.data.rename_axis(**names)

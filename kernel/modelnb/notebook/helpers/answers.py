@@ -19,7 +19,7 @@ from .answer_values import as_display, as_text, escaped, in_full, is_instance, i
 
 __all__ = ["examine_answer", "show_answer"]
 
-MAX_PASSES = 1000
+MAX_PASSES, MAX_LISTED_COLUMNS = 1000, 50
 UNSUPPORTED_MARK = "Not computed by this notebook: "
 # What other data can cause, such as a category that is gone.
 DATA_ERRORS = (LookupError, ArithmeticError, ValueError, TypeError, AttributeError)
@@ -50,7 +50,9 @@ def show_answer(
 
     variables, basis = dict(sys._getframe(1).f_globals), written_for or {}
     changes = functools.cache(lambda: [name for name, old in basis.items() if has_changed(name, old, variables)])
-    filler = Filler(variables, computes or {}, missing, lambda: bool(changes()), in_full if format_1 is not None else None)
+    filler = Filler(
+        variables, computes or {}, missing, lambda: bool(changes()), in_full if format_1 is not None else None
+    )
     sentences = sentences_of(filler.fill(markdown.removeprefix("\n").removesuffix("\n")))
     ignored = {name: old for name, old in (ignores or {}).items() if repr(variables.get(name, old)) != repr(old)}
     fields = {piece.key: piece.text for each in sentences for piece in each.pieces}
@@ -104,13 +106,17 @@ def examine_answer(
     markdown: str,
     parameters: Sequence[str],
     rests_on: Sequence[str],
-    unused_columns: Sequence[str],
+    tables: Mapping[str, Optional[str]],
     computes: Mapping[str, str],
 ) -> None:
-    """Print as JSON what an answer is written for now, and its unguarded words. None of its expressions runs."""
+    """Print as JSON what an answer is written for now, and its unguarded words. None of its expressions runs.
+
+    `tables` has for each loaded table the text in which the code names its columns, or None if it uses all of them.
+    """
     variables, basis = sys._getframe(1).f_globals, {}
     nodes = parse(markdown)
     wording = "\n".join(node for node, _ in walk(nodes) if isinstance(node, str))
+    unused = unused_columns(tables, variables)
     for name in parameters:
         if name in variables and " at 0x" not in repr(variables[name]):
             basis[name] = repr(variables[name])[:MAX_REPR]
@@ -120,7 +126,7 @@ def examine_answer(
             if name.startswith(FILE_MARK):
                 basis[name] = file_digest(name[len(FILE_MARK) :])
                 continue
-            expression = without_columns(name, variables[name], unused_columns, wording)
+            expression = without_columns(name, variables[name], unused, wording)
             if found := digest(eval(expression, variables)):
                 basis[expression] = found
     values = [variables.get(name) for name in (*parameters, *rests_on)]
@@ -131,16 +137,29 @@ def examine_answer(
     print(json.dumps({"written_for": basis, "names": names, "typed": typed}))
 
 
-def without_columns(name: str, value: Any, unused: Sequence[str], wording: str) -> str:
+def unused_columns(tables: Mapping[str, Optional[str]], variables: dict[str, Any]) -> Optional[set[str]]:
+    """Return None if a column that a later file adds would be used too."""
+    if not any(code is not None for code in tables.values()):
+        return None
+    columns = [
+        (str(each), code) for name, code in tables.items() for each in getattr(variables.get(name), "columns", ())
+    ]
+    used = {name for name, code in columns if code is None or name.lower() in code}
+    return {name for name, _ in columns} - used
+
+
+def without_columns(name: str, value: Any, unused: Optional[set[str]], wording: str) -> str:
     """Return the expression for a variable, less the columns that the code doesn't use and the words don't name."""
-    if not is_instance(value, "pandas", "DataFrame") or not all(type(each) is str for each in value.columns):
+    if unused is None or not is_instance(value, "pandas", "DataFrame"):
+        return name
+    if not all(type(each) is str for each in value.columns) or len(set(value.columns) - unused) > MAX_LISTED_COLUMNS:
         return name
     kept = []
     for column in dict.fromkeys(value.columns):
         is_named = re.search(rf"(?i)\b{re.escape(column)}\b", wording)
         if column not in unused or is_named or names_among([value[column]], wording):
             kept.append(column)
-    return f"{name}[{kept!r}]" if unused else name
+    return f"{name}[{kept!r}]"
 
 
 class Filler:
