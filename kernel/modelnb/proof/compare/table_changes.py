@@ -73,7 +73,7 @@ class TableChange:
         has_one_value = len(columns) - len(self.key) == 1
         for row, column in self.changed_cells():
             was, now = (each or "(empty)" for each in excerpts(self.old_value(row, column), self.new.rows[row][column]))
-            place = names[row] if brief else f"row {names[row]}"
+            place = names[row] if brief and not names[row].isdecimal() else f"row {names[row]}"
             if not has_one_value or (not brief and self.new.columns[column]):
                 place += f", {columns[column]}" if brief else f", column {columns[column]}"
             yield f"{place}: {was} → {now}"
