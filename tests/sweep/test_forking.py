@@ -7,8 +7,8 @@ import pytest
 
 from modelnb.config import load_settings
 from modelnb.notebook import file
-from modelnb.notebook.cells import code_cells, ours
-from modelnb.proof import origin
+from modelnb.notebook.cells import code_cells
+from modelnb.proof import origin, provenance
 from modelnb.proof.compare import compare
 from modelnb.sandbox.tiers import landlock
 from modelnb.sweep import template
@@ -66,7 +66,7 @@ async def test_a_forked_run_gives_what_a_cold_one_gives(project, tmp_path, name)
         assert ours_["execution_count"] == theirs["execution_count"]
         found = compare(theirs["outputs"], ours_["outputs"])
         assert found.status == "same", f"{ours_['source']}\n{found.diff}"
-    assert ours(forked.notebook)["files"] == ours(fresh.notebook)["files"]
+    assert provenance.recorded(forked.notebook) == provenance.recorded(fresh.notebook)
     assert ("image/png" in str(forked.notebook)) == ("image/png" in str(fresh.notebook))
 
 
