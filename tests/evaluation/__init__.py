@@ -1,1 +1,1 @@
-"""`make eval`: two measurements on a folder of tables and labelled questions, in the layout of InfiAgent-DABench."""
+"""`make eval`: the measurements. Most take a folder of tables and questions in the layout of InfiAgent-DABench."""

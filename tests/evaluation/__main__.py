@@ -4,7 +4,7 @@ from pathlib import Path
 
 from modelnb import Error
 
-from . import later_files, plain_questions, questions
+from . import claims, later_files, plain_questions, questions
 
 
 def arguments():
@@ -12,8 +12,8 @@ def arguments():
         prog="make eval DIR=FOLDER ARGS=...",
         description="Measures later-files and questions. An option of one of them leaves the other out.",
     )
-    parser.add_argument("folder", type=Path, help="holds questions.jsonl and tables/")
-    parser.add_argument("--only", choices=("later-files", "questions", "plain"))
+    parser.add_argument("folder", type=Path, nargs="?", help="holds questions.jsonl and tables/")
+    parser.add_argument("--only", choices=("later-files", "questions", "plain", "claims"))
     parser.add_argument("--results", type=Path, default=Path("build/eval"), help="a run goes on from what is here")
 
     group = parser.add_argument_group("later-files: what a notebook says of next month's file; needs no model")
@@ -39,9 +39,14 @@ def arguments():
     )
     group.add_argument("--id", action="append", help="only these questions, such as d01,d17")
     group.add_argument("--details", action="store_true", help="print the held-out questions and answers too")
+    parser.add_argument_group("claims: whether false words are marked; needs --only claims, and takes --half and --id")
     options = parser.parse_args()
-    if options.only != "plain" and (options.id or options.details):
-        parser.error("--id and --details need --only plain")
+    if options.folder is None and options.only != "claims":
+        parser.error("give DIR=FOLDER; only --only claims needs none")
+    if options.id and options.only not in ("plain", "claims"):
+        parser.error("--id needs --only plain or --only claims")
+    if options.details and options.only != "plain":
+        parser.error("--details needs --only plain")
     if options.only == "plain" and (options.mode or options.level or options.k):
         parser.error("--mode, --level and -k don't apply to --only plain")
     groups = {"later-files": of_files, "questions": of_questions}
@@ -57,6 +62,8 @@ def main(options):
         asyncio.run(questions.main(options))
     if "plain" in options.measurements:
         asyncio.run(plain_questions.main(options))
+    if "claims" in options.measurements:
+        claims.main(options)
 
 
 try:

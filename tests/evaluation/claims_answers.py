@@ -20,14 +20,15 @@ def plain(text):
 class Statement:
     words: str
     condition: str
+    in_branch: bool
 
     @property
     def typed(self):
         """The longest run of typed words, by which the statement is found in a filled-in answer."""
         return max(map(plain, re.split(r"\{\{.*?\}\}", self.words)), key=len)
 
-    def is_in(self, texts):
-        return any(self.typed in plain(text) for text in texts)
+    def is_in(self, *texts):
+        return self.typed in plain(" ".join(texts))
 
     def holds(self, variables):
         try:
@@ -53,11 +54,21 @@ class Answer:
 
     @property
     def statements(self):
-        return [Statement(*found) for found in STATEMENT.findall(self.text)]
+        statements = []
+        for found in STATEMENT.finditer(self.text):
+            before = self.text[: found.start()]
+            statements.append(Statement(*found.groups(), before.count("{% if") > before.count("{% endif")))
+        return statements
+
+    def replies(self):
+        """The step, and then the same answer however often it is sent back."""
+        values = "".join(f"{name} = {value!r}\n" for name, value in self.parameters.items())
+        parameters = f"```parameters\n{values}```\n\n" if values else ""
+        return [f"I'll compute it.\n\n{parameters}```python\n{self.step}```", *[f"```answer\n{self.template}```"] * 5]
 
     def truths(self, tables, parameters):
         """Run the step here, without the product, and return whether each statement holds."""
-        variables = {name if len(tables) > 1 else "df": table.copy() for name, table in tables.items()}
+        variables = {f"df_{name}" if place else "df": tables[name].copy() for place, name in enumerate(tables)}
         variables |= self.parameters | parameters
         with contextlib.redirect_stdout(io.StringIO()):
             exec(self.step, variables)

@@ -1,6 +1,6 @@
 """Small seeded tables for the measurement of claims, and three later versions of each.
 
-Each function takes the effects that shape its tables as keywords, so that a later version differs in the named ones only.
+Each function takes the effects that shape its tables as keywords. A later version changes only those that it names.
 """
 
 from calendar import month_name
