@@ -1,4 +1,4 @@
-"""The measurements on later files and on plain questions, with tables that these tests make."""
+"""The measurements on later files, plain questions and claims, with tables that these tests make."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from random import Random
 import pandas as pd
 import pytest
 
-from evaluation import plain_questions, plain_scoring, verdicts
+from evaluation import claims, claims_answers, claims_tables, plain_questions, plain_scoring, verdicts
 from evaluation.analyses import Analysis
 from evaluation.changes import DAMAGE, ORDINARY, Later
 from evaluation.exports import Export
@@ -182,3 +182,44 @@ def test_plain_questions_are_asked_counted_and_not_asked_again(table, monkeypatc
     asyncio.run(plain_questions.main(options))
     assert "expected 180, got 'There are 90." in capsys.readouterr().out
     assert kept.stat().st_mtime_ns == written
+
+
+@pytest.mark.parametrize("half", ["development", "held-out"])
+def test_each_statement_is_true_at_first_and_can_be_told_from_the_others(half):
+    answers = claims_answers.read(half)
+    assert len(answers) == 40
+    for answer in answers:
+        assert answer.statements and not set("«¦»") & set(answer.template), answer.id
+        for statement, true in answer.truths(claims_tables.first_tables(answer.topic), {}).items():
+            assert true or statement.in_branch, (answer.id, statement)
+            assert claims_answers.plain(answer.template).count(statement.typed) == 1, (answer.id, statement)
+
+
+def test_marked_and_missed_statements_are_counted():
+    text = (
+        "«**North** leads ¦ totals.idxmax() == 'North'». «West is there ¦ totals['West'] > 0». «Sales exist ¦ True». "
+        "{% if False %}«Never shown ¦ False»{% endif %}"
+    )
+    answer = claims_answers.Answer("x1", "sales", "Who?", "totals = df.groupby('region').revenue.sum()", text)
+    first = {"sales": pd.DataFrame({"region": ["North", "West"], "revenue": [2, 1]})}
+    later = {"sales": pd.DataFrame({"region": ["North", "South"], "revenue": [1, 2]})}
+    shown = "North leads. West is there. Sales exist."
+    marked = Namespace(answer=shown, false_claims=["North leads."], unchecked_claims=["Sales exist."])
+    outcomes = [
+        claims.judge(answer, claims.Case("a leader changes", later, "."), marked),
+        claims.judge(answer, claims.Case("the same bytes", first, ".", changed=False), marked),
+        claims.Outcome("x1", "a category goes", True, error="KeyError"),
+    ]
+    report = claims.report(outcomes, details=True)
+    counts = [line.split(" | ")[-1].strip(" |") for line in report.splitlines()[2:8]]
+    assert counts == ["1", "1 of 2 (50%)", "1", "2 in 1 runs", "1 of 1 (100%)", "1 of 3"]
+    assert "not marked: 1\n- x1, a leader changes: West is there" in report
+    assert "West" not in claims.report(outcomes, details=False)
+
+
+def test_the_command_measures_claims_without_a_folder(project, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    command = [sys.executable, "-m", "evaluation", "--only", "claims", "--id", "d01"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "| statements that became false, and are marked | 3 of 3 (100%) |" in printed
+    assert "| marks when nothing changed | 0 in 3 runs |" in printed and "| 0 of 6 |" in printed
