@@ -52,6 +52,10 @@ NOT_RUN = {
     ("docs/install.md", "pip install"): "it takes minutes; tests/packaging installs the package",
     ("docs/jupyterlab.md", "modelnb lab"): "it takes a fixed port and opens a browser; see tests/cli/test_lab.py",
     ("docs/measurements.md", "make "): "these take minutes to hours",
+    **{
+        ("docs/monthly.md", opening): "tests/test_monthly.py runs it"
+        for opening in ("report.ipynb", "#!/bin/sh", "modelnb record", "MAILTO", "name: Monthly")
+    },
     ("docs/sharing.md", "docker build"): "it needs Docker and a registry",
 }
 RUN = []
