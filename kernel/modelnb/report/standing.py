@@ -13,6 +13,7 @@ from typing import Literal
 from modelnb.errors import Error
 from modelnb.notebook import answer, masks
 from modelnb.notebook.cells import Notebook, code_cells, errors_in, ours, role_of
+from modelnb.notebook.helpers.answers import UNSUPPORTED_MARK
 from modelnb.proof import provenance
 from modelnb.proof.baseline import baselines, cells_removed, covered, raises, runs
 from modelnb.proof.compare import has_digest, masks_of
@@ -68,7 +69,7 @@ def standing_of(notebook: Notebook, folder: Path | None) -> Standing:
 def unsupported_numbers(notebook: Notebook) -> list[str]:
     """Return the answers' lines on numbers that were typed, and that no code computed."""
     texts = (answer.text_in(cell["outputs"]) or "" for _, cell in code_cells(notebook))
-    return [line for text in texts for line in text.splitlines() if line.startswith(answer.UNSUPPORTED_MARK)]
+    return [line for text in texts for line in text.splitlines() if line.startswith(UNSUPPORTED_MARK)]
 
 
 def _not_run(notebook: Notebook) -> Standing | None:
