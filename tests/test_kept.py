@@ -24,7 +24,7 @@ def test_a_follow_up_keeps_a_file_that_was_edited_by_hand_and_appends_nothing_tw
     result, _, _ = ask([answer("Again.")], proof="never")
     assert kept_in(result.notes).read_text() == "by hand"
     assert (Path("outputs/summary.csv").read_text(), Path("outputs/log.txt").read_text()) == ("computed", "row\n")
-    result, _, _ = ask([python("open('outputs/summary.csv', 'w').write('better')"), answer("Better.")])
+    result, _, _ = ask([python("open('outputs/summary.csv', 'w').write('better')"), answer("Rewritten.")])
     assert result.verdict == "reproduced" and "kept" not in " ".join(result.notes)
 
     os.rename("report.ipynb", "january.ipynb")

@@ -54,9 +54,9 @@ class Replay(pytest.Item):
         except modelnb.Error as error:
             failure = error.message
         else:
-            if result.verdict == "reproduced":
+            if result.verdict == "reproduced" and not result.false_claims:
                 return
-            failure = result.describe()
+            failure = "\n".join([result.describe(), *(f"No longer true: {each}" for each in result.false_claims)])
         from modelnb.sanitize import clean_terminal
 
         pytest.fail(clean_terminal(failure), pytrace=False)

@@ -230,7 +230,7 @@ def test_expand_gives_a_notebook_that_runs_without_the_model(model, sales, monke
         "Plan.\n" + fence("parameters", "region = 'EMEA'") + "\n" + python("nope"),
         python("import random\ntotal = df[df.region == region].amount.sum() * factor\nprint(random.random())"),
         answer("{{ total }}"),
-        answer("Half is {{ total / 2 }}."),
+        answer("That gives {{ total / 2 }}."),
         "Stale.",
     ]
     path = write_notebook("a.ipynb", "factor = 2", "%%ask --data sales.csv\nTotal?", "%%ask\nHalf?", "%%ask\nOld?")
@@ -245,13 +245,13 @@ def test_expand_gives_a_notebook_that_runs_without_the_model(model, sales, monke
         assert notebook.cells.pop().source == "%%ask\nEdited?"
     first = ["loader", "expectations", "question", "plan", "attempt", "step", "answer"]
     assert roles(notebook) == ["header", "parameters", None, *first, "question", "answer"]
-    assert [turn.answer for turn in notebook.metadata.modelnb.turns] == ["89.0", "Half is 44.5."]
+    assert [turn.answer for turn in notebook.metadata.modelnb.turns] == ["89.0", "That gives 44.5."]
     assert '"pandas==' in notebook.cells[0].source and modelnb.replay(path).verdict == "reproduced"
 
     before = path.read_bytes()
     assert command("expand", path).returncode == 0 and path.read_bytes() == before
     papermill.execute_notebook(path, "b.ipynb", {"region": "APAC"}, progress_bar=False)
-    assert shown(cells(read("b.ipynb"), "answer")[1].outputs).startswith("Half is 99.0.") and not model.replies
+    assert shown(cells(read("b.ipynb"), "answer")[1].outputs).startswith("That gives 99.0.") and not model.replies
     assert len(model.requests) == 5
 
 

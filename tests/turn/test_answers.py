@@ -1,5 +1,6 @@
 """The rules for an answer's words, and what a later run says about them."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -7,10 +8,21 @@ import pytest
 
 import modelnb
 from modelnb.notebook import answer as answer_cell
-from support import BIN, answer, ask, cells, fence, python, read
+from support import BIN, answer, ask, cells, command, fence, python, read
 
 MONTHS = "month,product,revenue,clerk\n2024-01,Desk,50,Ann\n2024-02,Lamp,40,Bo\n2024-03,Cloud,{},{}\n"
 TOTALS = python('totals = df.groupby("category")["amount"].sum()\nbest = totals.idxmax()')
+
+
+def cli(*arguments, code=0):
+    done = command(*arguments, "--json")
+    assert done.returncode == code, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_a_field_that_never_had_a_value_is_noted(shared):
+    shared.ask([TOTALS, answer("{{ totals.get('Sofa') }}")], data="sales.csv")
+    assert answer_cell.options_in(shared.notebook.cells[-1].source)["missing"] == ["totals.get('Sofa')"]
 
 
 def test_typed_words_go_back_once_and_are_not_marked_while_nothing_has_changed(shared):
@@ -47,7 +59,7 @@ def test_what_supports_a_typed_number(shared, steps, text, unsupported):
     assert shared.ask(replies, data="sales.csv")[0].unsupported_numbers == unsupported
 
 
-def test_a_monthly_report_says_when_its_words_no_longer_hold(project, cli):
+def test_a_monthly_report_says_when_its_words_no_longer_hold(project):
     data = Path("months.csv")
     data.write_text(MONTHS.format(60, "Cy"))
     step = python(
@@ -63,17 +75,17 @@ def test_a_monthly_report_says_when_its_words_no_longer_hold(project, cli):
     assert ["image/png" in each.data for each in cells(notebook, "answer")[0].outputs] == [False, False, True, True]
 
     data.write_text(MONTHS.format(60, "Di"))
-    assert cli("record", "report.ipynb")["unchecked_claims"] == []
+    assert cli("record", "report.ipynb", "--in-place")["unchecked_claims"] == []
 
     data.write_text(MONTHS.format(30, "Di"))
     marks = {"false_claims": ["It is the highest so far."], "unchecked_claims": ["Revenue rose to 30."]}
-    assert marks.items() <= cli("record", "report.ipynb", code=1).items()
+    assert marks.items() <= cli("record", "report.ipynb", "--in-place", code=1).items()
     assert marks.items() <= cli("replay", "report.ipynb", "--current-env", code=1).items()
     stock = [BIN / "papermill", "report.ipynb", "stock.ipynb", "-k", "python3"]
     subprocess.run(stock, check=True, capture_output=True)
     assert marks.items() <= vars(answer_cell.remarks_in(read("stock.ipynb").cells)).items()
 
-    accepted = cli("record", "report.ipynb", "--accept", code=1)
+    accepted = cli("record", "report.ipynb", "--in-place", "--accept", code=1)
     assert (accepted["false_claims"], accepted["unchecked_claims"]) == (marks["false_claims"], [])
 
 

@@ -268,7 +268,7 @@ def test_a_damaged_table_stops_any_kernel_until_it_is_accepted(report):
     source = cells(read(report), "expectations")[0].source
     assert "    # Before --accept: expect.rows(290)\n    expect.rows(30)\n" in source and "no_copies" not in source
     assert source.endswith('expect.column("units")  # mine\n    assert len(df.columns) == 5')
-    assert "written for" not in shown(cells(read(report), "answer")[0].outputs)
+    assert "'APAC'" in cells(read(report), "answer")[0].source
 
 
 def test_a_loader_without_expectations_gets_them_only_by_accept(report):

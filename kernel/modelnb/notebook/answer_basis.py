@@ -12,7 +12,7 @@ from typing import Any
 
 from . import analysis, answer, expectation_cells, parameters
 from .cells import Cell, Notebook, Output, code_cells, ours, role_of
-from .edits import Edit, Replace
+from .edits import Replace
 from .helpers import answer_comparisons
 from .helpers.answer_data import FILE_MARK
 from .helpers.answer_template import Field
@@ -167,9 +167,9 @@ def of_cell(notebook: Notebook, cell: Cell) -> Basis | None:
     return Basis(notebook, cells[: [each["id"] for each in cells].index(cell["id"])], template, ours(cell).get("turn"))
 
 
-def parameter_edits(notebook: Notebook) -> list[Edit]:
+def parameter_edits(notebook: Notebook) -> list[Replace]:
     """Return the edits that tell each answer which of the present parameters it ignores."""
-    changes: list[Edit] = []
+    changes: list[Replace] = []
     for _, cell in code_cells(notebook):
         if role_of(cell) == "answer" and (basis := of_cell(notebook, cell)):
             source = answer.with_options(cell["source"], ignores=basis.ignored_parameters())
@@ -228,7 +228,7 @@ def _strings(node: ast.AST) -> list[str]:
 
 def _named_in(source: str) -> set[str]:
     """Return the variables, views and files that the strings of some code name."""
-    code, found = analysis.analyse(source), set()
+    code, found = analysis.analyse(source), set[str]()
     for text in (each for node in code.answer or ([code.tree] if code.tree else []) for each in _strings(node)):
         found.update(re.findall(r"[@${]\s*(\w+)", text), _FILE.findall(text[:2000]))
         found.update(re.findall(r'(?i)\b(?:from|join|table|view|summarize|pivot)\s+"?(\w+)', text))

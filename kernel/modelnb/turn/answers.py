@@ -11,6 +11,7 @@ from modelnb.notebook import answer, answer_basis, header, helper_source
 from modelnb.notebook.answer_basis import Basis, Examined
 from modelnb.notebook.cells import Output, code_cells, errors_in
 from modelnb.notebook.edits import Replace
+from modelnb.notebook.helpers.answer_template import Tag
 from modelnb.proof import toolcalls
 from modelnb.text import clip
 from modelnb.tools.calls import CallRecord
@@ -51,12 +52,9 @@ class Answers:
         document = self._notebook.document
         basis = Basis(document, [cell for _, cell in code_cells(document)], template, self._state.number)
         found, outputs = await self._examine(basis), list[Output]()
-        # What the fields give may support a number, name a file, or show a claim to be false.
-        if answer.expressions_of(template) and self._approvals.needs_none(action):
+        if self._needs_rehearsal(action, template, review if may_send_back else None):
             outputs = (await self._steps.rehearse(answer.source(template), {})).run.outputs
-        unsupported = grounding.unsupported_in_answer(
-            template, outputs, self._notebook.as_run(), self._state.parameters, self._state.described_numbers
-        )
+        unsupported = self._unsupported(template, outputs)
         # An answer that fails goes back with its error.
         if may_send_back and not errors_in(outputs):
             objections = self._objections(action, basis, found, outputs, unsupported)
@@ -81,6 +79,10 @@ class Answers:
             result.status, result.unsupported_numbers = "answered", unsupported
             result.answer = answer.text_in(outcome.run.outputs) or ""
             result.false_claims = answer.false_claims_in(outcome.run.outputs)
+            # Without a rehearsal, only this run has shown which fields have no value.
+            complete = answer.with_options(source, missing=answer.missing_in(outcome.run.outputs))
+            if complete != source:
+                self._change(Replace(outcome.cell["id"], source, complete))
             for name in basis.typed_parameters():
                 self._notebook.notify(f"The answer ignores `{name}`. {_REASONS['typed-parameter'].format('it')}")
         return Observation("ran", outcome=outcome)
@@ -91,9 +93,27 @@ class Answers:
         if not self._state.parameters or notebook.door.kernel_is_users:
             return
         for edit in answer_basis.parameter_edits(notebook.document):
-            if isinstance(edit, Replace) and edit.id in notebook.runs:
-                notebook.runs[edit.id] = edit.source, notebook.runs[edit.id][1]
-            notebook.door.edit(edit)
+            self._change(edit)
+
+    def _change(self, edit: Replace) -> None:
+        """Change an answer's options in a way that leaves its outputs as they are."""
+        runs = self._notebook.runs
+        if edit.id in runs:
+            runs[edit.id] = edit.source, runs[edit.id][1]
+        self._notebook.door.edit(edit)
+
+    def _needs_rehearsal(self, action: Action, template: str, review: Review | None) -> bool:
+        """What the expressions give may support a number, name a file, or show a claim to be false."""
+        if not answer.expressions_of(template) or not self._approvals.needs_none(action):
+            return False
+        if review and "review" not in self._state.objections:
+            return True
+        has_claim = any(isinstance(part, Tag) and part.word == "claim" for part in answer.parts_of(template))
+        return has_claim or bool(self._unsupported(template, []) or self._uncited(action.text))
+
+    def _unsupported(self, template: str, outputs: list[Output]) -> list[str]:
+        notebook, state = self._notebook.as_run(), self._state
+        return grounding.unsupported_in_answer(template, outputs, notebook, state.parameters, state.described_numbers)
 
     async def _examine(self, basis: Basis) -> Examined:
         code = basis.examining_code()
@@ -115,6 +135,9 @@ class Answers:
         if not self._shows_values:
             # To object to a name would tell that the data has it.
             words = [word for word in words if word not in found.names]
+        if self._files_found():
+            # The words are those of a passage, which no expression can follow.
+            words = []
         uncited = self._uncited(action.text) and self._uncited(answer.text_in(outputs) or action.text)
         details: dict[Objection, str] = {
             "unsupported": numbers,
@@ -151,11 +174,14 @@ class Answers:
         """Return the files that this turn's searches found, if `text` names none of them."""
         if not self._shows_values:
             return []
-        steps = self._notebook.door.own_cells("step")
-        files = _files_found(toolcalls.made_by(steps, self._notebook.live.dispatcher.entries))
+        files = self._files_found()
         if any(PurePath(name).name in text.replace("\\", "") for name in files):
             return []
         return files[:_MAX_NAMED_FILES]
+
+    def _files_found(self) -> list[str]:
+        steps = self._notebook.door.own_cells("step")
+        return _files_found(toolcalls.made_by(steps, self._notebook.live.dispatcher.entries))
 
     def _is_first(self, objection: Objection) -> bool:
         if objection in self._state.objections:
