@@ -52,6 +52,12 @@ def test_a_styler_keeps_its_colours():
     assert re.search(rf'<td id="{cell}"[^>]*>2</td>', page)
 
 
+def test_an_outputs_style_sheet_reaches_only_its_own_box():
+    page = html.markup("<style>td { display: none }</style>")
+    [own] = re.findall(r"<style>\.([\w-]+) td", page)
+    assert own in page.partition(">")[0] and own not in html.markup("<table><tr><td>1</td></tr></table>")
+
+
 def test_a_wide_table_is_cut_into_blocks_for_paper_that_have_each_value_once():
     frame = wide_table()
     _, *blocks = display({"text/html": frame.to_html()}).split("on-paper")

@@ -10,8 +10,6 @@ import re
 from html.parser import HTMLParser
 from xml.etree.ElementTree import Element, SubElement
 
-from modelnb.sanitize.css import SCOPE
-
 MAX_DEPTH = 100
 _VOID = frozenset({"br", "col", "hr", "img", "wbr"})
 # The page's own frame is made of these, so no end tag in an output can close a part of it.
@@ -22,7 +20,7 @@ _UNWRAPPED = frozenset({"audio", "button", "input", "label", "nobr", "source", "
 _ENDS = {"td": ("td", "th"), "th": ("td", "th"), "tr": ("td", "th", "tr"), "li": ("li",), "p": ("p",)}
 _OUTSIDE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _DRAWING = re.compile(r"<svg\b(?:(?!<svg\b).)*?</svg>", re.DOTALL | re.IGNORECASE)
-_PANDAS_SHEET = re.compile(rf"\s*(?:{re.escape(SCOPE)} )?\.dataframe\b")
+_PANDAS_SHEET = re.compile(r"\s*\.dataframe\b")
 
 
 def parse(filtered: str, *, keep_links: bool = False) -> Element:

@@ -29,12 +29,13 @@ def _image(tex: str, inline: bool) -> str | None:
 
 
 def _drawn(tex: str, inline: bool) -> str | None:
-    import ziamath
+    from ziamath.config import config
+    from ziamath.zmath import Latex
 
     # Neither the output filter nor the PDF library knows SVG 2's links.
-    ziamath.config.svg2 = False
+    config.svg2 = False
     try:
-        formula = ziamath.Latex(tex, size=_SIZE, inline=inline)
+        formula = Latex(tex, size=_SIZE, inline=inline)
         drawing = formula.svgxml()
         _, top, width, height = map(float, drawing.attrib["viewBox"].split())
         address = svg_address(formula.svg())

@@ -15,8 +15,10 @@ from urllib.parse import unquote
 
 from markupsafe import Markup
 
+from modelnb.files import digest
 from modelnb.notebook.cells import Output
 from modelnb.sanitize import clean_terminal, notes
+from modelnb.sanitize.css import SCOPE
 from modelnb.sanitize.markup import clean_html, clean_svg
 from modelnb.text import clip_middle
 
@@ -62,8 +64,7 @@ def markdown(source: str, attachments: Mapping[str, Any] | None = None) -> Marku
 
 def markup(source: str) -> Markup:
     """Render HTML, such as a DataFrame's or a Styler's."""
-    # The filter confines an output's style sheets to elements of this class.
-    return _box(source, "output_html")
+    return _box(source, "output")
 
 
 def code(source: str) -> Markup:
@@ -134,6 +135,12 @@ def _box(source: str, kind: str) -> Markup:
         return _remark(_TOO_LARGE)
     tree = confine.parse(filtered)
     table_layout.lay_out(tree)
+    # The filter confines a style sheet to all outputs, and here it must not reach the others.
+    if sheets := [sheet for sheet in tree.iter("style") if SCOPE in (sheet.text or "")]:
+        own = f"box-{digest(source)[:8]}"
+        kind += f" {own}"
+        for sheet in sheets:
+            sheet.text = (sheet.text or "").replace(SCOPE, f".{own}")
     return Markup('<article class="content {}">{}</article>').format(kind, Markup(confine.write(tree)))
 
 

@@ -9,8 +9,8 @@ from modelnb.proof.compare.images import decoded_base64
 
 MAX_PIXELS = 40_000_000
 _SIDE = 24
-# The most that any part of two thumbnails may differ, of 255. Another bar or line differs by more.
-_TOLERANCE = 40
+# Another resolution changes a thumbnail by less than this, and another bar or line by more.
+_TOLERANCE = 0.2
 
 
 def repeated(answered: Sequence[Output], drawn: Sequence[Output]) -> list[Output]:
@@ -20,14 +20,15 @@ def repeated(answered: Sequence[Output], drawn: Sequence[Output]) -> list[Output
     found = []
     for one in wanted:
         distances = [(_distance(one, other), each) for each, other in candidates if other]
-        distance, nearest = min(distances, key=lambda pair: pair[0], default=(255, {}))
+        distance, nearest = min(distances, key=lambda pair: pair[0], default=(1, {}))
         if distance <= _TOLERANCE:
             found.append(nearest)
     return found
 
 
-def _distance(one: bytes, other: bytes) -> int:
-    return max(abs(a - b) for a, b in zip(one, other, strict=True))
+def _distance(one: bytes, other: bytes) -> float:
+    """Return the largest difference as a share of the darkest place, since thin lines make a faint thumbnail."""
+    return max(abs(a - b) for a, b in zip(one, other, strict=True)) / max(1, 255 - min(one + other))
 
 
 def _thumbnail(output: Output) -> bytes | None:

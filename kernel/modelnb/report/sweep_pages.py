@@ -137,7 +137,7 @@ def _ignoring(notebook: Notebook) -> list[str]:
 
 
 def _field_texts(notebook: Notebook) -> dict[str, str]:
-    texts = {}
+    texts: dict[str, str] = {}
     for output in (output for _, cell in code_cells(notebook) for output in cell["outputs"]):
         match output:
             case {"metadata": {"modelnb": {"fields": dict(fields)}}}:
