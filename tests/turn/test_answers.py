@@ -33,8 +33,10 @@ def test_typed_words_go_back_once_and_are_not_marked_while_nothing_has_changed(s
 
 
 def test_under_schema_privacy_the_author_is_not_told_what_is_in_the_data(shared):
-    result, _, _ = shared.ask([TOTALS, answer("Toys or {{ best }}.")], data="sales.csv", privacy="schema")
-    assert (result.status, result.attempts) == ("answered", 0)
+    replies = [TOTALS, answer("So:\n{{ int(best) }}"), answer("Toys or {{ best }}.")]
+    result, _, told = shared.ask(replies, data="sales.csv", privacy="schema")
+    assert (result.status, result.attempts) == ("answered", 1)
+    assert "line 2: {{ int(best) }}\nValueError" in told[-1] and "Toys" not in "".join(told)
 
 
 def test_a_false_claim_and_an_error_go_back_with_their_place(shared):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -21,7 +23,7 @@ def prepare(shell: Any, source: str) -> None:
             cell = shell.input_transformer_manager.transform_cell(source)
             tree = ast.parse(cell)
             codes = {node: compile(ast.Module([node], []), "", "exec", dont_inherit=True) for node in tree.body}
-            helpers = {text: compile(text, file, "exec", dont_inherit=True) for file, text in _helpers_in(tree)}
+            helpers = {text: _compile_helper(text, file) for file, text in _helpers_in(tree)}
     except (SyntaxError, ValueError, RecursionError):
         return
     if warned or "__future__" in source:
@@ -49,6 +51,22 @@ def _helpers_in(tree: ast.Module) -> Iterator[tuple[str, str]]:
             texts = [each.value for each in node.args if isinstance(each, ast.Constant) and isinstance(each.value, str)]
             if len(texts) == 2:
                 yield f"<header: {texts[0]}>", texts[1]
+
+
+def _compile_helper(source: str, file: str) -> CodeType:
+    """Also put its regular expressions in the cache of `re`, since compiling them takes longer than using them."""
+    tree = ast.parse(source)
+    nodes = list(ast.walk(tree))
+    assignments = (node for node in nodes if isinstance(node, ast.Assign))
+    values = {getattr(node.targets[0], "id", None): node.value for node in assignments}
+    for call in (node for node in nodes if isinstance(node, ast.Call) and node.args):
+        if getattr(getattr(call.func, "value", None), "id", None) == "re":
+            pattern = values.get(call.args[0].id) if isinstance(call.args[0], ast.Name) else call.args[0]
+            if isinstance(pattern, ast.Constant) and isinstance(pattern.value, str):
+                with contextlib.suppress(re.error):
+                    re.compile(pattern.value)
+    code: CodeType = compile(tree, file, "exec", dont_inherit=True)
+    return code
 
 
 def _remember(owner: Any, name: str, source: str, result: object) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from modelnb.notebook import analysis, parameters, questions
+from modelnb.notebook import analysis, answer, parameters, questions
 from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, fenced, ours, role_of
 from modelnb.proof.result import ReplayResult
 from modelnb.text import clip, clip_middle
@@ -136,6 +136,8 @@ class SchemaView(ModelView):
             return "A command failed."
         lines = outcome.cell["source"].split("\n")
         place = re.match(r"line (\d{1,6}):", outputs_text(errors[-1:], self.limit))
+        if template := answer.template_in(outcome.cell["source"]):
+            lines, place = template.split("\n"), re.search(r"In line (\d{1,6}) of the answer", errors[-1]["evalue"])
         where = f"line {place[1]}: {lines[int(place[1]) - 1]}\n" if place and 0 < int(place[1]) <= len(lines) else ""
         return f"{where}{_error_name(errors[-1])} (its message is withheld)"
 

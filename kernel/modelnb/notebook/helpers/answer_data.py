@@ -92,7 +92,7 @@ def columns_of(frame: Any) -> list[Any]:
     index = frame.index
     is_numbered = index.names == [None] and index.dtype.kind in "iu"
     levels = [] if is_numbered else [index.get_level_values(level) for level in range(index.nlevels)]
-    return [*levels, *(column for _, column in frame.items())]
+    return [*levels, frame] if frame.ndim == 1 else [*levels, *(column for _, column in frame.items())]
 
 
 def table_text(frame: Any) -> str:
@@ -125,7 +125,7 @@ def hashes_of(column: Any) -> Any:
 def names_among(values: Iterable[Any], wording: str) -> list[str]:
     """Return the words of `wording` that are text values in the data, as they are typed there."""
     lower, common, found = wording.lower(), COMMON_WORDS.split(), set()
-    for text in {text.strip() for value in values for text in texts_in(value, 0)}:
+    for text in map(str.strip, {text for value in values for text in texts_in(value, 0)}):
         if text.lower() in lower and any(map(str.isalpha, text)):
             if text.lower() not in common:
                 flags = re.IGNORECASE if len(text) > 3 else 0
@@ -139,14 +139,13 @@ def names_among(values: Iterable[Any], wording: str) -> list[str]:
 def texts_in(value: Any, depth: int) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif is_instance(value, "pandas", "Series"):
-        yield from texts_in(value.to_frame(), depth)
-    elif is_instance(value, "pandas", "DataFrame"):
-        labels = [value.columns] if value.columns.name else []
-        for column in [*columns_of(value.iloc[:MAX_SEARCHED_ROWS]), *labels]:
+    elif is_instance(value, "pandas", "Series") or is_instance(value, "pandas", "DataFrame"):
+        labels = [value.columns] if value.ndim == 2 and value.columns.name else []
+        for column in [*columns_of(value), *labels]:
             if column.dtype.kind in "OU":
-                distinct = column.astype(str).unique()[:MAX_SEARCHED_NAMES].tolist()
-                yield from (each for each in distinct if isinstance(each, str))
+                if len(column) > MAX_SEARCHED_NAMES:
+                    column = getattr(column, "iloc", column)[:MAX_SEARCHED_ROWS].astype(str).unique()
+                yield from (each for each in column.tolist()[:MAX_SEARCHED_NAMES] if isinstance(each, str))
     elif is_instance(value, "polars", "DataFrame"):
         for column in value.head(MAX_SEARCHED_NAMES).get_columns():
             yield from texts_in(column.to_list(), depth)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple, Optional, Union
 
 MAX_FIELD_LENGTH, MAX_DEPTH = 1000, 20
-PICTURE = r"!\[([^\]\n]{0,300})\]\(([^:/()\n][^:()\n]{0,300}\.(?i:png|jpe?g|gif))\)"
+# The start of a field or a tag, or a whole picture with its title and its path.
+OPENING = r"\{[{%]|!\[([^\]\n]{0,300})\]\(([^:/()\n][^:()\n]{0,300}\.(?i:png|jpe?g|gif))\)"
 TAGS = "`if`, `elif`, `else`, `endif`, `for`, `endfor`, `claim` and `endclaim`"
 
 
@@ -96,7 +97,7 @@ def walk(nodes: list[Node], local: tuple[str, ...] = ()) -> Iterator[tuple[Union
 def tokens(template: str, line: int = 1) -> Iterator[tuple[Token, str]]:
     """Yield each token with its text. Together the texts are the template."""
     place = 0
-    opening = re.compile(r"\{[{%]|" + PICTURE if "![" in template else r"\{[{%]")
+    opening = re.compile(OPENING)
     while found := opening.search(template, place):
         words = template[place : found.start()]
         yield words, words
