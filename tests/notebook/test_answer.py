@@ -161,7 +161,7 @@ def test_tables_and_figures_stand_in_reading_order(tmp_path, monkeypatch):
     assert base64.b64decode(outputs[7]["data"]["image/png"]) == (tmp_path / "top.png").read_bytes()
     assert answer.text_in(outputs).split()[:5] == ["First", "name", "share", "a", "0.333333"]
     assert outputs == outputs_of(template, df=df, axes=axes)
-    assert "Shown: 500 of 600 rows" in text("{{ pd.Series(range(600)) }}")
+    assert "Shown: 500 of 600 rows" in fill("{{ pd.Series(range(600)) }}")["text/html"]
 
 
 @pytest.mark.parametrize("field", ["df", "df.iloc[:, 0]", "df.style", "df.style.format(str, escape='html')"])

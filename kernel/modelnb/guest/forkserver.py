@@ -22,6 +22,7 @@ import sys
 import threading
 import time
 import warnings
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,7 +47,7 @@ def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
     for end in filter(None, os.environ.pop("MODELNB_PTY", "").split(",")):
         os.close(int(end))
     problem = _warm_up(shell, launch["seeding"], launch["libraries"], guarded=launch["guarded"])
-    precompiled.prepare(shell, json.loads(control.recv(1 << 18)))
+    precompiled.prepare(shell, json.loads(zlib.decompress(control.recv(1 << 18))))
     _call("prctl", _SUBREAPER, 1, 0, 0, 0)
     # A collection in a fork would touch, and so copy, every page.
     gc.collect()

@@ -6,6 +6,7 @@ import json
 import os
 import socket
 import weakref
+import zlib
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 
@@ -65,8 +66,8 @@ class ForkServer:
         await library_caches.provide("matplotlib", setup, workspace)
         control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         workspace.before_close(control.close)
-        message = json.dumps(header).encode()
-        control.send(message if len(message) <= _MAX_MESSAGE_BYTES else b'""')
+        message = zlib.compress(json.dumps(header).encode(), 1)
+        control.send(message if len(message) <= _MAX_MESSAGE_BYTES else zlib.compress(b'""'))
         with theirs:
             job = {"job": "forkserver", "control": theirs.fileno(), "seeding": seeding, "libraries": libraries}
             job |= {"guarded": guarded, **layer}

@@ -91,7 +91,9 @@ def table(frame: Any, style: str, keeps_index: bool) -> Bundle:
         plain = texts.to_string(index=index) if len(texts) else "(no rows)"
     if part.shape != frame.shape:
         rest = f"Shown: {len(part):,} of {len(frame):,} rows, and {part.shape[1]:,} of {frame.shape[1]:,} columns."
-        page, plain = f"{page}\n<p>{rest}</p>", f"{plain}\n{rest}"
+        # In our kernel, pandas' own abbreviation gets a digest of the whole table, which a replay compares.
+        with pandas.option_context("display.max_rows", 60, "display.max_columns", 20, "display.width", 120):
+            page, plain = f"{page}\n<p>{rest}</p>", repr(frame)
     return {"text/html": page.replace("$", "<span>$</span>"), "text/plain": plain}
 
 
