@@ -127,7 +127,9 @@ def all_ended(processes):
 def files_apart(notebook):
     """Move the recorded files out of their cells' entries into one list, as format 1 has them, and return it."""
     stored = notebook["metadata"]["modelnb"]
-    listed = [{key: value for key, value in vars(each).items() if value} for each in provenance.recorded(notebook)]
+    listed = [
+        {key: value for key, value in vars(each).items() if value is not None} for each in provenance.recorded(notebook)
+    ]
     for entry in stored["cells"]:
         entry.pop("files", None)
     stored["files"] = listed

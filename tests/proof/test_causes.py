@@ -312,7 +312,7 @@ def test_an_input_that_a_record_of_format_1_could_not_see_is_named_but_no_change
     )
     with editing(path) as notebook:
         record = notebook.metadata.modelnb
-        record.files = [each for each in files_apart(notebook) if "far" not in each.path]
+        record.files = [each for each in files_apart(notebook) if "far" not in each["path"]]
     assert outcome(path) == ("differs", ["data"], [])
     with editing(path) as notebook:
         del notebook.metadata.modelnb.platform["timezone"]
