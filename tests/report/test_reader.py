@@ -82,7 +82,7 @@ def test_marked_statements_are_summed_up_at_the_top(asked):
     top, _, rest = PAGE.read_text().partition("</header>")
     assert "1 statement is no longer true Books lead" in words(top)
     assert "1 statement was not checked for this data Toys made 149.5" in words(top)
-    assert rest.count("<mark") == 2 and GREEN not in rest
+    assert re.findall("<mark[^>]*>", rest) == ['<mark class="false">', "<mark>"] and GREEN not in rest
     assert (len(result.false_claims), len(result.unchecked_claims), result.proof) == (1, 1, "not-proved")
 
 

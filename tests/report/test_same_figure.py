@@ -10,6 +10,8 @@ from modelnb.report.same_figure import repeated
 def drawn(kind, values, **options):
     figure = Figure()
     getattr(figure.subplots(), kind)(range(len(values)), values)
+    # Only a tight box has room for this.
+    figure.axes[0].set_xlabel("a label", labelpad=60)
     figure.savefig(content := io.BytesIO(), format="png", **options)
     return {"data": {"image/png": base64.b64encode(content.getvalue()).decode()}}
 

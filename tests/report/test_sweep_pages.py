@@ -1,10 +1,13 @@
+import asyncio
 import json
 import random
 import re
 from pathlib import Path
 
+from modelnb.config import load_settings
 from modelnb.report import plot, sweep_pages
 from modelnb.report.sweep_pages import SweepPages
+from modelnb.sweep.batch import Request, batch
 from modelnb.sweep.results import RunResult
 from reports import words
 from support import answer, ask, command, fence, python
@@ -21,7 +24,7 @@ def index_of(runs):
     return SweepPages(Path("report.ipynb")).index([(run, "run/report.html") for run in runs]).decode()
 
 
-def test_a_sweep_gets_an_index_and_a_page_for_each_run_also_when_it_is_resumed_or_cached(project):
+def test_a_sweep_gets_an_index_and_a_page_for_each_run_also_when_it_is_cached(project):
     step = fence("parameters", "n = 2") + "\n" + python("share = 1 / n")
     ask([step, answer("{% claim share > 0.3 %}It is large{% endclaim %}: {{ share:.0% }}.")])
     arguments = ("batch", "report.ipynb", "-p", "n", 1, 2, 0, 4, "-j", 1, "-o", "out", "--report", "--json")
@@ -35,12 +38,23 @@ def test_a_sweep_gets_an_index_and_a_page_for_each_run_also_when_it_is_resumed_o
     pages = [INDEX.parent / link for link in re.findall(r'href="([^"]+)"', first)]
     for page, shown in zip(pages, ("100%", "50%", "ZeroDivisionError", "is no longer true"), strict=True):
         assert shown in words(page) and "badge good" not in page.read_text()
-        page.unlink()
 
-    assert "resumes" in command(*arguments).stderr
-    assert INDEX.read_text() == first and all(page.exists() for page in pages)
     [run] = sweep({"n": [2]}, output="other", report=True).runs
     assert run.cached and run.notebook.with_name("report.html").read_text() == pages[1].read_text()
+
+
+def test_a_stopped_sweep_has_an_index_and_its_resumed_runs_get_their_pages(project):
+    notebook = parameterised("n = 1", "print(n * 111)")
+
+    def stop(*_):
+        raise asyncio.CancelledError
+
+    request = Request(notebook, {"n": [1, 2]}, Path("out"), jobs=1, cache=False, pages=SweepPages(notebook))
+    page = asyncio.run(batch(request, load_settings(), stop)).runs[0].notebook.with_name("report.html")
+    assert rows(INDEX.read_text())[1:] == ["1 ok", "2 not run"]
+    page.unlink()
+    assert sweep({"n": [1, 2]}, cache=False, report=True).runs[0].cached
+    assert rows(INDEX.read_text())[1:] == ["1 ok", "2 ok"] and "111" in words(page)
 
 
 def test_the_index_says_that_an_earlier_answer_ignores_the_parameter(project):

@@ -17,6 +17,7 @@ from markupsafe import Markup
 
 from modelnb.files import digest
 from modelnb.notebook.cells import Output
+from modelnb.notebook.helpers.answer_sentences import FALSE
 from modelnb.sanitize import clean_terminal, notes
 from modelnb.sanitize.css import SCOPE
 from modelnb.sanitize.markup import clean_html, clean_svg
@@ -135,6 +136,9 @@ def _box(source: str, kind: str) -> Markup:
         return _remark(_TOO_LARGE)
     tree = confine.parse(filtered)
     table_layout.lay_out(tree)
+    for mark in tree.iter("mark"):
+        if f"[{FALSE}]" in "".join(mark.itertext()):
+            mark.set("class", "false")
     # The filter confines a style sheet to all outputs, and here it must not reach the others.
     if sheets := [sheet for sheet in tree.iter("style") if SCOPE in (sheet.text or "")]:
         own = f"box-{digest(source)[:8]}"

@@ -7,7 +7,7 @@ from typing import Any
 from modelnb.notebook.cells import Output
 from modelnb.proof.compare.images import decoded_base64
 
-MAX_PIXELS = 40_000_000
+MAX_PIXELS = 20_000_000
 _SIDE = 24
 # Another resolution changes a thumbnail by less than this, and another bar or line by more.
 _TOLERANCE = 0.2
@@ -32,7 +32,7 @@ def _distance(one: bytes, other: bytes) -> float:
 
 
 def _thumbnail(output: Output) -> bytes | None:
-    """Return a few pixels that stand for a picture without its white margins."""
+    """Return a few pixels that stand for what a picture shows between its axes."""
     data = output.get("data", {})
     content = decoded_base64(data.get("image/png") or data.get("image/jpeg") or "")
     if not content:
@@ -46,5 +46,22 @@ def _thumbnail(output: Output) -> bytes | None:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
-    drawn = picture.convert("L").point(lambda value: 255 if value < 230 else 0).getbbox()
-    return bytes(picture.crop(drawn).convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR).tobytes())
+    ink = picture.convert("L").point(lambda value: 255 if value < 240 else 0)
+    inside = picture.crop(_axes_box(ink) or ink.getbbox()).convert("RGB")
+    return bytes(inside.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR).tobytes())
+
+
+def _axes_box(ink: Any) -> tuple[int, int, int, int] | None:
+    """Return the box that the long, straight lines span. The labels around it may be cut off in a saved figure."""
+    import numpy
+
+    spans = []
+    for pixels in (numpy.asarray(ink) > 0, numpy.asarray(ink).T > 0):
+        length = max(1, pixels.shape[1] // 10)
+        sums = pixels.cumsum(axis=1, dtype="int32")
+        starts = numpy.flatnonzero((sums[:, length:] - sums[:, :-length] == length).any(axis=0))
+        if not starts.size:
+            return None
+        spans.append((int(starts[0]) + 1, int(starts[-1]) + 1 + length))
+    (left, right), (top, bottom) = spans
+    return left, top, right, bottom

@@ -73,7 +73,8 @@ def unsupported_numbers(notebook: Notebook) -> list[str]:
 
 
 def _not_run(notebook: Notebook) -> Standing | None:
-    cells = (cell for _, cell in code_cells(notebook) if runs(cell))
+    # The cells of a question that was answered inside a cell have no counts. A missing answer is told in its place.
+    cells = (cell for _, cell in code_cells(notebook) if runs(cell) and not role_of(cell))
     if any(cell["execution_count"] is None and not cell["outputs"] for cell in cells):
         return Standing("outdated", "A part of the code has not been run, so results may be missing.")
     return None
