@@ -45,6 +45,7 @@ def written(tmp_path_factory):
 @pytest.fixture
 def folder(project, written):
     """The page's folder, with the notebook written for January."""
+    Path("pyproject.toml").touch()
     Path("drop").mkdir()
     Path("drop/2025-01.csv").write_text(sales(200))
     if not written.exists():
