@@ -4,6 +4,7 @@ It rests on the steps of its own turn, on what its fields read, and on all that 
 """
 
 import ast
+import functools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -34,6 +35,7 @@ _FILE = re.compile(r"(?<![\w./:-])[\w./-]*\w\.[a-z][a-z0-9]{1,7}(?![\w(])")
 class _Statement:
     cell: Cell
     node: ast.stmt
+    source: str
     code: analysis.CellCode
     # With the variables that its strings name, as SQL does, and the files and views that they name.
     reads: frozenset[str]
@@ -86,7 +88,7 @@ class Basis:
         for each in self._statements:
             value = each.node.value if isinstance(each.node, ast.Assign | ast.AnnAssign) else None
             if isinstance(each.node, ast.Assign) and isinstance(value, ast.Tuple):
-                pairs = parameters.assignments(ast.unparse(each.node))
+                pairs = parameters.assignments(each.source)
                 kinds |= {pair.name: answer_comparisons.kind_of(pair.node, kinds) for pair in pairs}
             elif value is not None:
                 kinds |= dict.fromkeys(each.code.variables, answer_comparisons.kind_of(value, kinds))
@@ -103,15 +105,13 @@ class Basis:
         tables = self._tables()
         variables = [*tables, *[name for name in self._variables() if name not in tables][-MAX_VARIABLES:]]
         # A file that goes into a variable is known by that variable.
-        shown = (each for each in steps if not each.code.variables)
+        shown = (each for each in steps if not each.code.variables and not re.search(r"to_|save|write", each.source))
         files = sorted({name for each in shown for name in each.reads if "." in name and "outputs/" not in name})
         rests_on = [*variables, *(FILE_MARK + name for name in files[:MAX_VARIABLES])]
         return f"examine_answer({self._template!r}, {sorted(named)!r}, {rests_on!r}, {tables!r}, {self.computes()!r})"
 
     def _used_parameters(self, statements: Sequence[_Statement]) -> set[str]:
-        if any(
-            each.code.read & _LOOK_UP_NAMES or "run_line_magic('run'" in ast.unparse(each.node) for each in statements
-        ):
+        if any(each.code.read & _LOOK_UP_NAMES or "run_line_magic('run'" in each.source for each in statements):
             return set(self._defaults)
         used = {name for each in statements for name in each.reads}
         for part in answer.parts_of(self._template):
@@ -126,7 +126,7 @@ class Basis:
         found: dict[str, None] = {}
         unsteady: set[str] = set()
         for each in self._statements:
-            if _UNSTEADY.search(ast.unparse(each.node)) or each.reads & unsteady:
+            if _UNSTEADY.search(each.source) or each.reads & unsteady:
                 unsteady.update(each.changes)
             elif role_of(each.cell) != "loader":
                 # What a loop leaves behind is only its last pass.
@@ -188,20 +188,31 @@ def examined(outputs: Sequence[Output]) -> Examined | None:
         return None
 
 
-def _statements(cell: Cell) -> Iterator[_Statement]:
-    tree = analysis.analyse(cell["source"]).tree
-    for node in tree.body if tree else ():
+def _statements(cell: Cell) -> list[_Statement]:
+    return [_Statement(cell, *each) for each in _analysed(cell["source"], is_loader=role_of(cell) == "loader")]
+
+
+# Each answer of a notebook asks about all the cells above it.
+@functools.lru_cache(maxsize=1024)
+def _analysed(cell_source: str, *, is_loader: bool) -> list[tuple[Any, ...]]:
+    tree, found = analysis.analyse(cell_source).tree, []
+    body = tree.body if tree else []
+    for node in body:
         if isinstance(node, ast.Assert | ast.Import | ast.ImportFrom):
             continue
-        source = ast.unparse(node)
+        try:
+            source = ast.unparse(node)
+        except (RecursionError, ValueError):
+            source = cell_source
         code, named = analysis.analyse(source), _named_in(source)
-        changes = {*code.defined, *_changed_in_place(node, is_last=tree is not None and node is tree.body[-1])}
-        if role_of(cell) == "loader":
-            # It may make a view of this name.
-            changes.update(text for text in _strings(node) if text.isidentifier() and text.endswith("_all"))
-        elif re.search(r"(?i)\b(?:to_\w+|save\w*|write\w*|open|create|copy)\b", source):
+        changes = {*code.defined, *_changed_in_place(node, is_last=node is body[-1])}
+        if is_loader and re.search(r"duckdb|_all\b", cell_source):
+            # It may make views, which any query can read.
+            changes.add("duckdb")
+        elif not is_loader and re.search(r"(?i)\b(?:to_\w+|save\w*|write\w*|open|create|copy)\b", source):
             changes |= {name for name in named if "." in name or "create" in source.lower()}
-        yield _Statement(cell, node, code, frozenset(code.read | named), frozenset(changes))
+        found.append((node, source, code, frozenset(code.read | named), frozenset(changes)))
+    return found
 
 
 def _changed_in_place(statement: ast.stmt, *, is_last: bool) -> Iterator[str]:
@@ -234,8 +245,6 @@ def _named_in(source: str) -> set[str]:
         found.update(re.findall(r'(?i)\b(?:from|join|table|view|summarize|pivot)\s+"?(\w+)', text))
         if re.search(r"(?i)\bselect\b", text):
             found.update(re.findall(r'(?i),\s*"?(\w+)', text.lower().rpartition("from")[2].partition("where")[0]))
-        elif text.endswith("_all"):
-            found.add(text)
     return found
 
 
