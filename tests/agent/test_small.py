@@ -108,7 +108,7 @@ def test_a_statistic_beyond_the_query_needs_two_different_pieces_of_code(shared)
     first, second = 'stats.shapiro(df["amount"]).pvalue', 'stats.shapiro(df["amount"].dropna())[1]'
     assert shared.ask_model(Small([TOTAL], [first]), "Shapiro's p?", data="sales.csv").status == "needs-input"
     result = shared.ask_model(Small([TOTAL], [first, second]), "Shapiro's p?", data="sales.csv")
-    assert "apply `stats.shapiro` to (from `df`, take `amount`), take `pvalue`" in result.answer
+    assert "apply `stats.shapiro` to (from `df`, take `amount`), take `pvalue`" in computed(shared)
 
 
 def test_a_chart_is_drawn_from_the_checked_result(shared):
