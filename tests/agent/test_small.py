@@ -124,7 +124,7 @@ def test_under_schema_neither_prompt_nor_grammar_holds_a_value(shared):
     pivot = "wide = pd.read_csv('sales.csv').pivot_table('amount', 'region', 'category')"
     model = Small([f"""{TOTAL} WHERE "region" = 'apac'"""], ['df[df["region"] == "APAC"]["amount"].sum()'])
     options = {"data": "sales.csv", "cells": [f"import pandas as pd\n{pivot}"]}
-    assert shared.ask_model(model, "Takings in apac?", privacy="schema", **options).answer.startswith("99\n")
+    assert shared.ask_model(model, "Takings in apac?", privacy="schema", **options).answer == "99"
     assert '"amount"' in model.sent[0] and not any(word in "".join(model.sent) for word in ("EMEA", "Toys", "10.5"))
 
 
