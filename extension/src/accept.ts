@@ -6,6 +6,7 @@ import { asRecord, ours } from "./cells";
 import { button, element } from "./dom";
 
 export const ACCEPT = "Accept the Present Inputs";
+/** How an answer of format 1 says that a parameter has changed. */
 const WRITTEN_FOR = "This answer's wording was written for ";
 
 /** Whether the cell has refused a table, shows a change in one, or is an answer that was worded for other values. */
@@ -14,9 +15,10 @@ export function showsChange(cell: ICellModel): boolean {
     return false;
   }
   return cell.outputs.toJSON().some(({ ename, data, metadata }) => {
-    const { input_changes: changes } = asRecord(asRecord(metadata).modelnb);
+    const { input_changes: changes, unchecked_claims: unchecked } = asRecord(asRecord(metadata).modelnb);
     const text = String(asRecord(data)["text/plain"]);
-    return ename === "UnexpectedTable" || (Array.isArray(changes) && changes.length > 0) || text.includes(WRITTEN_FOR);
+    const isListed = [changes, unchecked].some((list) => Array.isArray(list) && list.length > 0);
+    return ename === "UnexpectedTable" || isListed || text.includes(WRITTEN_FOR);
   });
 }
 

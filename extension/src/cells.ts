@@ -39,6 +39,10 @@ export function isQuestion(cell: ICellModel): boolean {
   return cell.type === "code" && /^\s*%%ask(\s|$)/.test(cell.sharedModel.getSource());
 }
 
+export function isAnswer(cell: ICellModel): boolean {
+  return !cell.isDisposed && cell.type === "code" && ours(cell).role === "answer";
+}
+
 export function isBlank(cell: ICellModel): boolean {
   return cell.type === "code" && !cell.sharedModel.getSource().trim();
 }

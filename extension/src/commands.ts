@@ -3,22 +3,23 @@ import { PathExt } from "@jupyterlab/coreutils";
 import { FileBrowser } from "@jupyterlab/filebrowser";
 import { INotebookTracker, NotebookPanel } from "@jupyterlab/notebook";
 import { ISettingRegistry } from "@jupyterlab/settingregistry";
-import { checkIcon, LabIcon, notebookIcon, refreshIcon, undoIcon } from "@jupyterlab/ui-components";
+import { checkIcon, editIcon, fileIcon, LabIcon, notebookIcon, refreshIcon, undoIcon } from "@jupyterlab/ui-components";
 import { ReadonlyPartialJSONObject } from "@lumino/coreutils";
 
 import { ACCEPT } from "./accept";
-import { hasFailed, ours } from "./cells";
+import { hasFailed, isAnswer, ours } from "./cells";
 import { Controller } from "./controller";
 import { chooseModel } from "./dialogs";
 import { askIcon, fixIcon } from "./icons";
 import { Notebooks } from "./notebooks";
 import { addQuestion, ASK, askAbout, newNotebook, questionOf, startTyping } from "./questions";
+import { makeReport } from "./report";
 
 interface NotebookCommand {
   label: string;
   icon?: LabIcon;
   applies?(view: NotebookPanel, controller: Controller): boolean;
-  run(view: NotebookPanel, controller: Controller): unknown;
+  run(view: NotebookPanel, controller: Controller, app: JupyterFrontEnd): unknown;
 }
 
 /** The roles of the cells that Accept can change, or give expectations. */
@@ -64,6 +65,17 @@ const NOTEBOOK_COMMANDS: Record<string, NotebookCommand> = {
       cell !== null && hasFailed(cell.model) && ours(cell.model).role !== "expectations",
     run: ({ content }, { runs }) => void runs.run(addQuestion(content, "%%ask --fix")),
   },
+  "modelnb:edit-answer": {
+    label: "Edit This Answer",
+    icon: editIcon,
+    applies: ({ content: { activeCell: cell } }) => cell !== null && isAnswer(cell.model),
+    run: (view, { answers }) => answers.edit(view, view.content.activeCell!.model.id),
+  },
+  "modelnb:undo-answer": {
+    label: "Undo Editing This Answer",
+    applies: ({ content: { activeCell: cell } }, { answers }) => cell !== null && answers.canUndo(cell.model.id),
+    run: (view, { answers }) => answers.undo(view, view.content.activeCell!.model.id),
+  },
   "modelnb:accept": {
     label: ACCEPT,
     applies: ({ content }) => content.widgets.some(({ node }) => ACCEPTING.includes(node.dataset.modelnbRole ?? "")),
@@ -78,6 +90,11 @@ const NOTEBOOK_COMMANDS: Record<string, NotebookCommand> = {
     label: "Verify With a Clean Run",
     icon: checkIcon,
     run: (_, controller) => controller.verify(false),
+  },
+  "modelnb:report": {
+    label: "Make a Report",
+    icon: fileIcon,
+    run: makeReport,
   },
   "modelnb:review": {
     label: "Go to the Step That Awaits Approval",
@@ -112,7 +129,7 @@ export function addNotebookCommands(app: JupyterFrontEnd, tracker: INotebookTrac
       isVisible: (args) => target(args) !== null,
       execute(args) {
         const found = target(args);
-        return found && command.run(...found);
+        return found && command.run(...found, app);
       },
     });
   }

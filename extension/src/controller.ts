@@ -1,8 +1,11 @@
 import { PathExt } from "@jupyterlab/coreutils";
 import { NotebookActions, NotebookPanel } from "@jupyterlab/notebook";
 import { Kernel } from "@jupyterlab/services";
+import { JSONObject } from "@lumino/coreutils";
 import { Signal } from "@lumino/signaling";
 
+import { Answers } from "./answers";
+import { Calls } from "./calls";
 import { ours } from "./cells";
 import { Channel } from "./channel";
 import { confirmGrant } from "./dialogs";
@@ -11,11 +14,13 @@ import { Editor } from "./edits";
 import { Follower } from "./follower";
 import { Notices } from "./notices";
 import { Proof } from "./proof";
-import { Edit, FromKernel, Status, ToKernel } from "./protocol";
+import { Edit, Filled, FromKernel, Status, ToKernel } from "./protocol";
 import { Requests } from "./requests";
 import { Runs } from "./runs";
 
 const ACCEPTED = "The present inputs are the new normal. Run the cells to update their outputs.";
+const INTERRUPTED = "The connection to the kernel was interrupted. Try again.";
+const CHANGED = "The answer's cell was changed meanwhile. Fill your text in again to replace what it says now.";
 
 /** Joins one document to its kernel. All views of the document share it. */
 export class Controller {
@@ -24,6 +29,9 @@ export class Controller {
   readonly runs: Runs;
   readonly proof: Proof;
   readonly requests: Requests;
+  readonly calls: Calls;
+  readonly answers: Answers;
+  readonly notices: Notices;
   status: Status | null = null;
   /** The edits that take back the last Accept. The page keeps them, so that they outlast a restart of the kernel. */
   undoOfAccept: Edit[] | null = null;
@@ -31,9 +39,10 @@ export class Controller {
   private readonly channel: Channel;
   private readonly editor: Editor;
   private readonly follower: Follower;
-  private readonly notices: Notices;
   private handled = Promise.resolve();
   private readonly pending = new Set<string>();
+  /** By the id of an answer's cell, how the request to fill it in has ended. */
+  private readonly filled = new Map<string, Filled>();
   /** The id of the question whose turn has the kernel. */
   private asking: string | null = null;
   private dueProof: { auto: boolean } | null = null;
@@ -52,6 +61,8 @@ export class Controller {
     this.proof = new Proof(this.document, this.editor, this.send);
     this.requests = new Requests(this.document, this.send, approves, () => this.status);
     this.notices = new Notices(() => PathExt.basename(context.path));
+    this.calls = new Calls(this.send);
+    this.answers = new Answers(this.document, this.calls, this.notices, (...request) => this.fillAnswer(...request));
     this.document.edited.connect(() => {
       if (!this.editor.writing) {
         this.proof.userEdited();
@@ -72,7 +83,10 @@ export class Controller {
         applied: ours(context.model).applied ?? null,
         mime_types: rendermime.mimeTypes,
       }),
-      opened: () => this.proof.watch(),
+      opened: () => {
+        this.calls.failAll(INTERRUPTED);
+        this.proof.watch();
+      },
       // Not awaited: an edit may wait for a reply, which JupyterLab delivers only after this returns.
       receive: (message) => {
         this.handled = this.handled.then(() => this.handle(message)).catch(console.error);
@@ -123,6 +137,7 @@ export class Controller {
     this.disposed = true;
     Signal.clearData(this);
     this.forgetKernel();
+    this.answers.dispose();
     this.channel.dispose();
     this.document.dispose();
   }
@@ -138,6 +153,19 @@ export class Controller {
     for (const edit of edits) {
       await this.editor.apply(edit);
     }
+  }
+
+  private async fillAnswer(id: string, request: JSONObject): Promise<Filled> {
+    this.filled.delete(id);
+    try {
+      await this.channel.magic("answer", { cellId: id, ...request });
+    } catch (error) {
+      return { problem: `It was not filled in. ${(error as Error).message}` };
+    }
+    await this.handled;
+    const filled = this.filled.get(id) ?? { problem: INTERRUPTED };
+    const source = this.document.cell(id)?.sharedModel.getSource();
+    return filled.problem || filled.source === source ? { ...filled, source } : { source, problem: CHANGED };
   }
 
   /** A second click does nothing while the first is at work. */
@@ -173,6 +201,7 @@ export class Controller {
     this.follower.stop();
     this.asking = null;
     this.dueProof = null;
+    this.calls.failAll(INTERRUPTED);
     this.requests.withdrawAll();
     this.notices.dismissAll();
     this.proof.abandon();
@@ -204,6 +233,10 @@ export class Controller {
         this.undoOfAccept = message.undo;
         this.notices.done(ACCEPTED, "Run All", this.runAll, () => void this.undoAccept());
         return this.proof.kernelEdited();
+      case "result":
+        return this.calls.receive(message);
+      case "filled":
+        return void this.filled.set(message.cell, message);
       case "run":
         return this.runs.claim(message.cell);
       case "turn":

@@ -12,8 +12,12 @@ export class Notices {
 
   constructor(private readonly title: () => string) {}
 
-  info(text: string): void {
-    this.show(text, "info", NOTICE_MS, []);
+  info(text: string, action?: Notification.IAction): void {
+    this.show(text, "info", NOTICE_MS, action ? [action] : []);
+  }
+
+  error(text: string): void {
+    this.show(text, "error", false, []);
   }
 
   offer(text: string, label: string, callback: () => void): void {
@@ -37,7 +41,12 @@ export class Notices {
     this.shown.clear();
   }
 
-  private show(text: string, type: "info" | "warning", autoClose: number | false, actions: Notification.IAction[]) {
+  private show(
+    text: string,
+    type: Notification.TypeOptions,
+    autoClose: number | false,
+    actions: Notification.IAction[],
+  ) {
     const earlier = this.shown.get(text);
     if (earlier) {
       Notification.dismiss(earlier);

@@ -63,7 +63,29 @@ export type Request = { id: number } & (
   | { kind: "model" }
 );
 
+export type Call = { name: "markdown"; source: string } | { name: "report"; notebook: INotebookContent };
+
+export interface Result {
+  id: number;
+  value?: unknown;
+  error?: string;
+}
+
+export interface Filled {
+  source?: string;
+  problem?: string;
+  line?: number | null;
+  caution?: boolean;
+}
+
+export interface Written {
+  name: string;
+  notes: string[];
+}
+
 export type FromKernel =
+  | ({ type: "result" } & Result)
+  | ({ type: "filled"; cell: string } & Filled)
   | ({ type: "status" } & Status)
   | { type: "edits"; mark: string | null; edits: Edit[] }
   | { type: "accepted"; edits: Edit[]; undo: Edit[] }
@@ -79,6 +101,7 @@ export type FromKernel =
   | { type: "notice"; text: string };
 
 export type ToKernel =
+  | ({ type: "call"; id: number } & Call)
   | { type: "response"; id: number; value: unknown }
   | { type: "verify"; notebook: INotebookContent; auto: boolean }
   | { type: "cancel_verify" }

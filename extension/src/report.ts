@@ -1,66 +1,48 @@
-import { Dialog } from "@jupyterlab/apputils";
+/** The Report button. */
+
+import { JupyterFrontEnd } from "@jupyterlab/application";
+import { PathExt } from "@jupyterlab/coreutils";
 import { NotebookPanel } from "@jupyterlab/notebook";
-import { Widget } from "@lumino/widgets";
 
-import { button, element } from "./dom";
-import { Proof } from "./proof";
+import { Controller } from "./controller";
+import { element } from "./dom";
+import { Written } from "./protocol";
 
-const LABELS = {
-  running: "Verifying…",
-  reproduced: "Reproduced",
-  differs: "Differs",
-  failed: "Failed",
-  unverified: "Unverified",
-};
-const CLAIM = "This is what the file claims. It has not been verified here.";
+/** JupyterLab's viewer shows a page in a frame that may run no script. */
+const VIEWER = "HTML Viewer";
 
-function isQualified({ result, state }: Proof): boolean {
-  return state !== "fresh" && result.verdict !== "running" && result.verdict !== "unverified";
+async function download({ serviceManager }: JupyterFrontEnd, path: string): Promise<void> {
+  const link = element("a", "");
+  link.href = await serviceManager.contents.getDownloadUrl(path);
+  link.download = PathExt.basename(path);
+  link.click();
 }
 
-export function labelOf(proof: Proof): string {
-  const { verdict, warning } = proof.result;
-  if (isQualified(proof)) {
-    return `${LABELS[verdict]} (${proof.state === "claim" ? "claimed" : "stale"})`;
-  }
-  return warning ? `${LABELS[verdict]}: ${warning}` : LABELS[verdict];
-}
-
-function diff(detail: string): HTMLElement {
-  const lines = detail.split("\n").map((line) => {
-    const name = line.startsWith("+") ? "added" : line.startsWith("-") ? "removed" : "line";
-    return element("div", `Report-${name}`, line || " ");
-  });
-  return element("pre", "", ...lines);
-}
-
-function goTo({ content }: NotebookPanel, id: string): void {
-  const index = content.widgets.findIndex((cell) => cell.model.id === id);
-  if (index >= 0) {
-    content.activeCellIndex = index;
-    void content.scrollToItem(index).then(() => content.activate());
+async function show({ commands, docRegistry }: JupyterFrontEnd, path: string): Promise<void> {
+  if (docRegistry.getWidgetFactory(VIEWER)) {
+    const options = { path, factory: VIEWER };
+    const viewer = (await commands.execute("docmanager:open", options)) as Pick<NotebookPanel, "context"> | undefined;
+    // One that was open already still has the earlier page.
+    if (viewer?.context.isReady) {
+      await viewer.context.revert();
+    }
   }
 }
 
-/** The verdict's causes, and the cells that differ. */
-export async function showReport(proof: Proof, view: NotebookPanel): Promise<void> {
-  const { causes = [], reason = "", evidence = [], notes = [], cells = [] } = proof.result;
-  const caveat = isQualified(proof) ? (proof.whyStale ?? CLAIM) : "";
-  const texts = [caveat, causes.length ? `Cause: ${causes.join(", ")}` : "", reason, ...evidence, ...notes];
-  const node = element("div", "Report", ...texts.filter(Boolean).map((text) => element("p", "", text)));
-  let chosen = "";
-  for (const cell of cells.filter(({ status }) => status === "differs" || status === "error")) {
-    const link = button("Report-cell", `Cell ${cell.index + 1}: ${cell.status}`, () => {
-      chosen = cell.id;
-      dialog.reject();
-    });
-    node.append(link, diff(cell.detail));
+/** Has the kernel write the page for the document as it is now, and shows it. */
+export async function makeReport(view: NotebookPanel, controller: Controller, app: JupyterFrontEnd): Promise<void> {
+  const { calls, document, notices, runs } = controller;
+  try {
+    if (controller.kernel.status === "busy") {
+      notices.info("The report is made once the cells have run.");
+    }
+    await runs.idle();
+    const { name, notes } = await calls.make<Written>({ name: "report", notebook: document.snapshot() });
+    const path = PathExt.join(PathExt.dirname(view.context.path), name);
+    notes.forEach((note) => notices.info(note));
+    notices.info(`The report is ${name}.`, { label: "Download", callback: () => void download(app, path) });
+    await show(app, path);
+  } catch (error) {
+    notices.error(`No report was made. ${(error as Error).message}`);
   }
-  const dialog = new Dialog({
-    title: labelOf(proof),
-    body: new Widget({ node }),
-    buttons: [Dialog.okButton({ label: "Close" })],
-  });
-  await dialog.launch();
-  goTo(view, chosen);
 }

@@ -9,10 +9,10 @@ import { Signal } from "@lumino/signaling";
 import { Widget } from "@lumino/widgets";
 
 import { AcceptButtons } from "./accept";
-import { markRoles } from "./cells";
+import { isAnswer, markRoles } from "./cells";
 import { Controller } from "./controller";
 import { button, element } from "./dom";
-import { labelOf, showReport } from "./report";
+import { labelOf, showVerdict } from "./verdict";
 
 const CLASS = "modelnb-Notebook";
 
@@ -24,7 +24,7 @@ function toolbarItem(node: HTMLElement, changed: Signal<unknown, void>, render: 
 }
 
 function badge({ proof }: Controller, view: NotebookPanel): Widget {
-  const node = button("Badge", "", () => void showReport(proof, view));
+  const node = button("Badge", "", () => void showVerdict(proof, view));
   node.ariaLive = "polite";
   const item = toolbarItem(node, proof.changed, () => {
     node.textContent = labelOf(proof);
@@ -49,6 +49,18 @@ function status(controller: Controller, choose: () => void): Widget {
   });
 }
 
+/** In a table a double click selects a word, in a picture it zooms, and the controls have their own use for it. */
+const KEEPS_DOUBLE_CLICK = "a, button, img, td, th, .jp-OutputArea-promptOverlay";
+
+function editOnDoubleClick(view: NotebookPanel, { answers }: Controller, { target }: MouseEvent): void {
+  if (target instanceof Element && target.closest(".jp-OutputArea") && !target.closest(KEEPS_DOUBLE_CLICK)) {
+    const cell = view.content.widgets.find(({ node }) => node.contains(target));
+    if (cell && isAnswer(cell.model)) {
+      void answers.edit(view, cell.model.id);
+    }
+  }
+}
+
 export function decorate(
   view: NotebookPanel,
   controller: Controller,
@@ -59,6 +71,7 @@ export function decorate(
   const items = {
     ask: new CommandToolbarButton({ commands, id: "modelnb:ask", args, label: "Ask" }),
     verify: new CommandToolbarButton({ commands, id: "modelnb:verify", args, label: "Verify" }),
+    report: new CommandToolbarButton({ commands, id: "modelnb:report", args, label: "Report" }),
     badge: badge(controller, view),
     status: status(controller, () => void commands.execute("modelnb:choose-model", args)),
   };
@@ -89,7 +102,10 @@ export function decorate(
   accept.refresh();
   controller.document.ran.connect(accept.refresh, items);
   controller.document.model.cells.changed.connect(accept.refresh, items);
+  const onDoubleClick = (event: MouseEvent) => editOnDoubleClick(view, controller, event);
+  view.node.addEventListener("dblclick", onDoubleClick, true);
   return new DisposableDelegate(() => {
+    view.node.removeEventListener("dblclick", onDoubleClick, true);
     accept.dispose();
     Signal.clearData(items);
     inStatusBar?.dispose();

@@ -9,9 +9,7 @@ from scripted import ScriptedModel
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 # No test uses these, and each would add to the time that a page takes to load or to show a cell.
-UNUSED = (
-    "console csvviewer debugger documentsearch extensionmanager fileeditor help htmlviewer hub imageviewer inspector"
-)
+UNUSED = "console csvviewer debugger documentsearch extensionmanager fileeditor help hub imageviewer inspector"
 UNUSED += (
     " logconsole lsp markdownviewer metadataform celltags pluginmanager running settingeditor terminal toc tooltip"
 )

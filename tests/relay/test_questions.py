@@ -78,6 +78,15 @@ def test_the_proof_follows_the_answer_and_keeps_a_users_seed(model):
         assert '"numpy==' in data[TURN_TYPE]["notebook"]["cells"][0]["source"]
 
 
+def test_the_verdict_of_a_turn_names_its_false_statement(model):
+    with kernel() as client:
+        wrong = answer("{% claim total > 100 %}It is a record.{% endclaim %}")
+        model.replies += [python("total = 6 * 7"), wrong, wrong]
+        assert "no longer true" in client.run("%%ask --proof auto\nIs it a record?").text
+        footer = wait_for_text(client, "reproduced")["content"]["data"]
+        assert all("No longer true: It is a record." in footer[each] for each in ("text/markdown", "text/plain"))
+
+
 def test_an_edit_cancels_the_proof_which_blocks_no_cell(model):
     with kernel() as client:
         slow_when_clean = "import os, time\nif not os.path.exists('outputs/live'): time.sleep(600)"

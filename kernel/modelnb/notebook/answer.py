@@ -227,7 +227,7 @@ def _call_in(source: str) -> ast.Call | None:
 
 def _call(markdown: str, options: Mapping[str, Any]) -> str:
     # An empty `format_1` still says that the answer is from then.
-    given = [name for name in _OPTIONS if options.get(name) or (name == "format_1" and name in options)]
+    given = [name for name in _OPTIONS if options.get(name) or (name == "format_1" and options.get(name) == {})]
     arguments = [markdown, *(f"{name}={_spelt(options[name])}" for name in given)]
     return "show_answer(\n" + "".join(f"    {each},\n" for each in arguments) + ")"
 

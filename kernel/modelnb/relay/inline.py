@@ -44,6 +44,8 @@ class InlineDoor(KernelDoor):
         self._repair: list[str] | None = None
         self._undone = False
         self._proof_text = ""
+        # The proof's lines on statements that are false or unchecked. A bare "reproduced" would hide them.
+        self._marks: list[str] = []
 
     def question_text(self, question: Question) -> str:
         if question.fix:
@@ -55,7 +57,8 @@ class InlineDoor(KernelDoor):
             case events.Proving(0):
                 self._show_footer("Proving with a clean run…")
             case events.Proved(result):
-                self._show_footer(result.describe())
+                self._marks = answer.marks_as_text(result)
+                self._show_footer("\n  ".join([result.describe(), *self._marks]))
             case Notice(text) if self.notes_go_to is not self.request:
                 self.session.frontend.note(text, self.notes_go_to)
             case _ if self._repair is not None:
@@ -140,7 +143,10 @@ class InlineDoor(KernelDoor):
             self._answer_id = None
         data = {questions.TURN_TYPE: questions.as_data(self.request.content["code"], self.notebook, cells)}
         verdict, _, details = proof.partition("\n")
-        shown = f"**{verdict}**" if verdict == "reproduced" else fenced(proof, "text") if details else proof
+        if verdict == "reproduced" and not self._marks:
+            shown = f"**{verdict}**"
+        else:
+            shown = fenced(proof, "text") if details else proof
         expand = self.session.frontend.clients.how_to_expand(self.live.setup.project.folder)
         markdown, plain = ("\n\n".join(filter(None, [*(self._repair or ()), each, expand])) for each in (shown, proof))
         type = "update_display_data" if self._footer_id else "display_data"

@@ -24,6 +24,7 @@ from .lab import document
 from .lab.accepting import accept_inputs
 from .lab.again import AgainDoor
 from .lab.door import LabDoor
+from .lab.editing import edit_answer
 from .lab.link import Page
 from .lab.service import Lab
 from .lab.verifying import Verification
@@ -57,6 +58,10 @@ class Questions:
         if source == "%modelnb accept" and request.content.get("silent"):
             if snapshot := await self._snapshot(request.metadata.get("cellId"), request):
                 await accept_inputs(self._lab, document.read(snapshot))
+            return
+        if source == "%modelnb answer" and request.content.get("silent"):
+            if snapshot := await self._snapshot(request.metadata.get("cellId"), request):
+                await edit_answer(self._lab, document.read(snapshot), request.metadata)
             return
         for words in magics.commands_in(source):
             self._session.frontend.note(await self._command(words, request), request, "stdout")

@@ -14,6 +14,7 @@ from modelnb.errors import Error, InputError
 from modelnb.files import folder_beneath
 from modelnb.notebook import file as notebook_file
 from modelnb.notebook.cells import Notebook
+from modelnb.relay.frontend import as_error
 from modelnb.relay.session import Session
 from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.wire import Json, Message
@@ -52,6 +53,7 @@ class Lab:
         self._server_root: Path | None = None
         # By the notebook's path, the task that waits for its verdict to go stale.
         self._watches: dict[str, asyncio.Task[None]] = {}
+        self._calls: set[asyncio.Task[None]] = set()
         self._awaited: tuple[str, str, asyncio.Future[Message | None]] | None = None
         self._offers: list[Grants] = []
         self._accepted: set[int] = set()
@@ -148,6 +150,15 @@ class Lab:
         self._end_watch(page.path)
         self._watches[page.path] = asyncio.create_task(watch())
 
+    async def _answer_call(self, page: Page, call: Json) -> None:
+        """Send the result of a page's call. No call needs the subkernel, so none waits for a cell."""
+        try:
+            module = await asyncio.to_thread(importlib.import_module, ".calls", __package__)
+            result = {"value": await asyncio.to_thread(module.value_of, call, self._file_of(page))}
+        except Exception as error:
+            result = {"error": explained(as_error(error))}
+        self.link.send("result", page, id=call.get("id"), **result)
+
     def _end_watch(self, path: str) -> None:
         if task := self._watches.pop(path, None):
             task.cancel()
@@ -216,6 +227,9 @@ class Lab:
                 case {"type": "hello"}:
                     self.session.send_status()
                     self._follow(page)
+                case {"type": "call"}:
+                    self._calls.add(task := asyncio.create_task(self._answer_call(page, message)))
+                    task.add_done_callback(self._calls.discard)
                 case {"type": "watch"}:
                     self._watch(page, message)
                 case {"type": "verify"}:

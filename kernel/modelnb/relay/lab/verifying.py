@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from modelnb import pins, sources
-from modelnb.notebook import edits, header, table_notes
+from modelnb.notebook import answer, edits, header, table_notes
 from modelnb.notebook.cells import Notebook, code_cells, copy_of, name_of, new_notebook, tags_of
 from modelnb.notebook.questions import is_question
-from modelnb.proof import prove, provenance, run_edits, run_setup
+from modelnb.proof import prove, provenance, run_edits, run_setup, saved_run
 from modelnb.proof.baseline import baselines, raises, runs
 from modelnb.proof.provenance import FileRecord
 from modelnb.proof.result import ReplayResult
@@ -160,6 +160,9 @@ class Verification:
         else:
             proof = await prove.prove_or_skip(notebook, setup, live, on_cell, keep_files=False, confirm=confirm)
         self._store(proof.edits)
+        if proof.result.verdict == "reproduced":
+            # The user may have edited an answer's source, or run it on other data.
+            self._store([saved_run.answers_edit(self._notebook)])
         read = provenance.inputs(provenance.recorded(self._notebook))
         proof.result.notes.extend([*notes, *sources.notes_on(read, setup.project, setup.settings)])
         if setup.environment.pinned:
@@ -208,6 +211,10 @@ class Verification:
         errors = self._errors()
         notes = [f"A clean run also ends {name_of(index, cells[index])} in {name}." for index, name in errors.items()]
         warnings = list(errors.values())
+        if result.false_claims:
+            warnings.append("a statement is false")
+        if result.unchecked_claims:
+            warnings.append("a statement is unchecked")
         if any(cell.status == "unchecked" and cell.detail for cell in result.cells):
             warnings.append("partly unchecked")
         if unlike:
@@ -227,7 +234,7 @@ class Verification:
             for each in result.cells
         ]
         values = {name: getattr(result, name) for name in ("causes", "evidence")}
-        values |= {"notes": [*table_notes.as_text(result), *result.notes]}
+        values |= {"notes": [*answer.marks_as_text(result), *table_notes.as_text(result), *result.notes]}
         values |= {"reason": without_flags(result.reason), "warning": warning}
         self._link.send("verdict", self._page, verdict=verdict, cells=cells, **values)
 

@@ -29,4 +29,8 @@ def without_flags(text: str, options_line: str = "") -> str:
 
     text = text.replace("`modelnb replay` runs it, and so does `--proof always`.", "Verify runs it.")
     text = text.replace("give --repeat-effects or set MODELNB_REPEAT_EFFECTS=1.", "choose Run when you are asked.")
+    text = re.sub(r"(Choose another name|Name the file itself) with -o\.", "Move it, or rename the notebook.", text)
+    text = text.replace(
+        "Run it first, with `modelnb record NOTEBOOK --in-place` or in Jupyter.", "Run its cells first."
+    )
     return _LIMIT_FLAG.sub(setting, text)

@@ -1,0 +1,32 @@
+"""What a page can ask for without a cell being run: an answer's markdown, and the report."""
+
+from pathlib import Path
+
+from modelnb.errors import InputError
+from modelnb.report import saving
+from modelnb.report.contents import Options
+from modelnb.subkernel.wire import Json
+
+from . import document
+from .editing import markdown_of
+
+
+def value_of(call: Json, path: Path | None) -> object:
+    """Return the value of a page's call. `path` is the file of the page's notebook, if that is known."""
+    match call:
+        case {"name": "markdown", "source": str(source)}:
+            return markdown_of(source)
+        case {"name": "report"}:
+            return _write_report(call, path)
+    raise InputError(
+        "usage", "The page and the kernel are of different versions. Reload the one, and restart the other."
+    )
+
+
+def _write_report(call: Json, path: Path | None) -> Json:
+    if path is None:
+        raise InputError(
+            "usage", "The kernel can't find this notebook's file. Save the notebook, and restart the kernel."
+        )
+    result = saving.save(path, None, Options(), document.read(call))
+    return {"name": result.output.name, "notes": result.notes}
