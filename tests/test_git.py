@@ -209,3 +209,13 @@ def test_nbdime_compares_and_merges(repository):
     run("nbmerge", "base.ipynb", "one.ipynb", "two.ipynb", "--out", "merged.ipynb")
     assert len(json.loads(Path("merged.ipynb").read_text())["cells"]) == len(read(PATH).cells)
     assert modelnb.replay("merged.ipynb").verdict == "reproduced"
+
+
+def test_a_sweep_compiles_a_reports_helpers_once(report):
+    with editing(PATH) as notebook:
+        notebook.cells[1].source += "\nn = 0"
+        notebook.cells.append(new_code_cell("import sys\nprint(n, len(vars(sys).get('compiled_helpers', ())) > 5)"))
+    modelnb.record(PATH, in_place=True)
+    Path("grid.json").write_text(json.dumps({"n": list(range(6))}))
+    run("modelnb", "batch", str(PATH), "--grid", "grid.json", "-o", "out", "-j1", "--no-cache")
+    assert any(shown(read(each).cells[-1].outputs).strip() == "5 True" for each in Path("out").rglob("*.ipynb"))
