@@ -76,7 +76,7 @@ def _tables_and_figures(was: list[Output], now: list[Output]) -> Iterator[FieldC
 
 def _shown_texts(outputs: list[Output]) -> dict[str, str]:
     """Return each field's text as the answer shows it, in its format."""
-    found = {}
+    found: dict[str, str] = {}
     for output in outputs:
         match output:
             case {"metadata": {"modelnb": {"fields": dict(fields)}}}:

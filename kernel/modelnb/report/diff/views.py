@@ -72,7 +72,7 @@ def views_of(cell: CellChange) -> list[View]:
 def rest_of(detail: str, views: Sequence[View]) -> str:
     """Return a cell's diff without what its marked tables say."""
     said = {line for view in views for table in view.tables for line in islice(table._change.lines(), MAX_LINES)}
-    kept = []
+    kept: list[str] = []
     for part in _PART.split(detail):
         lines = part.splitlines()
         if said and lines and _TITLE.fullmatch(lines[0]):
