@@ -74,6 +74,8 @@ async def accept(notebook: Notebook, setup: Setup) -> Accepted:
             source = cell["source"]
             if cell["id"] in trial.probes:
                 source = _with_wording_accepted(notebook, cell, trial.probes[cell["id"]][0], outputs)
+            else:
+                notes.append(f"The wording of {name_of(index, cell)} was not accepted, since its code has been edited.")
             if source != cell["source"]:
                 notes.append(f"The wording of {name_of(index, cell)} now counts as written for the present inputs.")
             # An answer that is older than the expectations has no call that shows their lines.

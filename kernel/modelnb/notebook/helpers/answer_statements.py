@@ -17,21 +17,25 @@ busi quiet steep sharp wid narrow deep rich poor hott cold warm cool wett dri sa
 happi healthi sick rar common thinn thick tight broad dens flatt smooth steadi mild easi hard lean farth near"""
 COMPARISONS = """more less better worse above below ahead behind beat beats beaten beating short equal equals tie tied
 ties identical same similar similarly comparable level-with par unchanged outsold overtook overtaken superior inferior
-met meets missed misses within beyond differ differs differed twice half double triple quadruple"""
+met meets missed misses within beyond differ differs differed twice half double triple quadruple
+matches matched indistinguishable alike outgrew outgrown outdid outearned outspent doubling"""
 # The stems of regular verbs, without a final e.
 VERBS = """increas decreas declin improv worsen climb jump surg soar spik plung plummet slump tumbl dip dipp drop dropp
 slip slipp gain recover rebound expand contract widen narrow accelerat decelerat slow strengthen weaken doubl tripl
 quadrupl halv exceed surpass outperform underperform outpac outnumber outweigh outstrip outrank overtak outsell trail
 lag lagg dominat reduc deteriorat stabilis stabiliz plateau stagnat stall eas soften erod diminish dwindl skyrocket
-collaps rais lower boost revers converg diverg fluctuat dwarf eclips"""
+collaps rais lower boost revers converg diverg fluctuat dwarf eclips bounc cool slid tank sagg balloon swell taper
+ralli retreat escalat multipli trebl outscor undershoot overshoot"""
 TRENDS = """rise rises rose risen rising fall falls fell fallen falling grow grows grew grown growing shrink shrinks
 shrank shrunk shrinking sank sunk slid lost upward upwards downward downwards uptick downturn upturn uptrend downtrend
 flat stable steady steadily consistently consecutive reduction improvement recovery slowdown shortfall surplus deficit
-profitable unprofitable loss-making volatile seasonal"""
+profitable unprofitable loss-making volatile seasonal streak momentum continues continued persists"""
 JUDGEMENTS = """significant significantly insignificant nonsignificant non-significant positive positively negative
 negatively inversely correlated uncorrelated strong strongly weak weakly moderate moderately negligible substantial
 substantially slight slightly marginally skewed right-skewed left-skewed symmetric high low rare rarely concentrated
-evenly balanced imbalanced reject rejected rejects healthy poor poorly modest sharply"""
+evenly balanced imbalanced reject rejected rejects healthy poor poorly modest sharply
+large small huge tiny big wide thin narrow sizeable sizable considerable considerably clear clearly meaningful notable
+notably barely hardly excellent good sufficient insufficient unrelated independent uneven unusual unusually"""
 AMOUNTS = """none nobody nothing neither never always majority minority mostly bulk everyone zero two three four five
 six seven eight nine ten eleven twelve twenty dozen dozens hundreds thousands millions thirds quarters twofold
 threefold tenfold few several many"""
@@ -43,7 +47,7 @@ IDIOMS = (
     r"s? (?:above|below)(?= ?(?:[.:,)]|$))|(?:table|chart|figure|plot|list)s? (?:above|below)"
     r"|as follows|ranked by|lead time"
     r"|(?:for )?more (?:details?|information)|in short|least squares|same (?:period|month|quarter|week|day|time)"
-    r"|(?:made|make|makes|add|adds|added|sum|sums|set|look|looked) up|(?:broken|break|breaks) down|up to"
+    r"|(?:made|make|makes|add|adds|added|sum|sums|set|look|looked) up|(?:broken|break|breaks) down|(?<!ed )(?<!went )up to"
     r"|(?:false|true) (?:positive|negative)|(?:first|second) half|9[059] ?% (?:confidence|ci\b|interval))"
     r"|https?://[^\s)]+|\]\([^)]*\)|<[a-z/][^>]*>|&#?\w+;"
 )
@@ -53,10 +57,14 @@ RANK_PHRASES = (
 )
 OTHER_PHRASES = (
     r"\b(?:(?:is|are|was|were|went|goes|edged|ticked|moved|trend\w*|picked) (?:\w+ly )?(?:up|down)\b"
-    r"|(?:up|down)(?= (?:by|from|on|[$€£]?[\ue000-\ue003]))"
-    r"|(?:over|under)(?= (?:budget|target|plan|[$€£]?[\ue000-\ue003]))"
+    r"|(?:up|down)(?= (?:by|from|on|to|[$€£]?[\ue000-\ue003]))"
+    r"|(?:over|under)(?= (?:the |its |our )?(?:budget|target|plan|forecast|goal|limit|[$€£]?[\ue000-\ue003]))"
     r"|(?:on|off) (?:track|target)|in line with|in a row|normally distributed"
     r"|(?:a|one)[ -](?:third|quarter|fifth|tenth)"
+    r"|(?:hit|reach\w*|achiev\w*) (?:the |its |our )?(?:target|goal|budget|plan)|(?:was|were) (?:reached|achieved)"
+    r"|most (?:of|are|were|have|had)|(?:fits?|perform\w*|did|does) well|(?:broke|breaks?) even|(?:is|are) closing"
+    r"|each \w+ (?:made|has|had|is|was|shows?|saw)|only(?= [$€£]?[\ue000-\ue003])|(?:made|ran at) a (?:loss|profit)"
+    r"|(?:has|have|contains?|are) (?:some )?(?:outliers|duplicates|gaps|missing)"
     r"|(?:a|net) (?:loss|profit) of|the only|only one|one of the|out of stock|the lion's share)"
 )
 # "All regions grew" and "no order is late" state something, and "across all regions" does not.
