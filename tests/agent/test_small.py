@@ -107,7 +107,7 @@ def test_a_later_try_can_confirm_the_query(shared):
 def test_a_statistic_beyond_the_query_needs_two_different_pieces_of_code(shared):
     first, second = 'stats.shapiro(df["amount"]).pvalue', 'stats.shapiro(df["amount"].dropna())[1]'
     assert shared.ask_model(Small([TOTAL], [first]), "Shapiro's p?", data="sales.csv").status == "needs-input"
-    result = shared.ask_model(Small([TOTAL], [first, second]), "Shapiro's p?", data="sales.csv")
+    shared.ask_model(Small([TOTAL], [first, second]), "Shapiro's p?", data="sales.csv")
     assert "apply `stats.shapiro` to (from `df`, take `amount`), take `pvalue`" in computed(shared)
 
 

@@ -113,3 +113,11 @@ def test_a_sweep_says_what_an_answer_ignores_and_fails_a_run_with_a_false_claim(
     assert first == "Revenue is 143.5.\n\nThis answer ignores `region`: it is the same as for region = 'EMEA'."
     assert any("ignores `region`: only its wording" in note for note in swept.notes)
     assert swept.table["false_claims"][2] == "That is enough."
+
+
+def test_the_engine_saves_a_run_with_a_false_claim_and_fails(project):
+    step = fence("parameters", "width = 6") + "\n" + python("area = width**2")
+    ask([step, answer("{% claim area > 30 %}It is large.{% endclaim %}")], proof="never")
+    done = command("report.ipynb", "out.ipynb", "-p", "width", "2", "--engine", "modelnb", program="papermill")
+    assert done.returncode == 1 and 'no longer true where it says "It is large."' in done.stderr
+    assert answer_cell.remarks_in(read("out.ipynb").cells).false_claims == ["It is large."]

@@ -58,8 +58,8 @@ RANK_PHRASES = (
 OTHER_PHRASES = (
     r"\b(?:(?:is|are|was|were|went|goes|edged|ticked|moved|trend\w*|picked) (?:\w+ly )?(?:up|down)\b"
     r"|(?:up|down)(?= (?:by|from|on|to|[$€£]?[\ue000-\ue003]))"
-    r"|(?:over|under)(?= (?:the |its |our )?(?:budget|target|plan|forecast|goal|limit|[$€£]?[\ue000-\ue003]))"
-    r"|(?:on|off) (?:track|target)|in line with|in a row|normally distributed"
+    r"|(?:over|under)(?= (?:the |its |our )?(?:budget|target|plan|forecast|goal|limit"
+    r"|[$€£]?[\ue000-\ue003]))|(?:on|off) (?:track|target)|in line with|in a row|normally distributed"
     r"|(?:a|one)[ -](?:third|quarter|fifth|tenth)"
     r"|(?:hit|reach\w*|achiev\w*) (?:the |its |our )?(?:target|goal|budget|plan)|(?:was|were) (?:reached|achieved)"
     r"|most (?:of|are|were|have|had)|(?:fits?|perform\w*|did|does) well|(?:broke|breaks?) even|(?:is|are) closing"
