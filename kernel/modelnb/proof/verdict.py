@@ -33,7 +33,7 @@ async def decide_verdict(
     outputs = [output for cell in run.cells.values() for output in cell.outputs]
     marks = {"false_claims": answer.false_claims_in(outputs), "unchecked_claims": answer.unchecked_claims_in(outputs)}
     return ReplayResult(
-        path, verdict, names, cells, reason, texts, notes, **vars(table_notes.in_outputs(outputs)), **marks
+        path, verdict, names, cells, reason, texts, notes, **vars(table_notes.in_outputs(outputs)), **marks, _runs=None
     )
 
 
