@@ -47,7 +47,8 @@ IDIOMS = (
     r"s? (?:above|below)(?= ?(?:[.:,)]|$))|(?:table|chart|figure|plot|list)s? (?:above|below)"
     r"|as follows|ranked by|lead time"
     r"|(?:for )?more (?:details?|information)|in short|least squares|same (?:period|month|quarter|week|day|time)"
-    r"|(?:made|make|makes|add|adds|added|sum|sums|set|look|looked) up|(?:broken|break|breaks) down|(?<!ed )(?<!went )up to"
+    r"|(?:made|make|makes|add|adds|added|sum|sums|set|look|looked) up|(?:broken|break|breaks) down"
+    r"|(?<!ed )(?<!went )up to"
     r"|(?:false|true) (?:positive|negative)|(?:first|second) half|9[059] ?% (?:confidence|ci\b|interval))"
     r"|https?://[^\s)]+|\]\([^)]*\)|<[a-z/][^>]*>|&#?\w+;"
 )
