@@ -137,6 +137,8 @@ export class Editor {
     cell.outputs.clear();
     cell.trusted = true;
     cell.outputs.fromJSON(edit.outputs);
+    // JupyterLab shows a cell as edited since its run until its count changes.
+    cell.executionCount = null;
     cell.executionCount = edit.count;
     cell.executionState = "idle";
   }

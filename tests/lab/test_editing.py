@@ -148,7 +148,8 @@ def test_new_words_are_for_the_values_that_their_author_has_seen(lab, asked):
     write(lab, "Books sold the most. All made {{ total }}.")
     expect(cell).to_contain_text("Books sold the most. All made 53.5")
     expect(editor(lab)).to_have_count(0)
-    expect(cell.locator("mark")).to_have_count(0)
+    expect(cell.locator("mark, .modelnb-Accept")).to_have_count(0)
+    expect(cell).not_to_contain_class("jp-mod-dirty")
     assert lab.evaluate("total") == "-1"
 
 
