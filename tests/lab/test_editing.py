@@ -143,10 +143,10 @@ def test_new_words_are_for_the_values_that_their_author_has_seen(lab, asked):
     lab.add("total, rows = -1, 0")
     assert lab.evaluate("total") == "-1"
     start_editing(lab)
-    write(lab, "Books sold the most. All made {{ total }}, in {{ rows }} rows.")
+    write(lab, "Books sold the most. We took {{ total }}, in {{ rows }} rows.")
     expect(problem(lab)).to_contain_text("rows")
-    write(lab, "Books sold the most. All made {{ total }}.")
-    expect(cell).to_contain_text("Books sold the most. All made 53.5")
+    write(lab, "Books sold the most. We took {{ total }}.")
+    expect(cell).to_contain_text("Books sold the most. We took 53.5")
     expect(editor(lab)).to_have_count(0)
     expect(cell.locator("mark, .modelnb-Accept")).to_have_count(0)
     expect(cell).not_to_contain_class("jp-mod-dirty")

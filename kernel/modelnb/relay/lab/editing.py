@@ -201,8 +201,8 @@ class _AnswerEdit:
         return [header.edit_for(self._notebook, self._settings.seed, new_code=source, keep_statements=True)]
 
     def _outputs_edit(self, source: str, outputs: Sequence[Output]) -> edits.Edit:
-        cell = self._cell | {"source": source}
-        return run_edits.output_edit(cell, outputs, cell["execution_count"], self._settings.output_allow)
+        cell, count = self._cell | {"source": source}, self._cell["execution_count"]
+        return run_edits.output_edit(cell, outputs, count, self._settings.output_allow)
 
     def _send(self, *changes: edits.Edit) -> None:
         """Send these edits, and the one that copies the answer's text into its turn's metadata."""
