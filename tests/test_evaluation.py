@@ -13,7 +13,7 @@ from random import Random
 import pandas as pd
 import pytest
 
-from evaluation import claims, claims_answers, claims_tables, plain_questions, plain_scoring, verdicts
+from evaluation import claims, claims_answers, claims_tables, plain_questions, plain_scoring, scoring, verdicts
 from evaluation.analyses import Analysis
 from evaluation.changes import DAMAGE, ORDINARY, Later
 from evaluation.exports import Export
@@ -150,6 +150,22 @@ DAY = {"question": "What was our best day?", "answer": ["2025-01-05"], "among": 
 def test_a_plain_answer_is_scored_by_its_fields(table, question, fields, expected):
     fields = [plain_scoring.Field(*each) for each in fields]
     assert plain_scoring.outcome(question, "answered", fields, table.parent) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "label", "strict", "lenient"),
+    [
+        ("@mean[34.65]", "34.65", True, True),
+        ("It is 34.646.", "34.65", False, True),
+        ("It is 34.6.", "34.65", False, False),
+        ("It is 0.998.", "1.0", False, True),
+        ("It is 0.96.", "1.0", False, False),
+        ("It is 687.2.", "687", False, False),
+    ],
+)
+def test_a_lenient_score_allows_more_decimals_and_no_format(answer, label, strict, lenient):
+    assert scoring.strict(answer, [("mean", label)]) == strict
+    assert scoring.lenient(answer, [("mean", label)]) == lenient
 
 
 def test_plain_questions_are_asked_counted_and_not_asked_again(table, monkeypatch, capsys):

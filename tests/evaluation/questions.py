@@ -32,7 +32,10 @@ def evenly_spaced(part, sample):
 
 async def answer(question, tables, settings, model, keep_as):
     text = "\n".join(question[key] for key in ("question", "constraints", "format"))
-    row = await ask_once(text, [tables / question["file_name"]], settings, model, keep_as)
+    return await ask_once(text, [tables / question["file_name"]], settings, model, keep_as)
+
+
+def scored(row, question):
     return row | {
         "strict": scoring.strict(row["answer"], question["answers"]),
         "lenient": scoring.lenient(row["answer"], question["answers"]),
@@ -85,9 +88,7 @@ async def main(options):
             if not kept.exists():
                 row = await answer(question, options.folder / "tables", runs[mode], model, kept.with_suffix(".ipynb"))
                 kept.write_text(json.dumps({"id": question["id"], "level": question["level"], **row}))
-                print(
-                    question["id"], mode, "right" if row["strict"] else "wrong", f"{row['seconds']:.0f} s", flush=True
-                )
-            rows[mode].append(json.loads(kept.read_text()))
+                print(question["id"], mode, row["status"], f"{row['seconds']:.0f} s", flush=True)
+            rows[mode].append(scored(json.loads(kept.read_text()), question))
     for mode, found in rows.items():
         print(f"\n{name}, {mode}\n\n{scoring.report(found)}")

@@ -16,14 +16,19 @@ def strict(answer, labels):
 
 
 def lenient(answer, labels):
-    """Every label's value stands somewhere in the answer."""
+    """Every label's value stands somewhere in the answer. A number may have more decimals than its label."""
     numbers = re.findall(r"-?\d+(?:\.\d+)?(?:e-?\d+)?", answer or "")
 
     def appears(label):
         word = re.search(rf"(?i)(?<![\w.]){re.escape(label)}(?!\w|\.\d)", answer)
-        return word or any(same(number, label) for number in numbers)
+        return word or any(same(number, label) or _rounds_to(number, label) for number in numbers)
 
     return strict(answer, labels) or (bool(answer) and all(label and appears(label) for _, label in labels))
+
+
+def _rounds_to(number, label):
+    decimals = re.fullmatch(r"-?\d+\.(\d+)", label)
+    return decimals is not None and same(round(float(number), max(len(decimals[1]), 2)), label)
 
 
 def report(rows):
@@ -54,6 +59,7 @@ def _figures(rows):
         "lenient": _share(row["lenient"] for row in rows),
         "pass^k": f"{_share(all(each[:k]) for each in tries.values())}, k = {k}",
         "answered": _share(row["status"] == "answered" for row in rows),
+        "answered, and not leniently right": _share(row["status"] == "answered" and not row["lenient"] for row in rows),
         "notebooks that replay": _share(row["verdict"] == "reproduced" for row in rows),
         "answers with a flagged number": str(sum(bool(row["unsupported"]) for row in rows)),
         "right after a failed step": _share(row["strict"] for row in rows if row["failed"]),
