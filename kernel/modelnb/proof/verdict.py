@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from modelnb.notebook import answer, masks, table_notes
 from modelnb.notebook.cells import Notebook, name_of, role_of
@@ -31,10 +32,9 @@ async def decide_verdict(
     texts = describe(evidence)
     notes = [*_on_unchecked(notebook, cells), *(note for note in run.notes if note not in reason)]
     outputs = [output for cell in run.cells.values() for output in cell.outputs]
-    marks = {"false_claims": answer.false_claims_in(outputs), "unchecked_claims": answer.unchecked_claims_in(outputs)}
-    return ReplayResult(
-        path, verdict, names, cells, reason, texts, notes, **vars(table_notes.in_outputs(outputs)), **marks, _runs=None
-    )
+    listed: dict[str, Any] = dict(vars(table_notes.in_outputs(outputs)))
+    listed |= {"false_claims": answer.false_claims_in(outputs), "unchecked_claims": answer.unchecked_claims_in(outputs)}
+    return ReplayResult(path, verdict, names, cells, reason, texts, notes, **listed, _runs=None)
 
 
 def verdict_and_reason(
