@@ -137,9 +137,9 @@ export class Editor {
     cell.outputs.clear();
     cell.trusted = true;
     cell.outputs.fromJSON(edit.outputs);
-    // JupyterLab shows a cell as edited since its run until its count changes.
-    cell.executionCount = null;
     cell.executionCount = edit.count;
+    // JupyterLab shows a cell as edited since its run until it has been running.
+    cell.executionState = "running";
     cell.executionState = "idle";
   }
 
