@@ -155,9 +155,9 @@ def test_a_turn_on_changed_data_marks_what_is_stale(project):
     (project / "n.txt").write_text("44")
     ask([python("n = int(open('n.txt').read()); n"), answer("It is 44, or {{ n }}.")], proof="never")
     (project / "n.txt").write_text("55")
-    _, notebook, _ = ask(["Nothing."], proof="never")
-    assert notebook.metadata.modelnb.turns[0].answer == "It is 44, or 55."
-    assert roles(notebook)[4:7] == ["answer", "plan", "question"] and "no longer holds: 44" in notebook.cells[5].source
+    result, notebook, _ = ask(["Unknown."], proof="never")
+    assert notebook.metadata.modelnb.turns[0].answer == "It is 44, or 55. [not checked for this data]"
+    assert result.unchecked_claims == ["It is 44, or 55."] and roles(notebook)[4:6] == ["answer", "question"]
 
 
 def test_a_turn_that_fails_is_pinned_and_keeps_the_earlier_record(project):
