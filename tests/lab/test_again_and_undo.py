@@ -71,7 +71,7 @@ def test_ask_again_replaces_a_turn_only_with_a_new_one(lab, model):
     assert len(lab.notebook().metadata.modelnb.turns) == 1
     assert lab.evaluate("new, 'later' in globals()") == "(50, False)"
 
-    model.replies += ["No step."]
+    model.replies += ["Words alone."]
     lab.change_turn("ask-again", 2)
     assert lab.roles() == [*TOP, "question", "answer", None, "attempt", None] and sources(lab)[4] == "new = 5 * 10"
     assert not lab.errors
@@ -111,7 +111,7 @@ def test_an_undone_turn_replays_and_is_asked_again_only_on_request(lab, model, p
 
 
 def test_fix_this_keeps_the_tags_and_undo_brings_the_cell_back_also_later(lab, model):
-    model.replies += [python("print(len('new') + 1)"), "The name was misspelt.", "Nothing."]
+    model.replies += [python("print(len('new') + 1)"), "The name was misspelt.", "Unknown."]
     lab.open(nbformat.v4.new_code_cell("print(nwe + 1)", metadata={"tags": ["report"]}))
     lab.run(0)
     lab.cell(0).locator("[data-command='modelnb:fix']").click()
