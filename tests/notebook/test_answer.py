@@ -253,24 +253,24 @@ n = int((totals > limit).sum())
 """
 
 
-def written(template):
+def written(template, step=STEP):
     """Return the cell of an answer that is written for SALES."""
-    cells = [new_cell("parameters", 1, "limit = 55"), new_cell("step", 1, "df = given"), new_cell("step", 1, STEP)]
+    cells = [new_cell("parameters", 1, "limit = 55"), new_cell("step", 1, "df = given"), new_cell("step", 1, step)]
     basis = answer_basis.Basis(new_notebook() | {"cells": cells}, cells, template, 1)
     with contextlib.redirect_stdout(io.StringIO()) as printed:
-        run(basis.examining_code(), variables_for(SALES))
+        run(basis.examining_code(), variables_for(SALES, step))
     found = answer_basis.examined([{"name": "stdout", "text": printed.getvalue()}])
     return answer.source(template, written_for=found.written_for, names=found.names, computes=basis.computes())
 
 
-def variables_for(df):
-    variables = {"df": df, "limit": 55}
-    exec(STEP, variables)
+def variables_for(df, step=STEP):
+    variables = {"df": df, "limit": 55, "pd": pd}
+    exec(step, variables)
     return variables
 
 
-def marked(source, df):
-    outputs = run(source, variables_for(df))
+def marked(source, df, step=STEP):
+    outputs = run(source, variables_for(df, step))
     return answer.false_claims_in(outputs), answer.unchecked_claims_in(outputs)
 
 
@@ -296,6 +296,13 @@ def marked(source, df):
         "{% for x in [1] %}It doubled to {{ x }}.{% endfor %}",
         "{% if len(df) %}There are sales. Revenue is up.{% endif %}",
         "## Strong growth",
+        "The treatment works.",
+        "**No**, it is {{ now }}.",
+        "Lamps made {{ now }}.",
+        "Unsurprisingly it is Desk, with {{ totals['Desk'] }}.",
+        "Der Umsatz stieg auf {{ now }}.",
+        "Выручка выросла до {{ now }}.",
+        "收入增至{{ now }}。",
         "| a | b |\n|-|-|\n| Lamp | {{ now }} |",
     ],
 )
@@ -319,6 +326,10 @@ def test_a_typed_statement_is_marked_only_once_the_data_has_changed(template):
         "The column low has {{ len(df) }} values across all products. See the table below.",
         "The best products:\n\n{{ ranking }}",
         "1. {{ now }}\n2. {{ before }}",
+        "## Revenue by product\n\n**Key points to take away**\n\nR² = {{ now }}, z = {{ before }} in Zürich",
+        "It is {{ now }}. Amounts are in euros. This assumes a constant price.",
+        "{% claim now > 0 %}Yes, the treatment works{% endclaim %}.",
+        "{% if now > before %}Der Umsatz stieg{% else %}Der Umsatz fiel{% endif %}: {{ now }}.",
     ],
 )
 def test_words_that_follow_the_data_are_not_marked(template):
@@ -345,6 +356,53 @@ def test_a_field_that_has_lost_its_value_is_false_and_the_cell_does_not_raise():
     assert marked(written(template), SALES[1:]) == (["A None.", "B (no value: KeyError).", "C."], [])
     never = answer.with_options(written("It is {{ totals.get('Sofa') }}."), missing=["totals.get('Sofa')"])
     assert marked(never, LATER) == ([], [])
+
+
+def test_a_search_that_finds_nothing_is_a_lost_value():
+    outputs = run(written("It is {{ next(x for x in totals if x == 50) }}."), variables_for(LATER))
+    assert answer.false_claims_in(outputs) == ["It is (no value: LookupError)."] and answer.missing_in(outputs)
+
+
+def test_a_branch_that_nan_has_chosen_guards_nothing():
+    source = written("Revenue {% if now > before %}rose{% else %}fell{% endif %}.")
+    assert marked(source, SALES.assign(revenue=[50, 60, None])) == ([], ["Revenue fell."])
+
+
+@pytest.mark.parametrize(
+    ("step", "template"),
+    [
+        ("pd.read_csv('more.csv').to_string()", "It rose."),
+        ("import os\nmore = pd.read_csv(os.path.abspath('more.csv'))", "It rose to {{ more.a[0] }}."),
+        ("more = iter(pd.read_csv('more.csv').a)", "It rose."),
+        ("df.shape", "It rose to {{ pd.read_csv('more.csv').a[0] }}."),
+    ],
+)
+def test_a_file_counts_if_no_variable_holds_its_data(step, template, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = tmp_path / "more.csv"
+    file.write_bytes(b"a\n2\n")
+    source = written(template, step)
+    file.write_bytes(b"a\r\n2\r\n")
+    assert marked(source, SALES, step) == ([], [])
+    file.write_bytes(b"a\n1\n")
+    assert len(marked(source, SALES, step)[1]) == 1
+
+
+def test_a_long_parameter_counts_to_its_end():
+    ids = list(range(100))
+    text = answer_data.parameter_text(ids)
+    assert not answer_data.has_changed("ids", text, {"ids": ids})
+    assert answer_data.has_changed("ids", text, {"ids": [*ids, 100]})
+
+
+def test_a_digest_ignores_how_pandas_stores_text_and_times():
+    digest, times = answer_data.digest, np.array(["2024-01-01"], "M8[ns]")
+    assert len({digest(SALES.astype({"product": kind})) for kind in (object, "string", "category")}) == 1
+    assert digest(times) == digest(times.astype("M8[s]")) != digest(times + np.timedelta64(1, "D"))
+
+
+def test_a_caption_stays_text():
+    assert "<b>" not in fill("{{ df.style.set_caption(name) }}", df=SALES, name="<b>")["text/html"]
 
 
 def test_the_marks_follow_words_that_a_person_has_edited():

@@ -46,4 +46,14 @@ def test_a_parameter_in_the_wording_is_ignored_only_if_the_code_has_its_value():
 
 def test_an_answer_does_not_rest_on_a_time_or_on_another_turns_variable():
     step = "start = time.time()\ntotal = a + 1\nseconds = time.time() - start\nprint(open('rates.txt').read())"
-    assert "['a', 'total', 'file:rates.txt']" in basis("Done.{{ total }}", ["a = 1\nb = 2"], [step]).examining_code()
+    assert "['a', 'total'], [('rates.txt', [])]" in basis("Done.{{ total }}", ["a = 1\nb = 2"], [step]).examining_code()
+
+
+def test_a_query_of_a_large_table_rests_on_its_file():
+    cells = [
+        new_cell("parameters", 1, 'data_path = "big.csv"'),
+        new_cell("loader", 1, 'import duckdb\nduckdb.read_csv(data_path).create_view("df_all")'),
+        new_cell("step", 1, 'print(duckdb.sql("select max(a) from df_all"))'),
+    ]
+    code = answer_basis.Basis(new_notebook() | {"cells": cells}, cells, "It rose.", 1).examining_code()
+    assert "[('data_path', [])]" in code

@@ -91,6 +91,15 @@ def test_a_monthly_report_says_when_its_words_no_longer_hold(project):
     assert (accepted["false_claims"], accepted["unchecked_claims"]) == (marks["false_claims"], [])
 
 
+def test_accepting_does_not_clear_the_mark_of_a_lost_value(project):
+    data = Path("months.csv")
+    data.write_text(MONTHS.format(60, "Cy"))
+    step = python("now = df.revenue.where(df.revenue > 45).iloc[-1]")
+    ask([step, answer("It is {{ now }}.")], data="months.csv", proof="never")
+    data.write_text(MONTHS.format(30, "Cy"))
+    assert cli("record", "report.ipynb", "--in-place", "--accept", code=1)["false_claims"] == ["It is nan."]
+
+
 def test_a_sweep_says_what_an_answer_ignores_and_fails_a_run_with_a_false_claim(sales):
     ask([python("total = df.amount.sum()"), answer("Revenue is {{ total }}.")], data=sales, proof="never")
     step = (

@@ -7,7 +7,7 @@ import ast
 import functools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,6 @@ from . import analysis, answer, expectation_cells, parameters
 from .cells import Cell, Notebook, Output, code_cells, ours, role_of
 from .edits import Replace
 from .helpers import answer_comparisons
-from .helpers.answer_data import FILE_MARK
 from .helpers.answer_template import Field
 
 MAX_VARIABLES = 40
@@ -29,6 +28,10 @@ _UNSTEADY = re.compile(
     r"|mk[ds]temp|\w*Temporary\w+|getpid|getcwd|cwd|resolve|abspath|id|hash|cross_validate)\("
 )
 _FILE = re.compile(r"(?<![\w./:-])[\w./-]*\w\.[a-z][a-z0-9]{1,7}(?![\w(])")
+_WRITES = re.compile(
+    r"(?i)\.to_(?:csv|excel|parquet|feather|pickle|json|html|file)\((?!\))|(?:save|write|dump)\w*\("
+    r"|\bopen\(.*'[wax][bt+]*'"
+)
 
 
 @dataclass(frozen=True)
@@ -104,11 +107,22 @@ class Basis:
         named = self._used_parameters(steps) | self._read.intersection(self._defaults)
         tables = self._tables()
         variables = [*tables, *[name for name in self._variables() if name not in tables][-MAX_VARIABLES:]]
-        # A file that goes into a variable is known by that variable.
-        shown = (each for each in steps if not each.code.variables and not re.search(r"to_|save|write", each.source))
-        files = sorted({name for each in shown for name in each.reads if "." in name and "outputs/" not in name})
-        rests_on = [*variables, *(FILE_MARK + name for name in files[:MAX_VARIABLES])]
-        return f"examine_answer({self._template!r}, {sorted(named)!r}, {rests_on!r}, {tables!r}, {self.computes()!r})"
+        readers = [(each.reads, each.code.variables) for each in steps if not _WRITES.search(each.source)]
+        calls = [each for each in answer.expressions_of(self._template) if "(" in each]
+        readers += [(frozenset(analysis.analyse(each).read | _named_in(each)), ()) for each in calls]
+        files = [(name, sorted(holders)) for reads, holders in readers for name in self._files_among(reads)]
+        arguments = (self._template, sorted(named), variables, files, tables, self.computes())
+        return f"examine_answer({', '.join(map(repr, arguments))})"
+
+    def _files_among(self, reads: Collection[str]) -> list[str]:
+        """Return the files that a statement with these names reads, or the parameters that hold their paths."""
+        names = set(reads)
+        for each in self._statements:
+            # A large table's view reads the file of its loader.
+            if role_of(each.cell) == "loader" and any(f"create_view('{name}')" in each.source for name in reads):
+                names |= each.reads
+        paths = {name: str(self._defaults.get(name, name)) for name in sorted(names)}
+        return [name for name, path in paths.items() if _FILE.search(path) and "outputs/" not in path]
 
     def _used_parameters(self, statements: Sequence[_Statement]) -> set[str]:
         if any(each.code.read & _LOOK_UP_NAMES or "run_line_magic('run'" in each.source for each in statements):

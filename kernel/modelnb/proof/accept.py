@@ -20,6 +20,7 @@ from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, copy_of, 
 from modelnb.notebook.edits import Edit, Insert, Replace
 from modelnb.notebook.expectation_cells import Table
 from modelnb.subkernel.setup import Setup
+from modelnb.text import clip, printable_line
 
 from . import toolcalls
 from .baseline import runs
@@ -72,7 +73,9 @@ async def accept(notebook: Notebook, setup: Setup) -> Accepted:
                 notes.append(f"Nothing was accepted in {name_of(index, cell)}, which has been rewritten. {_PLAIN_ONLY}")
         elif role_of(cell) == "answer":
             source = cell["source"]
-            if cell["id"] in trial.probes:
+            if lost := _lost_values(cell, outputs.get(cell["id"], ())):
+                notes.append(f"The wording of {name_of(index, cell)} was not accepted, since `{lost[0]}` has no value.")
+            elif cell["id"] in trial.probes:
                 source = _with_wording_accepted(notebook, cell, trial.probes[cell["id"]][0], outputs)
             else:
                 notes.append(f"The wording of {name_of(index, cell)} was not accepted, since its code has been edited.")
@@ -143,6 +146,13 @@ def _differences(outputs: Sequence[Output]) -> list[str]:
         file = first.removeprefix("UnexpectedTable: ").partition(" is not what")[0]
         lines += [f"{file}: {each[2:].partition(' See line ')[0]}" for each in others if each.startswith("- ")]
     return lines
+
+
+def _lost_values(cell: Cell, shown: Sequence[Output]) -> list[str]:
+    """Return the expressions whose lack of a value makes an answer false. Accepting it would clear their marks."""
+    never = (answer.options_in(cell["source"]) or {}).get("missing", ())
+    lost = [clip(printable_line(each), 100) for each in answer.missing_in(shown) if each not in never]
+    return lost if answer.false_claims_in(shown) else []
 
 
 def _with_wording_accepted(notebook: Notebook, cell: Cell, probe: Cell, outputs: Mapping[str, Sequence[Output]]) -> str:

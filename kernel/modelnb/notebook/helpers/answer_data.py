@@ -25,16 +25,25 @@ def has_changed(expression: str, old: str, variables: dict[str, Any]) -> bool:
     """Return whether a value is not the one whose digest, or for a parameter whose repr, is `old`."""
     try:
         if expression.startswith(FILE_MARK):
-            return file_digest(expression[len(FILE_MARK) :]) != old
+            return file_digest(expression[len(FILE_MARK) :], variables) != old
         value = eval(expression, variables)
         return old != (digest(value) if old.startswith(DIGEST_MARK) else repr(value)[:MAX_REPR])
     except Exception:
         return True
 
 
-def file_digest(path: str) -> str:
+def file_digest(name: str, variables: dict[str, Any]) -> str:
+    """`name` is a path, or a parameter that holds one. Line ends don't count, since git may change them."""
+    path = os.fspath(variables.get(name, name))
     with open(path, "rb") as file:
-        return digest([os.path.getsize(path), file.read(MAX_FILE_BYTES)]) or ""
+        start = file.read(MAX_FILE_BYTES)
+    return digest([os.path.getsize(path) - len(start), start.replace(b"\r\n", b"\n")]) or ""
+
+
+def parameter_text(value: Any) -> Optional[str]:
+    """Return a parameter's repr, or its digest if that is long. Return None for an object that is not data."""
+    text = repr(value)
+    return text if len(text) <= MAX_REPR and " at 0x" not in text else digest(value)
 
 
 def digest(value: Any) -> Optional[str]:
@@ -60,6 +69,9 @@ def canonical(value: Any, depth: int) -> Optional[str]:
         return canonical(value.to_list(), depth)
     if is_instance(value, "numpy", "ndarray") and value.dtype.kind in "iufb":
         return f"{value.shape}{hashlib.sha256(rounded(value.astype('float64')).tobytes()).hexdigest()}"
+    if is_instance(value, "numpy", "ndarray") and value.dtype.kind in "mM":
+        # The unit of times differs between versions of pandas.
+        value = value.astype(f"{value.dtype.kind}8[us]")
     if is_instance(value, "numpy", "ndarray") or is_instance(value, "numpy", "bool_") or is_pandas_list(value):
         return canonical(value.tolist(), depth + 1)
     if isinstance(value, bytes):
@@ -125,11 +137,13 @@ def hashes_of(column: Any) -> Any:
 def names_among(values: Iterable[Any], wording: str) -> list[str]:
     """Return the words of `wording` that are text values in the data, as they are typed there."""
     lower, common, found = wording.lower(), COMMON_WORDS.split(), set()
-    for text in map(str.strip, {text for value in values for text in texts_in(value, 0)}):
+    texts = {text.strip() for value in values for text in texts_in(value, 0)}
+    # A sentence has "paid social" for "paid_social", and "Laptops" for "Laptop".
+    for text in texts | {text.replace("_", " ") for text in texts if "_" in text}:
         if text.lower() in lower and any(map(str.isalpha, text)):
             if text.lower() not in common:
-                flags = re.IGNORECASE if len(text) > 3 else 0
-                found.update(re.findall(rf"(?<![\w'’]){re.escape(text)}(?!\w)", wording, flags))
+                name = f"(?i:{re.escape(text)}(?:e?s)?)" if len(text) > 3 else re.escape(text)
+                found.update(re.findall(rf"(?<![\w'’]){name}(?!\w)", wording))
             elif text.isupper():
                 # "Group A" and "IT" are names, and the "A" that starts a sentence is none.
                 found.update(re.findall(rf"(?<=\w ){text}\b" if len(text) == 1 else rf"\b{text}\b", wording))

@@ -6,7 +6,17 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, Optional
 
 from .answer_comparisons import COUNT, LIMIT, RANK, SORTED
-from .answer_statements import COUNT_FIELD, FIELD, GUARDED, LIMIT_FIELD, RANK_FIELD, typed_statements
+from .answer_statements import (
+    COUNT_FIELD,
+    FIELD,
+    FIELDS,
+    GUARDED,
+    LIMIT_FIELD,
+    RANK_FIELD,
+    is_finding,
+    is_other_language,
+    typed_statements,
+)
 from .answer_values import escaped
 
 FALSE, UNCHECKED = "no longer true", "not checked for this data"
@@ -94,10 +104,30 @@ def unguarded(sentences: list[Sentence], names: Collection[str], columns: Collec
         found = typed_statements(text, names, columns, is_ranked)
         # "Desk made {{ totals['Desk'] }}" only says what its field looks up.
         code = " ".join(piece.expression for piece in sentence.pieces)
-        found = [each for each in found if f"'{each}'" not in code and f"({each})" not in code]
+        found = [each for each in found if not is_label(each, text, code) and f"({each})" not in code]
         if not found and any(f"'{name}'" in code and name in text for name in names):
             found = typed_statements(text.replace(RANK_FIELD, FIELD), (), [*columns, *names], False)
         yield list(dict.fromkeys(found))
+
+
+def is_label(word: str, text: str, code: str) -> bool:
+    """Return whether a field looks the word up, and stands so close that the words between can say little else."""
+    gap, name = r"[^\w,;(—–]*(?:\w+[^\w,;(—–]+){0,2}", re.escape(word)
+    return f"'{word}'" in code and bool(re.search(f"{name}{gap}[{FIELDS}]|[{FIELDS}]{gap}{name}", text))
+
+
+def possible_statements(sentences: list[Sentence], names: Collection[str], columns: Collection[str]) -> Iterator[bool]:
+    """Yield for each sentence whether its typed words may say something of the data, also where no list knows them."""
+    texts = ["" if each.in_fence else "".join(map(searched_text, each.pieces)) for each in sentences]
+    wording = re.sub(r"`[^`]*`|https?://\S+", " ", "\n".join(texts))
+    for known in sorted([*names, *columns], key=len, reverse=True):
+        if known.lower() in wording.lower():
+            wording = re.sub(rf"(?i)(?<!\w){re.escape(known)}(?!\w)", " ", wording)
+    is_unreadable = is_other_language(wording)
+    for sentence, text, typed in zip(sentences, texts, unguarded(sentences, names, columns)):
+        is_title = sentence.is_row or "#" in sentence.start or re.fullmatch(r".*[:?][*_]*|\*\*[^*.!]*\*\*", text)
+        has_words = any(map(str.isalpha, text))
+        yield bool(typed) or (has_words and not is_title and (is_unreadable or is_finding(text)))
 
 
 def searched_text(piece: Piece) -> str:

@@ -35,7 +35,7 @@ negatively inversely correlated uncorrelated strong strongly weak weakly moderat
 substantially slight slightly marginally skewed right-skewed left-skewed symmetric high low rare rarely concentrated
 evenly balanced imbalanced reject rejected rejects healthy poor poorly modest sharply
 large small huge tiny big wide thin narrow sizeable sizable considerable considerably clear clearly meaningful notable
-notably barely hardly excellent good sufficient insufficient unrelated independent uneven unusual unusually"""
+notably barely hardly narrowly excellent good sufficient insufficient unrelated independent uneven unusual unusually"""
 AMOUNTS = """none nobody nothing neither never always majority minority mostly bulk everyone zero two three four five
 six seven eight nine ten eleven twelve twenty dozen dozens hundreds thousands millions thirds quarters twofold
 threefold tenfold few several many"""
@@ -70,7 +70,20 @@ OTHER_PHRASES = (
 )
 # "All regions grew" and "no order is late" state something, and "across all regions" does not.
 QUANTIFIERS = r"(?<!across )(?<!of )(?<!for )(?<!over )(?<!from )(?<!on )\b(?:all|every|both|no)(?= [a-z\ue000-\ue004])"
-NEGATIONS = r"\b(?:(?:did|does|do|has|have|is|are|was|were)(?: not|n['’]t)) (?:any|\w+)"
+NEGATIONS = r"\b(?:(?:did|does|do|has|have|is|are|was|were)(?: not|n['’]t)) \w+"
+# These show that a sentence is about the report, its method or its limits, and not about what was found.
+ABOUT_THE_REPORT = (
+    r"\b(?:(?:table|chart|figure|plot|graph|picture|list|report|notebook|analysis|answer|question|summar(?:y|ie)|file"
+    r"|column|row|amount|unit|source|note|detail|method|definition|breakdown)s?|here|see|please|thanks?|let me"
+    r"|(?:assum|comput|calculat|defin|measur|includ|exclud|round|sav|load|sort|group|count|cover|us)(?:e|es|s|ed|ing)?"
+    r"|based on|shown|listed|written|sent|done|may|might|could|causa\w+)\b"
+)
+ENGLISH = "the of and to is was are were with for by that this it at from has have had than its"
+# The commonest words of other languages with Latin letters, less those that English has too.
+NOT_ENGLISH = """der das den dem und ist sind von mit für auf im nicht ein eine auch um bei le la les de des du une et
+est sont avec pour sur dans à au el los las del una es con por para en que más fue il di che è della sono gli uma são
+não em foi com het een van zijn op och är på av og er til ikke się jest na je že ja oli ve bir için ile dan yang
+și în az és"""
 
 
 def typed_statements(text: str, names: Collection[str], columns: Collection[str], leads_to_ranking: bool) -> list[str]:
@@ -85,6 +98,25 @@ def typed_statements(text: str, names: Collection[str], columns: Collection[str]
     text = re.sub(IDIOMS, "_", text.lower())
     found += re.findall(r"(?<![\w.])\d(?:[\d,.]*\d)?%?", text)
     return [*found, *comparisons(text.replace("*", ""), leads_to_ranking)]
+
+
+def is_finding(text: str) -> bool:
+    """Return whether a sentence is a yes or a no, or has neither field nor guard and is not about the report."""
+    text = text.lower()
+    if re.match(r"[\W_]*(?:yes|no)[*_]*(?:[.,:;!]| ?[—–]| -|$)", text):
+        return True
+    is_typed = not any(mark in text for mark in FIELDS + GUARDED)
+    return is_typed and len(text.split()) > 2 and not re.search(ABOUT_THE_REPORT, text)
+
+
+def is_other_language(wording: str) -> bool:
+    """Return whether the words are not English, so that the lists above can't find their comparisons."""
+    words = re.findall(r"[^\W\d_]+", wording.lower())
+    english, others = set(ENGLISH.split()), set(NOT_ENGLISH.split())
+    foreign = [word for word in words if word in others or (len(word) > 2 and word.isalpha() and not word.isascii())]
+    # Some scripts have no spaces, so that one word may be the whole answer.
+    is_enough = len(foreign) > 1 or 2 * len("".join(foreign)) > len("".join(words))
+    return is_enough and len(foreign) > sum(word in english for word in words)
 
 
 def comparisons(text: str, leads_to_ranking: bool) -> Iterator[str]:
@@ -118,7 +150,8 @@ def words_in(clause: str) -> list[str]:
 
 def ranking_words(clause: str) -> list[str]:
     known = {*RANKS.split(), *(f"{stem}est" for stem in ADJECTIVES.split())}
-    return [*(word for word in words_in(clause) if word in known), *re.findall(RANK_PHRASES, clause)]
+    found = [word for word in words_in(clause) if word in known or re.fullmatch(r"\w{2,}(?:i|(\w)\1)est", word)]
+    return [*found, *re.findall(RANK_PHRASES, clause)]
 
 
 def comparing_words(clause: str) -> list[str]:

@@ -115,6 +115,8 @@ def styled_table(original: Any, expression: str) -> Bundle:
     for formatters in (styler._display_funcs, styler._display_funcs_index, styler._display_funcs_columns):
         formatters.update({place: escaping(formatter) for place, formatter in formatters.items()})
         formatters.default_factory = functools.partial(escaping, formatters.default_factory())
+    if isinstance(styler.caption, str):
+        styler.caption = escaping(str)(styler.caption)
     axes = {"index": styler.index.names, "columns": styler.columns.names}
     names = {axis: [name and html.escape(str(name)) for name in each] for axis, each in axes.items()}
     styler.data = styler.data.rename_axis(**names)

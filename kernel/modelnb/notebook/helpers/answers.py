@@ -12,8 +12,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Callable, Optional
 
 from .answer_comparisons import COUNT, FILTERED, RANK, SORTED, kind_of
-from .answer_data import FILE_MARK, MAX_REPR, column_names, digest, file_digest, has_changed, names_among
-from .answer_sentences import FALSE, UNCHECKED, Piece, Sentence, outputs_of, sentences_of, unguarded
+from .answer_data import FILE_MARK, column_names, digest, file_digest, has_changed, names_among, parameter_text
+from .answer_sentences import (
+    FALSE,
+    UNCHECKED,
+    Piece,
+    Sentence,
+    outputs_of,
+    possible_statements,
+    sentences_of,
+    unguarded,
+)
 from .answer_template import Block, Field, Node, Picture, Tag, parse, walk
 from .answer_values import as_display, as_text, escaped, in_full, is_instance, is_missing, picture_file
 
@@ -78,7 +87,7 @@ def show_answer(
         data["text/plain"] = "\n\n".join(filter(None, [data["text/plain"], note]))
         data["text/markdown"] = "\n\n".join(filter(None, [data["text/markdown"], f"> {quote}"]))
     if filler.without_value:
-        outputs[0][1]["missing"] = filler.without_value
+        outputs[0][1]["missing"] = list(filler.without_value)
     if computed:
         told = sentences_of(filler.fill(f"What was computed: {computed}"))
         data = next(outputs_of(told, [""] * len(told)))[0]
@@ -93,24 +102,26 @@ def reads(piece: Piece, names: Mapping[str, object]) -> bool:
 
 def typed_in(
     sentences: list[Sentence], basis: Mapping[str, str], names: Sequence[str], variables: dict[str, Any]
-) -> list[list[str]]:
-    """Return each sentence's unguarded words. The data is searched in every run, since a person may edit the words."""
+) -> list[bool]:
+    """Return which sentences type a statement. The data is searched in every run, since a person may edit the words."""
     wording = "\n".join(piece.text for each in sentences for piece in each.pieces if not piece.expression)
     if not any(map(str.isalnum, wording)):
-        return [[] for _ in sentences]
+        return [False for _ in sentences]
     values = [variables.get(name) for name in {each.partition("[")[0] for each in basis}]
-    return list(unguarded(sentences, sorted({*names, *names_among(values, wording)}), column_names(values)))
+    return list(possible_statements(sentences, sorted({*names, *names_among(values, wording)}), column_names(values)))
 
 
 def examine_answer(
     markdown: str,
     parameters: Sequence[str],
     rests_on: Sequence[str],
+    files: Sequence[tuple[str, Sequence[str]]],
     tables: Mapping[str, Optional[str]],
     computes: Mapping[str, str],
 ) -> None:
     """Print as JSON what an answer is written for now, and its unguarded words. None of its expressions runs.
 
+    `files` has each file that is read, with the variables that it goes into. It counts itself if none of them is data.
     `tables` has for each loaded table the text in which the code names its columns, or None if it uses all of them.
     """
     variables, basis = sys._getframe(1).f_globals, {}
@@ -118,17 +129,20 @@ def examine_answer(
     wording = "\n".join(node for node, _ in walk(nodes) if isinstance(node, str))
     unused = unused_columns(tables, variables)
     for name in parameters:
-        if name in variables and " at 0x" not in repr(variables[name]):
-            basis[name] = repr(variables[name])[:MAX_REPR]
+        if name in variables and (text := parameter_text(variables[name])):
+            basis[name] = text
+    digested = set()
     for name in rests_on:
-        # A variable may hold anything, and a file may be gone.
+        # A variable may hold anything.
         with contextlib.suppress(Exception):
-            if name.startswith(FILE_MARK):
-                basis[name] = file_digest(name[len(FILE_MARK) :])
-                continue
             expression = without_columns(name, variables[name], unused, wording)
             if found := digest(eval(expression, variables)):
                 basis[expression] = found
+                digested.add(name)
+    for name in dict.fromkeys(name for name, holders in files if digested.isdisjoint(holders)):
+        # Most texts that look like a file's name are none.
+        with contextlib.suppress(OSError, TypeError, ValueError):
+            basis[FILE_MARK + name] = file_digest(name, variables)
     values = [variables.get(name) for name in (*parameters, *rests_on)]
     columns = column_names(values)
     names = [name for name in names_among(values, wording) if name.lower() not in columns]
@@ -178,7 +192,8 @@ class Filler:
         self.missing = missing
         self.has_changed = has_changed
         self.plain_text = plain_text or as_text
-        self.without_value: list[str] = []
+        # The expressions that gave no value, in their order.
+        self.without_value: dict[str, None] = {}
         self.lines: list[str] = []
 
     def fill(self, markdown: str) -> list[Piece]:
@@ -204,6 +219,7 @@ class Filler:
                 if not isinstance(error, DATA_ERRORS) or not self.has_changed():
                     raise self.explained(error, first.line) from None
                 expression = getattr(first, "expression", "picture")
+                self.without_value[expression] = None
                 yield Piece(f"(no value: {type(error).__name__})", expression, is_false=True)
 
     def filled(self, node: Any, scope: dict[str, Any], passes: str) -> Iterator[Piece]:
@@ -222,18 +238,20 @@ class Filler:
         else:
             for tag, body in node.branches:
                 if tag.word == "else" or self.is_true(tag, scope):
-                    yield from guarded(list(self.pieces(body, scope, passes)), node)
+                    pieces = list(self.pieces(body, scope, passes))
+                    is_undecided = tag.word == "else" and any(compares_nan(each, scope) for each, _ in node.branches)
+                    yield from pieces if is_undecided else guarded(pieces, node)
                     break
 
     def field(self, field: Field, scope: dict[str, Any], passes: str) -> Piece:
-        value, kind = eval(field.expression, scope), self.kind(field.expression)
+        value, kind = evaluated(field.expression, scope), self.kind(field.expression)
         if self.plain_text is as_text and (shown := as_display(value, field.style, field.expression)):
             return Piece(field.expression, field.expression, kind, shown)
         text = as_text(value, field.style) if field.style else self.plain_text(value)
         is_number = hasattr(value, "real") and re.fullmatch(r"-?\d[\d.e+-]*", in_full(value))
         is_lost = False
         if is_missing(value):
-            self.without_value += [] if field.expression in self.without_value else [field.expression]
+            self.without_value[field.expression] = None
             is_lost = field.expression not in self.missing and self.has_changed()
         key, number = f"{field.expression} {passes}".strip(), in_full(value) if is_number else ""
         return Piece(text, field.expression, kind, is_false=is_lost, key=key, number=number)
@@ -269,7 +287,7 @@ class Filler:
 
     def is_true(self, tag: Tag, scope: dict[str, Any]) -> bool:
         try:
-            value = eval(tag.expression, scope)
+            value = evaluated(tag.expression, scope)
             return not is_missing(value) and bool(value)
         except Exception as error:
             if isinstance(error, DATA_ERRORS) and self.has_changed():
@@ -280,6 +298,7 @@ class Filler:
         try:
             return self.is_true(claim, scope)
         except DATA_ERRORS:
+            self.without_value[claim.expression] = None
             return False
 
     def explained(self, error: Exception, line: int) -> Exception:
@@ -305,6 +324,22 @@ class Outline(Filler):
                         yield from self.pieces(body, scope, passes)
                 else:
                     yield from guarded(list(self.pieces(body, scope, passes)), node)
+
+
+def evaluated(expression: str, scope: dict[str, Any]) -> Any:
+    try:
+        return eval(expression, scope)
+    except StopIteration:
+        # Python would turn it into a RuntimeError in the generators that call this.
+        raise LookupError("`next` found no item") from None
+
+
+def compares_nan(tag: Tag, scope: dict[str, Any]) -> bool:
+    """Return whether a condition compares a variable that is NaN, so that its `else` is chosen for no reason."""
+    nodes = ast.walk(ast.parse(tag.expression)) if tag.expression else ()
+    sides = (side for node in nodes if isinstance(node, ast.Compare) for side in (node.left, *node.comparators))
+    values = (scope.get(side.id) for side in sides if isinstance(side, ast.Name))
+    return any(value is not None and is_missing(value) for value in values)
 
 
 def guarded(pieces: list[Piece], block: Block) -> Iterator[Piece]:
