@@ -33,6 +33,7 @@ from support import answer, fence, flags, python, write_notebook
 LIST = Path(__file__).with_name("interface.txt")
 ROOT = Path(__file__).parents[2]
 PACKAGE = Path(modelnb.__file__).parent
+DEFINITIONS = json.loads((PACKAGE / "notebook" / "schema.json").read_text())["definitions"]
 # Their keys are the user's own names.
 OPEN_TABLES = ("parameters", "fields", "scraps", "schema", "request")
 
@@ -186,6 +187,8 @@ def test_names_that_installers_and_pytest_use():
 
 
 def schema_lines(name, schema):
+    if "$ref" in schema:
+        schema = DEFINITIONS[schema["$ref"].rpartition("/")[2]]
     for key, inner in schema.get("properties", {}).items():
         yield f"{name}.{key}" + " required" * (key in schema.get("required", ()))
         yield from schema_lines(f"{name}.{key}", inner)
@@ -195,8 +198,7 @@ def schema_lines(name, schema):
 
 
 def test_metadata_keys():
-    parts = json.loads((PACKAGE / "notebook" / "schema.json").read_text())["definitions"]
-    assert_listed("metadata", (line for name in ("notebook", "cell") for line in schema_lines(name, parts[name])))
+    assert_listed("metadata", (line for name in ("notebook", "cell") for line in schema_lines(name, DEFINITIONS[name])))
 
 
 def keys_in(value, path=""):
