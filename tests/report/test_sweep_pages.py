@@ -8,6 +8,7 @@ from modelnb.config import load_settings
 from modelnb.report import plot, sweep_pages
 from modelnb.report.sweep_pages import SweepPages
 from modelnb.sweep.batch import Request, batch
+from modelnb.sweep.destination import page_of
 from modelnb.sweep.results import RunResult
 from reports import words
 from support import answer, ask, command, fence, python
@@ -107,3 +108,16 @@ def test_any_numbers_are_drawn_inside_the_plot_and_in_their_order():
         heights = [point.y for _, point in sorted(zip(ys, points, strict=True))]
         assert heights == sorted(heights, reverse=True)
         assert len({label for _, label in drawn.y_ticks}) == len(drawn.y_ticks)
+
+
+def test_neither_the_links_nor_the_plots_show_what_the_table_hides(project):
+    Path("in.csv").touch()
+    hidden = {"url": "https://hidden:hid@den@example.com/x?api_key=hidden", "path": str(project / "in.csv")}
+    runs = [RunResult({"pin_secret": pin, **hidden}, "ok", fields={"x": 1}) for pin in (7351, 7352)]
+    pages, links = SweepPages(Path("report.ipynb")), [page_of(run.parameters) for run in runs]
+    for link in links:
+        pages.for_run({"cells": [], "metadata": {}}, link)
+    page = pages.index(list(zip(runs, links, strict=True))).decode().partition("</style>")[2]
+    assert len(set(links)) == 2 and all(f'href="{link}"' in page for link in links)
+    assert "<svg" not in page and not re.search(f"hidden|den@|735[12]|{project.name}", page)
+    assert links[0].startswith("https_example_com_x_api_key_in_csv-")

@@ -9,7 +9,7 @@ from typing import Any
 from modelnb import __version__
 from modelnb.errors import InputError
 from modelnb.files import format_size
-from modelnb.notebook import answer, parameters, questions, record, table_notes
+from modelnb.notebook import answer, parameters, questions, record, secret_values, table_notes
 from modelnb.notebook.cells import Notebook, code_cells, ours
 from modelnb.notebook.expand import expand_cells
 from modelnb.proof import provenance
@@ -21,8 +21,6 @@ from .standing import Standing, standing_of, unsupported_numbers
 
 MAX_LISTED_FILES = 8
 _MAX_TITLE = 120
-_SECRET = re.compile(r"(^|_)(password|passwd|secret|token|api_?key|credentials?)$", re.IGNORECASE)
-_PASSWORD_IN_ADDRESS = re.compile(r"(?<=://)[^/@\s]+@")
 
 
 @dataclass(frozen=True)
@@ -83,10 +81,10 @@ def page_of(notebook: Notebook, name: str, folder: Path | None, options: Options
 
 def shown_value(name: str, value: object) -> str:
     """Return a parameter's value for a reader."""
-    if _SECRET.search(name):
+    if secret_values.is_secret(name):
         return "(not shown)"
     text = list_and_count(value, 12) if isinstance(value, list | tuple) else str(value)
-    return clip(_PASSWORD_IN_ADDRESS.sub("", text), 200)
+    return clip(secret_values.removed_from(text), 200)
 
 
 def _require_outputs(notebook: Notebook, name: str) -> None:

@@ -9,7 +9,7 @@ from typing import Protocol
 from markupsafe import Markup
 
 from modelnb import __version__
-from modelnb.notebook import answer
+from modelnb.notebook import answer, secret_values
 from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.text import clip
 
@@ -150,7 +150,7 @@ def _plots(rows: list[_Row], columns: list[str]) -> dict[str, object]:
     counts = {
         name: len({row.run.parameters[name] for row in rows})
         for name in rows[0].parameters
-        if all(plot.is_number(row.run.parameters[name]) for row in rows)
+        if not secret_values.is_secret(name) and all(plot.is_number(row.run.parameters[name]) for row in rows)
     }
     across = max(counts, key=lambda name: counts[name], default=None)
     if across is None or counts[across] < 2:

@@ -14,7 +14,7 @@ from pathlib import Path, PurePath
 from modelnb import kept, store
 from modelnb.errors import InputError
 from modelnb.files import Stamp, access_to, copy_beneath, digest, folder_beneath, mode_of_copy, open_beneath
-from modelnb.notebook import file
+from modelnb.notebook import file, secret_values
 from modelnb.notebook.cells import Notebook
 from modelnb.proof import origin, provenance
 from modelnb.proof.provenance import FileRecord
@@ -232,5 +232,11 @@ def page_of(values: Mapping[str, object]) -> str:
 def folder_name(values: Mapping[str, object]) -> str:
     """Return a name that is readable, safe on any file system, and the same for the same values in any grid."""
     pairs = sorted((name, repr(value)) for name, value in values.items())
-    words = re.findall(r"[A-Za-z0-9]+(?:[.-][0-9]+)*", " ".join(str(value)[:60] for value in values.values()))
+    shown = (_public_part(str(value))[:60] for name, value in values.items() if not secret_values.is_secret(name))
+    words = re.findall(r"[A-Za-z0-9]+(?:[.-][0-9]+)*", " ".join(shown))
     return f"{'_'.join(words)[:60] or 'run'}-{digest(pairs)[:8]}"
+
+
+def _public_part(value: str) -> str:
+    """Leave out what the sweep's index hides, since its links hold the folders' names."""
+    return PurePath(value).name if value.startswith("/") else secret_values.removed_from(value)
