@@ -9,6 +9,7 @@ import modelnb
 from modelnb.errors import InputError
 from modelnb.report import html
 from modelnb.report.diff import page
+from reports import png
 from support import write_notebook
 
 MARKUP = '"></pre><script>alert(1)</script><img src=x onerror=alert(1)>{{ 7 * 7 }}'
@@ -96,3 +97,11 @@ def test_only_a_page_is_overwritten(project, name):
     Path("folder.html").mkdir()
     with pytest.raises(InputError):
         page.check_destination(Path(name))
+
+
+def test_a_changed_attachment_is_a_difference(project):
+    for name, colour in (("old", "red"), ("new", "blue")):
+        attached = {"a.png": {"image/png": png(colour)}}
+        write_notebook(f"{name}.ipynb", nbformat.v4.new_markdown_cell("![](attachment:a.png)", attachments=attached))
+    assert modelnb.diff("old.ipynb", "new.ipynb", report="r.html").verdict == "differs"
+    assert "An attached image has changed" in Parsed().text

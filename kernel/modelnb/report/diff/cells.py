@@ -102,6 +102,8 @@ def _with_source(change: CellChange, old: Cell, new: Cell, *, has_moved: bool) -
     # An answer of format 1 has no text but its outputs.
     if was != now and (role_of(new) != "answer" or (was and now)):
         status, detail = "edited", differs(SOURCE_TITLE, *line_diff(was, now)).diff
+    elif (old.get("attachments") or {}) != (new.get("attachments") or {}):
+        status, detail = "edited", "An attached image has changed."
     elif has_moved:
         status, detail = "moved", f"It was cell {(change.old_index or 0) + 1}."
     else:
