@@ -172,6 +172,24 @@ def test_a_proof_on_one_branch_does_not_cover_new_data_on_another(project):
     assert read(PATH).metadata.modelnb.verdict.covers != covered(read(PATH))
 
 
+def test_a_proof_of_new_code_does_not_cover_a_proof_of_new_data(project):
+    def prove():
+        assert modelnb.record(PATH, in_place=True, proof="always").verdict == "reproduced"
+
+    start_repository()
+    Path("in.txt").write_text("1")
+    write_notebook(PATH, "n = int(open('in.txt').read())", "a = 1", "print('same')")
+    prove()
+    commit()
+    branch("code", replace("'same'", "n"), prove)
+    branch("data", lambda _: Path("in.txt").write_text("2"), prove)
+    for side in ("ours", "theirs"):
+        run("git", "checkout", "--detach", "code")
+        run("git", "merge", "--no-edit", "-X", side, "data")
+        assert shown(read(PATH).cells[-1].outputs) == "1"
+        assert standing_of(file.read(PATH), Path.cwd()).state == "not-proved"
+
+
 def test_a_conflict_is_named_and_nothing_is_lost(repository):
     branch("one", replace("b = 2", "b = 20"))
     branch("two", replace("b = 2", "b = 30"))

@@ -91,6 +91,7 @@ def test_cron_waits_for_the_file_and_publishes_once(folder, bare):
     status, mail = cron()
     assert status == 0 and f"Published reports/{month}/report.html." in mail, mail
     assert "10170" in Path(f"reports/{month}/report.html").read_text()
+    assert '"badge good">Proved<' in Path(f"reports/{month}/report.html").read_text()
     assert cron() == (0, "")
     assert modelnb.replay(f"reports/{month}/report.ipynb").verdict == "reproduced"
 

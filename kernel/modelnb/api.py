@@ -110,14 +110,17 @@ def record(
     data: PathLike | Sequence[PathLike] = (),
     seed: int | None = None,
     cell_timeout: float | None = None,
+    proof: Literal["auto", "always", "never"] | None = None,
+    repeat_effects: bool | None = None,
 ) -> RecordResult:
     """Run any Python notebook, and save it with a header, pins, its outputs and the hashes of its files.
 
     `parameters` has other values for this run. `accept` first takes the present inputs and wording as the new normal.
+    `proof="always"` replays the saved notebook and stores the verdict; `repeat_effects` lets that call the network.
     """
     if in_place == (output is not None):
         raise InputError("usage", "Give either `output` or `in_place=True`.")
-    settings = load_settings(seed=seed, cell_timeout=cell_timeout)
+    settings = load_settings(seed=seed, cell_timeout=cell_timeout, proof=proof, repeat_effects=repeat_effects)
     destination = Path(notebook if output is None else output)
     vary = partial(with_parameters, parameters or {})
     options: dict[str, Any] = {"data": _paths(data), "allow_errors": allow_errors, "accept": accept, "vary": vary}

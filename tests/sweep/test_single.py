@@ -47,3 +47,17 @@ def test_one_run_with_other_values_is_a_whole_record(report):
 def test_a_wrong_parameter_is_refused_before_anything_runs(report, words, said):
     done = command("record", report, *words.split(), "-o", "out.ipynb")
     assert done.returncode == 2 and said in done.stderr and not Path("out.ipynb").exists()
+
+
+def test_other_values_are_no_news_and_a_file_outside_the_project_is_told_its_flag(report, tmp_path_factory):
+    modelnb.record(report, in_place=True)
+    outside = tmp_path_factory.mktemp("outside") / "july.csv"
+    outside.write_text("EMEA,7\n")
+    saved = outside.with_name("july.ipynb")
+    with pytest.raises(modelnb.Error) as raised:
+        modelnb.record(report, output=saved, parameters={"path": str(outside)})
+    assert f"`--data {outside}`" in str(raised.value) and "modelnb allow" not in str(raised.value)
+    result = modelnb.record(report, output=saved, parameters={"path": str(outside)}, data=outside, proof="always")
+    assert result.changed and result.verdict == "reproduced"
+    notes = " ".join(result.notes)
+    assert "other outputs" not in notes and "On this machine" in notes

@@ -85,6 +85,10 @@ def _record(command: argparse.ArgumentParser) -> None:
     command.add_argument("--accept", action="store_true", help="take the present tables and parameters as normal")
     command.add_argument("--allow-errors", action="store_true", help="record a cell's error and go on")
     command.add_argument("--seed", metavar="N", help="the seed, if the notebook has none")
+    command.add_argument(
+        "--proof", choices=("auto", "always", "never"), help="`always` runs it a second time, and stores the verdict"
+    )
+    _repeating(command)
     _running(command)
 
 

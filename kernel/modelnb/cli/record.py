@@ -14,7 +14,12 @@ from .printing import show_result
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = load_settings(seed=arguments.seed, cell_timeout=arguments.cell_timeout)
+    settings = load_settings(
+        seed=arguments.seed,
+        cell_timeout=arguments.cell_timeout,
+        proof=arguments.proof,
+        repeat_effects=arguments.repeat_effects,
+    )
     path, destination = arguments.notebook, arguments.output or arguments.notebook
     options = {"data": arguments.data, "allow_errors": arguments.allow_errors, "accept": arguments.accept}
     given = dict(arguments.parameter)

@@ -80,8 +80,18 @@ def record_without_hidden(notebook: Notebook, ids: Collection[str]) -> list[dict
 
 
 def covered(notebook: Notebook) -> str:
-    """Return a digest of what a verdict covers: the code cells, in order."""
-    return digest([cell["source"] for _, cell in code_cells(notebook)])
+    """Return a digest of what a verdict covers: the code cells in order, and what their recorded run read and gave.
+
+    The code alone would not do, since git can merge one branch's verdict with another's run on other data.
+    """
+    code = [cell["source"] for _, cell in code_cells(notebook)]
+    entries = _entries(notebook)
+    if not any("at" in entry for entry in entries):
+        # Nothing is recorded, or format 1 recorded it.
+        return digest(code)
+    files = [each for holder in (ours(notebook), *entries) for each in holder.get("files", ())]
+    hashes = sorted(each["sha256"] for each in (*files, *record.calls(notebook)))
+    return digest([code, [entry.get("outputs") for entry in entries], hashes])
 
 
 def unchecked(cell: Cell) -> bool:

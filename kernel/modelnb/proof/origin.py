@@ -68,6 +68,21 @@ def notes(path: Path, notebook: Notebook, folder: Path, option: str = "--data") 
     ]
 
 
+def notes_on_saved(path: Path, notebook: Notebook, folder: Path) -> list[str]:
+    """Return what to tell the user about a notebook that has run in `folder`, and is saved at `path`."""
+    path = real(path)
+    named = _named(path, notebook)
+    if named is None:
+        return []
+    start = f"The notebook's paths are relative to {folder}"
+    if _in_own_project(named, path):
+        return [f"{start}, where `replay` runs it as long as it is not moved."]
+    return [
+        f"{start}, which is not open to the folder that it is saved in. On this machine `replay` runs it there "
+        "as long as it is not moved. To replay it elsewhere, make a bundle with `modelnb export --bundle`."
+    ]
+
+
 def _named(path: Path, notebook: Notebook) -> Project | None:
     if name := ours(notebook).get("folder"):
         with contextlib.suppress(InputError, OSError):

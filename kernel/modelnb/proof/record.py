@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,16 +11,19 @@ from typing import Literal
 
 from modelnb import sources
 from modelnb.config import Settings
-from modelnb.errors import Error, InputError
+from modelnb.errors import Error, InputError, UnavailableError
 from modelnb.files import mode_of_copy, write_atomically
 from modelnb.kept import Owner, unsaved
-from modelnb.notebook import answer, edits, file, table_notes
-from modelnb.notebook.cells import Notebook, copy_of, name_of, ours, role_of
+from modelnb.notebook import answer, edits, file, parameters, table_notes
+from modelnb.notebook.cells import Notebook, copy_of, errors_in, name_of, ours, role_of
+from modelnb.subkernel.refusals import is_refusal
 from modelnb.text import list_and_count
 
 from . import error_causes, origin, provenance, replaced_outputs, rerecording, run_edits, saved_run
 from .accept import accept as accept_inputs
 from .cell_results import error_text
+from .replay import ReplayOptions, replay
+from .result import ReplayResult, Verdict
 from .run_setup import to_record
 from .runner import CleanRun, RunOptions, clean_run
 
@@ -47,8 +52,10 @@ class RecordResult:
     false_claims: list[str] = field(default_factory=list)
     unchecked_claims: list[str] = field(default_factory=list)
     computed: list[str] = field(default_factory=list)
-    # It is `failed` if an answer is no longer true. The notebook is saved all the same.
+    # It is `failed` if an answer is no longer true, or if the proof disagrees. The notebook is saved all the same.
     status: Literal["ok", "failed"] = "ok"
+    # It is None unless a proof was asked for.
+    verdict: Verdict | None = None
 
 
 async def record(
@@ -63,6 +70,8 @@ async def record(
 ) -> RecordResult:
     earlier = file.read(path)
     notebook, notes = vary(copy_of(earlier))
+    defaults = parameters.values_of(earlier)
+    new_values = [value for name, value in parameters.values_of(notebook).items() if value != defaults.get(name)]
     original = path.read_bytes()
     file.check_destination(destination)
     setup = origin.setup_for(path, notebook, settings, data)
@@ -82,6 +91,7 @@ async def record(
         with _notes_in_errors(notes), saved_run.keeping_granted(setup, destination, notes) as watched:
             run = await stack.enter_async_context(clean_run(setup, notebook, RunOptions("record", allow_errors)))
             watched(run)
+            _require_shown(new_values, run)
             _require_success(notebook, run, places)
         pinned = await run_edits.pin(run.setup, notebook, run.modules)
         if in_place and path.read_bytes() != original:
@@ -89,7 +99,8 @@ async def record(
         owner, displaced = (Owner(path), []) if in_place else replaced_outputs.take_over(destination, path)
         saved_run.save(notebook, run, pinned, owner)
     rerecording.keep_unchanged(earlier, notebook, run, in_place=in_place)
-    if changed := replaced_outputs.changed_cells(earlier, notebook, run):
+    changed = replaced_outputs.changed_cells(earlier, notebook, run)
+    if changed and not new_values:
         cells = list_and_count([name_of(index, notebook["cells"][index]) for index in changed], 5)
         notes.append(f"The run gave other outputs than {path} held, in {cells}.")
     if in_place and (changed or "cells" not in ours(earlier)):
@@ -99,8 +110,13 @@ async def record(
     if not in_place:
         owner.sign(replaced_outputs.signature(notebook, path))
     notes += [*accepted, *displaced, *setup.environment.notes, *run.notes, *pinned.notes]
-    if run.files and destination.resolve().parent != setup.project.folder:
-        notes.append(f"The notebook's paths are relative to {setup.project.folder}: `replay` will run it there.")
+    if run.files:
+        notes += origin.notes_on_saved(destination, notebook, setup.project.folder)
+    verdict = None
+    if settings.proof == "always":
+        proof = await _prove(destination, settings, data)
+        verdict = proof.verdict
+        notes.append(proof.reason if verdict == "reproduced" else proof.describe())
     remarks = answer.remarks_in(notebook["cells"])
     return RecordResult(
         destination,
@@ -113,8 +129,23 @@ async def record(
         changed,
         **vars(table_notes.in_cells(notebook["cells"])),
         **vars(remarks),
-        status="failed" if remarks.false_claims else "ok",
+        status="failed" if remarks.false_claims or verdict in ("differs", "failed") else "ok",
+        verdict=verdict,
     )
+
+
+async def _prove(path: Path, settings: Settings, data: Sequence[Path]) -> ReplayResult:
+    """Replay the saved notebook, and store the verdict in it. It was saved first, so a proof can't cost the run."""
+    saved, notebook = path.read_bytes(), file.read(path)
+    try:
+        result = await replay(path, settings, ReplayOptions(data))
+    except UnavailableError as error:
+        return ReplayResult(path, "unverified", reason=f"The proof was not finished. {error.message}")
+    if path.read_bytes() != saved:
+        raise InputError("notebook-changed", f"{path} was saved again while it was proved. Record it once more.")
+    edits.apply(notebook, [run_edits.verdict_edit(notebook, result)])
+    _write_like(path, path, notebook)
+    return result
 
 
 def _write_like(source: Path, destination: Path, notebook: Notebook) -> None:
@@ -132,6 +163,18 @@ def _notes_in_errors(notes: list[str]) -> Iterator[None]:
         yield
     except Error as error:
         raise type(error)(error.code, "\n".join([error.message, *notes])) from None
+
+
+def _require_shown(values: Sequence[object], run: CleanRun) -> None:
+    """Raise if the run failed because the sandbox hides a path that one of these new values names."""
+    errors = [] if run.failed_at is None else errors_in(run.cells[run.failed_at].outputs)
+    if not errors or not is_refusal(errors[-1]):
+        return
+    for value in (each for each in values if each and isinstance(each, str)):
+        place = run.setup.project.place(value)
+        if f"--read {shlex.quote(str(place))} " in errors[-1]["traceback"][-1] and os.path.exists(place):
+            fix = f"To let the code read it, add `--data {shlex.quote(str(place))}`."
+            raise Error("cell-failed", f"Nothing was recorded: the sandbox hides {value}. {fix}")
 
 
 def _require_success(notebook: Notebook, run: CleanRun, places: Mapping[str, int]) -> None:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from modelnb.files import digest
 from modelnb.notebook import edits, record
 from modelnb.notebook.cells import Cell, Notebook, code_cells, ours
 from modelnb.notebook.edits import SetMetadata
@@ -117,24 +116,14 @@ def _keep_platform(
 def _keep_verdict(before: Notebook, notebook: Notebook) -> None:
     """Keep a proof that still holds. Otherwise leave `covers` alone, so that two branches don't both rewrite it.
 
-    That is safe, since `unverified` claims nothing, and another branch's proof does not cover this one's code.
+    That is safe, since `unverified` claims nothing, and another branch's proof does not cover this one's run.
     """
     old, new = ours(before).get("verdict"), ours(notebook)["verdict"]
     if old is None or new["verdict"] != "unverified":
         return
-    if _run_of(before) == _run_of(notebook):
-        holds = old["verdict"] == "reproduced" and not old.get("stale") and old["covers"] == covered(notebook)
-        verdict = old if holds else new | {"covers": old["covers"]}
-    elif _sources(before) == _sources(notebook):
-        # The same code has given another run, which another branch's proof of that code must not seem to cover.
-        verdict = new | {"covers": digest(_run_of(notebook))}
-    else:
-        verdict = new | {"covers": old["covers"]}
-    edits.apply(notebook, [SetMetadata({"verdict": verdict})])
-
-
-def _sources(notebook: Notebook) -> list[str]:
-    return [entry["source"] for entry in record.entries(notebook)]
+    is_proof = old["verdict"] == "reproduced" and not old.get("stale")
+    holds = is_proof and old["covers"] == covered(notebook) and _run_of(before) == _run_of(notebook)
+    edits.apply(notebook, [SetMetadata({"verdict": old if holds else new | {"covers": old["covers"]}})])
 
 
 def _run_of(notebook: Notebook) -> list[Any]:

@@ -73,8 +73,8 @@ def write_outputs(notebook: Notebook, run: CleanRun, pinned: Pinned | None) -> N
         result = ReplayResult(None, "failed", reason=f"A clean run fails at {name_of(run.failed_at, failed)}.")
     outputs = {index: cell.outputs for index, cell in run.cells.items()}
     edits.apply(notebook, [run_edit(notebook, run.setup, outputs, run.files, unwatched_reads=run.unwatched_reads)])
-    calls = toolcalls.edit_for(notebook, run.dispatcher.entries)
-    edits.apply(notebook, [calls, verdict_edit(notebook, result), answers_edit(notebook)])
+    edits.apply(notebook, [toolcalls.edit_for(notebook, run.dispatcher.entries)])
+    edits.apply(notebook, [verdict_edit(notebook, result), answers_edit(notebook)])
     # Widget state belongs to the outputs that were replaced.
     notebook["metadata"].pop("widgets", None)
     if widgets := widget_metadata(itertools.chain(*outputs.values()), run.setup.settings.output_allow):

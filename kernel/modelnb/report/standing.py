@@ -53,10 +53,8 @@ def standing_of(notebook: Notebook, folder: Path | None) -> Standing:
         return Standing("failed", "When the code was run again from the start, it did not give these results.")
     if verdict.get("stale"):
         return Standing("not-proved", "The notebook has been edited or run since it was last checked.")
-    if verdict.get("verdict") != "reproduced" or not _covers_code(notebook) or _ran_by_papermill(notebook):
-        return Standing(
-            "not-proved", "These are the results of one run. No second run has been recorded to check them."
-        )
+    if verdict.get("verdict") != "reproduced" or not _is_covered(notebook) or _ran_by_papermill(notebook):
+        return Standing("not-proved", "No run from the start has been recorded that checks these results.")
     if any(answer.false_claims_in(cell["outputs"]) for cell in cells):
         return Standing("not-proved", "A second run gave the same results, but they contradict a part of the wording.")
     if not _WHOLE.fullmatch(verdict.get("reason", "")) or masks.declared(notebook).masks:
@@ -82,7 +80,7 @@ def _not_run(notebook: Notebook) -> Standing | None:
 
 def _changed_since_record(notebook: Notebook) -> Standing | None:
     expected, found = baselines(notebook), masks_of(notebook)
-    if _ran_by_papermill(notebook) and not _covers_code(notebook):
+    if _ran_by_papermill(notebook) and not _is_covered(notebook):
         # papermill adds a cell of parameters, and runs all cells.
         return _not_run(notebook) or Standing("not-proved", "papermill ran it, and no second run has checked that.")
     edited = {role_of(notebook["cells"][index]) for index, each in expected.items() if each.edited}
@@ -124,8 +122,8 @@ def _present_hash(folder: Path, name: str) -> str | None:
     return None
 
 
-def _covers_code(notebook: Notebook) -> bool:
-    """Return whether the stored verdict is about this code. Front ends add blank cells."""
+def _is_covered(notebook: Notebook) -> bool:
+    """Return whether the stored verdict is about this code and its recorded run. Front ends add blank cells."""
     filled = notebook | {"cells": [cell for cell in notebook["cells"] if cell["source"].strip()]}
     return (ours(notebook).get("verdict") or {}).get("covers") in (covered(notebook), covered(filled))
 

@@ -143,8 +143,8 @@ def _copy_run(old: Notebook, new: Notebook) -> bool:
         each | {"source": source_digest(now)} for each, (_, now) in zip(entries(old), pairs, strict=True)
     )
     record["files"] = [each | {"cell": ids[each["cell"]]} for each in record["files"]]
-    record |= {"verdict": record["verdict"] | {"covers": covered(new)}, "turns": ours(new).get("turns")}
-    edits.apply(new, [edits.SetMetadata(record), answers_edit(new)])
+    edits.apply(new, [edits.SetMetadata(record | {"turns": ours(new).get("turns")}), answers_edit(new)])
+    edits.apply(new, [edits.SetMetadata({"verdict": record["verdict"] | {"covers": covered(new)}})])
     new["metadata"].pop("widgets", None)
     if "widgets" in old["metadata"]:
         new["metadata"]["widgets"] = old["metadata"]["widgets"]
