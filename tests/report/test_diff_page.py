@@ -1,3 +1,4 @@
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import modelnb
 from modelnb.errors import InputError
 from modelnb.report import html
 from modelnb.report.diff import page
-from reports import png
+from reports import png, wide_table
 from support import write_notebook
 
 MARKUP = '"></pre><script>alert(1)</script><img src=x onerror=alert(1)>{{ 7 * 7 }}'
@@ -105,3 +106,19 @@ def test_a_changed_attachment_is_a_difference(project):
         write_notebook(f"{name}.ipynb", nbformat.v4.new_markdown_cell("![](attachment:a.png)", attachments=attached))
     assert modelnb.diff("old.ipynb", "new.ipynb", report="r.html").verdict == "differs"
     assert "An attached image has changed" in Parsed().text
+
+
+def test_a_change_in_the_last_column_of_a_wide_table_is_on_paper(project):
+    old, new = wide_table(), wide_table()
+    new.iloc[1, -1] = 5
+    page_of(*([display("text/html", each.to_html())] for each in (old, new)))
+    shown = Path("r.html").read_text().partition('<details class="fold"><summary>As each')[0]
+    blocks = re.findall(r'(?s)class="table small on-paper".*?</table>', shown)
+    assert len(blocks) > 1 and "<del>701039</del> <ins>5</ins>" in blocks[-1]
+    assert all("Books" in block for block in blocks)
+
+
+def test_the_page_does_not_name_the_notebooks_folder(project):
+    page_of(*([display("text/markdown", f"Read {project}/{name}.csv")] for name in ("may", "june")))
+    modelnb.diff(project / "old.ipynb", project / "new.ipynb", report="r.html")
+    assert "…/june.csv" in Parsed().text and str(project) not in Path("r.html").read_text()

@@ -68,6 +68,13 @@ def markup(source: str) -> Markup:
     return _box(source, "output")
 
 
+def laid_out(table: str) -> Markup:
+    """Lay out a table that one of our templates has made."""
+    root = confine.parse(table, keep_links=True)
+    table_layout.lay_out(root)
+    return Markup(confine.write(root))
+
+
 def code(source: str) -> Markup:
     """Render Python with its syntax in colour."""
     import pygments
@@ -191,5 +198,5 @@ def _environment() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"text": text, "markdown": markdown, "code": code, "output": output}
+    environment.filters |= {"text": text, "markdown": markdown, "code": code, "output": output, "laid_out": laid_out}
     return environment

@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from markupsafe import Markup
-
 from modelnb import __version__
 from modelnb.notebook import answer, secret_values
 from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.text import clip
 
-from . import html, plot, private_paths, reader, table_layout
+from . import html, plot, private_paths, reader
 from .contents import Options
 
 MAX_ROWS, MAX_COLUMNS = 1000, 12
@@ -99,7 +97,7 @@ class SweepPages:
             more_columns=len(names) - len(columns),
             statuses=Counter(row.run.status for row in rows),
             remarks=Counter(kind for row in rows for kind in row.remarks),
-            table=Markup(table_layout.laid_out(table)),
+            table=html.laid_out(table),
             size=plot,
             **_plots(rows, columns),
         )

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement
 
-from . import confine
-
 MAX_COLUMNS = 1000
 # How many characters fit across a sheet of paper, in the usual type and in the small one.
 _FITS, _FITS_SMALL = 88, 112
@@ -25,13 +23,6 @@ class _Cell:
     columns: range
     text: str
     in_head: bool
-
-
-def laid_out(table: str) -> str:
-    """Lay out a table that one of our templates has made."""
-    root = confine.parse(table, keep_links=True)
-    lay_out(root)
-    return confine.write(root)
 
 
 def lay_out(root: Element) -> None:

@@ -12,6 +12,7 @@ from modelnb.errors import Error, InputError
 from modelnb.files import mode_of_copy, require_folder_for
 from modelnb.kept import Owner
 from modelnb.proof.result import ReplayResult
+from modelnb.report import private_paths
 
 from .matching import own_text
 from .result import DiffResult
@@ -32,7 +33,12 @@ def diff(old: Path, new: Path, report: Path | None = None) -> DiffResult:
     if report:
         check_destination(report)
     result = diff_files(old, new)
-    return replace(result, notes=_save(report, "diff.html", [old, new], diff=result)) if report else result
+    if not report:
+        return result
+    # This page may be sent on. A replay's page keeps its paths, since it has commands to run.
+    private = {Path.home(), old.resolve().parent, new.resolve().parent}
+    page = private_paths.without(private, _render("diff.html", diff=result))
+    return replace(result, notes=_save(report, page, [old, new]))
 
 
 def count(results: Sequence[ReplayResult | Refused]) -> str:
@@ -66,17 +72,20 @@ def write(path: Path, results: Sequence[ReplayResult | Refused]) -> list[str]:
     """Write the page. Return the note on what it displaces, unless that is an unchanged report."""
     replays = [(each, diff_replay(each) if isinstance(each, ReplayResult) else None) for each in results]
     shown = [found.new for _, found in replays if found]
-    return _save(path, "replay.html", shown, replays=replays, count=count(results))
+    return _save(path, _render("replay.html", replays=replays, count=count(results)), shown)
 
 
-def _save(path: Path, template: str, shown: Sequence[Path], **values: object) -> list[str]:
-    """Write a page. A new file is no more open than the notebooks that are `shown` on it."""
+def _render(template: str, **values: object) -> str:
     # Most replays write no page, and needn't load the renderer.
     from modelnb.report import html, reader
 
     helpers = {"views_of": views_of, "rest_of": rest_of, "own_text": own_text, "shown_value": reader.shown_value}
-    content = html.page(template, **values, **helpers).encode("utf-8", "replace")
-    return Owner(path).save(path, content, mode_of_copy(*filter(Path.exists, shown)))
+    return html.page(template, **values, **helpers)
+
+
+def _save(path: Path, page: str, shown: Sequence[Path]) -> list[str]:
+    """Write a page. A new file is no more open than the notebooks that are `shown` on it."""
+    return Owner(path).save(path, page.encode("utf-8", "replace"), mode_of_copy(*filter(Path.exists, shown)))
 
 
 def _is_page(path: Path) -> bool:
