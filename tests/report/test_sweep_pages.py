@@ -121,3 +121,13 @@ def test_neither_the_links_nor_the_plots_show_what_the_table_hides(project):
     assert len(set(links)) == 2 and all(f'href="{link}"' in page for link in links)
     assert "<svg" not in page and not re.search(f"hidden|den@|735[12]|{project.name}", page)
     assert links[0].startswith("https_example_com_x_api_key_in_csv-")
+
+
+def test_no_page_quotes_a_secret_in_a_note_or_an_error(project):
+    ask([python("total = 6 * 7"), answer("{{ total }} in all.")], proof="never")
+    step = "assert len(db_token) < 12, f'https://example.com/?token={db_token}'"
+    ask([fence("parameters", "db_token = 'canary*1*'") + "\n" + python(step), answer("Done.")], proof="never")
+    sweep({"db_token": ["canary2", "canary3-too-long"]}, report=True)
+    pages = [page.read_text() for page in Path("out").rglob("*.html")]
+    assert len(pages) == 3 and all("ignores" in page and "canary" not in page for page in pages)
+    assert "token=…" in INDEX.read_text()

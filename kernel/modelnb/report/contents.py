@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
-from modelnb.notebook import parameters, questions
+from modelnb.notebook import parameters, questions, secret_values
 from modelnb.notebook.cells import Cell, Notebook, Output, errors_in, ours, role_of, tags_of
 from modelnb.notebook.helpers.notes import TITLES
+from modelnb.text import map_strings
 
 from . import html, private_paths, same_figure
 
@@ -100,7 +101,7 @@ class _Builder:
     def _add_cell(self, cell: Cell) -> None:
         role = role_of(cell)
         if role == "answer":
-            self._add_outputs(cell["outputs"])
+            self._add_outputs(map_strings(cell["outputs"], secret_values.removed_from_notes))
         elif role == "plan" and ours(cell).get("status"):
             self._add("unanswered", html.markdown(private_paths.without_any(cell["source"])))
         elif role in (None, "parameters") and not _is_hidden(cell, "cell"):
@@ -161,7 +162,7 @@ class _Builder:
         message = f"{error['ename']}: {error['evalue']}"
         if role_of(cell) == "expectations":
             message = _FOR_THE_AUTHOR.sub("", message)
-        message = private_paths.without_any(html.text(message))
+        message = private_paths.without_any(secret_values.removed_from(html.text(message)))
         self.contents.errors.append(message)
         self._add("error", message)
 

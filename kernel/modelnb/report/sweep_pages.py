@@ -55,6 +55,10 @@ class _Row:
     texts: dict[str, str]
 
     @property
+    def answer(self) -> str:
+        return secret_values.removed_from_notes(self.run.answer or "")
+
+    @property
     def is_flagged(self) -> bool:
         return self.run.status != "ok" or any(self.remarks.get(kind) for kind in ("false", "unchecked", "error"))
 
@@ -108,7 +112,7 @@ class SweepPages:
         seen = self._seen.get(link, _Seen())
         remarks = dict(seen.remarks)
         if run.error and not remarks.keys() & {"error", "false"}:
-            remarks["error"] = _first([private_paths.without_any(run.error)])
+            remarks["error"] = _first([private_paths.without_any(secret_values.removed_from(run.error))])
         values = {name: value for name, value in {**run.scraps, **run.fields}.items() if name not in run.parameters}
         values = {name: value for name, value in values.items() if isinstance(value, str | int | float)}
         texts = {name: clip(seen.texts.get(name) or _as_text(value), 80) for name, value in values.items()}
@@ -130,7 +134,8 @@ def _as_text(value: object) -> str:
 def _ignoring(notebook: Notebook) -> list[str]:
     """Return the answers' notes that they ignore a parameter. The table has the values of every answer."""
     texts = (answer.text_in(cell["outputs"]) or "" for _, cell in code_cells(notebook))
-    notes = (line for text in texts for line in text.splitlines() if line.startswith(_IGNORES))
+    lines = (line for text in texts for line in secret_values.removed_from_notes(text).splitlines())
+    notes = (line for line in lines if line.startswith(_IGNORES))
     return list(dict.fromkeys(note.replace("This answer", "An answer", 1).replace("`", "") for note in notes))
 
 
