@@ -196,6 +196,12 @@ def test_a_value_stays_text_in_a_table_and_before_a_link(value):
     assert re.findall(r"<(\w+)", page) == ["table", "thead", "tr", "th", "tbody", "tr", "td", "a"]
 
 
+@pytest.mark.parametrize("wording", ["<div>{}</div>", "A ` b {}", "A \\` {} `", "\\{}", "``{}``", "`a` {} `b`"])
+def test_a_value_stays_text_beside_html_and_backticks(wording):
+    page = MarkdownIt().render(fill(wording.format("{{ value }}"), value="<b>x</b> *y*")["text/markdown"])
+    assert "<b>" not in page and "<em>" not in page and "x&lt;/b" in page
+
+
 fields = joined("x", "x", *":'\"\\\n {}()#*,\0", "yield", "await ", "lambda", ":=", ".2f", max_size=4)
 tags = joined("if ", "for x in ", "claim ", "else", "endif", "endfor", "x", *"-:)(#\n", max_size=3)
 parts = (
@@ -361,6 +367,12 @@ def test_a_field_that_has_lost_its_value_is_false_and_the_cell_does_not_raise():
 def test_a_search_that_finds_nothing_is_a_lost_value():
     outputs = run(written("It is {{ next(x for x in totals if x == 50) }}."), variables_for(LATER))
     assert answer.false_claims_in(outputs) == ["It is (no value: LookupError)."] and answer.missing_in(outputs)
+
+
+def test_a_false_claim_is_marked_without_words_and_in_a_block_of_code():
+    assert marked(written("{% claim now > before %}{% endclaim %}"), LATER) == (["now > before"], [])
+    source = written("{% claim now > before %}\n```\nup\n```\n{% endclaim %}")
+    assert run(source, variables_for(LATER))[0]["data"]["text/markdown"] == "```\nup [no longer true]\n```"
 
 
 def test_a_branch_that_nan_has_chosen_guards_nothing():

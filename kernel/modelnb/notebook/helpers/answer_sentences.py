@@ -24,6 +24,7 @@ FALSE, UNCHECKED = "no longer true", "not checked for this data"
 END = r"\n|(?<!\b[a-z])(?<!\bvs)(?<!\bapprox)(?<!\bNo)[.!?][*_)\"”]* +(?![a-z\d])"
 # What makes a line a heading, a quote or an item of a list.
 LINE_START = r"[ \t]*(?:(?:#{1,6}|[-*+]|\d{1,3}[.)])[ \t]+|>[ \t]*)*"
+CODE_SPAN = r"\\.|(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)"
 
 
 class Piece(NamedTuple):
@@ -59,6 +60,9 @@ class Sentence(NamedTuple):
 
     @property
     def is_false(self) -> bool:
+        if self.pieces and not self.pieces[0].expression and self.text.startswith(("```", "~~~")):
+            # A mark on this line would break the block of code.
+            return False
         return any(piece.is_false and (piece.text.strip() or piece.expression) for piece in self.pieces)
 
 
@@ -180,13 +184,14 @@ def words_output(group: list[tuple[Sentence, str]]) -> tuple[dict[str, str], dic
 
 
 def as_markdown(sentence: Sentence, has_money: bool) -> str:
-    markdown, in_code = "", False
-    for piece in sentence.pieces:
+    texts = [FIELD if piece.expression else piece.text for piece in sentence.pieces]
+    spans = [found.span() for found in re.finditer(CODE_SPAN, "".join(texts)) if found[1]]
+    markdown = ""
+    for piece, place in zip(sentence.pieces, itertools.accumulate(map(len, texts))):
         if not piece.expression:
-            in_code ^= piece.text.count("`") % 2 == 1
             is_prose = has_money and not sentence.in_fence
             markdown += re.sub(r"(?<![\\$`])\$(?=\d|\Z)", r"<span>\\$</span>", piece.text) if is_prose else piece.text
-        elif in_code or sentence.in_fence:
+        elif sentence.in_fence or any(start < place < end for start, end in spans):
             text = re.sub(r"[`\r\n]|~(?=~~)", " ", piece.text)
             markdown += text.replace("|", "\\|") if sentence.is_row else text
         else:

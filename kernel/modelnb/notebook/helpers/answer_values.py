@@ -50,7 +50,9 @@ def escaped(text: str) -> str:
         return f"\n\n{marks}\n{text}\n{marks}\n\n"
     if text.isalnum() and not text.isdigit():
         return text
-    text = re.sub(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|\b_|_\b|!$", r"\\\g<0>", re.sub(r"^\s+", " ", text))
+    text = re.sub(r"[\\`*\[\]|~$]|&(?=#?\w+;)|\b_|_\b|!$", r"\\\g<0>", re.sub(r"^\s+", " ", text))
+    # Inside a block of HTML, a backslash escapes nothing.
+    text = text.replace("<", "&lt;")
     # JupyterLab looks for a formula after rendering too, but not across tags.
     text = text.replace(r"\$", r"<span>\$</span>")
     # It may start a line, where these would make a list, a heading or a quote.

@@ -233,7 +233,11 @@ class Filler:
         elif node.branches[0][0].word == "claim":
             tag, body = node.branches[0]
             is_false = not self.holds(tag, scope)
-            for piece in self.pieces(body, scope, passes):
+            pieces = list(self.pieces(body, scope, passes))
+            if is_false and not any(piece.text.strip() for piece in pieces):
+                # The mark needs words to stand on.
+                pieces.append(Piece(tag.expression, tag.expression))
+            for piece in pieces:
                 yield piece._replace(is_guarded=True, is_false=is_false or piece.is_false)
         else:
             for tag, body in node.branches:
