@@ -163,6 +163,14 @@ def test_one_run_with_other_parameters(given, report):
     assert "Electronics in APAC." in answer_in("apac.ipynb")
 
 
+@runs("docs/replay.md", "modelnb record report.ipynb --in-place --proof")
+def test_recording_with_a_proof(given, report):
+    Path("sales.csv").write_text(Path("sales.csv").read_text() + "\n")
+    assert modelnb.report("report.ipynb").proof == "outdated"
+    shell(*given)
+    assert modelnb.report("report.ipynb").proof == "proved"
+
+
 @runs("docs/diff.md", "modelnb record", "differs:")
 def test_diff(given, report):
     commands, printed = given
