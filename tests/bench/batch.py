@@ -8,9 +8,10 @@ from pathlib import Path
 
 import psutil
 
-from support import BIN
+from support import BIN, answer, ask, fence, python
 from sweeps import parameterised
 
+from .expectations import STEP
 from .measure import Row, run, timed
 from .replay import REPORT, small_report
 
@@ -53,11 +54,22 @@ def bench_small_report():
     one, two = (batch(100, "-j", jobs, "--no-cache") for jobs in (1, 2))
     stock = median(before + papermill(2))
     loop = median(list(map(float, output_of(sys.executable, "-c", LOOP).split()))[1:])
-    yield Row("throughput of batch, one worker / the papermill command", stock, one, 7, at_least=True)
+    yield Row("throughput of batch, one worker / the papermill command", stock, one, 8, at_least=True)
     yield Row("the same / papermill's API in a loop", loop, one, None)
     yield Row("throughput of two workers / one", one, two, 1.7, at_least=True)
     batch(100)
     yield Row("throughput of a cached sweep / the papermill command", stock, batch(100), 50, at_least=True)
+
+
+def bench_asked_report():
+    """The small report as `ask` writes it, with a loader, expectations, and an answer that has a claim."""
+    small_report()
+    Path("report.ipynb").unlink()
+    words = "{{ totals.idxmax() }} leads. {% claim totals.min() > 0 %}All made a gain.{% endclaim %}"
+    ask([fence("parameters", "n = 0") + "\n" + python(STEP), answer(words)], data="sales.csv", output="report.ipynb")
+    before, ours = papermill(4)[1:], batch(100, "-j1", "--no-cache")
+    stock = median(before + papermill(2))
+    yield Row("throughput, as `ask` writes it / the papermill command", stock, ours, 8, at_least=True)
 
 
 def bench_slow_report():

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import modelnb
+from modelnb.events import Notice
 from modelnb.notebook import answer as answer_cell
 from support import BIN, answer, ask, cells, command, fence, python, read
 
@@ -45,6 +46,14 @@ def test_a_false_claim_and_an_error_go_back_with_their_place(shared):
     assert "NameError: name 'totl' is not defined\nIn line 2 of the answer: {{ totl }}" in told[-3]
     assert "false in this run: A loss." in told[-1]
     assert result.false_claims == ["A loss."] and result.answer == "A loss. [no longer true]" and not result.is_good
+
+
+def test_checking_a_claim_beside_a_figure_runs_no_step_again(shared):
+    plot = python("chart = totals.plot.bar()")
+    text = answer("{% claim totals.max() > 0 %}There is a gain.{% endclaim %}\n\n{{ chart }}")
+    shared.ask([TOTALS, plot, text], data="sales.csv")
+    assert "image/png" in shared.notebook.cells[-1].outputs[-1].data
+    assert [each.text for each in shared.door.events if isinstance(each, Notice)] == []
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,17 @@ MAX_STATEMENTS, MAX_STATEMENT_CHARACTERS = 100, 1000
 TITLES = {"false_claims": "No longer true", "unchecked_claims": "Not checked for this data"}
 # What Python or IPython would take for the end of a line, or would not read back.
 _UNQUOTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x85\u2028\u2029\ud800-\udfff]")
-_OPTIONS = ("written_for", "names", "computes", "missing", "ignores", "unsupported", "computed", "format_1")
+_OPTIONS = (
+    "written_for",
+    "names",
+    "computes",
+    "missing",
+    "ignores",
+    "unsupported",
+    "computed",
+    "format_1",
+    "rehearsal",
+)
 _LITERAL = (ast.Constant, ast.Tuple, ast.Slice, ast.UnaryOp, ast.unaryop, ast.Load)
 _OPERATIONS = (ast.BinOp, ast.operator, ast.BoolOp, ast.boolop, ast.Compare, ast.cmpop, ast.IfExp)
 _READING = (ast.Expression, ast.Name, ast.Attribute, ast.Subscript, *_LITERAL, *_OPERATIONS)

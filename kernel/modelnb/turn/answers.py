@@ -53,7 +53,7 @@ class Answers:
         basis = Basis(document, [cell for _, cell in code_cells(document)], template, self._state.number)
         found, outputs = await self._examine(basis), list[Output]()
         if self._needs_rehearsal(action, template, review if may_send_back else None):
-            outputs = (await self._steps.rehearse(answer.source(template), {})).run.outputs
+            outputs = (await self._steps.rehearse(answer.source(template, rehearsal=True), {})).run.outputs
         unsupported = self._unsupported(template, outputs)
         # An answer that fails goes back with its error.
         if may_send_back and not errors_in(outputs):

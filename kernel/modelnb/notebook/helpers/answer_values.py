@@ -64,7 +64,7 @@ def is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def as_display(value: Any, style: str, expression: str) -> Optional[Bundle]:
+def as_display(value: Any, style: str, expression: str, draws: bool) -> Optional[Bundle]:
     """Return the output for a table or a figure, or None for any other value."""
     if is_instance(value, "pandas", "Series"):
         return table(value.to_frame("" if value.name is None else value.name), style, keeps_index=True)
@@ -76,7 +76,9 @@ def as_display(value: Any, style: str, expression: str) -> Optional[Bundle]:
         value = value.flat[0]
     if not is_instance(value, "matplotlib.figure", "Figure"):
         value = getattr(value, "figure", None)
-    return figure(value) if is_instance(value, "matplotlib.figure", "Figure") else None
+    if not is_instance(value, "matplotlib.figure", "Figure"):
+        return None
+    return figure(value) if draws else {"text/plain": "[Figure]"}
 
 
 def table(frame: Any, style: str, keeps_index: bool) -> Bundle:

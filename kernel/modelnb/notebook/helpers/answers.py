@@ -47,21 +47,22 @@ def show_answer(
     unsupported: Sequence[str] = (),
     computed: str = "",
     format_1: Optional[Mapping[str, str]] = None,
+    rehearsal: bool = False,
 ) -> None:
     """Show the markdown, filled in. The other arguments say what it was written for.
 
     `written_for` has a digest of each value that it rests on, or a parameter's repr. `names` are the names from the
     data that it typed, `computes` says which variables come from a comparison, and `missing` has the fields that had
     no value. `ignores` has the defaults of the parameters that its numbers don't follow. `computed` says in words what
-    the code did. An answer from format 1 has the texts of its fields in `format_1`.
+    the code did. An answer from format 1 has the texts of its fields in `format_1`. A `rehearsal` draws no figure,
+    since drawing changes a figure in a way that can't be undone.
     """
     from IPython.display import display
 
     variables, basis = dict(sys._getframe(1).f_globals), written_for or {}
     changes = functools.cache(lambda: [name for name, old in basis.items() if has_changed(name, old, variables)])
-    filler = Filler(
-        variables, computes or {}, missing, lambda: bool(changes()), in_full if format_1 is not None else None
-    )
+    plain_text = in_full if format_1 is not None else None
+    filler = Filler(variables, computes or {}, missing, lambda: bool(changes()), plain_text, draws=not rehearsal)
     sentences = sentences_of(filler.fill(markdown.removeprefix("\n").removesuffix("\n")))
     ignored = {name: old for name, old in (ignores or {}).items() if repr(variables.get(name, old)) != repr(old)}
     fields = {piece.key: piece.text for each in sentences for piece in each.pieces}
@@ -186,12 +187,14 @@ class Filler:
         missing: Sequence[str],
         has_changed: Callable[[], bool],
         plain_text: Optional[Callable[[Any], str]],
+        draws: bool = True,
     ) -> None:
         self.variables = variables
         self.kinds = dict(kinds)
         self.missing = missing
         self.has_changed = has_changed
         self.plain_text = plain_text or as_text
+        self.draws = draws
         # The expressions that gave no value, in their order.
         self.without_value: dict[str, None] = {}
         self.lines: list[str] = []
@@ -249,7 +252,7 @@ class Filler:
 
     def field(self, field: Field, scope: dict[str, Any], passes: str) -> Piece:
         value, kind = evaluated(field.expression, scope), self.kind(field.expression)
-        if self.plain_text is as_text and (shown := as_display(value, field.style, field.expression)):
+        if self.plain_text is as_text and (shown := as_display(value, field.style, field.expression, self.draws)):
             return Piece(field.expression, field.expression, kind, shown)
         text = as_text(value, field.style) if field.style else self.plain_text(value)
         is_number = hasattr(value, "real") and re.fullmatch(r"-?\d[\d.e+-]*", in_full(value))
