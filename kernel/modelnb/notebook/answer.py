@@ -82,6 +82,15 @@ def only_reads(expression: str) -> bool:
     return True
 
 
+def names_it_may_change(template: str) -> set[str]:
+    """Return the names in a template's code, apart from that of fields which only read."""
+    names: set[str] = set()
+    for part in parts_of(template):
+        if isinstance(part, Tag) or (isinstance(part, Field) and not only_reads(part.expression)):
+            names |= analysis.analyse(part.expression).read
+    return names
+
+
 def as_template(words: str) -> str:
     """Return the template that shows these words, also where they look like a field or a tag."""
     return re.sub(r"\{(?=[{%])", '{{ "{" }}', words)

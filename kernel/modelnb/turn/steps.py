@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from modelnb.files import digest
-from modelnb.notebook import analysis, header, helper_source, parameters, seeding
+from modelnb.notebook import analysis, answer, header, helper_source, parameters, seeding
 from modelnb.notebook.cells import Cell, Role, fenced, new_cell, role_of
 from modelnb.notebook.edits import Edit
 from modelnb.proof import toolcalls
@@ -241,6 +241,9 @@ def _names_used(source: str) -> list[str] | None:
     code = analysis.analyse(source)
     if not code.is_plain_python or not code.read.isdisjoint(("eval", "exec", "globals", "locals", "vars")):
         return None
+    if (template := answer.template_in(source)) is not None:
+        # A figure that is only named is unchanged, although its fingerprint is never the same twice.
+        return sorted(answer.names_it_may_change(template))
     return sorted(code.read - code.replaced)
 
 
