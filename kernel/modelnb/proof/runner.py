@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from modelnb import store
 from modelnb.errors import UnavailableError
@@ -118,26 +118,109 @@ async def run_in(
     launched: Launched, notebook: Notebook, options: RunOptions, on_cell: OnCell = lambda done, total: None
 ) -> CleanRun:
     """Run the notebook in `launched`, a new kernel in an unused scratch workspace, and end that kernel."""
-    setup, workspace = launched.setup, launched.workspace
-    own = Toolbox(setup.project.folder)
-    run = CleanRun(
-        setup, options, workspace, Dispatcher(options.toolbox or own, options.calls, options.afresh, options.journal)
-    )
-    watch = FileWatch(workspace)
-    with contextlib.closing(own), contextlib.ExitStack() as stack:
-        stack.callback(run.dispatcher.toolbox.release, run.dispatcher)
-        async with Subkernel(launched, run.dispatcher) as kernel:
-            if options.probes:
-                roots = [workspace.cwd, setup.project.root, *workspace.reads]
+    async with Runner(launched, options) as runner:
+        await runner.run_cells(notebook, on_cell)
+        await runner.finish()
+    return await runner.result(notebook)
+
+
+class Runner:
+    """A clean run that can stop after some cells, and go on later. It owns the launched kernel, not the workspace.
+
+    `run` and `watch` hold what has happened so far.
+    """
+
+    def __init__(self, launched: Launched, options: RunOptions) -> None:
+        setup, workspace = launched.setup, launched.workspace
+        self._own_tools = Toolbox(setup.project.folder)
+        dispatcher = Dispatcher(options.toolbox or self._own_tools, options.calls, options.afresh, options.journal)
+        self.run = CleanRun(setup, options, workspace, dispatcher)
+        self.watch = FileWatch(workspace)
+        self.kernel = Subkernel(launched, dispatcher)
+        # Whether a cell has ended the notebook with sys.exit.
+        self.has_exited = False
+
+    async def __aenter__(self) -> Self:
+        workspace = self.run.workspace
+        try:
+            await self.kernel.ready()
+            if self.run.options.probes:
+                roots = [workspace.cwd, workspace.project.root, *workspace.reads]
                 with contextlib.suppress(GuestError):
-                    await kernel.call("watch_probes", roots=list(map(str, roots)))
-            await watch.begin(kernel)
-            async with contextlib.nullcontext() if options.is_real else repeats.guarded(kernel, options.confirm):
-                await _run_cells(kernel, notebook, run, watch, on_cell)
-            run.modules = await finish_run(kernel)
-            if options.probes:
-                with contextlib.suppress(GuestError):
-                    run.observed = await kernel.call("probes")
+                    await self.kernel.call("watch_probes", roots=list(map(str, roots)))
+            await self.watch.begin(self.kernel)
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        with contextlib.closing(self._own_tools):
+            try:
+                await self.kernel.close()
+            finally:
+                self.run.dispatcher.toolbox.release(self.run.dispatcher)
+
+    async def run_cells(
+        self, notebook: Notebook, on_cell: OnCell = lambda done, total: None, only: Container[int] | None = None
+    ) -> None:
+        """Run the code cells that have no result in `run.cells` yet, or of those `only` the ones at these indexes."""
+        run, options, expected = self.run, self.run.options, baselines(notebook)
+        cells = [
+            (index, cell)
+            for index, cell in code_cells(notebook)
+            if runs(cell) and index not in run.cells and (only is None or index in only)
+        ]
+        async with contextlib.nullcontext() if options.is_real else repeats.guarded(self.kernel, options.confirm):
+            for done, (index, cell) in enumerate(cells):
+                if run.failed_at is not None:
+                    return
+                if self.has_exited:
+                    run.cells[index] = CellRun("ok", [], None, 0.0)
+                    continue
+                on_cell(done, len(cells))
+                status = await self._run_cell(index, cell["source"])
+                expects_error = options.purpose != "record" and expected[index].error is not None
+                if stops(cell, status) and not ((options.allow_errors or expects_error) and status == "error"):
+                    run.failed_at = index
+
+    async def finish(self) -> None:
+        """Have the kernel write out its open files, and report its modules and what its probes saw. It stays alive."""
+        self.run.modules = await finish_run(self.kernel)
+        if self.run.options.probes:
+            self.run.observed = None
+            with contextlib.suppress(GuestError):
+                self.run.observed = await self.kernel.call("probes")
+
+    async def result(self, notebook: Notebook) -> CleanRun:
+        """Return the run so far with the files that it has used, as a copy that later cells don't change."""
+        run = replace(self.run, cells=dict(self.run.cells), notes=list(self.run.notes))
+        return await _with_files(run, self.watch, notebook)
+
+    async def _run_cell(self, index: int, source: str) -> Literal["ok", "error", "stopped"]:
+        run, options = self.run, self.run.options
+        self.watch.begin_cell(index)
+        if options.first_new is not None and index >= options.first_new:
+            run.dispatcher.end_recorded()
+        try:
+            result = await run_cell(self.kernel, source, options.on_message)
+        except asyncio.CancelledError:
+            if not options.ends_on_cancel:
+                raise
+            run.interrupted = True
+            result = CellRun("stopped", [error_output("KeyboardInterrupt", "The run was interrupted.")], None, 0.0)
+        self.has_exited = exits_well(result)
+        run.cells[index] = result = replace(result, status="ok") if self.has_exited else result
+        options.on_result(index, result)
+        return result.status
+
+
+async def _with_files(run: CleanRun, watch: FileWatch, notebook: Notebook) -> CleanRun:
+    """Fill in what the watch has seen, and the notes on what it could not see."""
+    setup, options, workspace = run.setup, run.options, run.workspace
     watch.catch_up()
     run.unwatched_reads = not watch.is_complete
     if not workspace.monitor.is_active:
@@ -145,9 +228,9 @@ async def run_in(
         assumed = declared_inputs.unseen_reads(notebook, setup, workspace, watch.uses, earlier)
         run.assumed_inputs = set(assumed)
         watch.add_unseen(assumed)
-    run.listed, run.started_programs = watch.listed, watch.started_programs
-    run.probed = watch.probed if options.probes and watch.is_complete else None
-    run.of_packages = watch.of_packages
+    run.listed, run.started_programs = set(watch.listed), watch.started_programs
+    run.probed = set(watch.probed) if options.probes and watch.is_complete else None
+    run.of_packages = set(watch.of_packages)
     run.gaps = watch.gaps()
     if unlike := await asyncio.to_thread(provenance.unlike_on_disk, workspace, watch.uses):
         run.gaps.append(
@@ -204,33 +287,6 @@ def _restore_paths(run: CleanRun) -> None:
     for cell in run.cells.values():
         with contextlib.suppress(RecursionError):
             cell.outputs[:] = map_strings(cell.outputs, lambda text: text.replace(mirror, ""))
-
-
-async def _run_cells(kernel: Subkernel, notebook: Notebook, run: CleanRun, watch: FileWatch, on_cell: OnCell) -> None:
-    options, expected = run.options, baselines(notebook)
-    cells = [(index, cell) for index, cell in code_cells(notebook) if runs(cell)]
-    for done, (index, cell) in enumerate(cells):
-        on_cell(done, len(cells))
-        watch.begin_cell(index)
-        if options.first_new is not None and index >= options.first_new:
-            run.dispatcher.end_recorded()
-        try:
-            result = await run_cell(kernel, cell["source"], options.on_message)
-        except asyncio.CancelledError:
-            if not options.ends_on_cancel:
-                raise
-            run.interrupted = True
-            result = CellRun("stopped", [error_output("KeyboardInterrupt", "The run was interrupted.")], None, 0.0)
-        is_last = exits_well(result)
-        run.cells[index] = result = replace(result, status="ok") if is_last else result
-        options.on_result(index, result)
-        if is_last:
-            run.cells |= {later: CellRun("ok", [], None, 0.0) for later, _ in cells[done + 1 :]}
-            return
-        may_fail = options.allow_errors or (options.purpose != "record" and expected[index].error is not None)
-        if stops(cell, result.status) and not (may_fail and result.status == "error"):
-            run.failed_at = index
-            return
 
 
 def exits_well(run: CellRun) -> bool:
