@@ -1,6 +1,6 @@
 """What a turn shows through its door, and what it asks the user to approve."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from modelnb.events import Notice, Progress
@@ -50,6 +50,19 @@ class CellEnded:
 
 
 @dataclass(frozen=True)
+class Revised:
+    """A revision has succeeded, and its edits are made.
+
+    `changes` pairs each cell as it was with the one in its place, or with None if it was retracted. `ran` has the
+    cells that ran for it, the new one too, with their outputs. `moved` has the answers among them that now differ.
+    """
+
+    changes: Sequence[tuple[Cell, Cell | None]]
+    ran: Sequence[Cell]
+    moved: Sequence[Cell]
+
+
+@dataclass(frozen=True)
 class Proving:
     """The clean run has finished `done` of `total` cells."""
 
@@ -62,7 +75,7 @@ class Proved:
     result: ReplayResult
 
 
-Event = Drafted | Replied | CellStarted | CellOutput | CellEnded | Proving | Proved | Notice | Progress
+Event = Drafted | Replied | CellStarted | CellOutput | CellEnded | Revised | Proving | Proved | Notice | Progress
 
 
 @dataclass(frozen=True)
@@ -74,6 +87,8 @@ class Approval:
     mid_step: bool = False
     # False where the user's own version could not run in its place.
     editable: bool = True
+    # The source of the user's cell that `code` is to replace. For a retraction `code` is empty.
+    replaces: str | None = None
 
 
 @dataclass(frozen=True)
