@@ -1,0 +1,131 @@
+"""Which cells depend on which. It is derived, so only a clean run can confirm what is concluded from it."""
+
+from collections.abc import Collection, Iterable, Mapping
+from types import MappingProxyType
+
+from . import analysis, helper_source, parameters
+from .cells import Notebook, code_cells, role_of
+from .effects import Effects, describe, shared
+from .static_effects import Namespace
+
+__all__ = ["Effects", "Graph"]
+
+_HEADER = Effects(doubt="is the header")
+
+
+class Graph:
+    """The code cells of a notebook, by id. `observed` has what a run of the present sources showed of some cells.
+
+    The other cells are judged from their sources. A cell in doubt depends on all above it, and all below depend on it.
+    Each list of ids is in the notebook's order, and ids of other cells are passed over.
+    """
+
+    def __init__(self, notebook: Notebook, observed: Mapping[str, Effects] = MappingProxyType({})) -> None:
+        self._cells = {cell["id"]: cell for _, cell in code_cells(notebook)}
+        self._ids = list(self._cells)
+        namespace = Namespace(helper_source.names())
+        # What each cell did, and what it may do when it runs again with other values.
+        self._actual: dict[str, Effects] = {}
+        self._possible: dict[str, Effects] = {}
+        for id, cell in self._cells.items():
+            if role_of(cell) == "header":
+                self._actual[id] = self._possible[id] = _HEADER
+                continue
+            static = namespace.run_cell(cell["source"])
+            seen = observed.get(id)
+            self._actual[id] = static if seen is None else _refined(static, seen)
+            self._possible[id] = static if seen is None else _widened(static, seen)
+
+    def effects(self, id: str) -> Effects:
+        """Return what a cell read and changed."""
+        return self._actual[id]
+
+    def needed_by(self, ids: Iterable[str]) -> list[str]:
+        """Return the cells that these need, directly or not. One of `ids` is listed only if another needs it."""
+        waiting, needed = [id for id in ids if id in self._cells], set[str]()
+        while waiting:
+            found = self._sources(self._actual[id := waiting.pop()], id).keys() - needed
+            needed |= found
+            waiting += found
+        return [id for id in self._ids if id in needed]
+
+    def needed_for(self, effects: Effects, id: str) -> list[str]:
+        """Return the cells that code with these effects needs, if it stands in the place of the cell `id`."""
+        direct = self._sources(effects, id)
+        needed = {*direct, *self.needed_by(direct)}
+        return [each for each in self._ids if each in needed]
+
+    def dependents_of(self, ids: Iterable[str]) -> list[str]:
+        """Return the other cells that must run again if these change. To judge new code, put it in the notebook."""
+        changed = set(ids)
+        return [id for id in self._affected(changed, ()) if id not in changed]
+
+    def reached_by(self, parameter_names: Iterable[str]) -> list[str]:
+        """Return the cells that other values of these parameters affect, without those that only set them."""
+        return self._affected((), set(parameter_names))
+
+    def commute(self, id: str, other_id: str) -> bool:
+        """Return whether two cells may run in either order, whatever the values of the parameters."""
+        first, second = self._possible[id], self._possible[other_id]
+        if first.doubt or second.doubt:
+            return False
+        return not shared(first.changes, second.reads | second.changes) and not shared(second.changes, first.reads)
+
+    def reason(self, id: str, earlier_id: str) -> str:
+        """Return why a cell depends on an earlier one, as in "reads `sales`". Empty if it doesn't."""
+        if id not in self._cells or earlier_id not in self._cells:
+            return ""
+        if direct := self._sources(self._actual[id], id).get(earlier_id):
+            return direct
+        if keys := shared(self._actual[id].reads, self._possible[earlier_id].changes):
+            return f"reads {describe(min(keys))}"
+        if earlier_id in self.needed_by([id]) or id in self.dependents_of([earlier_id]):
+            return "needs a cell that depends on it"
+        return ""
+
+    def _sources(self, effects: Effects, id: str) -> dict[str, str]:
+        """Return the cells above `id` that code with these effects needs directly, each with the reason."""
+        found, wanted = {}, effects.reads
+        for earlier_id in reversed(self._ids[: self._ids.index(id)]):
+            earlier = self._actual[earlier_id]
+            if keys := shared(wanted, earlier.changes):
+                found[earlier_id] = f"reads {describe(min(keys, key=lambda key: (':' in key, key)))}"
+            elif effects.doubt:
+                found[earlier_id] = effects.doubt
+            elif earlier.doubt:
+                found[earlier_id] = f"follows a cell that {earlier.doubt}"
+            wanted -= earlier.replaces
+        return found
+
+    def _affected(self, changed: Collection[str], names: set[str]) -> list[str]:
+        """Go down the notebook with the keys whose values may differ, and return the cells that read one."""
+        affected, differing, all_differ = [], frozenset[str](), False
+        for id, cell in self._cells.items():
+            actual, possible = self._actual[id], self._possible[id]
+            is_setting = bool(names) and parameters.is_parameters(cell)
+            is_affected = id in changed or all_differ or bool(shared(actual.reads, differing))
+            is_affected |= bool(actual.doubt and differing)
+            # One parameter may be computed from another.
+            is_affected |= is_setting and not names.isdisjoint(analysis.analyse(cell["source"]).read)
+            if is_affected:
+                affected.append(id)
+                differing |= possible.changes
+                all_differ |= bool(possible.doubt)
+            else:
+                differing -= actual.replaces
+            if is_setting:
+                differing |= names
+        return affected
+
+
+def _refined(static: Effects, seen: Effects) -> Effects:
+    """Return what a run showed. A variable that was set to the value that it had shows only in the source."""
+    return Effects(
+        seen.reads, seen.changes | static.replaces, seen.replaces | static.replaces, seen.doubt or static.doubt
+    )
+
+
+def _widened(static: Effects, seen: Effects) -> Effects:
+    return Effects(
+        static.reads | seen.reads, static.changes | seen.changes, static.replaces, seen.doubt or static.doubt
+    )
