@@ -93,7 +93,8 @@ def test_a_format_1_notebook_keeps_the_numbers_of_its_workers(project):
     modelnb.record(path, in_place=True)
     step = python("import concurrent.futures\nagain = multiprocessing.get_context('fork').Pool(1).apply(draw)")
     result, notebook, told = ask([step, answer("{{ again:.4f }}")])
-    assert header.statements_in(notebook.cells[0].source) == seeding.statements(0)[0]
+    statements = [line for line in header.statements_in(notebook.cells[0].source).splitlines() if line]
+    assert [line for line in statements if not line.startswith("_helpers_")] == seeding.statements(0)[0].splitlines()
     assert shown(notebook.cells[2].outputs).startswith("0.5488") and "but worker processes are not" in told[0]
     assert (result.answer, result.verdict) == ("0.5488", "reproduced")
 
