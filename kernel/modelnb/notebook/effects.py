@@ -1,5 +1,6 @@
 """What a cell read and changed."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 # What is no variable has a key with a colon. A key that ends in `*` stands for all that start like it.
@@ -7,6 +8,7 @@ ANY_FILE = "file:*"
 ANY_RANDOM = "random:*"
 TOOLS = "state:the tools"
 DUCKDB = "state:DuckDB's tables"
+TABLE_NOTES = "state:the notes on the tables"
 FIGURE = "state:the current figure"
 # Such as options, `os.environ` and patched modules. Every cell reads them.
 SETTINGS = "state:the settings of modules"
@@ -33,6 +35,33 @@ def shared(first: frozenset[str], second: frozenset[str]) -> set[str]:
             if pattern in wide:
                 found.update(key for key in other if key.startswith(pattern[:-1]))
     return found
+
+
+def combined(parts: Iterable[Effects]) -> Effects:
+    """Return the effects of pieces of code that run one after the other."""
+    reads, changes, replaces, doubt = set[str](), set[str](), set[str](), ""
+    for part in parts:
+        reads |= part.reads - replaces
+        changes |= part.changes
+        replaces |= part.replaces
+        doubt = doubt or part.doubt
+    return Effects(frozenset(reads), frozenset(changes), frozenset(replaces), doubt)
+
+
+def needed(run: Sequence[Effects], places: Iterable[int]) -> list[int]:
+    """Return the places in `run` of the pieces of code that those at `places` need, directly or not."""
+    chosen, found = set(places), []
+    wanted, wants_all, is_below = frozenset[str](), False, False
+    for place in range(max(chosen, default=-1), -1, -1):
+        each = run[place]
+        is_needed = wants_all or (is_below and bool(each.doubt or shared(wanted, each.changes)))
+        wanted -= each.replaces
+        if is_needed:
+            found.append(place)
+        if is_needed or place in chosen:
+            wanted |= each.reads
+            wants_all, is_below = wants_all or bool(each.doubt), True
+    return found[::-1]
 
 
 def describe(key: str) -> str:

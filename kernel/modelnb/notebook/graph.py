@@ -1,11 +1,14 @@
 """Which cells depend on which. It is derived, so only a clean run can confirm what is concluded from it."""
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 
-from . import analysis, helper_source, parameters
+from modelnb.files import digest
+
+from . import analysis, helper_source, parameters, record
 from .cells import Notebook, code_cells, role_of
-from .effects import Effects, describe, shared
+from .effects import FIGURE, TOOLS, Effects, describe, needed, shared
 from .static_effects import Namespace
 
 __all__ = ["Effects", "Graph"]
@@ -24,6 +27,9 @@ class Graph:
         self._cells = {cell["id"]: cell for _, cell in code_cells(notebook)}
         self._ids = list(self._cells)
         namespace = Namespace(helper_source.names())
+        calls: dict[str, set[str]] = {}
+        for call in record.calls(notebook) if "metadata" in notebook else ():
+            calls.setdefault(call["source"], set()).add(call["effect"])
         # What each cell did, and what it may do when it runs again with other values.
         self._actual: dict[str, Effects] = {}
         self._possible: dict[str, Effects] = {}
@@ -34,6 +40,8 @@ class Graph:
             static = namespace.run_cell(cell["source"])
             seen = observed.get(id)
             self._actual[id] = static if seen is None else _refined(static, seen)
+            if calls and calls.get(digest(cell["source"]), {""}) <= {"pure", "read"}:
+                self._actual[id] = replace(self._actual[id], changes=self._actual[id].changes - {TOOLS})
             self._possible[id] = static if seen is None else _widened(static, seen)
 
     def effects(self, id: str) -> Effects:
@@ -42,21 +50,15 @@ class Graph:
 
     def needed_by(self, ids: Iterable[str]) -> list[str]:
         """Return the cells that these need, directly or not. One of `ids` is listed only if another needs it."""
-        waiting, needed = [id for id in ids if id in self._cells], set[str]()
-        while waiting:
-            found = self._sources(self._actual[id := waiting.pop()], id).keys() - needed
-            needed |= found
-            waiting += found
-        return [id for id in self._ids if id in needed]
-
-    def needed_for(self, effects: Effects, id: str) -> list[str]:
-        """Return the cells that code with these effects needs, if it stands in the place of the cell `id`."""
-        direct = self._sources(effects, id)
-        needed = {*direct, *self.needed_by(direct)}
-        return [each for each in self._ids if each in needed]
+        chosen = set(ids)
+        places = [place for place, id in enumerate(self._ids) if id in chosen]
+        return [self._ids[place] for place in needed(list(self._actual.values()), places)]
 
     def dependents_of(self, ids: Iterable[str]) -> list[str]:
-        """Return the other cells that must run again if these change. To judge new code, put it in the notebook."""
+        """Return the other cells that must run again if these change.
+
+        This judges the sources in the notebook. For an edit, ask both the graph before it and the one after it.
+        """
         changed = set(ids)
         return [id for id in self._affected(changed, ()) if id not in changed]
 
@@ -75,27 +77,18 @@ class Graph:
         """Return why a cell depends on an earlier one, as in "reads `sales`". Empty if it doesn't."""
         if id not in self._cells or earlier_id not in self._cells:
             return ""
-        if direct := self._sources(self._actual[id], id).get(earlier_id):
-            return direct
-        if keys := shared(self._actual[id].reads, self._possible[earlier_id].changes):
-            return f"reads {describe(min(keys))}"
+        start, end = self._ids.index(earlier_id), self._ids.index(id)
+        if start >= end:
+            return ""
+        own, earlier = self._actual[id], self._possible[earlier_id]
+        wanted = own.reads.difference(*(self._actual[each].replaces for each in self._ids[start + 1 : end]))
+        if keys := shared(wanted, self._actual[earlier_id].changes) or shared(wanted, earlier.changes):
+            return f"reads {describe(min(keys, key=lambda key: (':' in key, key)))}"
+        if own.doubt or earlier.doubt:
+            return own.doubt or f"follows a cell that {earlier.doubt}"
         if earlier_id in self.needed_by([id]) or id in self.dependents_of([earlier_id]):
             return "needs a cell that depends on it"
         return ""
-
-    def _sources(self, effects: Effects, id: str) -> dict[str, str]:
-        """Return the cells above `id` that code with these effects needs directly, each with the reason."""
-        found, wanted = {}, effects.reads
-        for earlier_id in reversed(self._ids[: self._ids.index(id)]):
-            earlier = self._actual[earlier_id]
-            if keys := shared(wanted, earlier.changes):
-                found[earlier_id] = f"reads {describe(min(keys, key=lambda key: (':' in key, key)))}"
-            elif effects.doubt:
-                found[earlier_id] = effects.doubt
-            elif earlier.doubt:
-                found[earlier_id] = f"follows a cell that {earlier.doubt}"
-            wanted -= earlier.replaces
-        return found
 
     def _affected(self, changed: Collection[str], names: set[str]) -> list[str]:
         """Go down the notebook with the keys whose values may differ, and return the cells that read one."""
@@ -119,10 +112,16 @@ class Graph:
 
 
 def _refined(static: Effects, seen: Effects) -> Effects:
-    """Return what a run showed. A variable that was set to the value that it had shows only in the source."""
-    return Effects(
-        seen.reads, seen.changes | static.replaces, seen.replaces | static.replaces, seen.doubt or static.doubt
-    )
+    """Return what a run showed, with what only the source shows."""
+    # A variable may be set to the value that it had.
+    changes = seen.changes | static.replaces | _unwatched(static.changes)
+    reads = seen.reads | _unwatched(static.reads)
+    return Effects(reads, changes, seen.replaces | static.replaces, seen.doubt or static.doubt)
+
+
+def _unwatched(keys: frozenset[str]) -> set[str]:
+    """Return the keys of the state that a run can't show in full, since native code has it."""
+    return {key for key in keys if key.startswith(("file:", "state:")) and key != TOOLS and not key.startswith(FIGURE)}
 
 
 def _widened(static: Effects, seen: Effects) -> Effects:

@@ -7,19 +7,16 @@ aliases, so a change of one is a change of all.
 import ast
 import functools
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from . import analysis
 from . import known_calls as known
-from .effects import ANY_FILE, ANY_RANDOM, DUCKDB, FIGURE, SETTINGS, TOOLS, Effects
+from .code_scan import Found, Scope, called_name, root_of, scan, words_in
+from .effects import ANY_FILE, ANY_RANDOM, DUCKDB, FIGURE, SETTINGS, Effects, combined
 
-_DEFERRED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-_CHANGING_SQL = re.compile(
-    r"(?i)\b(create|insert|update|delete|drop|alter|set|copy|attach|use|pragma|call|random|sample|nextval|setseed)\b"
-)
-_FILE = re.compile(r"[\w ./-]*\w\.[a-z][a-z0-9]{1,7}")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_NEW_OBJECTS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp, ast.BinOp, ast.Lambda)
 
 
 @dataclass(frozen=True)
@@ -33,24 +30,26 @@ class Statement:
 
 @dataclass(eq=False)
 class _Origin:
-    # The statement, if reading the value may run code of it: a function's body, or a generator's.
+    # The statement, if reading the value may run code of it: a function's body, a generator's, or a query.
     deferred: Statement | None = None
     # Whether reading the value may change it, as with an iterator.
-    is_used_up: bool = False
-
-
-@dataclass
-class _Found:
-    reads: set[str] = field(default_factory=set)
-    changes: set[str] = field(default_factory=set)
-    # The variables whose objects may be changed in place.
-    mutated: set[str] = field(default_factory=set)
     is_lazy: bool = False
-    doubt: str = ""
+    is_figure: bool = False
 
-    def use(self, *keys: str) -> None:
-        self.reads.update(keys)
-        self.changes.update(keys)
+
+@dataclass(frozen=True)
+class _Value:
+    """The origins of the objects that a variable may be, and of all that it may lead to."""
+
+    own: frozenset[_Origin] = frozenset()
+    held: frozenset[_Origin] = frozenset()
+
+    def __or__(self, other: "_Value") -> "_Value":
+        return _Value(self.own | other.own, self.held | other.held)
+
+
+def _new_value(origin: _Origin, held: Iterable[_Origin] = ()) -> _Value:
+    return _Value(frozenset({origin}), frozenset({origin, *held}))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -67,318 +66,291 @@ def statements_of(source: str) -> tuple[Statement, ...]:
     return tuple(found)
 
 
-def strings_in(node: ast.AST) -> list[str]:
-    return [each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)]
-
-
-def doubt_about(code: analysis.CellCode) -> str:
-    """Return why a cell may read and change anything, or an empty string."""
-    if code.tree is None:
-        return "is not valid Python"
-    if code.shell_lines:
-        return "runs a shell command"
-    for magic in code.magics:
-        if magic.name not in known.HARMLESS_MAGICS or not code.statements:
-            return f"uses `%{magic.name}`"
-    return ""
-
-
-def combined(parts: Iterable[Effects]) -> Effects:
-    """Return the effects of statements that run one after the other."""
-    reads, changes, replaces, doubt = set[str](), set[str](), set[str](), ""
-    for part in parts:
-        reads |= part.reads - replaces
-        changes |= part.changes
-        replaces |= part.replaces
-        doubt = doubt or part.doubt
-    return Effects(frozenset(reads), frozenset(changes), frozenset(replaces), doubt)
-
-
+@dataclass
 class Namespace:
-    """What is known about the variables after the cells so far. `helpers` are functions that change no variable."""
+    """What is known about the variables after the cells so far. `helpers` are the header's functions."""
 
-    def __init__(self, helpers: Collection[str] = ()) -> None:
-        self._helpers = helpers
-        self._origins: dict[str, set[_Origin]] = {}
-        # For each imported name, the dotted name of what it stands for.
-        self._imports: dict[str, str] = {}
-        # The words of all strings, and of those that make views. A query may name any of these variables.
-        self._words: set[str] = set()
-        self._view_words: set[str] = set()
+    helpers: Collection[str] = ()
+    # For each imported name, the dotted name of what it stands for.
+    imports: dict[str, str] = field(default_factory=dict)
+    _values: dict[str, _Value] = field(default_factory=dict)
+    # The words of all strings, and of those that make views. A query may name any of these variables.
+    _words: set[str] = field(default_factory=set)
+    _view_words: set[str] = field(default_factory=set)
+    # The current figure and its key. It is closed when its cell ends, unless the notebook has changed that.
+    _figure: _Origin = field(default_factory=lambda: _Origin(is_figure=True))
+    _figure_key: str = FIGURE
+    _keeps_figures: bool = False
+    _cells: int = 0
+
+    def copy(self) -> "Namespace":
+        sets = {"_words": set(self._words), "_view_words": set(self._view_words)}
+        return replace(self, imports=dict(self.imports), _values=dict(self._values), **sets)  # type: ignore[arg-type]
+
+    def assume(self, names: Iterable[str]) -> None:
+        """Take these for variables of which nothing is known, unless they stand for modules or for Python's own."""
+        unknown = set(names) - self.imports.keys() - analysis.BUILTINS - known.DYNAMIC - set(self.helpers)
+        self._values |= {name: _new_value(_Origin()) for name in unknown}
 
     def run_cell(self, source: str) -> Effects:
         """Take in the next cell, and return what it may do."""
-        code = analysis.analyse(source)
-        parts = [self.run(statement) for statement in statements_of(source)]
-        doubt = doubt_about(code)
-        if doubt:
-            self._mix_all()
-        # Such as the variable of `%%capture`.
-        for name in code.defined:
-            self._origins.setdefault(name, {_Origin()})
-        hidden = code.read if code.magics else frozenset()
-        return combined([Effects(hidden), *parts, Effects(changes=frozenset(code.defined), doubt=doubt)])
+        return combined(effects for _, effects in self.run_statements(source))
 
-    def run(self, statement: Statement) -> Effects:
-        """Take in the next statement, and return what it may do."""
-        node, found = statement.node, _Found(reads={SETTINGS})
+    def run_statements(self, source: str) -> list[tuple[Statement | None, Effects]]:
+        """Take in the next cell, and return what each statement may do. None stands for the cell's magics."""
+        code = analysis.analyse(source)
+        self._cells += 1
+        if not self._keeps_figures:
+            self._figure, self._figure_key = _Origin(is_figure=True), f"{FIGURE} of cell {self._cells}"
+        if code.is_plain_python:
+            return [(each, self._run(each)) for each in statements_of(source)]
+        magics = _effects_of_magics(code)
+        self._keeps_figures |= any(each.name in ("matplotlib", "config") for each in code.magics)
+        parts = [(each, self._run(each)) for each in statements_of(source)]
+        # Such as the variable of `%%capture`.
+        unseen = set(code.defined).difference(*(effects.changes for _, effects in parts))
+        self.assume(unseen)
+        if magics.doubt:
+            self._mix_all()
+        # The magics may stand anywhere among the statements.
+        return [(None, magics), *parts, (None, replace(magics, changes=magics.changes | unseen))]
+
+    def _run(self, statement: Statement) -> Effects:
+        node = statement.node
         self._note_imports(node)
-        words = {word for text in strings_in(node) for word in re.findall(r"[^\W\d]\w*", text)}
-        self._words |= words
+        self._words |= (words := words_in(node))
         if "view" in map(str.lower, words):
             self._view_words |= words
-        if isinstance(node, _DEFINITIONS) and not node.decorator_list:
-            for part in filter(None, (*node.args.defaults, *node.args.kw_defaults)):
-                found.reads |= analysis.names_in(part)
-                self._scan(part, found)
+        if isinstance(node, _FUNCTIONS):
+            # Only these parts run now. A decorator gets the function, and may call it.
+            parts = [*node.decorator_list, *node.args.defaults, *filter(None, node.args.kw_defaults)]
+            calls = [ast.Call(each, [], []) for each in node.decorator_list]
+            found = self._scan(ast.Tuple([*parts, *calls]))
+            found.reads.update(*map(analysis.names_in, parts), statement.code.read if calls else ())
+            found.reads.update(*(analysis.names_in(each) for each in (node.args, node.returns) if each))
+            found.is_deferred, found.is_lazy = True, bool(calls)
         else:
+            found = self._scan(node)
             found.reads |= statement.code.read
-            self._scan(node, found)
-            if isinstance(node, _DEFINITIONS):
-                found.mutated.update(*map(analysis.names_in, node.decorator_list))
         self._follow_deferred(found)
-        bound = {*statement.code.defined, *_deleted(node)}
-        self._share(statement, found, bound | {key for key in found.changes if ":" not in key})
-        return Effects(frozenset(found.reads), frozenset(found.changes | bound), _replaced(statement), found.doubt)
+        changed = self._changed_origins(found)
+        bound = {*statement.code.defined, *_deleted(node), *(key for key in found.changes if ":" not in key)}
+        aliases = self._bind(statement, found, changed, bound)
+        if found.doubt:
+            self._mix_all()
+        reads, changes = frozenset({SETTINGS, *found.reads}), frozenset(found.changes | bound | aliases)
+        return Effects(reads, changes, _replaced(statement), found.doubt)
+
+    def _scan(self, node: ast.AST) -> Found:
+        values = {name: self._values[name] for name in analysis.names_in(node) if name in self._values}
+        functions = [name for name, value in values.items() if value.own and all(map(_is_function, value.own))]
+        figures = [name for name, value in values.items() if value.held and all(each.is_figure for each in value.held)]
+        found = scan(node, Scope(self.imports, values, functions, figures, self.helpers))
+        if found.has_hidden_query:
+            found.named |= self._words
+        if DUCKDB in found.reads:
+            found.named |= self._view_words
+        found.reads |= found.named & self._values.keys()
+        self._keeps_figures |= found.keeps_figures
+        return found
 
     def _note_imports(self, statement: ast.stmt) -> None:
         for node in ast.walk(statement):
             if isinstance(node, ast.Import):
                 for alias in node.names:
                     top = alias.name.partition(".")[0]
-                    self._imports[alias.asname or top] = alias.name if alias.asname else top
+                    self.imports[alias.asname or top] = alias.name if alias.asname else top
             elif isinstance(node, ast.ImportFrom):
-                self._imports |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+                self.imports |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
 
-    def _origins_of(self, names: Iterable[str]) -> set[_Origin]:
-        return {origin for name in names for origin in self._origins.get(name, ())}
+    def _held_by(self, names: Iterable[str]) -> set[_Origin]:
+        return {origin for name in names if name in self._values for origin in self._values[name].held}
 
-    def _follow_deferred(self, found: _Found) -> None:
-        """Add what the functions and generators may do that the statement can reach."""
+    def _follow_deferred(self, found: Found) -> None:
+        """Add what the functions, generators and queries may do that the statement can reach."""
         seen: set[_Origin] = set()
-        while reached := self._origins_of(found.reads) - seen:
+        is_changing = False
+        while reached := self._held_by(found.reads) - seen:
             seen |= reached
-            for origin in reached:
-                inner = _Found()
-                if origin.deferred:
-                    self._scan(origin.deferred.node, inner)
-                    found.reads |= inner.reads | origin.deferred.code.read
-                    found.changes |= inner.changes
-                    found.doubt = found.doubt or inner.doubt
-                    found.is_lazy |= inner.is_lazy
-                if inner.mutated:
-                    # A function may change its arguments under other names.
-                    found.mutated |= found.reads
-        found.mutated |= {name for name in found.reads if any(each.is_used_up for each in self._origins.get(name, ()))}
+            for statement in filter(None, (origin.deferred for origin in reached)):
+                inner = self._scan(statement.node)
+                found.reads |= inner.reads | statement.code.read
+                found.changes |= inner.changes
+                found.doubt = found.doubt or inner.doubt
+                found.is_lazy |= inner.is_lazy
+                found.plots |= inner.plots
+                is_changing |= bool(inner.mutated or inner.filled - _own_objects(statement.node))
+        if is_changing:
+            # A function knows its arguments by other names.
+            found.mutated |= found.reads
 
-    def _share(self, statement: Statement, found: _Found, bound: set[str]) -> None:
-        """Note which variables may hold which objects now, and add the aliases of what was changed."""
+    def _changed_origins(self, found: Found) -> set[_Origin]:
+        changed = {origin for origin in self._held_by(found.reads) if origin.is_lazy} | self._held_by(found.mutated)
+        changed.update(*(self._values[name].own for name in found.filled if name in self._values))
+        if found.plots or self._figure in changed:
+            found.use(self._figure_key)
+            changed.add(self._figure)
+        return changed
+
+    def _bind(self, statement: Statement, found: Found, changed: set[_Origin], bound: set[str]) -> set[str]:
+        """Note what the variables may hold now. Return those that lead to an object that may have changed."""
         node = statement.node
-        changed = self._origins_of(found.mutated)
-        aliases = {name for name, origins in self._origins.items() if origins & changed} if changed else set()
-        held = self._origins_of(found.reads)
-        is_deferred = any(isinstance(each, _DEFERRED) for each in ast.walk(node))
-        is_function = isinstance(node, (*_DEFINITIONS, ast.ClassDef))
-        new = _Origin(statement if is_deferred else None, found.is_lazy and not is_function)
-        value = node.value if isinstance(node, ast.Assign | ast.AnnAssign) else None
-        if value is not None and _is_unchanging(value):
-            origins = set()
-        elif value is not None and self._is_fresh(value):
-            origins = {_Origin()}
-        else:
-            origins = {*held, new}
+        if (found.mutated | found.filled) & _set_within(node):
+            # Such a name, as that of a loop, may stand for any part of what the statement reads.
+            changed |= self._held_by(found.reads)
+        value = self._value_of(statement, found, changed)
+        aliases = {name for name, each in self._values.items() if each.held & changed} if changed else set()
+        given = frozenset(value.held | self._held_by(found.reads)) if not _is_plain_assignment(node) else value.held
         for name in aliases:
-            self._origins[name] = self._origins[name] | origins
+            if not all(each.is_figure for each in self._values[name].held):
+                self._values[name] |= _Value(held=given)
         replaced = _replaced(statement)
+        path = self._imported_as(node)
         for name in bound:
-            self._origins[name] = origins if name in replaced else origins | self._origins.get(name, set())
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                self._origins[name] = set()
-            elif name in replaced:
-                self._imports.pop(name, None)
-        if value is not None and (path := self._path_of(value)):
-            self._imports |= dict.fromkeys(replaced, path)
-        found.changes |= aliases
-        if found.doubt:
-            self._mix_all()
+            is_set_here = name in replaced
+            # A name that is unpacked, or set in a loop or by a function, may be any part of the value.
+            own = value if is_set_here and _is_plain_assignment(node) else _Value(value.held, value.held)
+            self._values[name] = own if is_set_here else own | self._values.get(name, _Value())
+            if path and is_set_here:
+                self.imports[name] = path
+            elif name in statement.code.variables or isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+                self.imports.pop(name, None)
+        return aliases
 
-    def _mix_all(self) -> None:
-        """After code that can't be followed, any variable may hold any object."""
-        everything = {*self._origins_of(self._origins), _Origin()}
-        self._origins = {name: set() if name in self._imports else everything for name in self._origins}
+    def _imported_as(self, node: ast.stmt) -> str:
+        """Return the dotted name that an assignment such as `draw = np.random.rand` gives another name."""
+        return Scope(self.imports, (), (), (), ()).path_of(node.value) if isinstance(node, ast.Assign) else ""
+
+    def _value_of(self, statement: Statement, found: Found, changed: set[_Origin]) -> _Value:
+        """Return what a statement makes."""
+        node = statement.node
+        value = node.value if isinstance(node, ast.Assign | ast.AnnAssign) else None
+        if isinstance(node, ast.Import | ast.ImportFrom) or (value is not None and _is_unchanging(value)):
+            return _Value()
+        if value is not None and self._is_fresh(value):
+            return _new_value(_Origin())
+        held = self._held_by(found.reads)
+        if isinstance(value, ast.Call) and (figures := {each for each in changed if each.is_figure}):
+            root = root_of(value)
+            if not isinstance(root, ast.Name) or not any(each.deferred for each in self._held_by([root.id])):
+                return _Value(frozenset(figures), frozenset(figures))
+        origin = _Origin(statement if found.is_deferred else None, found.is_lazy)
+        if isinstance(node, _FUNCTIONS) or (value is not None and self._is_new_object(value)):
+            return _new_value(origin, held)
+        everything = frozenset({origin, *held, *(each for each in changed if each.is_figure)})
+        return _Value(everything, everything)
 
     def _is_fresh(self, value: ast.expr) -> bool:
+        """Return whether a value shares nothing that can change with what it is computed from."""
         if not isinstance(value, ast.Call):
             return isinstance(value, ast.Compare | ast.JoinedStr)
-        if isinstance(value.func, ast.Name) and value.func.id in self._origins and value.func.id not in self._imports:
+        name = called_name(value)
+        if self._is_own_code(value) or {"chunksize", "iterator", "out"} & {each.arg for each in value.keywords}:
             return False
-        name = _called_name(value)
-        is_reader = name.startswith("read_") and not {"chunksize", "iterator"} & {each.arg for each in value.keywords}
-        return name in known.FRESH or is_reader
+        return name in known.FRESH | known.FETCHING or name.startswith("read_")
 
-    def _path_of(self, node: ast.expr) -> str:
-        """Return the dotted name of something in a module, or an empty string."""
-        if isinstance(node, ast.Name):
-            return self._imports.get(node.id, "")
-        if isinstance(node, ast.Attribute) and (path := self._path_of(node.value)):
-            return f"{path}.{node.attr}"
-        return ""
+    def _is_new_object(self, value: ast.expr) -> bool:
+        match value:
+            case ast.Call(_, _, keywords) if not self._is_own_code(value):
+                is_shallow = any(each.arg in ("deep", "copy", "out") for each in keywords)
+                # Of a list of lists, the builtins `min` and `max` give an item.
+                is_item = isinstance(value.func, ast.Name) and value.func.id in ("min", "max")
+                return called_name(value) in known.COPYING and not is_shallow and not is_item
+            case ast.Subscript(_, ast.Compare() | ast.List() | ast.BinOp(_, ast.BitAnd() | ast.BitOr())):
+                return True
+        return isinstance(value, _NEW_OBJECTS)
 
-    def _scan(self, root: ast.AST, found: _Found) -> None:
-        stored = {each.id for each in ast.walk(root) if isinstance(each, ast.Name) and type(each.ctx) is ast.Store}
-        for node in ast.walk(root):
-            match node:
-                case ast.Name(name, ast.Load()) if name in known.DYNAMIC - stored and name not in self._origins:
-                    found.doubt = f"uses `{name}`"
-                case ast.Attribute(_, name) | ast.alias(name) if name in known.DYNAMIC_ATTRIBUTES:
-                    found.doubt = f"uses `{name}`"
-                case ast.alias("*" | "__main__"):
-                    found.doubt = "imports names that it doesn't list"
-                case ast.Subscript(owner, _, context) | ast.Attribute(owner, _, context) if (
-                    type(context) is not ast.Load
-                ):
-                    self._mutate(owner, found)
-                case ast.AugAssign(target):
-                    self._mutate(target, found)
-                case ast.Global(names):
-                    found.use(*names)
-                case ast.Nonlocal(names):
-                    found.mutated.update(names)
-                case ast.Yield() | ast.YieldFrom() | ast.GeneratorExp():
-                    found.is_lazy = True
-                case ast.With(items):
-                    found.mutated.update(each.context_expr.id for each in items if type(each.context_expr) is ast.Name)
-                case ast.Constant(str(text)):
-                    # As in `df.query("@limit")`, or a model's formula.
-                    named = re.findall(r"\w+" if "~" in text else r"[@$]\s*(\w+)", text)
-                    found.reads.update(name for name in named if name in self._origins)
-                case ast.Call():
-                    self._scan_call(node, found)
-                case ast.Attribute(_, name) if name in known.FILLING_METHODS | known.DRAWING:
-                    # A method that is passed on, or kept for later.
-                    found.is_lazy |= not any(
-                        isinstance(each, ast.Call) and each.func is node for each in ast.walk(root)
-                    )
-            if isinstance(node, ast.Name | ast.Attribute) and "random" in self._path_of(node).split("."):
-                found.use(ANY_RANDOM)
+    def _is_own_code(self, call: ast.Call) -> bool:
+        """Return whether the notebook may have defined what is called, whatever its name suggests."""
+        if isinstance(call.func, ast.Name):
+            return call.func.id in self._values and call.func.id not in self.imports
+        definitions = (each.deferred.node for each in self._held_by(analysis.names_in(call.func)) if each.deferred)
+        return any(isinstance(each, ast.ClassDef) for each in definitions)
 
-    def _mutate(self, owner: ast.expr, found: _Found) -> None:
-        """Note that the object of an expression is changed."""
-        while isinstance(owner, ast.Attribute | ast.Subscript):
-            owner = owner.value
-        if self._path_of(owner):
+    def _mix_all(self) -> None:
+        """After code that can't be followed, any variable may be any object."""
+        everything = frozenset({*self._held_by(self._values), _Origin()})
+        mixed = _Value(everything, everything)
+        self._values = {name: value if name in self.imports else mixed for name, value in self._values.items()}
+
+
+def alone(source: str, imports: Mapping[str, str], helpers: Collection[str]) -> Effects:
+    """Return what a cell may do if nothing is known of the cells above it but their `imports`."""
+    namespace = Namespace(helpers, dict(imports))
+    namespace.assume(analysis.analyse(source).read)
+    return namespace.run_cell(source)
+
+
+def _effects_of_magics(code: analysis.CellCode) -> Effects:
+    if code.tree is None:
+        return Effects(doubt="is not valid Python")
+    found, texts = Found(reads={SETTINGS}), list(code.shell_lines)
+    for magic in code.magics:
+        if magic.name in known.PYTHON_MAGICS and code.statements and not magic.arguments.startswith("-"):
+            continue
+        if magic.name in known.SETTING_MAGICS:
             found.use(SETTINGS)
-        found.mutated |= analysis.names_in(owner)
-
-    def _scan_call(self, call: ast.Call, found: _Found) -> None:
-        name, path = _called_name(call), self._path_of(call.func)
-        keywords = {each.arg for each in call.keywords}
-        for each in call.keywords:
-            if each.arg in known.CHANGING_KEYWORDS and not isinstance(each.value, ast.Constant):
-                found.mutated |= analysis.names_in(each.value)
-        if keywords & {"inplace", "copy", None}:
-            found.mutated |= analysis.names_in(call)
-        found.is_lazy |= (
-            name in known.LAZY or path.startswith("itertools") or bool(keywords & {"chunksize", "iterator"})
-        )
-        self._scan_files(call, name, found)
-        if name in known.QUERYING:
-            self._scan_query(call, found)
-        if name in known.DRAWING:
-            found.use(ANY_RANDOM)
-        if path:
-            self._scan_library_call(call, path, found)
-        elif isinstance(call.func, ast.Attribute):
-            self._scan_method_call(call, call.func, found)
-        elif name in self._helpers and name not in self._origins:
-            found.reads.update({ANY_FILE, DUCKDB}, self._named_by(call))
-            if not name.startswith(("show_", "expect", "read_")):
-                found.use(DUCKDB)
-        elif name in known.CHANGING_BUILTINS or name not in analysis.BUILTINS:
-            if name == "setattr" and call.args:
-                self._mutate(call.args[0], found)
-            is_defined_here = any(origin.deferred for origin in self._origins.get(name, ()))
-            if not is_defined_here:
-                found.mutated |= analysis.names_in(call)
-            if not is_defined_here and name not in analysis.BUILTINS:
-                self._scan_unknown_call(call, found)
-
-    def _scan_library_call(self, call: ast.Call, path: str, found: _Found) -> None:
-        library, *parts = path.split(".")
-        name = parts[-1] if parts else library
-        if library in known.READING_MODULES:
-            is_setting = name.startswith(("set_", "seterr", "reset_", "register", "getcontext")) or "Config" in parts
-        else:
-            is_setting = name.startswith(known.SETTING_PREFIXES) or name in known.FILLING_METHODS
-        if is_setting:
-            found.use(SETTINGS)
-        if library in known.PLOTTING_MODULES:
-            found.use(FIGURE)
-            if library == "seaborn":
+        elif magic.name not in known.FILE_MAGICS:
+            found.doubt = f"uses `%{magic.name}`"
+        texts.append(magic.arguments)
+    if code.shell_lines or any(each.name in known.FILE_MAGICS for each in code.magics):
+        found.use(ANY_FILE)
+    for text in texts:
+        # IPython fills in `$name` and `{expression}`.
+        for expression in re.findall(r"\$[\w.]+|\{[^{}]*\}", text):
+            found.reads.update(re.findall(r"[^\W\d]\w*", expression))
+            if "(" in expression:
                 found.use(ANY_RANDOM)
-        elif library == "duckdb":
-            found.reads.add(DUCKDB)
-            if name not in known.QUERYING:
-                found.use(DUCKDB)
-        elif library == "random" or "random" in parts:
-            if name == "shuffle":
-                found.mutated |= analysis.names_in(call)
-        elif library not in known.READING_MODULES:
-            self._scan_unknown_call(call, found)
-        elif name in known.CHANGING_FUNCTIONS:
-            found.mutated |= analysis.names_in(call)
+                found.doubt = "calls a function in a shell line"
+        if re.search(r"\bpip3? +install\b", text):
+            found.use(SETTINGS)
+    return Effects(frozenset(found.reads), frozenset(found.changes), doubt=found.doubt)
 
-    def _scan_method_call(self, call: ast.Call, method: ast.Attribute, found: _Found) -> None:
-        name = method.attr
-        if name in known.PLOTTING_METHODS or getattr(method.value, "attr", "") == "plot":
-            found.use(FIGURE)
-        elif name in known.FILLING_METHODS:
-            self._mutate(method.value, found)
-        elif name not in known.READING_METHODS and not name.startswith(known.FILE_WRITING_PREFIXES):
-            self._scan_unknown_call(call, found)
-        elif name.startswith("write") or name in known.DRAWING:
-            # An open file, or a generator of random numbers.
-            found.mutated |= analysis.names_in(method.value) if isinstance(method.value, ast.Name) else set()
 
-    def _scan_unknown_call(self, call: ast.Call, found: _Found) -> None:
-        found.mutated |= analysis.names_in(call)
-        found.use(ANY_RANDOM, FIGURE, TOOLS, ANY_FILE)
-        found.is_lazy = True
+def _is_function(origin: _Origin) -> bool:
+    """Return whether this is a function whose body is known."""
+    match origin.deferred and origin.deferred.node:
+        case ast.FunctionDef(decorator_list=[]) | ast.Assign([ast.Name()], ast.Lambda()):
+            return True
+    return False
 
-    def _scan_query(self, call: ast.Call, found: _Found) -> None:
-        is_literal = all(isinstance(each, ast.Constant) for each in call.args[:1])
-        named = self._named_by(call) if is_literal else self._words
-        found.reads.update(name for name in named | self._view_words if name in self._origins)
-        found.reads.update((DUCKDB, ANY_FILE))
-        if not is_literal or any(map(_CHANGING_SQL.search, strings_in(call))):
-            found.use(DUCKDB, ANY_FILE)
-        # A relation runs its query when it is read.
-        found.is_lazy |= _called_name(call) != "eval"
 
-    def _named_by(self, call: ast.Call) -> set[str]:
-        """Return the variables that a call's strings name. An answer's markdown has been read as code."""
-        parts = call.keywords if _called_name(call) == "show_answer" else [call]
-        words = {word for part in parts for text in strings_in(part) for word in re.findall(r"\w+", text)}
-        return words & self._origins.keys()
+def _own_objects(function: ast.stmt) -> set[str]:
+    """Return the local names of a function that only ever stand for objects which it has made itself."""
+    if not isinstance(function, _FUNCTIONS):
+        return set()
+    made, nodes = set[ast.AST](), list(ast.walk(function))
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name() as target], value) if isinstance(value, (*_NEW_OBJECTS, ast.Constant)):
+                made.add(target)
+            case ast.Assign([ast.Name() as target], ast.Call(ast.Attribute(_, "copy"), [], [])):
+                made.add(target)
+            case ast.AugAssign(ast.Name() as target):
+                made.add(target)
+    stores = [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+    others = {node.id for node in stores if node not in made} | {
+        node.arg for node in nodes if isinstance(node, ast.arg)
+    }
+    others.update(*(node.names for node in nodes if isinstance(node, ast.Global | ast.Nonlocal)))
+    return {node.id for node in stores} - others
 
-    def _scan_files(self, call: ast.Call, name: str, found: _Found) -> None:
-        first = call.args[0] if call.args else None
-        text = first.value if isinstance(first, ast.Constant) and isinstance(first.value, str) else ""
-        key = f"file:{text.removeprefix('./')}" if _FILE.fullmatch(text) and ".." not in text else ANY_FILE
-        if isinstance(call.func, ast.Attribute) and name.endswith(("_text", "_bytes")):
-            key = ANY_FILE
-        modes = [*call.args[:2], *(each.value for each in call.keywords if each.arg == "mode")]
-        is_writing = name == "open" and any(
-            re.fullmatch(r"[rbt]*[wax+][bt+]*", m) for e in modes for m in strings_in(e)
+
+def _set_within(statement: ast.stmt) -> set[str]:
+    """Return the names that a statement may set and then use."""
+    nodes = list(ast.walk(statement))
+    last = {*getattr(statement, "targets", ()), *(each.target for each in nodes if isinstance(each, ast.AugAssign))}
+    stores = (each for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
+    return {each.id for each in stores if each not in last} | {each.arg for each in nodes if isinstance(each, ast.arg)}
+
+
+def _is_plain_assignment(node: ast.stmt) -> bool:
+    """Return whether a statement gives its whole value to names."""
+    if isinstance(node, ast.Assign):
+        return all(isinstance(each, ast.Name) for each in node.targets) and not any(
+            isinstance(each, ast.Call) and called_name(each) in known.FILLING_METHODS for each in ast.walk(node)
         )
-        if is_writing or (name.startswith(known.FILE_WRITING_PREFIXES) and name != "dumps"):
-            found.changes.add(key)
-        elif name.startswith(known.FILE_READING_PREFIXES) and name != "loads":
-            found.reads.add(key)
-
-
-def _called_name(call: ast.Call) -> str:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+    return isinstance(node, _FUNCTIONS) or (isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name))
 
 
 def _deleted(statement: ast.stmt) -> set[str]:
@@ -390,7 +362,7 @@ def _replaced(statement: Statement) -> frozenset[str]:
     match statement.node:
         case ast.Assign(targets):
             names = [node for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)]
-            return frozenset(node.id for node in names if isinstance(node.ctx, ast.Store))
+            return frozenset(node.id for node in names if isinstance(node.ctx, ast.Store)) & set(statement.code.defined)
         case ast.AnnAssign(ast.Name(name), _, ast.expr()) | ast.FunctionDef(name) | ast.ClassDef(name):
             return frozenset({name})
         case ast.Import(aliases) | ast.ImportFrom(_, aliases):
