@@ -12,13 +12,12 @@ from pathlib import Path
 from modelnb.files import digest, open_regular
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.proof import provenance
+from modelnb.proof.observed import Observed
 from modelnb.proof.runner import CleanRun
 from modelnb.sandbox.files.names import is_hidden_name
 from modelnb.sandbox.files.project import BYTECODE
 from modelnb.sandbox.paths import real, within
 from modelnb.subkernel.setup import Setup
-
-from .observed import Observed
 
 # File times are coarse.
 _TICK_NS = 20_000_000

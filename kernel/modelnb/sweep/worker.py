@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from modelnb.errors import UnavailableError
 from modelnb.notebook import answer, header, seeding
 from modelnb.notebook.cells import Notebook, name_of
-from modelnb.proof import run_edits, saved_run
+from modelnb.proof import observed, run_edits, saved_run
 from modelnb.proof.cell_results import error_text
 from modelnb.proof.runner import CleanRun, RunOptions, clean_run, run_in, scratch
 from modelnb.sandbox import Workspace
@@ -18,7 +18,7 @@ from modelnb.subkernel.setup import Setup
 from modelnb.tools.toolbox import Toolbox
 from modelnb.tools.write_journal import RunWrites, WriteJournal
 
-from . import dependencies, forking, observed, template
+from . import dependencies, forking, template
 from .forking import has_outward_grants
 from .results import Outcome
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from modelnb.proof.runner import CleanRun
 from modelnb.text import clip
+
+from .runner import CleanRun
 
 
 @dataclass(frozen=True)
