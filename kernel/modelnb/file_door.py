@@ -146,7 +146,7 @@ async def ask(
             show(Notice(note))
         if not file.path.exists():
             Owner(file.path).forget()
-        files = [datafiles.place(*pair, setup.project) for pair in zip(data, readings, strict=True)]
+        files = [datafiles.place(*pair, setup.project, notebook=file.path) for pair in zip(data, readings, strict=True)]
         setup = replace(setup, data=tuple(each.grant for each in files if each.grant))
         setup = to_record(setup, file.current(), lambda text: show(Notice(text)))
         live = LiveKernel(launch(setup, stack.enter_context(Workspace.live(setup.project, settings, setup.data))))

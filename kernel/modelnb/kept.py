@@ -33,6 +33,9 @@ from modelnb.files import (
 )
 from modelnb.text import list_and_count
 
+# In the place of a stamp: the notebook has written to the file, which is not its own for that.
+TOUCHED: Stamp = (0,)
+
 
 def folder() -> Path:
     return state_folder() / "kept"
@@ -102,6 +105,11 @@ class Owner:
 
     def sign(self, signature: str) -> None:
         self._save((_read(self._list) if self._list else self._unnamed) | {"signature": signature})
+
+    def note_source(self, source: Path | None) -> None:
+        """Note that these are the files of a run of the notebook `source`, to which they are then no input."""
+        if self._list and source and self._stamps.get("source") != os.path.realpath(source):
+            self._save(_read(self._list) | {"source": os.path.realpath(source)})
 
     def owns(self, path: Path | str, status: os.stat_result) -> bool:
         return self._stamps.get(str(path)) == list(stamp(status))
@@ -188,9 +196,44 @@ class Owner:
         self._stamps = dict(stamps)
         if self._list:
             # If this fails, files are only kept without need.
-            write_cached(self._list, stamps)
+            write_cached(self._list, stamps | {"notebook": str(self.notebook)})
         else:
             Owner._unnamed = stamps
+
+
+class Authors:
+    """Who wrote which file, as seen from one notebook. Its runs that were saved elsewhere count as that notebook."""
+
+    def __init__(self, notebook: Path | None) -> None:
+        own = Owner(notebook)
+        names = {str(own.notebook), own._stamps.get("source")} - {None}
+        self._own = set(own._stamps)
+        self._others: dict[str, list[tuple[object, Path]]] = {}
+        for stamps in map(_read, sorted(_lists().glob("*"))):
+            name, source = stamps.get("notebook"), stamps.get("source")
+            if name in names or source in names:
+                self._own.update(stamps)
+            elif isinstance(name, str):
+                # A sweep's files, and those of a run that was not saved, are listed under a made-up name.
+                author = Path(source if isinstance(source, str) and not name.endswith(".ipynb") else name)
+                for path, each in stamps.items():
+                    if each != list(TOUCHED):
+                        self._others.setdefault(path, []).append((each, author))
+
+    def of(self, path: Path, status: os.stat_result | None = None) -> Path | None:
+        """Return the other notebook that left the file as it is now."""
+        with contextlib.suppress(OSError):
+            now = list(stamp(status or path.lstat()))
+            return next((author for then, author in self._others.get(str(path), ()) if then == now), None)
+        return None
+
+    def earlier(self, path: Path) -> Path | None:
+        """Return another notebook that has written the file at some time."""
+        return next((author for _, author in self._others.get(str(path), ())), None)
+
+    def is_own(self, path: Path) -> bool:
+        """Return whether this notebook has written to the file at some time."""
+        return str(path) in self._own
 
 
 def unsaved(path: Path, error: OSError) -> InputError:

@@ -138,6 +138,7 @@ class Conversation:
             files=self._files() if _MISSING_FILE.search(output) else None,
             left=self._view.not_undone(outcome),
             writes=outcome.writes,
+            pickled=outcome.pickled,
             rerun=outcome.cells_rerun,
             last=self._turn.steps_left <= 0,
         )
@@ -166,7 +167,7 @@ class Conversation:
         )
 
     def _files(self) -> list[str]:
-        names = self._turn.notebook.file_names()
+        names = self._view.files()
         if len(names) > MAX_FILES:
             return [*names[:MAX_FILES], f"and {len(names) - MAX_FILES} more"]
         return names

@@ -79,6 +79,7 @@ async def _execute(
     if source and not target:
         # No file holds this run, so its files belong to a name that stands for this input and output.
         owner, displaced = Owner(source.with_name(digest([source.name, output]))), list[str]()
+        owner.note_source(source)
     else:
         owner, displaced = replaced_outputs.take_over(target, source)
     answered, how, notes = None, RunOptions("record"), list(setup.environment.notes)

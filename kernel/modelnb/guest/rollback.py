@@ -20,7 +20,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from typing import Any, Callable
 
-from . import random_state
+from . import random_state, saved_objects
 
 MAX_OBJECTS = 200_000
 MAX_COPIED_BYTES = 1_000_000_000
@@ -78,6 +78,7 @@ class Snapshot:
             _save_options(),
             _save_duckdb(),
             _save_process(),
+            saved_objects.save_imports(),
         ]
         # By id, each saved object and the objects that it holds. Holding it keeps its id from being reused.
         self._saved: dict[int, tuple[object, list[object]]] = {}

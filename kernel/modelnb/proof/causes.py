@@ -8,9 +8,9 @@ from modelnb import pins
 from modelnb.errors import InputError
 from modelnb.notebook import header, parameters, record, seeding
 from modelnb.notebook.cells import Notebook, all_code, code_cells, name_of, ours, role_of
-from modelnb.text import list_first
+from modelnb.text import clip, list_first
 
-from . import provenance
+from . import chained, provenance
 from .baseline import baselines, cells_removed, recorded_entries, runs, unchanged_cells, unchecked
 from .cell_results import written_differences
 from .compare import compare, masks_of
@@ -36,9 +36,12 @@ def changed_inputs(notebook: Notebook, run: CleanRun) -> Iterator[Evidence]:
             sizes = f"{then.size:,} bytes then, {now[path].size:,} now"
             if then.size == now[path].size:
                 sizes = "other content of the same size"
-            yield Evidence("data", f"{path} has changed since it was recorded ({sizes}).")
+            author = chained.who_changed(then, now[path])
+            yield Evidence("data", f"{path} has changed since it was recorded ({sizes}).{author}")
         elif path not in now and still_wanted and _is_missing(path, run):
             cure = "Put it back, grant it with `--data`, or replay on the stored copy with `--recorded-data`."
+            if then.author:
+                cure = f"Run `modelnb record` on {clip(then.author, 200)}, which wrote it, or use `--recorded-data`."
             yield Evidence("data", f"{path} was read when the run was recorded, and is missing or out of reach.", cure)
 
 

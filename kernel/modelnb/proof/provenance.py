@@ -40,6 +40,8 @@ class FileRecord:
     cell: str
     # The topmost folder around a written file that the run made itself.
     folder: str | None = None
+    # The notebook that wrote an input, relative to this one's folder.
+    author: str | None = None
 
 
 def recorded(notebook: Notebook) -> list[FileRecord]:
@@ -50,7 +52,15 @@ def recorded(notebook: Notebook) -> list[FileRecord]:
         listed += [each | {"cell": ids.get(id(entry), "")} for entry in using for each in entry["files"]]
         listed.sort(key=lambda each: (each["access"], each["path"]))
     return [
-        FileRecord(each["path"], each["access"], each["size"], each["sha256"], each.get("cell", ""), each.get("folder"))
+        FileRecord(
+            each["path"],
+            each["access"],
+            each["size"],
+            each["sha256"],
+            each.get("cell", ""),
+            each.get("folder"),
+            each.get("author"),
+        )
         for each in listed
     ]
 
@@ -263,6 +273,8 @@ def _open_input(path: Path, workspace: Workspace, stored: Mapping[Path, Path], a
     """Open what the run found at `path`. Return None for a file that the run made itself."""
     if path in stored:
         return stored[path].open("rb")
+    if path in workspace.chained:
+        return _open_original(path, workspace.project, alone=alone)
     is_hidden = not workspace.hide.isdisjoint((path, *path.parents)) and not workspace.writes_for_real(path)
     if is_hidden or (path.is_relative_to(workspace.project.outputs) and not within(path, map(real, workspace.reads))):
         return None

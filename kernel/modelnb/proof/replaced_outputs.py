@@ -65,15 +65,20 @@ def take_over(destination: Path | None, source: Path | None) -> tuple[Owner, lis
 
     Unless the notebook there is an unchanged run of the same source, it is kept, and its files count as another's.
     """
-    owner = Owner(destination)
+    owner, notes = Owner(destination), []
     if destination is None or not destination.is_file() or not destination.stat().st_size:
         owner.forget()
-        return owner, []
+    elif not _is_unchanged_run(destination, source, owner):
+        owner.forget()
+        notes.append(f"{destination} is replaced. What it held is kept as {_keep(destination)}")
+    owner.note_source(source)
+    return owner, notes
+
+
+def _is_unchanged_run(destination: Path, source: Path | None, owner: Owner) -> bool:
     with contextlib.suppress(Error):
-        if owner.signature == signature(file.read(destination), source):
-            return owner, []
-    owner.forget()
-    return owner, [f"{destination} is replaced. What it held is kept as {_keep(destination)}"]
+        return owner.signature == signature(file.read(destination), source)
+    return False
 
 
 def signature(notebook: Notebook, source: Path | None) -> str:

@@ -24,7 +24,7 @@ from modelnb.tools.dispatcher import MAX_ENTRIES, Afresh, Dispatcher
 from modelnb.tools.toolbox import Toolbox
 from modelnb.tools.write_journal import RunWrites
 
-from . import declared_inputs, provenance
+from . import chained, declared_inputs, provenance
 from .baseline import baselines, runs, stops
 from .provenance import FileRecord
 
@@ -223,15 +223,15 @@ async def _with_files(run: CleanRun, watch: FileWatch, notebook: Notebook) -> Cl
     setup, options, workspace = run.setup, run.options, run.workspace
     watch.catch_up()
     run.unwatched_reads = not watch.is_complete
+    earlier = [*options.earlier_files, *provenance.recorded(notebook)]
     if not workspace.monitor.is_active:
-        earlier = [*options.earlier_files, *provenance.recorded(notebook)]
         assumed = declared_inputs.unseen_reads(notebook, setup, workspace, watch.uses, earlier)
         run.assumed_inputs = set(assumed)
         watch.add_unseen(assumed)
     run.listed, run.started_programs = set(watch.listed), watch.started_programs
     run.probed = set(watch.probed) if options.probes and watch.is_complete else None
     run.of_packages = set(watch.of_packages)
-    run.gaps = watch.gaps()
+    run.gaps = watch.gaps() + chained.gaps(workspace.left_out, watch.listed, setup.project.folder)
     if unlike := await asyncio.to_thread(provenance.unlike_on_disk, workspace, watch.uses):
         run.gaps.append(
             f"What the run writes to {list_first(unlike, 3)} is not what is there now. A file in a granted folder "
@@ -248,7 +248,8 @@ async def _with_files(run: CleanRun, watch: FileWatch, notebook: Notebook) -> Cl
     run.appended = {path for path, use in watch.uses.items() if use.read is not None and use.written is not None}
     _restore_paths(run)
     uses = {path: use for path, use in watch.uses.items() if path != setup.notebook}
-    run.files = await asyncio.to_thread(provenance.records, workspace, uses, notebook, options.stored)
+    files = await asyncio.to_thread(provenance.records, workspace, uses, notebook, options.stored)
+    run.files = chained.with_authors(files, setup, earlier)
     return run
 
 
@@ -257,6 +258,7 @@ def scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[W
     """Make the workspace of a clean run: the project, without what the notebook wrote last time."""
     edited = {notebook["cells"][index]["id"] for index, each in baselines(notebook).items() if each.edited}
     hide, overwrite = provenance.earlier_writes(notebook, setup.project, edited if options.purpose == "record" else ())
+    others = chained.choose(setup, notebook, options.earlier_files, is_proof=options.purpose == "proof")
     with Workspace.scratch(
         setup.project,
         setup.settings,
@@ -264,11 +266,13 @@ def scratch(setup: Setup, notebook: Notebook, options: RunOptions) -> Iterator[W
         writable=options.purpose != "proof",
         hide=hide | options.hide | setup.hidden,
         overwrite=overwrite,
+        chained=others.shown - options.hide,
         copy_all_small=options.purpose == "record",
         overlay=setup.tier.overlays,
         is_real=options.is_real,
         probes=options.probes,
     ) as workspace:
+        workspace.left_out = others.left_out
         for path, content in options.stored.items():
             try:
                 workspace.substitute(path, content)

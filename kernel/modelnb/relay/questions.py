@@ -147,7 +147,8 @@ class Questions:
                 self._last = None
 
     def _files_of(self, question: Question) -> list[DataFile]:
-        return [within_reach(path, self._session.live.workspace) for path in question.data]
+        live = self._session.live
+        return [within_reach(path, live.workspace, live.setup.notebook) for path in question.data]
 
     async def _door_for(self, request: Message) -> KernelDoor | None:
         """Return the door for an `%%ask` cell, or None if the cell was run twice and has been answered meanwhile."""

@@ -40,10 +40,8 @@ async def replay_file(path: Path, settings: Settings, options: ReplayOptions) ->
         return await replay(path, settings, options)
     with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as folder:
         notebook = bundle.unpack(path, Path(folder))
-        # A clean run sees an input under outputs/ only if it is granted.
-        data = [*options.data, *(each for each in notebook.with_name(OUTPUTS).rglob("*") if each.is_file())]
         try:
-            result = await replay(notebook, settings, replace(options, data=data, recorded_data=False))
+            result = await replay(notebook, settings, replace(options, recorded_data=False))
         except Error as error:
             raise type(error)(error.code, error.message.replace(str(notebook), f"{notebook.name} in {path}")) from None
     return replace(result, notebook=path)

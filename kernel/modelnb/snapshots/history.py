@@ -147,7 +147,9 @@ class FileHistory:
                 elif is_ours and old.status.st_size:
                     lost.append(Path(path))
             is_ours = is_ours and path not in found.doubtful
-            claims[path] = stamp(now) if now and is_ours and stat.S_ISREG(now.st_mode) else None
+            claims[path] = None
+            if now and stat.S_ISREG(now.st_mode):
+                claims[path] = stamp(now) if is_ours else kept.TOUCHED
         if claims:
             Owner(self.notebook).claim(claims)
         notes = [*self._conclude(), *kept.notes(copies, self._start)]

@@ -123,7 +123,8 @@ def _explain_path(name: str, why: str, writing: bool, workspace: Workspace) -> s
         return f"{path} is not this notebook's, and no copy of it could be kept. Move it, or use another name."
     if workspace.view and path.is_relative_to(project.outputs):
         return (
-            f"A clean run starts with an empty {OUTPUTS}/: the notebook must make the folders and files it uses there."
+            f"A clean run finds in {OUTPUTS}/ only its recorded inputs and what other notebooks wrote. The notebook "
+            "must make the other folders and files that it uses there, or get them with `--data`."
         )
     if workspace.view and not workspace.hide.isdisjoint((path, *path.parents)):
         return f"{path} is hidden from a clean run, since the notebook wrote it when it was recorded."

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from modelnb.files import digest, open_regular
 from modelnb.notebook.cells import Notebook, all_code
-from modelnb.proof import provenance
+from modelnb.proof import chained, provenance
 from modelnb.proof.observed import Observed
 from modelnb.proof.runner import CleanRun
 from modelnb.sandbox.files.names import is_hidden_name
@@ -49,6 +49,8 @@ class Dependencies:
     missing_modules: list[str] = field(default_factory=list)
     # For a run whose dependencies are not all known: the state of the whole project before the sweep.
     project: str | None = None
+    # For each path in outputs/ that was listed or asked about, a digest of the others' files at or below it.
+    in_outputs: dict[str, str] = field(default_factory=dict)
 
 
 def of_run(
@@ -73,8 +75,12 @@ def of_run(
 
     inputs = provenance.inputs(run.files).values()
     files = {
-        each.path: each.sha256 for each in inputs if not (writable and is_own_work(setup.project.place(each.path)))
+        each.path: each.sha256
+        for each in inputs
+        if (path := setup.project.place(each.path)) in run.workspace.chained or not (writable and is_own_work(path))
     }
+    outputs = setup.project.outputs
+    in_outputs = [path for path in (*(run.probed - {outputs}), *run.listed) if path.is_relative_to(outputs)]
     looked_at = [*files, *named([*run.probed, *run.listed])] if seen.file_times else []
 
     found = Dependencies(
@@ -87,9 +93,11 @@ def of_run(
         {name: times for name in looked_at if seen.file_times.intersection(times := files_now.times(name))},
         {log: files_now.log(log) for name in files if (log := _log_of(name, folder))},
         sorted(set(seen.missing_modules) - files_now.module_names),
+        in_outputs={name: files_now.of_others(name) for name in sorted(os.path.relpath(p, folder) for p in in_outputs)},
     )
     touched = [*files, *found.listings, *found.modules, *found.times, *(log for log, was in found.logs.items() if was)]
     touched += (name for name, was in found.probes.items() if was != "folder")
+    touched += (os.path.relpath(path, folder) for name in found.in_outputs for path in files_now.others_at(name))
     steady = all(changed_at(folder / name) < since_ns - _TICK_NS for name in touched)
     return found if steady else None
 
@@ -139,6 +147,7 @@ class CurrentFiles:
             and all(self.module(name) == was for name, was in then.modules.items())
             and all(self.times(name) == was for name, was in then.times.items())
             and all(self.log(name) == was for name, was in then.logs.items())
+            and all(self.of_others(name) == was for name, was in then.in_outputs.items())
             and self.module_names.isdisjoint(then.missing_modules)
             and (then.project is None or then.project == self.project)
         )
@@ -161,6 +170,21 @@ class CurrentFiles:
             return digest(sorted(e.name for e in folder.iterdir() if e not in unseen and not is_hidden_name(e.name)))
         return "missing"
 
+    def others_at(self, name: str) -> dict[Path, chained.Found]:
+        """Return the files in outputs/ that are not the notebook's own, at or below a path."""
+        place = self._setup.project.place(name)
+        return {path: found for path, found in self._others.items() if path.is_relative_to(place)}
+
+    def of_others(self, name: str) -> str:
+        files = self.others_at(name).items()
+        return digest(
+            sorted((os.path.relpath(path, self._folder), each.size, bool(each.author)) for path, each in files)
+        )
+
+    @cached_property
+    def _others(self) -> dict[Path, chained.Found]:
+        return chained.others_files(self._setup)
+
     @cached_property
     def module_names(self) -> frozenset[str]:
         """The modules and packages beside the notebook."""
@@ -169,10 +193,11 @@ class CurrentFiles:
 
     @cached_property
     def project(self) -> str:
-        """A digest that changes with any file of the project, apart from those that code may write."""
+        """A digest that changes with any file of the project, apart from those that the notebook may have written."""
         project = self._setup.project
         found, writable = project.survey(), project.grants(self._setup.settings).write
         paths = sorted(path for path in (*found.files, *found.links) if not within(Path(path), writable))
+        paths += sorted(map(str, self._others))
         return digest([(path, self.module(path)) for path in paths])
 
     def times(self, name: str) -> list[int]:

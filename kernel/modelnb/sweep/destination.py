@@ -48,6 +48,7 @@ class Destination:
         # The name under which this notebook's sweeps into this folder own their files.
         self.writer = self.real / digest(str(notebook.resolve()))
         self._owner = kept.Owner(self.writer)
+        self._owner.note_source(notebook)
         if project.folder.is_relative_to(self.real):
             raise InputError("usage", f"{folder} holds the notebook itself. Give -o a folder of its own.")
         if os.path.lexists(self.real / SUMMARY) and not (self.real / _OWN).is_dir():

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from modelnb import sources
+from modelnb import kept, sources
 from modelnb.errors import InputError
 from modelnb.files import folder_beneath, format_size, open_beneath
 from modelnb.loaders import Reading, read_file, read_folder
@@ -64,12 +64,21 @@ def _require_no_link(root: Path, relative: PurePath) -> None:
     open_beneath(root, relative).close()
 
 
-def place(path: Path, reading: Reading, project: Project, real: Path | None = None) -> DataFile:
-    """Copy data from outside the project into it, or else name it as a grant. `real` is where `path` leads."""
+def place(
+    path: Path, reading: Reading, project: Project, real: Path | None = None, notebook: Path | None = None
+) -> DataFile:
+    """Copy data from outside the project into it, or else name it as a grant. `real` is where `path` leads.
+
+    Data in outputs/ is copied too, unless another notebook than `notebook` has written it.
+    """
     real = real or path.resolve()
     # A file is its own only member.
     members = list(reading.members) or ["."]
-    if all(project.shows(real / each) for each in members) and not real.is_relative_to(project.outputs):
+    stays = all(project.shows(real / each) for each in members)
+    if real.is_relative_to(project.outputs):
+        authors = kept.Authors(notebook)
+        stays = all(authors.of(real / each) for each in members)
+    if stays:
         return DataFile(os.path.relpath(real, project.folder), reading)
     size = sum((real / each).stat().st_size for each in members)
     if size > MAX_COPIED_BYTES:
@@ -92,14 +101,14 @@ def place(path: Path, reading: Reading, project: Project, real: Path | None = No
     raise InputError("data-invalid", f"There is no free name for {path} in {folder}. Move it into the project.")
 
 
-def within_reach(path: Path, workspace: Workspace) -> DataFile:
+def within_reach(path: Path, workspace: Workspace, notebook: Path | None = None) -> DataFile:
     """Examine and place a path that a notebook names. That grants nothing, so a hidden file is not opened."""
     project, path = workspace.project, path.expanduser()
     real = (project.folder / path).resolve()
     if project.shows(real) and real not in workspace.hide:
         # Only the real path is checked. The given one may lead elsewhere from the working folder, or later.
         path = real.relative_to(Path.cwd()) if real.is_relative_to(Path.cwd()) else real
-        return place(path, examine(path, project, workspace.hide), project, real)
+        return place(path, examine(path, project, workspace.hide), project, real, notebook)
     if real not in workspace.hide and shown_by((*workspace.reads, *workspace.grants.write), real):
         return DataFile(str(real), examine(real, project, workspace.hide))
     how = refusals.how_to_allow(f"--read {shlex.quote(str(real))}", workspace)

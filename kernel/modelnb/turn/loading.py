@@ -37,7 +37,8 @@ async def load(notebook: LiveNotebook, steps: StepRunner, files: Sequence[DataFi
 
 
 async def _examined(notebook: LiveNotebook, path: Path) -> DataFile:
-    return await progress.run(lambda: within_reach(path, notebook.live.workspace), notebook.door.show)
+    live = notebook.live
+    return await progress.run(lambda: within_reach(path, live.workspace, live.setup.notebook), notebook.door.show)
 
 
 def _earlier_notes(notebook: LiveNotebook, file: DataFile) -> list[str] | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from modelnb.notebook import analysis, answer, parameters, questions
 from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, fenced, ours, role_of
+from modelnb.proof import chained
 from modelnb.proof.result import ReplayResult
 from modelnb.text import clip, clip_middle
 
@@ -14,6 +15,7 @@ from .observation import Outcome, Variable
 from .rendering import outputs_text, variables_text
 
 MAX_IMAGES, MAX_IMAGE_CHARACTERS = 2, 4_000_000
+_FIRST_FILES = 20
 # Code that can turn values into the names of columns.
 _RESHAPES = re.compile(
     r"pivot|unstack|\.T\b|transpose|dummies|crosstab|\.columns *=|rename|set_axis|DataFrame|concat|for "
@@ -40,6 +42,18 @@ class ModelView:
 
     def variables(self, described: Any) -> str:
         return variables_text(self.visible(described), 3 * self.limit)
+
+    def files(self) -> list[str]:
+        """Return the files that code can read. Those in outputs/ that are not the notebook's own have their authors."""
+        setup, of_others = self._notebook.live.setup, []
+        found = chained.others_files(setup)
+        for path in sorted(found, key=lambda path: (len(path.parts), path)):
+            if path.suffix != ".ipynb":
+                name, author = str(path.relative_to(setup.project.folder)), found[path].author
+                of_others.append(f"{name} (written by {chained.name_of(author, setup.project)})" if author else name)
+        # Neither kind may push the other out of a list that is cut short.
+        names = self._notebook.file_names()
+        return [*names[:_FIRST_FILES], *of_others[:_FIRST_FILES], *names[_FIRST_FILES:], *of_others[_FIRST_FILES:]]
 
     def parameters(self) -> str:
         return clip_middle(parameters.lines(self._notebook.parameters), self.limit)
@@ -122,6 +136,10 @@ class SchemaView(ModelView):
             return [_schema_of(each, each["name"] in derived) for each in described if each["name"] in written]
         except (TypeError, KeyError):
             return []
+
+    def files(self) -> list[str]:
+        """Code can name a file after a value, so those in outputs/ are left out."""
+        return self._notebook.file_names()
 
     def parameters(self) -> str:
         return "\n".join(f"{name}: {type(value).__name__}" for name, value in self._notebook.parameters.items())

@@ -65,6 +65,8 @@ class Outcome:
     # The tools whose writes stay although the cell is undone, and those whose writes the user refused.
     writes: Sequence[str] = ()
     unapproved: Sequence[str] = ()
+    # The functions and classes of cells that a pickle which the cell saved refers to.
+    pickled: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

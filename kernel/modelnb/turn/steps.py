@@ -13,6 +13,7 @@ from modelnb.proof.compare import compare, masks_of
 from modelnb.snapshots.history import Snapshot
 from modelnb.subkernel.kernel import CellRun, error_output
 
+from . import pickles
 from .actions import StepCheck
 from .approval import Approvals
 from .catch_up import run_again
@@ -58,10 +59,10 @@ class StepRunner:
         outcome = Outcome(cell, run, run.status == "ok" and not run.failed_commands, variables, tables)
         self._door.show(CellEnded(cell, run, outcome.succeeded))
         if outcome.succeeded:
-            self._files.accept(files, cell["id"])
+            written = self._files.accept(files, cell["id"])
             self._commit(cell, run, writes)
             await self._notebook.call("forget", name="step")
-            return outcome
+            return replace(outcome, pickled=await pickles.cell_references(self._notebook, written))
         written = dispatcher.undo_writes(writes)
         error = [outputs_text(run.outputs, _MAX_ATTEMPT_OUTPUT), *run.failed_commands, *_remarks_on(written)]
         self.add_attempt(shown_as, "\n".join(error).strip())

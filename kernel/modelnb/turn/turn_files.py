@@ -23,12 +23,13 @@ class TurnFiles:
         self._spare: dict[str, Stamp] = {}
         self._redo: Changes = {}
 
-    def accept(self, before: Snapshot, cell_id: str | None) -> None:
-        """Let the changes since `before` stand."""
+    def accept(self, before: Snapshot, cell_id: str | None) -> list[str]:
+        """Let the changes since `before` stand, and return their paths."""
         found = self._find(before)
         self._tell(self.history.accept(found))
         if found.changes:
             self._changes.append((cell_id, found.changes))
+        return list(found.changes)
 
     def undo(self, before: Snapshot, by: str) -> list[str]:
         """Undo the changes since `before`. Return what is left of them, as all these methods do."""

@@ -56,7 +56,7 @@ def mount_points() -> list[Path]:
 
 
 class UpperLayer(StandIn):
-    """The overlay's upper layer. It holds an empty outputs/, what covers hidden entries, and what code writes."""
+    """The overlay's upper layer. It holds its own outputs/, what covers hidden entries, and what code writes."""
 
     # The project as the running process sees it. While an overlay is mounted, its layers must not be changed directly.
     merged: Path | None = None

@@ -48,6 +48,15 @@ class StandIn:
         place = str(self.place_of(original))
         self._copies[place] = stamp(os.lstat(place))
 
+    def show(self, files: Collection[Path]) -> set[Path]:
+        """Copy files from outputs/, which the stand-in leaves out. Return those that it now holds."""
+        self.sources |= stamps_of(map(str, files))
+        for file in files:
+            if os.path.isfile(file) and not os.path.lexists(self.place_of(file)):
+                self.place_of(file).parent.mkdir(parents=True, exist_ok=True)
+                self._copy(str(file))
+        return {file for file in files if str(self.place_of(file)) in self._copies}
+
     def written(self) -> list[Path]:
         """Return the files that code has added or changed, relative to the project's root."""
         root = self.place_of(self._project.root)

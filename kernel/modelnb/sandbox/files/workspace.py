@@ -53,6 +53,9 @@ class Workspace:
         # All files in whose place others are shown.
         self.substituted: set[Path] = set()
         self.hide: set[Path] = set()
+        # The files in outputs/ that a clean run starts with, and those that were too much to copy.
+        self.chained: set[Path] = set()
+        self.left_out: Collection[Path] = ()
         # The folders of the project whose stand-ins code may write.
         self.view_writes: list[Path] = []
         self._fill: Callable[[Workspace], None] | None = None
@@ -85,6 +88,7 @@ class Workspace:
         writable: bool,
         hide: Collection[Path] = (),
         overwrite: Collection[Path] = (),
+        chained: Collection[Path] = (),
         copy_all_small: bool = False,
         overlay: bool = False,
         is_real: bool = False,
@@ -98,6 +102,7 @@ class Workspace:
         workspace.is_real, workspace.probes = is_real, probes
         with workspace._setting_up():
             workspace.hide = {real(path.parent) / path.name for path in hide} - {real(path) for path in data}
+            workspace.chained = set(chained)
             workspace.view_writes = workspace._inner(workspace.grants.write)
             if writable or within(project.root, map(real, workspace.grants.write)):
                 workspace.view_writes = [project.root]
@@ -235,6 +240,7 @@ class Workspace:
         in_outputs = [path for path in self._inner(self.reads) if path.is_relative_to(self.project.outputs)]
         copies = [file for path in in_outputs for file in self.survey_granted(path).files]
         self.view.fill(self.survey, [*copies, *(str(path) for path in overwrite if not self.writes_for_real(path))])
+        self.chained = self.view.show(self.chained)
 
     def _enter_view(self, overwrite: set[Path], copy_all_small: bool) -> None:
         root = self.project.root
@@ -250,6 +256,7 @@ class Workspace:
             overwrite=overwrite.union(writes),
             first=writes,
         )
+        self.chained = view.show(self.chained)
         for path in sorted(for_real):
             if not within(path.parent, for_real):
                 view.place_of(path.parent).mkdir(parents=True, exist_ok=True)
