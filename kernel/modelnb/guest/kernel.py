@@ -48,6 +48,8 @@ class GuestKernel(IPythonKernel):
         self._snapshots: dict[str, Snapshot] = {}
         self.modules_at_start: frozenset[str] = frozenset()
         self.tools: tools.Client
+        self._tracker: Any = None
+        self._before: Any = None
         self._calls: dict[str, Callable[..., object]] = {
             "add_layer": imports.add_layer,
             "imported": lambda: imports.imported(self.modules_at_start),
@@ -79,11 +81,29 @@ class GuestKernel(IPythonKernel):
             self.tools.cell = parent["header"]["msg_id"], parent["content"].get("code", "")
             with contextlib.suppress(OSError):
                 os.pwrite(self._running, parent["header"]["msg_id"].encode().ljust(200), 0)
+            if (names := parent["metadata"].get("modelnb_track")) is not None:
+                self._begin_tracking(parent["content"]["code"], names)
         return super().init_metadata(parent)  # type: ignore[no-untyped-call]
 
     def finish_metadata(self, parent: Any, metadata: dict[str, Any], reply_content: Any) -> dict[str, Any]:
         failed = self._commands.take_failures()
+        if self._before is not None and not parent["header"].get("subshell_id"):
+            before, self._before = self._before, None
+            # Without a report, the host judges the cell by its source.
+            with contextlib.suppress(Exception, KeyboardInterrupt):
+                metadata = {**metadata, "modelnb_effects": self._tracker.end(before, self.tools.calls)}
         return {**metadata, "failed_commands": failed} if failed else metadata
+
+    def _begin_tracking(self, source: str, names: list[str]) -> None:
+        shell: Any = self.shell
+        self._before = None
+        with contextlib.suppress(Exception):
+            if self._tracker is None:
+                # A kernel that tracks no cell doesn't load this.
+                from .tracking import Tracker
+
+                self._tracker = Tracker(shell.user_ns, shell.user_ns_hidden)
+            self._before = self._tracker.begin(source, names, self.tools.calls)
 
     def _replying(self, handler: Callable[..., Any]) -> Callable[..., Any]:
         """Make a handler reply even if it raises. ipykernel would send nothing, and the host would keep waiting."""

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import pickle
 import random
 import sys
 from collections.abc import Collection, Iterator
 from typing import Any, Callable
 
 
-def save(only: Collection[str] = ("random", "numpy", "entropy", "tasks", "torch")) -> Callable[[], None]:
-    """Save the generators' states, and return the function that puts them back."""
-    streams: dict[str, tuple[Callable[[Any], object], object]] = {"random": (random.setstate, random.getstate())}
+def _streams() -> dict[str, tuple[Callable[[Any], object], Any]]:
+    """Return each generator's state, after the function that sets it."""
+    streams: dict[str, tuple[Callable[[Any], object], Any]] = {"random": (random.setstate, random.getstate())}
     numpy_random = sys.modules.get("numpy.random")
     if numpy_random is not None:
         streams["numpy"] = numpy_random.set_state, numpy_random.get_state(legacy=False)
@@ -26,6 +27,12 @@ def save(only: Collection[str] = ("random", "numpy", "entropy", "tasks", "torch"
     torch = sys.modules.get("torch")
     if torch is not None:
         streams["torch"] = torch.set_rng_state, torch.get_rng_state()
+    return streams
+
+
+def save(only: Collection[str] = ("random", "numpy", "entropy", "tasks", "torch")) -> Callable[[], None]:
+    """Save the generators' states, and return the function that puts them back."""
+    streams = _streams()
 
     def put_back() -> None:
         for name, (set_state, state) in streams.items():
@@ -33,6 +40,17 @@ def save(only: Collection[str] = ("random", "numpy", "entropy", "tasks", "torch"
                 set_state(state)
 
     return put_back
+
+
+def fingerprints() -> dict[str, object]:
+    """Return a value for each generator that changes whenever it is used."""
+    found: dict[str, object] = {}
+    for name, (_, state) in _streams().items():
+        if name == "torch":
+            found[name] = bytes(state.tolist())
+        else:
+            found[name] = pickle.dumps(state) if name == "numpy" else state
+    return found
 
 
 @contextlib.contextmanager

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import collections
-import datetime
-import decimal
 import hashlib
 import io
 import os
-import pathlib
 import pickle
 import random
 import re
@@ -21,28 +18,13 @@ from functools import partial
 from typing import Any, Callable
 
 from . import random_state, saved_objects
+from .objects import PLAIN, VALUES, class_attributes, code_within, is_grouping, library_of
 
 MAX_OBJECTS = 200_000
 MAX_COPIED_BYTES = 1_000_000_000
 MAX_FINGERPRINT_BYTES = 200_000_000
 
-_PLAIN: frozenset[type] = frozenset({int, float, str, bytes, bool, complex, type(None)})
-_UNCHANGING: tuple[type, ...] = (
-    *_PLAIN,
-    range,
-    slice,
-    frozenset,
-    re.Pattern,
-    re.Match,
-    type({}.keys()),
-    pathlib.PurePath,
-    decimal.Decimal,
-    datetime.date,
-    datetime.time,
-    datetime.timedelta,
-    types.ModuleType,
-    types.BuiltinFunctionType,
-)
+_UNCHANGING = (*VALUES, frozenset, type({}.keys()), types.ModuleType, types.BuiltinFunctionType)
 # Calls whose effect lies outside the interpreter's variables.
 _BEYOND_REACH = {
     "DuckDB's state": r"(?is)\A(?=.*duckdb)(?=.*\b((insert|update|delete|drop|alter|or replace)\s|random|sample))",
@@ -153,7 +135,7 @@ class Snapshot:
             except Exception:
                 parts = None
             if parts is not None:
-                held = [part for part in parts if type(part) not in _PLAIN]
+                held = [part for part in parts if type(part) not in PLAIN]
                 self._saved[id(value)] = value, held
                 waiting += held
 
@@ -176,7 +158,7 @@ class Snapshot:
         if isinstance(value, random.Random):
             self._undo.append(partial(value.setstate, value.getstate()))
             return ()
-        library = type(value).__module__.partition(".")[0]
+        library = library_of(value)
         if library == "numpy":
             return self._save_numpy(value)
         if library == "pandas":
@@ -194,7 +176,7 @@ class Snapshot:
             cells = value.__closure__ or ()
             self._undo += [partial(setattr, cell, "cell_contents", cell.cell_contents) for cell in cells]
             return [value.__defaults__, vars(value), *(cell.cell_contents for cell in cells)]
-        attributes = _class_attributes(value)
+        attributes = class_attributes(value)
         self._undo.append(partial(_refill_class, value, attributes))
         return [each for each in attributes.values() if not hasattr(each, "__get__")]
 
@@ -221,8 +203,7 @@ class Snapshot:
         if isinstance(value, pandas.Index):
             self._undo.append(partial(setattr, value, "names", list(value.names)))
             return ()
-        if type(value).__name__.endswith(("GroupBy", "Rolling", "Resampler")):
-            # Using it fills its caches, and changes nothing else.
+        if is_grouping(value):
             return [value.obj]
         if not isinstance(value, (pandas.DataFrame, pandas.Series)):
             return None
@@ -234,7 +215,7 @@ class Snapshot:
         # No copy of a table copies the lists and dicts in its cells.
         table = value.to_frame() if value.ndim == 1 else value
         columns = (table.iloc[:, place] for place, kind in enumerate(table.dtypes) if kind == "object")
-        return [cell for column in columns for cell in column.to_numpy() if type(cell) not in _PLAIN]
+        return [cell for column in columns for cell in column.to_numpy() if type(cell) not in PLAIN]
 
     def _save_polars(self, value: Any) -> Iterable[object] | None:
         """A clone shares the data, whereas a fingerprint would copy all of it."""
@@ -262,11 +243,9 @@ def _globals_used_by(value: object) -> Iterator[str]:
     """Yield the names in the code of a function or class that the notebook has defined."""
     if isinstance(value, (type, types.FunctionType)) and value.__module__ == "__main__":
         functions = vars(value).values() if isinstance(value, type) else [value]
-        waiting = [each.__code__ for each in functions if isinstance(each, types.FunctionType)]
-        while waiting:
-            code = waiting.pop()
-            yield from code.co_names
-            waiting += [each for each in code.co_consts if isinstance(each, types.CodeType)]
+        for function in functions:
+            if isinstance(function, types.FunctionType):
+                yield from (name for code in code_within(function.__code__) for name in code.co_names)
 
 
 class _Digest:
@@ -319,12 +298,8 @@ def _refill_table(table: Any, saved: Any, deep: bool) -> None:
         table.name = saved.name
 
 
-def _class_attributes(kind: type) -> dict[str, object]:
-    return {name: value for name, value in vars(kind).items() if not name.startswith(("__", "_abc_"))}
-
-
 def _refill_class(kind: type, saved: dict[str, object]) -> None:
-    now = _class_attributes(kind)
+    now = class_attributes(kind)
     for name in now.keys() - saved.keys():
         delattr(kind, name)
     for name, value in saved.items():

@@ -34,6 +34,7 @@ class Client:
 
     def __init__(self, descriptor: int) -> None:
         self.cell = ("", "")
+        self.calls = 0
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
         self._idle: list[Any] = []
@@ -48,6 +49,7 @@ class Client:
 
         def call(*arguments: object, **keywords: object) -> Any:
             __tracebackhide__ = True
+            self.calls += 1
             ok, content = self._exchange(self._message(name, arguments, keywords))
             if not ok:
                 raise ToolError(content.decode())

@@ -25,6 +25,8 @@ class Effects:
     replaces: frozenset[str] = frozenset()
     # Why the cell may read and change anything, as in "uses `eval`". Empty if the sets are complete.
     doubt: str = ""
+    # The variables that were too large or too intricate for a run to tell whether they changed.
+    unsure: frozenset[str] = frozenset()
 
 
 def shared(first: frozenset[str], second: frozenset[str]) -> set[str]:

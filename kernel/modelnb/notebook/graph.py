@@ -115,7 +115,11 @@ def _refined(static: Effects, seen: Effects) -> Effects:
     """Return what a run showed, with what only the source shows."""
     # A variable may be set to the value that it had.
     changes = seen.changes | static.replaces | _unwatched(static.changes)
-    reads = seen.reads | _unwatched(static.reads)
+    reads = (seen.reads - (static.replaces - static.reads)) | _unwatched(static.reads)
+    if seen.unsure:
+        reads |= {key for key in static.reads if ":" not in key}
+    if seen.unsure & static.changes:
+        changes |= {key for key in static.changes if ":" not in key}
     return Effects(reads, changes, seen.replaces | static.replaces, seen.doubt or static.doubt)
 
 

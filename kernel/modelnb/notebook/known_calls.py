@@ -87,7 +87,8 @@ SETTING_PREFIXES = tuple(
     "register_ enable disable basicConfig switch_backend getcontext ioff".split()
 )
 FILE_READING_PREFIXES = tuple(
-    "read scan_ load open genfromtxt fromfile memmap Excel glob rglob iterdir listdir exists is_file".split()
+    "read scan_ load open genfromtxt fromfile memmap Excel glob rglob iterdir listdir exists is_file isfile "
+    "getsize".split()
 )
 FILE_WRITING_PREFIXES = tuple(
     "to_csv to_excel to_parquet to_feather to_pickle to_json to_html to_file to_sql to_hdf tofile save write dump "

@@ -7,7 +7,7 @@ aliases, so a change of one is a change of all.
 import ast
 import functools
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from . import analysis
@@ -87,11 +87,6 @@ class Namespace:
         sets = {"_words": set(self._words), "_view_words": set(self._view_words)}
         return replace(self, imports=dict(self.imports), _values=dict(self._values), **sets)  # type: ignore[arg-type]
 
-    def assume(self, names: Iterable[str]) -> None:
-        """Take these for variables of which nothing is known, unless they stand for modules or for Python's own."""
-        unknown = set(names) - self.imports.keys() - analysis.BUILTINS - known.DYNAMIC - set(self.helpers)
-        self._values |= {name: _new_value(_Origin()) for name in unknown}
-
     def run_cell(self, source: str) -> Effects:
         """Take in the next cell, and return what it may do."""
         return combined(effects for _, effects in self.run_statements(source))
@@ -109,7 +104,7 @@ class Namespace:
         parts = [(each, self._run(each)) for each in statements_of(source)]
         # Such as the variable of `%%capture`.
         unseen = set(code.defined).difference(*(effects.changes for _, effects in parts))
-        self.assume(unseen)
+        self._values |= {name: _new_value(_Origin()) for name in unseen}
         if magics.doubt:
             self._mix_all()
         # The magics may stand anywhere among the statements.
@@ -205,7 +200,8 @@ class Namespace:
             if not all(each.is_figure for each in self._values[name].held):
                 self._values[name] |= _Value(held=given)
         replaced = _replaced(statement)
-        path = self._imported_as(node)
+        # As in `draw = np.random.rand`.
+        path = self._path_of(node.value) if isinstance(node, ast.Assign) else ""
         for name in bound:
             is_set_here = name in replaced
             # A name that is unpacked, or set in a loop or by a function, may be any part of the value.
@@ -217,9 +213,8 @@ class Namespace:
                 self.imports.pop(name, None)
         return aliases
 
-    def _imported_as(self, node: ast.stmt) -> str:
-        """Return the dotted name that an assignment such as `draw = np.random.rand` gives another name."""
-        return Scope(self.imports, (), (), (), ()).path_of(node.value) if isinstance(node, ast.Assign) else ""
+    def _path_of(self, node: ast.expr) -> str:
+        return Scope(self.imports, (), (), (), ()).path_of(node)
 
     def _value_of(self, statement: Statement, found: Found, changed: set[_Origin]) -> _Value:
         """Return what a statement makes."""
@@ -245,6 +240,8 @@ class Namespace:
         if not isinstance(value, ast.Call):
             return isinstance(value, ast.Compare | ast.JoinedStr)
         name = called_name(value)
+        if self._path_of(value.func).startswith("itertools"):
+            return False
         if self._is_own_code(value) or {"chunksize", "iterator", "out"} & {each.arg for each in value.keywords}:
             return False
         return name in known.FRESH | known.FETCHING or name.startswith("read_")
@@ -272,13 +269,6 @@ class Namespace:
         everything = frozenset({*self._held_by(self._values), _Origin()})
         mixed = _Value(everything, everything)
         self._values = {name: value if name in self.imports else mixed for name, value in self._values.items()}
-
-
-def alone(source: str, imports: Mapping[str, str], helpers: Collection[str]) -> Effects:
-    """Return what a cell may do if nothing is known of the cells above it but their `imports`."""
-    namespace = Namespace(helpers, dict(imports))
-    namespace.assume(analysis.analyse(source).read)
-    return namespace.run_cell(source)
 
 
 def _effects_of_magics(code: analysis.CellCode) -> Effects:

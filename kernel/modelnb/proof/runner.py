@@ -47,6 +47,8 @@ class RunOptions:
     calls: Sequence[CallRecord] | None = None
     afresh: Afresh = "none"
     first_new: int | None = None
+    # Whether to note what each cell reads and changes, in its `effects`.
+    track: bool = False
     # One that outlasts the run, as in a sweep.
     toolbox: Toolbox | None = None
     # The writes that earlier attempts at a sweep have made.
@@ -206,7 +208,7 @@ class Runner:
         if options.first_new is not None and index >= options.first_new:
             run.dispatcher.end_recorded()
         try:
-            result = await run_cell(self.kernel, source, options.on_message)
+            result = await run_cell(self.kernel, source, options.on_message, track=options.track)
         except asyncio.CancelledError:
             if not options.ends_on_cancel:
                 raise
@@ -299,11 +301,11 @@ def exits_well(run: CellRun) -> bool:
     return bool(errors) and errors[-1]["ename"] == "SystemExit" and errors[-1]["evalue"] in ("", "0")
 
 
-async def run_cell(kernel: Subkernel, source: str, listener: Listener | None = None) -> CellRun:
+async def run_cell(kernel: Subkernel, source: str, listener: Listener | None = None, *, track: bool = False) -> CellRun:
     """Run one cell as a headless client of our kernel would: an open question stops the run."""
     if questions.is_question(source):
         return CellRun("stopped", [error_output("OpenQuestion", questions.UNANSWERED)], None, 0.0)
-    return await kernel.run(source, listener)
+    return await kernel.run(source, listener, track=track)
 
 
 async def finish_run(kernel: Subkernel) -> dict[str, str]:

@@ -13,11 +13,12 @@ from typing import Any, Literal, Self
 from modelnb.errors import UnavailableError
 from modelnb.files import digest, open_beneath
 from modelnb.notebook.cells import Output, errors_in
+from modelnb.notebook.effects import Effects
 from modelnb.sanitize import clean_terminal
 from modelnb.tools.dispatcher import Dispatcher
 from modelnb.tools.toolbox import Toolbox
 
-from . import library_caches, refusals
+from . import library_caches, refusals, tracking
 from .launch import Launched
 from .link import Link
 from .outputs import Collector, Displays
@@ -44,6 +45,8 @@ class CellRun:
     count: int | None
     seconds: float
     failed_commands: list[str] = field(default_factory=list)
+    # What a tracked cell read and changed, if it succeeded.
+    effects: Effects | None = None
 
 
 class _Request:
@@ -149,6 +152,7 @@ class Subkernel:
         silent: bool = False,
         counted: bool = True,
         on_behalf_of: Message | None = None,
+        track: bool = False,
     ) -> CellRun:
         """Run one cell. If the caller is cancelled, the cell is stopped before that goes on.
 
@@ -164,7 +168,8 @@ class Subkernel:
         started = time.monotonic()
         content = {"code": source, "silent": silent, "store_history": counted and not silent}
         content |= {"user_expressions": {}, "allow_stdin": False, "stop_on_error": False}
-        request = self._request("execute_request", content, receive, on_behalf_of)
+        metadata = tracking.request_metadata(source) if track else None
+        request = self._request("execute_request", content, receive, on_behalf_of, metadata)
         stop = await self._finish(request)
         seconds = time.monotonic() - started
         outputs = collector.outputs
@@ -174,7 +179,8 @@ class Subkernel:
             kept = [output for output in outputs if output.get("ename") != "KeyboardInterrupt"]
             return CellRun("stopped", [*kept, stop], count, seconds)
         if reply.get("status") == "ok":
-            return CellRun("ok", outputs, count, seconds, failed_commands(request.reply))
+            effects = tracking.effects_in(request.reply) if track else None
+            return CellRun("ok", outputs, count, seconds, failed_commands(request.reply), effects)
         if not errors_in(outputs):
             outputs.append(error_output(str(reply.get("ename", "Error")), str(reply.get("evalue", ""))))
         return CellRun("error", outputs, count, seconds)
@@ -222,9 +228,16 @@ class Subkernel:
         await asyncio.wait(self._caches.values())
 
     def _request(
-        self, type: str, content: Json, listener: Listener | None = None, client: Message | None = None
+        self,
+        type: str,
+        content: Json,
+        listener: Listener | None = None,
+        client: Message | None = None,
+        metadata: Json | None = None,
     ) -> _Request:
         request = _Request(new_message(type, content), listener or (lambda channel, message: None))
+        if metadata is not None:
+            request.message.metadata = metadata
         if client is not None:
             request.message.header |= {"msg_id": client.id, "session": str(client.header.get("session"))}
         if self.death is None:

@@ -97,7 +97,9 @@ class Door:
 
     async def run_cell(self, cell: Cell) -> CellRun:
         """Run a cell for the first time, in sight of the user."""
-        return await self.live.kernel.run(cell["source"], lambda _, message: self.show(CellOutput(cell, message)))
+        return await self.live.kernel.run(
+            cell["source"], lambda _, message: self.show(CellOutput(cell, message)), track=True
+        )
 
     async def start_proof(self) -> Notebook:
         """Return the whole document as it is now. The turn leaves the kernel alone until `resume`."""

@@ -137,7 +137,7 @@ class LabDoor(KernelDoor):
             self._claimed.add(cell["id"])
             frontend.status("busy", claim)
         try:
-            run = await self.live.kernel.run(cell["source"], pass_on, on_behalf_of=claim)
+            run = await self.live.kernel.run(cell["source"], pass_on, on_behalf_of=claim, track=True)
             return run
         finally:
             if claim:
