@@ -138,8 +138,8 @@ class Writer:
 
     def answer(self):
         mark = self._mark()
-        fields = ", ".join(f"{{{{ {value} }}}}" for value in self._chance.sample(self._values, 2))
-        return Step("answer", mark, f"Reply {mark}: {fields} for {{{{ n }}}} and {{{{ m }}}}.")
+        fields = ", ".join(f"{{{{ {value} }}}}" for value in self._chance.sample([*self._values, "a + n"], 2))
+        return Step("answer", mark, f"Reply {mark}: {fields}.")
 
     def _statement(self, integer):
         return self._chance.choice(self._chance.choice(list(self._statements.values()))).format(integer)

@@ -89,8 +89,8 @@ class History:
     def begin(self):
         Path("input.txt").write_text("11")
         self.steps.append(self._writer.start())
-        # A sweep of `n` has steps above the first that reads it, and below.
-        for parameter in (None, None, "n", None, None):
+        # A sweep has steps above the first that reads its parameter, and below.
+        for parameter in (None, *self._chance.sample([None, "n", "m"], 3), None):
             self.steps.append(self._writer.step(self.steps, parameter=parameter))
         first, *others = [step.reply() for step in self.steps]
         return self._turn([f"{fence('parameters', parameters.lines(self.values))}\n{first}", *others], self.steps[1:])
