@@ -296,9 +296,10 @@ def test_each_cause_ends_with_a_cure_however_long_its_evidence(cause):
 
 
 def test_a_draw_that_only_the_live_kernel_made_is_hidden_state_and_not_a_late_seed(project):
-    extra = "import os, random\nif os.path.exists('outputs/mark'): random.random()\nprint(random.random())"
+    # A clean run gets no dot-file of outputs/.
+    extra = "import os, random\nif os.path.exists('outputs/.mark'): random.random()\nprint(random.random())"
     (project / "outputs").mkdir()
-    (project / "outputs/mark").touch()
+    (project / "outputs/.mark").touch()
     result, _, _ = ask([python(extra), answer("Done."), python(extra), answer("Done.")])
     assert (result.verdict, result.causes) == ("differs", ["hidden-state"])
 
