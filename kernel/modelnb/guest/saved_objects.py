@@ -61,7 +61,8 @@ def _names_in(path: str, names: set[str]) -> list[str]:
     # Up to protocol 3, a module and a name are two lines. Later they are two strings, each after its length.
     as_lines = {name: b"c__main__\n%b\n" % name.encode() for name in names}
     as_string = {name: b"\x8c%c%b" % (len(name.encode()) % 256, name.encode()) for name in names}
-    wanted, seen = {_MAIN, *_BY_VALUE, *as_lines.values(), *as_string.values()}, set()
+    wanted = {_MAIN, *_BY_VALUE, *as_lines.values(), *as_string.values()}
+    seen: set[bytes] = set()
     size, tail = 0, b""
     for chunk in _chunks(path):
         if size > _MAX_BYTES or (size == 0 and not chunk.startswith(_STARTS)):
