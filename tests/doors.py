@@ -1,5 +1,6 @@
 """Scripted turns for every door, and what each must give."""
 
+import re
 from dataclasses import dataclass
 
 from support import answer, cells, fence, python, roles, shown
@@ -8,6 +9,16 @@ QUESTION = "What is the total?"
 NUMBERS = "numbers = iter(range(10, 10 * count + 1, 10))"
 UNSTEADY = "import os\ntotal = os.urandom(8).hex()\nprint(total)"
 TOTAL = answer("It is {{ total }}.")
+
+
+def replacing(place, kind, text):
+    """A reply that revises the cell whose id the model was shown at this place."""
+
+    def reply(request):
+        shown = "\n".join(message["content"] or "" for message in request["messages"])
+        return fence(f"{kind} replace={re.findall(r'(?m)^Cell ([0-9a-f]{8})[: ]', shown)[place]}", text)
+
+    return reply
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,27 @@ CASES = {
             "nondeterminism",
             "(no output)",
         ],
+        verdict="reproduced",
+        is_good=True,
+    ),
+    "a step and a parameter that are revised": Case(
+        replies=[
+            fence("parameters", "count = 3") + "\n" + python("numbers = list(range(1, count + 1))"),
+            python("numbers = [10 * each for each in numbers]"),
+            python("total = sum(numbers)\ntotal"),
+            replacing(1, "python", "numbers = None"),
+            replacing(1, "python", "numbers = [100 * each for each in numbers]"),
+            fence("parameters replace", "count = 4"),
+            TOTAL,
+        ],
+        roles=["step", "attempt", "step", "step", "attempt", "answer"],
+        steps=[
+            "numbers = list(range(1, count + 1))",
+            "numbers = [100 * each for each in numbers]",
+            "total = sum(numbers)\ntotal",
+        ],
+        answer="It is 1000.",
+        told=["(no output)", "(no output)", "\n60\n", "revision was undone", "\n600\n", "\n1000\n"],
         verdict="reproduced",
         is_good=True,
     ),

@@ -70,8 +70,13 @@ class SharedKernel:
         (self.folder / "sales.csv").write_text(SALES)
 
     def _begin(self, question, data=(), cells=(), approve=None, users_kernel=False, each_step=False, **settings):
-        self.run(self.live.kernel.run("%reset -f", silent=True))
-        self.door = TestDoor(self.live, cells, approve, users_kernel)
+        if settings.pop("follows", False):
+            # A further turn in the last one's notebook and kernel.
+            last, self.door = self.door, TestDoor(self.live, (), approve, users_kernel)
+            Door.__init__(self.door, self.live, last.notebook, last.ran)
+        else:
+            self.run(self.live.kernel.run("%reset -f", silent=True))
+            self.door = TestDoor(self.live, cells, approve, users_kernel)
         paths = [Path(each) for each in ([data] if isinstance(data, str) else data)]
         return Request(question, load_settings(**{"proof": "never", **settings}), paths, approve_each_step=each_step)
 
@@ -107,6 +112,8 @@ class SharedKernel:
         try:
             self.opening = self.run(turn.begin())
             self.view = turn.view
-            yield lambda kind, text, **more: self.run(turn.submit(Proposal(Action(kind, text), **more)))
+            yield lambda kind, text, replaces=None, **more: self.run(
+                turn.submit(Proposal(Action(kind, text, replaces=replaces), **more))
+            )
         finally:
             self.run(turn.__aexit__(None, None, None))

@@ -43,10 +43,13 @@ class Conversation:
         self._preface: list[str] = []
         # A line for each step, by the place of its result in `messages`; those that are summarised have place 0.
         self._summaries: list[tuple[int, str]] = []
+        # Only a model that is taught to revise is shown the ids of cells.
+        self._shows_ids = False
 
     def open(self, opening: Opening, memory: str, system: str = "system", **parts: object) -> None:
         """Write the system prompt and the question. `parts` replace or add values of the question's template."""
         live, view = self._turn.door.live, self._view
+        self._shows_ids = system == "system"
         environment, grants = live.setup.environment, live.workspace.grants
         installed = (environment.distributions.get(name) for name in _NOTABLE_PACKAGES.split())
         prompt = render(
@@ -87,10 +90,13 @@ class Conversation:
     def add_observation(self, observation: Observation) -> None:
         if observation.edited:
             self._preface.append(_phrase("edited", observation.edited))
+        if observation.revision:
+            self._preface.append(observation.revision)
+            self._summaries.append((len(self.messages), observation.revision.partition("\n")[0]))
         if observation.outcome is not None:
             self._add_outcome(observation.outcome, observation.text)
-        elif observation.kind == "refused" and self._turn.steps_left <= 0:
-            self.tell("refused", f"{observation.text} No more steps can be run: answer now.")
+        elif observation.kind in ("refused", "revised", "revision-failed") and self._turn.steps_left <= 0:
+            self.tell(observation.kind, f"{observation.text} No more steps can be run: answer now.")
         else:
             self.tell(observation.kind, observation.text)
 
@@ -124,8 +130,12 @@ class Conversation:
 
     def describe_cells(self, cells: Sequence[Cell]) -> str:
         """Return the latest cells that fit, with their outputs."""
-        texts = list(filter(None, map(self._view.cell, cells[-500:])))
+        texts = list(filter(None, map(self._describe_cell, cells[-500:])))
         return self._view.mask(_latest(texts, 4 * self._view.limit, "\n\n"))
+
+    def _describe_cell(self, cell: Cell) -> str:
+        label = self._view.label(cell) if self._shows_ids else ""
+        return "\n".join(filter(None, [label, self._view.cell(cell)]))
 
     def _add_outcome(self, outcome: Outcome, output: str) -> None:
         table = re.search(r"(?m)^(\w+) = (duckdb_frame|duckdb\.execute|modelnb_tools\.sql)\(", outcome.cell["source"])
@@ -133,6 +143,7 @@ class Conversation:
             "result",
             what=role_of(outcome.cell),
             succeeded=outcome.succeeded,
+            id=outcome.cell["id"] if self._shows_ids and outcome.succeeded else None,
             output=as_data(output or "(no output)"),
             name=table[1] if table and outcome.succeeded else None,
             files=self._files() if _MISSING_FILE.search(output) else None,
@@ -182,7 +193,8 @@ def _summary_of(outcome: Outcome, output: str) -> str:
     code, result = (" ".join(text.split()) for text in (source, output))
     if not outcome.succeeded:
         return f"Failed: {code[:100]} → {result[-100:]}"
-    return f"Set {', '.join(analysis.analyse(source).defined[:12]) or 'nothing'}: {code[:120]} → {result[:120]}"
+    names = ", ".join(analysis.analyse(source).defined[:12]) or "nothing"
+    return f"Set {names} in cell {outcome.cell['id']}: {code[:120]} → {result[:120]}"
 
 
 def _latest(texts: Sequence[str], room: int, separator: str) -> str:

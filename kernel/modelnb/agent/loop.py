@@ -89,6 +89,6 @@ class Agent:
 
     def _remember(self) -> None:
         result = self._turn.state.result
-        if self._writer.remembers and result.verdict == "reproduced" and result.is_good and result.steps:
-            code = "\n\n".join(cell["source"] for cell in self._turn.door.own_cells("step"))
+        code = "\n\n".join(cell["source"] for cell in self._turn.door.own_cells("step"))
+        if self._writer.remembers and result.verdict == "reproduced" and result.is_good and code:
             self._memory.keep_turn(self._turn.request.question, fenced(code, "python"))

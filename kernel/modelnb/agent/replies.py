@@ -11,11 +11,10 @@ from modelnb.model import ToolCall
 from modelnb.notebook import analysis, answer
 from modelnb.turn.actions import Action, Kind, Proposal
 
-FenceKind = Kind | Literal["parameters"]
 Fault = Literal["cut-off", "empty", "unlabelled", "refused"]
 MAX_LINE_CHARACTERS = 400
 
-_ALIASES: dict[FenceKind, str] = {
+_ALIASES: dict[Kind, str] = {
     "python": "python py python3 py3 ipython ipython3",
     "sql": "sql duckdb sqlite postgres postgresql psql mysql",
     "bash": "bash sh shell zsh",
@@ -24,6 +23,7 @@ _ALIASES: dict[FenceKind, str] = {
     "ask": "ask ask_user clarify needs-input",
     "unanswerable": "unanswerable",
     "plan": "plan",
+    "retract": "retract",
 }
 _KINDS = {alias: kind for kind, aliases in _ALIASES.items() for alias in aliases.split()}
 # Fences that quote data. Any other holds code, which must not pass for an answer.
@@ -43,6 +43,8 @@ _THOUGHT_END = re.compile(
 )
 _THOUGHT_TAG = re.compile(rf"(?<!`)(?:{_THOUGHT_START}|({_THOUGHT_END.pattern}))", re.IGNORECASE)
 _DATABASE = re.compile(r"""\w+[ :] *(?:(?:database|db) *= *)?["']?([\w.-]+)["']?""")
+# As in `python replace=1a2b3c4d` and `parameters replace`.
+_REPLACE = re.compile(r"""(?i)[\s,{]replaces?\b(?:\s*[=:]\s*|\s+)?["'`]?([\w-]*)["'`]?""")
 _MOST_EXTENSIONS = 8
 
 
@@ -67,9 +69,11 @@ class _Fence:
     end: int
     text: str
     closed: bool
+    # The id after `replace`, which may be empty, or None without that word.
+    replaces: str | None = None
 
     @property
-    def kind(self) -> FenceKind | None:
+    def kind(self) -> Kind | None:
         return _KINDS.get(self.label)
 
     @property
@@ -88,6 +92,7 @@ def parse(reply: str, *, plans: bool = False) -> ParsedReply:
     fences = list(_fences(lines))
     prose: list[str] = []
     parameters: list[str] = []
+    changed: list[str] = []
     place = 0
     for fence in fences:
         if (fence.kind is None or (fence.kind == "plan" and not plans)) and fence.closed:
@@ -96,14 +101,16 @@ def parse(reply: str, *, plans: bool = False) -> ParsedReply:
         if not fence.closed or fence.kind is None:
             return ParsedReply(None, _joined(prose), said=_joined(lines), fault="cut-off")
         if fence.kind == "parameters":
-            parameters.append(fence.text)
+            (parameters if fence.replaces is None else changed).append(fence.text)
             place = fence.end
             continue
         text, end = _whole(fence, lines)
+        can_replace = fence.kind in ("python", "sql", "bash", "answer")
         return ParsedReply(
-            Action(fence.kind, text),
+            Action(fence.kind, text, replaces=fence.replaces if can_replace else None),
             _joined(prose),
             _joined(parameters),
+            changed_parameters=_joined(changed),
             said=_joined(lines[:end]),
             has_more=not all(each.is_data for each in _fences(lines[end:])),
             fault=None if text else "empty",
@@ -111,8 +118,8 @@ def parse(reply: str, *, plans: bool = False) -> ParsedReply:
     text, said = _joined(prose + lines[place:]), _joined(lines)
     if any(each.kind is None and not each.is_data for each in fences) or _has_bare_code(text):
         return ParsedReply(None, text, said=said, fault="unlabelled")
-    if _joined(parameters):
-        return ParsedReply(None, text, _joined(parameters), said=said)
+    if _joined(parameters + changed):
+        return ParsedReply(None, text, _joined(parameters), changed_parameters=_joined(changed), said=said)
     return ParsedReply(Action("prose", text), said=said, fault=None if text else "empty")
 
 
@@ -167,11 +174,14 @@ def _fences(lines: list[str]) -> Iterator[_Fence]:
             start, end = token.map
             word = re.match(r"[{.\s]*([\w-]*)", token.info.lower())
             label = word[1] if word else ""
-            named = _DATABASE.fullmatch(token.info.strip()) if _KINDS.get(label) == "sql" else None
+            replaces = _REPLACE.search(token.info)
+            named = _DATABASE.fullmatch(_REPLACE.sub("", token.info).strip()) if _KINDS.get(label) == "sql" else None
             first = f"-- database: {named[1]}\n" if named and named[1] != "duckdb" else ""
             # A fence that only its container or the reply's end closes has no line for its closing marks.
             closed = end - start - 1 > token.content.count("\n")
-            yield _Fence(label, token.markup, start, end, first + token.content, closed)
+            yield _Fence(
+                label, token.markup, start, end, first + token.content, closed, replaces[1] if replaces else None
+            )
 
 
 def _whole(fence: _Fence, lines: list[str]) -> tuple[str, int]:
@@ -187,7 +197,7 @@ def _whole(fence: _Fence, lines: list[str]) -> tuple[str, int]:
     return _trimmed(fence.text), fence.end
 
 
-def _complete(kind: FenceKind | None, text: str) -> bool:
+def _complete(kind: Kind | None, text: str) -> bool:
     if kind == "answer":
         return all(fence.closed for fence in _fences(text.rstrip("\n").split("\n")))
     if kind != "python":

@@ -24,7 +24,7 @@ from modelnb.subkernel.channel import readable
 from modelnb.subkernel.outputs import OUTPUT_TYPES, as_output
 from modelnb.text import clip_middle
 from modelnb.turn import events
-from modelnb.turn.rendering import output_text
+from modelnb.turn.rendering import output_text, revision_text
 
 MAX_SHOWN_CHARACTERS = 4000
 
@@ -61,6 +61,8 @@ class Terminal:
                 errors = [output_text(each) for each in errors_in(run.outputs)]
                 text = clip_middle("\n".join([*errors, *run.failed_commands]), MAX_SHOWN_CHARACTERS)
                 self._print(f"{text}\nThe {role_of(cell)} ({cell['id']}) failed, and is undone.", "red")
+            case events.Revised():
+                self._print(revision_text(event))
             case events.Proved(result):
                 self._print("\n" + result.describe(), "green" if result.verdict == "reproduced" else "yellow")
 
@@ -134,6 +136,8 @@ class Terminal:
             return None
         import termios
 
+        if approval.replaces is not None:
+            self._print("\nYour cell:\n" + textwrap.indent(events.visible(approval.replaces), "    "))
         self._print("\n" + textwrap.indent(events.visible(approval.code), "    "), "cyan")
         # What was typed before the code was on screen is no answer to it.
         termios.tcflush(0, termios.TCIFLUSH)

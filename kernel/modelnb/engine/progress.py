@@ -11,7 +11,8 @@ from papermill.iorw import write_ipynb
 
 from modelnb.notebook import edits, record
 from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of
-from modelnb.proof import run_edits, saved_run
+from modelnb.notebook.turn_entries import answers_edit
+from modelnb.proof import run_edits
 from modelnb.proof.baseline import runs
 from modelnb.proof.result import ReplayResult
 from modelnb.proof.runner import CleanRun
@@ -145,6 +146,6 @@ def _without_run(notebook: Notebook) -> Notebook:
     edits.apply(copy, [edits.SetOutputs(cell["id"], cell["source"], [], None) for _, cell in code_cells(copy)])
     verdict = run_edits.verdict_edit(copy, ReplayResult(None, "unverified", reason="The run did not finish."))
     no_run = edits.SetMetadata({"cells": None, "files": None, "calls": record.calls(copy) or None})
-    edits.apply(copy, [no_run, saved_run.answers_edit(copy), verdict])
+    edits.apply(copy, [no_run, answers_edit(copy), verdict])
     copy["metadata"].pop("widgets", None)
     return copy

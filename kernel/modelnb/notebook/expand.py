@@ -1,16 +1,18 @@
 """`expand`: real cells for each `%%ask` cell whose output carries its turn."""
 
+import functools
 import itertools
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from modelnb.errors import InputError
 from modelnb.files import mode_of_copy
 from modelnb.kept import Owner
 from modelnb.sanitize import clean_markdown, clean_output
 
-from . import edits, expectation_cells, file, header, parameters, record
+from . import carried_revisions, edits, expectation_cells, file, header, parameters, record, turn_entries
 from .cells import Cell, Notebook, code_cells, last_turn, name_of, new_cell, new_id, ours, role_of
 from .edits import Insert, Remove, Replace, SetMetadata
 from .questions import TURN_TYPE, is_question
@@ -43,7 +45,7 @@ def expand_cells(notebook: Notebook, allowed: Collection[str]) -> tuple[int, dic
     turns, notes = 0, {}
     for index, cell in [each for each in code_cells(notebook) if is_question(each[1]["source"])]:
         try:
-            _expand(notebook, cell, _turn_in(cell), allowed)
+            _expand(notebook, cell, _data_in(cell), allowed)
             turns += 1
         except (ValueError, InputError) as reason:
             notes[index] = f"Left {name_of(index, cell)} as it is: {reason}"
@@ -53,24 +55,28 @@ def expand_cells(notebook: Notebook, allowed: Collection[str]) -> tuple[int, dic
     return turns, notes
 
 
-def _turn_in(cell: Cell) -> Notebook:
+def _data_in(cell: Cell) -> dict[str, Any]:
     found = [output["data"][TURN_TYPE] for output in cell["outputs"] if TURN_TYPE in output.get("data", {})]
     if not found or not isinstance(found[-1], dict):
         raise ValueError("its output holds no turn. Run it in Jupyter, and save the notebook.")
     if str(found[-1].get("source")).strip() != cell["source"].strip():
         raise ValueError("it was edited after it was answered. Run it again, and save the notebook.")
-    return file.parse(found[-1].get("notebook"), "its turn")
+    return found[-1]
 
 
-def _expand(notebook: Notebook, question: Cell, turn: Notebook, allowed: Collection[str]) -> None:
+def _expand(notebook: Notebook, question: Cell, data: dict[str, Any], allowed: Collection[str]) -> None:
     """Put a turn's cells in its question's place. If that is refused, nothing has been edited."""
+    turn, earlier_values = file.parse(data.get("notebook"), "its turn"), carried_revisions.earlier_values(data)
     known, values = parameters.values_of(notebook), parameters.values_of(turn)
     theirs, own = header.find(turn) or header.Header(), header.find(notebook) or header.Header()
     for name in known.keys() & values.keys():
-        if known[name] != values[name]:
+        if known[name] not in (values[name], earlier_values.get(name, values[name])):
             raise ValueError(f"it was answered with {name} = {values[name]!r}, which is now {known[name]!r}.")
     number, after = last_turn(notebook) + 1, question["id"]
-    changes: list[edits.Edit] = []
+    above = notebook["cells"][: notebook["cells"].index(question)]
+    changes = carried_revisions.edits_for(data, above, number, functools.partial(_adopted, allowed=allowed))
+    revised = [each.cell for each in changes if isinstance(each, Insert)]
+    changes += _parameter_edits(notebook, {name: values[name] for name in earlier_values.keys() & values.keys()})
     own_cells = [cell for cell in turn["cells"] if role_of(cell) != "header" and not parameters.is_parameters(cell)]
     earlier = list(itertools.takewhile(lambda cell: role_of(cell) == "expectations", own_cells))
     changes += _expectation_edits(notebook, turn, earlier)
@@ -78,13 +84,22 @@ def _expand(notebook: Notebook, question: Cell, turn: Notebook, allowed: Collect
         changes.append(Insert(added := _adopted(cell, number, allowed), after))
         after = added["id"]
     entries = [entry | {"turn": number} for entry in ours(turn).get("turns", [])]
-    stored = ours(notebook)
     hashes = record.hash_lines(record.recorded_pins(notebook) | record.hashes(turn) | record.hashes(notebook))
-    changes.append(SetMetadata({"turns": [*stored.get("turns", []), *entries], "hashes": hashes}))
+    changes.append(SetMetadata({"turns": [*turn_entries.with_cells(notebook, revised), *entries], "hashes": hashes}))
     changes.append(record.calls_edit(notebook, [*record.calls(notebook), *record.calls(turn)]))
     edits.apply(notebook, [*changes, Remove(question["id"], question["source"])])
+    edits.apply(notebook, [turn_entries.answers_edit(notebook)] if revised else [])
     _merge_header(notebook, own, theirs, number)
     _merge_parameters(notebook, {name: value for name, value in values.items() if name not in known}, number)
+
+
+def _parameter_edits(notebook: Notebook, values: dict[str, object]) -> list[edits.Edit]:
+    cell = parameters.cell_of(notebook)
+    if cell is None or not values:
+        return []
+    if (source := parameters.with_values(cell["source"], values)) is None:
+        raise ValueError("it changes parameters that are no longer plain `name = value` lines.")
+    return [Replace(cell["id"], cell["source"], source)]
 
 
 def _expectation_edits(notebook: Notebook, turn: Notebook, earlier: list[Cell]) -> list[edits.Edit]:

@@ -94,6 +94,18 @@ def merged(source: str, values: Mapping[str, object], replacing: Mapping[str, ob
     return "\n".join([*kept, lines(values)]).strip("\n")
 
 
+def with_values(source: str, values: Mapping[str, object]) -> str | None:
+    """Return `source` with other values in the lines that set these names, or None if a line can't take its own."""
+    found = [each for each in assignments(source) if each.name in values]
+    if not found:
+        return source
+    nodes = [each.node for each in assignments(source)]
+    # In `a = b = 1`, two names share one value.
+    if not analysis.analyse(source).is_plain_python or any(nodes.count(each.node) > 1 for each in found):
+        return None
+    return analysis.replace_nodes(source, [(each.node, literal(values[each.name])) for each in found])
+
+
 def rebound(source: str, names: Collection[str]) -> dict[str, ast.stmt]:
     """Return the top-level statements that give one of `names` a value which doesn't depend on its old one."""
     return {

@@ -10,9 +10,10 @@ from pathlib import Path, PurePath
 from modelnb import kept, sources, store
 from modelnb.files import copy_beneath, open_beneath
 from modelnb.kept import Owner
-from modelnb.notebook import answer, answer_basis, edits, format1_answers, header
-from modelnb.notebook.cells import Notebook, code_cells, name_of, ours, role_of
-from modelnb.notebook.edits import Edit, SetMetadata, SetOutputs
+from modelnb.notebook import answer_basis, edits, format1_answers, header
+from modelnb.notebook.cells import Notebook, name_of
+from modelnb.notebook.edits import SetOutputs
+from modelnb.notebook.turn_entries import answers_edit
 from modelnb.sandbox import OUTPUTS
 from modelnb.sandbox.paths import within
 from modelnb.snapshots.history import FileHistory
@@ -79,15 +80,6 @@ def write_outputs(notebook: Notebook, run: CleanRun, pinned: Pinned | None) -> N
     notebook["metadata"].pop("widgets", None)
     if widgets := widget_metadata(itertools.chain(*outputs.values()), run.setup.settings.output_allow):
         notebook["metadata"]["widgets"] = widgets
-
-
-def answers_edit(notebook: Notebook) -> Edit:
-    """Copy each answer cell's text into its turn's metadata."""
-    answers = (cell for _, cell in code_cells(notebook) if role_of(cell) == "answer")
-    texts = {ours(cell).get("turn"): answer.text_in(cell["outputs"]) for cell in answers}
-    turns = ours(notebook).get("turns", [])
-    updated = [turn | {"answer": texts.get(turn["turn"], turn.get("answer"))} for turn in turns]
-    return SetMetadata({"turns": updated or None})
 
 
 def store_files(run: CleanRun) -> None:

@@ -1,6 +1,6 @@
 """The cells that have run in this kernel: all that it can know of the notebook without the document."""
 
-from modelnb.notebook.cells import Cell, Notebook, copy_of, new_cell, new_id, new_notebook
+from modelnb.notebook.cells import Cell, Notebook, copy_of, new_cell, new_id, new_notebook, ours
 from modelnb.subkernel.kernel import error_output
 from modelnb.subkernel.wire import Message
 
@@ -46,6 +46,13 @@ class History:
         for key, entry in list(self._entries.items()):
             if key in self._entries and any(cell["id"] in by_id for cell in entry):
                 self.add(key, [by_id.get(cell["id"], cell) for cell in entry])
+
+    def update_turns(self, cells: list[Cell]) -> None:
+        """Give each earlier turn those of these cells that belong to it, since a revision adds and removes cells."""
+        for key, entry in list(self._entries.items()):
+            turn = ours(entry[0]).get("turn") if entry else None
+            if turn and key in self._entries and (own := [cell for cell in cells if ours(cell).get("turn") == turn]):
+                self.add(key, own)
 
     def add(self, key: str, cells: list[Cell]) -> None:
         self._size += _size(cells) - _size(self._entries.get(key, []))

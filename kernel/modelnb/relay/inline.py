@@ -5,13 +5,13 @@ import contextlib
 from modelnb.agent.replies import without_thoughts
 from modelnb.errors import Error, InputError
 from modelnb.events import Notice, Progress
-from modelnb.notebook import answer, format1_answers, header, parameters, questions
-from modelnb.notebook.cells import Cell, Notebook, errors_in, fenced, new_id, role_of
+from modelnb.notebook import answer, carried_revisions, format1_answers, header, parameters, questions
+from modelnb.notebook.cells import Cell, Notebook, copy_of, errors_in, fenced, new_id, ours, role_of
 from modelnb.notebook.questions import Question
 from modelnb.sanitize import clean_terminal
 from modelnb.subkernel.wire import Json, Message, new_message
 from modelnb.turn import events
-from modelnb.turn.rendering import output_text, outputs_text
+from modelnb.turn.rendering import output_text, outputs_text, revision_text
 
 from .door import KernelDoor, StartJob
 from .history import key_of
@@ -30,6 +30,7 @@ class InlineDoor(KernelDoor):
         super().__init__(session, request, start_job, notebook, ran)
         self.knows_all_cells = self._history.complete
         self._earlier = set(ran)
+        self._before = copy_of(notebook)
         self._top_before = self._history.top
         # A turn that uses more columns adds to an earlier turn's expectations.
         self._expectations_before = [dict(cell) for cell in _expectations_in(notebook)]
@@ -52,6 +53,10 @@ class InlineDoor(KernelDoor):
             raise InputError("usage", "--fix needs the JupyterLab extension. Paste the code and its error instead.")
         return question.text
 
+    def can_change(self, cell: Cell) -> bool:
+        """Only the cells that a turn has made in this kernel are ours to change. The others are the client's."""
+        return bool(ours(cell).get("turn"))
+
     def show(self, event: events.Event) -> None:
         match event:
             case events.Proving(0):
@@ -72,6 +77,8 @@ class InlineDoor(KernelDoor):
                 self.session.frontend.note(text, self.request)
             case events.CellStarted(cell) if role_of(cell) != "answer":
                 self._display("display_data", fenced(cell["source"], "python"), plain=cell["source"])
+            case events.Revised():
+                self._display("display_data", fenced(revision_text(event), "diff"), plain=revision_text(event))
             case events.CellOutput(cell, message):
                 self._pass_on(cell, message)
             case events.CellEnded(cell, run, False):
@@ -121,6 +128,8 @@ class InlineDoor(KernelDoor):
         self._history.remove(key_of(self.request))
         self._history.top = self._top_before
         self._history.update(self._expectations_before)
+        if self.revisions:
+            self._history.update_turns(_without_top(self._before))
         self._undone = True
         if self._footer_id:
             self._display("update_display_data", "*This turn was undone.*", self._footer_id)
@@ -131,17 +140,24 @@ class InlineDoor(KernelDoor):
         if self._undone:
             return
         top = parameters.top_cells(self.notebook)
-        cells = [cell for cell in self.notebook["cells"] if cell["id"] not in self._earlier and cell not in top]
+        cells = [cell for cell in _without_top(self.notebook) if cell["id"] not in self._earlier]
         self._history.top = {**self.notebook, "cells": top}
+        if self.revisions:
+            earlier = self.earlier_cells(self.notebook)
+            cells = [cell for cell in cells if cell not in earlier]
+            self._history.update_turns([cell for cell in earlier if cell not in top])
         self._history.add(key_of(self.request), cells)
         self._history.update(_expectations_in(self.notebook))
-        if not cells or role_of(cells[-1]) == "question":
+        if not cells or (role_of(cells[-1]) == "question" and not self.revisions):
             return
         if self._answer_id and self._answer_id not in [cell["id"] for cell in cells]:
             for id in self._answer_displays:
                 self._display("update_display_data", _SUPERSEDED if id == self._answer_displays[0] else "", id)
             self._answer_id = None
-        data = {questions.TURN_TYPE: questions.as_data(self.request.content["code"], self.notebook, cells)}
+        turn = questions.as_data(self.request.content["code"], self.notebook, cells)
+        if self.revisions:
+            turn |= carried_revisions.as_data(self._before, self.notebook, self.state.number)
+        data = {questions.TURN_TYPE: turn}
         verdict, _, details = proof.partition("\n")
         if verdict == "reproduced" and not self._marks:
             shown = f"**{verdict}**"
@@ -159,6 +175,8 @@ class InlineDoor(KernelDoor):
                 pieces.append(fenced(text, "text"))
             case events.Replied(plan):
                 pieces.append(plan)
+            case events.Revised():
+                pieces.append(fenced(revision_text(event), "diff"))
             case events.CellEnded(cell, run, True) if role_of(cell) == "answer":
                 pieces += [_as_markdown(each.get("data", {})) for each in run.outputs]
             case events.CellEnded(cell, run):
@@ -212,6 +230,11 @@ def _as_markdown(data: Json) -> str:
     if "text/markdown" in data or "text/plain" not in data:
         return str(data.get("text/markdown", ""))
     return fenced(str(data["text/plain"]), "text")
+
+
+def _without_top(notebook: Notebook) -> list[Cell]:
+    top = parameters.top_cells(notebook)
+    return [cell for cell in notebook["cells"] if cell not in top]
 
 
 def _expectations_in(notebook: Notebook) -> list[Cell]:

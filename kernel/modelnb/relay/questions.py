@@ -9,8 +9,10 @@ from modelnb.config import Settings, load_settings
 from modelnb.errors import Error, InputError
 from modelnb.loaders import progress
 from modelnb.model import Model, choose_endpoint
-from modelnb.notebook.cells import Cell, ours, role_of
+from modelnb.notebook.cells import Cell, copy_of, ours, role_of
+from modelnb.notebook.edits import apply
 from modelnb.notebook.questions import Question, is_question, question_in
+from modelnb.notebook.turn_entries import answers_edit
 from modelnb.subkernel.wire import Json, Message
 from modelnb.turn.datafiles import DataFile, within_reach
 from modelnb.turn.door import Request, check_question
@@ -25,6 +27,7 @@ from .lab.accepting import accept_inputs
 from .lab.again import AgainDoor
 from .lab.door import LabDoor
 from .lab.editing import edit_answer
+from .lab.journal import as_json
 from .lab.link import Page
 from .lab.service import Lab
 from .lab.verifying import Verification
@@ -231,6 +234,12 @@ class Questions:
             return "Nothing was undone."
         door, edits = self._door_of(earlier.question), earlier.undoing()
         text = await self._undo_variables(door, request) if door else _ONLY_CELLS
+        if door and door.revisions:
+            whole = copy_of(earlier.document)
+            apply(whole, [*door.revisions_undone(), earlier.entry_removal(whole)])
+            edits.append(as_json(answers_edit(whole)))
+        elif any(ours(cell).get("revised_in") == earlier.number for cell in earlier.document["cells"]):
+            text += " What it revised in earlier cells stays revised; their old code is folded above them."
         link.edit(*edits)
         if text != UNDONE:
             link.send("notice", text=text)

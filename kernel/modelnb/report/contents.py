@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
-from modelnb.notebook import parameters, questions, secret_values
+from modelnb.notebook import parameters, questions, revisions, secret_values
 from modelnb.notebook.cells import Cell, Notebook, Output, errors_in, ours, role_of, tags_of
 from modelnb.notebook.helpers.notes import TITLES
 from modelnb.text import map_strings
@@ -89,7 +89,8 @@ class _Builder:
         for index, cell in enumerate(cells):
             self._add_cell(cell)
             if index == end:
-                if question is not None and not any("data" in each for each in answered):
+                is_answered_above = any(revisions.is_remark(each) and not revisions.is_note(each) for each in cells)
+                if question is not None and not is_answered_above and not any("data" in each for each in answered):
                     self._note_unanswered(question, is_explained=any(ours(each).get("status") for each in cells))
                 self._add_steps(working, answered)
 
@@ -102,6 +103,8 @@ class _Builder:
         role = role_of(cell)
         if role == "answer":
             self._add_outputs(map_strings(cell["outputs"], secret_values.removed_from_notes))
+        elif revisions.is_remark(cell):
+            self._add("shown", html.markdown(cell["source"]))
         elif role == "plan" and ours(cell).get("status"):
             self._add("unanswered", html.markdown(private_paths.without_any(cell["source"])))
         elif role in (None, "parameters") and not _is_hidden(cell, "cell"):

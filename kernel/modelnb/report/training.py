@@ -126,13 +126,16 @@ def _why_left_out(notebook: Notebook, entry: dict[str, Any], events: Sequence[Ev
         return trace.MISSING
     if not any(event["kind"] == "end" and event["outcome"] == "answered" for event in events):
         return "is left out, since its trace does not end in an answer. Ask the question again."
+    own = (ours(cell) for cell in notebook["cells"] if ours(cell).get("turn") == entry["turn"])
+    if any(each.get("revised_in", entry["turn"]) != entry["turn"] for each in own):
+        return "is left out: a later turn has revised it, so a replay can't prove it."
     if not _cells_are_traced(notebook, entry["turn"], events):
         return "is left out: its cells are not those in its trace, so a replay can't prove it. Ask the question again."
     return None
 
 
 def _cells_are_traced(notebook: Notebook, turn: int, events: Sequence[Event]) -> bool:
-    cells = [cell for cell in notebook["cells"] if ours(cell).get("turn") == turn]
+    cells = [cell for cell in notebook["cells"] if turn in (ours(cell).get("turn"), ours(cell).get("revised_in"))]
     known = [_squeezed(text) for text in set(_texts(list(events)))]
     steps = [_squeezed(cell["source"]) for cell in cells if role_of(cell) == "step"]
     has_answer = any(role_of(cell) == "answer" for cell in cells)

@@ -19,10 +19,10 @@ from modelnb.files import digest, open_regular
 from modelnb.notebook import analysis, edits, header
 from modelnb.notebook.cells import Notebook, code_cells, ours, role_of, tags_of
 from modelnb.notebook.record import as_stored, entries
+from modelnb.notebook.turn_entries import answers_edit
 from modelnb.proof import provenance
 from modelnb.proof.baseline import covered, raises, runs, source_digest
 from modelnb.proof.run_setup import describe_machine
-from modelnb.proof.saved_run import answers_edit
 from modelnb.sandbox import OUTPUTS
 from modelnb.sandbox.tempfolders import locked_folder, remove_abandoned
 from modelnb.subkernel.setup import Setup

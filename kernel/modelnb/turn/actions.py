@@ -12,7 +12,10 @@ from modelnb.notebook.parameters import literal
 from .observation import Variable
 
 # `prose` is an answer without fields. `stop` ends the turn at a limit of the author's, which its text names.
-Kind = Literal["python", "sql", "bash", "answer", "prose", "ask", "unanswerable", "plan", "stop"]
+# `parameters` has other values for parameters that exist, and `retract` the ids of steps.
+Kind = Literal[
+    "python", "sql", "bash", "answer", "prose", "ask", "unanswerable", "plan", "stop", "parameters", "retract"
+]
 # Gets a step's source and the variables that it set. Returns why the step should count as failed, or None.
 StepCheck = Callable[[str, Mapping[str, Variable]], str | None]
 # Gets the answer with its fields filled in. Returns an objection, or None.
@@ -28,18 +31,30 @@ class Action:
     text: str
     # For an answer: a template that says in words what the code did. It is shown apart from the answer.
     computed: str = ""
+    # For a step or an answer: the id of the cell whose place it takes.
+    replaces: str | None = None
 
     @property
     def is_step(self) -> bool:
         return self.kind in ("python", "sql", "bash")
 
     @property
+    def is_revision(self) -> bool:
+        return self.replaces is not None or self.kind in ("parameters", "retract")
+
+    @property
+    def runs_cells(self) -> bool:
+        return self.is_step or self.kind in ("parameters", "retract")
+
+    @property
     def ends_turn(self) -> bool:
-        return not self.is_step and self.kind != "plan"
+        return not self.runs_cells and self.kind != "plan"
 
     @property
     def as_markdown(self) -> str:
-        return fenced(self.text, self.kind if self.is_step else "markdown")
+        language = "python" if self.kind == "parameters" else "markdown"
+        code = fenced(self.text, self.kind if self.is_step else language)
+        return f"Retract:\n\n{code}" if self.kind == "retract" else code
 
 
 @dataclass(frozen=True)
@@ -54,6 +69,8 @@ class Proposal:
     parameters: str = ""
     check: StepCheck | None = None
     review: Review | None = None
+    # Other values for parameters that exist. They are a revision of their own, which comes before the action.
+    changed_parameters: str = ""
 
 
 def packages_for(step: Action) -> tuple[str, ...]:
@@ -65,12 +82,15 @@ def packages_for(step: Action) -> tuple[str, ...]:
     return ()
 
 
-def source_of(step: Action, parameters: Collection[str], taken: Collection[str]) -> str:
-    """Return the source of the step's cell. It runs on a stock kernel too, unless it calls a host tool."""
+def source_of(step: Action, parameters: Collection[str], name: str) -> str:
+    """Return the source of the step's cell, in which a query's result gets `name`.
+
+    It runs on a stock kernel too, unless it calls a host tool.
+    """
     if step.kind == "bash":
         return f"%%bash\n{step.text}"
     if step.kind == "sql":
-        return _sql_source(step.text, parameters, unused_name("result", taken))
+        return _sql_source(step.text, parameters, name)
     return step.text
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import PurePath
@@ -9,7 +10,7 @@ from typing import Literal
 
 from modelnb.notebook import answer, answer_basis, header, helper_source
 from modelnb.notebook.answer_basis import Basis, Examined
-from modelnb.notebook.cells import Output, code_cells, errors_in
+from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, ours, role_of
 from modelnb.notebook.edits import Replace
 from modelnb.notebook.helpers.answer_template import Tag
 from modelnb.proof import toolcalls
@@ -25,13 +26,14 @@ from .live_notebook import LiveNotebook
 from .observation import Observation
 from .steps import StepRunner
 
-Objection = Literal["unsupported", "false", "typed-parameter", "unguarded", "uncited", "review"]
+Objection = Literal["unsupported", "false", "typed-parameter", "unguarded", "uncited", "review", "false-earlier"]
 _REASONS: dict[Objection, str] = {
     "unsupported": "Nothing supports {}.",
     "false": "A claim is false: {}",
     "typed-parameter": "Only its wording uses {}, while the code has the value typed in.",
     "unguarded": "It types {} outside a field, branch or claim.",
     "uncited": "It cites none of {}.",
+    "false-earlier": "The revision has left a false claim in an earlier answer: cell {}.",
     "review": "The reviewer objects: {}",
 }
 _MAX_NAMED_FILES, _MAX_NAMED_WORDS = 5, 20
@@ -48,12 +50,27 @@ class Answers:
 
     async def submit(self, action: Action, review: Review | None, *, may_send_back: bool) -> Observation:
         """Send the answer back, or run it as a cell with its unsupported numbers marked."""
-        template = answer.cleaned(answer.as_template(action.text) if action.kind == "prose" else action.text)
-        document = self._notebook.document
-        basis = Basis(document, [cell for _, cell in code_cells(document)], template, self._state.number)
+        source = await self.write(action, review, may_send_back=may_send_back)
+        if isinstance(source, Observation):
+            return source
+        outcome = await self._steps.run("answer", source, action.as_markdown)
+        if outcome.succeeded:
+            self.accept(outcome.run.outputs, (answer.options_in(source) or {}).get("unsupported", ()))
+            # Without a rehearsal, only this run has shown which fields have no value.
+            complete = answer.with_options(source, missing=answer.missing_in(outcome.run.outputs))
+            if complete != source:
+                self._notebook.change_options(Replace(outcome.cell["id"], source, complete))
+        return Observation("ran", outcome=outcome)
+
+    async def write(
+        self, action: Action, review: Review | None, *, may_send_back: bool, replacing: Cell | None = None
+    ) -> str | Observation:
+        """Return the source of the answer's cell, or send the answer back. The kernel must be as above that cell."""
+        template, document = _template_of(action), self._notebook.document
+        basis = self._basis(template, replacing)
         found, outputs = await self._examine(basis), list[Output]()
         if self._needs_rehearsal(action, template, review if may_send_back else None):
-            outputs = (await self._steps.rehearse(answer.source(template, rehearsal=True), {})).run.outputs
+            outputs = await self._rehearse(template, in_revision=replacing is not None)
         unsupported = self._unsupported(template, outputs)
         # An answer that fails goes back with its error.
         if may_send_back and not errors_in(outputs):
@@ -73,19 +90,32 @@ class Answers:
         top = header.own_cell(document)
         if top is not None and helper_source.variable_of("notes") in top["source"]:
             source = answer.with_table_notes(source, await used_columns(self._notebook, source))
-        outcome = await self._steps.run("answer", source, action.as_markdown)
-        if outcome.succeeded:
-            result = self._state.result
-            result.status, result.unsupported_numbers = "answered", unsupported
-            result.answer = answer.text_in(outcome.run.outputs) or ""
-            result.false_claims = answer.false_claims_in(outcome.run.outputs)
-            # Without a rehearsal, only this run has shown which fields have no value.
-            complete = answer.with_options(source, missing=answer.missing_in(outcome.run.outputs))
-            if complete != source:
-                self._change(Replace(outcome.cell["id"], source, complete))
-            for name in basis.typed_parameters():
-                self._notebook.notify(f"The answer ignores `{name}`. {_REASONS['typed-parameter'].format('it')}")
-        return Observation("ran", outcome=outcome)
+        for name in basis.typed_parameters():
+            self._notebook.notify(f"The answer ignores `{name}`. {_REASONS['typed-parameter'].format('it')}")
+        return source
+
+    def outline(self, action: Action, replacing: Cell) -> str:
+        """Return a cell that names all the variables which `write` will need in the place of an earlier answer."""
+        template = _template_of(action)
+        examined = re.findall(r"\w+", self._basis(template, replacing).examining_code())
+        return answer.source(template, written_for=dict.fromkeys(examined, ""))
+
+    def accept(self, outputs: list[Output], unsupported: Iterable[str]) -> None:
+        """Make these outputs the turn's answer. A claim that its revisions have left false counts against it."""
+        result = self._state.result
+        result.status, result.unsupported_numbers = "answered", list(unsupported)
+        result.answer = answer.text_in(outputs) or ""
+        result.false_claims = answer.false_claims_in([*outputs, *self._revised_outputs()])
+
+    def marked_earlier(self) -> list[Cell]:
+        """Return the answers that this turn's revisions have left with marks, as far as the author may know of them."""
+        return [
+            cell
+            for cell in self._revised()
+            if answer.false_claims_in(cell["outputs"])
+            # That a typed word is marked would tell that the data has it.
+            or (self._shows_values and answer.unchecked_claims_in(cell["outputs"]))
+        ]
 
     def update_earlier(self) -> None:
         """Tell the earlier answers of this turn's parameters. In the user's kernel, the next recorded run does that."""
@@ -93,14 +123,27 @@ class Answers:
         if not self._state.parameters or notebook.door.kernel_is_users:
             return
         for edit in answer_basis.parameter_edits(notebook.document):
-            self._change(edit)
+            notebook.change_options(edit)
 
-    def _change(self, edit: Replace) -> None:
-        """Change an answer's options in a way that leaves its outputs as they are."""
-        runs = self._notebook.runs
-        if edit.id in runs:
-            runs[edit.id] = edit.source, runs[edit.id][1]
-        self._notebook.door.edit(edit)
+    def _revised(self) -> list[Cell]:
+        cells = self._notebook.document["cells"]
+        return [cell for cell in cells if role_of(cell) == "answer" and cell["id"] in self._state.revised]
+
+    def _revised_outputs(self) -> list[Output]:
+        return [output for cell in self._revised() for output in cell["outputs"]]
+
+    def _basis(self, template: str, replacing: Cell | None) -> Basis:
+        document = self._notebook.document
+        cells = [cell for _, cell in code_cells(document)]
+        if replacing is None:
+            return Basis(document, cells, template, self._state.number)
+        return Basis(document, cells[: cells.index(replacing)], template, ours(replacing).get("turn"))
+
+    async def _rehearse(self, template: str, *, in_revision: bool) -> list[Output]:
+        source = answer.source(template, rehearsal=True)
+        if in_revision:
+            return (await self._notebook.live.kernel.run(source, counted=False)).outputs
+        return (await self._steps.rehearse(source, {})).run.outputs
 
     def _needs_rehearsal(self, action: Action, template: str, review: Review | None) -> bool:
         """What the expressions give may support a number, name a file, or show a claim to be false."""
@@ -139,12 +182,14 @@ class Answers:
             # The words are those of a passage, which no expression can follow.
             words = []
         uncited = self._uncited(action.text) and self._uncited(answer.text_in(outputs) or action.text)
+        contradicted = [cell["id"] for cell in self._revised() if answer.false_claims_in(cell["outputs"])]
         details: dict[Objection, str] = {
             "unsupported": numbers,
             "false": claims,
             "typed-parameter": ", ".join(f"`{name}`" for name in basis.typed_parameters()),
             "unguarded": ", ".join(f'"{clip(word, 60)}"' for word in words[:_MAX_NAMED_WORDS]),
             "uncited": ", ".join(uncited),
+            "false-earlier": "" if action.is_revision else ", ".join(contradicted),
         }
         shown = dict(details)
         if not self._shows_values:
@@ -191,7 +236,7 @@ class Answers:
 
     def _send_back(self, action: Action, objection: Objection, detail: str) -> Observation:
         why = _REASONS[objection].format(detail)
-        self._state.sent_back = [action.kind, action.text]
+        self._state.sent_back = [action.kind, action.text, action.replaces or ""]
         self._state.result.attempts += 1
         # Reset repeat detection, so that the same answer can be sent again.
         self._state.tried = {}
@@ -199,6 +244,10 @@ class Answers:
         self._steps.add_attempt(action.as_markdown, f"Sent back. {why}")
         self._notebook.notify(f"The answer is sent back. {why}")
         return Observation(objection, detail)
+
+
+def _template_of(action: Action) -> str:
+    return answer.cleaned(answer.as_template(action.text) if action.kind == "prose" else action.text)
 
 
 def _files_found(calls: Iterable[CallRecord]) -> list[str]:

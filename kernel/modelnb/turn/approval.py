@@ -24,6 +24,7 @@ from .events import Approval, Decision, allows_write, not_approved
 from .live_notebook import LiveNotebook
 
 _MAX_SHOWN_CODE = 8000
+_TO_UNDO = "A step can be undone only by running these cells again."
 
 
 class Refused(Exception):
@@ -38,10 +39,12 @@ class Approvals:
         self._trace = trace
         self._approved_packages = {_package_name(text) for text in request.install}
 
-    async def ask(self, code: str, reason: str, *, mid_step: bool = False, editable: bool = True) -> Decision | None:
+    async def ask(
+        self, code: str, reason: str, *, mid_step: bool = False, editable: bool = True, replaces: str | None = None
+    ) -> Decision | None:
         """Ask the user, and trace the decision. Return None if there is nobody to ask."""
         started = time.monotonic()
-        decision = await self._notebook.door.approve(Approval(code, reason, mid_step, editable))
+        decision = await self._notebook.door.approve(Approval(code, reason, mid_step, editable, replaces))
         if decision is None:
             outcome, edited = "unattended", None
         else:
@@ -79,7 +82,7 @@ class Approvals:
         """Ask about a tool's write, in the middle of its step."""
         return allows_write(await self.ask(call, reason, mid_step=True, editable=False), call)
 
-    async def approve_rerun(self, cells: Sequence[Cell]) -> bool:
+    async def approve_rerun(self, cells: Sequence[Cell], reason: str = _TO_UNDO) -> bool:
         """Return whether cells may run a second time. A new kernel guards against repeated effects as they come."""
         if not self._notebook.door.kernel_is_users:
             return True
@@ -91,7 +94,7 @@ class Approvals:
             return True
         shown = (cell["source"] for cell in cells if role_of(cell) not in ("header", "answer"))
         code = clip_middle("\n\n".join(shown), _MAX_SHOWN_CODE)
-        decision = await self.ask(code, "A step can be undone only by running these cells again.", editable=False)
+        decision = await self.ask(code, reason, editable=False)
         if decision is None:
             return not reaches_outside
         return decision.run and decision.code in (None, code)
@@ -138,12 +141,12 @@ class Approvals:
         fields = answer.expressions_of(action.text) if action.kind == "answer" else []
         reasons = []
         # A field of an answer is the author's code, as much as a step is.
-        if grants.need_approval and (action.is_step or fields):
+        if grants.need_approval and (action.runs_cells or fields):
             granted = ["the network", *grants.env] if grants.network else grants.env
             reasons.append(f"This code can reach {', '.join(granted)}.")
         if packages := self._unapproved_packages(action):
             reasons.append(f"This installs {', '.join(packages)} from your package index.")
-        can_have_effect = action.is_step or not all(map(answer.only_reads, fields))
+        can_have_effect = action.runs_cells or not all(map(answer.only_reads, fields))
         if not reasons and self._request.approve_each_step and can_have_effect:
             reasons.append("Approval mode is on.")
         return " ".join(reasons)

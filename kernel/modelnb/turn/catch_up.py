@@ -9,7 +9,8 @@ from modelnb.errors import Error
 from modelnb.notebook import format1_answers, header, parameters, seeding
 from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, name_of, new_cell, ours, role_of
 from modelnb.notebook.questions import is_question
-from modelnb.proof import saved_run, toolcalls
+from modelnb.notebook.turn_entries import answers_edit
+from modelnb.proof import toolcalls
 from modelnb.proof.baseline import runs, stops
 from modelnb.proof.cell_results import error_text
 from modelnb.proof.compare import compare, masks_of
@@ -162,7 +163,7 @@ def _mark_stale_answers(notebook: LiveNotebook, old_numbers: set[float]) -> None
         if stale := [number for number in grounding.unsupported(wording, numbers) if number not in flagged]:
             text = f"**Out of date.** This was typed into the answer above, and no longer holds: {', '.join(stale)}."
             notebook.door.edit(notebook.insertion(new_cell("plan", ours(cell).get("turn", 0), text), after=cell))
-    notebook.door.edit(saved_run.answers_edit(notebook.document))
+    notebook.door.edit(answers_edit(notebook.document))
 
 
 def _name(notebook: LiveNotebook, cell: Cell) -> str:

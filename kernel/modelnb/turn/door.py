@@ -38,6 +38,14 @@ class Request:
     fresh: bool = False
 
 
+@dataclass(frozen=True)
+class Revision:
+    """The edits that a revision has made to the cells of earlier turns, and those that take it back."""
+
+    made: Sequence[Edit]
+    undoing: Sequence[Edit]
+
+
 def check_question(question: str) -> None:
     """Raise InputError for a question that is empty or too long."""
     if not question.strip():
@@ -74,11 +82,25 @@ class Door:
         self.question_id: str | None = None
         # False if cells have run that `notebook` lacks, so that no proof is possible.
         self.knows_all_cells = True
+        self.revisions: list[Revision] = []
 
     def own_cells(self, *roles: Role) -> list[Cell]:
         """Return this turn's cells of these roles."""
         cells = self.notebook["cells"]
         return [cell for cell in cells if role_of(cell) in roles and ours(cell).get("turn") == self.state.number]
+
+    def earlier_cells(self, notebook: Notebook) -> list[Cell]:
+        """Return the cells of a state of the document that are not this turn's, without the header."""
+        cells = (cell for cell in notebook["cells"] if role_of(cell) != "header")
+        return [cell for cell in cells if ours(cell).get("turn") != self.state.number]
+
+    def revisions_undone(self) -> list[Edit]:
+        """Return the edits that give earlier cells their code and outputs from before this turn."""
+        return [edit for revision in reversed(self.revisions) for edit in revision.undoing]
+
+    def can_change(self, cell: Cell) -> bool:
+        """Return whether an edit of this cell reaches the user's document."""
+        return True
 
     def edit(self, *changes: Edit) -> None:
         """Change the document."""

@@ -51,6 +51,10 @@ class Expectations:
                         await self._profile(tables, [loader, *cells])
         self.update_from_profiles()
 
+    def forget_profiles(self) -> None:
+        """Note that loaders have run again, and may have given other tables."""
+        self._profiles = {}
+
     def update_from_profiles(self) -> None:
         """Do as much of `update` as needs no kernel."""
         notebook = self._notebook

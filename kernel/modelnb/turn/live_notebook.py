@@ -1,8 +1,9 @@
 """A door's notebook and its kernel, kept in step: adding cells and parameters, and asking about the variables."""
 
 import contextlib
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ from modelnb import pins
 from modelnb.config import Settings
 from modelnb.events import Notice
 from modelnb.files import digest
-from modelnb.notebook import answer, header, helper_source, parameters
-from modelnb.notebook.cells import Cell, Notebook, Role, code_cells, new_cell, role_of
+from modelnb.notebook import header, helper_source, parameters
+from modelnb.notebook.cells import Cell, Notebook, Role, code_cells, new_cell
 from modelnb.notebook.edits import Edit, Insert, Replace
 from modelnb.proof import run_edits
 from modelnb.sanitize import clean_markdown
@@ -45,6 +46,12 @@ class LiveNotebook:
         ]
         return self.document | {"cells": cells}
 
+    def id_for(self, source: str) -> str:
+        """Return the id of a new code cell. Prompts hold it, so a random one would defeat the cache of replies."""
+        taken, result = {cell["id"] for cell in self.document["cells"]}, self.state.result
+        ids = (digest([self.state.number, result.steps, result.attempts, source, n])[:8] for n in itertools.count())
+        return next(id for id in ids if id not in taken)
+
     def add_markdown(self, role: Role, markdown: str, id: str | None = None, **details: object) -> None:
         cell = new_cell(role, self.state.number, clean_markdown(markdown), **details)
         self.door.edit(self.insertion(cell | {"id": id or cell["id"]}))
@@ -72,6 +79,12 @@ class LiveNotebook:
     def output_edit(self, cell: Cell, run: CellRun) -> Edit:
         return run_edits.output_edit(cell, run.outputs, run.count, self.settings.output_allow)
 
+    def change_options(self, edit: Replace) -> None:
+        """Change an answer's options in a way that leaves its outputs as they are."""
+        if edit.id in self.runs:
+            self.runs[edit.id] = edit.source, self.runs[edit.id][1]
+        self.door.edit(edit)
+
     def cells_that_ran(self) -> list[Cell]:
         return [cell for _, cell in code_cells(self.document) if cell["id"] in self.door.ran]
 
@@ -84,7 +97,7 @@ class LiveNotebook:
         taken = await self.names()
         for name in new:
             if name in known and name not in self.state.unused_parameters:
-                raise ValueError(f"`{name}` is set already and can't change; use another name")
+                raise ValueError(f"`{name}` is set already; change it with `parameters replace`, or use another name")
             if name in taken and name not in known:
                 raise ValueError(f"`{name}` is a variable already; use another name")
         cell = parameters.cell_of(self.document)
@@ -111,6 +124,11 @@ class LiveNotebook:
                         helper_source.definition(module, top["source"] if top else ""), silent=True
                     )
 
+    async def drop(self, names: Collection[str]) -> None:
+        """Remove those of these variables that the kernel has."""
+        if names:
+            await self.live.kernel.run("\n".join(f"globals().pop({name!r}, None)" for name in names), silent=True)
+
     async def names(self) -> set[str]:
         """Return the names of the kernel's variables."""
         names = await self.call("names")
@@ -130,10 +148,3 @@ class LiveNotebook:
         with contextlib.suppress(GuestError):
             return await self.live.kernel.call(function, **arguments)
         return None
-
-
-def short_digest(cell: Cell) -> str:
-    """Return what a turn's entry stores of each cell that it wrote. It later tells whether the user has edited one."""
-    # We change an answer's options ourselves.
-    template = answer.template_in(cell["source"]) if role_of(cell) == "answer" else None
-    return digest(cell["source"] if template is None else template)[:12]

@@ -15,10 +15,11 @@ from modelnb.notebook import analysis, helper_source
 from modelnb.notebook.cells import Cell, ours
 from modelnb.notebook.expectation_cells import loaders_of
 from modelnb.notebook.parameters import literal
+from modelnb.notebook.turn_entries import short_digest
 
 from .actions import unused_name
 from .datafiles import DataFile, within_reach
-from .live_notebook import LiveNotebook, short_digest
+from .live_notebook import LiveNotebook
 from .model_view import has_doubtful_header
 from .rendering import outputs_text
 from .steps import StepRunner
@@ -54,7 +55,7 @@ def _earlier_notes(notebook: LiveNotebook, file: DataFile) -> list[str] | None:
 def _without_values(notebook: LiveNotebook, loader: Cell, notes: list[str]) -> list[str]:
     """The loader may have been written under another privacy setting, and a user's comment may quote the data."""
     written = {digest for turn in ours(notebook.document).get("turns", ()) for digest in turn.get("sources", ())}
-    if short_digest(loader) not in written or has_doubtful_header(loader):
+    if short_digest(loader) not in written or has_doubtful_header(loader) or "revised_in" in ours(loader):
         return []
     return [note for note in notes if "Its title has the words" not in note]
 

@@ -10,12 +10,15 @@ from modelnb.proof import chained
 from modelnb.proof.result import ReplayResult
 from modelnb.text import clip, clip_middle
 
+from .events import Revised
 from .live_notebook import LiveNotebook
 from .observation import Outcome, Variable
 from .rendering import outputs_text, variables_text
 
 MAX_IMAGES, MAX_IMAGE_CHARACTERS = 2, 4_000_000
 _FIRST_FILES = 20
+_MAX_RESULTS = 12
+_USERS = "the user's own"
 # Code that can turn values into the names of columns.
 _RESHAPES = re.compile(
     r"pivot|unstack|\.T\b|transpose|dummies|crosstab|\.columns *=|rename|set_axis|DataFrame|concat|for "
@@ -80,12 +83,70 @@ class ModelView:
     def not_undone(self, outcome: Outcome) -> Sequence[str]:
         return outcome.not_undone
 
-    def failed_proof(self, result: ReplayResult, taken_out: Sequence[Cell]) -> str:
-        """Say what a clean run found, and which steps go."""
+    def failed_proof(self, result: ReplayResult, taken_out: Sequence[Cell], revised: str | None = None) -> str:
+        """Say what a clean run found, and which steps go. `revised` is the id of an earlier cell that is at fault."""
+        if revised:
+            return f"{self._proof(result)}\nIt shows first in cell {revised}, which you can replace. All steps stay."
         if not taken_out:
             return f"{self._proof(result)}\nYour answer is taken out. All your steps stay."
         starts = "\n".join(f"- {clip(' '.join(cell['source'].split()), 80)}" for cell in taken_out)
         return f"{self._proof(result)}\nYour answer and these steps are taken out, with their variables:\n{starts}"
+
+    def revised(self, event: Revised, marked: Sequence[Cell]) -> str:
+        """Say what a revision has changed, and what the earlier answers say now. Those in `marked` need new words."""
+        lines = []
+        for old, new in event.changes:
+            if new is None:
+                lines.append(f"Cell {old['id']} is retracted.")
+            elif new["id"] == old["id"]:
+                lines.append("The parameters are changed.")
+            else:
+                lines.append(f"Cell {old['id']} is replaced by cell {new['id']}.")
+        changed = {new["id"] for _, new in event.changes if new}
+        if again := [cell["id"] for cell in event.ran if cell["id"] not in changed]:
+            lines.append(f"These cells ran again: {', '.join(again)}.")
+        lines += self._results_of([cell for cell in event.ran if cell["id"] not in changed], event.moved, marked)
+        if marked:
+            ids = ", ".join(cell["id"] for cell in marked)
+            lines.append(f"These answers have statements that are false or unchecked now, so reword them: {ids}.")
+        return "\n".join(lines)
+
+    def failed_revision(self, outcome: Outcome, *, is_new: bool) -> str:
+        """Say which cell has failed in a revision. If it `is_new`, it has the author's code."""
+        title = "Your code failed:" if is_new else f"Cell {outcome.cell['id']} failed when it ran again:"
+        lines = [title, as_data(self.outcome(outcome) if is_new else self._earlier_failure(outcome))]
+        if outcome.writes:
+            tools = ", ".join(outcome.writes)
+            lines.append(f"A revision makes no new write with {tools}. Retract that step, or leave it and add others.")
+        return "\n".join(lines)
+
+    def label(self, cell: Cell) -> str:
+        """Return the line that gives a cell's id, or nothing if the author can't revise the cell."""
+        role = role_of(cell)
+        if cell["cell_type"] != "code" or role not in (None, "loader", "step", "answer") or not cell["source"].strip():
+            return ""
+        if parameters.is_parameters(cell) or not self._notebook.door.can_change(cell):
+            return ""
+        return f"Cell {cell['id']} ({role or _USERS}){self._summary(cell)}"
+
+    def _summary(self, cell: Cell) -> str:
+        """An answer's markdown is what the author needs to reword it."""
+        template = answer.template_in(cell["source"]) if role_of(cell) == "answer" else None
+        return ":" if template is None else f":\n{fenced(clip_middle(template, self.limit // 2), 'answer')}"
+
+    def _results_of(self, ran: Sequence[Cell], moved: Sequence[Cell], marked: Sequence[Cell]) -> list[str]:
+        lines = []
+        for cell in ran:
+            is_answer = role_of(cell) == "answer"
+            if is_answer and cell not in (*moved, *marked):
+                lines.append(f"The answer in cell {cell['id']} is the same as before.")
+            elif shown := outputs_text(cell["outputs"], self.limit // 4):
+                title = f"The answer in cell {cell['id']} now reads:" if is_answer else f"Cell {cell['id']} now gives:"
+                lines.append(f"{title}\n{as_data(shown)}")
+        return lines[-_MAX_RESULTS:]
+
+    def _earlier_failure(self, outcome: Outcome) -> str:
+        return self.outcome(outcome)
 
     def cell(self, cell: Cell) -> str:
         """Return an earlier cell with its outputs, or nothing for one that doesn't help the author."""
@@ -120,7 +181,10 @@ class SchemaView(ModelView):
 
     def visible(self, described: Any) -> Any:
         cells = [cell for _, cell in code_cells(self._notebook.document)]
-        sources = [cell["source"] for cell in cells if role_of(cell) not in ("loader", "expectations")]
+        # A loader that an author has replaced may reshape its table, as a step may.
+        written_by_us = [cell for cell in cells if "revised_in" not in ours(cell)]
+        fixed = [cell for cell in written_by_us if role_of(cell) in ("loader", "expectations")]
+        sources = [cell["source"] for cell in cells if cell not in fixed]
         # A tool's table may have values for its column names, as a pivot has.
         tools = {entry.tool for entry in list(self._notebook.live.dispatcher.entries)} - {"sql"}
         reshaping = "\n".join(each for each in sources if _RESHAPES.search(each) or any(tool in each for tool in tools))
@@ -185,6 +249,18 @@ class SchemaView(ModelView):
                 f"An earlier {role} fails now with {_error_name(errors[-1])}, so its variables may be missing or wrong."
             )
         return ""
+
+    def _summary(self, cell: Cell) -> str:
+        names = [] if role_of(cell) == "answer" else analysis.analyse(cell["source"]).variables[:12]
+        return f" sets {', '.join(names)}." if names else "."
+
+    def _results_of(self, ran: Sequence[Cell], moved: Sequence[Cell], marked: Sequence[Cell]) -> list[str]:
+        return []
+
+    def _earlier_failure(self, outcome: Outcome) -> str:
+        """The lines of an earlier cell may quote the data."""
+        errors = errors_in(outcome.run.outputs)
+        return f"{_error_name(errors[-1])} (its message is withheld)" if errors else "A command failed."
 
     def _proof(self, result: ReplayResult) -> str:
         return f"{result.verdict} ({', '.join(result.causes)})"

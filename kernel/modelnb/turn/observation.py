@@ -22,6 +22,9 @@ Kind = Literal[
     "uncited",
     "review",
     "unproved",
+    "revised",
+    "revision-failed",
+    "false-earlier",
     "ended",
 ]
 
@@ -73,13 +76,15 @@ class Outcome:
 class Observation:
     """The turn's reply to an action. `text` is fit for the author's eyes under the privacy setting.
 
-    `outcome` is set if a cell ran. `edited` is the user's version of the action, if they changed it.
+    `outcome` is set if a cell ran. `edited` is the user's version of the action, if they changed it. `revision` says
+    what a revision has changed.
     """
 
     kind: Kind
     text: str = ""
     outcome: Outcome | None = None
     edited: str = ""
+    revision: str = ""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass, replace
 
-from modelnb.notebook import analysis
+from modelnb.notebook import analysis, revisions
 from modelnb.notebook.cells import Cell, Notebook, code_cells, fenced, new_cell, role_of
 from modelnb.notebook.edits import Insert, Remove
 from modelnb.proof import prove
@@ -29,6 +29,8 @@ class Repair:
 
     proof: Proof
     cells: list[Cell]
+    # The id of the earlier cell that is at fault, if this turn has revised it or run it again.
+    revised: str | None = None
 
     @property
     def steps(self) -> list[Cell]:
@@ -76,8 +78,12 @@ class Prover:
         wrong = next((cell.id for cell in proof.result.cells if cell.status in ("differs", "error")), None)
         user_has_edited = any(sources.get(cell["id"]) != cell["source"] for cell in own)
         # With the network granted, steps that are written again could repeat a write.
-        if wrong not in ids or user_has_edited or self._door.live.workspace.grants.network:
+        if user_has_edited or self._door.live.workspace.grants.network:
             return None
+        if wrong not in ids:
+            # It stays in its place, where the author can replace it once more.
+            is_revised = wrong in self._door.state.revised
+            return Repair(proof, self._door.own_cells("answer"), wrong) if is_revised else None
         first = ids.index(wrong)
         writes = [*(self._door.state.writes_before[id] for id in ids), self._door.live.dispatcher.writes]
         if writes[0] == writes[-1]:
@@ -91,13 +97,14 @@ class Prover:
         """Turn the repair's steps into attempts, and bring the kernel back to the cells that are left."""
         door, notebook = self._door, self._notebook
         why = f"Not reproduced. {repair.proof.result.reason}"
-        writes_before = door.state.writes_before[repair.cells[0]["id"]]
+        writes_before = door.state.writes_before[repair.cells[0]["id"]] if repair.cells else door.live.dispatcher.writes
+        remarks = [cell for cell in door.own_cells("plan") if revisions.is_remark(cell)]
         if written := door.live.dispatcher.undo_writes(writes_before, final=True):
             why += f" The turn's calls to {', '.join(written)} were made, and are not undone."
         for cell in repair.steps:
             text = clean_markdown(attempt_text(fenced(cell["source"], "python"), why))
             door.edit(Insert(new_cell("attempt", door.state.number, text), cell["id"]))
-        door.edit(*(Remove(cell["id"], cell["source"]) for cell in repair.cells))
+        door.edit(*(Remove(cell["id"], cell["source"]) for cell in (*repair.cells, *remarks)))
         door.position = notebook.document["cells"][-1]["id"]
         cells = await self._steps.cells_to_rerun("\n".join(cell["source"] for cell in repair.cells))
         if door.kernel_is_users and not await self._approvals.approve_rerun(cells):

@@ -1,14 +1,19 @@
 """Outputs, variables and prose as text. What comes from the sandbox is untrusted, so all of it is bounded."""
 
+import difflib
 import re
 from collections.abc import Sequence
 from typing import Any
 
+from modelnb.notebook import revisions
 from modelnb.notebook.cells import Output, errors_in
 from modelnb.sanitize import clean_markdown, clean_terminal
 from modelnb.subkernel.link import HINT_MARK
 from modelnb.text import clip_middle
 
+from .events import Revised
+
+_MAX_REVISION_TEXT = 4000
 _MONEY = re.compile(r"(?<![\\$])\$(?=\d[\d,.]*+[kKMB]?(?![\w$^\\]))")
 # A column with at most so many values always lists them all. Of a longer list, this many are a sample.
 _FEW_VALUES, _SAMPLE_VALUES = 12, 3
@@ -34,6 +39,18 @@ def outputs_text(outputs: Sequence[Output], limit: int, tables: Sequence[tuple[s
         if len(shown) - len(abbreviated) + len(fuller) <= limit:
             shown = shown.replace(abbreviated, fuller, 1)
     return "\n".join(filter(None, (clean_terminal(clip_middle(part, limit)) for part in (shown, errors))))
+
+
+def revision_text(event: Revised) -> str:
+    """Return for a person what a revision has changed: a diff of each cell, and the answers that moved."""
+    lines: list[str] = []
+    for old, new in event.changes:
+        before, after = (revisions.wording_of(cell).splitlines() if cell else [] for cell in (old, new))
+        lines.append(f"Cell {old['id']} is {'revised' if new else 'retracted'}:")
+        lines += [line for line in list(difflib.unified_diff(before, after, lineterm=""))[2:] if line[0] != "@"]
+    for cell in event.moved:
+        lines += [f"The answer in cell {cell['id']} now reads:", outputs_text(cell["outputs"], _MAX_REVISION_TEXT)]
+    return clean_terminal(clip_middle("\n".join(lines), 2 * _MAX_REVISION_TEXT))
 
 
 def output_text(output: Output) -> str:

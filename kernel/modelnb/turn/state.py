@@ -50,7 +50,7 @@ class TurnState:
     objections: list[str] = field(default_factory=list)
     # The numbers in the description of the tables that the author was shown.
     described_numbers: list[float] = field(default_factory=list)
-    # The kind and text of the last answer that went back. It stands if the author gives no better one.
+    # The kind, text and replaced cell of the last answer that went back. It stands if the author gives no better one.
     sent_back: list[str] = field(default_factory=list)
     # By the id of each step, how many writes the tools had made before it.
     writes_before: dict[str, int] = field(default_factory=dict)
@@ -59,3 +59,8 @@ class TurnState:
     # An earlier cell fails now, so the notebook keeps the outputs and the record of its last good run.
     keeps_record: bool = False
     repair_offered: bool = False
+    # The ids of the cells that revisions have run, and the variables that they have removed.
+    revised: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+    # The earlier turn whose reworded answer is this turn's too.
+    answered_in: int | None = None

@@ -40,6 +40,7 @@ class StepRunner:
     async def run(self, role: Role, source: str, shown_as: str = "", check: StepCheck | None = None) -> Outcome:
         """Run code as a new cell. If it fails, undo it, and add an attempt that holds the markdown `shown_as`."""
         cell, dispatcher = new_cell(role, self._notebook.state.number, source), self._live.dispatcher
+        cell["id"] = self._notebook.id_for(source)
         shown_as = shown_as or fenced(source, "python")
         files = await self._prepare(source)
         self._door.show(CellStarted(cell))
@@ -50,7 +51,7 @@ class StepRunner:
             run = await self._door.run_cell(cell)
             await dispatcher.wait_for_write()
             tables = await self._abbreviated_tables() if role == "step" else []
-            variables = await self._describe(source, run)
+            variables = await self.describe(source, run)
         except BaseException:
             await self._undo_interrupted(source, shown_as, writes, files)
             raise
@@ -64,7 +65,7 @@ class StepRunner:
             await self._notebook.call("forget", name="step")
             return replace(outcome, pickled=await pickles.cell_references(self._notebook, written))
         written = dispatcher.undo_writes(writes)
-        error = [outputs_text(run.outputs, _MAX_ATTEMPT_OUTPUT), *run.failed_commands, *_remarks_on(written)]
+        error = [outputs_text(run.outputs, _MAX_ATTEMPT_OUTPUT), *run.failed_commands, *remarks_on(written)]
         self.add_attempt(shown_as, "\n".join(error).strip())
         outcome = replace(outcome, variables={}, writes=written, unapproved=sorted(dispatcher.unapproved))
         return await self._undo(outcome, files)
@@ -80,7 +81,7 @@ class StepRunner:
             with self._live.dispatcher.without_writes():
                 run = await self._live.kernel.run(source, counted=False)
             wanted = sorted(self._live.dispatcher.missed)
-            variables = await self._describe(source, run)
+            variables = await self.describe(source, run)
         except BaseException:
             await self._restore(source, files)
             raise
@@ -94,7 +95,7 @@ class StepRunner:
     async def cells_to_rerun(self, undone: str) -> list[Cell]:
         """Return the cells that must run again for the kernel to be as if the code `undone` had never run."""
         own = self._own_cells()
-        if self._door.kernel_is_users:
+        if self._door.kernel_is_users and not self._door.revisions:
             source = "\n".join([undone, *(cell["source"] for cell in own)])
             if await self._notebook.call("unrestorable", name="turn", source=source) == []:
                 return own
@@ -107,6 +108,7 @@ class StepRunner:
             for cell in cells:
                 self._door.ran.pop(cell["id"], None)
             await notebook.call("restore", name="turn", source="")
+            await notebook.drop(notebook.state.dropped)
             added = {name: value for name, value in notebook.parameters.items() if name in notebook.state.parameters}
             await self._live.kernel.run(parameters.lines(added), silent=True)
             await notebook.define_helpers(header.calling_helpers(notebook.document))
@@ -117,7 +119,7 @@ class StepRunner:
         own = self._own_cells()
         self._files.tell_left("What was taken out", self._files.undo_for_rerun({cell["id"] for cell in own}))
         if earlier := [cell for cell in cells if cell not in own]:
-            with self._files.repeating(whole_notebook=not self._door.kernel_is_users):
+            with self._files.repeating(whole_notebook=not self._door.kernel_is_users or bool(self._door.revisions)):
                 await run_again(notebook, earlier)
         if not (own := [cell for cell in cells if cell in own]):
             return
@@ -134,15 +136,19 @@ class StepRunner:
         return list(itertools.dropwhile(lambda cell: role_of(cell) == "expectations", cells))
 
     async def _prepare(self, source: str) -> Snapshot:
-        """Take the snapshots that undo `source`, and seed each library that it is the first to use."""
+        """Get the kernel ready for `source`, and take the snapshots that undo it."""
         await self._notebook.define_helpers([source])
         await self._notebook.call("snapshot", name="step", source=source, uses=_names_used(source))
+        await self.seed_for(source)
+        return self._files.history.snapshot()
+
+    async def seed_for(self, source: str) -> None:
+        """Seed each library that `source` is the first to use."""
         cell, found = header.own_cell(self._notebook.document), header.find(self._notebook.document)
         assert cell is not None and found is not None and found.seed is not None
         for statement in seeding.statements(found.seed, source, keep=cell["source"], workers=found.seed_workers)[1:]:
             if statement not in cell["source"]:
                 await self._live.kernel.run(f"{helper_source.LOADER}\n{statement}", silent=True)
-        return self._files.history.snapshot()
 
     async def _watch_tables(self) -> None:
         await self._notebook.call("watch_tables", limit=self._output_limit * 9 // 10)
@@ -155,7 +161,7 @@ class StepRunner:
                     tables.append((shown, fuller[: self._output_limit]))
         return tables
 
-    async def _describe(self, source: str, run: CellRun) -> dict[str, Variable]:
+    async def describe(self, source: str, run: CellRun) -> dict[str, Variable]:
         names = [name for name in analysis.analyse(source).variables if not name.startswith("_")]
         names = names[-MAX_DESCRIBED_VARIABLES:]
         if run.status != "ok" or not names:
@@ -168,9 +174,9 @@ class StepRunner:
         notebook.state.unused_parameters = []
         notebook.state.writes_before[cell["id"]] = writes_before
         seeds = header.edit_for(notebook.document, 0, new_code=cell["source"], keep_statements=True)
-        self._door.edit(seeds, notebook.insertion(cell), notebook.output_edit(cell, run), *self._call_edits(cell))
+        self._door.edit(seeds, notebook.insertion(cell), notebook.output_edit(cell, run), *self.call_edits(cell))
 
-    def _call_edits(self, cell: Cell) -> list[Edit]:
+    def call_edits(self, cell: Cell) -> list[Edit]:
         """Record the cell's tool calls at once, so that a notebook whose command is killed knows its writes."""
         new = toolcalls.made_by([cell], self._live.dispatcher.entries)
         if not new:
@@ -182,7 +188,7 @@ class StepRunner:
         """Undo what the snapshot can. The user wants to stop, so no cell runs again."""
         dispatcher = self._live.dispatcher
         sending = dispatcher.sending
-        remarks = _remarks_on(dispatcher.undo_writes(writes))
+        remarks = remarks_on(dispatcher.undo_writes(writes))
         if sending:
             remarks.append(f"Its call to {sending} may have been made.")
         self.add_attempt(shown_as, "\n".join(["Interrupted.", *remarks]))
@@ -248,5 +254,5 @@ def _names_used(source: str) -> list[str] | None:
     return sorted(code.read - code.replaced)
 
 
-def _remarks_on(written: Sequence[str]) -> list[str]:
+def remarks_on(written: Sequence[str]) -> list[str]:
     return [f"Its call to {tool} was made, and is not undone." for tool in written]

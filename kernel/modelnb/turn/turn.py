@@ -12,6 +12,7 @@ from modelnb.notebook import analysis, parameters, questions
 from modelnb.notebook.cells import fenced, ours
 from modelnb.notebook.edits import SetMetadata
 from modelnb.notebook.helpers.answers import UNSUPPORTED_MARK
+from modelnb.notebook.turn_entries import short_digest
 from modelnb.proof import toolcalls
 from modelnb.proof.prove import Proof
 from modelnb.sandbox import OUTPUTS
@@ -19,18 +20,20 @@ from modelnb.subkernel.refusals import is_refusal
 from modelnb.trace import Trace
 
 from . import actions, checks, grounding, loading
-from .actions import Action, Kind, Proposal
+from .actions import Action, Kind, Proposal, Review
 from .answers import Answers
 from .approval import Approvals, Refused
 from .catch_up import catch_up
 from .door import Door, Request
 from .events import Replied
 from .expectations import Expectations
-from .live_notebook import LiveNotebook, short_digest
+from .live_notebook import LiveNotebook
 from .model_view import view_for
 from .observation import Observation, Opening, Outcome
 from .proving import Prover, Repair
 from .rendering import as_markdown
+from .revising import Reviser
+from .revision_actions import RevisionActions
 from .state import Status
 from .steps import StepRunner, restore
 
@@ -71,6 +74,10 @@ class Turn:
         self._answers = Answers(self.notebook, self._steps, self._approvals, self.trace)
         self._expectations = Expectations(self.notebook)
         self._prover = Prover(self.notebook, self._steps, self._approvals)
+        reviser = Reviser(self.notebook, self._steps, self._approvals, request.question)
+        self._revisions = RevisionActions(
+            self.notebook, reviser, self._steps, self._answers, self._expectations, self.view, self.trace
+        )
         # Open while the turn has the kernel: tools then ask this turn's user, and write to its trace.
         self._holding = contextlib.AsyncExitStack()
         # A failed proof. Its steps and answer are given up only once the author sends something in their place.
@@ -148,7 +155,7 @@ class Turn:
 
     def can_rehearse(self, action: Action | None) -> bool:
         """Return whether a step can be tried out of sight: it needs no approval, and can leave no file behind."""
-        if action is None or not action.is_step:
+        if action is None or not action.is_step or action.is_revision:
             return False
         may_write = OUTPUTS in action.text or bool(self.door.live.workspace.grants.write)
         return not may_write and self._approvals.needs_none(action)
@@ -156,6 +163,8 @@ class Turn:
     async def rehearse(self, proposal: Proposal) -> Outcome | None:
         """Run a step out of sight, and undo it. Return None for one that can't be rehearsed, or would be refused."""
         step = proposal.action
+        if proposal.changed_parameters:
+            return None
         if step is None or not self.can_rehearse(step) or checks.find_problem(step, self.notebook):
             return None
         try:
@@ -172,7 +181,7 @@ class Turn:
             return
         result, state = self.state.result, self.state
         result.status, result.answer, result.unsupported_numbers = "interrupted", None, []
-        result.false_claims = []
+        result.false_claims, state.answered_in = [], None
         result.steps -= len(repair.steps)
         result.attempts += len(repair.steps)
         state.succeeded, state.tried, state.sent_back = [], {}, []
@@ -196,7 +205,7 @@ class Turn:
         if self.steps_left < (0 if action and action.ends_turn else 1):
             limit = self.request.settings.max_steps
             return await self._stop(f"The model had not answered after {limit} steps (--max-steps).")
-        if action and (tries := self._count_try(action, proposal.parameters)) > 1:
+        if action and (tries := self._count_try(action, proposal.parameters + proposal.changed_parameters)) > 1:
             return await self._refuse_repeat(tries)
         if plan:
             self.notebook.add_markdown("plan", plan)
@@ -209,10 +218,22 @@ class Turn:
         except ValueError as error:
             why = f"The parameters were refused: {error}."
             return self._refuse("invalid", fenced(proposal.parameters, "python"), why)
+        if proposal.changed_parameters:
+            return await self._change_parameters_first(proposal)
         if action is None:
             self.state.result.attempts += 1
             return Observation("no-action")
         return await self._check_and_run(action, proposal)
+
+    async def _change_parameters_first(self, proposal: Proposal) -> Observation:
+        """Revise the parameters. The action, which counts on their new values, follows only if that works."""
+        first = await self._check_and_run(Action("parameters", proposal.changed_parameters), proposal)
+        if proposal.action is None:
+            return first
+        if first.kind != "revised":
+            return replace(first, text=f"{first.text}\nThe action after the parameters was not run.")
+        then = await self._check_and_run(proposal.action, proposal)
+        return replace(then, revision=f"{first.revision}\n{then.revision}".strip(), edited=then.edited or first.edited)
 
     async def _check_and_run(self, action: Action, proposal: Proposal) -> Observation:
         if problem := checks.find_problem(action, self.notebook):
@@ -221,15 +242,23 @@ class Turn:
             admitted = await self._approvals.admit(action)
         except Refused as refusal:
             return self._refuse("unapproved", action.as_markdown, str(refusal))
-        if admitted.is_step:
+        if admitted.is_step and not admitted.is_revision:
             observation = await self._run_step(admitted, proposal)
         elif admitted != action and (problem := checks.find_problem(admitted, self.notebook)):
             observation = self._refuse(problem.kind, admitted.as_markdown, problem.text)
+        elif admitted.is_revision:
+            observation = await self._revise(admitted, proposal.review, is_last=self.steps_left <= 0)
         else:
             observation = await self._answers.submit(admitted, proposal.review, may_send_back=self.steps_left > 0)
             if observation.outcome and not observation.outcome.succeeded:
                 observation = self._report(observation.outcome)
         return replace(observation, edited=fenced(admitted.text, admitted.kind) if admitted != action else "")
+
+    async def _revise(self, action: Action, review: Review | None, *, is_last: bool) -> Observation:
+        try:
+            return await self._revisions.submit(action, review, is_last=is_last)
+        except Refused as refusal:
+            return self._refuse("invalid", action.as_markdown, str(refusal))
 
     async def _run_step(self, step: Action, proposal: Proposal) -> Observation:
         source = await self._source_of(step, {})
@@ -245,7 +274,7 @@ class Turn:
     async def _source_of(self, step: Action, more_parameters: dict[str, object]) -> str:
         await self.notebook.provide(actions.packages_for(step))
         taken = await self.notebook.names() if step.kind == "sql" else ()
-        return actions.source_of(step, self.notebook.parameters | more_parameters, taken)
+        return actions.source_of(step, self.notebook.parameters | more_parameters, actions.unused_name("result", taken))
 
     def _report(self, outcome: Outcome) -> Observation:
         if outcome.succeeded:
@@ -268,7 +297,7 @@ class Turn:
         """Return how often this was submitted since the last new step. With new parameters it is a first try."""
         if action.kind in ("prose", "plan"):
             return 1
-        tried, code = self.state.tried, analysis.normalised(action.text)
+        tried, code = self.state.tried, (action.replaces or "") + analysis.normalised(action.text)
         if parameter_lines and parameter_lines not in tried:
             tried[parameter_lines], tried[code] = 1, 0
         tried[code] = tried.get(code, 0) + 1
@@ -318,8 +347,11 @@ class Turn:
             self._conclude(self._repair.proof)
         elif self.state.sent_back:
             self.notebook.notify(f"{reason} The earlier answer stands.")
-            kind, text = self.state.sent_back
-            await self._answers.submit(Action(cast(Kind, kind), text), None, may_send_back=False)
+            kind, text, replaces = self.state.sent_back
+            if replaces:
+                await self._revise(Action("answer", text, replaces=replaces), None, is_last=True)
+            else:
+                await self._answers.submit(Action(cast(Kind, kind), text), None, may_send_back=False)
         if result.status != "answered":
             result.status, result.reason = "limit", reason
             self.notebook.add_markdown("plan", f"**No answer.** {as_markdown(reason)}", status="limit")
@@ -338,7 +370,7 @@ class Turn:
         self._repair, self.state.repair_offered = repair, True
         self._hold_kernel()
         self.notebook.notify(f"{proof.result.reason} The model gets one try to mend that.")
-        return Observation("unproved", self.view.failed_proof(proof.result, repair.steps))
+        return Observation("unproved", self.view.failed_proof(proof.result, repair.steps, repair.revised))
 
     def _may_repair(self, repair: Repair) -> bool:
         result, limit = self.state.result, self._author.max_attempts
@@ -364,6 +396,8 @@ class Turn:
         self.trace.close(result.status)
         entry = {"turn": self.state.number, "model": self._author.name, "status": result.status}
         entry |= {"usage": dict(result.usage), "answer": result.answer, "trace": self.trace.id}
+        if self.state.answered_in is not None:
+            entry["answered_in"] = self.state.answered_in
         written = self.door.own_cells("loader", "question", "plan", "step", "attempt", "answer")
         entry["sources"] = [short_digest(cell) for cell in written]
         others = [each for each in ours(self.door.notebook).get("turns", []) if each.get("trace") != self.trace.id]
@@ -378,7 +412,8 @@ async def undo_turn(door: Door) -> str:
     """Undo what a finished turn did to the user's variables and files. Return a sentence on how far that went."""
     notebook = LiveNotebook(door, door.live.setup.settings)
     steps = door.own_cells("step")
-    left = await restore(notebook, "turn", "\n".join(cell["source"] for cell in steps))
+    revised = [cell for cell in door.notebook["cells"] if cell["id"] in door.state.revised]
+    left = await restore(notebook, "turn", "\n".join(cell["source"] for cell in (*revised, *steps)))
     left += door.files.undo_turn()
     text = f"The last turn is undone, except for {', '.join(left)}." if left else UNDONE
     calls = toolcalls.made_by(steps, door.live.dispatcher.entries)

@@ -9,7 +9,7 @@ from modelnb.files import Stamp
 from modelnb.snapshots.history import Changes, Found, Snapshot, history_of
 from modelnb.subkernel.live import LiveKernel
 
-_WHOLE_TURN = "turn"
+_WHOLE_TURN, _REVISION = "turn", "revision"
 
 
 class TurnFiles:
@@ -31,9 +31,28 @@ class TurnFiles:
             self._changes.append((cell_id, found.changes))
         return list(found.changes)
 
-    def undo(self, before: Snapshot, by: str) -> list[str]:
+    def accept_revision(self, before: Snapshot, set_aside: Collection[str], stale: Collection[str]) -> None:
+        """Let a revision's changes stand. A file that was set aside and is still missing comes back unless `stale`."""
+        missing = [path for path in set_aside if not os.path.lexists(path)]
+        others: Changes = {path: before.entries[path] for path in missing if path not in stale}
+        gone: Changes = {path: before.entries[path] for path in missing if path in stale}
+        found = self._find(before).only(lambda path: path not in others)
+        added = self.history.added_to(found, before)
+        self._spare |= replace(found, changes=dict.fromkeys(added)).spare()
+        found = replace(found, changes=gone | found.changes).only(lambda path: path not in added)
+        self._tell(self.history.accept(found))
+        self._changes.append((_REVISION, found.changes))
+        if others or added:
+            self.tell_left("What ran again", self._undo(others | added, "the cells that ran again"))
+
+    def changed_by(self, ids: Collection[str]) -> set[str]:
+        """Return the paths that these cells have changed in this turn."""
+        return {path for id, changes in self._changes if id in ids for path in changes}
+
+    def undo(self, before: Snapshot, by: str, set_aside: Collection[str] = ()) -> list[str]:
         """Undo the changes since `before`. Return what is left of them, as all these methods do."""
-        return self._undo(self._find(before).changes, by)
+        removed: Changes = {path: before.entries[path] for path in set_aside}
+        return self._undo(removed | self._find(before).changes, by)
 
     def undo_turn(self) -> list[str]:
         if not (changes := self._take(lambda id, path: id is not None)):

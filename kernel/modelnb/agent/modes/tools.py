@@ -1,6 +1,7 @@
 """The mode `tools`: actions as native function calls, which are read as another spelling of fences."""
 
 import json
+import re
 from typing import Any
 
 from modelnb.model import Reply
@@ -11,10 +12,14 @@ _ACTIONS = {
     "sql": ("query", "Run a DuckDB query over DataFrames and files."),
     "bash": ("script", "Run a shell script."),
     "answer": ("text", "End with the answer: markdown with {{ expression:format }} fields."),
+    "replace_parameters": ("lines", "Give parameters that exist other values, as lines of `name = literal`."),
+    "retract": ("cells", "Take steps out of the notebook: a cell id on each line."),
     "ask": ("text", "End with a question for the user."),
     "unanswerable": ("text", "End by saying why the data can't answer."),
 }
 _PARAMETERS = {"type": "string", "description": "Optional lines of `name = literal`, for the parameters cell."}
+_REPLACE = {"type": "string", "description": "Optional id of the cell whose place this takes."}
+_CAN_REPLACE = ("python", "sql", "bash", "answer")
 
 FUNCTIONS: tuple[dict[str, Any], ...] = tuple(
     {
@@ -24,7 +29,8 @@ FUNCTIONS: tuple[dict[str, Any], ...] = tuple(
             "description": description,
             "parameters": {
                 "type": "object",
-                "properties": {argument: {"type": "string"}, "parameters": _PARAMETERS},
+                "properties": {argument: {"type": "string"}, "parameters": _PARAMETERS}
+                | ({"replace": _REPLACE} if name in _CAN_REPLACE else {}),
                 "required": [argument],
             },
         },
@@ -47,5 +53,10 @@ def as_fences(reply: Reply) -> str:
         raise ValueError(f"`{call.name}` needs a JSON object with the text `{argument}`")
     lines = given.get("parameters")
     first = [fenced(lines, "parameters")] if lines and isinstance(lines, str) else []
+    label = "parameters replace" if call.name == "replace_parameters" else call.name
+    if (id := given.get("replace")) and call.name in _CAN_REPLACE:
+        if not re.fullmatch(r"[\w-]{1,64}", str(id)):
+            raise ValueError("`replace` must be the id of one cell")
+        label += f" replace={id}"
     # A fence in the text beside a call is no action.
-    return "\n\n".join([reply.text.partition("```")[0].partition("~~~")[0], *first, fenced(given[argument], call.name)])
+    return "\n\n".join([reply.text.partition("```")[0].partition("~~~")[0], *first, fenced(given[argument], label)])

@@ -2,7 +2,7 @@
 
 from modelnb.notebook import expectations, parameters
 from modelnb.notebook.cells import Cell, new_cell, ours, role_of
-from modelnb.notebook.edits import Insert, Remove, Replace, SetMetadata
+from modelnb.notebook.edits import Edit, Insert, Remove, Replace, SetMetadata
 from modelnb.relay.door import StartJob
 from modelnb.subkernel.wire import Message
 from modelnb.turn.live_notebook import LiveNotebook
@@ -30,6 +30,7 @@ class AgainDoor(LabDoor):
         self._undoable = undoable
         # The files of the earlier turn, once they have been undone.
         self._undone_files: TurnFiles | None = None
+        self._undone_revisions: list[Edit] = []
         self._fixing = earlier.fixed_cell
         # The state to go back to, if there is no new turn.
         self._ran_before = dict(self.ran)
@@ -47,7 +48,10 @@ class AgainDoor(LabDoor):
             await undo_turn(undoable)
             self._undone_files = undoable.files
             await self._call("snapshot", name="turn")
+            self._undone_revisions = [edit for revision in undoable.revisions for edit in revision.made]
+            self.edit(*undoable.revisions_undone())
             self.edit(*undoable.parameters_undone())
+            self.position = self.notebook["cells"][-1]["id"] if self._undone_revisions else self.position
             self._parameters_before = self._parameters_source()
 
     async def settle(self) -> None:
@@ -78,6 +82,7 @@ class AgainDoor(LabDoor):
         super()._finish_cells(question)
 
     def _keep_earlier_turn(self) -> None:
+        self.edit(*self.revisions_undone(), *self._undone_revisions)
         new = self.own_cells("loader", "expectations", "plan", "step", "attempt", "answer")
         self.edit(*(Remove(cell["id"], cell["source"]) for cell in new), SetMetadata({"turns": self._turns_before}))
         for each in [each for each in self.notebook["cells"] if role_of(each) == "expectations"]:

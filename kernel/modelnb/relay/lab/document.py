@@ -7,9 +7,9 @@ from modelnb.errors import InputError
 from modelnb.notebook import expectation_cells, expectations, file, parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, errors_in, fenced, new_cell, new_notebook, ours, role_of, tags_of
 from modelnb.notebook.edits import Remove, SetMetadata
+from modelnb.notebook.turn_entries import short_digest
 from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.wire import Json
-from modelnb.turn.live_notebook import short_digest
 from modelnb.turn.rendering import outputs_text
 from modelnb.turn.steps import attempt_text
 

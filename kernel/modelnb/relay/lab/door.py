@@ -193,6 +193,7 @@ class LabDoor(KernelDoor):
             verification.give_up(reason)
 
     def withdraw(self) -> None:
+        self.edit(*self.revisions_undone())
         self.edit(*self.parameters_undone())
 
     def parameters_undone(self) -> list[Edit]:
@@ -214,7 +215,7 @@ class LabDoor(KernelDoor):
         if is_cut_short:
             text = f"**No answer.** {as_markdown(self._failure)} Ask Again tries once more."
             self.edit(Insert(new_cell("plan", self.state.number, text, status="interrupted"), self.position))
-        if self._fixing and result.status == "answered" and result.steps:
+        if self._fixing and result.status == "answered" and self.own_cells("step"):
             self._replace_failed_cell(self._fixing)
         if not self.is_converted:
             if self._fixing:

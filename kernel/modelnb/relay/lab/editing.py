@@ -20,7 +20,8 @@ from modelnb.notebook.cells import (
     role_of,
 )
 from modelnb.notebook.questions import is_question
-from modelnb.proof import run_edits, run_setup, saved_run, toolcalls
+from modelnb.notebook.turn_entries import answers_edit
+from modelnb.proof import run_edits, run_setup, toolcalls
 from modelnb.proof.baseline import runs, stops
 from modelnb.proof.cell_results import error_text, filtered
 from modelnb.proof.compare import compare, masks_of
@@ -209,7 +210,7 @@ class _AnswerEdit:
         draft = copy_of(self._notebook)
         edits.apply(draft, changes)
         # Like the user's own edits, they are lost if the page is reloaded unsaved.
-        self._lab.link.send("edits", mark=None, edits=list(map(as_json, [*changes, saved_run.answers_edit(draft)])))
+        self._lab.link.send("edits", mark=None, edits=list(map(as_json, [*changes, answers_edit(draft)])))
 
 
 def _upgraded(source: str) -> str:

@@ -8,7 +8,8 @@ from modelnb import pins, sources
 from modelnb.notebook import answer, edits, header, table_notes
 from modelnb.notebook.cells import Notebook, code_cells, copy_of, name_of, new_notebook, tags_of
 from modelnb.notebook.questions import is_question
-from modelnb.proof import prove, provenance, run_edits, run_setup, saved_run
+from modelnb.notebook.turn_entries import answers_edit
+from modelnb.proof import prove, provenance, run_edits, run_setup
 from modelnb.proof.baseline import baselines, raises, runs
 from modelnb.proof.provenance import FileRecord
 from modelnb.proof.result import ReplayResult
@@ -162,7 +163,7 @@ class Verification:
         self._store(proof.edits)
         if proof.result.verdict == "reproduced":
             # The user may have edited an answer's source, or run it on other data.
-            self._store([saved_run.answers_edit(self._notebook)])
+            self._store([answers_edit(self._notebook)])
         read = provenance.inputs(provenance.recorded(self._notebook))
         proof.result.notes.extend([*notes, *sources.notes_on(read, setup.project, setup.settings)])
         if setup.environment.pinned:

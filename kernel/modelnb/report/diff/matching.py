@@ -60,8 +60,13 @@ def match(old: Sequence[Cell], new: Sequence[Cell]) -> dict[int, int]:
 def _marks(cells: Sequence[Cell]) -> list[tuple[Hashable, ...]]:
     """Return what each cell may be known by, the surest first."""
     found: list[tuple[Hashable, ...]] = []
+    # A cell that a revision has put in another's place goes by the id of the first one there.
+    first: dict[str, str] = {}
+    for details in map(ours, cells):
+        if "replaced_by" in details and "was" in details:
+            first[details["replaced_by"]] = first.get(details["was"], details["was"])
     for cell, question in zip(cells, questions_of(cells), strict=True):
-        id = None if _NUMBERED.fullmatch(cell["id"]) else (_kind(cell), cell["id"])
+        id = None if _NUMBERED.fullmatch(cell["id"]) else (_kind(cell), first.get(cell["id"], cell["id"]))
         text = (_kind(cell), own_text(cell), question)
         found.append((id and (id, text), id, text, question))
     return found
