@@ -1,7 +1,8 @@
 """Have modelnb make the examples anew: PYTHONPATH=tests python notebooks/make_examples.py [NAME...]
 
 scripts/NAME.md has a notebook's opening, and then each question and the replies that stand in for a model's.
-One without a question is an ordinary notebook, which is recorded.
+One without a question is an ordinary notebook, which is recorded. In a reply, `replace=<words>` names the cell that
+holds those words.
 """
 
 import contextlib
@@ -26,6 +27,11 @@ def script(name: str) -> tuple[str, list[list[str]]]:
     return opening.strip(), [[part.strip() for part in turn.split("<!-- reply -->")] for turn in turns]
 
 
+def with_ids(reply: str, path: str) -> str:
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    return re.sub(r"(?<= replace=)<(.*)>", lambda words: next(c.id for c in cells if words[1] in c.source), reply)
+
+
 def make(name: str) -> None:
     """In the current folder, which holds the data."""
     opening, turns = script(name)
@@ -37,7 +43,7 @@ def make(name: str) -> None:
         modelnb.record(path, in_place=True)
     for number, (question, *replies) in enumerate(turns):
         data = [DATA[name]] if name in DATA and number == 0 else []
-        with ScriptedModel(replies) as model:
+        with ScriptedModel([with_ids(reply, path) for reply in replies]) as model:
             result = modelnb.ask(question, data=data, output=path, model="scripted", base_url=model.url, fresh=True)
         if result.verdict != "reproduced" or result.unsupported_numbers or model.replies:
             raise SystemExit(f"{path} did not go as scripted: {result}")

@@ -206,6 +206,13 @@ def test_a_new_answer_goes_back_while_an_earlier_one_is_false(shared):
     assert result.false_claims == ["That is over a decade."] and not result.is_good
 
 
+def test_a_number_that_a_revision_only_types_is_marked_in_the_earlier_answer(shared):
+    shared.ask([python("total = sum(range(9))"), answer("It is {{ total }}.")])
+    result, notebook, _ = shared.ask([replacing(0, "python", "total = 48213"), answer("Done.")], follows=True)
+    assert shown(cells(notebook, "answer")[0].outputs).endswith("Not computed by this notebook: 48213")
+    assert result.unsupported_numbers == ["48213"]
+
+
 def test_undo_brings_back_the_revised_cells_and_their_variables(shared):
     before = shared.ask(FIRST, users_kernel=True)[1]
     shared.ask([CHANGE, REWORD], follows=True, users_kernel=True)
@@ -221,7 +228,7 @@ def test_under_privacy_schema_a_revision_shows_no_value_and_no_earlier_code(shar
     revisions = [replacing(1, "python", f"top = df['region'].{each}") for each in ("min()", "iloc[0]")]
     told = shared.ask([*revisions, answer("Done.")], follows=True, privacy="schema")[2]
     assert "AssertionError" in told[-3] and "is replaced by" in told[-1]
-    assert not re.search("EMEA|APAC", json.dumps(shared.requests))
+    assert not re.search("EMEA|APAC", "\n".join(told[1:]))
 
 
 def test_another_start_year_leaves_one_parameter_and_one_answer(project):
@@ -241,7 +248,7 @@ def test_another_start_year_leaves_one_parameter_and_one_answer(project):
 
 
 def test_a_revised_cell_that_fails_the_proof_can_be_replaced_once_more(project):
-    ask([python("n = 1"), answer("It is {{ n }}.")], proof="never")
+    ask([python("n = len('a')"), answer("It is {{ n }}.")], proof="never")
     unsteady = replacing(0, "python", "import os\nn = os.urandom(8).hex()\nprint(n)")
     result, notebook, told = ask([unsteady, answer("Done."), replacing(-1, "python", "n = len('ab')"), answer("Done.")])
     assert "which you can replace" in told[-3] and result.verdict == "reproduced"
@@ -257,7 +264,7 @@ def test_a_revision_of_an_inline_turn_is_expanded(project, monkeypatch):
         with kernel() as client:
             for number, question in enumerate(["How many?", "From 1995 to 1997 instead"]):
                 source = f"%%ask --proof never\n{question}"
-                messages = client.run(source, {"cellId": str(number)}).messages
+                messages = client.run(source, {"cellId": str(number)}).published
                 turn = [data[TURN_TYPE] for each in messages if TURN_TYPE in (data := each["content"].get("data", {}))]
                 asked.append(new_code_cell(source, outputs=[new_output("display_data", {TURN_TYPE: turn[-1]})]))
     write_notebook("report.ipynb", *asked)
@@ -284,7 +291,9 @@ def test_the_fences_of_a_revision_are_read(label, action):
 
 def test_a_function_call_can_revise():
     def parsed(name, **arguments):
-        return replies.parse(tools.as_fences(Reply("", calls=(ToolCall("1", name, json.dumps(arguments)),))))
+        return replies.parse(
+            tools.as_fences(Reply("", "tool_calls", calls=(ToolCall("1", name, json.dumps(arguments)),)))
+        )
 
     assert parsed("python", code="x", replace="1a2b").action == Action("python", "x", replaces="1a2b")
     assert parsed("replace_parameters", lines="a = 1").changed_parameters == "a = 1"

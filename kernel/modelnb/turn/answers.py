@@ -101,9 +101,9 @@ class Answers:
         return answer.source(template, written_for=dict.fromkeys(examined, ""))
 
     def accept(self, outputs: list[Output], unsupported: Iterable[str]) -> None:
-        """Make these outputs the turn's answer. A claim that its revisions have left false counts against it."""
-        result = self._state.result
-        result.status, result.unsupported_numbers = "answered", list(unsupported)
+        """Make these outputs the turn's answer. The faults that it has left in earlier answers count against it."""
+        result, earlier = self._state.result, [number for cell in self._revised() for number in _marked_numbers(cell)]
+        result.status, result.unsupported_numbers = "answered", list(dict.fromkeys([*unsupported, *earlier]))
         result.answer = answer.text_in(outputs) or ""
         result.false_claims = answer.false_claims_in([*outputs, *self._revised_outputs()])
 
@@ -113,6 +113,7 @@ class Answers:
             cell
             for cell in self._revised()
             if answer.false_claims_in(cell["outputs"])
+            or _marked_numbers(cell)
             # That a typed word is marked would tell that the data has it.
             or (self._shows_values and answer.unchecked_claims_in(cell["outputs"]))
         ]
@@ -244,6 +245,10 @@ class Answers:
         self._steps.add_attempt(action.as_markdown, f"Sent back. {why}")
         self._notebook.notify(f"The answer is sent back. {why}")
         return Observation(objection, detail)
+
+
+def _marked_numbers(cell: Cell) -> list[str]:
+    return list(map(str, (answer.options_in(cell["source"]) or {}).get("unsupported", ())))
 
 
 def _template_of(action: Action) -> str:

@@ -97,7 +97,7 @@ class LiveNotebook:
         taken = await self.names()
         for name in new:
             if name in known and name not in self.state.unused_parameters:
-                raise ValueError(f"`{name}` is set already; change it with `parameters replace`, or use another name")
+                raise ValueError(f"`{name}` is set already and can't change here; use `parameters replace`")
             if name in taken and name not in known:
                 raise ValueError(f"`{name}` is a variable already; use another name")
         cell = parameters.cell_of(self.document)

@@ -108,7 +108,9 @@ class ModelView:
         lines += self._results_of([cell for cell in event.ran if cell["id"] not in changed], event.moved, marked)
         if marked:
             ids = ", ".join(cell["id"] for cell in marked)
-            lines.append(f"These answers have statements that are false or unchecked now, so reword them: {ids}.")
+            lines.append(
+                f"These answers are marked as false, unchecked or not computed, so mend or reword them: {ids}."
+            )
         return "\n".join(lines)
 
     def failed_revision(self, outcome: Outcome, *, is_new: bool) -> str:

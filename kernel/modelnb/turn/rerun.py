@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from modelnb.notebook import header, seeding
+from modelnb.notebook import answer, header, seeding
 from modelnb.notebook.cells import Cell, Notebook, code_cells, errors_in, role_of
 from modelnb.notebook.effects import ANY_FILE, Effects
 from modelnb.proof import provenance, toolcalls
@@ -12,6 +12,7 @@ from modelnb.proof.runner import run_cell
 from modelnb.snapshots.history import Snapshot
 from modelnb.subkernel.kernel import CellRun, error_output
 
+from . import grounding
 from .approval import Approvals
 from .catch_up import guarded
 from .live_notebook import LiveNotebook
@@ -107,12 +108,33 @@ class Rerunner:
                     if cell["id"] not in plan.ids or not runs(cell):
                         continue
                     source = await writers[cell["id"]]() if cell["id"] in writers else cell["source"]
-                    run = _refusing_writes(await run_cell(self._live.kernel, source), dispatcher.missed)
+                    run = await self._run_cell(source)
+                    if role_of(cell) == "answer" and run.status == "ok":
+                        grounded = self._grounded(cell, source, run, document, results)
+                        source, run = grounded, run if grounded == source else await self._run_cell(grounded)
                     results.runs[cell["id"]] = source, run
                     if self._fails_anew(cell, run) or dispatcher.missed:
                         return replace(results, failed=cell, writes=sorted(dispatcher.missed))
         await self._silently(f"globals().pop({_KEPT!r}, None)")
         return results
+
+    async def _run_cell(self, source: str) -> CellRun:
+        return _refusing_writes(await run_cell(self._live.kernel, source), self._live.dispatcher.missed)
+
+    def _grounded(self, cell: Cell, source: str, run: CellRun, document: Notebook, results: Results) -> str:
+        """Return an answer's source with marks for those of its fields that the revised steps only type."""
+        template, options = answer.template_in(source), answer.options_in(source)
+        if template is None or options is None or cell["id"] not in self._door.ran:
+            return source
+        latest = self._notebook.runs | results.runs
+        above = [
+            each | {"outputs": latest[each["id"]][1].outputs} if each["id"] in latest else each
+            for each in document["cells"][: document["cells"].index(cell)]
+        ]
+        found = grounding.unsupported_in_answer(template, run.outputs, document | {"cells": above}, ())
+        # A number in the wording keeps the mark that it had. The answer itself tells when that is out of date.
+        typed = [number for number in options.get("unsupported", ()) if str(number) in template]
+        return answer.with_options(source, unsupported=[*typed, *(each for each in found if each not in template)])
 
     def _fails_anew(self, cell: Cell, run: CellRun) -> bool:
         """A cell that failed before may fail again, or no notebook with two such cells could be mended."""

@@ -167,9 +167,11 @@ class Reviser:
                 source = answer.with_options(source, missing=answer.missing_in(run.outputs))
             self._swap(old, new and new | {"source": source})
         self._door.edit(header.edit_for(notebook.document, 0, keep_statements=True))
+        ran = [cell for _, cell in code_cells(notebook.document) if cell["id"] in results.runs]
+        for cell in [each for each in ran if role_of(each) == "answer" and each["id"] in texts]:
+            self._door.edit(Replace(cell["id"], cell["source"], results.runs[cell["id"]][0]))
         for edit in answer_basis.parameter_edits(notebook.document) if change.values else []:
             notebook.change_options(edit)
-        ran = [cell for _, cell in code_cells(notebook.document) if cell["id"] in results.runs]
         for cell in ran:
             notebook.note_run(cell, results.runs[cell["id"]][1])
         self._store_outputs(ran)

@@ -85,7 +85,7 @@ def _data_path(notebook: LiveNotebook, name: str, value: object) -> str:
     if not isinstance(value, str) or not value or "\0" in value:
         raise Refused(f"`{name}` must be the path of a data file.")
     try:
-        file = within_reach(Path(value), notebook.live.workspace)
+        file = within_reach(Path(value), notebook.live.workspace, notebook.live.setup.notebook)
     except InputError as error:
         # The reason why a file is no table may quote it.
         if notebook.settings.privacy == "schema" and error.code not in ("data-missing", "data-hidden"):
