@@ -55,6 +55,13 @@ def test_new_code_starts_from_the_state_above_its_cell_and_leaves_other_steps_al
     assert [cell.source for cell in cells(shared.notebook, "step")] == [*steps[:2], new, *steps[3:]]
 
 
+def test_a_fitted_model_is_not_fitted_again_for_another_use_of_it(shared):
+    fit = "from statistics import NormalDist\nmodel = NormalDist.from_samples(list(df['amount']))"
+    shared.ask([python(fit), python("p = model.cdf(10)"), answer("It is {{ p }}.")], data="sales.csv")
+    shared.ask([replacing(2, "python", "p = model.cdf(20)"), answer("Done.")], follows=True)
+    assert [source[:11] for source in ran_last(shared)] == ["p = model.c", "show_answer"]
+
+
 def test_a_change_in_place_through_an_alias_is_not_made_twice(shared):
     with shared.turn() as submit:
         ids = add(submit, "a = [1]", "b = a", "b.append(2)", "total = sum(a)")

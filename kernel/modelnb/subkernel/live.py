@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from modelnb import pins
 from modelnb.errors import UnavailableError
+from modelnb.notebook.effects import Effects
 from modelnb.tools.dispatcher import Dispatcher
 from modelnb.tools.toolbox import Toolbox
 
@@ -23,6 +24,8 @@ class LiveKernel:
         self.dispatcher = Dispatcher(Toolbox(self.setup.project.folder))
         self.kernel = Subkernel(launched, self.dispatcher)
         self._on_start = on_start
+        # By a cell's id, its source and what it did when a turn last ran it.
+        self.effects: dict[str, tuple[str, Effects]] = {}
 
     async def start(self) -> None:
         await self.kernel.ready()

@@ -56,7 +56,7 @@ async def run_again(notebook: LiveNotebook, cells: Sequence[Cell]) -> list[tuple
         if cells:
             await stack.enter_async_context(guarded(notebook))
         for cell in filter(runs, cells):
-            run = await run_cell(notebook.live.kernel, cell["source"])
+            run = await run_cell(notebook.live.kernel, cell["source"], track=True)
             notebook.note_run(cell, run)
             _refuse_early_end(notebook, cell, run)
             if not stops(cell, run.status):

@@ -20,6 +20,8 @@ from modelnb.subkernel.kernel import CellRun, GuestError
 
 from .door import Door
 
+_MAX_TRACKED_CELLS = 500
+
 
 class LiveNotebook:
     def __init__(self, door: Door, settings: Settings) -> None:
@@ -75,6 +77,12 @@ class LiveNotebook:
     def note_run(self, cell: Cell, run: CellRun) -> None:
         self.runs[cell["id"]] = cell["source"], run
         self.door.ran[cell["id"]] = run.seconds
+        effects = self.live.effects
+        effects.pop(cell["id"], None)
+        if run.effects is not None:
+            effects[cell["id"]] = cell["source"], run.effects
+        if len(effects) > _MAX_TRACKED_CELLS:
+            del effects[next(iter(effects))]
 
     def output_edit(self, cell: Cell, run: CellRun) -> Edit:
         return run_edits.output_edit(cell, run.outputs, run.count, self.settings.output_allow)

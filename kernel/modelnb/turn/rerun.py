@@ -44,12 +44,8 @@ class Rerunner:
 
     def observed(self) -> dict[str, Effects]:
         """Return what the cells were seen to do when they last ran."""
-        found = {}
-        for cell in self._notebook.cells_that_ran():
-            source, run = self._notebook.runs.get(cell["id"], (None, None))
-            if source == cell["source"] and run is not None and (effects := getattr(run, "effects", None)):
-                found[cell["id"]] = effects
-        return found
+        known = ((cell, self._live.effects.get(cell["id"])) for cell in self._notebook.cells_that_ran())
+        return {cell["id"]: seen[1] for cell, seen in known if seen and seen[0] == cell["source"]}
 
     def has_files(self) -> bool:
         """Return whether the notebook's code has left a file in outputs/."""
@@ -119,7 +115,8 @@ class Rerunner:
         return results
 
     async def _run_cell(self, source: str) -> CellRun:
-        return _refusing_writes(await run_cell(self._live.kernel, source), self._live.dispatcher.missed)
+        run = await run_cell(self._live.kernel, source, track=True)
+        return _refusing_writes(run, self._live.dispatcher.missed)
 
     def _grounded(self, cell: Cell, source: str, run: CellRun, document: Notebook, results: Results) -> str:
         """Return an answer's source with marks for those of its fields that the revised steps only type."""
