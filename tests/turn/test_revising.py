@@ -56,7 +56,7 @@ def test_new_code_starts_from_the_state_above_its_cell_and_leaves_other_steps_al
 
 
 def test_a_fitted_model_is_not_fitted_again_for_another_use_of_it(shared):
-    fit = "from statistics import NormalDist\nmodel = NormalDist.from_samples(list(df['amount']))"
+    fit = "class Model:\n    def cdf(self, x):\n        return x / self.top\nmodel = Model()\nmodel.top = len(df)"
     shared.ask([python(fit), python("p = model.cdf(10)"), answer("It is {{ p }}.")], data="sales.csv")
     shared.ask([replacing(2, "python", "p = model.cdf(20)"), answer("Done.")], follows=True)
     assert [source[:11] for source in ran_last(shared)] == ["p = model.c", "show_answer"]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from modelnb.notebook import analysis, answer
 from modelnb.notebook.cells import Cell, role_of
-from modelnb.notebook.effects import ANY_FILE, ANY_RANDOM, DUCKDB, SETTINGS, describe, shared
+from modelnb.notebook.effects import ANY_FILE, ANY_RANDOM, FIGURE, SETTINGS, TOOLS, describe, shared
 from modelnb.notebook.graph import Effects, Graph
 
 
@@ -162,8 +162,10 @@ class Planner:
         later = [effects for id, effects in self._old.items() if self._places[id] >= first]
         if any(each.doubt or SETTINGS in each.changes for each in later):
             return True
-        queries = any(DUCKDB in self._new[id].reads for id in ids if role_of(self._cells[id]) != "answer")
-        return DUCKDB in self._changed_before(ids) or (queries and any(DUCKDB in each.changes for each in later))
+        read = {key for id in ids if role_of(self._cells[id]) != "answer" for key in self._new[id].reads}
+        overwritten = {key for each in later for key in each.changes} & read
+        # A figure ends with its cell, and the calls to tools have their recorded results.
+        return any(key.startswith("state:") for key in (self._changed_before(ids) | overwritten) - {FIGURE, TOOLS})
 
     def _lasting_imports(self, before: Sequence[Cell], after: Sequence[Cell]) -> set[str]:
         """Return the import statements whose names mean the same to each cell, before and after the revision."""
