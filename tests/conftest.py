@@ -31,6 +31,7 @@ def shared_state(tmp_path_factory):
     """Kernels and servers that outlive a test leave their traces here."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("MODELNB_KEEP_KERNELS", "0")
         yield
 
 
@@ -44,6 +45,8 @@ def isolated_user(tmp_path_factory, shared_cache, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(shared_cache))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("MODELNB_REPLY_CACHE", "false")
+    # On a slow machine any notebook would seem worth keeping, and its keeper would outlive the test.
+    monkeypatch.setenv("MODELNB_KEEP_KERNELS", "0")
     monkeypatch.setenv("UV_OFFLINE", "1")
 
 

@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from modelnb import file_door
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
 from modelnb.file_door import AskResult
+from modelnb.keeper.client import Question
 from modelnb.model import Usage
 from modelnb.proof.record import RecordResult
 from modelnb.proof.record import record as record_file
@@ -93,9 +93,8 @@ def ask(
 
     packages = [install] if isinstance(install, str) else list(install)
     path = None if output is None else Path(output)
-    return wait_for(
-        file_door.ask(question, _paths(data), path, settings, approve=decide, install=packages, fresh=fresh)
-    )
+    asked = Question(question, _paths(data), path, settings, install=packages, fresh=fresh)
+    return wait_for(asked.result(approve=decide))
 
 
 @_as_our_errors()

@@ -16,10 +16,11 @@ from modelnb.errors import Error
 from modelnb.events import Notice
 from modelnb.files import digest
 from modelnb.kept import Owner
+from modelnb.kept_kernels import KeptKernels, Parked, code_and_outputs
 from modelnb.loaders import progress
 from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import answer, header, table_notes
-from modelnb.notebook.cells import Notebook, code_cells
+from modelnb.notebook.cells import Notebook
 from modelnb.notebook.edits import Edit
 from modelnb.notebook.file import NotebookFile, free_name
 from modelnb.proof import origin, replaced_outputs, run_edits
@@ -36,6 +37,7 @@ from modelnb.turn.state import Status
 
 Show = Callable[[Event], None]
 Approve = Callable[[Approval], Awaitable[Decision | None]]
+WAITING = "Another question is being answered in {}. Waiting for it to end."
 _LOCK_POLL_SECONDS = 0.05
 
 
@@ -65,8 +67,12 @@ class AskResult:
 class FileDoor(Door):
     repeats_cells = True
 
-    def __init__(self, live: LiveKernel, file: NotebookFile, show: Show, approve: Approve | None) -> None:
+    def __init__(
+        self, live: LiveKernel, file: NotebookFile, show: Show, approve: Approve | None, kept: KeptKernels | None = None
+    ) -> None:
         super().__init__(live, file.current(), {})
+        self._kernels = kept
+        self.kept = kept and kept.run
         self._file = file
         self._show = show
         self._approve = approve
@@ -75,6 +81,10 @@ class FileDoor(Door):
         self._original = replaced_outputs.Original(file.path, file.current())
         # Until the proof has run, the file must not carry the verdict of an earlier state.
         self.edit(run_edits.verdict_edit(self.notebook, ReplayResult(None, "unverified", reason=CUT_SHORT)))
+
+    def go_on_from(self, parked: Parked) -> None:
+        """Note that the live kernel has run the notebook's cells already."""
+        self.ran, self.runs, self.repeats_cells = parked.ran, parked.runs, False
 
     def edit(self, *changes: Edit) -> None:
         super().edit(*changes)
@@ -100,11 +110,12 @@ class FileDoor(Door):
         # A budget can end the turn before any reply.
         self._saves = True
         # The proof may need the memory that the live kernel holds.
-        await self.live.kernel.close()
+        if self._kernels is None or not self._kernels.may_park(self):
+            await self.live.kernel.close()
         return self._file.current()
 
     def changed_since(self, document: Notebook) -> bool:
-        return _code_and_outputs(self._file.current()) != _code_and_outputs(document)
+        return code_and_outputs(self._file.current()) != code_and_outputs(document)
 
     def table_notes(self) -> table_notes.TableNotes:
         """Return the lines below this turn's answer, or without one, those of the cells that have run."""
@@ -129,8 +140,12 @@ async def ask(
     install: Sequence[str] = (),
     fresh: bool = False,
     model: Model | None = None,
+    kept: KeptKernels | None = None,
 ) -> AskResult:
-    """Answer a question in a notebook file. If cancelled, save the work so far and return it as `interrupted`."""
+    """Answer a question in a notebook file. If cancelled, save the work so far and return it as `interrupted`.
+
+    With `kept`, the turn goes on from its kernels if it can, and leaves its own there.
+    """
     check_question(question)
     notes: list[str] = []
     show = functools.partial(_show_and_note, show, notes)
@@ -149,10 +164,18 @@ async def ask(
         files = [datafiles.place(*pair, setup.project, notebook=file.path) for pair in zip(data, readings, strict=True)]
         setup = replace(setup, data=tuple(each.grant for each in files if each.grant))
         setup = to_record(setup, file.current(), lambda text: show(Notice(text)))
-        live = LiveKernel(launch(setup, stack.enter_context(Workspace.live(setup.project, settings, setup.data))))
-        stack.push_async_callback(live.close)
+        parked = await kept.resume(file.current(), setup, show) if kept else None
+        unless_parked = await stack.enter_async_context(contextlib.AsyncExitStack())
+        if parked is None:
+            workspace = unless_parked.enter_context(Workspace.live(setup.project, settings, setup.data))
+            live = LiveKernel(launch(setup, workspace))
+        else:
+            live = parked.live
+        unless_parked.push_async_callback(live.close)
         asyncio.get_running_loop().run_in_executor(None, model.prepare)
-        door = FileDoor(live, file, show, approve)
+        door = FileDoor(live, file, show, approve, kept)
+        if parked is not None:
+            door.go_on_from(parked)
         _show_notes(door, settings)
         try:
             await live.start()
@@ -164,6 +187,8 @@ async def ask(
             door.state.result.status = "interrupted"
             if header.own_cell(door.notebook) is not None:
                 door.save()
+        if kept is not None and kept.park(door, NotebookFile(file.path).current()):
+            unless_parked.pop_all()
     result = door.state.result
     return AskResult(
         status=result.status,
@@ -221,7 +246,7 @@ async def _own_notebook(path: Path | None, question: str, show: Show) -> AsyncIt
         if path is None:
             path = free_name(question, lambda name: name.exists() or is_busy(name))
         elif is_busy(path):
-            show(Notice(f"Another question is being answered in {path}. Waiting for it to end."))
+            show(Notice(WAITING.format(path)))
             while is_busy(path):
                 await asyncio.sleep(_LOCK_POLL_SECONDS)
         yield path
@@ -233,7 +258,3 @@ def _show_notes(door: FileDoor, settings: Settings) -> None:
         door.show(Notice(f"The notebook keeps its seed, {found.seed}: another would change its earlier answers."))
     for note in door.live.setup.environment.notes:
         door.show(Notice(note))
-
-
-def _code_and_outputs(notebook: Notebook) -> list[object]:
-    return [(cell["id"], cell["source"], cell["outputs"]) for _, cell in code_cells(notebook)]

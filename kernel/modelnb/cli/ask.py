@@ -3,33 +3,33 @@
 import argparse
 import asyncio
 import contextlib
+from typing import TYPE_CHECKING
 
 from modelnb.config import load_settings
 from modelnb.config.settings import TURN_OPTIONS
-from modelnb.file_door import AskResult, ask
-from modelnb.notebook import answer, table_notes
+from modelnb.keeper.client import Question
 
 from . import INTERRUPTED
 from .printing import show, show_json, tell
-from .terminal import Terminal
+
+if TYPE_CHECKING:
+    from modelnb.file_door import AskResult
 
 _SETTINGS = (*TURN_OPTIONS, "base_url", "seed", "cell_timeout", "repeat_effects")
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(**{name: getattr(arguments, name) for name in _SETTINGS})
+    question = Question(
+        arguments.question, arguments.data, arguments.output, settings, install=arguments.install, fresh=arguments.fresh
+    )
+    # The turn has begun in its keeper, and need not wait for these.
+    from modelnb.notebook import answer, table_notes
+
+    from .terminal import Terminal
+
     with contextlib.closing(Terminal()) as terminal:
-        work = ask(
-            arguments.question,
-            arguments.data,
-            arguments.output,
-            settings,
-            terminal.show,
-            terminal.approve,
-            install=arguments.install,
-            fresh=arguments.fresh,
-        )
-        result = asyncio.run(work)
+        result = asyncio.run(question.result(terminal.show, terminal.approve))
     _summarise(result)
     if arguments.json:
         show_json(result)
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if is_supported and result.verdict in ("reproduced", "unverified") else 1
 
 
-def _summarise(result: AskResult) -> None:
+def _summarise(result: "AskResult") -> None:
     if result.status != "answered":
         tell("Interrupted." if result.status == "interrupted" else f"No answer. {result.reason}")
     if result.unsupported_numbers:

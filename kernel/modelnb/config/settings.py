@@ -53,6 +53,10 @@ class Settings:
     reply_cache: bool = _setting(True, values.switch, "whether the same request gets the reply that it got before")
     trace: bool = _setting(True, values.switch, "whether each turn's events and requests are kept")
     cache_size: int = _setting(2 * 10**9, values.size, "the most that cached runs, replies and indexes may take")
+    keep_kernels: int = _setting(3, values.whole(0, 100), "notebooks whose kernels are kept for a follow-up")
+    keep_after: float = _setting(3.0, values.amount, "seconds of cells from which a notebook's kernels are kept")
+    keep_time: float = _setting(900.0, values.seconds, "seconds for which unused kernels are kept")
+    keep_memory: int = _setting(machine.memory() // 4, values.size, "the most that all kept kernels may take")
     output_allow: tuple[str, ...] = _setting(
         (), values.some_of("plotly", "vega", "bokeh", "widgets", "all"), "outputs that pass the filter"
     )

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import pickle
 import random
 import sys
+import zlib
 from collections.abc import Collection, Iterator
 from typing import Any, Callable
 
@@ -51,6 +53,13 @@ def fingerprints() -> dict[str, object]:
         else:
             found[name] = pickle.dumps(state) if name == "numpy" else state
     return found
+
+
+def show() -> None:
+    """Print the working folder, and a digest of the streams that any code can draw from."""
+    numpy_random = sys.modules.get("numpy.random")
+    states = random.getstate(), numpy_random and numpy_random.get_state(legacy=False)
+    print(os.getcwd(), zlib.crc32(pickle.dumps(states)))
 
 
 @contextlib.contextmanager

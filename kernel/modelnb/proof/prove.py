@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import PurePath
 
 from modelnb import store
@@ -20,6 +21,7 @@ from modelnb.tools.calls import CallRecord
 
 from . import provenance, run_edits, saved_run, toolcalls
 from .baseline import last_error, runs
+from .kept_run import KeptRun, is_worth_keeping
 from .result import ReplayResult
 from .runner import CleanRun, OnCell, RunOptions, clean_run
 from .verdict import decide_verdict
@@ -41,6 +43,8 @@ class LiveRun:
     is_complete: bool = True
     # A failed step is not undone, or an earlier cell fails now. The proof then runs however long it takes.
     is_in_doubt: bool = False
+    # The part of `seconds` that each cell took, by its id.
+    cell_seconds: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,23 +64,32 @@ async def prove_or_skip(
     keep_files: bool,
     against_record: bool = False,
     confirm: repeats.Confirm = repeats.nobody,
+    kept: KeptRun | None = None,
 ) -> Proof:
-    """Prove the notebook after a turn, unless the setting `proof` says to skip that."""
-    if reason := _reason_to_skip(notebook, setup, live):
+    """Prove the notebook after a turn, unless the setting `proof` says to skip that. Only new work counts as slow."""
+    if kept is not None and (against_record or not setup.settings.keep_kernels):
+        await kept.close()
+        kept = None
+    grown = await kept.check(notebook, setup) if kept else None
+    reused = [notebook["cells"][index]["id"] for index in grown.not_run_again()] if grown else []
+    seconds = live.seconds - sum(live.cell_seconds.get(id, 0.0) for id in reused)
+    if reason := _reason_to_skip(notebook, setup, live, seconds):
         return await leave_unproved(notebook, setup, live, reason)
+    if grown is None and not is_worth_keeping(setup, live.seconds):
+        kept = None
     return await prove(
-        notebook, setup, live, on_cell, keep_files=keep_files, against_record=against_record, confirm=confirm
+        notebook, setup, live, on_cell, keep_files=keep_files, against_record=against_record, confirm=confirm, kept=kept
     )
 
 
-def _reason_to_skip(notebook: Notebook, setup: Setup, live: LiveRun) -> str | None:
+def _reason_to_skip(notebook: Notebook, setup: Setup, live: LiveRun, seconds: float) -> str | None:
     if setup.settings.proof == "never":
         return "The proof was skipped: it is turned off."
     if not live.is_complete:
         return "The proof was skipped: too many cells have run in this kernel."
     if (endless := may_never_end(notebook)) and setup.settings.proof != "always":
         return f"The proof was skipped: {endless}. Run that cell to its end, or delete it."
-    why = reason_to_hesitate(0 if live.is_in_doubt else live.seconds)
+    why = reason_to_hesitate(0 if live.is_in_doubt else seconds)
     if why is None or setup.settings.proof == "always":
         return None
     doubt = " A cell has failed on the way, so the results may be wrong." if live.is_in_doubt else ""
@@ -107,6 +120,7 @@ async def prove(
     add_notice: bool = True,
     confirm: repeats.Confirm = repeats.nobody,
     update_record: Callable[[CleanRun], Edit] | None = None,
+    kept: KeptRun | None = None,
 ) -> Proof:
     """Compare a clean run with the live one. `notebook` is not changed: the proof's edits say how it should be.
 
@@ -114,6 +128,7 @@ async def prove(
     With `against_record` the run is also held to the recorded files and digests, as in a replay.
     With `update_record` it runs as a replay does, and is held to the record as that function's edit leaves it.
     With `add_notice` a negative verdict also stands in a cell.
+    With `kept` the run goes on from the last one if it can, and is kept in turn.
     """
     draft = _Draft(notebook, live)
     if not against_record:
@@ -127,14 +142,17 @@ async def prove(
         earlier_files=provenance.recorded(notebook),
         confirm=confirm,
     )
+    running = partial(kept.run, seconds=live.seconds) if kept else clean_run
     try:
-        async with clean_run(setup, draft.notebook, options, on_cell) as run:
+        async with running(setup, draft.notebook, options, on_cell) as run:
             expected = copy_of(draft.notebook)
             if update_record:
                 edits.apply(expected, [await asyncio.to_thread(update_record, run)])
             elif not against_record and (files := await asyncio.to_thread(_as_written_live, run, live)):
                 edits.apply(expected, [SetMetadata({"files": list(map(asdict, files))})])
             result = await decide_verdict(expected, run, ran_live=() if against_record else {*live.outputs, *live.ran})
+            if result.verdict == "reproduced" and kept:
+                kept.confirm()
             if result.verdict == "reproduced" and keep_files:
                 result.notes.extend(_keep_files(run))
             pinned = await early
@@ -163,7 +181,12 @@ async def prove(
     draft.edit(toolcalls.edit_for(draft.notebook, run.dispatcher.entries if agrees else options.calls or ()))
     used = run.files if run.failed_at is None else None
     draft.edit(run_edits.run_edit(draft.notebook, setup, outputs, used, unwatched_reads=run.unwatched_reads))
-    return draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=add_notice)
+    proof = draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=add_notice)
+    if not run.reused:
+        return proof
+    # The notebook stores the same verdict either way.
+    anew = f"It went on from the last clean run: {len(run.cells) - run.reused} of {len(run.cells)} cells ran anew."
+    return replace(proof, result=replace(proof.result, reason=f"{result.reason} {anew}"))
 
 
 def _keep_files(run: CleanRun) -> list[str]:

@@ -95,6 +95,8 @@ class CleanRun:
     # Whether `files` may lack an input, and the inputs in it that were declared but not seen to be read.
     unwatched_reads: bool = False
     assumed_inputs: set[Path] = field(default_factory=set)
+    # How many of `cells` were not run now, since this run went on from a kept one.
+    reused: int = 0
 
     @property
     def repeatable(self) -> bool:

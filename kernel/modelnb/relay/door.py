@@ -42,6 +42,7 @@ class KernelDoor(Door):
     ) -> None:
         super().__init__(session.live, notebook, ran, number)
         self.session = session
+        self.kept = session.kept
         self.request = request
         # The request whose output shows notes. That of a later undo takes the place of the question's.
         self.notes_go_to = request

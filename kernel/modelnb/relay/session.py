@@ -9,14 +9,17 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from modelnb import __version__
 from modelnb.config import Settings, file, load_settings
 from modelnb.config.settings import GUARDED_OPTIONS, tightened
 from modelnb.errors import Error, UnavailableError
+from modelnb.holders import Holder
 from modelnb.notebook.questions import UNANSWERED, Question
 from modelnb.pins import Environment
+from modelnb.proof.kept_run import KeptRun
 from modelnb.subkernel.kernel import GuestError
 from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.live import LiveKernel
@@ -64,6 +67,8 @@ class Session:
         self.unsaid: list[str] = []
         # Called before the subkernel is replaced.
         self.on_restart: Callable[[], None] = lambda: None
+        self.kept = KeptRun(self._list_kept)
+        self._holder = Holder("jupyter", partial(self.kept.close, "the last clean run is no longer kept"))
         self._files = CellFiles(frontend.clients)
         forwarder.before_cell = lambda: self._files.before(self.live, self._page_path)
         forwarder.after_cells = self._after_cells
@@ -221,7 +226,18 @@ class Session:
             self._prompt.set_result(str(reply.content.get("value", "")))
         return self._prompt is not None
 
+    async def _list_kept(self) -> None:
+        """Have `modelnb cache` list the kept clean run, for as long as there is one."""
+        setup = self.kept.setup
+        if setup is None or not self._holder.announce(
+            setup.notebook or setup.project.folder, self.kept.size(), setup.settings
+        ):
+            self._holder.withdraw()
+            await self.kept.close()
+
     async def close(self) -> None:
+        self._holder.withdraw()
+        await self.kept.close()
         if self._live is not None:
             await self._live.kernel.shut_down()
             for note in self._files.after():

@@ -20,6 +20,7 @@ from modelnb.files import format_size
 from .files import overlay
 from .files.workspace import Workspace
 from .policy import make_policy
+from .supervisor import tree
 from .supervisor.plan import INTERRUPT, STOP, Container, Limits, Plan, encode
 from .tier import Tier
 from .zones import plan_monitoring
@@ -79,6 +80,10 @@ class Process:
     def fileno(self) -> int:
         """Return a descriptor that becomes readable once the code and all its descendants have ended."""
         return self._report
+
+    def memory(self) -> int:
+        """Return the bytes of memory that the supervisor and all below it use."""
+        return tree.memory_of([self._supervisor.pid, *tree.descendants(self._supervisor.pid)])
 
     def interrupt(self) -> None:
         self._send(INTERRUPT)

@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from modelnb import caching
 from modelnb.errors import UnavailableError
 from modelnb.files import digest, open_beneath
 from modelnb.notebook.cells import Output, errors_in
 from modelnb.notebook.effects import Effects
+from modelnb.sandbox import Process
 from modelnb.sanitize import clean_terminal
 from modelnb.tools.dispatcher import Dispatcher
 from modelnb.tools.toolbox import Toolbox
@@ -205,6 +207,11 @@ class Subkernel:
         """Start copying a library's cache into the sandbox, in the background."""
         if library not in self._caches:
             self._caches[library] = asyncio.create_task(library_caches.provide(library, self.setup, self.workspace))
+
+    def size(self) -> int:
+        """Return the bytes that the kernel holds, in memory and in temporary files."""
+        memory = self._process.memory() if isinstance(self._process, Process) and self.death is None else 0
+        return memory + sum(each.size for each in caching.measure([self.workspace.own]))
 
     def interrupt(self) -> None:
         if self.death is None:

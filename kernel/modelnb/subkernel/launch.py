@@ -68,6 +68,10 @@ def launch(
     return Launched(setup, workspace, process, key.encode(), addresses, tool_socket)
 
 
+def inherited_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+
+
 def start_guest(
     setup: Setup, workspace: Workspace, job: Mapping[str, object], descriptors: Sequence[int] = ()
 ) -> Process:
@@ -77,7 +81,7 @@ def start_guest(
     # A clean run's monitor sees every read.
     flag = UNMONITORED if setup.tier.monitored and workspace.view is None else 0
     variables = {
-        **{name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+        **inherited_variables(),
         **{name: str(count) for name, count in setup.threads.items()},
         **environment.variables,
         "PATH": os.pathsep.join([str(environment.python.parent), "/usr/local/bin", "/usr/bin", "/bin"]),

@@ -113,6 +113,10 @@ class Dispatcher:
         finally:
             self.end_recorded()
 
+    def use_recorded(self, recorded: Iterable[CallRecord]) -> None:
+        """Use these recorded results from now on, in place of the earlier ones."""
+        self._recorded = RecordedCalls(recorded)
+
     def end_recorded(self) -> None:
         """Stop using recorded results: all later calls are made, writes too."""
         self._recorded = None

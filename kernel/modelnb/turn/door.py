@@ -11,6 +11,7 @@ from modelnb.events import Notice
 from modelnb.notebook import edits
 from modelnb.notebook.cells import Cell, Notebook, Role, last_turn, ours, role_of
 from modelnb.notebook.edits import Edit
+from modelnb.proof.kept_run import KeptRun
 from modelnb.proof.prove import Proof
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.live import LiveKernel
@@ -83,6 +84,10 @@ class Door:
         # False if cells have run that `notebook` lacks, so that no proof is possible.
         self.knows_all_cells = True
         self.revisions: list[Revision] = []
+        # By cell id, the source and the unfiltered result of each cell that turns have run in this kernel.
+        self.runs: dict[str, tuple[str, CellRun]] = {}
+        # The last clean run, where it can outlast a turn.
+        self.kept: KeptRun | None = None
 
     def own_cells(self, *roles: Role) -> list[Cell]:
         """Return this turn's cells of these roles."""

@@ -30,8 +30,7 @@ class LiveNotebook:
         self.live = door.live
         self.state = door.state
         self.document = door.notebook
-        # By cell id, the source and the unfiltered result of each cell that this turn has run.
-        self.runs: dict[str, tuple[str, CellRun]] = {}
+        self.runs = door.runs
 
     @property
     def parameters(self) -> dict[str, object]:

@@ -59,6 +59,7 @@ class Prover:
                 keep_files=not door.kernel_is_users,
                 against_record=door.state.keeps_record,
                 confirm=functools.partial(confirm_repeat, door.approve),
+                kept=door.kept,
             )
             if not door.changed_since(document):
                 return proof, document
@@ -116,9 +117,9 @@ class Prover:
 
     def _live_run(self, document: Notebook) -> LiveRun:
         """Describe what the live kernel did with the cells that `document` has now."""
-        door, outputs, ran, seconds = self._door, {}, [], 0.0
+        door, outputs, ran, seconds = self._door, {}, [], {}
         for _, cell in code_cells(document):
-            seconds += door.ran.get(cell["id"], 0.0)
+            seconds[cell["id"]] = door.ran.get(cell["id"], 0.0)
             source, run = self._notebook.runs.get(cell["id"], (None, None))
             if run is not None and (source != cell["source"] or stops(cell, run.status)):
                 continue
@@ -128,7 +129,8 @@ class Prover:
                 ran.append(cell["id"])
         calls = list(door.live.dispatcher.entries)
         in_doubt = door.state.undo_is_incomplete or door.state.keeps_record
-        return LiveRun(outputs, self._modules, seconds, ran, calls, door.knows_all_cells, in_doubt)
+        total = sum(seconds.values())
+        return LiveRun(outputs, self._modules, total, ran, calls, door.knows_all_cells, in_doubt, seconds)
 
 
 def _dependent_cells(cells: list[Cell], agreeing: set[str], parameters: set[str]) -> list[Cell]:

@@ -10,17 +10,21 @@ if not IS_LINUX:
 _LISTS_CHILDREN = IS_LINUX and os.path.exists("/proc/thread-self/children")
 
 
-def generations() -> list[list[int]]:
+def generations(top: int | None = None) -> list[list[int]]:
     """Return the children, the grandchildren and so on. On Linux, each has the oldest first."""
     children_of = (_listed_children if _LISTS_CHILDREN else _scan().get) if IS_LINUX else macos.children
-    found = [[os.getpid()]]
+    found = [[top or os.getpid()]]
     while younger := [child for parent in found[-1] for child in children_of(parent) or ()]:
         found.append(younger)
     return found[1:]
 
 
-def descendants() -> list[int]:
-    return [pid for generation in generations() for pid in generation]
+def descendants(top: int | None = None) -> list[int]:
+    return [pid for generation in generations(top) for pid in generation]
+
+
+def memory_of(pids: list[int]) -> int:
+    return sum(map(_resident if IS_LINUX else macos.footprint, pids))
 
 
 def uses_more_memory(pids: list[int], limit: int) -> bool:

@@ -1,0 +1,147 @@
+"""A follow-up goes on from kept kernels, and gives what a run from the start gives."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import modelnb
+from modelnb import holders
+from scripted import ScriptedModel
+from support import BIN, all_ended, answer, ask, command, descendants, fence, flags, python, wait_until
+
+FIRST = [python("import random\ntotal = sum(map(int, open('n.txt')))\ndraw = random.random()"), answer("{{ total }}")]
+SECOND = [python("more = total + random.random()\nprint(more)"), answer("It is {{ more }}.")]
+WENT_ON = "went on from the last clean run"
+
+
+@pytest.fixture(autouse=True)
+def keeping(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("MODELNB_KEEP_KERNELS", "3")
+    monkeypatch.setenv("MODELNB_KEEP_AFTER", "0")
+    (project / "n.txt").write_text("1\n2\n")
+    yield
+    processes = kept_processes()
+    for each in holders.listed():
+        each.release(wait=True)
+    wait_until(lambda: all_ended(processes))
+
+
+def kept_processes():
+    return [process for each in holders.listed() for process in (psutil.Process(each.pid), *descendants(each.pid))]
+
+
+def test_follow_ups_with_new_parameters_seeds_columns_and_data_run_no_earlier_step(sales, monkeypatch):
+    first, _, _ = ask([python("total = df['amount'].sum()"), answer("{{ total }}")], data=sales)
+    assert (first.verdict, first.notes) == ("reproduced", [])
+    before = {each.pid for each in kept_processes()}
+    step = "import multiprocessing\npart = df.loc[df['region'] == region, 'amount'].sum()"
+    second, _, _ = ask([fence("parameters", 'region = "EMEA"') + "\n" + python(step), answer("{{ part }}")])
+    assert (second.verdict, second.answer, second.notes) == ("reproduced", "44.5", [])
+    assert WENT_ON in second.reason
+    Path("more.csv").write_text("name,size\na,3\nb,4\n")
+    step = "size = int(open('more.csv').read()[-2])\nopen('outputs/size.txt', 'w').write(str(size))"
+    third, _, _ = ask([python(step), answer("{{ size }}")])
+    assert (third.verdict, third.answer, third.notes) == ("reproduced", "4", [])
+    assert "2 of 10 cells ran anew" in third.reason
+    assert {each.pid for each in kept_processes()} == before
+    replayed = modelnb.replay("report.ipynb")
+    assert (replayed.verdict, WENT_ON in replayed.reason) == ("reproduced", False)
+
+
+def test_changed_data_runs_all_again_and_the_cache_command_ends_the_keeper():
+    with ScriptedModel(FIRST) as model:
+        assert command("ask", "Sum?", "-o", "report.ipynb", *flags(model)).returncode == 0
+    Path("n.txt").write_text("1\n5\n")
+    with ScriptedModel(SECOND) as model:
+        done = command("ask", "More?", "-o", "report.ipynb", *flags(model))
+    assert "The earlier cells run again, since n.txt has changed." in done.stderr
+    assert done.stdout.startswith("It is 6.")
+    assert "more = total" in done.stderr
+    assert WENT_ON not in done.stderr
+    (listed,) = json.loads(command("cache", "--json").stdout)["kernels"]["notebooks"]
+    assert listed["notebook"] == str(Path("report.ipynb").resolve())
+    assert listed["size"] > 10**7
+    processes = kept_processes()
+    assert json.loads(command("cache", "prune", "--kernels", "--json").stdout)["kernels"]["entries"] == 0
+    wait_until(lambda: all_ended(processes))
+
+
+def test_each_question_has_its_own_keys_approvals_and_errors(monkeypatch):
+    ask(FIRST)
+    with pytest.raises(modelnb.InputError) as raised:
+        modelnb.ask("More?", data="gone.csv", output="report.ipynb")
+    assert raised.value.code == "data-missing"
+    monkeypatch.setenv("MODELNB_MAX_STEPS", "7")
+    monkeypatch.setenv("XDG_STATE_HOME", str(state := Path.cwd().parent / "other state"))
+    asked = []
+    result, _, _ = ask([fence("plan", "1. Add."), *SECOND], mode="plan", approve=lambda text: not asked.append(text))
+    assert asked == ["1. Add."]
+    assert WENT_ON in result.reason
+    assert any(state.rglob("*.json*"))
+
+
+def test_two_questions_at_once_take_turns_and_a_killed_keeper_is_replaced():
+    ask(FIRST)
+    with ScriptedModel([answer("A {{ total }}")]) as one, ScriptedModel([answer("B {{ total }}")]) as other:
+        words = [BIN / "modelnb", "ask", "Again?", "-o", "report.ipynb", "--json"]
+        both = [subprocess.Popen([*words, *flags(each)], stdout=subprocess.PIPE) for each in (one, other)]
+        results = [json.loads(each.communicate(timeout=300)[0]) for each in both]
+    assert [WENT_ON in each["reason"] for each in results] == [True, True]
+    processes = kept_processes()
+    processes[0].kill()
+    wait_until(lambda: all_ended(processes))
+    result, notebook, _ = ask(SECOND)
+    assert (result.verdict, WENT_ON in result.reason) == ("reproduced", False)
+    assert len(notebook.metadata.modelnb.turns) == 4
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_command_stops_its_turn(number):
+    step = "import time\nopen('outputs/begun', 'w').close()\ntime.sleep(600)"
+    with ScriptedModel([python("x = 1"), python(step)]) as model:
+        words = [BIN / "modelnb", "ask", "Wait", "-o", "report.ipynb", *flags(model)]
+        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+            wait_until(Path("outputs/begun").exists, 300)
+            (keeper,) = [each for each in psutil.process_iter(["cwd", "cmdline"]) if is_keeper_here(each.info)]
+            processes = [keeper, *descendants(keeper.pid)]
+            process.send_signal(number)
+            said = process.communicate(timeout=300)[1]
+    if number == signal.SIGINT:
+        assert (process.returncode, "Interrupted." in said) == (130, True)
+    wait_until(lambda: all_ended(processes))
+    assert "x = 1" in Path("report.ipynb").read_text()
+    assert holders.listed() == []
+
+
+def is_keeper_here(info):
+    return info["cwd"] == os.getcwd() and "modelnb.keeper" in (info["cmdline"] or ())
+
+
+def test_the_limits_of_time_number_and_work(monkeypatch):
+    monkeypatch.setenv("MODELNB_KEEP_AFTER", "3000")
+    ask(FIRST, output="quick.ipynb")
+    assert holders.listed() == []
+    monkeypatch.setenv("MODELNB_KEEP_AFTER", "0")
+    ask(FIRST, output="old.ipynb")
+    processes = kept_processes()
+    assert processes
+    monkeypatch.setenv("MODELNB_KEEP_KERNELS", "1")
+    monkeypatch.setenv("MODELNB_KEEP_TIME", "3")
+    ask(FIRST, output="new.ipynb")
+    wait_until(lambda: all_ended(processes))
+    wait_until(lambda: not holders.listed())
+
+
+def test_a_request_without_the_token_is_ignored():
+    ask(FIRST)
+    (entry,) = holders.listed()
+    holders.Entry(**vars(entry) | {"token": "wrong"}).release(wait=True)
+    assert holders.listed() == [entry]
+    assert Path(entry.socket).parent.stat().st_mode & 0o077 == 0
+    assert entry.expires <= time.time() + 900
