@@ -137,6 +137,7 @@ def shared_kernel(tmp_path_factory, cache, **variables):
     """For a fixture of wider scope than `isolated_user`. The kernel's folder is `.folder`."""
     folder = tmp_path_factory.mktemp("project")
     variables |= {"XDG_CONFIG_HOME": tmp_path_factory.mktemp("config"), "XDG_CACHE_HOME": cache, "UV_OFFLINE": 1}
+    variables.setdefault("MODELNB_KEEP_KERNELS", 0)
     with contextlib.ExitStack() as stack:
         with pytest.MonkeyPatch.context() as patch:
             for name in list(os.environ):

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import modelnb
+from kernels import kernel
 from modelnb import holders
 from scripted import ScriptedModel
 from support import BIN, all_ended, answer, ask, command, descendants, fence, flags, python, wait_until
@@ -32,22 +33,26 @@ def keeping(project, tmp_path, monkeypatch):
     wait_until(lambda: all_ended(processes))
 
 
+def reruns(result):
+    return [note for note in result.notes if "again" in note]
+
+
 def kept_processes():
     return [process for each in holders.listed() for process in (psutil.Process(each.pid), *descendants(each.pid))]
 
 
 def test_follow_ups_with_new_parameters_seeds_columns_and_data_run_no_earlier_step(sales, monkeypatch):
     first, _, _ = ask([python("total = df['amount'].sum()"), answer("{{ total }}")], data=sales)
-    assert (first.verdict, first.notes) == ("reproduced", [])
+    assert (first.verdict, reruns(first)) == ("reproduced", [])
     before = {each.pid for each in kept_processes()}
     step = "import multiprocessing\npart = df.loc[df['region'] == region, 'amount'].sum()"
     second, _, _ = ask([fence("parameters", 'region = "EMEA"') + "\n" + python(step), answer("{{ part }}")])
-    assert (second.verdict, second.answer, second.notes) == ("reproduced", "44.5", [])
+    assert (second.verdict, second.answer, reruns(second)) == ("reproduced", "44.5", [])
     assert WENT_ON in second.reason
     Path("more.csv").write_text("name,size\na,3\nb,4\n")
     step = "size = int(open('more.csv').read()[-2])\nopen('outputs/size.txt', 'w').write(str(size))"
     third, _, _ = ask([python(step), answer("{{ size }}")])
-    assert (third.verdict, third.answer, third.notes) == ("reproduced", "4", [])
+    assert (third.verdict, third.answer, reruns(third)) == ("reproduced", "4", [])
     assert "2 of 10 cells ran anew" in third.reason
     assert {each.pid for each in kept_processes()} == before
     replayed = modelnb.replay("report.ipynb")
@@ -145,3 +150,23 @@ def test_a_request_without_the_token_is_ignored():
     assert holders.listed() == [entry]
     assert Path(entry.socket).parent.stat().st_mode & 0o077 == 0
     assert entry.expires <= time.time() + 900
+
+
+def test_a_jupyter_kernel_keeps_its_proof_until_it_is_released(monkeypatch):
+    def verdict_of(client, question):
+        client.published.clear()
+        client.run(f"%%ask\n{question}")
+        shown = client.wait_for(lambda each: "A clean run" in each["content"].get("data", {}).get("text/plain", ""))
+        return shown["content"]["data"]["text/plain"]
+
+    with ScriptedModel([*FIRST, *SECOND, answer("Still {{ total }}.")]) as model:
+        monkeypatch.setenv("MODELNB_MODEL", "scripted")
+        monkeypatch.setenv("MODELNB_BASE_URL", model.url)
+        with kernel() as client:
+            assert WENT_ON not in verdict_of(client, "Sum?")
+            assert "2 of 6 cells ran anew" in verdict_of(client, "More?")
+            (entry,) = holders.listed()
+            assert (entry.kind, entry.pid) == ("jupyter", client.pid)
+            entry.release(wait=True)
+            assert "since the last clean run is no longer kept" in verdict_of(client, "Again?")
+    assert holders.listed() == []

@@ -187,7 +187,7 @@ async def ask(
             door.state.result.status = "interrupted"
             if header.own_cell(door.notebook) is not None:
                 door.save()
-        if kept is not None and kept.park(door, NotebookFile(file.path).current()):
+        if kept is not None and kept.park(door, file.path):
             unless_parked.pop_all()
     result = door.state.result
     return AskResult(

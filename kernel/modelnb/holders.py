@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from modelnb.config import Settings, cache_folder
+from modelnb.errors import Error
 from modelnb.files import read_cached, write_atomically
 
 Json = dict[str, Any]
@@ -173,7 +174,7 @@ class Holder:
                 self._listen()
             entry = Entry(self._kind, str(notebook), os.getpid(), size, now, self._expires, self._address, self._token)
             write_atomically(self._file, json.dumps(asdict(entry)).encode(), mode=0o600)
-        except OSError:
+        except (OSError, Error):
             self.withdraw()
             return False
         for count, other in enumerate((each for each in listed() if each.socket != self._address), 2):

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
+from modelnb.errors import Error
 from modelnb.events import Notice
 from modelnb.notebook.cells import Notebook, code_cells
+from modelnb.notebook.file import NotebookFile
 from modelnb.proof.kept_run import KeptRun, is_worth_keeping
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.live import LiveKernel
@@ -46,9 +49,13 @@ class KeptKernels:
             return False
         return is_worth_keeping(setup, sum(door.ran.values())) and 2 * kernel.size() <= setup.settings.keep_memory
 
-    def park(self, door: Door, saved: Notebook) -> bool:
+    def park(self, door: Door, path: Path) -> bool:
         """Take over the live kernel of a turn that was proved. Return False if it is not kept."""
         if self.run.setup is None or door.state.result.verdict != "reproduced" or not self.may_park(door):
+            return False
+        try:
+            saved = NotebookFile(path).current()
+        except (Error, OSError):
             return False
         # The tools' processes have this command's keys.
         door.live.dispatcher.toolbox.close()

@@ -37,8 +37,10 @@ async def proving():
                 kept.confirm()
         return run
 
-    async with contextlib.aclosing(kept):
+    try:
         yield prove
+    finally:
+        await kept.close()
 
 
 def last(run):
@@ -99,7 +101,8 @@ async def test_a_changed_input_runs_all_again(project, step, change, why):
 
 @synchronous
 async def test_rows_in_a_databases_log_run_all_again(project):
-    step = "import sqlite3\nx = sqlite3.connect('file:d.db?mode=ro', uri=True).execute('SELECT count(*) FROM t').fetchone()"
+    step = "import sqlite3\ndb = sqlite3.connect('file:d.db?mode=ro', uri=True)\n"
+    step += "x = db.execute('SELECT count(*) FROM t').fetchone()"
     with contextlib.closing(sqlite3.connect("d.db", isolation_level=None)) as writer:
         writer.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (n)")
         async with proving() as prove:

@@ -156,7 +156,7 @@ def test_error_codes():
 def test_settings():
     lines = [f"mode may be {mode}" for mode in settings.MODES]
     for key, field in settings.SETTINGS.items():
-        default = "by the machine" if key == "sandbox.memory" else json.dumps(field.default)
+        default = "by the machine" if key in ("sandbox.memory", "keep_memory") else json.dumps(field.default)
         lines.append(f"{key}, {settings.variable_of(key)}, = {default}")
     assert_listed("setting", lines)
 

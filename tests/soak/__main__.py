@@ -11,10 +11,16 @@ from modelnb.config import load_settings
 from modelnb.sandbox import choose_tier
 from support import BIN
 
-from . import ask, batch, differential, disk, kernel, processes
+from . import ask, batch, differential, disk, keeper, kernel, processes
 from .trial import Trial
 
-PARTS = {"kernel": kernel.soak, "ask": ask.soak, "batch": batch.soak, "differential": differential.soak}
+PARTS = {
+    "kernel": kernel.soak,
+    "ask": ask.soak,
+    "keeper": keeper.soak,
+    "batch": batch.soak,
+    "differential": differential.soak,
+}
 
 
 def arguments():
@@ -39,7 +45,7 @@ def isolate(top):
     for variable, name in folders.items():
         (top / name).mkdir()
         os.environ[variable] = str(top / name)
-    os.environ.update(UV_OFFLINE="1", PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}")
+    os.environ.update(UV_OFFLINE="1", MODELNB_KEEP_KERNELS="0", PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}")
 
 
 def run_part(name, options):

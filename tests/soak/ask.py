@@ -20,12 +20,12 @@ def soak(trial, options):
             stage = trial.random.randint(0, STEPS + 1)
             # Stage 0 is the start, and the last one holds the proof.
             fault = trial.fault(next(kinds), stage, 0.3 if 0 < stage <= STEPS else 5)
-            _ask(trial, turn, fault if 1 < turn < options.asks else None)
+            ask(trial, turn, fault if 1 < turn < options.asks else None)
     trial.counts["finished steps"] = len(trial.model.finished)
     trial.command(["replay", NOTEBOOK])
 
 
-def _ask(trial, turn, fault):
+def ask(trial, turn, fault):
     model, before = trial.model, trial.model.requests
     words = ["ask", question(turn), "-o", NOTEBOOK, "--model", "scripted", "--base-url", model.url, "--json"]
     code, printed = trial.command([*words, "--proof", "always"], fault, lambda: model.requests - before)
@@ -33,3 +33,4 @@ def _ask(trial, turn, fault):
     if code == 0 and (answer := json.loads(printed)["answer"]) != right_answer(turn):
         trial.complain(fault, [f"turn {turn} answered {answer!r}"])
     trial.complain(fault, list(checks.damage(NOTEBOOK)) or checks.lost_steps(read(NOTEBOOK), model.finished))
+    return printed

@@ -7,6 +7,7 @@ import time
 
 import psutil
 
+from modelnb import holders
 from support import all_ended, descendants
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -29,14 +30,24 @@ def sandboxed(pid):
     return []
 
 
-def left(but=(), seconds=30):
-    """What still runs after time enough to notice that its host has gone."""
-    deadline = time.monotonic() + seconds
-    while (found := [each for each in descendants() if each.pid not in but and not all_ended([each])]) and (
-        time.monotonic() < deadline
-    ):
-        time.sleep(0.05)
+def kept():
+    """The ids of the keepers that `modelnb cache` lists, and of all below them."""
+    found, own = [], {each.pid for each in descendants()}
+    for keeper in (each.pid for each in holders.listed() if each.pid in own):
+        with contextlib.suppress(psutil.Error):
+            found += [keeper, *(each.pid for each in descendants(keeper))]
     return found
+
+
+def left(but=(), seconds=30):
+    """What still runs, and is not listed as kept, after time enough to notice that its host has gone."""
+    deadline = time.monotonic() + seconds
+    while True:
+        spared = {*but, *kept()}
+        found = [each for each in descendants() if each.pid not in spared and not all_ended([each])]
+        if not found or time.monotonic() > deadline:
+            return found
+        time.sleep(0.05)
 
 
 def end_all():

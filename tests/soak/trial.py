@@ -127,7 +127,7 @@ class Trial:
         """A killed command can't tidy up, so its files are looked for after the next one."""
         left = processes.left(but=[self.model.process.pid] if self.model else [])
         self.complain(when, (f"process {each.pid} is left: {processes.words_of(each)[:200]}" for each in left))
-        if files:
+        if files and not processes.kept():
             self.complain(when, checks.leftovers(self.top))
 
     def sample(self, name, process):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _ERRORS = {each.exit_code: each for each in (Error, InputError, UnavailableError)}
 # What Python needs to start. Keys come with each request, so that they don't stay with the process.
-_AT_START = ("PYTHON", "LD_LIBRARY_PATH", "LANG", "LC_", "HOME")
+_AT_START = ("PYTHON", "LD_LIBRARY_PATH", "LANG", "LC_", "HOME", "XDG_", "TMPDIR")
 
 
 class Question:

@@ -37,7 +37,7 @@ class _Paused:
 
 
 class KeptRun:
-    """One notebook's last clean run, if it is worth keeping. `on_change` is called when a proof has ended."""
+    """One notebook's last clean run, if it is worth keeping. `on_change` is called when that may have changed."""
 
     def __init__(self, on_change: Callable[[], Awaitable[None]] | None = None) -> None:
         self._on_change = on_change
@@ -60,6 +60,11 @@ class KeptRun:
         if paused is not None:
             self._why_not = why
             await paused.cleanup.aclose()
+            await self._changed()
+
+    async def _changed(self) -> None:
+        if self._on_change is not None:
+            await self._on_change()
 
     async def check(self, notebook: Notebook, setup: Setup) -> Growth | None:
         """Return how the notebook has grown since the kept run. If that can't go on, end it and return None."""
@@ -126,8 +131,7 @@ class KeptRun:
         finally:
             if paused is not None:
                 await paused.cleanup.aclose()
-            if self._on_change is not None:
-                await self._on_change()
+            await self._changed()
 
 
 def is_worth_keeping(setup: Setup, seconds: float) -> bool:

@@ -54,8 +54,12 @@ class UsedPaths:
         own = own.union(project.place(each.path) for each in self._written) - inputs
         logs = {Path(f"{path}{ending}") for path in inputs for ending in _LOGS}
         used = {*watch.probed, *watch.uses, *watch.listed, *logs} - own - self._states.keys()
-        shown = [path for path in used if not path.name.endswith("-shm") and provenance.in_reach(path, self._setup)]
-        for path in {*shown, *map(Path, watch.of_packages)} - self._states.keys():
+        shown = [path for path in used if path.is_symlink() or provenance.in_reach(path, self._setup)]
+        shown = [path for path in shown if not path.name.endswith("-shm")]
+        # The monitor doesn't log installed packages.
+        logged = (f"{project.root}/", f"{run.workspace.own}/")
+        installed = [file for file in run.modules.values() if file.startswith("/") and not file.startswith(logged)]
+        for path in {*shown, *map(Path, (*installed, *watch.of_packages))} - self._states.keys():
             is_current = went_on_ns is not None and self._shows_current(run, path, went_on_ns)
             self._states[path] = _state(path) if is_current else self._state_at_start(path)
         for folder in watch.listed - self._listings.keys():
@@ -145,7 +149,8 @@ class UsedPaths:
         return False
 
     def _name(self, path: Path | str) -> str:
-        return os.path.relpath(path, self._project.folder)
+        is_inside = Path(path).is_relative_to(self._project.root)
+        return os.path.relpath(path, self._project.folder) if is_inside else str(path)
 
 
 def _modules(found: Survey) -> set[str]:
