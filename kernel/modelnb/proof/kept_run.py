@@ -17,7 +17,7 @@ from modelnb.subkernel.kernel import GuestError
 from modelnb.subkernel.launch import inherited_variables, launch
 from modelnb.subkernel.setup import Setup
 
-from . import growth, observed
+from . import chained, growth, observed
 from .growth import Growth, MustRunAgain, Ran, running_cells
 from .runner import CleanRun, OnCell, Runner, RunOptions, scratch
 from .used_paths import UsedPaths
@@ -206,6 +206,11 @@ async def _go_on(
         raise MustRunAgain(change)
     if run.probed is None:
         raise MustRunAgain("not all files that the new cells used could be watched")
+    shown = await asyncio.to_thread(chained.choose, setup, notebook, options.earlier_files, is_proof=True)
+    listed = [each for each in run.listed if each.is_relative_to(setup.project.outputs)]
+    for path in sorted(shown.shown ^ run.workspace.chained):
+        if path in run.probed or any(path.is_relative_to(each) for each in listed):
+            raise MustRunAgain(f"the kept run started without {os.path.relpath(path, setup.project.folder)} as it is")
     run.reused = len(grown.not_run_again())
     return run
 
