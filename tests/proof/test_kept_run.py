@@ -82,6 +82,7 @@ OPTIONAL = "try:\n    from extra import x\nexcept ImportError:\n    x = 'old'"
         ("import os\nx = 'new' if os.path.exists('flag') else 'old'", lambda: write("flag"), "flag has changed"),
         ("from own import x", lambda: write("own.py", "x = 'new' "), "own.py has changed"),
         (OPTIONAL, lambda: write("extra.py", "x = 'new'"), "extra.py"),
+        ("import os\nx = 'new' if os.path.exists('outputs/b') else 'old'", lambda: write("outputs/b"), "outputs/b"),
         ("x = 'new'", lambda: write("data/.env"), "data/.env is new"),
     ],
 )
