@@ -92,6 +92,7 @@ async def test_a_changed_input_runs_all_again(project, step, change, why):
     write("other/a.txt")
     write("own.py", "x = 'old'")
     os.symlink("data", "latest")
+    os.mkdir("outputs")
     async with proving() as prove:
         assert (await prove(notebook_of(step))).notes == []
         change()
