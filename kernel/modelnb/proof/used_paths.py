@@ -34,7 +34,9 @@ class UsedPaths:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._project = project = setup.project
-        self._since = time.time_ns() - _TICK_NS
+        self._since = time.time_ns()
+        # A change from now on gets a later time than any before.
+        time.sleep(_TICK_NS / 10**9)
         self._survey = found = project.survey()
         paths = [*found.files, *found.links, *found.folders, str(project.outputs)]
         for top, folders, files in os.walk(project.outputs):
