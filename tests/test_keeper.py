@@ -14,7 +14,7 @@ import modelnb
 from kernels import kernel
 from modelnb import holders
 from scripted import ScriptedModel
-from support import BIN, all_ended, answer, ask, command, descendants, fence, flags, python, wait_until
+from support import BIN, all_ended, answer, ask, cells, command, descendants, fence, flags, python, wait_until
 
 FIRST = [python("import random\ntotal = sum(map(int, open('n.txt')))\ndraw = random.random()"), answer("{{ total }}")]
 SECOND = [python("more = total + random.random()\nprint(more)"), answer("It is {{ more }}.")]
@@ -170,3 +170,15 @@ def test_a_jupyter_kernel_keeps_its_proof_until_it_is_released(monkeypatch):
             entry.release(wait=True)
             assert "since the last clean run is no longer kept" in verdict_of(client, "Again?")
     assert holders.listed() == []
+
+
+def test_a_revision_is_proved_from_the_start_and_is_then_kept():
+    _, notebook, _ = ask(FIRST)
+    (step,) = cells(notebook, "step")
+    revised = fence(f"python replace={step.id}", "import random\ntotal = 2 * sum(map(int, open('n.txt')))")
+    with ScriptedModel([revised, answer("Now {{ total }}.")]) as model:
+        done = command("ask", "Double it.", "-o", "report.ipynb", *flags(model))
+    assert (done.returncode, done.stdout) == (0, "Now 6.\n")
+    assert "The proof ran every cell again, since" in done.stderr
+    result, _, _ = ask(SECOND)
+    assert (result.answer[:8], WENT_ON in result.reason) == ("It is 6.", True)
