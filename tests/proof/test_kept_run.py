@@ -159,6 +159,7 @@ async def test_other_conditions_run_all_again(project, monkeypatch):
         ("import datetime\nx = datetime.date.today()", "reads the clock"),
         ("import os\nos.system('true')", "starts a program"),
         ("import os\nx = os.stat('.').st_mtime", "time of a file"),
+        ("import threading, time\nthreading.Thread(target=time.sleep, args=[600]).start()", "leaves a thread"),
         ("import sys\nsys.exit(0)", "ends with an error"),
     ],
 )

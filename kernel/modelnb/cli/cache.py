@@ -23,7 +23,7 @@ _PARTS = {
     "store": ("Recorded data", ["store"], "prune --recorded-data"),
     "models": ("Model weights", ["models"], "prune --downloads"),
     "environments": ("Environments", ["envs", "resolved", "uv"], "prune --downloads"),
-    "projects": ("Project records", ["locks", "origins", "packages", "undo"], "kept"),
+    "projects": ("Project records", ["kernels", "locks", "origins", "packages", "undo"], "kept"),
 }
 
 

@@ -1,4 +1,4 @@
-"""Watches a sweep's run for what it depends on besides its files, which the sandbox watches."""
+"""Watches a run for what it depends on besides its files, which the sandbox watches."""
 
 from __future__ import annotations
 
@@ -6,9 +6,13 @@ import functools
 import importlib.util
 import os
 import sys
+import threading
 from typing import Any
 
 from . import after_import
+
+# The packages whose threads compute nothing for the cells.
+_IDLE_THREADS = ("ipykernel", "IPython", "tqdm", __package__)
 
 
 @functools.cache
@@ -42,7 +46,14 @@ def found() -> dict[str, object]:
         "file_times": sorted(file_facts.times),
         "knows_place": bool(file_facts.asked_place),
         "missing_modules": sorted(after_import.wanted - sys.modules.keys()),
+        "has_threads": any(map(_is_of_a_cell, threading.enumerate())),
     }
+
+
+def _is_of_a_cell(thread: threading.Thread) -> bool:
+    owner = getattr(thread, "_target", None) or type(thread)
+    package = str(getattr(owner, "__module__", "")).partition(".")[0]
+    return package not in _IDLE_THREADS and not isinstance(thread, (threading._MainThread, threading._DummyThread))  # type: ignore[attr-defined]
 
 
 def _list_for_imports() -> None:

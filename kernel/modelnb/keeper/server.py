@@ -17,6 +17,7 @@ from modelnb.errors import Error, refused_by_system
 from modelnb.events import Notice
 from modelnb.holders import Connection, Holder, Json
 from modelnb.kept_kernels import KeptKernels
+from modelnb.sandbox.supervisor import tree
 from modelnb.turn.events import Approval, Decision, Event
 
 from .values import decode, encode
@@ -103,7 +104,8 @@ class Keeper:
     def _announce(self) -> bool:
         """List this keeper in place of any other for its notebook. Return False if it is to keep nothing."""
         setup = self._kept.run.setup
-        if setup is None or setup.notebook is None or (size := self._kept.size()) > setup.settings.keep_memory:
+        size = self._kept.size() + tree.memory_of([os.getpid()])
+        if setup is None or setup.notebook is None or size > setup.settings.keep_memory:
             return False
         for other in holders.listed():
             if (other.kind, Path(other.notebook)) == ("keeper", setup.notebook) and other.pid != os.getpid():

@@ -243,6 +243,8 @@ def _why_not_kept(paused: _Paused, run: CleanRun) -> str:
         return seen.unrepeatable
     if seen.file_times:
         return "the code reads the time of a file"
+    if isinstance(run.observed, dict) and run.observed.get("has_threads"):
+        return "the code leaves a thread running"
     if run.workspace.grants.network:
         return "the code may use the network"
     written = [path for path, use in paused.runner.watch.uses.items() if use.written is not None]
