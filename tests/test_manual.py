@@ -248,6 +248,12 @@ def test_sharing(given, report):
     assert "reproduced" in replayed and "1 passed" in tested
 
 
+@runs("docs/graph.md", "modelnb explain")
+def test_explain_and_tidy(given, report):
+    shell(*given)
+    assert modelnb.replay("final.ipynb").verdict == "reproduced"
+
+
 @runs("docs/reports.md", "modelnb report")
 def test_reports(given, report):
     shell(*given)

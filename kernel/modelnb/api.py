@@ -13,10 +13,15 @@ from modelnb.errors import InputError, missing_extra, refused_by_system
 from modelnb.file_door import AskResult
 from modelnb.keeper.client import Question
 from modelnb.model import Usage
+from modelnb.notebook import file
+from modelnb.notebook.explain import ExplainResult, FieldOrigin
+from modelnb.notebook.explain import explain as explain_notebook
 from modelnb.proof.record import RecordResult
 from modelnb.proof.record import record as record_file
 from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import CellResult, ReplayResult
+from modelnb.proof.tidy import TidyResult
+from modelnb.proof.tidy import tidy as tidy_file
 from modelnb.report import saving
 from modelnb.report.contents import Options
 from modelnb.report.diff import page
@@ -32,6 +37,7 @@ from modelnb.waiting import wait_for
 
 __all__ = ["AskResult", "BatchResult", "CellResult", "DiffResult", "RecordResult", "ReplayResult", "RunResult", "Usage"]
 __all__ += ["ReportResult", "ask", "batch", "diff", "form", "record", "replay", "report"]
+__all__ += ["ExplainResult", "FieldOrigin", "TidyResult", "explain", "tidy"]
 
 PathLike = str | os.PathLike[str]
 
@@ -192,6 +198,26 @@ def report(
     Without `code` the page has neither the code nor the model's plans. `all_outputs` adds what its steps printed.
     """
     return saving.save(Path(notebook), None if output is None else Path(output), Options(code, all_outputs))
+
+
+@_as_our_errors()
+def explain(notebook: PathLike) -> ExplainResult:
+    """Return the cells, files, columns and parameters behind each value in the answers. Nothing is run."""
+    return explain_notebook(file.read(Path(notebook)))
+
+
+@_as_our_errors()
+def tidy(
+    notebook: PathLike,
+    output: PathLike,
+    *,
+    data: PathLike | Sequence[PathLike] = (),
+    cell_timeout: float | None = None,
+    repeat_effects: bool | None = None,
+) -> TidyResult:
+    """Save a copy without the attempts and unused steps, once a clean run of it has given the same answers."""
+    settings = load_settings(cell_timeout=cell_timeout, repeat_effects=repeat_effects)
+    return wait_for(tidy_file(Path(notebook), Path(output), settings, _paths(data)))
 
 
 @_as_our_errors()

@@ -229,6 +229,8 @@ def test_json_of_the_commands_that_run_a_notebook(project, keys):
         trace=keys("trace", "--full"),
         replay=keys("replay", "area.ipynb"),
         report=keys("report", "area.ipynb"),
+        explain=keys("explain", "area.ipynb"),
+        tidy=keys("tidy", "area.ipynb", "-o", "tidy.ipynb"),
         export_training=keys("export", "area.ipynb", "--training"),
         record=keys("record", "area.ipynb", "--in-place"),
         batch=keys("batch", "area.ipynb", "-p", "width", "2", "-o", "out"),

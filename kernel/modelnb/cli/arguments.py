@@ -136,6 +136,17 @@ def _report(command: argparse.ArgumentParser) -> None:
     command.add_argument("--all-outputs", action="store_true", help="also show what the model's steps printed")
 
 
+def _explain(command: argparse.ArgumentParser) -> None:
+    command.add_argument("notebook", type=Path)
+
+
+def _tidy(command: argparse.ArgumentParser) -> None:
+    command.add_argument("notebook", type=Path)
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="save the copy here")
+    _repeating(command)
+    _running(command)
+
+
 def _cache(command: argparse.ArgumentParser) -> None:
     actions = command.add_subparsers(dest="action", metavar="ACTION")
     actions.add_parser("show", help="show what the cache holds (the default)")
@@ -237,6 +248,8 @@ _COMMANDS = {
     "diff": ("compare two saved runs: their answers, inputs and cells", _diff),
     "batch": ("run a notebook for each row of a grid of parameters, without a model", _batch),
     "report": ("write a notebook's saved results as one page for a reader, in HTML or PDF", _report),
+    "explain": ("show the cells, columns, files and parameters behind each value in an answer", _explain),
+    "tidy": ("save a proved copy of a notebook, without its attempts and unused steps", _tidy),
     "mcp": ("serve ask, record, replay and batch to an MCP client, confined to this folder", lambda command: None),
     "trace": ("show a turn's model calls, steps and refusals, and what left the machine", _trace),
     "cache": ("show or prune the cache", _cache),

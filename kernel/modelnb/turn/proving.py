@@ -3,9 +3,10 @@
 import functools
 from dataclasses import dataclass, replace
 
-from modelnb.notebook import analysis, revisions
+from modelnb.notebook import revisions
 from modelnb.notebook.cells import Cell, Notebook, code_cells, fenced, new_cell, role_of
 from modelnb.notebook.edits import Insert, Remove
+from modelnb.notebook.graph import Graph
 from modelnb.proof import prove
 from modelnb.proof.baseline import stops
 from modelnb.proof.prove import LiveRun, Proof
@@ -89,7 +90,7 @@ class Prover:
         writes = [*(self._door.state.writes_before[id] for id in ids), self._door.live.dispatcher.writes]
         if writes[0] == writes[-1]:
             agreeing = {cell.id for cell in proof.result.cells if cell.status in ("same", "close")}
-            return Repair(proof, _dependent_cells(own[first:], agreeing, set(self._notebook.parameters)))
+            return Repair(proof, _dependent_cells(own[first:], agreeing, Graph(document)))
         # Steps that write go too: the same call then gets its earlier result, and no other write is made.
         first_write = next(place for place in range(len(own)) if writes[place] != writes[place + 1])
         return Repair(proof, own[min(first, first_write) :])
@@ -133,15 +134,11 @@ class Prover:
         return LiveRun(outputs, self._modules, total, ran, calls, door.knows_all_cells, in_doubt, seconds)
 
 
-def _dependent_cells(cells: list[Cell], agreeing: set[str], parameters: set[str]) -> list[Cell]:
-    """Return the first cell, the answer, and each step that the clean run or a shared name ties to one of them."""
+def _dependent_cells(cells: list[Cell], agreeing: set[str], graph: Graph) -> list[Cell]:
+    """Return the first cell, the answer, and each step that the clean run or the graph ties to one of them."""
     dependent: list[Cell] = []
-    names: set[str] = set()
     for cell in cells:
-        code = analysis.analyse(cell["source"])
-        # A cell may change any object that it reads.
-        used = (set(code.defined) | code.read) - parameters - analysis.BUILTINS
-        if cell["id"] not in agreeing or role_of(cell) == "answer" or used & names or not code.is_plain_python:
+        is_tied = not all(graph.commute(each["id"], cell["id"]) for each in dependent)
+        if cell["id"] not in agreeing or role_of(cell) == "answer" or is_tied:
             dependent.append(cell)
-            names |= used
     return dependent
