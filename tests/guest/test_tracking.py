@@ -20,7 +20,7 @@ async def test_a_tracked_cell_reports_its_effects(project):
         assert first.effects is None
         assert (await kernel.run("assert not any(name.endswith('.tracking') for name in sys.modules)")).status == "ok"
         run = await kernel.run("a.append(f()[0]); d = random.random(); d", track=True)
-        assert run.effects.reads - {"d"} == {"a", "f", "c", "random", "random:random", SETTINGS}
+        assert run.effects.reads == {"a", "f", "c", "random", "random:random", SETTINGS}
         assert (run.effects.changes, run.effects.replaces) == ({"a", "b", "d", "random:random"}, {"d"})
         assert await changes("print(a, b)") == set()
         assert await changes("counter.step()") == {"state:the module counter"}

@@ -148,6 +148,13 @@ def test_a_parameter_reaches_only_what_is_computed_from_it():
     assert Graph(notebook).reached_by(["p"]) == ["2", "3", "6", "7"]
 
 
+def test_a_value_outlives_a_cell_that_is_skipped():
+    notebook = notebook_of(["a = 1", "a = 2", "b = a"])
+    assert Graph(notebook).needed_by(["2"]) == ["1"]
+    notebook["cells"][1]["metadata"]["tags"] = ["skip-execution"]
+    assert Graph(notebook).needed_by(["2"]) == ["0", "1"]
+
+
 def test_tracking_keeps_no_object_alive_and_calls_none_of_its_code():
     loud = (
         "class Loud:\n def __getattribute__(self, name): raise SystemExit\n def __eq__(self, other): raise SystemExit"

@@ -40,7 +40,7 @@ class Tracker:
         texts_read = 0
         while True:
             is_querying = not _QUERYING.isdisjoint(words) or not _QUERYING.isdisjoint(walk.names)
-            if is_querying or re.search(r"[@~$]|^\s*[!%]", source, re.MULTILINE):
+            if is_querying or re.search(r"[@~$]|^[ \t]*[!%]", source, re.MULTILINE):
                 walk.names |= words | self._view_words
             for text in walk.texts[texts_read:]:
                 if is_querying or "~" in text:

@@ -13,6 +13,7 @@ from typing import Any
 
 from . import analysis, answer, expectation_cells, parameters
 from .cells import Cell, Notebook, Output, code_cells, ours, role_of
+from .code_scan import strings_in
 from .edits import Replace
 from .helpers import answer_comparisons
 from .helpers.answer_template import Field
@@ -247,14 +248,10 @@ def _changed_in_place(statement: ast.stmt, *, is_last: bool) -> Iterator[str]:
                 yield from analysis.names_in(value)
 
 
-def _strings(node: ast.AST) -> list[str]:
-    return [each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and isinstance(each.value, str)]
-
-
 def _named_in(source: str) -> set[str]:
     """Return the variables, views and files that the strings of some code name."""
     code, found = analysis.analyse(source), set[str]()
-    for text in (each for node in code.answer or ([code.tree] if code.tree else []) for each in _strings(node)):
+    for text in (each for node in code.answer or ([code.tree] if code.tree else []) for each in strings_in(node)):
         found.update(re.findall(r"[@${]\s*(\w+)", text), _FILE.findall(text[:2000]))
         found.update(re.findall(r'(?i)\b(?:from|join|table|view|summarize|pivot)\s+"?(\w+)', text))
         if re.search(r"(?i)\bselect\b", text):

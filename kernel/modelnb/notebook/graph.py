@@ -1,5 +1,6 @@
 """Which cells depend on which. It is derived, so only a clean run can confirm what is concluded from it."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
@@ -7,7 +8,7 @@ from types import MappingProxyType
 from modelnb.files import digest
 
 from . import analysis, helper_source, parameters, record
-from .cells import Notebook, code_cells, role_of
+from .cells import Cell, Notebook, code_cells, errors_in, role_of
 from .effects import FIGURE, TOOLS, Effects, describe, needed, shared
 from .static_effects import Namespace
 
@@ -38,6 +39,8 @@ class Graph:
                 self._actual[id] = self._possible[id] = _HEADER
                 continue
             static = namespace.run_cell(cell["source"])
+            if _may_stop_short(cell):
+                static = replace(static, replaces=frozenset())
             seen = observed.get(id)
             self._actual[id] = static if seen is None else _refined(static, seen)
             if calls and calls.get(digest(cell["source"]), {""}) <= {"pure", "read"}:
@@ -109,6 +112,12 @@ class Graph:
             if is_setting:
                 differing |= names
         return affected
+
+
+def _may_stop_short(cell: Cell) -> bool:
+    """Return whether a run may skip the cell, or go on after its error, so that earlier values outlive it."""
+    marks = " ".join([*cell["metadata"].get("tags", ()), *re.findall(r"NBVAL_\w+", cell["source"])]).lower()
+    return "skip" in marks or "raises" in marks or bool(errors_in(cell.get("outputs", ())))
 
 
 def _refined(static: Effects, seen: Effects) -> Effects:

@@ -1,5 +1,7 @@
 """Asks the guest to track a cell, and reads what it reports."""
 
+import ast
+
 from modelnb.notebook import analysis
 from modelnb.notebook.effects import Effects
 
@@ -9,7 +11,11 @@ MAX_KEYS = 10_000
 
 
 def request_metadata(source: str) -> Json:
-    return {"modelnb_track": list(analysis.analyse(source).read)}
+    """Return what tells the guest to track a cell: the names whose present values it can read."""
+    code = analysis.analyse(source)
+    # A loop that makes no pass leaves its variable as it was.
+    has_loop = any(isinstance(each, ast.For) for each in code.statements)
+    return {"modelnb_track": list(code.read if has_loop else code.read - code.replaced)}
 
 
 def effects_in(reply: Message | None) -> Effects | None:
