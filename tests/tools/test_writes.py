@@ -6,6 +6,7 @@ import time
 import pytest
 
 import modelnb
+from doors import replacing
 from kernels import kernel
 from modelnb import trace
 from modelnb.notebook.record import calls as recorded_calls
@@ -59,6 +60,15 @@ def test_no_candidate_restart_or_mended_proof_repeats_a_write(project, tools):
     assert (result.answer, result.verdict, len(tools.log("send"))) == ("message 1", "reproduced", 1)
     result, _, _ = ask([python(SEND), DONE], mode="candidates", output="other.ipynb")
     assert (result.answer, len(tools.log("send"))) == ("message 2", 2)
+
+
+def test_a_revision_makes_no_write(project, tools):
+    tools.configure('allow_writes = ["send"]')
+    replies = [python("to = 'ann'"), python(SEND.replace("'ann'", "to"))]
+    replies += [replacing(0, "python", "to = 'bob'"), replacing(0, "python", "to = 'ANN'.lower()"), DONE]
+    result, _, sent = ask(replies, proof="always")
+    assert "makes no new write with send" in sent[-3] and "ran again" in sent[-1]
+    assert (result.answer, result.verdict, len(tools.log("send"))) == ("message 1", "reproduced", 1)
 
 
 def test_a_write_that_failed_is_not_tried_again(project, tools):
