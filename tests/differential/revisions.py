@@ -2,14 +2,17 @@
 
 import contextlib
 import io
+import os
 import random
 import shutil
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import papermill
 
 import modelnb
+from modelnb import holders
 from modelnb.notebook import answer, parameters
 from scripted import ScriptedModel
 from support import editing, fence, read, roles, shown
@@ -34,13 +37,26 @@ GIVE_UP = fence("unanswerable", "The script has no more replies.")
 def try_moves(seed, moves, counts):
     """Ask a first question in the current folder, and make these moves. Yield a sentence for each wrong result."""
     history = History(random.Random(seed), counts)
-    for case, move in enumerate(["begin", *moves]):
-        problems = list(getattr(history, move)())
-        counts.update({"cases": 1, f"cases of {move}": 1})
-        yield from (f"seed {seed}, case {case} ({move}): {problem}" for problem in problems)
-        if problems:
-            # The notebook may no longer be the one that the next move expects.
-            return
+    with keeping_kernels():
+        for case, move in enumerate(["begin", *moves]):
+            problems = list(getattr(history, move)())
+            counts.update({"cases": 1, f"cases of {move}": 1})
+            yield from (f"seed {seed}, case {case} ({move}): {problem}" for problem in problems)
+            if problems:
+                # The notebook may no longer be the one that the next move expects.
+                return
+
+
+@contextlib.contextmanager
+def keeping_kernels():
+    """Keep the notebook's kernels between its turns, however fast its cells are."""
+    try:
+        with mock.patch.dict(os.environ, MODELNB_KEEP_KERNELS="3", MODELNB_KEEP_AFTER="0"):
+            yield
+    finally:
+        for each in holders.listed():
+            if each.notebook == os.path.realpath(NOTEBOOK):
+                each.release(wait=True)
 
 
 def random_moves(seed, count):
@@ -165,6 +181,7 @@ class History:
             return
         if result.verdict != ("reproduced" if proof == "always" else "unverified"):
             yield f"the verdict is {result.verdict}: {result.reason}"
+        self._counts["turns that went on from a kept run"] += "went on from" in " ".join([result.reason, *result.notes])
         saved = read(NOTEBOOK)
         if may_go and self._id_of(may_go) is None:
             self._counts["steps that were retracted"] += 1
