@@ -66,8 +66,13 @@ def random_moves(seed, count):
 
 def result_of(notebook, folder):
     """Return what each step and answer shows, by its cell's id, and the files in the `folder`'s outputs/."""
-    outputs = {cell.id: shown(cell.outputs) for cell in steps_in(notebook)}
+    outputs = {cell.id: text_of(cell) for cell in steps_in(notebook)}
     return outputs | {path.name: path.read_text() for path in Path(folder, "outputs").glob("*.txt")}
+
+
+def text_of(cell):
+    """A stream may come in any number of pieces."""
+    return "".join(each.get("text") or shown([each]) for each in cell.outputs)
 
 
 def steps_in(notebook):
