@@ -11,7 +11,7 @@ from modelnb.config import load_settings
 from modelnb.sandbox import choose_tier
 from support import BIN
 
-from . import ask, batch, differential, disk, keeper, kernel, processes
+from . import ask, batch, differential, disk, keeper, kernel, processes, revisions
 from .trial import Trial
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "keeper": keeper.soak,
     "batch": batch.soak,
     "differential": differential.soak,
+    "revisions": revisions.soak,
 }
 
 
@@ -29,7 +30,7 @@ def arguments():
     parser.add_argument("--turns", type=int, default=200, help="turns in one kernel (%(default)s)")
     parser.add_argument("--asks", type=int, default=36, help="calls of `modelnb ask` on one notebook (%(default)s)")
     parser.add_argument("--runs", type=int, default=1000, help="runs of the sweep (%(default)s)")
-    parser.add_argument("--cases", type=int, default=500, help="cases of the differential test (%(default)s)")
+    parser.add_argument("--cases", type=int, default=500, help="cases of each differential test (%(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="chooses the faults and their moments (%(default)s)")
     parser.add_argument("--no-full-disk", action="store_true", help="for a system without user namespaces")
     parser.add_argument("--in-namespace", action="store_true", help=argparse.SUPPRESS)
