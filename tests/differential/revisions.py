@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import random
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -32,6 +33,7 @@ MOVES = (
 )
 # Asked for only if the turn does not end with its answer, as after a failed proof.
 GIVE_UP = fence("unanswerable", "The script has no more replies.")
+_WHY_NOT_KEPT = re.compile(r"of cells again, since (.*)\.")
 
 
 def try_moves(seed, moves, counts):
@@ -175,8 +177,9 @@ class History:
         return self._judge([*replies, last.reply()], new_steps, last, may_go)
 
     def _judge(self, replies, new_steps, last, may_go=None):
-        # Without a proof, nothing mends a wrong result before it is saved.
-        proof = self._chance.choices(["always", "never"], [4, 1])[0]
+        # Without a proof, nothing mends a wrong revision before it is saved. Only a proved turn's kernels are kept.
+        is_revision = any(re.match(r"```(retract|\w+ replace)", each) for each in replies)
+        proof = "never" if self._chance.random() < 0.3 and is_revision else "always"
         with ScriptedModel([*replies, GIVE_UP]) as model:
             options = {"model": "scripted", "base_url": model.url, "proof": proof, "approve": lambda code: True}
             result = modelnb.ask(f"What of {last.mark}?", output=NOTEBOOK, fresh=True, **options)
@@ -187,6 +190,7 @@ class History:
         if result.verdict != ("reproduced" if proof == "always" else "unverified"):
             yield f"the verdict is {result.verdict}: {result.reason}"
         self._counts["turns that went on from a kept run"] += "went on from" in " ".join([result.reason, *result.notes])
+        self._counts.update(f"not kept, since {why}" for note in result.notes for why in _WHY_NOT_KEPT.findall(note))
         saved = read(NOTEBOOK)
         if may_go and self._id_of(may_go) is None:
             self._counts["steps that were retracted"] += 1
