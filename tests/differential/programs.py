@@ -98,11 +98,13 @@ class Step:
 
 
 class Writer:
-    """Writes the steps of one notebook. Few notebooks use pandas, whose import is most of the time of a case."""
+    """Writes one notebook's steps. Few notebooks use pandas, which is slow, or bash, after which no kernel is kept."""
 
     def __init__(self, chance):
         self._chance = chance
-        self._has_tables = chance.random() < 0.2
+        (flavour,) = chance.choices(["python", "bash", "sql"], [3, 1, 1])
+        self._has_tables = flavour == "sql"
+        self._kinds = {"python": 8, "bash": int(flavour == "bash"), "sql": 4 if self._has_tables else 0}
         self._values = VALUES + TABLE_VALUES if self._has_tables else VALUES
         self._draws = DRAWS + TABLE_DRAWS if self._has_tables else DRAWS
         self._statements = STATEMENTS | TABLE_STATEMENTS if self._has_tables else STATEMENTS
@@ -114,11 +116,7 @@ class Writer:
     def step(self, above, *, defines=None, parameter=None):
         """Return a step that is valid below the steps `above`. If it is to define or read a name, it is Python."""
         chance, mark = self._chance, self._mark()
-        kind = (
-            "python"
-            if defines or parameter
-            else chance.choices(["python", "bash", "sql"], [8, 1, 4 if self._has_tables else 0])[0]
-        )
+        kind = "python" if defines or parameter else chance.choices(list(self._kinds), list(self._kinds.values()))[0]
         if kind != "python":
             comment, texts = ("#", BASH) if kind == "bash" else ("--", SQL)
             return Step(kind, mark, f"{comment} {mark}\n{chance.choice(texts).format(chance.randrange(100))}")
