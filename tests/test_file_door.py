@@ -187,7 +187,7 @@ def test_after_an_earlier_step_has_failed_the_model_sees_that_and_the_last_good_
     step = python("n = int(open('n.txt').read())\nassert n > 0, 'n must be positive'\nprint('n is', n)")
     _, before, _ = ask([step, answer("{{ n }}")])
     Path("n.txt").write_text("-1")
-    result, after, told = ask(["The data is wrong."], "And now?")
+    result, after, told = ask(["Sorry."], "And now?")
     assert "AssertionError: n must be positive" in told[1] and "44" not in told[1]
     assert (result.verdict, result.causes) == ("failed", ["data"])
     assert provenance.recorded(after) == provenance.recorded(before) and after.cells[0] == before.cells[0]
