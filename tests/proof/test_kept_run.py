@@ -249,3 +249,14 @@ def test_an_answer_may_only_be_told_of_new_parameters_as_they_are():
     assert growth.since(ran(answered()), answered("n = 1", ignores={"n": 1})).late_code == ["n = 1"]
     with pytest.raises(growth.MustRunAgain):
         growth.since(ran(answered()), answered("n = 1", ignores={"n": 2}))
+
+
+@synchronous
+async def test_a_fitted_model_and_its_figure_are_kept(project):
+    write("a.csv", "x,y\n1,2\n2,4\n3,7\n4,8\n")
+    fit = "import pandas as pd\nfrom sklearn.ensemble import RandomForestRegressor\ndf = pd.read_csv('a.csv')\n"
+    fit += "model = RandomForestRegressor(5).fit(df[['x']], df.y)\ndf.plot().figure.savefig('outputs/a.png')"
+    async with proving() as prove:
+        assert (await prove(notebook_of(fit))).notes == []
+        run = await prove(notebook_of(fit, "print(len(model.predict(df[['x']])))"))
+    assert (run.notes, run.reused, last(run)) == ([], 3, "4")

@@ -12,7 +12,7 @@ from typing import Any
 from . import after_import
 
 # The packages whose threads compute nothing for the cells.
-_IDLE_THREADS = ("ipykernel", "IPython", "tqdm", __package__)
+_IDLE_THREADS = ("ipykernel", "IPython", "zmq", "tqdm", __package__)
 
 
 @functools.cache
@@ -46,7 +46,7 @@ def found() -> dict[str, object]:
         "file_times": sorted(file_facts.times),
         "knows_place": bool(file_facts.asked_place),
         "missing_modules": sorted(after_import.wanted - sys.modules.keys()),
-        "has_threads": any(map(_is_of_a_cell, threading.enumerate())),
+        "threads": [f"{each.name}, a {type(each).__name__}" for each in threading.enumerate() if _is_of_a_cell(each)],
     }
 
 

@@ -16,6 +16,7 @@ from modelnb.subkernel.file_watch import Use
 from modelnb.subkernel.kernel import GuestError
 from modelnb.subkernel.launch import inherited_variables, launch
 from modelnb.subkernel.setup import Setup
+from modelnb.text import clip
 
 from . import chained, growth, observed
 from .growth import Growth, MustRunAgain, Ran, running_cells
@@ -243,8 +244,8 @@ def _why_not_kept(paused: _Paused, run: CleanRun) -> str:
         return seen.unrepeatable
     if seen.file_times:
         return "the code reads the time of a file"
-    if isinstance(run.observed, dict) and run.observed.get("has_threads"):
-        return "the code leaves a thread running"
+    if isinstance(run.observed, dict) and (threads := run.observed.get("threads")):
+        return f"the code leaves a thread running ({clip(str(threads).strip('[]'), 100)})"
     if run.workspace.grants.network:
         return "the code may use the network"
     written = [path for path, use in paused.runner.watch.uses.items() if use.written is not None]
