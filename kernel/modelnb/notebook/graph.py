@@ -63,7 +63,7 @@ class Graph:
         This judges the sources in the notebook. For an edit, ask both the graph before it and the one after it.
         """
         changed = set(ids)
-        return [id for id in self._affected(changed, ()) if id not in changed]
+        return [id for id in self._affected(changed, set()) if id not in changed]
 
     def reached_by(self, parameter_names: Iterable[str]) -> list[str]:
         """Return the cells that other values of these parameters affect, without those that only set them."""
