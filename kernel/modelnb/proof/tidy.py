@@ -52,7 +52,9 @@ async def tidy(path: Path, destination: Path, settings: Settings, data: Sequence
     notes = origin.notes(path, notebook, setup.project.folder)
     setup = await asyncio.to_thread(run_setup.as_recorded, setup, notebook, notes.append, current_env=False)
     reasons = _reasons_to_keep(notebook)
-    for tries in itertools.count(1):
+    tries = 0
+    while True:
+        tries += 1
         unused = _unused_steps(notebook, reasons)
         copy = _without(notebook, unused)
         outcome = await _prove(copy, setup, is_last=not unused)
