@@ -73,9 +73,37 @@ def bench_asked_report():
 
 
 def bench_slow_report():
-    report("sum(number * number for number in range(50_000_000))")
+    """The work depends on the parameter, so each run does it."""
+    report("sum(number * number for number in range(n, 50_000_000))")
     yield Row(
         "throughput, work of seconds / the papermill command", median(papermill()), batch(8, "-j1", "--no-cache"), None
+    )
+
+
+def bench_fitted_report():
+    """About 10 s of loading and fitting on one core, then a light part that depends on the parameter."""
+    import numpy
+    import pandas
+    from sklearn.ensemble import RandomForestRegressor
+
+    x = numpy.random.default_rng(0).random((20_000, 10))
+    table = pandas.DataFrame(x).add_prefix("x").assign(y=x[:, 0] * x[:, 1] + x[:, 2])
+    table.to_csv("samples.csv", index=False)
+    trees = round(10 / (timed(lambda: RandomForestRegressor(3).fit(x, table.y)) / 3))
+    parameterised(
+        "n = 0",
+        "import pandas as pd, matplotlib.pyplot as plt\nfrom sklearn.ensemble import RandomForestRegressor\n"
+        "df = pd.read_csv('samples.csv')\nx = df.drop(columns='y')",
+        f"model = RandomForestRegressor({trees}).fit(x, df.y)",
+        "predicted = pd.Series(model.predict(x.iloc[n * 10 : n * 10 + 10]))\npredicted",
+        "predicted.plot.bar();",
+    )
+    yield Row(
+        "throughput, 10 s of fitting, 50 values / the papermill command",
+        papermill(1)[0],
+        batch(50, "-j1", "--no-cache"),
+        20,
+        at_least=True,
     )
 
 

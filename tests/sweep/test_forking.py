@@ -11,7 +11,7 @@ from modelnb.notebook.cells import code_cells
 from modelnb.proof import origin, provenance
 from modelnb.proof.compare import compare
 from modelnb.sandbox.tiers import landlock
-from modelnb.sweep import template
+from modelnb.sweep import sharer, template
 from modelnb.sweep.worker import Worker
 from shortcuts import command_here
 from support import all_ended, descendants, synchronous
@@ -46,16 +46,17 @@ VARIED = {
 }
 
 
-@pytest.mark.parametrize("name", VARIED)
+@pytest.mark.parametrize(("name", "shares"), [*((name, False) for name in VARIED), ("plots", True), ("shell", True)])
 @synchronous
-async def test_a_forked_run_gives_what_a_cold_one_gives(project, tmp_path, name):
+async def test_a_forked_run_gives_what_a_cold_one_gives(project, tmp_path, name, shares, monkeypatch):
+    monkeypatch.setattr(sharer, "SLOW_SECONDS", 600)
     Path("helper.py").write_text("NAME = 'helper'")
     path = parameterised("n = 1", *VARIED[name])
     template.prepare(notebook := file.read(path), 0)
     setup = origin.setup_for(path, notebook, load_settings())
     if setup.tier.name != "bubblewrap" and name == "shell":
         pytest.skip("this notebook forks only under bubblewrap")
-    warm, cold = Worker(setup, notebook), Worker(setup, notebook, forks=False)
+    warm, cold = Worker(setup, notebook, shares=shares), Worker(setup, notebook, forks=False)
     try:
         await warm.run({"n": 2}, tmp_path)
         forked, fresh = await warm.run({"n": 3}, tmp_path), await cold.run({"n": 3}, tmp_path)

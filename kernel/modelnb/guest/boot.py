@@ -69,7 +69,8 @@ def main() -> None:
         if launch["searches"]:
             importlib.import_module(PACKAGE + ".hidden_folders").watch(**launch["searches"])
         if launch["job"] == "forkserver":
-            launch = importlib.import_module(PACKAGE + ".forkserver").fork_on_request(app.shell, launch)
+            importlib.import_module(PACKAGE + ".forkserver").serve(app, launch)
+            return
         kernel.serve(app, launch["sockets"], launch["key"])
 
 

@@ -2,6 +2,9 @@
 
 The host sends a job with the kernel's sockets, then perhaps `i` to interrupt, then `s` to stop. The answer is one
 report on the pipe that came with the job, when none of the run's processes is left.
+
+A job may also bring a socket `forks`. That kernel runs the cells that all runs share. At the first message on the
+socket it stops being a kernel, and answers jobs in the same way.
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ import random
 import select
 import signal
 import socket
+import stat
 import struct
 import sys
 import threading
@@ -26,7 +30,7 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
-from . import precompiled, preloads, probes
+from . import kernel, native_threads, precompiled, preloads, probes
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _PIDFD_OPEN, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 434, 444, 445, 446
@@ -40,19 +44,34 @@ _LOADED_BY_A_KERNEL = (
 )
 
 
-def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
-    """Import the libraries, then fork for each job from the host. This returns only in a fork, with its job."""
+def serve(app: Any, launch: dict[str, Any]) -> None:
+    """Import the libraries, then fork a kernel for each job from the host. This returns only in a fork."""
     control = socket.socket(fileno=launch["control"])
     # What one run left in a shared terminal, the next could read.
     for end in filter(None, os.environ.pop("MODELNB_PTY", "").split(",")):
         os.close(int(end))
-    problem = _warm_up(shell, launch["seeding"], launch["libraries"], guarded=launch["guarded"])
-    precompiled.prepare(shell, json.loads(zlib.decompress(control.recv(1 << 18))))
+    problem = _warm_up(app.shell, launch["seeding"], launch["libraries"], guarded=launch["guarded"])
+    precompiled.prepare(app.shell, json.loads(zlib.decompress(control.recv(1 << 18))))
+    gc.collect()
+    job = _fork_on_request(control, launch, problem)
+    os.chdir(job["folder"])
+    if "forks" not in job["sockets"]:
+        kernel.serve(app, job["sockets"], job["key"])
+        return
+    control = socket.socket(fileno=job["sockets"].pop("forks"))
+    control.set_inheritable(False)
+    kernel.serve(app, job["sockets"], job["key"], until=control.fileno())
+    kernel.stop(app)
+    job = _fork_on_request(control, launch, native_threads.end())
+    kernel.serve_again(app, job["sockets"], job["key"])
+
+
+def _fork_on_request(control: socket.socket, launch: dict[str, Any], greeting: object) -> dict[str, Any]:
+    """Send the greeting, then fork for each job. This returns only in a fork, with its job."""
     _call("prctl", _SUBREAPER, 1, 0, 0, 0)
     # A collection in a fork would touch, and so copy, every page.
-    gc.collect()
     gc.freeze()
-    control.send(json.dumps(problem).encode())
+    control.send(json.dumps(greeting).encode())
     while True:
         message, descriptors, _, _ = socket.recv_fds(control, 1 << 16, 16)
         if not message:
@@ -60,6 +79,8 @@ def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
         if not descriptors:
             continue
         job, (report, *sockets) = json.loads(message), descriptors
+        for path in job["leftovers"]:
+            _remove(path)
         child = os.fork()
         if child == 0:
             control.close()
@@ -67,13 +88,23 @@ def fork_on_request(shell: Any, launch: dict[str, Any]) -> dict[str, Any]:
             os.setsid()
             # Without a pid namespace, nothing else ends a fork whose supervisor is killed.
             _call("prctl", _DIE_WITH_PARENT, signal.SIGKILL, 0, 0, 0)
-            os.chdir(job["folder"])
             _separate(launch["scopes"], bytes.fromhex(launch["seccomp"]))
-            return {"key": job["key"], "sockets": dict(zip(job["channels"], sockets))}
+            return {**job, "sockets": dict(zip(job["channels"], sockets))}
         for descriptor in sockets:
             os.close(descriptor)
         os.write(report, _supervise(child, control).encode())
         os.close(report)
+
+
+def _remove(path: str) -> None:
+    """Remove what the last run has left, also if it has taken away our permission."""
+    if stat.S_ISDIR(os.lstat(path).st_mode):
+        os.chmod(path, stat.S_IRWXU)
+        for name in os.listdir(path):
+            _remove(os.path.join(path, name))
+        os.rmdir(path)
+    else:
+        os.unlink(path)
 
 
 def _supervise(child: int, control: socket.socket) -> str:

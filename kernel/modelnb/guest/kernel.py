@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import functools
 import importlib
 import inspect
 import io
@@ -36,6 +38,9 @@ from . import (
 )
 from .rollback import Snapshot
 
+# A fork's kernel has the shell of the kernel before it.
+_command_watcher = functools.cache(commands.CommandWatcher)
+
 
 class GuestKernel(IPythonKernel):
     def __init__(self, **options: Any) -> None:
@@ -43,7 +48,7 @@ class GuestKernel(IPythonKernel):
         for handlers in (self.shell_handlers, self.control_handlers):
             handlers.update({name: self._replying(each) for name, each in handlers.items() if "_request" in name})
         self.shell_handlers["modelnb_request"] = self._answer_host
-        self._commands = commands.CommandWatcher(self.shell)
+        self._commands = _command_watcher(self.shell)
         self._running = os.open(os.path.join(os.environ["TMPDIR"], ".running"), os.O_WRONLY | os.O_CREAT, 0o600)
         self._snapshots: dict[str, Snapshot] = {}
         self.modules_at_start: frozenset[str] = frozenset()
@@ -72,6 +77,8 @@ class GuestKernel(IPythonKernel):
             "log_files": file_log.start,
             "watch_probes": probes.watch,
             "probes": probes.found,
+            "begin_sharing": self._begin_sharing,
+            "sharing": lambda step, **arguments: getattr(self.parent.sharing, step)(**arguments),  # type: ignore[union-attr]
             "count_from": lambda count: setattr(self.shell, "execution_count", count),
         }
 
@@ -148,6 +155,12 @@ class GuestKernel(IPythonKernel):
         shell.execution_count += 1
         return count
 
+    def _begin_sharing(self) -> None:
+        # The live kernel needs none of the hooks that this imports.
+        from .sharing import Sharing
+
+        self.parent.sharing = Sharing(self.shell, self.tools)  # type: ignore[union-attr]
+
     def _snapshot(self, name: str, source: str = "", uses: list[str] | None = None) -> None:
         shell: Any = self.shell
         self._forget(name)
@@ -209,13 +222,9 @@ def prepare() -> Any:
     return app
 
 
-def serve(app: Any, sockets: dict[str, int], key: str) -> None:
-    os.set_inheritable(sockets["tools"], False)
-    client = tools.Client(sockets.pop("tools"))
-    for port, (channel, descriptor) in enumerate(sockets.items(), 1):
-        setattr(app, f"{channel}_port", port)
-        os.set_inheritable(descriptor, False)
-    app.listeners = dict(enumerate(sockets.values(), 1))
+def serve(app: Any, sockets: dict[str, int], key: str, until: int | None = None) -> None:
+    """Be a kernel until it is shut down, or until the descriptor `until` can be read."""
+    client = tools.Client(_take_sockets(app, sockets))
     _sign_headers_only(app.session, key)
     output_notes.install(app.shell, app.session)
     with warnings.catch_warnings():
@@ -225,7 +234,57 @@ def serve(app: Any, sockets: dict[str, int], key: str) -> None:
     if not app.iopub_thread._pipe_flag:
         os.register_at_fork(after_in_child=_print_to_descriptors)
     app.kernel.modules_at_start, app.kernel.tools = app.modules_at_start, client
+    if until is not None:
+        loop = asyncio.get_event_loop()
+        loop.add_reader(until, loop.stop)
     app.start()
+
+
+def stop(app: Any) -> None:
+    """End the kernel's threads and sockets, and keep its shell, so that a fork can go on with `serve_again`."""
+    app.streams = sys.stdout, sys.stderr
+    for stream in app.streams:
+        stream.detach()
+    context, app.context = app.context, None
+    app.close()
+    context.destroy(linger=0)
+    os.unlink(os.path.join(os.environ["TMPDIR"], ".running"))
+
+
+def serve_again(app: Any, sockets: dict[str, int], key: str) -> None:
+    """Be a new kernel for the shell of one that has been stopped. No step here changes the shell's state."""
+    client = app.kernel.tools
+    client.connect(_take_sockets(app, sockets))
+    app.session.key, app.session.pid = key.encode(), os.getpid()
+    for variable, value in app.sharing.context.items():
+        variable.set(value)
+    # The old loop's poll object is the parent's too, so it must be neither used nor closed.
+    app.stopped = app.kernel, asyncio.get_event_loop()
+    asyncio.set_event_loop(asyncio.new_event_loop())
+    GuestKernel.clear_instance()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        app.init_sockets()
+        app.reset_io()
+        for stream in app.streams:
+            stream.__init__(app.session, app.iopub_thread, stream.name)
+        sys.stdout, sys.stderr = app.streams
+        sys.displayhook, app.displayhook.pub_socket = app.displayhook, app.iopub_socket
+        app.init_kernel()
+    app.shell.kernel = app.shell.parent = app.kernel
+    app.kernel.modules_at_start, app.kernel.tools = app.modules_at_start, client
+    app.start()
+
+
+def _take_sockets(app: Any, sockets: dict[str, int]) -> int:
+    """Give the app its listeners, and return the descriptor for tools."""
+    for descriptor in sockets.values():
+        os.set_inheritable(descriptor, False)
+    for_tools = sockets.pop("tools")
+    for port, channel in enumerate(sockets, 1):
+        setattr(app, f"{channel}_port", port)
+    app.listeners = dict(enumerate(sockets.values(), 1))
+    return for_tools
 
 
 def _sign_headers_only(session: Any, key: str) -> None:

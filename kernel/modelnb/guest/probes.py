@@ -9,6 +9,9 @@ import sys
 import threading
 from typing import Any
 
+
+from typing import Any, Callable
+
 from . import after_import
 
 # The packages whose threads compute nothing for the cells.
@@ -54,6 +57,22 @@ def _is_of_a_cell(thread: threading.Thread) -> bool:
     owner = getattr(thread, "_target", None) or type(thread)
     package = str(getattr(owner, "__module__", "")).partition(".")[0]
     return package not in _IDLE_THREADS and not isinstance(thread, (threading._MainThread, threading._DummyThread))  # type: ignore[attr-defined]
+
+
+def save() -> Callable[[], None]:
+    """Return a function that forgets all that is seen from now on, such as a fork and the start of its kernel."""
+    from . import clocks, file_facts
+
+    seen = clocks.seen.reason, clocks.seen.excused_program
+    times, asked_place = set(file_facts.times), set(file_facts.asked_place)
+
+    def put_back() -> None:
+        importlib.util.find_spec("_modelnb_nothing")
+        clocks.seen.reason, clocks.seen.excused_program = seen
+        file_facts.times.intersection_update(times)
+        file_facts.asked_place.intersection_update(asked_place)
+
+    return put_back
 
 
 def _list_for_imports() -> None:

@@ -72,6 +72,14 @@ class OrderedStream(OutStream):
         self._read_pipe()
         super().flush()  # type: ignore[no-untyped-call]
 
+    def detach(self) -> None:
+        """End the thread, and give the descriptor back. `__init__` may follow, as code keeps references to us."""
+        if self._should_watch:
+            self._should_watch = False
+            os.write(self._original_stdstream_fd, b"\0")
+            self.watch_fd_thread.join()
+            os.dup2(self._original_stdstream_copy, self._original_stdstream_fd)
+
     def _setup_stream_redirects(self, name: str) -> None:
         super()._setup_stream_redirects(name)  # type: ignore[no-untyped-call]
         self._pipes = (self._fid,)  # type: ignore[assignment]

@@ -35,13 +35,16 @@ class Client:
     def __init__(self, descriptor: int) -> None:
         self.cell = ("", "")
         self.calls = 0
-        self._socket = socket.socket(fileno=descriptor)
-        self._socket.setblocking(True)
+        self.connect(descriptor)
         self._idle: list[Any] = []
         os.register_at_fork(after_in_child=self._idle.clear)
         self._module = sys.modules[NAME] = types.ModuleType(NAME, "Tools that run outside the sandbox.")
         spec = importlib.machinery.ModuleSpec(NAME, None)
         vars(self._module).update(__getattr__=self._function, __all__=_NoList(), __spec__=spec, ToolError=ToolError)
+
+    def connect(self, descriptor: int) -> None:
+        self._socket = socket.socket(fileno=descriptor)
+        self._socket.setblocking(True)
 
     def _function(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):

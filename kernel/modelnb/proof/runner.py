@@ -134,12 +134,14 @@ class Runner:
     `run` and `watch` hold what has happened so far.
     """
 
-    def __init__(self, launched: Launched, options: RunOptions) -> None:
+    def __init__(self, launched: Launched, options: RunOptions, after: FileWatch | None = None) -> None:
+        """If the kernel is a fork of one that has run some cells, `after` is the watch of those."""
         setup, workspace = launched.setup, launched.workspace
         self._own_tools = Toolbox(setup.project.folder)
         dispatcher = Dispatcher(options.toolbox or self._own_tools, options.calls, options.afresh, options.journal)
         self.run = CleanRun(setup, options, workspace, dispatcher)
-        self.watch = FileWatch(workspace)
+        self.watch = after.copy() if after else FileWatch(workspace)
+        self._is_resumed = after is not None
         self.kernel = Subkernel(launched, dispatcher)
         # Whether a cell has ended the notebook with sys.exit.
         self.has_exited = False
@@ -148,7 +150,9 @@ class Runner:
         workspace = self.run.workspace
         try:
             await self.kernel.ready()
-            if self.run.options.probes:
+            if self._is_resumed:
+                await self.kernel.call("sharing", step="resume")
+            elif self.run.options.probes:
                 roots = [workspace.cwd, workspace.project.root, *workspace.reads]
                 with contextlib.suppress(GuestError):
                     await self.kernel.call("watch_probes", roots=list(map(str, roots)))

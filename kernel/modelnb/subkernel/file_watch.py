@@ -4,6 +4,7 @@ Where there is no monitor, the guest logs what Python code opens. That log is in
 """
 
 import contextlib
+import copy
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -50,6 +51,10 @@ class FileWatch:
         self.is_complete = workspace.monitor.is_active
         # The paths by which code has reached past a scratch view.
         self._past_the_view: set[str] = set()
+
+    def copy(self) -> "FileWatch":
+        """Return a watch of the same workspace that has seen what this one has."""
+        return copy.deepcopy(self, {id(self._workspace): self._workspace})
 
     async def begin(self, kernel: Subkernel) -> None:
         """Start watching, and forget what the kernel did as it started."""

@@ -20,6 +20,7 @@ from .launch import Launched, launch, start_guest
 from .setup import Setup
 
 _SECONDS_TO_STOP = 10
+_SECONDS_TO_TAKE_OVER = 30
 _MAX_MESSAGE_BYTES = 150_000
 # As in guest/preloads.py.
 _NEEDS_COLD_START = 86
@@ -44,6 +45,11 @@ class ForkServer:
         self._workspace = workspace
         self._control = control
         self._process = process
+        # For a server that has run shared cells: the server that forked it, and itself as that one's fork.
+        self._parent: ForkServer | None = None
+        self._as_fork: _Fork | None = None
+        # Whether it has threads that we can't be sure a fork does without.
+        self.has_threads = False
 
     @classmethod
     async def start(
@@ -81,8 +87,47 @@ class ForkServer:
             raise Unforkable(str(problem))
         return cls(setup, workspace, control, process)
 
-    def launch(self) -> Launched:
-        return launch(self._setup, self._workspace, self._fork)
+    def launch(self, leftovers: Sequence[str] = ()) -> Launched:
+        """Fork a kernel. The server first removes the `leftovers`, which are paths in the sandbox."""
+        return launch(self._setup, self._workspace, lambda key, sockets: self._fork(key, sockets, leftovers))
+
+    def launch_server(self) -> "tuple[Launched, ForkServer]":
+        """Fork a kernel that can become a server itself: see `take_over`. Until that is closed, launch no other."""
+        control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        server = ForkServer(self._setup, self._workspace, control, self._process)
+        server._parent = self
+        self._workspace.before_close(control.close)
+
+        def fork(key: str, sockets: dict[str, int]) -> _Fork:
+            server._as_fork = self._fork(key, sockets | {"forks": theirs.fileno()}, ())
+            return server._as_fork
+
+        with theirs:
+            return launch(self._setup, self._workspace, fork), server
+
+    def outlive_kernel(self) -> None:
+        """Keep the process when its `Subkernel` is closed."""
+        assert self._as_fork is not None
+        self._as_fork.is_kept = True
+
+    async def take_over(self) -> None:
+        """Have the process stop being a kernel, and wait for jobs. Raises Unforkable, with words that follow "it"."""
+        self.command(b"t")
+        try:
+            await asyncio.wait_for(readable(self._control.fileno()), _SECONDS_TO_TAKE_OVER)
+            threads = json.loads(self._control.recv(1000))
+        except (OSError, ValueError):
+            raise Unforkable("keeps the kernel from stopping for a fork") from None
+        if threads is None:
+            raise Unforkable("starts threads that a fork would lack, as polars and DuckDB do")
+        self.has_threads = bool(threads)
+
+    def close(self) -> None:
+        """End a server from `launch_server`."""
+        assert self._as_fork is not None
+        self.usable = self._as_fork.is_kept = False
+        self._as_fork.stop()
+        self._control.close()
 
     def command(self, letter: bytes) -> None:
         with contextlib.suppress(OSError):
@@ -90,13 +135,15 @@ class ForkServer:
 
     def retire(self) -> Ending:
         self.usable = False
+        if self._parent:
+            self._parent.usable = False
         self._process.stop()
         return self._process.ending()
 
-    def _fork(self, key: str, sockets: dict[str, int]) -> "_Fork":
+    def _fork(self, key: str, sockets: dict[str, int], leftovers: Sequence[str]) -> "_Fork":
         report, theirs = os.pipe()
         fork = _Fork(self, self._process, report)
-        job = {"key": key, "channels": list(sockets), "folder": str(self._workspace.cwd)}
+        job = {"key": key, "channels": list(sockets), "folder": str(self._workspace.cwd), "leftovers": leftovers}
         try:
             socket.send_fds(self._control, [json.dumps(job).encode()], [theirs, *sockets.values()])
         finally:
@@ -110,6 +157,7 @@ class _Fork:
         self._parent = parent
         self._report = report
         self._ending: Ending | None = None
+        self.is_kept = False
         weakref.finalize(self, os.close, report)
 
     def fileno(self) -> int:
@@ -119,6 +167,8 @@ class _Fork:
         self._forkserver.command(b"i")
 
     def stop(self) -> None:
+        if self.is_kept:
+            return
         if self._ending is None:
             self._forkserver.command(b"s")
         self.ending()

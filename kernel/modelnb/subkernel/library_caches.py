@@ -57,6 +57,8 @@ def _copy(home: Path, library: Library, other_home: Path) -> None:
     for folder, _, names in (found for place in _FOLDERS[library] for found in os.walk(home / place)):
         for name in names:
             relative = PurePath(folder, name).relative_to(home)
+            if os.path.lexists(other_home / relative):
+                continue
             with open_beneath(home, relative) as file:
                 room -= os.fstat(file.fileno()).st_size
                 if room >= 0:

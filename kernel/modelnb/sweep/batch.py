@@ -208,7 +208,8 @@ class _Sweep:
             return [cluster.run] * (self.request.jobs or 2 * cluster.threads)
         watched = stack.enter_context(saved_run.keeping_granted(self.setup, self.destination.writer, self.displaced))
         toolbox = stack.enter_context(contextlib.closing(Toolbox(self.setup.project.folder, sweep=True)))
-        workers = (Worker(self.setup, self.notebook, toolbox) for _ in range(self.request.jobs or cpu_count()))
+        jobs = self.request.jobs or cpu_count()
+        workers = (Worker(self.setup, self.notebook, toolbox, shares=len(keys) > jobs) for _ in range(jobs))
         runs = [stack.enter_context(contextlib.closing(worker)).run for worker in workers]
         return [functools.partial(run, watched=watched) for run in runs]
 

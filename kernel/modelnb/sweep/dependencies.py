@@ -88,17 +88,17 @@ def of_run(
         {name: files_now.listing(name) for name in named(run.listed)},
         {name: files_now.probe(name) for name in named(run.probed - (made & run.workspace.hide))},
         packages,
-        {file: files_now.module(file) for file in (*_own_modules(run), *sorted(run.of_packages))},
+        {file: files_now.module(file) for file in (*own_modules(run), *sorted(run.of_packages))},
         str(folder) if str(setup.project.root) in code or seen.knows_place else None,
         {name: times for name in looked_at if seen.file_times.intersection(times := files_now.times(name))},
-        {log: files_now.log(log) for name in files if (log := _log_of(name, folder))},
+        {log: files_now.log(log) for name in files if (log := log_of(name, folder))},
         sorted(set(seen.missing_modules) - files_now.module_names),
         in_outputs={name: files_now.of_others(name) for name in sorted(os.path.relpath(p, folder) for p in in_outputs)},
     )
     touched = [*files, *found.listings, *found.modules, *found.times, *(log for log, was in found.logs.items() if was)]
     touched += (name for name, was in found.probes.items() if was != "folder")
     touched += (os.path.relpath(path, folder) for name in found.in_outputs for path in files_now.others_at(name))
-    steady = all(changed_at(folder / name) < since_ns - _TICK_NS for name in touched)
+    steady = all(is_older(folder / name, since_ns) for name in touched)
     return found if steady else None
 
 
@@ -109,14 +109,14 @@ def why_times_are_unknown(seen: Observed, found: Dependencies | None) -> str:
     return ""
 
 
-def _log_of(name: str, folder: Path) -> str | None:
+def log_of(name: str, folder: Path) -> str | None:
     with contextlib.suppress(OSError), open_regular(real(folder / name)) as file:
         start = file.read(16)
         return next((name + suffix for mark, suffix in _LOGS.items() if mark in start), None)
     return None
 
 
-def _own_modules(run: CleanRun) -> list[str]:
+def own_modules(run: CleanRun) -> list[str]:
     """Return the user's modules outside the project. An import may read only their bytecode, and so go unseen."""
     editable = tuple(f"{folder}/" for folder in run.setup.environment.sources)
     granted = tuple(f"{folder}/" for folder in run.workspace.reads)
@@ -220,6 +220,11 @@ class CurrentFiles:
         if name not in self._hashes:
             self._hashes[name] = provenance.current_hash(self._setup.project.place(name), self._setup)
         return self._hashes[name]
+
+
+def is_older(path: Path, than_ns: int) -> bool:
+    """Return whether a path has surely not changed since that time."""
+    return changed_at(path) < than_ns - _TICK_NS
 
 
 def changed_at(path: Path) -> int:

@@ -35,7 +35,7 @@ class FormRuns:
         setup = self._setup = run_setup.as_recorded(setup, notebook, lambda text: None)
         # A notebook that ran its own form would never end.
         self._toolbox = Toolbox(setup.project.folder, forms=False)
-        self._worker = Worker(setup, notebook, self._toolbox)
+        self._worker = Worker(setup, notebook, self._toolbox, shares=True)
         # The runs have other parameters, so the notebook's own files are not theirs to replace.
         self._writer = real(path) / "form"
 

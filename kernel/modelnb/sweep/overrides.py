@@ -11,7 +11,7 @@ from modelnb.proof.baseline import runs
 from modelnb.text import clip
 
 # With these, any word in a string may name a variable.
-_LOOK_UP_NAMES = frozenset({"eval", "exec", "globals", "locals", "vars", "get_ipython"})
+LOOK_UP_NAMES = frozenset({"eval", "exec", "globals", "locals", "vars", "get_ipython"})
 _SHOWING = frozenset({"print", "display", "isinstance", "len", "repr", "type"})
 
 
@@ -51,10 +51,10 @@ def _refuse_early_use(cells: Iterable[tuple[int, Cell]], name: str) -> bool:
         code = analysis.analyse(cell["source"])
         for statement in code.tree.body if code.tree else ():
             source = ast.unparse(statement)
-            if not carriers or not _used_in(source, carriers) or _is_harmless(statement):
+            if not carriers or not used_in(source, carriers) or _is_harmless(statement):
                 if "parameters" in tags_of(cell) and name in analysis.analyse(source).defined:
                     carriers.add(name)
-            elif isinstance(statement, ast.FunctionDef) and not _uses_when_defined(statement, carriers):
+            elif isinstance(statement, ast.FunctionDef) and not uses_when_defined(statement, carriers):
                 carriers.add(statement.name)
             else:
                 what = ", ".join(analysis.analyse(source).defined) or clip(source.partition("\n")[0], 60)
@@ -75,7 +75,7 @@ def _is_harmless(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assign | ast.AnnAssign) and not analysis.names_in(statement.value or statement)
 
 
-def _uses_when_defined(function: ast.FunctionDef, names: set[str]) -> bool:
+def uses_when_defined(function: ast.FunctionDef, names: set[str]) -> bool:
     return any(analysis.names_in(node) & names for node in (function.args, *function.decorator_list))
 
 
@@ -84,17 +84,17 @@ def _refuse_overwriting(cells: Iterable[tuple[int, Cell]], unread: set[str]) -> 
     for index, cell in cells:
         source = format1_answers.without_written_for(cell["source"])
         for name, statement in parameters.rebound(source, unread).items():
-            if not _used_in("\n".join(source.split("\n")[: statement.lineno - 1]), {name}):
+            if not used_in("\n".join(source.split("\n")[: statement.lineno - 1]), {name}):
                 raise InputError(
                     "parameter-overwritten",
                     f"{name_of(index, cell)} sets `{name}` again, so the given values would have no effect. "
                     "Remove that line.",
                 )
-        unread = unread - _used_in(source, unread)
+        unread = unread - used_in(source, unread)
     return unread
 
 
-def _used_in(source: str, names: set[str]) -> set[str]:
+def used_in(source: str, names: set[str]) -> set[str]:
     """Return the names that code reads: as variables, in a magic, or in a string such as `df.query("a > @low")`."""
     code = analysis.analyse(source)
     if code.tree is None:
@@ -104,5 +104,5 @@ def _used_in(source: str, names: set[str]) -> set[str]:
     if any(magic.name == "run" for magic in code.magics):
         # With -i, the script sees every variable.
         return set(names)
-    anywhere = code.magics or code.shell_lines or code.read & _LOOK_UP_NAMES
+    anywhere = code.magics or code.shell_lines or code.read & LOOK_UP_NAMES
     return names & {*code.read, *re.findall(r"\w+" if anywhere else r"[@${]\s*(\w+)", texts)}

@@ -160,7 +160,7 @@ def _run(copy: _LocalCopy, values: dict[str, object]) -> Reply:
     try:
         worker = copy.idle.pop()
     except IndexError:
-        worker = copy.cleanup.enter_context(contextlib.closing(Worker(setup, copy.job.notebook)))
+        worker = copy.cleanup.enter_context(contextlib.closing(Worker(setup, copy.job.notebook, shares=True)))
     with private_folder() as folder:
         outcome = asyncio.run(worker.run(values, folder))
         copy.idle.append(worker)

@@ -14,6 +14,7 @@ from modelnb.proof.cell_results import error_text
 from modelnb.proof.runner import CleanRun, RunOptions, clean_run, run_in, scratch
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.forkserver import ForkServer, Unforkable, gave_up
+from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.toolbox import Toolbox
 from modelnb.tools.write_journal import RunWrites, WriteJournal
@@ -21,6 +22,7 @@ from modelnb.tools.write_journal import RunWrites, WriteJournal
 from . import dependencies, forking, template
 from .forking import has_outward_grants
 from .results import Outcome
+from .sharer import Sharer
 
 Watched = Callable[[CleanRun], None]
 
@@ -32,7 +34,16 @@ def _ignore(run: CleanRun) -> None:
 class Worker:
     """Runs a notebook that has been through `template.prepare`. Each run may be on another event loop."""
 
-    def __init__(self, setup: Setup, notebook: Notebook, toolbox: Toolbox | None = None, *, forks: bool = True) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        notebook: Notebook,
+        toolbox: Toolbox | None = None,
+        *,
+        forks: bool = True,
+        shares: bool = False,
+    ) -> None:
+        """With `shares`, the cells that no parameter reaches run once. That is of no use for a single run."""
         self._setup = setup
         self._notebook = notebook
         self._options = RunOptions("batch", probes=True, toolbox=toolbox)
@@ -40,6 +51,7 @@ class Worker:
         # The forks of the present server, and how many servers in a row were lost after one.
         self._forks_made = self._wasted = 0
         self._warm: tuple[Workspace, ForkServer] | None = None
+        self._sharer = Sharer(setup) if shares else None
         self._cleanup = contextlib.ExitStack()
         self._pins: dict[frozenset[str], run_edits.Pinned] = {}
         self._notes: list[str] = []
@@ -69,7 +81,16 @@ class Worker:
         since, started = time.time_ns(), time.monotonic()
         try:
             async with contextlib.AsyncExitStack() as stack:
-                run = await self._run_forked(*warm, notebook, options) if warm else None
+                run, shared_since = await self._run_forked(*warm, notebook, options) if warm else (None, None)
+                if (
+                    self._sharer
+                    and warm
+                    and not self._warm
+                    and not self._forks_made
+                    and (warm := await self._warm_up())
+                ):
+                    # The project has changed during the warm-up. A cold run would do the shared cells once more.
+                    run, shared_since = await self._run_forked(*warm, notebook, options)
                 run = run or await stack.enter_async_context(clean_run(self._setup, notebook, options))
                 if has_outward_grants(self._setup):
                     watched(run)
@@ -77,7 +98,7 @@ class Worker:
         except PermissionError as denied:
             error = f"The run left {denied.filename} unreadable."
             return Outcome(notebook, "failed", time.monotonic() - started, error)
-        return await self._outcome(notebook, run, folder, since, started)
+        return await self._outcome(notebook, run, folder, shared_since or since, started)
 
     async def _outcome(self, notebook: Notebook, run: CleanRun, folder: Path, since: int, started: float) -> Outcome:
         pinned = await self._pinned(notebook, run)
@@ -89,7 +110,7 @@ class Worker:
             "ok",
             time.monotonic() - started,
             dependencies=found,
-            notes=[*self._notes, *run.notes],
+            notes=[*self._notes, *run.notes, *(self._sharer.notes(notebook, run) if self._sharer else ())],
             unrepeatable=seen.unrepeatable or dependencies.why_times_are_unknown(seen, found),
             has_effects=bool(run.dispatcher.writes) or has_outward_grants(self._setup),
         )
@@ -107,6 +128,8 @@ class Worker:
 
     def close(self) -> None:
         self._warm = None
+        if self._sharer:
+            self._sharer.drop()
         self._cleanup.close()
 
     async def _warm_up(self) -> tuple[Workspace, ForkServer] | None:
@@ -142,9 +165,14 @@ class Worker:
 
     async def _run_forked(
         self, workspace: Workspace, forkserver: ForkServer, notebook: Notebook, options: RunOptions
-    ) -> CleanRun | None:
-        """Run in a fork. Return None if the run must be done from a cold start instead."""
+    ) -> tuple[CleanRun | None, int | None]:
+        """Run in a fork. Return the run, or None if it must start cold instead, and when its shared cells began."""
         try:
+            if self._sharer and (shared := await self._sharer.run(workspace, forkserver, notebook, options)):
+                self._forks_made += 1
+                return self._unless_given_up(shared.run, shared.launched, options), shared.since if shared.run else None
+            if not forkserver.usable:
+                return None, None
             workspace.renew()
             launched = forkserver.launch()
         except OSError:
@@ -153,9 +181,11 @@ class Worker:
             self._wasted = self._wasted + 1 if self._forks_made <= 1 else 0
             if self._wasted == 2:
                 self._stop_forking("the project's files change during each run")
-            return None
+            return None, None
         self._forks_made += 1
-        run = await run_in(launched, notebook, options)
+        return self._unless_given_up(await run_in(launched, notebook, options), launched, options), None
+
+    def _unless_given_up(self, run: CleanRun | None, launched: Launched, options: RunOptions) -> CleanRun | None:
         if not gave_up(launched) or has_outward_grants(self._setup):
             return run
         self._stop_forking("the code changes how a library loads before it imports that library")

@@ -98,14 +98,23 @@ class UpperLayer(StandIn):
     def restore(self) -> bool:
         """Remove what code has added. Return False if it has changed an original, or if the project has changed."""
         assert self.merged is not None
-        upper = self.place_of(self._project.root)
+        added = self.additions(self._at_start) if self.sources == reset.stamps_of(self.sources) else None
+        for path in added or ():
+            _remove(self.merged / path)
+        return added is not None
+
+    def entries(self) -> dict[Path, object]:
+        return dict(_entries(self.place_of(self._project.root)))
+
+    def additions(self, earlier: Mapping[Path, object]) -> list[Path] | None:
+        """Return what code has added to the `earlier` entries, from the root, or None if it has changed anything."""
         added: list[Path] = []
-        now = dict(_entries(upper))
-        if self.sources != reset.stamps_of(self.sources) or not self._at_start.keys() <= now.keys():
-            return False
+        now = self.entries()
+        if not earlier.keys() <= now.keys():
+            return None
         for place, state in now.items():
             original = Path(str(place).removeprefix(str(self.mirror)))
-            before = self._at_start.get(place)
+            before = earlier.get(place)
             if state == before or within(place, added):
                 continue
             if before == "cover" or (before is None and not self._shows(original)):
@@ -113,10 +122,8 @@ class UpperLayer(StandIn):
             elif before is None and (self._is_plain_copy(original) or self._is_same_folder(original, state)):
                 self.sources |= reset.stamps_of([str(original)])
             else:
-                return False
-        for place in added:
-            _remove(self.merged / place.relative_to(upper))
-        return True
+                return None
+        return [place.relative_to(self.place_of(self._project.root)) for place in added]
 
     def _shows(self, original: Path) -> bool:
         return os.path.lexists(original) and not original.is_relative_to(self._project.outputs)

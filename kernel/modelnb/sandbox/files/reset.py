@@ -6,17 +6,34 @@ import stat
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-from modelnb.files import stamp
+from modelnb.files import folder_beneath, stamp
 from modelnb.sandbox.supervisor.remove import remove_tree
 
 Stamps = dict[str, tuple[int, ...] | None]
 
 
 class Baseline:
-    """A record of a folder's entries, parents first. No process may run in the folder while it is taken or restored."""
+    """A record of a folder's entries, parents first. No process may run in the folder while it is restored."""
 
     def __init__(self, root: Path) -> None:
+        self._root = root
         self._entries = {path: os.lstat(path) for path in _walk(str(root))}
+
+    def additions(self) -> list[Path] | None:
+        """Return what has been added, from the root, or None if anything else has changed. A process may run here."""
+        added = []
+        for path, then in self._entries.items():
+            now = os.lstat(path)
+            if stamp(now) == stamp(then):
+                continue
+            if not stat.S_ISDIR(then.st_mode) or (now.st_ino, now.st_mode) != (then.st_ino, then.st_mode):
+                return None
+            relative = Path(path).relative_to(self._root)
+            with folder_beneath(self._root, relative) as folder:
+                if any(name.startswith("user.") for name in os.listxattr(folder)):
+                    return None
+                added += [relative / name for name in os.listdir(folder) if f"{path}/{name}" not in self._entries]
+        return added
 
     def restore(self) -> bool:
         """Remove what has been added. Return False if anything else has changed."""

@@ -1,0 +1,155 @@
+"""Chooses from the source which cells a sweep's runs may share. The guest then checks that choice as they run."""
+
+import ast
+import re
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from modelnb.notebook.analysis import CellCode, analyse, names_in
+from modelnb.notebook.cells import Notebook, code_cells, role_of
+from modelnb.notebook.graph import Graph
+from modelnb.notebook.parameters import INJECTED
+from modelnb.proof.baseline import runs
+
+from . import overrides
+
+# Through these, code can see every variable or the source of other cells.
+_SEE_ALL = overrides.LOOK_UP_NAMES - {"get_ipython"} | {"dir", "show_answer", "show_table_notes"}
+_HISTORY = re.compile(r"In|_ih|_i{1,3}|_i\d+")
+_INSIDES = frozenset({"f_globals", "f_locals", "__globals__", "user_ns", "history_manager"})
+_PLAIN_MAGICS = frozenset({"capture", "config", "matplotlib", "pip", "time", "writefile"})
+# Given plain values, these and the methods change nothing, and depend on nothing else.
+_PURE_BUILTINS = frozenset("abs bool float int len list max min print range repr round sorted str sum tuple".split())  # noqa: SIM905
+_PURE_METHODS = frozenset("capitalize join lower replace split strip title upper".split())  # noqa: SIM905
+_PURE_NODES = (
+    *(ast.Assign, ast.Assert, ast.Expr, ast.Name, ast.Constant, ast.JoinedStr, ast.FormattedValue, ast.Call),
+    *(ast.BinOp, ast.BoolOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.List, ast.Tuple, ast.Dict, ast.Subscript),
+    *(ast.Slice, ast.Attribute, ast.keyword, ast.operator, ast.boolop, ast.unaryop, ast.cmpop, ast.expr_context),
+)
+
+
+@dataclass(frozen=True)
+class Held:
+    """A cell that each run does for itself, although shared cells stand below it."""
+
+    sets: list[str]
+    builtins: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The cells above the fork, by their index. Those that are not `held` run once."""
+
+    swept: frozenset[str]
+    cells: list[int]
+    held: dict[int, Held]
+    # Why no more is shared, as words that follow "since", and the cell that is at fault, if one is.
+    reason: str = ""
+    stop: int | None = None
+    # The first cell that uses a swept name, if sharing would have got that far.
+    first_use: int | None = None
+
+    def above(self, stop: int, what: str) -> Self:
+        """Return the plan without the cell at `stop` and those below. `what` that cell does follows "it"."""
+        cells = [index for index in self.cells if index < stop]
+        while cells and cells[-1] in self.held:
+            cells.pop()
+        return replace(self, cells=cells, reason=what, stop=stop)
+
+    def nothing(self, reason: str) -> Self:
+        return replace(self, cells=[], reason=reason, stop=None)
+
+    def notes(self, notebook: Notebook, slow: list[int]) -> list[str]:
+        """Return why each of the `slow` cells runs again, unless that is because a swept parameter reaches it."""
+        again = [index for index in slow if index not in self.cells]
+        below = [index for index in again if self.first_use is not None and index >= self.first_use]
+        reached = Graph(notebook).reached_by(self.swept) if below else ()
+        expected = {self.first_use, *(index for index in below if notebook["cells"][index]["id"] in reached)}
+        return [self._note(index) for index in again if index not in expected and index not in self.held]
+
+    def _note(self, index: int) -> str:
+        start = f"Cell {index + 1} is slow, and runs again for each value, since"
+        if self.stop is None:
+            return f"{start} {self.reason}."
+        if self.stop == index:
+            return f"{start} it {self.reason}."
+        above = self.stop + 1
+        return f"{start} cell {above} above it {self.reason}. If it doesn't need cell {above}, move it above that."
+
+
+def swept_in(notebook: Notebook) -> frozenset[str]:
+    """Return the names that a copy from `template.for_run` is given."""
+    return frozenset(analyse(next(cell["source"] for cell in notebook["cells"] if cell["id"] == INJECTED)).defined)
+
+
+def plan_for(notebook: Notebook) -> Plan:
+    """Return the plan for a copy from `template.for_run`. It holds for all copies that are given the same names."""
+    cells = [(index, cell) for index, cell in code_cells(notebook) if runs(cell)]
+    held: dict[int, Held] = {}
+    plan = Plan(swept_in(notebook), [index for index, _ in cells], held)
+    hidden: set[str] = set()
+    # The functions that read a hidden name when they are called.
+    carriers: set[str] = set()
+    for index, cell in cells:
+        code = analyse(cell["source"])
+        if cell["id"] == INJECTED or (code.read & hidden and _is_pure(code, hidden)):
+            held[index] = Held(list(code.defined), sorted(code.read & _PURE_BUILTINS))
+            hidden.update(code.defined)
+        elif role_of(cell) == "header":
+            continue
+        elif name := _first_use(code, hidden, carriers):
+            return replace(plan, first_use=index).above(index, f"uses `{name}`")
+        elif what := _obstacle(code, has_hidden=bool(hidden)):
+            return plan.above(index, what)
+    return plan.above(len(notebook["cells"]), "")
+
+
+def _obstacle(code: CellCode, *, has_hidden: bool) -> str | None:
+    """Return what else keeps a cell from being shared."""
+    if code.tree is None:
+        return "is not valid Python"
+    nodes = [node for top in (code.tree, *code.statements) for node in ast.walk(top)]
+    if "asyncio" in code.imported or any(isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) for node in nodes):
+        return "uses the kernel's event loop"
+    if code.shell_lines or any(magic.name not in _PLAIN_MAGICS for magic in code.magics):
+        return "has a shell line or a magic that can't be watched"
+    if (
+        (
+            has_hidden
+            and (code.read & _SEE_ALL or "__main__" in code.imported or any(map(_HISTORY.fullmatch, code.read)))
+        )
+        or ("get_ipython" in code.read and not code.magics)
+        or any(isinstance(node, ast.Attribute) and node.attr in _INSIDES for node in nodes)
+    ):
+        return "can see all variables"
+    return None
+
+
+def _first_use(code: CellCode, hidden: set[str], carriers: set[str]) -> str | None:
+    """Return a hidden name or a carrier that a cell uses as it runs, and add its own functions to the `carriers`."""
+    for statement in code.statements:
+        source = ast.unparse(statement)
+        used = overrides.used_in(source, hidden | carriers) | hidden.intersection(analyse(source).defined)
+        if not used:
+            continue
+        if isinstance(statement, ast.FunctionDef) and not overrides.uses_when_defined(statement, used):
+            carriers.add(statement.name)
+        else:
+            return min(used)
+    return None
+
+
+def _is_pure(code: CellCode, hidden: set[str]) -> bool:
+    """Return whether a cell only computes plain values from the `hidden` ones, and prints or checks them."""
+    known = hidden | _PURE_BUILTINS
+    for statement in code.statements:
+        # Any other value would be the cell's result, which later cells see as `_`.
+        if isinstance(statement, ast.Expr) and getattr(getattr(statement.value, "func", None), "id", "") != "print":
+            return False
+        for node in ast.walk(statement):
+            if not isinstance(node, _PURE_NODES) or getattr(node, "attr", "join") not in _PURE_METHODS:
+                return False
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id not in known:
+                return False
+        known |= names_in(statement)
+    return code.is_plain_python and _PURE_BUILTINS.isdisjoint(code.defined)
