@@ -48,7 +48,8 @@ def files_in(folder):
 def dependencies_of(outcome):
     """In an editable install, the modules include the guest's own, of which a fork has more."""
     modules = {file: was for file, was in outcome.dependencies.modules.items() if "/guest/" not in file}
-    return replace(outcome.dependencies, modules=modules)
+    # Each import of a cold run asks about the working folder, which is always there.
+    return replace(outcome.dependencies, modules=modules, probes={**outcome.dependencies.probes, ".": "folder"})
 
 
 async def last_of_three_is_as_cold(tmp_path, started, cells):

@@ -82,7 +82,8 @@ class Sharing:
         return [(n, status) for n, status in _open_descriptors() if (n, status.st_ino) not in self._descriptors]
 
     def _note_map(self, event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
-        self._maps_memory |= arguments[0] == -1
+        # The event does not tell whether the mapping is private, as that of polars is.
+        self._maps_memory |= arguments[0] == -1 and not (frame and hooks.is_known(frame))
 
 
 def _open_descriptors() -> Iterator[tuple[int, os.stat_result]]:
