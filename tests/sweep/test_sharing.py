@@ -105,13 +105,14 @@ async def test_state_of_every_kind_reaches_each_run_and_no_run_changes_it(projec
 @synchronous
 async def test_a_fork_goes_on_after_openmp_blas_and_arrow_have_used_threads(project, tmp_path, started, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
     cells = [
         "import numpy as np, pandas as pd, matplotlib.pyplot as plt\nfrom sklearn.cluster import KMeans\n"
-        "x = np.random.rand(600, 300); x @ x.T; KMeans(2, max_iter=2).fit(x)\n"
+        "x = np.random.rand(600, 300); x @ x.T; KMeans(2, max_iter=1, init=x[:2]).fit(x)\n"
         "pd.DataFrame({'a': ['x', 'y']}).to_parquet('outputs/a.parquet'); pd.read_parquet('outputs/a.parquet')\n"
         "plt.plot([1, 2]);",
         "plt.plot([n, 2]); print((x @ x.T).shape, pd.read_parquet('outputs/a.parquet').a.str.upper().tolist())\n"
-        "KMeans(n, max_iter=2).fit(x).labels_[:20]",
+        "KMeans(n, max_iter=1, init=x[:n]).fit(x).labels_[:20]",
     ]
     run, times = await last_of_three_is_as_cold(tmp_path, started, cells)
     assert (run.status, times) == ("ok", [1, 3]), run.notes

@@ -248,6 +248,9 @@ def stop(app: Any) -> None:
     context, app.context = app.context, None
     app.close()
     context.destroy(linger=0)
+    # pyzmq starts this thread for the first large message, such as a plot, and again when it needs it.
+    if garbage := sys.modules.get("zmq.utils.garbage"):
+        garbage.gc.stop()
     os.unlink(os.path.join(os.environ["TMPDIR"], ".running"))
 
 

@@ -64,7 +64,7 @@ class Sharing:
             yield "calls a tool"
         if reason := clocks.reason():
             yield f"could give another result each time: {reason}"
-        if set(threading.enumerate()) - self._threads:
+        if any(not type(each).__module__.startswith("zmq.") for each in set(threading.enumerate()) - self._threads):
             yield "leaves a thread running"
         if any(signal.getitimer(each)[0] for each in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)):
             yield "sets a timer"
