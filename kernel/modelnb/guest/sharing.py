@@ -45,15 +45,18 @@ class Sharing:
         self.context = contextvars.copy_context()
         self._put_back = [random_state.save(["random"]), probes.save()]
         self._offsets = {
-            number: os.lseek(number, 0, os.SEEK_CUR)
+            (number, status.st_dev, status.st_ino): os.lseek(number, 0, os.SEEK_CUR)
             for number, status in self._new_descriptors()
             if stat.S_ISREG(status.st_mode)
         }
 
     def resume(self) -> None:
         """Go on in a fork as if there had been none. Forks share each open file's offset, but run one at a time."""
-        for number, offset in self._offsets.items():
-            os.lseek(number, offset, os.SEEK_SET)
+        for (number, *file), offset in self._offsets.items():
+            # A library may close its files in a fork, as matplotlib does its fonts.
+            with contextlib.suppress(OSError):
+                if [(status := os.fstat(number)).st_dev, status.st_ino] == file:
+                    os.lseek(number, offset, os.SEEK_SET)
         for put_back in self._put_back:
             put_back()
 

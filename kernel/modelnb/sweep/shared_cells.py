@@ -61,7 +61,7 @@ class Plan:
 
     def notes(self, notebook: Notebook, slow: list[int]) -> list[str]:
         """Return why each of the `slow` cells runs again, unless that is because a swept parameter reaches it."""
-        again = [index for index in slow if index not in self.cells]
+        again = [index for index in slow if index not in self.cells and role_of(notebook["cells"][index]) != "header"]
         below = [index for index in again if self.first_use is not None and index >= self.first_use]
         reached = Graph(notebook).reached_by(self.swept) if below else ()
         expected = {self.first_use, *(index for index in below if notebook["cells"][index]["id"] in reached)}
