@@ -7,9 +7,6 @@ import importlib.util
 import os
 import sys
 import threading
-from typing import Any
-
-
 from typing import Any, Callable
 
 from . import after_import
