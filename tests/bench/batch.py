@@ -98,6 +98,7 @@ def bench_fitted_report():
         "predicted = pd.Series(model.predict(x.iloc[n * 10 : n * 10 + 10]))\npredicted",
         "predicted.plot.bar();",
     )
+    run("modelnb", "record", "report.ipynb", "--in-place")
     yield Row(
         "throughput, 10 s of fitting, 50 values / the papermill command",
         papermill(1)[0],
