@@ -1,6 +1,7 @@
 import { NotebookPanel } from "@jupyterlab/notebook";
 
 import { isBlank } from "./cells";
+import { diffOf } from "./diffs";
 import { button, element, input } from "./dom";
 import { Decision, Step } from "./protocol";
 
@@ -25,7 +26,9 @@ export class Approval {
   readonly node: HTMLElement;
 
   constructor(step: Step, decide: (decision: Decision) => void) {
-    const shown = element("pre", "Approval-code", step.shown);
+    const shown = step.diff ? diffOf(step.diff) : element("pre", "", step.shown);
+    shown.classList.add("modelnb-Approval-code");
+    const question = step.diff ? "Change your cell? " : step.editable ? "Run this step? " : "Run this? ";
     shown.tabIndex = 0;
     const editor = element("textarea", "Approval-code");
     editor.ariaLabel = "The step's code";
@@ -55,7 +58,7 @@ export class Approval {
     this.node = element(
       "section",
       "Approval",
-      element("div", "", element("strong", "", step.editable ? "Run this step? " : "Run this? "), step.reason ?? ""),
+      element("div", "", element("strong", "", question), step.reason ?? ""),
       shown,
       element("div", "Approval-actions", run, ...(step.editable ? [edit] : []), remark, reject),
     );

@@ -1,6 +1,7 @@
 /** What the metadata of a cell says. It comes from the file, so any shape may turn up. */
 
 import { Cell, ICellModel, isCodeCellModel } from "@jupyterlab/cells";
+import { NotebookPanel } from "@jupyterlab/notebook";
 
 export function asRecord(value: unknown): Record<string, unknown> {
   return typeof value === "object" && value !== null ? (value as Record<string, unknown>) : {};
@@ -52,4 +53,17 @@ export function hasFailed(cell: ICellModel): boolean {
     return false;
   }
   return Array.from({ length: cell.outputs.length }, (_, index) => cell.outputs.get(index).type).includes("error");
+}
+
+/** Selects a cell, and scrolls to it. */
+export function goTo({ content }: NotebookPanel, id: string, takesFocus: boolean): void {
+  const index = content.widgets.findIndex((cell) => cell.model.id === id);
+  if (index >= 0) {
+    content.activeCellIndex = index;
+    // It rejects when a later scroll overtakes it.
+    content.scrollToItem(index).then(
+      () => takesFocus && content.activate(),
+      () => null,
+    );
+  }
 }

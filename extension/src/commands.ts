@@ -14,6 +14,7 @@ import { askIcon, fixIcon } from "./icons";
 import { Notebooks } from "./notebooks";
 import { addQuestion, ASK, askAbout, newNotebook, questionOf, startTyping } from "./questions";
 import { makeReport } from "./report";
+import { origins } from "./view";
 
 interface NotebookCommand {
   label: string;
@@ -75,6 +76,15 @@ const NOTEBOOK_COMMANDS: Record<string, NotebookCommand> = {
     label: "Undo Editing This Answer",
     applies: ({ content: { activeCell: cell } }, { answers }) => cell !== null && answers.canUndo(cell.model.id),
     run: (view, { answers }) => answers.undo(view, view.content.activeCell!.model.id),
+  },
+  "modelnb:explain": {
+    label: "Show Where This Answer's Values Come From",
+    applies: ({ content: { activeCell: cell } }) => cell !== null && isAnswer(cell.model),
+    run: (view) => origins.get(view)?.show(view.content.activeCell!),
+  },
+  "modelnb:run-stale": {
+    label: "Run Stale Cells",
+    run: (view, { stale, notices }) => stale.run(view).catch((error: Error) => notices.info(error.message)),
   },
   "modelnb:accept": {
     label: ACCEPT,

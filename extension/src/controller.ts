@@ -9,6 +9,7 @@ import { Calls } from "./calls";
 import { ours } from "./cells";
 import { Channel } from "./channel";
 import { confirmGrant } from "./dialogs";
+import { Diffs } from "./diffs";
 import { Document } from "./document";
 import { Editor } from "./edits";
 import { Follower } from "./follower";
@@ -17,6 +18,7 @@ import { Proof } from "./proof";
 import { Edit, Filled, FromKernel, Status, ToKernel } from "./protocol";
 import { Requests } from "./requests";
 import { Runs } from "./runs";
+import { StaleCells } from "./stale";
 
 const ACCEPTED = "The present inputs are the new normal. Run the cells to update their outputs.";
 const INTERRUPTED = "The connection to the kernel was interrupted. Try again.";
@@ -32,11 +34,13 @@ export class Controller {
   readonly calls: Calls;
   readonly answers: Answers;
   readonly notices: Notices;
+  readonly stale: StaleCells;
   status: Status | null = null;
   /** The edits that take back the last Accept. The page keeps them, so that they outlast a restart of the kernel. */
   undoOfAccept: Edit[] | null = null;
   private readonly context: NotebookPanel["context"];
   private readonly channel: Channel;
+  private readonly diffs: Diffs;
   private readonly editor: Editor;
   private readonly follower: Follower;
   private handled = Promise.resolve();
@@ -56,13 +60,21 @@ export class Controller {
     this.context = context;
     this.document = new Document(context.model);
     this.runs = new Runs(this.document, context.sessionContext);
-    this.editor = new Editor(this.document, this.runs);
+    this.diffs = new Diffs(this.document, (question) => void this.changeTurn("undo", question));
+    this.editor = new Editor(this.document, this.runs, this.diffs);
     this.follower = new Follower(this.document);
     this.proof = new Proof(this.document, this.editor, this.send);
     this.requests = new Requests(this.document, this.send, approves, () => this.status);
     this.notices = new Notices(() => PathExt.basename(context.path));
     this.calls = new Calls(this.send);
     this.answers = new Answers(this.document, this.calls, this.notices, (...request) => this.fillAnswer(...request));
+    this.stale = new StaleCells(
+      this.document,
+      this.calls,
+      this.runs,
+      () => this.asking !== null,
+      (...request) => this.channel.magic(...request),
+    );
     this.document.edited.connect(() => {
       if (!this.editor.writing) {
         this.proof.userEdited();
@@ -86,6 +98,7 @@ export class Controller {
       opened: () => {
         this.calls.failAll(INTERRUPTED);
         this.proof.watch();
+        this.stale.schedule();
       },
       // Not awaited: an edit may wait for a reply, which JupyterLab delivers only after this returns.
       receive: (message) => {
@@ -94,6 +107,7 @@ export class Controller {
       restarted: () => {
         const { asking } = this;
         this.forgetKernel();
+        this.stale.noteEarlierRuns();
         this.handled = this.handled.then(() => this.editor.endKilledTurn(asking)).catch(console.error);
       },
     });
@@ -138,6 +152,8 @@ export class Controller {
     Signal.clearData(this);
     this.forgetKernel();
     this.answers.dispose();
+    this.diffs.dispose();
+    this.stale.dispose();
     this.channel.dispose();
     this.document.dispose();
   }
@@ -192,6 +208,7 @@ export class Controller {
   private endTurn(prove: boolean): void {
     this.asking = null;
     this.follower.stop();
+    this.stale.schedule();
     if (prove || this.dueProof) {
       void this.verify(this.dueProof?.auto ?? true);
     }

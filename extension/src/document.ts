@@ -75,6 +75,19 @@ export class Document {
     return { nbformat: 4, nbformat_minor: 5, metadata: { modelnb: this.model.metadata.modelnb }, cells };
   }
 
+  /** All cells in their places, with only what the graph needs: code, tags, our metadata, and one cell's outputs. */
+  sources(withOutputs?: string): INotebookContent {
+    const cells = [...this.model.cells].map((cell) => {
+      if (!isCodeCellModel(cell)) {
+        return { id: cell.id, cell_type: "raw", source: "", metadata: {} };
+      }
+      const { id, metadata, sharedModel } = cell;
+      const outputs = id === withOutputs ? cell.outputs.toJSON() : [];
+      return { id, cell_type: "code", source: sharedModel.getSource(), metadata, outputs, execution_count: null };
+    });
+    return { nbformat: 4, nbformat_minor: 5, metadata: { modelnb: this.model.metadata.modelnb }, cells };
+  }
+
   dispose(): void {
     Signal.clearData(this);
   }

@@ -1,6 +1,7 @@
 import { ICellModel, isCodeCellModel, MarkdownCell } from "@jupyterlab/cells";
 
 import { markRoles, ours } from "./cells";
+import { Diffs } from "./diffs";
 import { Document } from "./document";
 import { Edit, NewCell } from "./protocol";
 import { Runs } from "./runs";
@@ -13,6 +14,7 @@ export class Editor {
   constructor(
     private readonly document: Document,
     private readonly runs: Runs,
+    private readonly diffs: Diffs,
   ) {}
 
   async apply(edit: Edit): Promise<void> {
@@ -36,6 +38,8 @@ export class Editor {
         return this.convert(edit);
       case "cell_metadata":
         return this.setCellMetadata(edit.id, edit.values);
+      case "diff":
+        return this.diffs.show(edit);
       case "metadata":
         return this.merge(edit.values);
     }

@@ -6,7 +6,14 @@ export const KERNEL = "modelnb";
 
 export type NewCell = ICell & { id: string };
 
+export interface Diff {
+  id: string;
+  lines: string[];
+  question: string;
+}
+
 export type Edit =
+  | ({ op: "diff" } & Diff)
   | { op: "insert"; cell: NewCell; after: string | null }
   | { op: "replace"; id: string; expected: string | null; source: string }
   | { op: "outputs"; id: string; expected: string | null; outputs: IOutput[]; count: number | null; claimed?: boolean }
@@ -39,6 +46,7 @@ export interface Step {
   shown: string;
   editable: boolean;
   reason: string | null;
+  diff: string[] | null;
 }
 
 export interface Confirmation {
@@ -63,7 +71,33 @@ export type Request = { id: number } & (
   | { kind: "model" }
 );
 
-export type Call = { name: "markdown"; source: string } | { name: "report"; notebook: INotebookContent };
+export interface EarlierRun {
+  id: string;
+  source: string;
+  stale: string;
+}
+
+export interface StalePlan {
+  stale: Record<string, string>;
+  run: string[];
+  drop: string[];
+  keep: string[];
+}
+
+export interface Origin {
+  key: string;
+  value: string | number | null;
+  cells: string[];
+  columns: string[];
+  files: string[];
+  parameters: string[];
+}
+
+export type Call =
+  | { name: "stale"; notebook: INotebookContent; earlier: EarlierRun[] }
+  | { name: "explain"; notebook: INotebookContent; cell: string }
+  | { name: "markdown"; source: string }
+  | { name: "report"; notebook: INotebookContent };
 
 export interface Result {
   id: number;

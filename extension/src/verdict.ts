@@ -2,6 +2,8 @@ import { Dialog } from "@jupyterlab/apputils";
 import { NotebookPanel } from "@jupyterlab/notebook";
 import { Widget } from "@lumino/widgets";
 
+import { goTo } from "./cells";
+import { diffOf } from "./diffs";
 import { button, element } from "./dom";
 import { Proof } from "./proof";
 
@@ -26,22 +28,6 @@ export function labelOf(proof: Proof): string {
   return warning ? `${LABELS[verdict]}: ${warning}` : LABELS[verdict];
 }
 
-function diff(detail: string): HTMLElement {
-  const lines = detail.split("\n").map((line) => {
-    const name = line.startsWith("+") ? "added" : line.startsWith("-") ? "removed" : "line";
-    return element("div", `Verdict-${name}`, line || " ");
-  });
-  return element("pre", "", ...lines);
-}
-
-function goTo({ content }: NotebookPanel, id: string): void {
-  const index = content.widgets.findIndex((cell) => cell.model.id === id);
-  if (index >= 0) {
-    content.activeCellIndex = index;
-    void content.scrollToItem(index).then(() => content.activate());
-  }
-}
-
 /** The verdict's causes, and the cells that differ. */
 export async function showVerdict(proof: Proof, view: NotebookPanel): Promise<void> {
   const { causes = [], reason = "", evidence = [], notes = [], cells = [] } = proof.result;
@@ -54,7 +40,7 @@ export async function showVerdict(proof: Proof, view: NotebookPanel): Promise<vo
       chosen = cell.id;
       dialog.reject();
     });
-    node.append(link, diff(cell.detail));
+    node.append(link, diffOf(cell.detail.split("\n")));
   }
   const dialog = new Dialog({
     title: labelOf(proof),
@@ -62,5 +48,5 @@ export async function showVerdict(proof: Proof, view: NotebookPanel): Promise<vo
     buttons: [Dialog.okButton({ label: "Close" })],
   });
   await dialog.launch();
-  goTo(view, chosen);
+  goTo(view, chosen, true);
 }

@@ -12,11 +12,15 @@ import { AcceptButtons } from "./accept";
 import { isAnswer, markRoles } from "./cells";
 import { Controller } from "./controller";
 import { button, element } from "./dom";
+import { Origins } from "./origins";
 import { labelOf, showVerdict } from "./verdict";
 
 const CLASS = "modelnb-Notebook";
 
-function toolbarItem(node: HTMLElement, changed: Signal<unknown, void>, render: () => void): Widget {
+/** The panel of each view that is decorated. */
+export const origins = new WeakMap<NotebookPanel, Origins>();
+
+function updatingItem(node: HTMLElement, changed: Signal<unknown, void>, render: () => void): Widget {
   const widget = new Widget({ node: element("div", "Item", node) });
   changed.connect(render, widget);
   render();
@@ -26,7 +30,7 @@ function toolbarItem(node: HTMLElement, changed: Signal<unknown, void>, render: 
 function badge({ proof }: Controller, view: NotebookPanel): Widget {
   const node = button("Badge", "", () => void showVerdict(proof, view));
   node.ariaLive = "polite";
-  const item = toolbarItem(node, proof.changed, () => {
+  const item = updatingItem(node, proof.changed, () => {
     node.textContent = labelOf(proof);
     node.title = `${labelOf(proof)}\nClick for the result of the last clean run`;
     node.toggleAttribute("data-warning", Boolean(proof.result.warning));
@@ -37,9 +41,21 @@ function badge({ proof }: Controller, view: NotebookPanel): Widget {
   return item;
 }
 
+/** It floats over the notebook: in the toolbar it would push Verify and Report out of sight. */
+function staleBadge({ stale }: Controller, run: () => void): Widget {
+  const node = button("Stale", "", run);
+  node.ariaLive = "polite";
+  return updatingItem(node, stale.changed, () => {
+    const others = stale.plan.run.length - stale.count;
+    node.hidden = stale.count === 0;
+    node.textContent = `Run ${stale.count} stale ${stale.count === 1 ? "cell" : "cells"}`;
+    node.title = `Run the stale cells in order${others ? `, and ${others} more that this needs` : ""}`;
+  });
+}
+
 function status(controller: Controller, choose: () => void): Widget {
   const node = button("Status", "", choose);
-  return toolbarItem(node, controller.statusChanged, () => {
+  return updatingItem(node, controller.statusChanged, () => {
     const { tier, model, tokens = 0 } = controller.status ?? {};
     const sandbox = tier === "none" ? "no sandbox" : tier;
     const parts = [sandbox, model ?? "no model", `${tokens.toLocaleString("en")} tokens`];
@@ -104,7 +120,17 @@ export function decorate(
   controller.document.model.cells.changed.connect(accept.refresh, items);
   const onDoubleClick = (event: MouseEvent) => editOnDoubleClick(view, controller, event);
   view.node.addEventListener("dblclick", onDoubleClick, true);
+  const stale = staleBadge(controller, () => void commands.execute("modelnb:run-stale", args));
+  stale.addClass("modelnb-StaleItem");
+  view.node.append(stale.node);
+  controller.stale.mark();
+  const ended = new AbortController();
+  origins.set(view, new Origins(view, controller.document, controller.calls, controller.notices, ended.signal));
   return new DisposableDelegate(() => {
+    ended.abort();
+    stale.node.remove();
+    stale.dispose();
+    origins.delete(view);
     view.node.removeEventListener("dblclick", onDoubleClick, true);
     accept.dispose();
     Signal.clearData(items);

@@ -70,8 +70,8 @@ def test_a_stored_verdict_is_a_claim_and_the_report_has_cause_and_diff(lab, reco
     badge(lab, "differs")
     shown = report(lab)
     expect(shown).to_contain_text("Cause: data")
-    expect(shown.locator(".modelnb-Verdict-removed", has_text="APAC,Toys,99")).to_be_visible()
-    expect(shown.locator(".modelnb-Verdict-added", has_text="APAC,Toys,98")).to_be_visible()
+    expect(shown.locator(".modelnb-Diff-removed", has_text="APAC,Toys,99")).to_be_visible()
+    expect(shown.locator(".modelnb-Diff-added", has_text="APAC,Toys,98")).to_be_visible()
     assert "APAC,Toys,99" in json.dumps(lab.cells()[1].outputs)
 
     lab.page.keyboard.press("Escape")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from modelnb.subkernel import refusals
 from modelnb.subkernel.kernel import Subkernel, failed_commands
 from modelnb.subkernel.outputs import OUTPUT_TYPES
-from modelnb.subkernel.wire import Message, new_message
+from modelnb.subkernel.wire import Json, Message, new_message
 
 from . import magics
 from .clients import is_hidden
@@ -45,6 +45,8 @@ class Forwarder:
         # Called before each cell of the main shell, and once none is left. That is with the last one's request.
         self.before_cell: Callable[[], None] = lambda: None
         self.after_cells: Callable[[Message], None] = lambda request: None
+        # Returns the metadata that we add to a cell of the main shell.
+        self.metadata_for: Callable[[Message], Json] = lambda request: {}
         self._frontend = frontend
         self._finished = finished
         self._pending: dict[str, Forwarded] = {}
@@ -113,7 +115,8 @@ class Forwarder:
         # A front end doesn't know of a death, and goes on sending its widgets' messages to the old subshell.
         if (subshell := request.header.get("subshell_id")) and subshell not in self._lost_subshells:
             header["subshell_id"] = subshell
-        return Message(header, {}, request.content, request.metadata, request.buffers)
+        metadata = request.metadata | self.metadata_for(request) if _is_main_cell(request) else request.metadata
+        return Message(header, {}, request.content, metadata, request.buffers)
 
     def _receive(self, channel: str, message: Message) -> None:
         pending = self._pending.get(message.parent_id)

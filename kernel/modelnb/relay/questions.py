@@ -22,7 +22,7 @@ from . import magics, packages
 from .door import KernelDoor, StartJob
 from .history import key_of
 from .inline import InlineDoor
-from .lab import document
+from .lab import document, stale_calls
 from .lab.accepting import accept_inputs
 from .lab.again import AgainDoor
 from .lab.door import LabDoor
@@ -65,6 +65,13 @@ class Questions:
         if source == "%modelnb answer" and request.content.get("silent"):
             if snapshot := await self._snapshot(request.metadata.get("cellId"), request):
                 await edit_answer(self._lab, document.read(snapshot), request.metadata)
+            return
+        if source == "%modelnb rewind" and request.content.get("silent"):
+            if snapshot := await self._snapshot(request.metadata.get("cellId"), request):
+                await stale_calls.rewind(self._session, document.read(snapshot), request.metadata)
+            return
+        if source == "%modelnb put_back" and request.content.get("silent"):
+            await stale_calls.put_back(self._session)
             return
         for words in magics.commands_in(source):
             self._session.frontend.note(await self._command(words, request), request, "stdout")

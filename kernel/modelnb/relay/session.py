@@ -20,6 +20,7 @@ from modelnb.holders import Holder
 from modelnb.notebook.questions import UNANSWERED, Question
 from modelnb.pins import Environment
 from modelnb.proof.kept_run import KeptRun
+from modelnb.subkernel import tracking
 from modelnb.subkernel.kernel import GuestError
 from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.live import LiveKernel
@@ -34,6 +35,7 @@ from .forwarding import Forwarded, Forwarder
 from .frontend import Frontend, marked
 from .history import History
 from .lab.link import LabLink
+from .run_log import Run, RunLog
 from .start import launch_here
 
 MAX_REMEMBERED_CELLS = 20_000
@@ -52,7 +54,8 @@ class Session:
         self, connection_file: Path, frontend: Frontend, forwarder: Forwarder, on_death: Callable[[], None]
     ) -> None:
         self.frontend = frontend
-        self.link = LabLink(frontend)
+        self.log = RunLog()
+        self.link = LabLink(frontend, self.log.follow)
         self.history = History()
         # The cells of JupyterLab's document that have run in this subkernel, with the seconds that each took.
         self.ran: dict[str, float] = {}
@@ -72,6 +75,7 @@ class Session:
         self._files = CellFiles(frontend.clients)
         forwarder.before_cell = lambda: self._files.before(self.live, self._page_path)
         forwarder.after_cells = self._after_cells
+        forwarder.metadata_for = self._tracking_metadata
         self._connection_file = connection_file
         self._forwarder = forwarder
         self._on_death = on_death
@@ -174,6 +178,8 @@ class Session:
             and len(self.ran) < MAX_REMEMBERED_CELLS
         ):
             self.ran[cell_id], self.ran_at[cell_id] = seconds, time.time()
+            observed = tracking.effects_in(cell.reply) if status == "ok" else None
+            self.log.add(Run(cell_id, cell.request.content["code"], status != "ok", observed, by_user=True))
         if status == "ok":
             self.history.add_cell(cell.request, cell.text, seconds)
         elif status == "error":
@@ -182,6 +188,12 @@ class Session:
     def own_files(self) -> None:
         """Have the files that the next turn writes belong to the page's notebook."""
         self._files.history(self.live, self._page_path)
+
+    def _tracking_metadata(self, request: Message) -> Json:
+        """Have a page's cell tracked, so that only the cells which really depend on it are marked as stale."""
+        if self.link.connected and "cellId" in request.metadata and not is_hidden(request):
+            return tracking.request_metadata(request.content["code"])
+        return {}
 
     def _after_cells(self, last: Message) -> None:
         """Keep the files that the user's cells have displaced, and say where."""
@@ -259,6 +271,7 @@ class Session:
         self.history = History()
         self.ran.clear()
         self.ran_at.clear()
+        self.log.entries = []
         self.on_restart()
         try:
             await self._adopt(launch_here(self._connection_file, environment))

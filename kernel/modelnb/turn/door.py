@@ -111,6 +111,10 @@ class Door:
         """Change the document."""
         edits.apply(self.notebook, changes)
 
+    def note_run(self, cell: Cell, run: CellRun) -> None:
+        """Remember that the turn has run a cell, which stays in the notebook."""
+        self.ran[cell["id"]] = run.seconds
+
     def show(self, event: Event) -> None:
         """Tell the user how the turn goes."""
 

@@ -75,7 +75,7 @@ class LiveNotebook:
 
     def note_run(self, cell: Cell, run: CellRun) -> None:
         self.runs[cell["id"]] = cell["source"], run
-        self.door.ran[cell["id"]] = run.seconds
+        self.door.note_run(cell, run)
         effects = self.live.effects
         effects.pop(cell["id"], None)
         if run.effects is not None:

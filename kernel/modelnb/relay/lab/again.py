@@ -34,6 +34,7 @@ class AgainDoor(LabDoor):
         self._fixing = earlier.fixed_cell
         # The state to go back to, if there is no new turn.
         self._ran_before = dict(self.ran)
+        self._earlier_log = self.log_before
         self._writes_before = self.live.dispatcher.writes
         self._earlier_parameters = self._parameters_before
         self._earlier_sources = {cell["id"]: cell["source"] for cell in self.notebook["cells"]}
@@ -53,6 +54,8 @@ class AgainDoor(LabDoor):
             self.edit(*undoable.parameters_undone())
             self.position = self.notebook["cells"][-1]["id"] if self._undone_revisions else self.position
             self._parameters_before = self._parameters_source()
+            self.session.log.undo_turn(undoable.log_before)
+            self.log_before = list(self.session.log.entries)
 
     async def settle(self) -> None:
         """Bring the earlier turn's variables and files back, unless it has been replaced."""
@@ -64,6 +67,7 @@ class AgainDoor(LabDoor):
             await self._call("seal", name="turn")
             self.ran.clear()
             self.ran.update(self._ran_before)
+            self.session.log.entries = list(self._earlier_log)
         await self._call("forget", name="again")
 
     def _finish_cells(self, question: Cell | None) -> None:

@@ -1,8 +1,10 @@
-"""What a page can ask for without a cell being run: an answer's markdown, and the report."""
+"""What a page can ask for without a cell being run: an answer's markdown and origins, and the report."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from modelnb.errors import InputError
+from modelnb.notebook.explain import explain
 from modelnb.report import saving
 from modelnb.report.contents import Options
 from modelnb.subkernel.wire import Json
@@ -16,6 +18,8 @@ def value_of(call: Json, path: Path | None) -> object:
     match call:
         case {"name": "markdown", "source": str(source)}:
             return markdown_of(source)
+        case {"name": "explain", "cell": str(cell)}:
+            return [asdict(each) for each in explain(document.read(call)).fields if each.answer == cell]
         case {"name": "report"}:
             return _write_report(call, path)
     raise InputError(

@@ -7,19 +7,33 @@ from collections.abc import Sequence
 from modelnb.agent.replies import without_thoughts
 from modelnb.errors import Error
 from modelnb.events import Notice, Progress
-from modelnb.notebook import parameters
-from modelnb.notebook.cells import Cell, Notebook, fenced, last_turn, new_cell, new_id, ours, role_of, tags_of
+from modelnb.notebook import parameters, revisions
+from modelnb.notebook.cells import (
+    Cell,
+    Notebook,
+    code_cells,
+    fenced,
+    last_turn,
+    new_cell,
+    new_id,
+    ours,
+    role_of,
+    tags_of,
+)
 from modelnb.notebook.edits import Edit, Insert, Remove, Replace, SetMetadata, SetOutputs
+from modelnb.notebook.graph import Graph
 from modelnb.notebook.questions import Question
 from modelnb.proof.prove import Proof, may_never_end
 from modelnb.relay import packages
 from modelnb.relay.door import KernelDoor, StartJob
+from modelnb.relay.run_log import Run
 from modelnb.subkernel.kernel import CellRun
 from modelnb.subkernel.wire import Json, Message
 from modelnb.turn import events
 from modelnb.turn.rendering import as_markdown
 
 from . import document
+from .diffs import diff_lines
 from .journal import as_json
 from .service import Lab
 from .verifying import Verification
@@ -43,6 +57,9 @@ class LabDoor(KernelDoor):
         # The first line of the `%%ask` cell.
         self.options_line = ""
         self._asking = asking
+        self._whole = whole
+        # What had run before the turn.
+        self.log_before = list(session.log.entries)
         self._lab = lab
         self._link = session.link
         self._draft_id: str | None = None
@@ -84,8 +101,22 @@ class LabDoor(KernelDoor):
         for edit in changes:
             if isinstance(edit, Insert) and ours(edit.cell).get("status") == "limit":
                 edit.cell["source"] = without_flags(edit.cell["source"], self.options_line)
+            elif isinstance(edit, Replace) and edit.expected.strip() == parameters.HEADING:
+                # A turn sets its parameters without running their cell.
+                self.session.log.add_from_turn(Run(edit.id, edit.expected))
         super().edit(*changes)
         self._link.edit(*self._as_ops(changes))
+
+    def note_run(self, cell: Cell, run: CellRun) -> None:
+        super().note_run(cell, run)
+        ids = [each["id"] for _, each in code_cells(self.notebook)]
+        # Expectations are written after the steps, for the table as it was loaded.
+        is_late = role_of(cell) == "expectations" and cell["id"] in ids[1:]
+        logged = Run(cell["id"], cell["source"], run.status != "ok", run.effects)
+        self.session.log.add_from_turn(logged, ids[ids.index(cell["id"]) - 1] if is_late else None)
+        if not self.own_cells("loader", "question"):
+            # An undo doesn't take back the earlier cells that the turn had to run first.
+            self.log_before = list(self.session.log.entries)
 
     def show(self, event: events.Event) -> None:
         match event:
@@ -97,6 +128,8 @@ class LabDoor(KernelDoor):
             case events.CellStarted(cell):
                 self._link.edit(*self._clear_provisional(), as_json(Insert(cell, self.position)))
                 self._provisional = cell
+            case events.Revised():
+                self._show_revision(event)
             case events.Proving(0) if verification := self._current_verification():
                 verification.show_running()
             case Notice(text):
@@ -195,11 +228,27 @@ class LabDoor(KernelDoor):
     def withdraw(self) -> None:
         self.edit(*self.revisions_undone())
         self.edit(*self.parameters_undone())
+        self.session.log.undo_turn(self.log_before)
 
     def parameters_undone(self) -> list[Edit]:
         """Return the edit that takes this turn's parameters out of their cell, if there is one."""
         cell = parameters.cell_of(self.notebook)
         return [Replace(cell["id"], cell["source"], self._parameters_before)] if cell else []
+
+    def _show_revision(self, revised: events.Revised) -> None:
+        """Show each change at its cell. The revision has not run the cells below the question, so they may be stale."""
+        cells, log = self.notebook["cells"], self.session.log
+        for old, new in revised.changes:
+            place = new or next(cell for cell in cells if ours(cell).get("was") == old["id"])
+            lines = diff_lines(revisions.wording_of(old), revisions.wording_of(new) if new else "")
+            self._link.edit({"op": "diff", "id": place["id"], "lines": lines, "question": self.question_id})
+        below = self._whole["cells"][self._whole["cells"].index(self._asking) + 1 :]
+        if any(log.latest(cell["id"]) for cell in below):
+            why = "A cell that it depends on was revised."
+            changed = [cell["id"] for cell in (*revised.ran, *(old for old, _ in revised.changes))]
+            ids = {cell["id"] for cell in below} - {cell["id"] for cell in cells}
+            for each in (self._whole["cells"], [*cells, *(cell for cell in below if cell["id"] in ids)]):
+                log.make_stale(ids.intersection(Graph({"cells": each}, log.observed(each)).dependents_of(changed)), why)
 
     def _parameters_source(self) -> str:
         cell = parameters.cell_of(self.notebook)

@@ -210,7 +210,9 @@ class _AnswerEdit:
         draft = copy_of(self._notebook)
         edits.apply(draft, changes)
         # Like the user's own edits, they are lost if the page is reloaded unsaved.
-        self._lab.link.send("edits", mark=None, edits=list(map(as_json, [*changes, answers_edit(draft)])))
+        sent = list(map(as_json, [*changes, answers_edit(draft)]))
+        self._lab.session.log.follow(sent)
+        self._lab.link.send("edits", mark=None, edits=sent)
 
 
 def _upgraded(source: str) -> str:

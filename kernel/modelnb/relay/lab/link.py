@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from modelnb.relay.frontend import COMM_TYPES, Frontend
@@ -29,10 +29,11 @@ class Page:
 class LabLink:
     """The comm with each open page. Edits go only to `page`: two that share a document would both apply them."""
 
-    def __init__(self, frontend: Frontend) -> None:
+    def __init__(self, frontend: Frontend, on_edits: Callable[[Sequence[Json]], None]) -> None:
         self.page: Page | None = None
         self.journal = Journal()
         self._frontend = frontend
+        self._on_edits = on_edits
         # Gets each message that is no response to a request.
         self.on_message: Callable[[Page, Json], None] = lambda page, message: None
         self._pages: dict[str, Page] = {}
@@ -74,6 +75,7 @@ class LabLink:
 
     def edit(self, *edits: Json) -> None:
         if edits:
+            self._on_edits(edits)
             self.send("edits", mark=self.journal.add(edits), edits=edits)
 
     def edit_after_reload(self, *edits: Json) -> None:

@@ -20,6 +20,7 @@ from modelnb.subkernel.setup import Setup
 from modelnb.subkernel.wire import Json, Message
 from modelnb.turn import events
 
+from .diffs import diff_lines
 from .link import Page
 from .wording import explained
 
@@ -93,9 +94,9 @@ class Lab:
     async def approve(self, approval: events.Approval, page: Page | None = None) -> events.Decision:
         """Show the approval box, and wait for the user's decision."""
         shown = events.visible(approval.code)
-        value = await self.link.ask(
-            "approval", page, code=approval.code, shown=shown, reason=approval.reason, editable=approval.editable
-        )
+        step = {"code": approval.code, "shown": shown, "reason": approval.reason, "editable": approval.editable}
+        diff = None if approval.replaces is None else diff_lines(approval.replaces, approval.code)
+        value = await self.link.ask("approval", page, **step, diff=diff)
         value = value if isinstance(value, dict) else {}
         code = value.get("code") if isinstance(value.get("code"), str) else None
         remark = str(value.get("remark") or "")[: events.MAX_REMARK_CHARACTERS]
@@ -153,8 +154,12 @@ class Lab:
     async def _answer_call(self, page: Page, call: Json) -> None:
         """Send the result of a page's call. No call needs the subkernel, so none waits for a cell."""
         try:
-            module = await asyncio.to_thread(importlib.import_module, ".calls", __package__)
-            result = {"value": await asyncio.to_thread(module.value_of, call, self._file_of(page))}
+            if call.get("name") == "stale":
+                module = await asyncio.to_thread(importlib.import_module, ".stale_calls", __package__)
+                result = {"value": await module.stale_in(self.session, call)}
+            else:
+                module = await asyncio.to_thread(importlib.import_module, ".calls", __package__)
+                result = {"value": await asyncio.to_thread(module.value_of, call, self._file_of(page))}
         except Exception as error:
             result = {"error": explained(as_error(error))}
         self.link.send("result", page, id=call.get("id"), **result)

@@ -99,6 +99,105 @@
   display: none;
 }
 
+/* Stale cells */
+
+/* Below the cell, so that the line that is being typed doesn't move. */
+.modelnb-Notebook .jp-Cell[data-modelnb-stale]::after {
+  content: "Stale. " attr(data-modelnb-stale);
+  display: block;
+  margin: 4px 0 0 calc(var(--jp-cell-prompt-width) + var(--jp-cell-collapser-width));
+  padding: 1px 8px;
+  border-left: 3px solid var(--jp-warn-color1);
+  background: color-mix(in srgb, var(--jp-warn-color1) 15%, transparent);
+  color: var(--jp-ui-font-color1);
+  font-size: var(--jp-ui-font-size1);
+}
+.modelnb-Notebook .jp-Cell[data-modelnb-stale] .jp-OutputArea-output {
+  opacity: 0.6;
+}
+
+/* Revisions, and where a value comes from */
+
+.modelnb-Revision {
+  padding: 4px 0 4px calc(var(--jp-cell-prompt-width) + var(--jp-cell-collapser-width));
+  color: var(--jp-ui-font-color1);
+  font-size: var(--jp-ui-font-size1);
+}
+.modelnb-Revision .modelnb-Diff {
+  max-height: 24em;
+}
+.modelnb-Revision-head,
+.modelnb-Origins-head {
+  display: flex;
+  align-items: center;
+  gap: 12px;
+  margin-bottom: 4px;
+}
+:is(.modelnb-Revision, .modelnb-Origins) button {
+  padding: 0;
+  border: none;
+  background: none;
+  color: var(--jp-content-link-color);
+  font: inherit;
+  cursor: pointer;
+}
+:is(.modelnb-Revision, .modelnb-Origins) :is(button, select):focus-visible {
+  outline: 2px solid var(--jp-brand-color1);
+}
+
+.modelnb-Notebook .jp-Notebook .jp-Cell.modelnb-Origin .jp-InputArea {
+  background: color-mix(in srgb, var(--jp-brand-color1) 20%, transparent);
+}
+.modelnb-Notebook .jp-Notebook .jp-Cell.modelnb-Origin .jp-InputArea-editor {
+  border-color: var(--jp-brand-color1);
+}
+.modelnb-Origins {
+  position: absolute;
+  inset: auto 24px 16px auto;
+  z-index: 9;
+  width: min(26em, 80%);
+  max-height: 40%;
+  padding: 10px 12px;
+  overflow: auto;
+  border: var(--jp-border-width) solid var(--jp-brand-color1);
+  border-radius: var(--jp-border-radius);
+  background: var(--jp-layout-color1);
+  box-shadow: var(--jp-elevation-z6);
+  color: var(--jp-ui-font-color1);
+  font-size: var(--jp-ui-font-size1);
+}
+.modelnb-Origins select {
+  flex: 1;
+  min-width: 0;
+  padding: 2px;
+  border: var(--jp-border-width) solid var(--jp-border-color1);
+  background: var(--jp-layout-color1);
+  color: inherit;
+  font: inherit;
+}
+.modelnb-Origins dl {
+  display: grid;
+  grid-template-columns: auto minmax(0, 1fr);
+  gap: 4px 12px;
+  margin: 8px 0 0;
+}
+.modelnb-Origins dd {
+  display: flex;
+  flex-wrap: wrap;
+  gap: 2px 12px;
+  margin: 0;
+}
+.modelnb-Origins-link {
+  max-width: 100%;
+  overflow: hidden;
+  text-align: left;
+  text-overflow: ellipsis;
+  white-space: nowrap;
+}
+.modelnb-Origins-cells .modelnb-Origins-link {
+  width: 100%;
+}
+
 /* Toolbar */
 
 .modelnb-Item {
@@ -106,6 +205,7 @@
 }
 
 .modelnb-Badge,
+.modelnb-Stale,
 .modelnb-Status {
   padding: 1px 8px;
   border: var(--jp-border-width) solid transparent;
@@ -115,10 +215,10 @@
   white-space: nowrap;
   cursor: pointer;
 }
-:is(.modelnb-Badge, .modelnb-Status):hover {
+:is(.modelnb-Badge, .modelnb-Stale, .modelnb-Status):hover {
   background: var(--jp-layout-color2);
 }
-:is(.modelnb-Badge, .modelnb-Status, .modelnb-Approval button, .modelnb-Verdict-cell):focus-visible {
+:is(.modelnb-Badge, .modelnb-Stale, .modelnb-Status, .modelnb-Approval button, .modelnb-Verdict-cell):focus-visible {
   outline: 2px solid var(--jp-brand-color1);
   outline-offset: 1px;
 }
@@ -138,6 +238,20 @@
 }
 .modelnb-Status[data-tier="none"] {
   color: var(--jp-error-color1);
+}
+
+.lm-Widget.modelnb-StaleItem {
+  position: absolute;
+  inset: auto auto 16px 24px;
+  z-index: 8;
+  overflow: visible;
+}
+.modelnb-Stale {
+  padding: 4px 12px;
+  border-color: var(--jp-warn-color1);
+  border-radius: 1em;
+  background: var(--jp-layout-color1);
+  box-shadow: var(--jp-elevation-z4);
 }
 
 .modelnb-BadgeItem {
@@ -202,7 +316,7 @@
 
 /* Long lines wrap, so that no code is out of sight. */
 .modelnb-Approval-code,
-.modelnb-Verdict pre {
+.modelnb-Diff {
   margin: 0;
   padding: 6px;
   overflow: auto;
@@ -264,10 +378,10 @@
   color: var(--jp-content-link-color);
   cursor: pointer;
 }
-.modelnb-Verdict-added {
+.modelnb-Diff-added {
   background: color-mix(in srgb, var(--jp-success-color1) 20%, transparent);
 }
-.modelnb-Verdict-removed {
+.modelnb-Diff-removed {
   background: color-mix(in srgb, var(--jp-error-color1) 20%, transparent);
 }
-`,""]),r.d(e,{},{A:l})},443(o){o.exports=function(o){var e=[];return e.toString=function(){return this.map(function(e){var r="",t=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),t&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=o(e),t&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(o,r,t,a,n){"string"==typeof o&&(o=[[null,o,void 0]]);var l={};if(t)for(var d=0;d<this.length;d++){var i=this[d][0];null!=i&&(l[i]=!0)}for(var p=0;p<o.length;p++){var c=[].concat(o[p]);t&&l[c[0]]||(void 0!==n&&(void 0===c[5]||(c[1]="@layer".concat(c[5].length>0?" ".concat(c[5]):""," {").concat(c[1],"}")),c[5]=n),r&&(c[2]&&(c[1]="@media ".concat(c[2]," {").concat(c[1],"}")),c[2]=r),a&&(c[4]?(c[1]="@supports (".concat(c[4],") {").concat(c[1],"}"),c[4]=a):c[4]="".concat(a)),e.push(c))}},e}},418(o){o.exports=function(o){return o[1]}},197(o,e,r){r.r(e);var t=r(43),a=r.n(t),n=r(208),l=r.n(n),d=r(980),i=r.n(d),p=r(0),c=r.n(p),s=r(735),b=r.n(s),u=r(172),m=r.n(u),v=r(63),f={};f.styleTagTransform=m(),f.setAttributes=c(),f.insert=i().bind(null,"head"),f.domAPI=l(),f.insertStyleElement=b(),a()(v.A,f);let h=v.A&&v.A.locals?v.A.locals:void 0;r.d(e,{},{default:h})},43(o){var e=[];function r(o){for(var r=-1,t=0;t<e.length;t++)if(e[t].identifier===o){r=t;break}return r}function t(o,t){for(var a={},n=[],l=0;l<o.length;l++){var d=o[l],i=t.base?d[0]+t.base:d[0],p=a[i]||0,c="".concat(i," ").concat(p);a[i]=p+1;var s=r(c),b={css:d[1],media:d[2],sourceMap:d[3],supports:d[4],layer:d[5]};if(-1!==s)e[s].references++,e[s].updater(b);else{var u=function(o,e){var r=e.domAPI(e);return r.update(o),function(e){e?(e.css!==o.css||e.media!==o.media||e.sourceMap!==o.sourceMap||e.supports!==o.supports||e.layer!==o.layer)&&r.update(o=e):r.remove()}}(b,t);t.byIndex=l,e.splice(l,0,{identifier:c,updater:u,references:1})}n.push(c)}return n}o.exports=function(o,a){var n=t(o=o||[],a=a||{});return function(o){o=o||[];for(var l=0;l<n.length;l++){var d=r(n[l]);e[d].references--}for(var i=t(o,a),p=0;p<n.length;p++){var c=r(n[p]);0===e[c].references&&(e[c].updater(),e.splice(c,1))}n=i}}},980(o){var e={};o.exports=function(o,r){var t=function(o){if(void 0===e[o]){var r=document.querySelector(o);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(o){r=null}e[o]=r}return e[o]}(o);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(r)}},735(o){o.exports=function(o){var e=document.createElement("style");return o.setAttributes(e,o.attributes),o.insert(e,o.options),e}},0(o,e,r){o.exports=function(o){var e=r.nc;e&&o.setAttribute("nonce",e)}},208(o){o.exports=function(o){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=o.insertStyleElement(o);return{update:function(r){var t,a,n;t="",r.supports&&(t+="@supports (".concat(r.supports,") {")),r.media&&(t+="@media ".concat(r.media," {")),(a=void 0!==r.layer)&&(t+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),t+=r.css,a&&(t+="}"),r.media&&(t+="}"),r.supports&&(t+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),o.styleTagTransform(t,e,o.options)},remove:function(){var o;null===(o=e).parentNode||o.parentNode.removeChild(o)}}}},172(o){o.exports=function(o,e){if(e.styleSheet)e.styleSheet.cssText=o;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(o))}}}}]);
+`,""]),r.d(e,{},{A:l})},443(o){o.exports=function(o){var e=[];return e.toString=function(){return this.map(function(e){var r="",t=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),t&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=o(e),t&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(o,r,t,a,n){"string"==typeof o&&(o=[[null,o,void 0]]);var l={};if(t)for(var d=0;d<this.length;d++){var i=this[d][0];null!=i&&(l[i]=!0)}for(var p=0;p<o.length;p++){var c=[].concat(o[p]);t&&l[c[0]]||(void 0!==n&&(void 0===c[5]||(c[1]="@layer".concat(c[5].length>0?" ".concat(c[5]):""," {").concat(c[1],"}")),c[5]=n),r&&(c[2]&&(c[1]="@media ".concat(c[2]," {").concat(c[1],"}")),c[2]=r),a&&(c[4]?(c[1]="@supports (".concat(c[4],") {").concat(c[1],"}"),c[4]=a):c[4]="".concat(a)),e.push(c))}},e}},418(o){o.exports=function(o){return o[1]}},197(o,e,r){r.r(e);var t=r(43),a=r.n(t),n=r(208),l=r.n(n),d=r(980),i=r.n(d),p=r(0),c=r.n(p),s=r(735),b=r.n(s),u=r(172),m=r.n(u),v=r(63),f={};f.styleTagTransform=m(),f.setAttributes=c(),f.insert=i().bind(null,"head"),f.domAPI=l(),f.insertStyleElement=b(),a()(v.A,f);let g=v.A&&v.A.locals?v.A.locals:void 0;r.d(e,{},{default:g})},43(o){var e=[];function r(o){for(var r=-1,t=0;t<e.length;t++)if(e[t].identifier===o){r=t;break}return r}function t(o,t){for(var a={},n=[],l=0;l<o.length;l++){var d=o[l],i=t.base?d[0]+t.base:d[0],p=a[i]||0,c="".concat(i," ").concat(p);a[i]=p+1;var s=r(c),b={css:d[1],media:d[2],sourceMap:d[3],supports:d[4],layer:d[5]};if(-1!==s)e[s].references++,e[s].updater(b);else{var u=function(o,e){var r=e.domAPI(e);return r.update(o),function(e){e?(e.css!==o.css||e.media!==o.media||e.sourceMap!==o.sourceMap||e.supports!==o.supports||e.layer!==o.layer)&&r.update(o=e):r.remove()}}(b,t);t.byIndex=l,e.splice(l,0,{identifier:c,updater:u,references:1})}n.push(c)}return n}o.exports=function(o,a){var n=t(o=o||[],a=a||{});return function(o){o=o||[];for(var l=0;l<n.length;l++){var d=r(n[l]);e[d].references--}for(var i=t(o,a),p=0;p<n.length;p++){var c=r(n[p]);0===e[c].references&&(e[c].updater(),e.splice(c,1))}n=i}}},980(o){var e={};o.exports=function(o,r){var t=function(o){if(void 0===e[o]){var r=document.querySelector(o);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(o){r=null}e[o]=r}return e[o]}(o);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(r)}},735(o){o.exports=function(o){var e=document.createElement("style");return o.setAttributes(e,o.attributes),o.insert(e,o.options),e}},0(o,e,r){o.exports=function(o){var e=r.nc;e&&o.setAttribute("nonce",e)}},208(o){o.exports=function(o){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=o.insertStyleElement(o);return{update:function(r){var t,a,n;t="",r.supports&&(t+="@supports (".concat(r.supports,") {")),r.media&&(t+="@media ".concat(r.media," {")),(a=void 0!==r.layer)&&(t+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),t+=r.css,a&&(t+="}"),r.media&&(t+="}"),r.supports&&(t+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),o.styleTagTransform(t,e,o.options)},remove:function(){var o;null===(o=e).parentNode||o.parentNode.removeChild(o)}}}},172(o){o.exports=function(o,e){if(e.styleSheet)e.styleSheet.cssText=o;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(o))}}}}]);
