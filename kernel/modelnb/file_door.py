@@ -72,7 +72,7 @@ class FileDoor(Door):
     ) -> None:
         super().__init__(live, file.current(), {})
         self._kernels = kept
-        self.kept = kept and kept.run
+        self.kept = kept.run if kept else None
         self._file = file
         self._show = show
         self._approve = approve

@@ -244,7 +244,7 @@ def stop(app: Any) -> None:
     """End the kernel's threads and sockets, and keep its shell, so that a fork can go on with `serve_again`."""
     app.streams = sys.stdout, sys.stderr
     for stream in app.streams:
-        stream.detach()
+        stream.suspend()
     context, app.context = app.context, None
     app.close()
     context.destroy(linger=0)

@@ -72,7 +72,7 @@ class OrderedStream(OutStream):
         self._read_pipe()
         super().flush()  # type: ignore[no-untyped-call]
 
-    def detach(self) -> None:
+    def suspend(self) -> None:
         """End the thread, and give the descriptor back. `__init__` may follow, as code keeps references to us."""
         if self._should_watch:
             self._should_watch = False

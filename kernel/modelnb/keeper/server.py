@@ -149,7 +149,8 @@ class _Caller:
 
     async def approve(self, approval: Approval) -> Decision | None:
         number = next(self._numbers)
-        self._decisions[number] = decision = asyncio.get_running_loop().create_future()
+        decision: asyncio.Future[Decision | None] = asyncio.get_running_loop().create_future()
+        self._decisions[number] = decision
         self._connection.send({"approval": encode(approval), "number": number})
         try:
             return await decision

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from modelnb.files import format_size
 from modelnb.notebook import table_notes
-from modelnb.notebook.cells import Notebook
+from modelnb.notebook.cells import Cell, Notebook
 from modelnb.sandbox import OUTPUTS
 from modelnb.subkernel.file_watch import Use
 from modelnb.subkernel.kernel import GuestError
@@ -50,7 +50,7 @@ class KeptRun:
     @property
     def setup(self) -> Setup | None:
         """The setup of the run that is kept, or None if none is."""
-        return self._paused and self._paused.runner.run.setup
+        return self._paused.runner.run.setup if self._paused else None
 
     def size(self) -> int:
         """Return the bytes of the kept kernel's memory and temporary files."""
@@ -174,7 +174,7 @@ async def _pause(paused: _Paused, notebook: Notebook, went_on_ns: int | None = N
         names = list(map(str, await runner.kernel.call("names")))
     run = await runner.result(notebook)
     doubts = table_notes.in_outputs([output for cell in run.cells.values() for output in cell.outputs]).doubts
-    cells = [copy.deepcopy(cell | {"outputs": []}) for _, cell in running_cells(notebook)]
+    cells: list[Cell] = [copy.deepcopy(cell | {"outputs": []}) for _, cell in running_cells(notebook)]
     paused.ran = Ran(cells, set(run.modules), names, has_doubts=bool(doubts))
     await asyncio.to_thread(paused.paths.take_in, run, runner.watch, went_on_ns)
     return run
