@@ -132,8 +132,9 @@ def answer_in(path):
 @runs("README.md", "modelnb ask")
 def test_the_first_commands(given, model):
     model.replies += BEST
-    asked, replayed, _, _ = shell(*given)
+    asked, replayed, *_ = shell(*given)
     assert "Garden in EMEA." in asked and "reproduced" in replayed
+    assert "Garden in EMEA." in Path("report.html").read_text()
     assert "Electronics in APAC." in Path("out/summary.csv").read_text()
     assert "Garden" in answer_in("out.ipynb")
 
