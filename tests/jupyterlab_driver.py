@@ -187,6 +187,8 @@ class Lab:
                 page.close()
         if self.is_loaded:
             self.page.evaluate(_CLOSE_ALL)
+            # JupyterLab's toolbar throws a moment after its tab was shown and closed at once, as the last of two is.
+            self.page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done, 50)))")
         self.errors.clear()
 
     @property
