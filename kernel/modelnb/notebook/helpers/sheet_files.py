@@ -1,6 +1,7 @@
 """The cells of a workbook's sheet, as calamine reads them, and what else the file says about them."""
 
 import datetime
+import inspect
 import re
 import struct
 import zipfile
@@ -52,21 +53,29 @@ def sheet_names(book: Any) -> dict[str, bool]:
 def read_sheet(path: Any, book: Any, name: str) -> Sheet:
     import numpy as np
 
-    read = book.get_sheet_by_name(name)
+    members = []
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            members = archive.namelist()
+    # Not every version of calamine knows the merged cells of these formats, and newer ones must be told what to load.
+    gives_merged = "content.xml" not in members and "xl/workbook.bin" not in members
+    takes_option = "load_merged_cells" in inspect.signature(book.get_sheet_by_name).parameters
+    read = book.get_sheet_by_name(name, **({"load_merged_cells": gives_merged} if takes_option else {}))
     if read.end and (read.end[0] + 1) * (read.end[1] + 1) > MAX_CELLS:
         raise TooManyCellsError(f"{path}, sheet {name!r} has more than {MAX_CELLS:,} cells. Export it as CSV.")
-    sheet = Sheet(np.array(read.to_python(skip_empty_area=False), "object", ndmin=2), read.merged_cell_ranges or [])
+    merged = read.merged_cell_ranges if gives_merged else None
+    sheet = Sheet(np.array(read.to_python(skip_empty_area=False), "object", ndmin=2), merged or [])
     del read
     is_blank = np.array([type(cell) is str and cell.isspace() for cell in sheet.cells.flat], "bool")
     sheet.cells[is_blank.reshape(sheet.cells.shape)] = ""
-    if zipfile.is_zipfile(path):
+    if members:
         with zipfile.ZipFile(path) as archive:
-            if "content.xml" in archive.namelist():
+            if "content.xml" in members:
                 sheet.merged = _merged_in_ods(archive, name)
                 _convert_long_durations(sheet.cells)
-            elif "xl/workbook.bin" in archive.namelist():
+            elif "xl/workbook.bin" in members:
                 sheet.merged = _merged_in_xlsb(archive.read(sheet_member(archive, name)))
-            elif "xl/workbook.xml" in archive.namelist():
+            elif "xl/workbook.xml" in members:
                 _add_marks(sheet, archive, name)
     return sheet
 
