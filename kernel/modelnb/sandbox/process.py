@@ -20,7 +20,6 @@ from modelnb.files import format_size
 from .files import overlay
 from .files.workspace import Workspace
 from .policy import make_policy
-from .supervisor import tree
 from .supervisor.plan import INTERRUPT, STOP, Container, Limits, Plan, encode
 from .tier import Tier
 from .zones import plan_monitoring
@@ -83,6 +82,9 @@ class Process:
 
     def memory(self) -> int:
         """Return the bytes of memory that the supervisor and all below it use."""
+        # It loads ctypes, which would slow each kernel's start.
+        from .supervisor import tree
+
         return tree.memory_of([self._supervisor.pid, *tree.descendants(self._supervisor.pid)])
 
     def interrupt(self) -> None:
