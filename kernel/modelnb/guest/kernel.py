@@ -19,6 +19,7 @@ from ipykernel.compiler import XCachingCompiler
 from ipykernel.ipkernel import IPythonKernel
 from ipykernel.kernelapp import IPKernelApp
 from ipykernel.zmqshell import ZMQInteractiveShell
+from tornado.ioloop import IOLoop
 from traitlets.config import Config
 
 from . import (
@@ -235,8 +236,9 @@ def serve(app: Any, sockets: dict[str, int], key: str, until: int | None = None)
         os.register_at_fork(after_in_child=_print_to_descriptors)
     app.kernel.modules_at_start, app.kernel.tools = app.modules_at_start, client
     if until is not None:
-        loop = asyncio.get_event_loop()
-        loop.add_reader(until, loop.stop)
+        # Since Python 3.14 asyncio makes no loop by itself, and since 3.12 a fork forgets the one that was set.
+        app.first_loop = IOLoop.current().asyncio_loop  # type: ignore[attr-defined]
+        app.first_loop.add_reader(until, app.first_loop.stop)
     app.start()
 
 
@@ -262,7 +264,7 @@ def serve_again(app: Any, sockets: dict[str, int], key: str) -> None:
     for variable, value in app.sharing.context.items():
         variable.set(value)
     # The old loop's poll object is the parent's too, so it must be neither used nor closed.
-    app.stopped = app.kernel, asyncio.get_event_loop()
+    app.stopped = app.kernel, app.first_loop
     asyncio.set_event_loop(asyncio.new_event_loop())
     GuestKernel.clear_instance()
     with warnings.catch_warnings():
