@@ -55,7 +55,7 @@ class Answers:
             return source
         outcome = await self._steps.run("answer", source, action.as_markdown)
         if outcome.succeeded:
-            self.accept(outcome.run.outputs, (answer.options_in(source) or {}).get("unsupported", ()))
+            self.accept(outcome.run.outputs, _marked_numbers(outcome.cell))
             # Without a rehearsal, only this run has shown which fields have no value.
             complete = answer.with_options(source, missing=answer.missing_in(outcome.run.outputs))
             if complete != source:
