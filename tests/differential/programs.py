@@ -136,7 +136,9 @@ class Writer:
 
     def answer(self):
         mark = self._mark()
-        fields = ", ".join(f"{{{{ {value} }}}}" for value in self._chance.sample([*self._values, "a + n"], 2))
+        values = self._chance.sample([*self._values, "a + n"], 2)
+        # A field that only passes on a typed number, as `b` may, would be sent back as unsupported.
+        fields = ", ".join(f"{{{{ sum([{value}]) }}}}" for value in values)
         return Step("answer", mark, f"Reply {mark}: {fields}.")
 
     def _statement(self, integer):
