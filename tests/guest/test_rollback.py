@@ -83,3 +83,11 @@ async def test_what_cannot_be_restored_is_named(project):
         assert await fail_and_restore(kernel, "next(same[0])") == ["`same`"]
         # An object that is used and provably unchanged needs no undoing.
         assert await fail_and_restore(kernel, "numbers.__length_hint__()") == []
+
+
+@synchronous
+async def test_a_figure_that_a_failed_step_only_names_needs_no_undoing(project):
+    async with subkernel(project) as kernel:
+        await kernel.run("import matplotlib.pyplot as plt\nfig, ax = plt.subplots()\nax.plot([1, 2])")
+        assert await fail_and_restore(kernel, "fig.get_size_inches()") == []
+        assert await fail_and_restore(kernel, "ax.set_title('changed')") == ["`ax`"]

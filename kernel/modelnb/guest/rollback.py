@@ -262,13 +262,21 @@ class _Digest:
         self.hash.update(data.raw() if isinstance(data, pickle.PickleBuffer) else data)
 
 
+class _StatePickler(pickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        # Each part of a figure has one, and pickling it advances a counter that it holds.
+        if (library_of(value), type(value).__name__) == ("matplotlib", "CallbackRegistry"):
+            return str, ()
+        return NotImplemented
+
+
 def _fingerprint(objects: list[object]) -> bytes | None:
     """Return a hash of the objects' state, or None if they can't be pickled or are too large."""
     digest = _Digest()
     try:
         with warnings.catch_warnings(), random_state.untouched():
             warnings.simplefilter("ignore")
-            pickle.dump(objects, digest, protocol=5)
+            _StatePickler(digest, protocol=5).dump(objects)
     except Exception:
         return None
     return digest.hash.digest()

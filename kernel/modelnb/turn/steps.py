@@ -249,7 +249,7 @@ def _names_used(source: str) -> list[str] | None:
     if not code.is_plain_python or not code.read.isdisjoint(("eval", "exec", "globals", "locals", "vars")):
         return None
     if (template := answer.template_in(source)) is not None:
-        # A figure that is only named is unchanged, although its fingerprint is never the same twice.
+        # Drawing a figure fills its caches, which is no change to undo.
         return sorted(answer.names_it_may_change(template))
     return sorted(code.read - code.replaced)
 
