@@ -22,6 +22,8 @@ def basis(template, earlier=(), own=()):
         "t[t.r == region].to_csv('outputs/a.csv')\ndf = read_csv('outputs/a.csv')",
         "%%time\ndf = t[t.r == region]",
         "df = eval('region')",
+        "df = load()\nsame = df\nsame['amount'] = same.amount * len(region)",
+        "df = load()\ndef scale():\n    df['amount'] *= len(region)\ndone = scale()",
     ],
 )
 def test_a_parameter_that_reaches_a_field_in_any_way_is_not_ignored(earlier):

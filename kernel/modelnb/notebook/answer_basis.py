@@ -11,12 +11,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import analysis, answer, expectation_cells, parameters
+from . import analysis, answer, expectation_cells, helper_source, parameters
 from .cells import Cell, Notebook, Output, code_cells, ours, role_of
 from .code_scan import strings_in
 from .edits import Replace
 from .helpers import answer_comparisons
 from .helpers.answer_template import Field
+from .static_effects import Namespace
 
 MAX_VARIABLES = 40
 _LOOK_UP_NAMES = frozenset({"eval", "exec", "globals", "locals", "vars"})
@@ -66,7 +67,7 @@ class Basis:
             {"cells": [cell for _, cell in code_cells(notebook) if "parameters" in cell["metadata"].get("tags", ())]}
         )
         above = [cell for cell in cells if role_of(cell) in (None, "loader", "step")]
-        self._all = [each for cell in above if not parameters.is_parameters(cell) for each in _statements(cell)]
+        self._all = _statements(notebook, [cell for cell in above if not parameters.is_parameters(cell)])
         own = [each for each in self._all if role_of(each.cell) == "step" and ours(each.cell).get("turn") == turn]
         needed = {*self._read, *_named_in(self._cell)}
         has_fields = any(each.changes & needed for each in self._all)
@@ -104,6 +105,17 @@ class Basis:
 
     def examining_code(self) -> str:
         """Return the code that prints what `examined` reads."""
+        arguments = (self._template, *self._to_examine(), self.computes())
+        return f"examine_answer({', '.join(map(repr, arguments))})"
+
+    def examined_names(self) -> list[str]:
+        """Return the variables that `examining_code` looks at, beside those of the answer's own expressions."""
+        named, variables, files, _ = self._to_examine()
+        of_files = [name for path, holders in files for name in (path, *holders) if name.isidentifier()]
+        return [*named, *variables, *of_files]
+
+    def _to_examine(self) -> tuple[list[str], list[str], list[tuple[str, list[str]]], dict[str, str | None]]:
+        """Return the parameters, the variables, the files with the variables that hold them, and the tables."""
         steps = [each for each in self._statements if role_of(each.cell) != "loader"]
         named = self._used_parameters(steps) | self._read.intersection(self._defaults)
         tables = self._tables()
@@ -112,8 +124,7 @@ class Basis:
         calls = [each for each in answer.expressions_of(self._template) if "(" in each]
         readers += [(frozenset(analysis.analyse(each).read | _named_in(each)), ()) for each in calls]
         files = [(name, sorted(holders)) for reads, holders in readers for name in self._files_among(reads)]
-        arguments = (self._template, sorted(named), variables, files, tables, self.computes())
-        return f"examine_answer({', '.join(map(repr, arguments))})"
+        return sorted(named), variables, files, tables
 
     def _files_among(self, reads: Collection[str]) -> list[str]:
         """Return the files that a statement with these names reads, or the parameters that hold their paths."""
@@ -203,8 +214,27 @@ def examined(outputs: Sequence[Output]) -> Examined | None:
         return None
 
 
-def _statements(cell: Cell) -> list[_Statement]:
-    return [_Statement(cell, *each) for each in _analysed(cell["source"], is_loader=role_of(cell) == "loader")]
+def _statements(notebook: Notebook, cells: Sequence[Cell]) -> list[_Statement]:
+    changed = _changed_variables(tuple((cell["id"], cell["source"]) for _, cell in code_cells(notebook)))
+    found = []
+    for cell in cells:
+        is_loader = role_of(cell) == "loader"
+        for node, source, code, reads, changes in _analysed(cell["source"], is_loader=is_loader):
+            if not is_loader:
+                changes |= changed.get((cell["id"], source), set())
+            found.append(_Statement(cell, node, source, code, reads, changes))
+    return found
+
+
+@functools.lru_cache(maxsize=1)
+def _changed_variables(cells: tuple[tuple[str, str], ...]) -> dict[tuple[str, str], set[str]]:
+    """Return what each statement may change, also through aliases and functions, by its cell's id and its source."""
+    namespace, found = Namespace(helper_source.names()), dict[tuple[str, str], set[str]]()
+    for id, source in cells:
+        for statement, effects in namespace.run_statements(source):
+            if statement is not None:
+                found.setdefault((id, statement.source), set()).update(key for key in effects.changes if ":" not in key)
+    return found
 
 
 # Each answer of a notebook asks about all the cells above it.

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import PurePath
@@ -97,7 +96,7 @@ class Answers:
     def outline(self, action: Action, replacing: Cell) -> str:
         """Return a cell that names all the variables which `write` will need in the place of an earlier answer."""
         template = _template_of(action)
-        examined = re.findall(r"\w+", self._basis(template, replacing).examining_code())
+        examined = self._basis(template, replacing).examined_names()
         return answer.source(template, written_for=dict.fromkeys(examined, ""))
 
     def accept(self, outputs: list[Output], unsupported: Iterable[str]) -> None:
@@ -179,7 +178,7 @@ class Answers:
         if not self._shows_values:
             # To object to a name would tell that the data has it.
             words = [word for word in words if word not in found.names]
-        if self._files_found():
+        if self._searched_files():
             # The words are those of a passage, which no expression can follow.
             words = []
         uncited = self._uncited(action.text) and self._uncited(answer.text_in(outputs) or action.text)
@@ -220,12 +219,12 @@ class Answers:
         """Return the files that this turn's searches found, if `text` names none of them."""
         if not self._shows_values:
             return []
-        files = self._files_found()
+        files = self._searched_files()
         if any(PurePath(name).name in text.replace("\\", "") for name in files):
             return []
         return files[:_MAX_NAMED_FILES]
 
-    def _files_found(self) -> list[str]:
+    def _searched_files(self) -> list[str]:
         steps = self._notebook.door.own_cells("step")
         return _files_found(toolcalls.made_by(steps, self._notebook.live.dispatcher.entries))
 
