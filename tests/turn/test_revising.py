@@ -13,6 +13,7 @@ from doors import replacing
 from kernels import kernel
 from modelnb.agent import replies
 from modelnb.agent.modes import tools
+from modelnb.cli import main
 from modelnb.model import Reply, ToolCall
 from modelnb.notebook.cells import ours
 from modelnb.notebook.expand import expand
@@ -67,6 +68,52 @@ def test_a_change_in_place_through_an_alias_is_not_made_twice(shared):
         ids = add(submit, "a = [1]", "b = a", "b.append(2)", "total = sum(a)")
         submit("python", "b.append(10)", ids[2])
         assert value(shared, "a, total, a is b") == "([1, 10], 11, True)"
+
+
+@pytest.mark.parametrize(
+    "steps, new, cold",
+    [
+        (["a = 1", "is_on = True", "if is_on:\n    a = 2", "b = a"], "is_on = False", "(1, 1)"),
+        (["a = 1", "is_on = False", "if is_on:\n    a = 2", "b = a", "a = 9"], "is_on = True", "(9, 2)"),
+        (["a = 1", "b = 0", "later = 3"], "b = 'later' in globals()", "(1, False)"),
+    ],
+)
+def test_a_cell_that_takes_another_branch_gives_what_a_cold_run_gives(shared, steps, new, cold):
+    with shared.turn(users_kernel=True) as submit:
+        submit("python", new, add(submit, *steps)[1])
+        assert value(shared, "a, b") == cold
+
+
+def test_the_folder_and_the_environment_keep_nothing_of_the_old_code(shared):
+    old, look = (
+        "os.chdir('outputs')\nos.environ['REGION'] = 'north'",
+        "os.path.exists('sales.csv'), os.getenv('REGION')",
+    )
+    with shared.turn(users_kernel=True) as submit:
+        ids = add(submit, "import os", old, f"seen = {look}")
+        assert submit("python", "1 / 0", ids[1]).kind == "revision-failed"
+        assert value(shared, look) == "(False, 'north')"
+        submit("python", "unused = 1", ids[1])
+        assert value(shared, "seen") == "(True, None)"
+
+
+def test_new_code_cannot_use_an_import_of_a_later_cell(shared):
+    with shared.turn() as submit:
+        ids = add(submit, "a = 1", "import math\nb = math.pi")
+        told = submit("python", "a = math.floor(2.5)", ids[0])
+        assert told.kind == "revision-failed" and "NameError" in told.text
+        assert value(shared, "a, math.floor(b)") == "(1, 3)"
+
+
+def test_a_shell_step_is_replaced_twice_and_its_file_is_not_added_to(shared):
+    with shared.turn(users_kernel=True) as submit:
+        id = submit("bash", "echo 1 >> outputs/a.txt").outcome.cell["id"]
+        add(submit, "text = open('outputs/a.txt').read()")
+        id = submit("bash", "echo 2 >> outputs/a.txt", id).outcome.cell["id"]
+        assert submit("bash", "echo 3 >> outputs/a.txt; false", id).kind == "revision-failed"
+        assert (shared.folder / "outputs/a.txt").read_text() == "2\n"
+        submit("bash", "echo 4 >> outputs/a.txt", id)
+        assert value(shared, "text.split()") == "['4']"
 
 
 def test_random_draws_are_those_of_a_cold_run(shared):
@@ -238,6 +285,38 @@ def test_under_privacy_schema_a_revision_shows_no_value_and_no_earlier_code(shar
     assert not re.search("EMEA|APAC", "\n".join(told[1:]))
 
 
+def test_under_privacy_schema_a_refused_retraction_names_no_file(shared):
+    with shared.turn() as submit:
+        ids = add(submit, "open('outputs/EMEA.txt', 'w').close()", "text = open('outputs/EMEA.txt').read()")
+    with shared.turn(follows=True, privacy="schema") as submit:
+        told = submit("retract", ids[0]).text
+    assert "reads a file" in told and "EMEA" not in told
+
+
+def test_each_command_takes_the_new_code_for_the_notebooks(project, capsys):
+    ask([python("total = sum(range(5))  # old code"), answer("It is {{ total }}.")], proof="never")
+    Path("first.ipynb").write_bytes(Path("report.ipynb").read_bytes())
+    revision = [replacing(0, "python", "total = sum(range(9))  # new code"), answer("Now {{ total }}.")]
+    ask(revision, "Count up to 8")
+    saved = Path("report.ipynb").read_bytes()
+    assert not modelnb.record("report.ipynb", in_place=True).changed and Path("report.ipynb").read_bytes() == saved
+    assert ("total", 10, 36) in [
+        (each.expression, each.old, each.new) for each in modelnb.diff("first.ipynb", "report.ipynb").fields
+    ]
+    modelnb.report("report.ipynb", output="page.html")
+    page = Path("page.html").read_text()
+    assert "new code" in page and "old code" not in page and "It is 36." in page
+    assert main(["export", "report.ipynb", "--bundle"]) == 0
+    assert modelnb.replay("report.zip").verdict == "reproduced"
+    capsys.readouterr()
+    assert main(["export", "report.ipynb", "--training"]) == 0
+    exported = capsys.readouterr()
+    assert "Turn 1 is left out" in exported.err
+    assert [each["content"] for each in json.loads(exported.out)["messages"] if each.get("weight")][1:] == revision[1:]
+    prompt = ask([answer("It is still {{ total }}.")], "And now?", proof="never")[2][1]
+    assert "new code" in prompt and "old code" not in prompt and "It is 10" not in prompt
+
+
 def test_another_start_year_leaves_one_parameter_and_one_answer(project):
     ask(FIRST, "How many years since 1990?")
     Path("first.ipynb").write_bytes(Path("report.ipynb").read_bytes())
@@ -252,6 +331,13 @@ def test_another_start_year_leaves_one_parameter_and_one_answer(project):
     assert page.index("follows a later request: Use 1995") < page.index(text)
     assert "No answer" not in page and "decade" not in page
     assert [(each.old, each.new) for each in modelnb.diff("first.ipynb", "report.ipynb").parameters] == [(1990, 1995)]
+
+
+def test_in_a_new_kernel_a_revision_leaves_the_loader_and_other_steps_alone(project, sales):
+    steps = [python("slow = len(df)"), python("total = df['amount'].sum()")]
+    ask([*steps, answer("It is {{ total }}.")], data=[sales], proof="never")
+    _, notebook, told = ask([replacing(2, "python", "total = df['amount'].max()"), answer("Done.")], proof="never")
+    assert f"These cells ran again: {cells(notebook, 'answer')[0].id}.\n" in told[-1]
 
 
 def test_a_revised_cell_that_fails_the_proof_can_be_replaced_once_more(project):

@@ -73,6 +73,7 @@ class GuestKernel(IPythonKernel):
             "abbreviated_tables": tables.stop,
             "seal": lambda name: self._snapshots[name].seal(),
             "forget": self._forget,
+            "rewind_process": lambda sources: self._tracker and self._tracker.rewind_process(sources),
             "seed": random_state.seed,
             "number": self._number,
             "log_files": file_log.start,

@@ -30,6 +30,9 @@ class Tracker:
         self._namespace, self._hidden = namespace, hidden
         # The words of the queries that have made views, which look up their tables whenever they are read.
         self._view_words: set[str] = set()
+        # By a cell's source, what it found where it changed the folder or the environment.
+        self._folders: dict[str, str] = {}
+        self._environments: dict[str, dict[bytes, bytes | None]] = {}
 
     def begin(self, source: str, names: Iterable[str], tool_calls: int = 0) -> Before:
         """Take the state that a cell can reach. `names` are those that its code reads."""
@@ -54,11 +57,12 @@ class Tracker:
                 walk.add(namespace[name])
         if is_querying and not {"view", "VIEW"}.isdisjoint(walk.names):
             self._view_words |= walk.names
-        return Before(self._ids(), reads | set(names), walk, words | walk.names, tool_calls, namespace)
+        return Before(source, self._ids(), reads | set(names), walk, words | walk.names, tool_calls, namespace)
 
     def end(self, before: Before, tool_calls: int = 0) -> dict[str, list[str]]:
         """Return what the cell has read, changed and replaced, and the variables of which that is not certain."""
         ids, namespace = self._ids(), self._namespace
+        self._note_process(before)
         replaced = {name for name, _ in ids.items() ^ before.ids.items() if name not in self._hidden}
         kept = before.reads.intersection(ids) - replaced
         walk = Walk(namespace, before.walk)
@@ -85,6 +89,23 @@ class Tracker:
         found = {"reads": reads, "changes": changes | state, "replaces": replaced, "unsure": unsure}
         return {key: sorted(names) for key, names in found.items()}
 
+    def rewind_process(self, sources: list[str]) -> None:
+        """Take back what these cells did to the working folder and to the environment."""
+        for source in reversed(sources):
+            if source in self._folders:
+                os.chdir(self._folders[source])
+            for name, value in self._environments.get(source, {}).items():
+                if value is None:
+                    os.environb.pop(name, None)
+                else:
+                    os.environb[name] = value
+
+    def _note_process(self, before: Before) -> None:
+        if os.getcwd() != before.folder:
+            self._folders[before.source] = before.folder
+        if changed := _environment().items() ^ before.environment.items():
+            self._environments[before.source] = {name: before.environment.get(name) for name, _ in changed}
+
     def _ids(self) -> dict[str, int]:
         return dict(zip(self._namespace, map(id, self._namespace.values())))
 
@@ -94,6 +115,7 @@ class Before:
 
     def __init__(
         self,
+        source: str,
         ids: dict[str, int],
         reads: set[str],
         walk: Walk,
@@ -102,6 +124,7 @@ class Before:
         namespace: dict[str, Any],
     ) -> None:
         self.ids, self.reads, self.walk, self.words = ids, reads, walk, words
+        self.source, self.folder, self.environment = source, os.getcwd(), _environment()
         self._tool_calls = tool_calls
         self._random = random_state.fingerprints()
         self._settings = _settings()
@@ -130,11 +153,16 @@ class Before:
         return keys
 
 
+def _environment() -> dict[bytes, bytes]:
+    """Copy the environment without decoding it, which is slow."""
+    return dict(os.environ._data)  # type: ignore[attr-defined]
+
+
 def _settings() -> dict[str, object]:
     """Return the settings of the process and of the libraries that are loaded."""
     context = decimal.getcontext()
     found: dict[str, object] = {
-        "process": (dict(os.environ._data), list(sys.path), os.getcwd(), context.prec, context.rounding)  # type: ignore[attr-defined]
+        "process": (_environment(), list(sys.path), os.getcwd(), context.prec, context.rounding)
     }
     if options := getattr(sys.modules.get("pandas._config.config"), "_global_config", None):
         found["pandas"] = _flat(options)

@@ -51,6 +51,10 @@ class Graph:
         """Return what a cell read and changed."""
         return self._actual[id]
 
+    def possible_effects(self, id: str) -> Effects:
+        """Return what a cell may read and change when it runs with other values, and so takes other branches."""
+        return self._possible[id]
+
     def needed_by(self, ids: Iterable[str]) -> list[str]:
         """Return the cells that these need, directly or not. One of `ids` is listed only if another needs it."""
         chosen = set(ids)

@@ -2,7 +2,7 @@
 
 import ast
 
-from modelnb.notebook import analysis
+from modelnb.notebook import analysis, helper_source
 from modelnb.notebook.effects import Effects
 
 from .wire import Json, Message
@@ -12,6 +12,9 @@ MAX_KEYS = 10_000
 
 def request_metadata(source: str) -> Json:
     """Return what tells the guest to track a cell: the names whose present values it can read."""
+    if helper_source.LOADER in source:
+        # The header. Its helpers' text would pass for a query that names each variable with a common name.
+        return {}
     code = analysis.analyse(source)
     # A loop that makes no pass leaves its variable as it was.
     has_loop = any(isinstance(each, ast.For) for each in code.statements)

@@ -151,6 +151,9 @@ class Rerunner:
         kept = [name for names in plan.kept.values() for name in names]
         await self._silently(f"{_KEPT} = {{n: v for n, v in globals().items() if n in {kept!r}}}")
         await self._notebook.drop(plan.dropped)
+        if plan.is_whole:
+            sources = [cell["source"] for cell in self._notebook.cells_that_ran()]
+            await self._notebook.call("rewind_process", sources=sources)
         found = header.find(document)
         if plan.reseeds and found and found.seed is not None:
             code = [cell["source"] for _, cell in code_cells(document) if role_of(cell) != "header"]

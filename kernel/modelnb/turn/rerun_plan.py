@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from modelnb.notebook import analysis, answer
 from modelnb.notebook.cells import Cell, role_of
-from modelnb.notebook.effects import ANY_FILE, ANY_RANDOM, FIGURE, SETTINGS, TOOLS, describe, shared
+from modelnb.notebook.effects import ANY_FILE, ANY_RANDOM, FIGURE, SETTINGS, TOOLS, shared
 from modelnb.notebook.graph import Effects, Graph
 
 
@@ -73,13 +73,13 @@ class Planner:
         }
 
     def reader_of_gone(self) -> tuple[str, str] | None:
-        """Return the id of a cell that needs one of those that go, and why."""
+        """Return the id of a cell that needs one of those that go, and the key of what it reads."""
         for id in self._new:
             for key in sorted(self._old[id].reads):
                 is_value = _is_variable(key) or (key.startswith("file:") and key != ANY_FILE)
                 writer = self._last_writer(self._old, key, id)
                 if is_value and key in self._certain.get(writer or "", ()) and not self._only_notes(id, key):
-                    return id, f"reads {describe(key)}"
+                    return id, key
         return None
 
     def plan(self, changed: Collection[str], parameters: Collection[str]) -> Plan:
@@ -91,6 +91,8 @@ class Planner:
             first = min(self._places[id] for id in ids)
             ids.update(id for id, cell in self._cells.items() if role_of(cell) == "answer" and self._places[id] > first)
         ids.update(self._new_graph.dependents_of(ids), changed)
+        # With other values these may set a variable that they left alone, or leave alone one that they set.
+        self._new |= {id: _one_random_state(self._new_graph.possible_effects(id)) for id in ids}
         while more := set(self._needed_for_state(ids)) - ids:
             ids |= more
         if self._is_untraceable(ids):
@@ -162,6 +164,9 @@ class Planner:
         later = [effects for id, effects in self._old.items() if self._places[id] >= first]
         if any(each.doubt or SETTINGS in each.changes for each in later):
             return True
+        if any(self._new[id].doubt for id in ids):
+            # It could see the variables of the cells below it.
+            return True
         read = {key for id in ids if role_of(self._cells[id]) != "answer" for key in self._new[id].reads}
         overwritten = {key for each in later for key in each.changes} & read
         # A figure ends with its cell, and the calls to tools have their recorded results.
@@ -180,8 +185,14 @@ class Planner:
                     for name in analysis.analyse(text).defined:
                         binders.setdefault(name, set()).add(text)
         old, new = first
-        staying = (text for text in old if text in new and new[text] <= old[text])
-        return {text for text in staying if all(binders[name] == {text} for name in analysis.analyse(text).defined)}
+        lasting = set()
+        for text in [each for each in old if each in new and new[each] <= old[each]]:
+            names = analysis.analyse(text).defined
+            above = (cell for cell in after if self._places[cell["id"]] < new[text])
+            is_used_early = any(not analysis.analyse(cell["source"]).read.isdisjoint(names) for cell in above)
+            if not is_used_early and all(binders[name] == {text} for name in names):
+                lasting.add(text)
+        return lasting
 
 
 def _graph(cells: Sequence[Cell], imports: set[str], observed: Mapping[str, Effects]) -> Graph:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from modelnb.notebook import answer, answer_basis, edits, header, parameters, questions, revisions, turn_entries
 from modelnb.notebook.cells import Cell, Notebook, code_cells, copy_of, new_cell, ours, role_of, tags_of
 from modelnb.notebook.edits import Edit, Insert, Remove, Replace, SetMetadata
+from modelnb.notebook.effects import describe
 from modelnb.proof import run_edits, toolcalls
 from modelnb.proof.baseline import stops
 from modelnb.sanitize import clean_markdown
@@ -89,7 +90,11 @@ class Reviser:
         cells = [rules.target(self._notebook, id, "retract") for id in ids or [""]]
         change = _Change([(cell, None) for cell in cells])
         if reader := self._planner(change, self._draft(change)).reader_of_gone():
-            raise Refused(f"Cell {reader[0]} still needs it, since it {reader[1]}. Revise or retract that cell too.")
+            id, key = reader
+            # Code can name a file after a value.
+            is_withheld = key.startswith("file:") and self._notebook.settings.privacy == "schema"
+            what = "a file" if is_withheld else describe(key)
+            raise Refused(f"Cell {id} still needs it, since it reads {what}. Revise or retract that cell too.")
         for cell in cells:
             await self.permitted(cell, "")
         return await self._revise(change)
