@@ -160,6 +160,8 @@ async def test_other_conditions_run_all_again(project, monkeypatch):
         ("import os\nos.system('true')", "starts a program"),
         ("import os\nx = os.stat('.').st_mtime", "time of a file"),
         ("import threading, time\nthreading.Thread(target=time.sleep, args=[600]).start()", "leaves a thread"),
+        ("import asyncio\ntask = asyncio.ensure_future(asyncio.sleep(600))", "leaves an asyncio task"),
+        ("log = open('outputs/a.txt', 'w')\nlog.write('a')", "leaves the file `log` open"),
         ("import sys\nsys.exit(0)", "ends with an error"),
     ],
 )
@@ -168,6 +170,17 @@ async def test_an_unrepeatable_run_is_not_kept(project, step, why):
     async with proving() as prove:
         assert why in (await prove(notebook_of(step))).notes[0]
         assert (await prove(notebook_of(step, "pass"))).reused == 0
+
+
+@synchronous
+async def test_closed_files_readers_and_buffers_are_kept(project):
+    write("a.txt", "1\n2\n")
+    step = "import io, sys\nwith open('outputs/b.txt', 'w') as done:\n    done.write('b')\n"
+    step += "lines, buffer, out = open('a.txt'), io.StringIO(), sys.stdout\nfirst = next(lines)"
+    async with proving() as prove:
+        assert (await prove(notebook_of(step))).notes == []
+        run = await prove(notebook_of(step, "print(next(lines))"))
+    assert (run.reused, last(run)) == (3, "2")
 
 
 @synchronous
@@ -222,7 +235,7 @@ def ran(notebook, modules=(), names=()):
         (notebook_of("x = 1"), notebook_of("x = 1", defaults="n = len('a')")),
         *(
             (notebook_of(step), notebook_of(step, defaults="max = 1"))
-            for step in ("x = max(1, 2)", "max = 2", "x = globals().get('max')", "!echo $max")
+            for step in ("x = max(1, 2)", "max = 2", "x = globals().get('max')", "!echo $max", "pd.eval('max(a)')")
         ),
         (notebook_of("import helper"), notebook_of("import helper", "import polars")),
     ],

@@ -64,6 +64,7 @@ class GuestKernel(IPythonKernel):
             "results": lambda names: describe.results(self._variables(), names),
             "column_names": lambda tables: profiles.column_names(self._variables(), tables),
             "flush": lambda: _flush_files(self._variables().values()),
+            "files_being_written": lambda: _files_being_written(self._variables()),
             "cell_references": lambda paths: saved_objects.cell_references(self._variables(), paths),
             "release_copies": copied_files.release,
             "snapshot": self._snapshot,
@@ -308,6 +309,17 @@ def _flush_files(values: Iterable[object]) -> None:
         if isinstance(value, io.IOBase):
             with contextlib.suppress(OSError, ValueError):
                 value.flush()
+
+
+def _files_being_written(variables: dict[str, Any]) -> list[str]:
+    """Return the variables that `_flush_files` can affect."""
+    names = []
+    for name, value in variables.items():
+        if isinstance(value, io.IOBase) and not isinstance(value, (io.StringIO, io.BytesIO, streams.OrderedStream)):
+            with contextlib.suppress(OSError, ValueError):
+                if not value.closed and value.writable():
+                    names.append(name)
+    return names
 
 
 def _print_to_descriptors() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import importlib.util
 import os
@@ -11,7 +12,7 @@ from typing import Any, Callable
 
 from . import after_import
 
-# The packages whose threads compute nothing for the cells.
+# The packages whose threads and tasks compute nothing for the cells.
 _IDLE_THREADS = ("ipykernel", "IPython", "zmq", "tqdm", __package__)
 
 
@@ -47,7 +48,13 @@ def found() -> dict[str, object]:
         "knows_place": bool(file_facts.asked_place),
         "missing_modules": sorted(after_import.wanted - sys.modules.keys()),
         "threads": [f"{each.name}, a {type(each).__name__}" for each in threading.enumerate() if _is_of_a_cell(each)],
+        "has_tasks": any(map(_is_task_of_a_cell, asyncio.all_tasks())),
     }
+
+
+def _is_task_of_a_cell(task: asyncio.Task[Any]) -> bool:
+    frame = getattr(task.get_coro(), "cr_frame", None)
+    return frame is None or str(frame.f_globals.get("__name__")).partition(".")[0] not in _IDLE_THREADS
 
 
 def _is_of_a_cell(thread: threading.Thread) -> bool:

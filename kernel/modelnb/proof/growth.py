@@ -130,9 +130,14 @@ def _require_unused(ran: Ran, names: Collection[str], but: Cell) -> None:
         used = {*code.read, *code.defined} if code.is_plain_python else set(re.findall(r"\w+", cell["source"]))
         if used & _LOOKING_AROUND or "__main__" in code.imported or re.search(r"%who|f_globals", cell["source"]):
             raise MustRunAgain(f"an earlier cell looks at all variables, and `{min(names)}` is new among them")
-        taken |= used
+        taken |= used | _called_names(cell["source"])
     if clashes := taken.intersection(names):
         raise MustRunAgain(f"`{min(clashes)}` is now set at the top, and an earlier cell uses that name")
+
+
+def _called_names(source: str) -> set[str]:
+    """Return the names that are called, in strings too: a variable `C` replaces that of the formula "y ~ C(x)"."""
+    return set(re.findall(r"(?<![\w.])(\w+)\(", source))
 
 
 def _only_checks_differ(old: Cell, new: Cell) -> bool:

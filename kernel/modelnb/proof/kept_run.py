@@ -35,6 +35,8 @@ class _Paused:
     paths: UsedPaths
     conditions: dict[str, object]
     ran: Ran = field(init=False)
+    # The variables that hold a file which is open for writing.
+    open_files: list[str] = field(init=False)
 
 
 class KeptRun:
@@ -169,15 +171,20 @@ async def _pause(paused: _Paused, notebook: Notebook, went_on_ns: int | None = N
     """Note what the run has done so far, and return it."""
     runner = paused.runner
     await runner.finish()
-    names = []
-    with contextlib.suppress(GuestError, TypeError):
-        names = list(map(str, await runner.kernel.call("names")))
+    names, paused.open_files = await _names(runner, "names"), await _names(runner, "files_being_written")
     run = await runner.result(notebook)
     doubts = table_notes.in_outputs([output for cell in run.cells.values() for output in cell.outputs]).doubts
     cells: list[Cell] = [copy.deepcopy(cell | {"outputs": []}) for _, cell in running_cells(notebook)]
     paused.ran = Ran(cells, set(run.modules), names, has_doubts=bool(doubts))
     await asyncio.to_thread(paused.paths.take_in, run, runner.watch, went_on_ns)
     return run
+
+
+async def _names(runner: Runner, call: str) -> list[str]:
+    try:
+        return list(map(str, await runner.kernel.call(call)))
+    except (GuestError, TypeError):
+        return []
 
 
 async def _go_on(
@@ -246,6 +253,11 @@ def _why_not_kept(paused: _Paused, run: CleanRun) -> str:
         return "the code reads the time of a file"
     if isinstance(run.observed, dict) and (threads := run.observed.get("threads")):
         return f"the code leaves a thread running ({clip(str(threads).strip('[]'), 100)})"
+    if isinstance(run.observed, dict) and run.observed.get("has_tasks"):
+        return "the code leaves an asyncio task running"
+    # The run's end has written out its buffer, which a run that goes straight on would still hold.
+    if paused.open_files:
+        return f"the code leaves the file `{clip(paused.open_files[0], 100)}` open for writing"
     if run.workspace.grants.network:
         return "the code may use the network"
     written = [path for path, use in paused.runner.watch.uses.items() if use.written is not None]
