@@ -1,7 +1,9 @@
 """A follow-up goes on from kept kernels, and gives what a run from the start gives."""
 
+import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -12,9 +14,26 @@ import pytest
 
 import modelnb
 from kernels import kernel
-from modelnb import holders
+from modelnb import file_door, holders
+from modelnb.config import load_settings
+from modelnb.kept_kernels import KeptKernels
+from modelnb.turn.door import Door
 from scripted import ScriptedModel
-from support import BIN, all_ended, answer, ask, cells, command, descendants, fence, flags, python, wait_until
+from support import (
+    BIN,
+    all_ended,
+    answer,
+    ask,
+    cells,
+    command,
+    descendants,
+    fence,
+    flags,
+    python,
+    read,
+    synchronous,
+    wait_until,
+)
 
 FIRST = [python("import random\ntotal = sum(map(int, open('n.txt')))\ndraw = random.random()"), answer("{{ total }}")]
 SECOND = [python("more = total + random.random()\nprint(more)"), answer("It is {{ more }}.")]
@@ -182,3 +201,60 @@ def test_a_revision_is_proved_from_the_start_and_is_then_kept():
     assert "The proof ran every cell again, since" in done.stderr
     result, _, _ = ask(SECOND)
     assert (result.answer[:8], WENT_ON in result.reason) == ("It is 6.", True)
+
+
+def test_a_database_that_the_cells_hold_open_takes_further_rows(each_tier):
+    step = "import sqlite3\ndb = sqlite3.connect('outputs/d.db')\ndb.executescript('CREATE TABLE t (n)')"
+    ask([python(step), answer("Made.")])
+    step = "db.execute('INSERT INTO t VALUES (1)')\ndb.commit()\n"
+    step += "rows = len(sqlite3.connect('outputs/d.db').execute('SELECT n FROM t').fetchall())"
+    result, _, _ = ask([python(step), answer("{{ rows }}")])
+    assert (result.verdict, result.answer, reruns(result)) == ("reproduced", "1", [])
+    assert WENT_ON in result.reason
+
+
+def test_a_live_kernel_whose_open_file_was_replaced_starts_again():
+    step = "import numpy as np\nmapped = np.memmap('outputs/m.bin', mode='w+', shape=4)"
+    ask([python(step), answer("Made.")])
+    os.replace(shutil.copy("outputs/m.bin", "outputs/copy"), "outputs/m.bin")
+    step = "mapped[0] += 7\nmapped.flush()\nfirst = open('outputs/m.bin', 'rb').read()[0]"
+    result, _, _ = ask([python(step), answer("{{ first }}")])
+    assert (result.verdict, result.answer) == ("reproduced", "7")
+    assert "that the cells hold open has been replaced" in reruns(result)[0]
+
+
+def test_a_paused_keeper_is_passed_over(monkeypatch):
+    monkeypatch.setattr("modelnb.keeper.client._SECONDS_TO_ANSWER", 0.5)
+    ask(FIRST)
+    processes = kept_processes()
+    processes[0].suspend()
+    try:
+        result, _, _ = ask(SECOND)
+    finally:
+        processes[0].resume()
+    assert (result.verdict, result.answer[:8]) == ("reproduced", "It is 3.")
+    wait_until(lambda: all_ended(processes))
+    assert len(read("report.ipynb").metadata.modelnb.turns) == 2
+
+
+@synchronous
+async def test_only_new_work_counts_towards_skipping_the_proof(monkeypatch):
+    def note_run(door, cell, run):
+        door.ran[cell["id"]] = 100 if "# slow" in cell["source"] else 0
+
+    async def turn(step, proof="auto"):
+        with ScriptedModel([python(step), answer("Done.")]) as model:
+            settings = load_settings(model="scripted", base_url=model.url, proof=proof)
+            return await file_door.ask("Next?", [], Path("report.ipynb"), settings, kept=kept)
+
+    monkeypatch.setattr(Door, "note_run", note_run)
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback((kept := KeptKernels()).close)
+        first = await turn("a = len(open('n.txt').read())  # slow")
+        assert (first.verdict, "follow-ups can go on from that run" in first.reason) == ("unverified", True)
+        assert (await turn("b = a + 1", "always")).verdict == "reproduced"
+        quick = await turn("c = b + 1")
+        assert (quick.verdict, WENT_ON in quick.reason) == ("reproduced", True)
+        assert "the cells took 100 s" in (await turn("d = c + 1  # slow")).reason
+        Path("n.txt").write_text("3\n")
+        assert "the cells took 200 s" in (await turn("e = d + 1")).reason

@@ -43,14 +43,10 @@ class Connection:
 
     async def receive(self) -> Json | None:
         """Return the next message, or None once the other side has gone."""
-        loop, searched = asyncio.get_running_loop(), 0
+        searched = 0
         while (end := self._received.find(b"\n", searched)) < 0:
-            searched, ready = len(self._received), asyncio.Event()
-            loop.add_reader(self.stream, ready.set)
-            try:
-                await ready.wait()
-            finally:
-                loop.remove_reader(self.stream)
+            searched = len(self._received)
+            await self.readable()
             try:
                 more = self.stream.recv(1 << 20)
             except OSError:
@@ -61,6 +57,15 @@ class Connection:
         message: Json = json.loads(self._received[:end])
         del self._received[: end + 1]
         return message
+
+    async def readable(self) -> None:
+        """Wait until the other side sends something, or goes."""
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self.stream, ready.set)
+        try:
+            await ready.wait()
+        finally:
+            loop.remove_reader(self.stream)
 
     def has_ended(self) -> bool:
         """Return whether the other side has gone, and left nothing to read."""

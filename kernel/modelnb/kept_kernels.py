@@ -9,7 +9,8 @@ from modelnb.events import Notice
 from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.notebook.file import NotebookFile
 from modelnb.proof.kept_run import KeptRun, is_worth_keeping
-from modelnb.subkernel.kernel import CellRun
+from modelnb.sandbox import OUTPUTS
+from modelnb.subkernel.kernel import CellRun, GuestError
 from modelnb.subkernel.live import LiveKernel
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.toolbox import Toolbox
@@ -66,15 +67,9 @@ class KeptKernels:
         """Hand over the live kernel if it is as a new one would be after the notebook's cells. Else say why not."""
         if self.run.setup is None and self._parked is None:
             return None
-        why = await self.run.why_live_kernel_is_stale(notebook, setup)
+        why = await self.run.why_live_kernel_is_stale(notebook, setup) or await _why_stale(self._parked, notebook)
         parked, self._parked = self._parked, None
-        if parked is None:
-            why = why or "the last question's kernel could not be kept"
-        elif parked.live.kernel.death is not None:
-            why = why or f"the kept kernel {parked.live.kernel.death}"
-        elif parked.saved != code_and_outputs(notebook):
-            why = why or "the notebook has been changed"
-        elif not why:
+        if parked is not None and not why:
             parked.live.setup = parked.live.kernel.setup = setup
             parked.live.dispatcher.toolbox = Toolbox(setup.project.folder)
             return parked
@@ -82,6 +77,21 @@ class KeptKernels:
             await parked.live.close()
         show(Notice(f"The earlier cells run again, since {why}."))
         return None
+
+
+async def _why_stale(parked: Parked | None, notebook: Notebook) -> str:
+    """Return why the live kernel can't go on although the clean run beside it can, or nothing."""
+    if parked is None:
+        return "the last question's kernel could not be kept"
+    if parked.saved != code_and_outputs(notebook):
+        return "the notebook has been changed"
+    kernel = parked.live.kernel
+    try:
+        # A proof puts its own files in outputs/, and a database connection would go on with the one from before.
+        lost = await kernel.call("lost_files", folder=str(kernel.setup.project.outputs))
+    except GuestError:
+        return f"the kept kernel {kernel.death or 'does not answer'}"
+    return f"a file in {OUTPUTS}/ that the cells hold open has been replaced" if lost else ""
 
 
 def code_and_outputs(notebook: Notebook) -> list[object]:

@@ -68,6 +68,11 @@ def turn_link():
     os.symlink("other", "latest")
 
 
+def file_becomes_folder():
+    os.unlink("data/a.txt")
+    write("data/a.txt/new")
+
+
 READ = "x = open('data/a.txt').read()"
 OPTIONAL = "try:\n    from extra import x\nexcept ImportError:\n    x = 'old'"
 
@@ -79,6 +84,7 @@ OPTIONAL = "try:\n    from extra import x\nexcept ImportError:\n    x = 'old'"
         (READ, swap_folder, "has changed"),
         ("x = open('latest/a.txt').read()", turn_link, "latest/a.txt has changed"),
         ("import os\nx = sorted(os.listdir('data'))[-1]", lambda: write("data/new"), "data has other files"),
+        ("import os\nx = list(os.walk('data'))[-1][2][0]", file_becomes_folder, "data has other files"),
         ("import os\nx = 'new' if os.path.exists('flag') else 'old'", lambda: write("flag"), "flag has changed"),
         ("from own import x", lambda: write("own.py", "x = 'new' "), "own.py has changed"),
         (OPTIONAL, lambda: write("extra.py", "x = 'new'"), "extra.py"),
@@ -161,6 +167,7 @@ async def test_other_conditions_run_all_again(project, monkeypatch):
         ("import os\nx = os.stat('.').st_mtime", "time of a file"),
         ("import threading, time\nthreading.Thread(target=time.sleep, args=[600]).start()", "leaves a thread"),
         ("import asyncio\ntask = asyncio.ensure_future(asyncio.sleep(600))", "leaves an asyncio task"),
+        ("import signal\nsignal.alarm(600)", "leaves a timer"),
         ("log = open('outputs/a.txt', 'w')\nlog.write('a')", "leaves the file `log` open"),
         ("import sys\nsys.exit(0)", "ends with an error"),
     ],

@@ -63,9 +63,10 @@ def _prune(arguments: argparse.Namespace, limit: int) -> list[_Sized]:
     if arguments.all:
         removed += caching.prune(0, caching.paths_in(*caching.LOOKUPS))
     if arguments.all or arguments.kernels:
-        for each in holders.listed():
+        held = holders.listed()
+        for each in held:
             each.release(wait=True)
-            removed.append(each)
+        removed += set(held).difference(holders.listed())
     if arguments.recorded_data:
         removed += caching.prune(0, caching.paths_in("store"))
     if arguments.downloads:

@@ -65,6 +65,7 @@ class GuestKernel(IPythonKernel):
             "column_names": lambda tables: profiles.column_names(self._variables(), tables),
             "flush": lambda: _flush_files(self._variables().values()),
             "files_being_written": lambda: _files_being_written(self._variables()),
+            "lost_files": _lost_files,
             "cell_references": lambda paths: saved_objects.cell_references(self._variables(), paths),
             "release_copies": copied_files.release,
             "snapshot": self._snapshot,
@@ -320,6 +321,17 @@ def _files_being_written(variables: dict[str, Any]) -> list[str]:
                 if not value.closed and value.writable():
                     names.append(name)
     return names
+
+
+def _lost_files(folder: str) -> list[str]:
+    """Return the files below a folder that are open here, but have been replaced or removed."""
+    paths = []
+    for number in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            path = os.readlink(f"/proc/self/fd/{number}")
+            if path.startswith(f"{folder}/") and path.endswith(" (deleted)"):
+                paths.append(path.removesuffix(" (deleted)"))
+    return paths
 
 
 def _print_to_descriptors() -> None:

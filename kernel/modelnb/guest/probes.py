@@ -6,6 +6,7 @@ import asyncio
 import functools
 import importlib.util
 import os
+import signal
 import sys
 import threading
 from typing import Any, Callable
@@ -47,9 +48,17 @@ def found() -> dict[str, object]:
         "file_times": sorted(file_facts.times),
         "knows_place": bool(file_facts.asked_place),
         "missing_modules": sorted(after_import.wanted - sys.modules.keys()),
-        "threads": [f"{each.name}, a {type(each).__name__}" for each in threading.enumerate() if _is_of_a_cell(each)],
-        "has_tasks": any(map(_is_task_of_a_cell, asyncio.all_tasks())),
+        "left_running": _left_running(),
     }
+
+
+def _left_running() -> str | None:
+    """Name something of the cells' that goes on between cells."""
+    for thread in filter(_is_of_a_cell, threading.enumerate()):
+        return f"a thread running ({thread.name}, a {type(thread).__name__})"
+    if any(map(_is_task_of_a_cell, asyncio.all_tasks())):
+        return "an asyncio task running"
+    return "a timer running" if signal.getitimer(signal.ITIMER_REAL)[0] else None
 
 
 def _is_task_of_a_cell(task: asyncio.Task[Any]) -> bool:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _ERRORS = {each.exit_code: each for each in (Error, InputError, UnavailableError)}
 # What Python needs to start. Keys come with each request, so that they don't stay with the process.
 _AT_START = ("PYTHON", "LD_LIBRARY_PATH", "LANG", "LC_", "HOME", "XDG_", "TMPDIR")
+# A keeper that is running says at once that it has begun, or that it is busy.
+_SECONDS_TO_ANSWER = 10.0
 
 
 class Question:
@@ -43,6 +45,7 @@ class Question:
         self._arguments: dict[str, Any] = {"question": text, "data": list(data), "path": path, "settings": settings}
         self._arguments |= {"install": list(install), "fresh": fresh}
         self._connection: Connection | None = None
+        self._has_started = False
         self._may_start = settings.proof != "never"
         # Such a path, as /dev/stdin is, leads elsewhere in another process.
         is_personal = any(os.path.abspath(each).startswith(("/dev/", "/proc/")) for each in data)
@@ -57,16 +60,18 @@ class Question:
 
         while (connection := self._connection) is not None:
             with contextlib.closing(connection):
-                if (result := await _Conversation(connection, show, approve).follow()) is not None:
+                if not self._has_started and not await _answers(connection):
+                    show(Notice("The earlier cells run again, since the process that keeps them does not answer."))
+                elif (result := await _Conversation(connection, show, approve).follow()) is not None:
                     return result
             self._connection = self._start()
         return await file_door.ask(**self._arguments, show=show, approve=approve)
 
     def _start(self) -> Connection | None:
         """Start a keeper, once."""
-        if not self._may_start:
+        if self._has_started or not self._may_start:
             return None
-        self._may_start = False
+        self._has_started = True
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(OSError):
             subprocess.run(
@@ -81,6 +86,14 @@ class Question:
         connection = Connection(ours)
         connection.send(self._request)
         return connection
+
+
+async def _answers(connection: Connection) -> bool:
+    try:
+        await asyncio.wait_for(connection.readable(), _SECONDS_TO_ANSWER)
+    except TimeoutError:
+        return False
+    return True
 
 
 def _reach(path: Path | None, request: Json) -> Connection | None:

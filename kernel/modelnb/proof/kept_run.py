@@ -251,10 +251,8 @@ def _why_not_kept(paused: _Paused, run: CleanRun) -> str:
         return seen.unrepeatable
     if seen.file_times:
         return "the code reads the time of a file"
-    if isinstance(run.observed, dict) and (threads := run.observed.get("threads")):
-        return f"the code leaves a thread running ({clip(str(threads).strip('[]'), 100)})"
-    if isinstance(run.observed, dict) and run.observed.get("has_tasks"):
-        return "the code leaves an asyncio task running"
+    if isinstance(run.observed, dict) and (left := run.observed.get("left_running")):
+        return f"the code leaves {clip(str(left), 120)}"
     # The run's end has written out its buffer, which a run that goes straight on would still hold.
     if paused.open_files:
         return f"the code leaves the file `{clip(paused.open_files[0], 100)}` open for writing"

@@ -73,7 +73,7 @@ async def prove_or_skip(
     grown = await kept.check(notebook, setup) if kept else None
     reused = [notebook["cells"][index]["id"] for index in grown.not_run_again()] if grown else []
     seconds = live.seconds - sum(live.cell_seconds.get(id, 0.0) for id in reused)
-    if reason := _reason_to_skip(notebook, setup, live, seconds):
+    if reason := _reason_to_skip(notebook, setup, live, seconds, may_keep=kept is not None):
         return await leave_unproved(notebook, setup, live, reason)
     if grown is None and not is_worth_keeping(setup, live.seconds):
         kept = None
@@ -82,7 +82,7 @@ async def prove_or_skip(
     )
 
 
-def _reason_to_skip(notebook: Notebook, setup: Setup, live: LiveRun, seconds: float) -> str | None:
+def _reason_to_skip(notebook: Notebook, setup: Setup, live: LiveRun, seconds: float, *, may_keep: bool) -> str | None:
     if setup.settings.proof == "never":
         return "The proof was skipped: it is turned off."
     if not live.is_complete:
@@ -93,7 +93,10 @@ def _reason_to_skip(notebook: Notebook, setup: Setup, live: LiveRun, seconds: fl
     if why is None or setup.settings.proof == "always":
         return None
     doubt = " A cell has failed on the way, so the results may be wrong." if live.is_in_doubt else ""
-    return f"The proof was skipped: {why}.{doubt} `modelnb replay` runs it, and so does `--proof always`."
+    reason = f"The proof was skipped: {why}.{doubt} `modelnb replay` runs it, and so does `--proof always`."
+    if may_keep and is_worth_keeping(setup, live.seconds):
+        reason += " After `--proof always`, follow-ups can go on from that run, so that only their own cells count."
+    return reason
 
 
 def may_never_end(notebook: Notebook) -> str | None:
@@ -195,9 +198,11 @@ def _keep_files(run: CleanRun) -> list[str]:
     Another's file that the live cells have only added to stays as it is.
     """
     owner, project = Owner(run.setup.notebook), run.setup.project
-    places = {record: project.place(record.path) for record in run.files}
+    places = {record: project.place(record.path) for record in provenance.written(run.files).values()}
     own = [each for each, path in places.items() if not os.path.lexists(path) or owner.owns(path, path.lstat())]
-    saved_run.copy_written(quiet := replace(run, files=own, notes=[]), only_outputs=True)
+    # A live kernel that is kept may have a file open, so one that is the same stays in its place.
+    differing = [each for each in own if provenance.current_hash(places[each], run.setup) != each.sha256]
+    saved_run.copy_written(quiet := replace(run, files=differing, notes=[]), only_outputs=True)
     return quiet.notes
 
 

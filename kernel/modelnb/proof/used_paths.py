@@ -42,7 +42,8 @@ class UsedPaths:
         for top, folders, files in os.walk(project.outputs):
             paths += (os.path.join(top, name) for name in (*folders, *files))
         self._at_start = {path: _state(path) for path in paths}
-        # The state of each path that the run has named, and the names in each folder that it has listed.
+        self._kinds = {path: _kind(path) for path in paths}
+        # The state of each path that the run has named, and the entries of each folder that it has listed.
         self._states: dict[Path, object] = {}
         self._listings: dict[Path, object] = {}
         self._written: list[provenance.FileRecord] = []
@@ -131,13 +132,14 @@ class UsedPaths:
         if not self._is_surveyed(folder) or folder.is_symlink():
             return self._listing(folder) if self._is_older(folder) else _UNKNOWN
         entries = (os.path.split(path) for path, state in self._at_start.items() if state or path.endswith(_LOGS))
-        return self._shown(folder, [name for parent, name in entries if parent == str(folder)])
+        names = self._shown(folder, [name for parent, name in entries if parent == str(folder)])
+        return {name: self._kinds[str(folder / name)] for name in names}
 
     def _listing(self, folder: Path) -> object:
         try:
-            return self._shown(folder, os.listdir(folder))
+            return {name: _kind(folder / name) for name in self._shown(folder, os.listdir(folder))}
         except OSError:
-            return []
+            return {}
 
     def _shown(self, folder: Path, names: list[str]) -> list[str]:
         unseen = (self._project.outputs, folder / BYTECODE)
@@ -157,6 +159,14 @@ class UsedPaths:
 
 def _modules(found: Survey) -> set[str]:
     return {path for path in (*found.files, *found.links) if path.endswith(_MODULES) and f"/{BYTECODE}/" not in path}
+
+
+def _kind(path: Path | str) -> int | None:
+    """Return whether a path is a file, a folder or a link. A listing tells code that, with no further call."""
+    try:
+        return stat.S_IFMT(os.lstat(path).st_mode)
+    except OSError:
+        return None
 
 
 def _state(path: Path | str) -> object:
