@@ -138,3 +138,15 @@ def test_verify_asks_before_it_repeats_a_network_call(lab):
             expect(approval).to_contain_text("Repeating it needs your approval")
             approval.get_by_role("button", name=choice).click()
             badge(lab, verdict)
+
+
+def test_a_follow_ups_proof_goes_on_from_the_last_one(lab, model, server):
+    server.configure(model="scripted", base_url=model.url, keep_after=0)
+    model.replies += [python("total = 6 * 7\ntotal"), answer("It is {{ total }}."), answer("Then {{ 2 * total }}.")]
+    lab.open("%%ask\nWhat is the total?")
+    lab.run(0)
+    badge(lab, "reproduced")
+    lab.ask("And twice that?")
+    lab.answered(2)
+    badge(lab, "reproduced")
+    expect(report(lab)).to_contain_text("went on from the last clean run: 1 of 5 cells ran anew")

@@ -78,6 +78,14 @@ def do_the_main_job(installed):
     assert json.loads(installed.run("modelnb", "replay", "report.ipynb", "--json").stdout)["verdict"] == "reproduced"
 
 
+def share_a_slow_cell(installed):
+    """Forking differs between Pythons, and a sweep that can't fork would only be slower."""
+    parameterised("n = 1", "import os, time\ntime.sleep(2)\nfirst = os.getpid()", "print(n, first != os.getpid())")
+    words = ["batch", "report.ipynb", "-p", "n", "1", "2", "3", "-j", "1", "-o", "shared", "--json"]
+    runs = json.loads(installed.run("modelnb", *words).stdout)["runs"]
+    assert shown(read(runs[-1]["notebook"]).cells[-1].outputs).split() == ["3", "True"]
+
+
 def use_the_kernel(installed):
     kernels = json.loads(installed.run("jupyter", "kernelspec", "list", "--json").stdout)["kernelspecs"]
     assert Path(kernels["modelnb"]["resource_dir"]).is_relative_to(installed.folder)
@@ -135,6 +143,7 @@ def test_an_install_does_the_main_job_and_says_how_to_add_jupyterlab(
     installed = environment(version, installer)
     installed.install(getattr(built, source))
     do_the_main_job(installed)
+    share_a_slow_cell(installed)
     use_the_kernel(installed)
     message = installed.run("modelnb", "lab", code=3).stderr
     assert 'pip install ".[lab]"' in message
