@@ -28,6 +28,7 @@ class Checkpoint:
             self._upper = self._view.entries()
         else:
             self._folders[workspace.root] = reset.Baseline(workspace.root)
+        self._contents = reset.Contents([workspace.tmp, workspace.shm, workspace.root], workspace.private)
 
     def is_current(self) -> bool:
         """Return whether the project's folders, and the files that were copied from it, are unchanged."""
@@ -37,6 +38,8 @@ class Checkpoint:
         """Return what has been added since, as the sandbox names it. Return None if anything else has changed."""
         workspace = self._workspace
         reset.clear(workspace.private)
+        if not self._contents.are_unchanged():
+            return None
         try:
             added = {folder: baseline.additions() for folder, baseline in self._folders.items()}
             if isinstance(self._view, UpperLayer):

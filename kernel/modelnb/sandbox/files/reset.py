@@ -1,15 +1,19 @@
 """Putting a used scratch folder back as it was, so that one run leaves nothing for the next."""
 
 import contextlib
+import hashlib
+import mmap
 import os
 import stat
+import tempfile
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-from modelnb.files import folder_beneath, stamp
+from modelnb.files import folder_beneath, open_beneath, stamp
 from modelnb.sandbox.supervisor.remove import remove_tree
 
 Stamps = dict[str, tuple[int, ...] | None]
+_MAX_HASHED_BYTES = 1_000_000_000
 
 
 class Baseline:
@@ -48,6 +52,50 @@ class Baseline:
                 clear(Path(path), stat.S_IMODE(then.st_mode), keep=self._entries)
                 self._entries[path] = os.lstat(path)
         return True
+
+
+class Contents:
+    """The hashes of the files in some folders, where a write through a memory map changes no time, as on a tmpfs.
+
+    On other file systems the files' stamps tell all, and nothing is read. `private` is a folder that no code can see.
+    """
+
+    def __init__(self, roots: Iterable[Path], private: Path) -> None:
+        self._files: dict[tuple[Path, Path], int] = {}
+        for root in roots if _hides_mapped_writes(private) else ():
+            for path in map(Path, _walk(str(root))):
+                if stat.S_ISREG((status := path.lstat()).st_mode):
+                    self._files[root, path.relative_to(root)] = status.st_size
+        self._hashes = self._hash_all()
+
+    def are_unchanged(self) -> bool:
+        """Return False also if the files can't be read, or are too large to be read for each run."""
+        return self._hashes is not None and self._hashes == self._hash_all()
+
+    def _hash_all(self) -> list[bytes] | None:
+        if sum(self._files.values()) > _MAX_HASHED_BYTES:
+            return None
+        hashes = []
+        try:
+            for (root, path), size in self._files.items():
+                with open_beneath(root, path) as file:
+                    if os.fstat(file.fileno()).st_size != size:
+                        return None
+                    hashes.append(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+        except OSError:
+            return None
+        return hashes
+
+
+def _hides_mapped_writes(folder: Path) -> bool:
+    with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        file.write(b"a")
+        os.utime(file.fileno(), ns=(0, 0))
+        with mmap.mmap(file.fileno(), 1) as memory:
+            # A page that is read first needs no second fault for the write.
+            memory[0] += 1
+        return os.fstat(file.fileno()).st_mtime_ns == 0
+    return True
 
 
 def clear(folder: Path, mode: int = 0o700, keep: Container[str] = ()) -> None:

@@ -60,6 +60,8 @@ class Workspace:
         self.view_writes: list[Path] = []
         self._fill: Callable[[Workspace], None] | None = None
         self._baseline: reset.Baseline | None = None
+        self._shm_baseline: reset.Baseline | None = None
+        self._contents: reset.Contents | None = None
         self._cleanup = contextlib.ExitStack()
         self.own = self._cleanup.enter_context(private_folder())
         self.private, self.added_layers, self.tmp = self.own / "host", self.own / "layers", self.own / "tmp"
@@ -121,22 +123,29 @@ class Workspace:
         Raise OSError if that takes a new process.
         """
         assert self.view is not None
-        for folder in (self.tmp, self.shm, self.private):
+        for folder in (self.tmp, self.private):
             reset.clear(folder)
+        # If TMPDIR is in /dev/shm, this holds the sandbox's mount points, which must stay.
+        self._shm_baseline = self._shm_baseline or reset.Baseline(self.shm)
+        if not self._shm_baseline.restore():
+            raise OSError("a run has changed what the sandbox has in /dev/shm")
+        is_intact = self._contents is None or self._contents.are_unchanged()
         if isinstance(self.view, UpperLayer):
-            if not self.view.restore():
+            if not is_intact or not self.view.restore():
                 raise OSError("the project has changed, or a run has changed one of its files")
+            self._contents = self._contents or reset.Contents([self.root], self.private)
             return
         assert self._fill is not None
         is_current = self.view.sources == reset.stamps_of(self.view.sources)
-        if not is_current or (self._baseline is not None and not self._baseline.restore()):
+        if not is_current or not is_intact or (self._baseline is not None and not self._baseline.restore()):
             # Taken first: a change while the view is filled then shows at the next renewal.
             before = reset.stamps_of(self.view.sources)
             reset.clear(self.root)
-            self.survey, self._baseline = self.project.survey(), None
+            self.survey, self._baseline, self._contents = self.project.survey(), None, None
             self._fill(self)
             self.view.sources |= before
         self._baseline = self._baseline or reset.Baseline(self.root)
+        self._contents = self._contents or reset.Contents([self.root], self.private)
 
     def substitute(self, original: Path, content: Path) -> None:
         """Show `content` in the place of `original`, which need not exist."""
