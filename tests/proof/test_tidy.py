@@ -63,6 +63,14 @@ def test_a_step_stays_if_the_clean_run_shows_that_the_graph_missed_it(project):
     assert Path(result.notes[0].rpartition(" kept as ")[2]).read_bytes() == original
 
 
+def test_a_step_stays_that_writes_a_file_again_although_it_changes_nothing_in_this_data(project):
+    Path("sales.csv").write_text(SALES)
+    steps = [SAVE, "df.dropna().to_csv('outputs/copy.csv')", TOTAL]
+    ask([*map(python, [LOOK, *steps]), answer("{{ total }}")], data="sales.csv", proof="always")
+    modelnb.tidy("report.ipynb", output="final.ipynb")
+    assert [cell.source for cell in cells(read("final.ipynb"), "step")] == steps
+
+
 def test_a_notebook_without_an_answer_is_refused(project):
     with pytest.raises(modelnb.InputError, match="has no answer"):
         modelnb.tidy(write_notebook("plain.ipynb", "x = 1"), output="out.ipynb")

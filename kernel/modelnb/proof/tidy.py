@@ -118,7 +118,8 @@ def _reasons_to_keep(notebook: Notebook) -> dict[str, str]:
         id = cell["id"]
         if id in written:
             reasons[id] = f"it writes {written[id]}"
-        elif not is_watched and any(key.startswith("file:") for key in graph.effects(id).changes):
+        # The record names only the first cell that writes a file. With other data, a later one may change it.
+        elif (written or not is_watched) and any(key.startswith("file:") for key in graph.effects(id).changes):
             reasons[id] = "it may write a file"
         elif digest(cell["source"]) in tools:
             reasons[id] = f"it writes through the tool {tools[digest(cell['source'])]}"
