@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins as python_builtins
 import gc
 import sys
 from typing import Any, Callable
@@ -45,6 +46,7 @@ class HeldBack:
         self._traps: dict[str, _Trap] = {}
         self._values: dict[str, object] = {}
         self._builtins: set[str] = set()
+        self._original_builtins = dict(vars(python_builtins))
         self._references: dict[str, int] = {}
 
     def add(self, sets: list[str], builtins: list[str]) -> None:
@@ -65,7 +67,7 @@ class HeldBack:
         if self._count_references() != self._references:
             gc.collect()
         kept = [name for name, count in self._count_references().items() if count != self._references[name]]
-        replaced = [name for name in sorted(self._builtins) if name in self._shell.user_ns]
+        replaced = [name for name in sorted(self._builtins) if self._is_replaced(name)]
         return next(iter([*_touched, *kept, *replaced]), None)
 
     def release(self) -> None:
@@ -78,6 +80,11 @@ class HeldBack:
         history, namespace = self._shell.history_manager, self._shell.user_ns
         history.input_hist_raw[count] = history.input_hist_parsed[count] = namespace[f"_i{count}"] = source.rstrip("\n")
         history._iii, history._ii, history._i, history._i00 = ["", "", "", *history.input_hist_raw][-4:]
+
+    def _is_replaced(self, builtin: str) -> bool:
+        return (
+            builtin in self._shell.user_ns or vars(python_builtins).get(builtin) is not self._original_builtins[builtin]
+        )
 
     def _uncover(self) -> None:
         names = {id(trap): name for name, trap in self._traps.items()}

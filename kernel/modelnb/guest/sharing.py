@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import fcntl
+import functools
+import gc
 import os
 import signal
 import stat
@@ -34,6 +36,7 @@ class Sharing:
         self._shared_maps = _shared_maps()
         self._maps_memory = False
         hooks.on_audit(["mmap.__new__"], self._note_map)
+        _unfreeze_on_request()
 
     def check(self) -> dict[str, object]:
         """Return why the cells so far can't be shared, as words that follow "it", and the number of threads."""
@@ -87,6 +90,19 @@ class Sharing:
     def _note_map(self, event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
         # The event does not tell whether the mapping is private, as that of polars is.
         self._maps_memory |= arguments[0] == -1 and not (frame and hooks.is_known(frame))
+
+
+def _unfreeze_on_request() -> None:
+    """Let `gc.collect()` free what the shared cells have made. The collector is told to skip it before a fork."""
+    collect = gc.collect
+
+    @functools.wraps(collect)
+    def collect_all(generation: int = 2) -> int:
+        if generation == 2:
+            gc.unfreeze()
+        return collect(generation)
+
+    gc.collect = collect_all
 
 
 def _open_descriptors() -> Iterator[tuple[int, os.stat_result]]:
