@@ -1,6 +1,7 @@
 """The cells that no swept parameter reaches run once for each worker, and each run is still what a cold one is."""
 
 import sqlite3
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -159,6 +160,63 @@ async def test_what_cannot_be_shared_runs_again_and_a_note_says_why(project, tmp
     run, times = await last_of_three_is_as_cold(tmp_path, started, cells)
     assert run.status == "ok" and times[0] >= 3
     assert any(why in note for note in run.notes), run.notes
+
+
+@synchronous
+async def test_a_run_can_collect_a_cycle_that_a_shared_cell_has_made(project, tmp_path, started):
+    cells = ["import gc, weakref\ndef f(): pass\nf.me, weak = f, weakref.ref(f)", "del f; gc.collect(); weak(), n"]
+    _, times = await last_of_three_is_as_cold(tmp_path, started, cells)
+    assert times == [1, 3]
+
+
+@synchronous
+async def test_a_builtin_that_is_replaced_below_a_cell_does_not_reach_it(project, tmp_path, started):
+    replace_it = "import builtins, functools\nbuiltins.print = functools.partial(print, '>')"
+    run, _ = await last_of_three_is_as_cold(tmp_path, started, ["print(n)", replace_it, "n"])
+    assert any("touches `print`" in note for note in run.notes), run.notes
+
+
+@pytest.fixture
+def in_memory(monkeypatch):
+    """Scratch folders on a tmpfs, where a write through a memory map changes none of a file's times."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        yield
+
+
+ADD = "with open({}, 'r+b') as file, mmap.mmap(file.fileno(), 1) as memory: memory[0] += n; print(memory[0])"
+
+
+@pytest.mark.parametrize("path", ["'outputs/a'", "os.environ['TMPDIR'] + '/a'"])
+@synchronous
+async def test_no_run_sees_what_another_wrote_through_a_memory_map(project, tmp_path, started, in_memory, path):
+    cells = [f"import mmap, os\nwith open({path}, 'w') as file: file.write('a')", ADD.format(path)]
+    run, _ = await last_of_three_is_as_cold(tmp_path, started, cells)
+    assert run.notebook["cells"][-1]["outputs"][0]["text"] == "100\n"
+
+
+@synchronous
+async def test_a_file_that_runs_only_read_is_shared_on_a_tmpfs_too(project, tmp_path, started, in_memory):
+    cells = ["with open('outputs/a', 'w') as file: file.write('a')", "open('outputs/a').read() * n"]
+    assert (await last_of_three_is_as_cold(tmp_path, started, cells))[1] == [1, 3]
+
+
+def test_no_run_sees_an_input_that_another_changed_through_a_memory_map(project, in_memory, each_tier):
+    Path("input").write_text("a")
+    parameterised("n = 1", "import mmap\n" + ADD.format("'input'"))
+    assert printed(sweep({"n": [1, 2, 3]})) == ["98", "99", "100"]
+
+
+@pytest.mark.parametrize(
+    ("slow", "has_note"), [("fit(table)", True), ("fit(part)", False), ("fit(scaled(table))", False)]
+)
+def test_a_note_names_the_cell_that_keeps_a_slow_one_from_being_shared(project, slow, has_note):
+    light = "import seaborn\npart = table[table.a == n].sample(3)\nseaborn.barplot(part)\ndef scaled(x): return x * n"
+    notebook = template.for_run(file.read(parameterised("n = 1", "table = load()", light, slow)), {"n": 2})
+    notes = shared_cells.plan_for(notebook).notes(notebook, [3, 4])
+    assert ["since cell 4 above it uses `n`. If it doesn't need cell 4, move" in each for each in notes] == (
+        [True] if has_note else []
+    )
 
 
 @synchronous

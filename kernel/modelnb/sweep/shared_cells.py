@@ -2,12 +2,12 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from modelnb.notebook.analysis import CellCode, analyse, names_in
 from modelnb.notebook.cells import Notebook, code_cells, role_of
-from modelnb.notebook.graph import Graph
 from modelnb.notebook.parameters import INJECTED
 from modelnb.proof.baseline import runs
 
@@ -60,19 +60,35 @@ class Plan:
         return replace(self, cells=[], reason=reason, stop=None)
 
     def notes(self, notebook: Notebook, slow: list[int]) -> list[str]:
-        """Return why each of the `slow` cells runs again, unless that is because a swept parameter reaches it."""
+        """Return why each of the `slow` cells runs again, unless it reads what is computed from a swept name."""
         again = [index for index in slow if index not in self.cells and role_of(notebook["cells"][index]) != "header"]
-        below = [index for index in again if self.first_use is not None and index >= self.first_use]
-        reached = Graph(notebook).reached_by(self.swept) if below else ()
-        expected = {self.first_use, *(index for index in below if notebook["cells"][index]["id"] in reached)}
-        return [self._note(index) for index in again if index not in expected and index not in self.held]
+        expected = {*self.held, *self._readers(notebook)} if again else set()
+        return [self._note(notebook, index) for index in again if index not in expected]
 
-    def _note(self, index: int) -> str:
+    def _readers(self, notebook: Notebook) -> Iterator[int]:
+        """Yield the cells that read a swept name, or a variable that such a cell sets.
+
+        The graph would add each cell that they might affect, and so leave a user without a word on a needless repeat.
+        """
+        if self.first_use is None:
+            return
+        names = set(self.swept)
+        for index, cell in code_cells(notebook):
+            code = analyse(cell["source"])
+            if index == self.first_use or overrides.used_in(cell["source"], names):
+                definitions = (each for each in code.statements if isinstance(each, ast.FunctionDef | ast.ClassDef))
+                names.update(code.variables, (each.name for each in definitions))
+                if index >= self.first_use:
+                    yield index
+
+    def _note(self, notebook: Notebook, index: int) -> str:
         start = f"Cell {index + 1} is slow, and runs again for each value, since"
         if self.stop is None:
             return f"{start} {self.reason}."
         if self.stop == index:
             return f"{start} it {self.reason}."
+        if role_of(notebook["cells"][self.stop]) == "header":
+            return f"{start} the notebook {self.reason}."
         above = self.stop + 1
         return f"{start} cell {above} above it {self.reason}. If it doesn't need cell {above}, move it above that."
 
