@@ -81,7 +81,7 @@ class Contents:
                 with open_beneath(root, path) as file:
                     if os.fstat(file.fileno()).st_size != size:
                         return None
-                    hashes.append(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+                    hashes.append(hashlib.file_digest(file, "sha256").digest())  # type: ignore[call-overload]
         except OSError:
             return None
         return hashes
