@@ -100,6 +100,7 @@ async def test_state_of_every_kind_reaches_each_run_and_no_run_changes_it(projec
     before = set(descendants())
     run, times = await last_of_three_is_as_cold(tmp_path, started, cells)
     assert (run.status, times[1:]) == ("ok", [1, 3]), run.notes
+    assert str(project.parent) not in run.dependencies.modules
     assert all_ended(set(descendants()) - before)
 
 

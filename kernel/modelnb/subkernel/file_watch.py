@@ -79,7 +79,9 @@ class FileWatch:
             elif f"/{BYTECODE}/" not in f"{resolved}/":
                 path = Path(resolved.removeprefix(mirror))
                 if not f"{path}/".startswith(self._inputs):
-                    self.of_packages.add(str(path))
+                    # SQLite asks about each folder above its file. Those above a scratch view are only ours.
+                    if not (mirror and f"{mirror}{self._workspace.project.root}".startswith(f"{resolved}/")):
+                        self.of_packages.add(str(path))
                     continue
                 self._note(kind, path)
                 if self._workspace.probes:
