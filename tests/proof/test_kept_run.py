@@ -28,6 +28,8 @@ def notebook_of(*sources, defaults=""):
 
 @contextlib.asynccontextmanager
 async def proving():
+    # A live kernel has made it before any proof.
+    Path("outputs").mkdir(exist_ok=True)
     kept = KeptRun()
 
     async def prove(notebook, **changes):
@@ -98,7 +100,6 @@ async def test_a_changed_input_runs_all_again(project, step, change, why):
     write("other/a.txt")
     write("own.py", "x = 'old'")
     os.symlink("data", "latest")
-    os.mkdir("outputs")
     async with proving() as prove:
         assert (await prove(notebook_of(step))).notes == []
         change()
