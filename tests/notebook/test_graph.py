@@ -60,6 +60,8 @@ CHANGES = [
     ("a = np.zeros(4); b = a[:2]", "b += 1", "a.sum()"),
     ("a = np.zeros(10**5); b = a.reshape(10, -1)", "b[0, 0] = 1", "a.sum()"),
     ("a = np.zeros(4)", "np.add(a, 1, out=a)", "a.sum()"),
+    ("a = np.zeros(10**5)", "np.add(a, 1, a)", "a.sum()"),
+    ("a = np.zeros(10**5)", "np.ndarray.fill(a, 1)", "a.sum()"),
     ("a = [[n] for n in range(5000)]; b = a[4000]", "b.append(1)", "len(str(a))"),
     (f"{TABLE}; b = df", "b.loc[0, 'x'] = 5", "df.x.sum()"),
     (f"{TABLE}; b = df", "b.loc[0, 's'] = 'c'", "df.s[0]"),

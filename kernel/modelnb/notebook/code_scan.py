@@ -207,12 +207,15 @@ class _Scanner:
 
     def _visit_library_call(self, call: ast.Call, path: str) -> None:
         found, library, name = self.found, path.partition(".")[0], path.rpartition(".")[2]
-        # Such as `os.environ.update`, but not `np.append`.
-        is_filling = name in known.FILLING_METHODS and path.count(".") > 1 and library not in known.READING_MODULES
+        # Such as `os.environ.update` and `np.ndarray.fill`, but not `np.append`.
+        is_method = name in known.FILLING_METHODS and path.count(".") > 1
+        is_filling = is_method and library not in known.READING_MODULES
         if name.startswith(known.SETTING_PREFIXES) or is_filling or path.startswith(("polars.Config", "seaborn.set")):
             found.use(SETTINGS)
-        if name in known.CHANGING_FUNCTIONS:
+        if name in known.CHANGING_FUNCTIONS or (is_method and library in ("numpy", "pandas")):
             found.mutated |= analysis.names_in(call)
+        elif library == "numpy" and name in known.WITH_OUTPUT:
+            found.mutated.update(*map(analysis.names_in, call.args[known.WITH_OUTPUT[name] :]))
         if library in known.MODEL_MODULES or library == "seaborn":
             found.use(ANY_RANDOM)
         if library in known.PLOTTING_MODULES or "plotting" in path:

@@ -77,6 +77,12 @@ MODEL_MODULES = frozenset({"scipy", "sklearn", "statsmodels"})
 CHANGING_FUNCTIONS = frozenset(
     "put putmask place copyto fill_diagonal put_along_axis at setitem delitem iadd methodcaller shuffle".split()
 )
+# numpy's functions that write into one more argument than they compute with, by the number of their inputs.
+WITH_OUTPUT = {
+    **dict.fromkeys("abs ceil cos exp floor log log10 log1p log2 negative sign sin sqrt square tanh".split(), 1),
+    **dict.fromkeys("add divide dot floor_divide matmul maximum minimum mod multiply power subtract".split(), 2),
+    "clip": 3,
+}
 PLOTTING_MODULES = frozenset({"matplotlib", "seaborn"})
 PLOTTING_METHODS = frozenset({"plot", "hist", "boxplot"})
 # After one of these, a figure may stay open when its cell ends.
