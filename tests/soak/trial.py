@@ -40,6 +40,7 @@ class Trial:
         self.problems = []
         self.model = None
         self._disk = disk
+        self._after_kill = False
         self._samples = defaultdict(lambda: defaultdict(list))
 
     def kinds(self, *kinds):
@@ -120,7 +121,10 @@ class Trial:
             self.complain(fault, [f"`modelnb {words[0]}` exited with {process.returncode}:\n{said[-1500:]}"])
         why = re.search(r'"error": {"code": "([\w-]+)"', printed)
         self.counts[f"exit code {process.returncode}" + (f", {why[1]}" if why else "")] += 1
-        self.check_left(fault, files=process.returncode >= 0)
+        # One that is stopped as it starts has not come to what an earlier one left.
+        stopped_early = process.returncode != 0 and fault is not None and fault.stage == 0
+        self._after_kill = process.returncode < 0 or (self._after_kill and stopped_early)
+        self.check_left(fault, files=not self._after_kill)
         return process.returncode, printed
 
     def check_left(self, when, *, files=True):
