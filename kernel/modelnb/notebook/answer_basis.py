@@ -11,13 +11,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import analysis, answer, expectation_cells, helper_source, parameters
+from . import analysis, answer, expectation_cells, parameters
 from .cells import Cell, Notebook, Output, code_cells, ours, role_of
+from .changed_variables import changed_variables
 from .code_scan import strings_in
 from .edits import Replace
 from .helpers import answer_comparisons
 from .helpers.answer_template import Field
-from .static_effects import Namespace
 
 MAX_VARIABLES = 40
 _LOOK_UP_NAMES = frozenset({"eval", "exec", "globals", "locals", "vars"})
@@ -67,7 +67,7 @@ class Basis:
             {"cells": [cell for _, cell in code_cells(notebook) if "parameters" in cell["metadata"].get("tags", ())]}
         )
         above = [cell for cell in cells if role_of(cell) in (None, "loader", "step")]
-        self._all = _statements(notebook, [cell for cell in above if not parameters.is_parameters(cell)])
+        self._all = _statements([cell for cell in above if not parameters.is_parameters(cell)])
         own = [each for each in self._all if role_of(each.cell) == "step" and ours(each.cell).get("turn") == turn]
         needed = {*self._read, *_named_in(self._cell)}
         has_fields = any(each.changes & needed for each in self._all)
@@ -214,26 +214,14 @@ def examined(outputs: Sequence[Output]) -> Examined | None:
         return None
 
 
-def _statements(notebook: Notebook, cells: Sequence[Cell]) -> list[_Statement]:
-    changed = _changed_variables(tuple((cell["id"], cell["source"]) for _, cell in code_cells(notebook)))
+def _statements(cells: Sequence[Cell]) -> list[_Statement]:
     found = []
-    for cell in cells:
+    for cell, changed in zip(cells, changed_variables([cell["source"] for cell in cells]), strict=True):
         is_loader = role_of(cell) == "loader"
         for node, source, code, reads, changes in _analysed(cell["source"], is_loader=is_loader):
             if not is_loader:
-                changes |= changed.get((cell["id"], source), set())
+                changes |= changed.get(source, set())
             found.append(_Statement(cell, node, source, code, reads, changes))
-    return found
-
-
-@functools.lru_cache(maxsize=1)
-def _changed_variables(cells: tuple[tuple[str, str], ...]) -> dict[tuple[str, str], set[str]]:
-    """Return what each statement may change, also through aliases and functions, by its cell's id and its source."""
-    namespace, found = Namespace(helper_source.names()), dict[tuple[str, str], set[str]]()
-    for id, source in cells:
-        for statement, effects in namespace.run_statements(source):
-            if statement is not None:
-                found.setdefault((id, statement.source), set()).update(key for key in effects.changes if ":" not in key)
     return found
 
 
