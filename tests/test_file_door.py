@@ -151,6 +151,18 @@ def test_files_end_as_a_clean_run_writes_them(project):
     assert (project / "outputs/a.txt").read_text() == "good"
 
 
+def test_a_follow_up_does_not_see_the_file_of_a_cell_that_the_user_has_edited(project):
+    monthly = fence("parameters", "month = 'may'") + "\n" + python("open(f'outputs/{month}.txt', 'w').close()")
+    ask([monthly, python("open('outputs/flag.txt', 'w').close()"), answer("Done.")])
+    with editing("report.ipynb") as notebook:
+        cells(notebook, "parameters")[0].source = "month = 'june'"
+        cells(notebook, "step")[1].source = "pass"
+    result, *_ = ask([python("import os\nis_there = os.path.exists('outputs/flag.txt')"), answer("{{ is_there }}")])
+    assert (result.answer, result.verdict) == ("False", "reproduced")
+    assert "no longer write outputs/flag.txt" in " ".join(result.notes)
+    assert sorted(path.name for path in (project / "outputs").iterdir()) == ["june.txt", "may.txt"]
+
+
 def test_a_turn_on_changed_data_marks_what_is_stale(project):
     (project / "n.txt").write_text("44")
     ask([python("n = int(open('n.txt').read()); n"), answer("It is 44, or {{ n }}.")], proof="never")

@@ -10,8 +10,8 @@ from modelnb.notebook import format1_answers, header, parameters, seeding
 from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, name_of, new_cell, ours, role_of
 from modelnb.notebook.questions import is_question
 from modelnb.notebook.turn_entries import answers_edit
-from modelnb.proof import toolcalls
-from modelnb.proof.baseline import runs, stops
+from modelnb.proof import provenance, toolcalls
+from modelnb.proof.baseline import baselines, runs, stops
 from modelnb.proof.cell_results import error_text
 from modelnb.proof.compare import compare, masks_of
 from modelnb.proof.runner import exits_well, run_cell
@@ -45,6 +45,16 @@ async def catch_up(notebook: LiveNotebook) -> None:
             _refuse_table(notebook, cell, cell["outputs"])
     if top := header.own_cell(notebook.document):
         door.ran.setdefault(top["id"], 0.0)
+
+
+def files_of_edited_cells(notebook: LiveNotebook) -> list[str]:
+    """Return the paths that the record lists as written by cells which have since been edited or deleted."""
+    document, project = notebook.document, notebook.live.setup.project
+    written = [each for each in provenance.recorded(document) if each.access == "written"]
+    if not written:
+        return []
+    unchanged = {document["cells"][index]["id"] for index, each in baselines(document).items() if not each.edited}
+    return [str(project.place(each.path)) for each in written if each.cell not in unchanged]
 
 
 async def run_again(notebook: LiveNotebook, cells: Sequence[Cell]) -> list[tuple[Cell, CellRun]]:

@@ -23,7 +23,7 @@ from . import actions, checks, grounding, loading
 from .actions import Action, Kind, Proposal, Review
 from .answers import Answers
 from .approval import Approvals, Refused
-from .catch_up import catch_up
+from .catch_up import catch_up, files_of_edited_cells
 from .door import Door, Request
 from .events import Replied
 from .expectations import Expectations
@@ -119,7 +119,8 @@ class Turn:
         if renewed := sources.refresh(setup.project, setup.settings):
             for note in (*renewed, "Variables may still hold the earlier data: run the cells that load it again."):
                 self.notebook.notify(note)
-        repeating = files.repeating(whole_notebook=True, has_failed=lambda: self.state.keeps_record)
+        stale = files_of_edited_cells(self.notebook) if self.door.repeats_cells else ()
+        repeating = files.repeating(whole_notebook=True, has_failed=lambda: self.state.keeps_record, stale=stale)
         with repeating if self.door.repeats_cells else files.running():
             await catch_up(self.notebook)
         earlier_cells = self.notebook.as_run()["cells"]

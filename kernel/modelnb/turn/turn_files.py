@@ -4,7 +4,9 @@ import contextlib
 import os
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from pathlib import Path
 
+from modelnb import kept
 from modelnb.files import Stamp
 from modelnb.snapshots.history import Changes, Found, Snapshot, history_of
 from modelnb.subkernel.live import LiveKernel
@@ -15,6 +17,7 @@ _WHOLE_TURN, _REVISION = "turn", "revision"
 class TurnFiles:
     def __init__(self, live: LiveKernel, notify: Callable[[str], None]) -> None:
         self.history = history_of(live.workspace, live.setup.settings, live.setup.notebook)
+        self._folder = live.setup.project.folder
         self._notify = notify
         self._told: set[str] = set()
         # In their order, the changes of each cell by its id. The id is None for the cells above the turn.
@@ -98,11 +101,13 @@ class TurnFiles:
             self.accept(before, cell_id)
 
     @contextlib.contextmanager
-    def repeating(self, *, whole_notebook: bool, has_failed: Callable[[], bool] = lambda: False) -> Iterator[None]:
+    def repeating(
+        self, *, whole_notebook: bool, has_failed: Callable[[], bool] = lambda: False, stale: Collection[str] = ()
+    ) -> Iterator[None]:
         """Let cells run again for their variables, and put outputs/ back afterwards.
 
         A `whole_notebook` instead writes its files anew, as in a clean run, since the data may have changed. If it
-        `has_failed`, the files of its last good run stay.
+        `has_failed`, the files of its last good run stay. A file that it no longer writes comes back unless `stale`.
         """
         history, renews = self.history, False
         before = history.snapshot()
@@ -113,6 +118,10 @@ class TurnFiles:
         finally:
             found = self._find(before).only(history.in_outputs)
             missing: Changes = {path: before.entries[path] for path in removed if not os.path.lexists(path)}
+            if renews and (gone := {path: missing.pop(path) for path in stale if path in missing}):
+                found = replace(found, changes=gone | found.changes)
+                names = kept.names(map(Path, gone), self._folder)
+                self._tell([f"The notebook's cells have been edited, and no longer write {names}. That is removed."])
             # Another's file was not set aside, and has these rows already.
             added = history.added_to(found, before)
             self._spare |= replace(found, changes=dict.fromkeys(added)).spare()
