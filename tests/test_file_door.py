@@ -11,6 +11,7 @@ import pytest
 import modelnb
 from modelnb import file_door
 from modelnb.config import load_settings
+from modelnb.notebook import answer as answer_cells
 from modelnb.proof import provenance
 from modelnb.turn.events import Proving
 from scripted import ScriptedModel, Status
@@ -161,6 +162,21 @@ def test_a_follow_up_does_not_see_the_file_of_a_cell_that_the_user_has_edited(pr
     assert (result.answer, result.verdict) == ("False", "reproduced")
     assert "no longer write outputs/flag.txt" in " ".join(result.notes)
     assert sorted(path.name for path in (project / "outputs").iterdir()) == ["june.txt", "may.txt"]
+
+
+def test_an_earlier_answer_follows_a_parameter_once_a_revision_or_an_edit_uses_it(project):
+    def ignored():
+        return answer_cells.options_in(cells(read("report.ipynb"), "answer")[0].source).get("ignores")
+
+    first = fence("parameters", "rate = 2") + "\n" + python("total = sum(range(5))")
+    _, notebook, _ = ask([first, answer("{{ total }}")], proof="always")
+    assert ignored() == {"rate": 2}
+    ask([fence(f"python replace={cells(notebook, 'step')[0].id}", "total = sum(range(5)) * rate"), answer("Done.")])
+    assert not ignored()
+    with editing("report.ipynb") as notebook:
+        cells(notebook, "step")[0].source = "total = sum(range(6))"
+    ask([answer("Done.")])
+    assert ignored() == {"rate": 2}
 
 
 def test_a_turn_on_changed_data_marks_what_is_stale(project):

@@ -6,12 +6,12 @@ import itertools
 from collections.abc import Sequence
 
 from modelnb.errors import Error
-from modelnb.notebook import format1_answers, header, parameters, seeding
-from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, name_of, new_cell, ours, role_of
+from modelnb.notebook import answer_basis, format1_answers, header, parameters, seeding
+from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, errors_in, name_of, new_cell, ours, role_of
 from modelnb.notebook.questions import is_question
 from modelnb.notebook.turn_entries import answers_edit
 from modelnb.proof import provenance, toolcalls
-from modelnb.proof.baseline import baselines, runs, stops
+from modelnb.proof.baseline import baselines, cells_removed, runs, stops
 from modelnb.proof.cell_results import error_text
 from modelnb.proof.compare import compare, masks_of
 from modelnb.proof.runner import exits_well, run_cell
@@ -30,6 +30,9 @@ async def catch_up(notebook: LiveNotebook) -> None:
     had_header = header.own_cell(notebook.document) is not None
     if door.repeats_cells and (upgrades := format1_answers.upgrade_edits(notebook.document)):
         door.edit(*upgrades)
+    if door.repeats_cells and _is_edited(notebook.document):
+        # An edit can change which parameters an answer follows.
+        door.edit(*answer_basis.parameter_edits(notebook.document))
     notebook.add_top_cells()
     if door.kernel_is_users:
         await _seed(notebook, had_header)
@@ -45,6 +48,10 @@ async def catch_up(notebook: LiveNotebook) -> None:
             _refuse_table(notebook, cell, cell["outputs"])
     if top := header.own_cell(notebook.document):
         door.ran.setdefault(top["id"], 0.0)
+
+
+def _is_edited(document: Notebook) -> bool:
+    return cells_removed(document) or any(each.edited for each in baselines(document).values())
 
 
 def files_of_edited_cells(notebook: LiveNotebook) -> list[str]:

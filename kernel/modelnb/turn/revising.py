@@ -143,7 +143,7 @@ class Reviser:
         for old, new in change.cells:
             edits.apply(draft, [*([Insert(new, old["id"])] if new else []), Remove(old["id"], old["source"])])
         edits.apply(draft, change.settings)
-        edits.apply(draft, answer_basis.parameter_edits(draft) if change.values else [])
+        edits.apply(draft, answer_basis.parameter_edits(draft))
         edits.apply(draft, [header.edit_for(draft, 0, keep_statements=True)])
         return draft
 
@@ -175,7 +175,7 @@ class Reviser:
         ran = [cell for _, cell in code_cells(notebook.document) if cell["id"] in results.runs]
         for cell in [each for each in ran if role_of(each) == "answer" and each["id"] in texts]:
             self._door.edit(Replace(cell["id"], cell["source"], results.runs[cell["id"]][0]))
-        for edit in answer_basis.parameter_edits(notebook.document) if change.values else []:
+        for edit in answer_basis.parameter_edits(notebook.document):
             notebook.change_options(edit)
         for cell in ran:
             notebook.note_run(cell, results.runs[cell["id"]][1])
