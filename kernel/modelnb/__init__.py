@@ -9,17 +9,22 @@ from types import ModuleType
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .api import (
+        AnswerResult,
         AskResult,
         BatchResult,
         CellResult,
         DiffResult,
         ExplainResult,
         FieldOrigin,
+        OpenResult,
         RecordResult,
         ReplayResult,
         ReportResult,
         RunResult,
+        SkillResult,
+        StepResult,
         TidyResult,
+        Turn,
         Usage,
         ask,
         batch,
@@ -29,13 +34,16 @@ if TYPE_CHECKING:
         record,
         replay,
         report,
+        skill,
         tidy,
+        turn,
     )
     from .errors import Error, InputError, UnavailableError
     from .tools.tool import tool
 
 __version__ = "0.1.0"
 __all__ = [
+    "AnswerResult",
     "AskResult",
     "BatchResult",
     "CellResult",
@@ -44,11 +52,15 @@ __all__ = [
     "ExplainResult",
     "FieldOrigin",
     "InputError",
+    "OpenResult",
     "RecordResult",
     "ReplayResult",
     "ReportResult",
     "RunResult",
+    "SkillResult",
+    "StepResult",
     "TidyResult",
+    "Turn",
     "UnavailableError",
     "Usage",
     "ask",
@@ -59,8 +71,10 @@ __all__ = [
     "record",
     "replay",
     "report",
+    "skill",
     "tidy",
     "tool",
+    "turn",
 ]
 
 
@@ -82,7 +96,7 @@ def __dir__() -> list[str]:
 
 class _Package(ModuleType):
     def __setattr__(self, name: str, value: object) -> None:
-        """Keep `modelnb.report` the function: importing a subpackage would put that in its place."""
+        """Keep such as `modelnb.report` the function: importing a subpackage would put that in its place."""
         if name not in __all__ or not isinstance(value, ModuleType):
             super().__setattr__(name, value)
 

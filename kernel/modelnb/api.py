@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from modelnb.agent_door.python import Turn
+from modelnb.agent_door.results import AnswerResult, OpenResult, StepResult
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
 from modelnb.file_door import AskResult
@@ -29,6 +31,8 @@ from modelnb.report.diff.result import DiffResult
 from modelnb.report.replay import replay_file
 from modelnb.report.saving import ReportResult
 from modelnb.report.sweep_pages import SweepPages
+from modelnb.skill import SkillResult
+from modelnb.skill import skill as read_skill
 from modelnb.sweep import batch as sweeping
 from modelnb.sweep.results import BatchResult, RunResult
 from modelnb.sweep.single import with_parameters
@@ -38,6 +42,7 @@ from modelnb.waiting import wait_for
 __all__ = ["AskResult", "BatchResult", "CellResult", "DiffResult", "RecordResult", "ReplayResult", "RunResult", "Usage"]
 __all__ += ["ReportResult", "ask", "batch", "diff", "form", "record", "replay", "report"]
 __all__ += ["ExplainResult", "FieldOrigin", "TidyResult", "explain", "tidy"]
+__all__ += ["AnswerResult", "OpenResult", "SkillResult", "StepResult", "Turn", "skill", "turn"]
 
 PathLike = str | os.PathLike[str]
 
@@ -101,6 +106,20 @@ def ask(
     path = None if output is None else Path(output)
     asked = Question(question, _paths(data), path, settings, install=packages, fresh=fresh)
     return wait_for(asked.result(approve=decide))
+
+
+def turn(notebook: PathLike, *, approve: Callable[[str], bool | str] | None = None) -> Turn:
+    """Return the commands of a turn in this notebook, for a loop of your own. No model is called.
+
+    `approve` is as for `ask`. It stands for the user, so don't let your model answer it.
+    """
+    return Turn(notebook, approve)
+
+
+@_as_our_errors()
+def skill(install: PathLike | None = None) -> SkillResult:
+    """Return the SKILL.md that teaches a coding agent the turn. `install` is a folder of skills to write it into."""
+    return read_skill(None if install is None else Path(install))
 
 
 @_as_our_errors()

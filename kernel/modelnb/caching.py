@@ -10,7 +10,7 @@ from typing import NamedTuple
 from modelnb.config import cache_folder
 
 # These folders share the limit `cache_size`.
-LIMITED = ("runs", "received", "replies", "documents", "snapshots")
+LIMITED = ("runs", "received", "replies", "documents", "snapshots", "turns")
 # What we have found out about this machine, its files and the package index. All of it can be found out again.
 LOOKUPS = ("fingerprints", "hashes", "homes", "interpreters", "sandbox")
 

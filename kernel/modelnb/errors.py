@@ -1,6 +1,7 @@
 """Failures that a user can mend. Each message names the cause and the fix."""
 
 import sys
+from typing import Any
 
 
 class Error(Exception):
@@ -27,6 +28,19 @@ class UnavailableError(Error):
     """Something needed can't be had: a sandbox, a model endpoint, an environment."""
 
     exit_code = 3
+
+
+def as_parts(error: Error) -> list[Any]:
+    """Return an error as JSON, for another process of ours."""
+    return [error.exit_code, error.code, error.message, getattr(error, "__notes__", [])]
+
+
+def from_parts(parts: list[Any]) -> Error:
+    exit_code, code, message, notes = parts
+    error = {each.exit_code: each for each in (Error, InputError, UnavailableError)}[exit_code](code, message)
+    for note in notes:
+        error.add_note(note)
+    return error
 
 
 def refuse_windows() -> None:

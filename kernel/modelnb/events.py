@@ -8,6 +8,8 @@ class Notice:
     """Something that the user should hear, such as a retry or a download."""
 
     text: str
+    # An observation says the same to the turn's author, so a door whose user is the author leaves this out.
+    is_told_to_author: bool = False
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from modelnb.events import Notice
 from modelnb.files import digest
 from modelnb.kept import Owner
 from modelnb.kept_kernels import KeptKernels, Parked, code_and_outputs
-from modelnb.loaders import progress
+from modelnb.loaders import Reading, progress
 from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import answer, header, table_notes
 from modelnb.notebook.cells import Notebook
@@ -29,7 +29,9 @@ from modelnb.proof.run_setup import to_record
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.launch import launch
 from modelnb.subkernel.live import LiveKernel
+from modelnb.subkernel.setup import Setup
 from modelnb.turn import datafiles
+from modelnb.turn.datafiles import DataFile
 from modelnb.turn.door import Door, Request, check_question
 from modelnb.turn.events import Approval, Decision, Event, Proved, Replied
 from modelnb.turn.proving import CUT_SHORT
@@ -37,6 +39,7 @@ from modelnb.turn.state import Status
 
 Show = Callable[[Event], None]
 Approve = Callable[[Approval], Awaitable[Decision | None]]
+Readings = Sequence[tuple[Path, Reading]]
 WAITING = "Another question is being answered in {}. Waiting for it to end."
 _LOCK_POLL_SECONDS = 0.05
 
@@ -78,6 +81,7 @@ class FileDoor(Door):
         self._approve = approve
         # Nothing is written before the model's first reply, so a wrong key or a bad table leaves no trace.
         self._saves = False
+        self.is_attached = True
         self._original = replaced_outputs.Original(file.path, file.current())
         # Until the proof has run, the file must not carry the verdict of an earlier state.
         self.edit(run_edits.verdict_edit(self.notebook, ReplayResult(None, "unverified", reason=CUT_SHORT)))
@@ -88,9 +92,14 @@ class FileDoor(Door):
 
     def edit(self, *changes: Edit) -> None:
         super().edit(*changes)
-        self._file.edit(changes)
-        if self._saves:
-            self.save()
+        if self.is_attached:
+            self._file.edit(changes)
+            if self._saves:
+                self.save()
+
+    def begin_saving(self) -> None:
+        self._saves = True
+        self.save()
 
     def save(self) -> None:
         for note in self._original.keep_if_lost_in(self.notebook):
@@ -99,8 +108,7 @@ class FileDoor(Door):
 
     def show(self, event: Event) -> None:
         if isinstance(event, Replied) and not self._saves:
-            self._saves = True
-            self.save()
+            self.begin_saving()
         self._show(event)
 
     async def approve(self, approval: Approval) -> Decision | None:
@@ -116,6 +124,28 @@ class FileDoor(Door):
 
     def changed_since(self, document: Notebook) -> bool:
         return code_and_outputs(self._file.current()) != code_and_outputs(document)
+
+    def detach(self) -> None:
+        """Keep all further edits from the file, which has moved on without this door."""
+        self.is_attached = False
+
+    def result(self, notes: list[str]) -> AskResult:
+        result = self.state.result
+        return AskResult(
+            status=result.status,
+            answer=result.answer,
+            notebook=self._file.path,
+            steps=result.steps,
+            attempts=result.attempts,
+            verdict=result.verdict,
+            causes=result.causes,
+            unsupported_numbers=result.unsupported_numbers,
+            usage=Usage(**result.usage),
+            reason=f"{result.reason} {result.verdict_reason}".strip(),
+            notes=notes,
+            **vars(self.table_notes()),
+            **vars(self.remarks()),
+        )
 
     def table_notes(self) -> table_notes.TableNotes:
         """Return the lines below this turn's answer, or without one, those of the cells that have run."""
@@ -151,34 +181,16 @@ async def ask(
     show = functools.partial(_show_and_note, show, notes)
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(_noting_errors(notes))
-        file = NotebookFile(await stack.enter_async_context(_own_notebook(path, question, show)))
+        file = NotebookFile(await stack.enter_async_context(own_notebook(path, question, show)))
         setup = origin.setup_for(file.path, file.current(), settings)
-        readings = await progress.run(lambda: [datafiles.examine(each, setup.project) for each in data], show)
+        readings = await examine(data, setup, show)
         model = model or await stack.enter_async_context(
             contextlib.aclosing(Model(choose_endpoint(settings), settings))
         )
-        for note in sources.refresh(setup.project, settings):
-            show(Notice(note))
-        if not file.path.exists():
-            Owner(file.path).forget()
-        files = [datafiles.place(*pair, setup.project, notebook=file.path) for pair in zip(data, readings, strict=True)]
-        setup = replace(setup, data=tuple(each.grant for each in files if each.grant))
-        setup = to_record(setup, file.current(), lambda text: show(Notice(text)))
-        parked = await kept.resume(file.current(), setup, show) if kept else None
-        unless_parked = await stack.enter_async_context(contextlib.AsyncExitStack())
-        if parked is None:
-            workspace = unless_parked.enter_context(Workspace.live(setup.project, settings, setup.data))
-            live = LiveKernel(launch(setup, workspace))
-        else:
-            live = parked.live
-        unless_parked.push_async_callback(live.close)
+        door, files = await stack.enter_async_context(opened(file, setup, readings, show, approve, kept))
         asyncio.get_running_loop().run_in_executor(None, model.prepare)
-        door = FileDoor(live, file, show, approve, kept)
-        if parked is not None:
-            door.go_on_from(parked)
-        _show_notes(door, settings)
         try:
-            await live.start()
+            await door.live.start()
             await answer_question(Request(question, settings, files, install, fresh=fresh), door, model)
         except asyncio.CancelledError:
             task = asyncio.current_task()
@@ -187,24 +199,46 @@ async def ask(
             door.state.result.status = "interrupted"
             if header.own_cell(door.notebook) is not None:
                 door.save()
+    return door.result(notes)
+
+
+async def examine(data: Sequence[Path], setup: Setup, show: Show) -> Readings:
+    """Find out how to read each data file. Nothing is written."""
+    return await progress.run(lambda: [(each, datafiles.examine(each, setup.project)) for each in data], show)
+
+
+@contextlib.asynccontextmanager
+async def opened(
+    file: NotebookFile,
+    setup: Setup,
+    readings: Readings,
+    show: Show,
+    approve: Approve | None,
+    kept: KeptKernels | None,
+) -> AsyncIterator[tuple[FileDoor, list[DataFile]]]:
+    """Place the data, and provide a door whose kernel is starting. Afterwards that kernel is closed, or `kept`."""
+    for note in sources.refresh(setup.project, setup.settings):
+        show(Notice(note))
+    if not file.path.exists():
+        Owner(file.path).forget()
+    files = [datafiles.place(*pair, setup.project, notebook=file.path) for pair in readings]
+    setup = replace(setup, data=(*setup.data, *(each.grant for each in files if each.grant)))
+    setup = to_record(setup, file.current(), lambda text: show(Notice(text)))
+    parked = await kept.resume(file.current(), setup, show) if kept else None
+    async with contextlib.AsyncExitStack() as unless_parked:
+        if parked is None:
+            workspace = unless_parked.enter_context(Workspace.live(setup.project, setup.settings, setup.data))
+            live = LiveKernel(launch(setup, workspace))
+        else:
+            live = parked.live
+        unless_parked.push_async_callback(live.close)
+        door = FileDoor(live, file, show, approve, kept)
+        if parked is not None:
+            door.go_on_from(parked)
+        _show_notes(door, setup.settings)
+        yield door, files
         if kept is not None and kept.park(door, file.path):
             unless_parked.pop_all()
-    result = door.state.result
-    return AskResult(
-        status=result.status,
-        answer=result.answer,
-        notebook=file.path,
-        steps=result.steps,
-        attempts=result.attempts,
-        verdict=result.verdict,
-        causes=result.causes,
-        unsupported_numbers=result.unsupported_numbers,
-        usage=Usage(**result.usage),
-        reason=f"{result.reason} {result.verdict_reason}".strip(),
-        notes=notes,
-        **vars(door.table_notes()),
-        **vars(door.remarks()),
-    )
 
 
 @contextlib.contextmanager
@@ -227,8 +261,8 @@ def _show_and_note(show: Show, notes: list[str], event: Event) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _own_notebook(path: Path | None, question: str, show: Show) -> AsyncIterator[Path]:
-    """Wait until no other `ask` works on the notebook, and keep the others out. Without `path`, choose a new name."""
+async def own_notebook(path: Path | None, question: str, show: Show) -> AsyncIterator[Path]:
+    """Wait until no other command works on the notebook, and keep the others out. Without `path`, choose a new name."""
     with contextlib.ExitStack() as stack:
 
         def is_busy(name: Path) -> bool:

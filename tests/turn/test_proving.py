@@ -1,4 +1,5 @@
 import asyncio
+import sys
 from pathlib import Path
 
 import modelnb
@@ -67,7 +68,7 @@ def test_a_turn_that_is_interrupted_before_the_earlier_cells_have_run_keeps_thei
     async def interrupted(notebook):
         raise asyncio.CancelledError
 
-    monkeypatch.setattr("modelnb.turn.turn.catch_up", interrupted)
+    monkeypatch.setattr(sys.modules["modelnb.turn.turn"], "catch_up", interrupted)
     with ScriptedModel([]) as model:
         settings = load_settings(model="scripted", base_url=model.url)
         result = asyncio.run(file_door.ask("Why?", [], Path("report.ipynb"), settings))

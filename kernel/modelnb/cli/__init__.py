@@ -24,7 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse(words)
         refuse_windows()
-        with contextlib.nullcontext() if arguments.command in SERVERS else _sigterm_as_interrupt():
+        # An agent's time limit ends `turn` with SIGTERM, and its step must go on.
+        keeps_sigterm = arguments.command in (*SERVERS, "turn")
+        with contextlib.nullcontext() if keeps_sigterm else _sigterm_as_interrupt():
             code: int = importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
         sys.stdout.flush()
         return code

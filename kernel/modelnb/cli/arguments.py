@@ -69,6 +69,50 @@ def _ask(command: argparse.ArgumentParser) -> None:
     _repeating(command)
 
 
+def _turn(command: argparse.ArgumentParser) -> None:
+    command.epilog = "`modelnb skill` teaches these commands. No model is configured or called."
+    actions = command.add_subparsers(dest="action", metavar="ACTION", required=True)
+    summaries = {
+        "open": "start a turn, and show the tables, variables and earlier cells",
+        "step": "run code as a new cell; if it fails, it is undone",
+        "answer": "end the turn with an answer, which is checked and proved",
+        "undo": "take back the last step, or stop a running one; after the answer, the whole turn",
+        "wait": "get the result of a command that was still running",
+        "close": "end the notebook's kernel now; an open turn can go on later",
+    }
+    for name, summary in summaries.items():
+        action = actions.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        action.add_argument("notebook", type=Path)
+        if name != "close":
+            action.add_argument("--wait", type=float, metavar="S", help="return as `running` after so many seconds")
+    opening, step, answer = (actions.choices[name] for name in ("open", "step", "answer"))
+    opening.add_argument("question", help="the user's question; - reads it from standard input")
+    _running(opening, data="a table, workbook, database or folder to load; the first table is `df`")
+    opening.add_argument("--privacy", choices=("values", "schema"), help="schema: show no value from the data")
+    opening.add_argument("--seed", metavar="N", help="the seed of a new notebook")
+    opening.add_argument("--max-steps", metavar="N", help="steps in the turn, failed ones included")
+    opening.add_argument("--proof", choices=("auto", "always", "never"), help="when to end with a clean run")
+    step.add_argument("code", help="- reads it from standard input")
+    step.add_argument("--kind", choices=("python", "sql", "bash", "retract"), help="retract: the code is ids of steps")
+    step.add_argument("--replace", metavar="CELL_ID", help="take this cell's place; or `parameters`, to change values")
+    step.add_argument("--scratch", action="store_true", help="show the output, and keep nothing")
+    answer.add_argument("text", help="markdown with {{ fields }}; - reads it from standard input")
+    answer.add_argument(
+        "--kind", choices=("answer", "ask", "unanswerable"), help="end with a question, or with what the data lacks"
+    )
+    answer.add_argument("--replace", metavar="CELL_ID", help="reword this earlier answer")
+    for action in (step, answer):
+        action.add_argument("--plan", metavar="TEXT", help="markdown for the reader, above the cell")
+        action.add_argument(
+            "--parameters", action="append", metavar="LINES", help="new parameters, as `name = value`; repeatable"
+        )
+    _json_after(actions)
+
+
+def _skill(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--install", type=Path, metavar="DIR", help="write it as DIR/modelnb/SKILL.md")
+
+
 def _record(command: argparse.ArgumentParser) -> None:
     command.add_argument("notebook", type=Path)
     where = command.add_mutually_exclusive_group(required=True)
@@ -242,6 +286,8 @@ def _lab(command: argparse.ArgumentParser) -> None:
 
 _COMMANDS = {
     "ask": ("have a model answer a question in a notebook", _ask),
+    "turn": ("let a coding agent write the notebook, one command for each step", _turn),
+    "skill": ("print or install the SKILL.md that teaches a coding agent those commands", _skill),
     "lab": ("start JupyterLab with the kernel and the extension", _lab),
     "record": ("run any notebook, and store its pins, outputs and file hashes", _record),
     "replay": ("run notebooks again without a model, and compare", _replay),

@@ -19,6 +19,7 @@ _PARTS = {
     "received": ("Cluster inputs", ["received"], "prune --all"),
     "documents": ("Search indexes", ["documents"], "prune --all"),
     "snapshots": ("File snapshots", ["snapshots"], "prune --all"),
+    "turns": ("Agents' turns", ["turns"], "prune --all"),
     "lookups": ("Lookups", caching.LOOKUPS, "prune --all"),
     "store": ("Recorded data", ["store"], "prune --recorded-data"),
     "models": ("Model weights", ["models"], "prune --downloads"),
@@ -48,10 +49,11 @@ def run(arguments: argparse.Namespace) -> int:
         show(f"Removed {removed['entries']:,} entries, {format_size(removed['size'])}.")
     for key, (title, _, remover) in _PARTS.items():
         show(f"{title + ':':<16} {parts[key]['entries']:>7,} {format_size(parts[key]['size']):>10}   ({remover})")
-    show(f"In {cache_folder()}. The first five are kept under {format_size(limit)} (cache_size).")
+    show(f"In {cache_folder()}. The first six are kept under {format_size(limit)} (cache_size).")
     for each in held:
         ending = f"{format_size(each.size)}, for {_left(each)} s more"
-        show(f"Kernels are kept for follow-ups to {each.notebook} ({ending}; prune --kernels).")
+        purpose = "the open turn in" if each.is_open else "follow-ups to"
+        show(f"Kernels are kept for {purpose} {each.notebook} ({ending}; prune --kernels).")
     if displaced["entries"]:
         count, size = displaced["entries"], format_size(displaced["size"])
         show(f"Files that were replaced are kept in {kept.folder()} ({count:,}, {size}). Only you delete those.")

@@ -12,9 +12,14 @@ from modelnb.errors import Error, refused_by_system
 def show(text: str, stream: TextIO | None = None) -> None:
     from modelnb.sanitize import clean_terminal
 
+    show_cleaned(clean_terminal(text), stream)
+
+
+def show_cleaned(text: str, stream: TextIO | None = None) -> None:
+    """Print text that has no control codes. This spares the import of the output filter."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
-    stream.write(clean_terminal(text).encode(encoding, "replace").decode(encoding) + "\n")
+    stream.write(text.encode(encoding, "replace").decode(encoding) + "\n")
     stream.flush()
 
 

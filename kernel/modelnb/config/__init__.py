@@ -1,5 +1,6 @@
 """The user's settings and grants. Nothing here is ever read from a notebook or its folder."""
 
-from .file import cache_folder, config_file, state_folder
+from modelnb.user_folders import cache_folder, config_file, state_folder
+
 from .grants import Grants, grants_for
 from .settings import Settings, load_settings

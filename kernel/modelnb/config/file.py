@@ -1,14 +1,12 @@
-"""Where our own files live, and reading and changing the user's config.toml."""
+"""Reading and changing the user's config.toml."""
 
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
-
-import platformdirs
 
 from modelnb.errors import InputError
 from modelnb.files import write_atomically
+from modelnb.user_folders import config_file
 
 
 def read() -> dict[str, Any]:
@@ -81,15 +79,3 @@ def _text() -> str:
 
 def _unreadable(error: Exception) -> InputError:
     return InputError("config-invalid", f"Can't read {config_file()}: {error}. Correct the file or delete it.")
-
-
-def config_file() -> Path:
-    return platformdirs.user_config_path("modelnb") / "config.toml"
-
-
-def cache_folder() -> Path:
-    return platformdirs.user_cache_path("modelnb")
-
-
-def state_folder() -> Path:
-    return platformdirs.user_state_path("modelnb")

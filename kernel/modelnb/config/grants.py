@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelnb.errors import InputError
+from modelnb.user_folders import config_file
 
 from . import file, values
-from .file import config_file
 from .settings import Settings, parse
 
 

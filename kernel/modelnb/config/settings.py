@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from modelnb.errors import InputError
+from modelnb.user_folders import config_file
 
 from . import file, machine, values
-from .file import config_file
 
 T = TypeVar("T")
 MODES = ("plan", "lessons", "candidates", "review", "tools", "vision")
@@ -50,6 +50,7 @@ class Settings:
     memory: bool = _setting(False, values.switch, "whether lessons and proved turns are kept for later questions")
     headless_ask: bool = _setting(False, values.switch, "whether a run that nobody attends may ask the model")
     repeat_effects: bool = _setting(False, values.switch, "whether cells that run again may call the network unasked")
+    approved_packages: tuple[str, ...] = _setting((), values.packages, "packages that a step may install unasked")
     reply_cache: bool = _setting(True, values.switch, "whether the same request gets the reply that it got before")
     trace: bool = _setting(True, values.switch, "whether each turn's events and requests are kept")
     cache_size: int = _setting(2 * 10**9, values.size, "the most that cached runs, replies and indexes may take")

@@ -92,6 +92,13 @@ def names(value: object) -> tuple[str, ...]:
     return found
 
 
+def packages(value: object) -> tuple[str, ...]:
+    found = _items(value, r"[,\s]")
+    if not all(re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?", name) for name in found):
+        raise ValueError("packages' names, separated by commas")
+    return found
+
+
 def modules(value: object) -> tuple[str, ...]:
     found = tuple(os.path.expanduser(item) for item in _items(value, ","))
     files = [item for item in found if item.endswith(".py")]

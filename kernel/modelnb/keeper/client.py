@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import os
-import socket
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from modelnb import __version__, holders
 from modelnb.config import Settings
-from modelnb.errors import Error, InputError, UnavailableError
+from modelnb.errors import UnavailableError, from_parts
 from modelnb.events import Notice
 from modelnb.files import digest
 from modelnb.holders import Connection, Json
@@ -22,7 +20,6 @@ from .values import decode, encode
 if TYPE_CHECKING:
     from modelnb.file_door import Approve, AskResult, Show
 
-_ERRORS = {each.exit_code: each for each in (Error, InputError, UnavailableError)}
 # What Python needs to start. Keys come with each request, so that they don't stay with the process.
 _AT_START = ("PYTHON", "LD_LIBRARY_PATH", "LANG", "LC_", "HOME", "XDG_", "TMPDIR")
 # A keeper that is running says at once that it has begun, or that it is busy.
@@ -52,7 +49,7 @@ class Question:
         if settings.keep_kernels and sys.platform == "linux" and not is_personal:
             with contextlib.suppress(OSError):
                 self._request = {"do": "ask", "arguments": encode(self._arguments), **_surroundings()}
-                self._connection = _reach(path, self._request) or self._start()
+                self._connection = (path and holders.reach("keeper", path, self._request)) or self._start()
 
     async def result(self, show: "Show" = lambda event: None, approve: "Approve | None" = None) -> "AskResult":
         """Do as `file_door.ask` does."""
@@ -72,20 +69,8 @@ class Question:
         if self._has_started or not self._may_start:
             return None
         self._has_started = True
-        ours, theirs = socket.socketpair()
-        with theirs, contextlib.suppress(OSError):
-            subprocess.run(
-                [sys.executable, "-P", "-m", __package__, str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env={name: value for name, value in os.environ.items() if name.startswith(_AT_START)},
-                start_new_session=True,
-            )
-        connection = Connection(ours)
-        connection.send(self._request)
-        return connection
+        environment = {name: value for name, value in os.environ.items() if name.startswith(_AT_START)}
+        return holders.start(__package__, environment, self._request)
 
 
 async def _answers(connection: Connection) -> bool:
@@ -94,12 +79,6 @@ async def _answers(connection: Connection) -> bool:
     except TimeoutError:
         return False
     return True
-
-
-def _reach(path: Path | None, request: Json) -> Connection | None:
-    notebook = path and os.path.realpath(path)
-    keepers = (each for each in holders.listed() if each.kind == "keeper" and each.notebook == notebook)
-    return next(filter(None, (each.connect(request) for each in keepers)), None)
 
 
 def _surroundings() -> Json:
@@ -174,11 +153,8 @@ class _Conversation:
                 self._approvals.pop(number).cancel()
             case {"cancelled": True}:
                 raise asyncio.CancelledError
-            case {"error": [exit_code, code, text, notes]}:
-                error = _ERRORS[exit_code](code, text)
-                for note in notes:
-                    error.add_note(note)
-                raise error
+            case {"error": parts}:
+                raise from_parts(parts)
             case {"fault": trace}:
                 raise RuntimeError(f"The turn failed in its background process:\n{trace}")
 

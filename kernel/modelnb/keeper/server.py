@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from modelnb import file_door, holders
-from modelnb.errors import Error, refused_by_system
+from modelnb.errors import Error, as_parts, refused_by_system
 from modelnb.events import Notice
-from modelnb.holders import Connection, Holder, Json
+from modelnb.holders import Connection, Json
+from modelnb.holding import Holder
 from modelnb.kept_kernels import KeptKernels
 from modelnb.sandbox.supervisor import tree
 from modelnb.turn.events import Approval, Decision, Event
@@ -37,8 +38,8 @@ def main(descriptor: int) -> None:
 class Keeper:
     def __init__(self) -> None:
         self._kept = KeptKernels()
-        self._holder = Holder("keeper", self._release, self._serve)
         self._busy = asyncio.Lock()
+        self._holder = Holder("keeper", self._release, self._serve, self._busy.locked)
         self._ended = asyncio.Event()
         self._build: str | None = None
 
@@ -93,9 +94,10 @@ class Keeper:
     async def _ask(self, arguments: dict[str, Any], caller: "_Caller") -> Json:
         try:
             result = await file_door.ask(**arguments, show=caller.show, approve=caller.approve, kept=self._kept)
-        except (Error, OSError) as raised:
-            error = refused_by_system(raised) if isinstance(raised, OSError) else raised
-            return {"error": [error.exit_code, error.code, error.message, getattr(raised, "__notes__", [])]}
+        except Error as error:
+            return {"error": as_parts(error)}
+        except OSError as error:
+            return {"error": as_parts(refused_by_system(error))}
         except Exception:
             await self._kept.close()
             return {"fault": traceback.format_exc()}

@@ -15,11 +15,12 @@ from modelnb.errors import InputError
 from modelnb.files import format_size, require_folder_for, write_atomically
 
 from . import edits, format1, header, masks, nbjson
-from .cells import FORMAT, KERNELSPEC, Notebook, copy_of, new_notebook
+from .cells import FORMAT, KERNELSPEC, Notebook, copy_of, new_notebook, ours
 
 MAX_BYTES = 500_000_000
 MAX_CELLS = 20_000
 SCHEMA = Path(__file__).with_name("schema.json")
+_MARK = "open_turn"
 _NEWLINE = b"\n"
 _CELL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -98,7 +99,8 @@ class NotebookFile:
     """A notebook that is saved as it is edited.
 
     If another program saves the file meanwhile, its changes are kept, and all edits are made again on top of them:
-    it may have saved an older copy.
+    it may have saved an older copy. After `number_saves`, the copy tells which edits it had, so only the later ones
+    are made again, and a cell that someone has deleted stays deleted.
     """
 
     def __init__(self, path: Path) -> None:
@@ -107,11 +109,21 @@ class NotebookFile:
         self._notebook = check_destination(path) or new_notebook()
         self._edits: list[edits.Edit] = []
         self._saved_edits = 0
+        # By the mark of each numbered save, how many edits it held.
+        self._marks: dict[str, int] = {}
+        self._is_numbering = False
+
+    def number_saves(self, is_on: bool) -> None:
+        """Start or stop giving each save a mark of its own in the metadata."""
+        self._is_numbering = is_on
+        if not is_on and _MARK in ours(self.current()):
+            self.edit([edits.SetMetadata({_MARK: None})])
 
     def current(self) -> Notebook:
         """Return a copy of the notebook as `save` would write it now."""
         if self._current_stamp() not in (self._stamp, None):
-            self._stamp, self._notebook, self._saved_edits = self._current_stamp(), read(self.path), 0
+            self._stamp, self._notebook = self._current_stamp(), read(self.path)
+            self._saved_edits = self._marks.get(str(ours(self._notebook).get(_MARK)), 0)
         notebook = copy_of(self._notebook)
         edits.apply(notebook, self._edits[self._saved_edits :])
         return notebook
@@ -122,6 +134,11 @@ class NotebookFile:
     def save(self) -> None:
         notebook = self.current()
         if self._saved_edits < len(self._edits):
+            if self._is_numbering:
+                mark = os.urandom(6).hex()
+                self.edit([edits.SetMetadata({_MARK: mark})])
+                self._marks[mark] = len(self._edits)
+                edits.apply(notebook, self._edits[-1:])
             write(self.path, notebook)
             self._stamp, self._notebook, self._saved_edits = self._current_stamp(), notebook, len(self._edits)
 

@@ -16,7 +16,7 @@ from modelnb import __version__
 from modelnb.config import Settings, file, load_settings
 from modelnb.config.settings import GUARDED_OPTIONS, tightened
 from modelnb.errors import Error, UnavailableError
-from modelnb.holders import Holder
+from modelnb.holding import Holder
 from modelnb.notebook.questions import UNANSWERED, Question
 from modelnb.pins import Environment
 from modelnb.proof.kept_run import KeptRun

@@ -242,7 +242,7 @@ class Answers:
         self._state.tried = {}
         self._trace.add("refusal", objection, reason=why)
         self._steps.add_attempt(action.as_markdown, f"Sent back. {why}")
-        self._notebook.notify(f"The answer is sent back. {why}")
+        self._notebook.notify(f"The answer is sent back. {why}", is_told_to_author=True)
         return Observation(objection, detail)
 
 

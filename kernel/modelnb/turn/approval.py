@@ -37,7 +37,9 @@ class Approvals:
         self._live = notebook.live
         self._request = request
         self._trace = trace
-        self._approved_packages = {_package_name(text) for text in request.install}
+        self._approved_packages = {
+            _package_name(text) for text in (*request.install, *request.settings.approved_packages)
+        }
 
     async def ask(
         self, code: str, reason: str, *, mid_step: bool = False, editable: bool = True, replaces: str | None = None
@@ -171,7 +173,8 @@ class Approvals:
     def _name_the_flag(self, packages: Sequence[str]) -> None:
         if packages:
             flags = " ".join(f"--install {_package_name(text)}" for text in packages)
-            self._notebook.notify(f"A step needs {', '.join(packages)}. `modelnb ask {flags}` approves it in advance.")
+            text = f"A step needs {', '.join(packages)}. `modelnb ask {flags}` approves it in advance."
+            self._notebook.notify(text, is_told_to_author=True)
 
 
 def _package_name(requirement: str) -> str:

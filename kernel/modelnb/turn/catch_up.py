@@ -51,7 +51,7 @@ async def catch_up(notebook: LiveNotebook) -> None:
 
 
 def _is_edited(document: Notebook) -> bool:
-    return cells_removed(document) or any(each.edited for each in baselines(document).values())
+    return bool(cells_removed(document)) or any(each.edited for each in baselines(document).values())
 
 
 def files_of_edited_cells(notebook: LiveNotebook) -> list[str]:

@@ -37,6 +37,8 @@ class Request:
     approve_each_step: bool = False
     # Use no cached reply.
     fresh: bool = False
+    # The notebook has this turn's question and first steps already, and the door has its state.
+    goes_on: bool = False
 
 
 @dataclass(frozen=True)

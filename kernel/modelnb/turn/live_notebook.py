@@ -36,8 +36,8 @@ class LiveNotebook:
     def parameters(self) -> dict[str, object]:
         return parameters.values_of(self.document)
 
-    def notify(self, text: str) -> None:
-        self.door.show(Notice(text))
+    def notify(self, text: str, *, is_told_to_author: bool = False) -> None:
+        self.door.show(Notice(text, is_told_to_author))
 
     def as_run(self) -> Notebook:
         """Return a copy of the notebook whose cells have the outputs that they last gave in this kernel."""

@@ -70,15 +70,15 @@ class ModelView:
         lines = (f"{name} = {each.text}" for name, each in variables.items() if each.kind != "other")
         return clip_middle("\n".join(lines), self.limit)
 
-    def images(self, outcome: Outcome) -> tuple[str, ...]:
-        """Return the cell's last figures as data URLs."""
-        shown = (item for output in outcome.run.outputs for item in output.get("data", {}).items())
+    def images(self, outputs: Sequence[Output], most: int = MAX_IMAGES) -> tuple[str, ...]:
+        """Return a cell's last figures as data URLs."""
+        shown = (item for output in outputs for item in output.get("data", {}).items())
         return tuple(
             f"data:{kind};base64,{''.join(text.split())}"
             for kind, text in shown
             if kind in ("image/png", "image/jpeg") and isinstance(text, str)
             if len(text) <= MAX_IMAGE_CHARACTERS and _BASE64.fullmatch(text)
-        )[-MAX_IMAGES:]
+        )[-most:]
 
     def not_undone(self, outcome: Outcome) -> Sequence[str]:
         return outcome.not_undone
@@ -232,7 +232,7 @@ class SchemaView(ModelView):
             lines.append(f"{name}: {_type_name(each.type)}{shape}")
         return "\n".join(lines)
 
-    def images(self, outcome: Outcome) -> tuple[str, ...]:
+    def images(self, outputs: Sequence[Output], most: int = MAX_IMAGES) -> tuple[str, ...]:
         return ()
 
     def not_undone(self, outcome: Outcome) -> Sequence[str]:

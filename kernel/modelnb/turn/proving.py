@@ -79,6 +79,7 @@ class Prover:
         ids, sources = [cell["id"] for cell in own], {cell["id"]: cell["source"] for cell in document["cells"]}
         wrong = next((cell.id for cell in proof.result.cells if cell.status in ("differs", "error")), None)
         user_has_edited = any(sources.get(cell["id"]) != cell["source"] for cell in own)
+        user_has_edited |= not set(ids).isdisjoint(self._door.state.edited_by_user)
         # With the network granted, steps that are written again could repeat a write.
         if user_has_edited or self._door.live.workspace.grants.network:
             return None

@@ -5,12 +5,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from modelnb.events import Notice, Progress
+from modelnb.files import format_size
 from modelnb.notebook import revisions
-from modelnb.notebook.cells import Output, errors_in
+from modelnb.notebook.cells import Output, errors_in, role_of
 from modelnb.sanitize import clean_markdown, clean_terminal
 from modelnb.subkernel.link import HINT_MARK
 from modelnb.text import clip_middle
 
+from . import events
 from .events import Revised
 
 _MAX_REVISION_TEXT = 4000
@@ -131,3 +134,21 @@ def _column_text(column: dict[str, Any], *, all_values: bool) -> str:
     if column.get("missing"):
         facts.append(f"{column['missing']} missing")
     return f"{column['name']} ({column['type']}): {'; '.join(facts)}".removesuffix(": ")
+
+
+def progress_text(event: events.Event) -> str | None:
+    """Return a line on how a turn goes, for a client that shows nothing else of it."""
+    match event:
+        case events.Drafted(""):
+            return "Waiting for the model."
+        case events.Replied(text) | Notice(text):
+            return text
+        case Progress():
+            return f"{event.label}: {format_size(event.done)} of {format_size(event.total)}"
+        case events.CellStarted(cell):
+            return f"Running the {role_of(cell)} ({cell['id']})."
+        case events.CellEnded(cell, _, False):
+            return f"The {role_of(cell)} ({cell['id']}) failed, and is undone."
+        case events.Proving(done, total):
+            return f"Proving: {done} of {total} cells run."
+    return None

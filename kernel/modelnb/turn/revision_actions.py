@@ -126,5 +126,5 @@ class RevisionActions:
         self._state.result.attempts += 1
         self._trace.add("step", "failed", outcome.run.seconds, code=action.text, revises=action.replaces)
         self._steps.add_attempt(action.as_markdown, f"{why}, so the revision is undone.\n{error}")
-        self._notebook.notify(f"{why}, so the revision is undone.\n{clip(error, 500)}")
+        self._notebook.notify(f"{why}, so the revision is undone.\n{clip(error, 500)}", is_told_to_author=True)
         return Observation("revision-failed", self._view.failed_revision(outcome, is_new=failure.is_new))

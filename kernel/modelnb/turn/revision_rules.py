@@ -44,7 +44,7 @@ def target(notebook: LiveNotebook, id: str, kind: str) -> Cell:
 
 def is_users(notebook: LiveNotebook, cell: Cell) -> bool:
     """Return whether the user wrote a cell or has edited it. Without a record of how we wrote it, they may have."""
-    if role_of(cell) is None:
+    if role_of(cell) is None or cell["id"] in notebook.state.edited_by_user:
         return True
     if role_of(cell) == "parameters" or ours(cell).get("turn") == notebook.state.number:
         return False

@@ -62,5 +62,7 @@ class TurnState:
     # The ids of the cells that revisions have run, and the variables that they have removed.
     revised: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
+    # The ids of this turn's cells that the user has edited while it was open.
+    edited_by_user: list[str] = field(default_factory=list)
     # The earlier turn whose reworded answer is this turn's too.
     answered_in: int | None = None

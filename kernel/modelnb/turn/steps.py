@@ -70,7 +70,7 @@ class StepRunner:
         outcome = replace(outcome, variables={}, writes=written, unapproved=sorted(dispatcher.unapproved))
         return await self._undo(outcome, files)
 
-    async def rehearse(self, source: str, values: Mapping[str, object]) -> Outcome:
+    async def rehearse(self, source: str, values: Mapping[str, object], *, shows_tables: bool = False) -> Outcome:
         """Run code out of sight, with these further parameters, and undo it whether or not it succeeds.
 
         It makes no write: the outcome's `writes` are those that it wanted to make.
@@ -78,16 +78,22 @@ class StepRunner:
         files = await self._prepare(source)
         try:
             await self._live.kernel.run(parameters.lines(values), silent=True)
-            with self._live.dispatcher.without_writes():
-                run = await self._live.kernel.run(source, counted=False)
+            if shows_tables:
+                await self._watch_tables()
+            try:
+                with self._live.dispatcher.without_writes():
+                    run = await self._live.kernel.run(source, counted=False)
+            finally:
+                tables = await self._abbreviated_tables() if shows_tables else []
             wanted = sorted(self._live.dispatcher.missed)
             variables = await self.describe(source, run)
         except BaseException:
-            await self._restore(source, files)
+            left, _ = await self._restore(source, files)
+            self._notebook.state.undo_is_incomplete |= bool(left)
             raise
         cell = new_cell("step", self._notebook.state.number, source)
         succeeded = run.status == "ok" and not run.failed_commands
-        return await self._undo(Outcome(cell, run, succeeded, variables, writes=wanted), files)
+        return await self._undo(Outcome(cell, run, succeeded, variables, tables, writes=wanted), files)
 
     def add_attempt(self, code: str, why: str) -> None:
         self._notebook.add_markdown("attempt", attempt_text(code, why))
@@ -198,6 +204,7 @@ class StepRunner:
             await self._abbreviated_tables()
         finally:
             left, _ = await self._restore(source, files)
+        self._notebook.state.undo_is_incomplete |= bool(left)
         if self._door.kernel_is_users and left:
             self._notebook.notify(f"The interrupted step is undone, except for {', '.join(left)}.")
 

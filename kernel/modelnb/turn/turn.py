@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import Self, cast
@@ -9,7 +10,7 @@ from typing import Self, cast
 from modelnb import sources
 from modelnb.errors import Error
 from modelnb.notebook import analysis, parameters, questions
-from modelnb.notebook.cells import fenced, ours
+from modelnb.notebook.cells import Cell, fenced, ours
 from modelnb.notebook.edits import SetMetadata
 from modelnb.notebook.helpers.answers import UNSUPPORTED_MARK
 from modelnb.notebook.turn_entries import short_digest
@@ -89,12 +90,16 @@ class Turn:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        await self.close(is_cut_short=isinstance(error, Error | asyncio.CancelledError))
+
+    async def close(self, *, is_cut_short: bool) -> None:
+        """Give the kernel back, and record the turn. One that `is_cut_short` is pinned as far as it has come."""
         if self.state.result.status == "interrupted":
             self._expectations.update_from_profiles()
         await self._holding.aclose()
         if self._repair is not None:
             self._conclude(self._repair.proof)
-        elif isinstance(error, Error | asyncio.CancelledError) and not self.door.kernel_is_users:
+        elif is_cut_short and not self.door.kernel_is_users:
             proof = await self._prover.cut_short()
             self.door.edit(*proof.edits)
             self.state.result.verdict_reason = proof.result.reason
@@ -113,7 +118,7 @@ class Turn:
         return bool(self.state.sent_back) or self._repair is not None
 
     async def begin(self) -> Opening:
-        """Catch the kernel up, load the data, and add the question's cell."""
+        """Catch the kernel up, load the data, and add the question's cell, unless the turn `goes_on`."""
         await self._approvals.install_approved()
         setup, files = self.door.live.setup, self.door.files
         if renewed := sources.refresh(setup.project, setup.settings):
@@ -130,10 +135,18 @@ class Turn:
         paths = [value for value in self.notebook.parameters.values() if isinstance(value, str)]
         for note in sources.notes_on(paths, setup.project, setup.settings):
             self.notebook.notify(note)
-        self.notebook.add_markdown("question", questions.escaped(self.request.question), self.door.question_id)
+        if self.request.goes_on:
+            self._take_up()
+        else:
+            self.notebook.add_markdown("question", questions.escaped(self.request.question), self.door.question_id)
         self._hold_kernel()
+        return await self.describe(earlier_cells, data_notes)
+
+    async def describe(self, earlier_cells: Sequence[Cell], data_notes: Sequence[str]) -> Opening:
+        """Return an opening with these cells and notes, and with the variables and tools as they are now."""
         variables = await self.notebook.call("describe", question=self.request.question)
-        if self.view.shows_values:
+        # A table of this turn's steps may hold a number that was only typed.
+        if self.view.shows_values and not self.door.own_cells("step"):
             self.state.described_numbers = grounding.numbers_in_profiles(variables)
         tools = await asyncio.to_thread(self.door.live.dispatcher.toolbox.listing)
         for problem in tools.problems:
@@ -175,6 +188,35 @@ class Turn:
         await self.resume()
         return await self._steps.rehearse(await self._source_of(step, values), values)
 
+    async def look(self, proposal: Proposal) -> Observation:
+        """Run a step under the usual rules, show what it gives, and keep nothing of it. It counts as no step."""
+        step = proposal.action
+        assert step is not None and step.is_step
+        await self.resume()
+        if problem := checks.find_problem(step, self.notebook):
+            return Observation("refused", problem.text)
+        try:
+            values = parameters.parse(proposal.parameters)
+            step = await self._approvals.admit(step)
+        except ValueError as error:
+            return Observation("refused", f"The parameters were refused: {error}.")
+        except Refused as refusal:
+            return Observation("refused", str(refusal))
+        outcome = await self._steps.rehearse(await self._source_of(step, values), values, shows_tables=True)
+        self.trace.add(
+            "check", "ok" if outcome.succeeded else "failed", outcome.run.seconds, check="scratch", code=step.text
+        )
+        return Observation("ran", self.view.outcome(outcome), outcome)
+
+    async def take_back(self, inverse: Action) -> Observation:
+        """Carry out the revision that undoes the author's last step. That step then counts as an attempt."""
+        await self.resume()
+        observation = await self._check_and_run(inverse, Proposal(inverse))
+        if observation.revision:
+            result = self.state.result
+            result.steps, result.attempts = max(0, result.steps - 2), result.attempts + 1
+        return observation
+
     async def resume(self) -> None:
         """After a failed proof, take out the cells that it faults, so that the kernel is ready for their successors."""
         repair, self._repair = self._repair, None
@@ -188,6 +230,15 @@ class Turn:
         state.succeeded, state.tried, state.sent_back = [], {}, []
         self.trace.add("proof", repair.proof.result.verdict, causes=repair.proof.result.causes)
         await self._prover.take_out(repair)
+
+    def _take_up(self) -> None:
+        """Fit a saved state to a new kernel, which has run the turn's steps again."""
+        state, steps = self.state, self.door.own_cells("step")
+        state.undo_is_incomplete, state.tried = False, {}
+        state.writes_before = dict.fromkeys((cell["id"] for cell in steps), self.door.live.dispatcher.writes)
+        # This kernel can't give a rewritten step the result of a write that the old one made.
+        if any(each.is_write for each in toolcalls.made_by(steps, self.door.live.dispatcher.entries)):
+            state.repair_offered = True
 
     async def _load_data(self) -> list[str]:
         """Add a loader and expectations for each new file. Return the loaders' notes."""
@@ -291,7 +342,7 @@ class Turn:
         self.state.result.attempts += 1
         self.trace.add("refusal", kind, reason=why, code=code)
         self._steps.add_attempt(code, f"Not run. {why}")
-        self.notebook.notify(f"Not run. {why}")
+        self.notebook.notify(f"Not run. {why}", is_told_to_author=True)
         return Observation("refused", why)
 
     def _count_try(self, action: Action, parameter_lines: str) -> int:
@@ -309,7 +360,7 @@ class Turn:
             return await self._stop("The model repeated the same code again and again, so the turn was stopped.")
         self.state.result.attempts += 1
         self.trace.add("refusal", "repeated")
-        self.notebook.notify("The model repeated itself; the code was not run again.")
+        self.notebook.notify("The model repeated itself; the code was not run again.", is_told_to_author=True)
         return Observation("repeated")
 
     async def _agree_on_plan(self, plan: str) -> Observation:
@@ -370,7 +421,7 @@ class Turn:
             return Observation("ended")
         self._repair, self.state.repair_offered = repair, True
         self._hold_kernel()
-        self.notebook.notify(f"{proof.result.reason} The model gets one try to mend that.")
+        self.notebook.notify(f"{proof.result.reason} The model gets one try to mend that.", is_told_to_author=True)
         return Observation("unproved", self.view.failed_proof(proof.result, repair.steps, repair.revised))
 
     def _may_repair(self, repair: Repair) -> bool:
@@ -400,8 +451,10 @@ class Turn:
         if self.state.answered_in is not None:
             entry["answered_in"] = self.state.answered_in
         written = self.door.own_cells("loader", "question", "plan", "step", "attempt", "answer")
-        entry["sources"] = [short_digest(cell) for cell in written]
+        entry["sources"] = [short_digest(cell) for cell in written if cell["id"] not in self.state.edited_by_user]
         others = [each for each in ours(self.door.notebook).get("turns", []) if each.get("trace") != self.trace.id]
+        if self.request.goes_on:
+            others = [each for each in others if each["turn"] != self.state.number]
         self.door.edit(SetMetadata({"turns": [*others, entry]}))
         for note in self.trace.take_notes():
             self.notebook.notify(note)

@@ -19,7 +19,7 @@ class Review(Mode):
 
     async def _objection(self, answer: str) -> str | None:
         """Return the reviewer's objection, or None unless it clearly has one."""
-        cells = self.conversation.describe_cells(self.turn.notebook.as_run()["cells"])
+        cells = self.conversation.briefing.describe_cells(self.turn.notebook.as_run()["cells"])
         question = self.turn.view.mask(self.turn.request.question)
         prompt = render("review", question=question, cells=cells, answer=as_data(answer))
         options = Options("Verdict:", stop=("\n\n\n",), max_tokens=60, purpose="review")

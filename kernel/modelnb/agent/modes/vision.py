@@ -10,5 +10,5 @@ class Vision(Mode):
     def observe(self, observation: Observation) -> None:
         if observation.outcome is None or self.writer.is_small:
             return
-        if images := self.turn.view.images(observation.outcome):
+        if images := self.turn.view.images(observation.outcome.run.outputs):
             self.conversation.messages.append(Message("user", "The step's figures:", images))

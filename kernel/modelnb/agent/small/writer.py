@@ -69,7 +69,7 @@ class SmallWriter(Writer):
         view = self.turn.view
         self._tables = tables_in(view.visible(opening.variables))
         questions = [cell for cell in opening.earlier_cells if role_of(cell) == "question"]
-        parts = {"files": [], "notes": [], "earlier": self.conversation.describe_cells(questions[-2:])}
+        parts = {"files": [], "notes": [], "earlier": self.conversation.briefing.describe_cells(questions[-2:])}
         # The paths tell several tables apart.
         parts["parameters"] = view.parameters() if len(self._tables) > 1 else ""
         parts["variables"] = profile(self._tables, self._question)

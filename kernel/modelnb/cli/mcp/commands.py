@@ -14,10 +14,8 @@ from modelnb.config import Settings, load_settings
 from modelnb.config.machine import cpu_count
 from modelnb.config.settings import tightened
 from modelnb.errors import Error, InputError
-from modelnb.events import Notice, Progress
-from modelnb.files import format_size
 from modelnb.notebook import file
-from modelnb.notebook.cells import ours, role_of
+from modelnb.notebook.cells import ours
 from modelnb.proof.record import RecordResult, record
 from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import ReplayResult
@@ -30,6 +28,7 @@ from modelnb.sweep import batch
 from modelnb.sweep.results import BatchResult, RunResult
 from modelnb.sweep.single import with_parameters
 from modelnb.turn import events
+from modelnb.turn.rendering import progress_text
 
 from .folder import Folder
 from .requests import Ask, Batch, Record, Replay, ToolRequest, listed
@@ -78,27 +77,10 @@ def _ask(call: Ask, folder: Folder, settings: Settings, report: Report) -> file_
     _require_home_inside(path, folder)
 
     def show(event: events.Event) -> None:
-        if message := _in_words(event):
+        if message := progress_text(event):
             report(message, next(count))
 
     return asyncio.run(file_door.ask(call.question, _data(call), path, settings, show, fresh=call.fresh))
-
-
-def _in_words(event: events.Event) -> str | None:
-    match event:
-        case events.Drafted(""):
-            return "Waiting for the model."
-        case events.Replied(text) | Notice(text):
-            return text
-        case Progress():
-            return f"{event.label}: {format_size(event.done)} of {format_size(event.total)}"
-        case events.CellStarted(cell):
-            return f"Running the {role_of(cell)} ({cell['id']})."
-        case events.CellEnded(cell, _, False):
-            return f"The {role_of(cell)} ({cell['id']}) failed, and is undone."
-        case events.Proving(done, total):
-            return f"Proving: {done} of {total} cells run."
-    return None
 
 
 def _record(call: Record, folder: Folder, settings: Settings) -> RecordResult:
