@@ -63,6 +63,16 @@ def test_a_fitted_model_is_not_fitted_again_for_another_use_of_it(shared):
     assert [source[:11] for source in ran_last(shared)] == ["p = model.c", "show_answer"]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "cold"), [("b = []", "b = a", "([1, 2], 2)"), ("b = a", "b = []", "([1, 2], 0)")]
+)
+def test_a_later_change_in_place_follows_an_alias_that_a_revision_makes_or_removes(shared, old, new, cold):
+    with shared.turn() as submit:
+        ids = add(submit, "a = [1]", old, "a += [2]", "count = len(b)")
+        submit("python", new, ids[1])
+        assert value(shared, "a, count") == cold
+
+
 def test_a_change_in_place_through_an_alias_is_not_made_twice(shared):
     with shared.turn() as submit:
         ids = add(submit, "a = [1]", "b = a", "b.append(2)", "total = sum(a)")

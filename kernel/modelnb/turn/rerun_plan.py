@@ -61,6 +61,7 @@ class Planner:
         self._has_files = has_files
         imports = self._lasting_imports(before, after)
         self._old_graph, self._new_graph = (_graph(cells, imports, observed) for cells in (before, after))
+        self._by_source = [_graph(cells, imports, {}) for cells in (before, after)]
         self._old = {cell["id"]: _one_random_state(self._old_graph.effects(cell["id"])) for cell in before}
         self._new = {cell["id"]: _one_random_state(self._new_graph.effects(cell["id"])) for cell in after}
         # What each cell that goes is known to have changed. Its source alone may suggest more.
@@ -90,6 +91,7 @@ class Planner:
             # Each answer repeats what the loaders have noted.
             first = min(self._places[id] for id in ids)
             ids.update(id for id, cell in self._cells.items() if role_of(cell) == "answer" and self._places[id] > first)
+        ids.update(filter(self._has_other_aliases, self._new))
         ids.update(self._new_graph.dependents_of(ids), changed)
         # With other values these may set a variable that they left alone, or leave alone one that they set.
         self._new |= {id: _one_random_state(self._new_graph.possible_effects(id)) for id in ids}
@@ -109,6 +111,13 @@ class Planner:
             if (writer := self._last_writer(self._old, name)) in self._new and writer not in ids and name not in keys:
                 kept.setdefault(str(writer), []).append(name)
         return Plan(ids, False, dropped, kept, ANY_RANDOM in unset, self._files_of(ids))
+
+    def _has_other_aliases(self, id: str) -> bool:
+        """Return whether a cell that stays changes an object to which the revision gives other names."""
+        if id not in self._old:
+            return False
+        old, new = (graph.effects(id).changes for graph in self._by_source)
+        return any(map(_is_variable, old ^ new))
 
     def _needed_for_state(self, ids: set[str]) -> Iterator[str]:
         wanted = list(self._wanted(ids))
