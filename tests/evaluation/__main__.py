@@ -4,7 +4,7 @@ from pathlib import Path
 
 from modelnb import Error
 
-from . import claims, later_files, plain_questions, questions
+from . import agent_turns, claims, later_files, plain_questions, questions
 
 
 def arguments():
@@ -13,7 +13,7 @@ def arguments():
         description="Measures later-files and questions. An option of one of them leaves the other out.",
     )
     parser.add_argument("folder", type=Path, nargs="?", help="holds questions.jsonl and tables/")
-    parser.add_argument("--only", choices=("later-files", "questions", "plain", "claims"))
+    parser.add_argument("--only", choices=("later-files", "questions", "plain", "claims", "agent"))
     parser.add_argument("--results", type=Path, default=Path("build/eval"), help="a run goes on from what is here")
 
     group = parser.add_argument_group("later-files: what a notebook says of next month's file; needs no model")
@@ -40,6 +40,7 @@ def arguments():
     group.add_argument("--id", action="append", help="only these questions, such as d01,d17")
     group.add_argument("--details", action="store_true", help="print the held-out questions and answers too")
     parser.add_argument_group("claims: whether false words are marked; needs --only claims, and takes --half and --id")
+    parser.add_argument_group("agent: a coding agent's notebooks; needs --only agent, and takes --level and --name")
     options = parser.parse_args()
     if options.folder is None and options.only != "claims":
         parser.error("give DIR=FOLDER; only --only claims needs none")
@@ -64,6 +65,8 @@ def main(options):
         asyncio.run(plain_questions.main(options))
     if "claims" in options.measurements:
         claims.main(options)
+    if "agent" in options.measurements:
+        agent_turns.main(options)
 
 
 try:
