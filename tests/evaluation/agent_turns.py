@@ -1,4 +1,4 @@
-"""Questions for a coding agent. The first run lays them out without their labels, and later ones score its notebooks."""
+"""Questions for a coding agent. The first run lays them out without labels, and later ones score its notebooks."""
 
 import shutil
 
