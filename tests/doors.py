@@ -98,12 +98,17 @@ CASES = {
 
 
 def check(case, notebook, verdict, model):
+    check_notebook(case, notebook, verdict)
+    assert notebook.metadata.modelnb.turns[0].usage.calls == len(case.replies)
+    told = [request["messages"][-1]["content"] for request in model.requests[1:]]
+    assert [words for words, text in zip(case.told, told, strict=True) if words not in text] == []
+
+
+def check_notebook(case, notebook, verdict):
     assert [role for role in roles(notebook) if role] == ["header", "parameters", "question", *case.roles]
     assert [cell.source for cell in cells(notebook, "step")] == case.steps
     assert shown(cells(notebook, "answer")[0].outputs) == case.answer
     assert '"ipykernel==' in cells(notebook, "header")[0].source
     (turn,) = notebook.metadata.modelnb.turns
-    assert (turn.status, turn.answer, turn.usage.calls) == ("answered", case.answer, len(case.replies))
-    told = [request["messages"][-1]["content"] for request in model.requests[1:]]
-    assert [words for words, text in zip(case.told, told, strict=True) if words not in text] == []
+    assert (turn.status, turn.answer) == ("answered", case.answer)
     assert verdict == case.verdict

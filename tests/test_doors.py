@@ -4,6 +4,7 @@ JupyterLab's door is tested in lab/test_doors.py, with the same cases.
 """
 
 import asyncio
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -14,8 +15,9 @@ from mcp import Client, StdioServerParameters
 from nbformat.v4 import new_code_cell, new_output
 
 import modelnb
-from doors import CASES, QUESTION, check
+from doors import CASES, QUESTION, check, check_notebook
 from kernels import kernel
+from modelnb.agent import replies
 from modelnb.notebook.cells import KERNELSPEC
 from modelnb.notebook.expand import expand
 from modelnb.notebook.questions import TURN_TYPE
@@ -76,3 +78,48 @@ def test_every_door_gives_the_same_turn(project, monkeypatch, door, case):
         verdict, is_good = door()
     check(CASES[case], read("report.ipynb"), verdict, model)
     assert is_good in (None, CASES[case].is_good)
+
+
+@contextlib.contextmanager
+def by_commands():
+    def send(name, **arguments):
+        text = [arguments.pop(key) for key in ("question", "code", "text") if key in arguments]
+        options = [word for key, value in arguments.items() if value for word in (f"--{key}", value)]
+        return json.loads(command("turn", name, "report.ipynb", *text, *options, "--json").stdout)
+
+    try:
+        yield send
+    finally:
+        send("close")
+
+
+@contextlib.contextmanager
+def by_python():
+    with modelnb.turn("report.ipynb") as turn:
+        yield lambda name, **arguments: vars(getattr(turn, name)(**arguments))
+
+
+def as_command(reply):
+    """Return the command and the arguments that say what a model's reply says."""
+    if reply.changed_parameters:
+        return "step", {"code": reply.changed_parameters, "replace": "parameters"}
+    name, key = ("step", "code") if reply.action.is_step else ("answer", "text")
+    given = {key: reply.action.text, "kind": reply.action.kind, "replace": reply.action.replaces}
+    return name, given | {"plan": reply.prose, "parameters": reply.parameters}
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("door", [by_commands, by_python])
+def test_a_coding_agent_gets_the_same_turn(project, door, case):
+    case, told = CASES[case], []
+    with door() as send:
+        told.append(send("open", question=QUESTION)["output"])
+        for each, words in zip(case.replies, [*case.told, ""], strict=True):
+            reply = replies.parse(each({"messages": [{"content": "\n".join(told)}]}) if callable(each) else each)
+            # Commands have no fence that could lack its label.
+            if reply.fault is None:
+                name, arguments = as_command(reply)
+                result = send(name, **arguments)
+                told.append(result.get("output") or result["reason"])
+                assert words in told[-1]
+    check_notebook(case, read("report.ipynb"), result["verdict"])

@@ -158,6 +158,16 @@ def test_commands_and_functions(given, model, capsys):
     assert capsys.readouterr().out == "Garden in EMEA. reproduced\n"
 
 
+@runs("docs/agents.md", "modelnb skill", "modelnb turn", "import modelnb")
+def test_a_coding_agents_turn(given, project, capsys):
+    installing, commands, program = given
+    shell(installing.replace("~", str(project)))
+    assert len(list(project.glob(".*/skills/modelnb/SKILL.md"))) == 2
+    assert re.match(r"\w+ sold best.\nreproduced", shell(commands)[-1])
+    exec(program, {})
+    assert capsys.readouterr().out == "ok reproduced\n"
+
+
 @runs("docs/replay.md", "modelnb record report.ipynb -p")
 def test_one_run_with_other_parameters(given, report):
     shell(*given)

@@ -99,6 +99,10 @@ def class_lines(name, kind):
         yield from (f"{name}.{each}" for each in vars(kind("code", "message")))
         return
     hints = typing.get_type_hints(kind)
+    if not dataclasses.is_dataclass(kind):
+        methods = {member: each for member, each in vars(kind).items() if not member.startswith("_")}
+        yield from (line for member, each in methods.items() for line in function_lines(f"{name}.{member}", each))
+        return
     for member in {each.name for each in dataclasses.fields(kind)} | vars(kind).keys():
         if not member.startswith("_"):
             yield f"{name}.{member}" + "()" * inspect.isfunction(vars(kind).get(member))
@@ -237,6 +241,18 @@ def test_json_of_the_commands_that_run_a_notebook(project, keys):
         diff=keys("diff", "area.ipynb", next(Path("out").glob("*/area.ipynb")), code=1),
     )
     assert_listed("summary.csv", Path("out/summary.csv").read_text().splitlines()[0].split(","))
+
+
+def test_json_of_a_coding_agents_commands(project, keys):
+    write_notebook("area.ipynb", "width = 6")
+    assert_keys(
+        turn_open=keys("turn", "open", "area.ipynb", "What is the area?"),
+        turn_step=keys("turn", "step", "area.ipynb", "area = width**2"),
+        turn_answer=keys("turn", "answer", "area.ipynb", "{{ area }}"),
+        turn_undo=keys("turn", "undo", "area.ipynb"),
+        turn_close=keys("turn", "close", "area.ipynb"),
+        skill=keys("skill"),
+    )
 
 
 def test_json_of_the_other_commands(released, shop, keys, monkeypatch):
