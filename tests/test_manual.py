@@ -163,7 +163,7 @@ def test_a_coding_agents_turn(given, project, capsys):
     installing, commands, program = given
     shell(installing.replace("~", str(project)))
     assert len(list(project.glob(".*/skills/modelnb/SKILL.md"))) == 2
-    assert re.match(r"\w+ sold best.\nreproduced", shell(commands)[-1])
+    assert re.match(r"Electronics sold best.\n(.*\n)*reproduced", shell(commands)[-1])
     exec(program, {})
     assert capsys.readouterr().out == "ok reproduced\n"
 

@@ -31,17 +31,22 @@ def test_it_is_installed_as_the_specification_wants_and_keeps_an_edited_copy(pro
     assert Path(note.partition("kept as ")[2]).read_text() == "Mine."
 
 
-def test_its_examples_write_a_notebook_that_replays(sales):
+def run(examples):
     environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    try:
-        done = subprocess.run(
-            ["bash", "-e", "-c", "".join(blocks(SKILL))], env=environment, capture_output=True, text=True
-        )
-    finally:
-        modelnb.turn("report.ipynb").close()
+    done = subprocess.run(["bash", "-e", "-c", "".join(examples)], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Books sold best in EMEA, with 30.00." in done.stdout
-    assert Path(re.search(r"(?m)^Figure: (.*)", done.stdout)[1]).read_bytes().startswith(b"\x89PNG")
+    return done.stdout
+
+
+def test_its_examples_write_a_notebook_that_replays(sales):
+    *first_turn, revision, closing = blocks(SKILL)
+    try:
+        printed = run(first_turn)
+        assert "Books sold best in EMEA, with 30.00." in printed
+        assert Path(re.search(r"(?m)^Figure: (.*)", printed)[1]).read_bytes().startswith(b"\x89PNG")
+        run([revision])
+    finally:
+        run([closing])
     notebook = read("report.ipynb")
     assert "attempt" not in roles(notebook) and len(cells(notebook, "step")) == 1
     assert shown(cells(notebook, "answer")[0].outputs).startswith("Toys sold best in APAC, with 99.00.")
