@@ -13,6 +13,7 @@ import { Diffs } from "./diffs";
 import { Document } from "./document";
 import { Editor } from "./edits";
 import { Follower } from "./follower";
+import { SavedCell } from "./merge";
 import { Notices } from "./notices";
 import { Proof } from "./proof";
 import { Edit, Filled, FromKernel, Status, ToKernel } from "./protocol";
@@ -50,6 +51,7 @@ export class Controller {
   /** The id of the question whose turn has the kernel. */
   private asking: string | null = null;
   private dueProof: { auto: boolean } | null = null;
+  private isMerging = false;
   private disposed = false;
 
   constructor(
@@ -72,15 +74,19 @@ export class Controller {
       this.document,
       this.calls,
       this.runs,
-      () => this.asking !== null,
+      () => this.isInTurn,
       (...request) => this.channel.magic(...request),
     );
     this.document.edited.connect(() => {
-      if (!this.editor.writing) {
+      if (!this.editor.writing && !this.isMerging) {
         this.proof.userEdited();
       }
     });
-    this.document.ran.connect(() => this.proof.cellRan());
+    this.document.ran.connect(() => {
+      if (!this.isMerging) {
+        this.proof.cellRan();
+      }
+    });
     let folder = PathExt.dirname(context.path);
     context.pathChanged.connect(() => {
       if (folder !== PathExt.dirname(context.path)) {
@@ -115,6 +121,26 @@ export class Controller {
   }
 
   readonly send = (message: ToKernel): void => this.channel.send(message);
+
+  get isInTurn(): boolean {
+    return this.asking !== null;
+  }
+
+  /** Lets `apply` bring the file's changes into the document. They count neither as the user's edits nor as runs. */
+  takeFromFile(apply: () => void, cells: readonly SavedCell[], renewed: ReadonlySet<string>): void {
+    const claim = () => JSON.stringify([this.document.codeAndRecord(), ours(this.document.model).verdict]);
+    const before = claim();
+    this.isMerging = true;
+    try {
+      apply();
+    } finally {
+      this.isMerging = false;
+    }
+    this.stale.noteRunsInFile(cells, renewed);
+    if (renewed.size || claim() !== before) {
+      this.proof.fileChanged();
+    }
+  }
 
   /** Proves the notebook once its cells have their outputs. */
   async verify(auto: boolean): Promise<void> {

@@ -1,28 +1,33 @@
-import { ICellModel, isCodeCellModel, MarkdownCell } from "@jupyterlab/cells";
+import { ICellModel, isCodeCellModel } from "@jupyterlab/cells";
 
 import { markRoles, ours } from "./cells";
 import { Diffs } from "./diffs";
 import { Document } from "./document";
 import { Edit, NewCell } from "./protocol";
 import { Runs } from "./runs";
+import { Writer } from "./writer";
+
+/** The kernel has filtered the outputs, as it does for a cell that runs. */
+function trusted(cell: NewCell): NewCell {
+  return cell.cell_type === "code" ? { ...cell, metadata: { ...cell.metadata, trusted: true } } : cell;
+}
 
 /** Applies the kernel's edits to the document. */
-export class Editor {
-  /** True while the document is changing on the kernel's behalf. */
-  writing = false;
-
+export class Editor extends Writer {
   constructor(
-    private readonly document: Document,
+    document: Document,
     private readonly runs: Runs,
     private readonly diffs: Diffs,
-  ) {}
+  ) {
+    super(document);
+  }
 
   async apply(edit: Edit): Promise<void> {
     switch (edit.op) {
       case "insert":
         if (!this.document.cell(edit.cell.id)) {
           const above = edit.after === null ? -1 : this.document.indexOf(edit.after);
-          this.insert(above === undefined ? this.document.model.cells.length : above + 1, edit.cell);
+          this.insert(above === undefined ? this.document.model.cells.length : above + 1, trusted(edit.cell));
         }
         return;
       case "replace":
@@ -66,49 +71,11 @@ export class Editor {
     return expected === null || cell?.sharedModel.getSource() === expected ? cell : undefined;
   }
 
-  /** Kept out of the undo history, which is for the user's own edits. */
-  private write(change: () => void): void {
-    this.writing = true;
-    try {
-      this.document.model.sharedModel.transact(change, false);
-    } finally {
-      this.writing = false;
-    }
-  }
-
-  private insert(index: number, cell: NewCell): void {
-    const shared = this.document.model.sharedModel;
-    if (shared.nbformat_minor < 5) {
-      // Older files are saved without the ids that edits refer to.
-      (shared as { nbformat_minor: number }).nbformat_minor = 5;
-    }
-    // The kernel has filtered the outputs, as it does for a cell that runs.
-    const metadata = cell.cell_type === "code" ? { ...cell.metadata, trusted: true } : cell.metadata;
-    this.write(() => shared.insertCell(index, { ...cell, metadata }));
-    for (const widget of this.document.widgets(cell.id)) {
-      if (widget instanceof MarkdownCell) {
-        widget.rendered = true;
-      }
-    }
-  }
-
   private replace(id: string, expected: string | null, source: string): void {
     const cell = this.unchanged(id, expected);
-    if (!cell) {
-      return;
+    if (cell) {
+      this.setSource(cell, source);
     }
-    // Only the part that differs is written, which keeps a cursor in the cell where it is.
-    const old = cell.sharedModel.getSource();
-    let same = 0;
-    for (const character of old) {
-      if (!source.startsWith(character, same)) {
-        break;
-      }
-      same += character.length;
-    }
-    this.write(() => cell.sharedModel.updateSource(same, old.length, source.slice(same)));
-    // By itself, a markdown cell renders only after a second without changes.
-    this.document.widgets(id).forEach((widget) => widget.update());
   }
 
   /** A cell that the user has edited stays. The new one then goes below it, if it has an id to spare. */
@@ -117,7 +84,7 @@ export class Editor {
       await this.runs.replied(cell.id);
     }
     if (this.unchanged(cell.id, expected)) {
-      this.takeOut(cell.id, cell);
+      this.takeOut(cell.id, trusted(cell));
     } else if (spare_id && this.document.cell(cell.id) && !this.unchanged(cell.id, String(cell.source))) {
       await this.apply({ op: "insert", cell: { ...cell, id: spare_id }, after: cell.id });
     }
@@ -145,29 +112,5 @@ export class Editor {
     // JupyterLab shows a cell as edited since its run until it has been running.
     cell.executionState = "running";
     cell.executionState = "idle";
-  }
-
-  private takeOut(id: string, successor?: NewCell): void {
-    const index = this.document.indexOf(id);
-    if (index === undefined) {
-      return;
-    }
-    const notebooks = [...this.document.views].map((view) => view.content);
-    const active = notebooks.filter((notebook) => notebook.activeCellIndex === index);
-    const focused = active.find((notebook) => notebook.node.contains(window.document.activeElement));
-    for (const notebook of active.filter((each) => each.mode === "edit")) {
-      // Otherwise the neighbour that becomes active would open its editor.
-      notebook.mode = "command";
-    }
-    // Two transactions: within one, JupyterLab loses track of the active cell.
-    this.write(() => this.document.model.sharedModel.deleteCell(index));
-    if (successor) {
-      this.insert(index, successor);
-    }
-    for (const notebook of active) {
-      notebook.activeCellIndex = index;
-    }
-    const cell = focused?.activeCell;
-    void cell?.ready.then(() => cell.node.focus({ preventScroll: true }));
   }
 }

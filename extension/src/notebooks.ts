@@ -5,13 +5,15 @@ import { IDisposable } from "@lumino/disposable";
 import { Signal } from "@lumino/signaling";
 
 import { Controller } from "./controller";
+import { FileSync } from "./file-sync";
 import { KERNEL } from "./protocol";
 import { decorate } from "./view";
 
-/** Gives a document a controller for as long as it is open on our kernel. */
+/** Keeps each document in step with its file, and gives it a controller for as long as it is open on our kernel. */
 export class Notebooks {
   readonly changed = new Signal<this, void>(this);
   private readonly joined = new Map<NotebookPanel, { controller: Controller; decoration: IDisposable }>();
+  private readonly syncs = new WeakMap<NotebookPanel["context"], FileSync>();
 
   constructor(
     private readonly app: JupyterFrontEnd,
@@ -29,6 +31,18 @@ export class Notebooks {
       view.sessionContext.kernelChanged.connect(() => this.update(view), view);
       view.disposed.connect(() => this.leave(view));
       this.update(view);
+      this.followFile(view);
+    }
+  }
+
+  private followFile(view: NotebookPanel): void {
+    const { context } = view;
+    if (FileSync.suits(context)) {
+      const controller = () => [...this.joined].find(([other]) => other.context === context)?.[1].controller;
+      const sync = this.syncs.get(context) ?? new FileSync(context, this.app.serviceManager.contents, controller);
+      this.syncs.set(context, sync);
+      sync.document.views.add(view);
+      view.disposed.connect(() => sync.document.views.delete(view));
     }
   }
 

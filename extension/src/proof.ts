@@ -28,11 +28,11 @@ export class Proof {
   readonly changed = new Signal<this, void>(this);
   /** Why the verdict may no longer hold, or null. */
   whyStale: string | null = null;
-  private isClaim: boolean;
-  private last: Verdict;
+  private isClaim = false;
+  private last = NO_VERDICT;
   private phase: "none" | "requested" | "running" | "judged" = "none";
   /** What the verdict or the run is about. Null after an edit, so that further typing costs nothing. */
-  private covered: string | null;
+  private covered: string | null = null;
   /** Whether a cell has run since the last request for a proof. That proof goes on, since it also pins the notebook. */
   private hasRun = false;
 
@@ -41,13 +41,7 @@ export class Proof {
     private readonly editor: Editor,
     private readonly send: (message: ToKernel) => void,
   ) {
-    const stored = storedVerdict(document);
-    this.last = stored ?? NO_VERDICT;
-    this.isClaim = stored !== null;
-    this.covered = stored && document.codeAndRecord();
-    if (!stored || asRecord(ours(document.model).verdict).stale === true) {
-      this.whyStale = "A cell has been edited or run since this verdict.";
-    }
+    this.readStored();
   }
 
   get result(): Verdict {
@@ -136,6 +130,24 @@ export class Proof {
     } else {
       this.userEdited();
     }
+  }
+
+  /** Another program's results have come into the document, so all that is known is what its metadata claims. */
+  fileChanged(): void {
+    this.send({ type: "cancel_verify" });
+    this.hasRun = false;
+    this.readStored();
+    this.abandon();
+    this.watch();
+  }
+
+  private readStored(): void {
+    const stored = storedVerdict(this.document);
+    const isStale = !stored || asRecord(ours(this.document.model).verdict).stale === true;
+    this.last = stored ?? NO_VERDICT;
+    this.isClaim = stored !== null;
+    this.covered = stored && this.document.codeAndRecord();
+    this.whyStale = isStale ? "A cell has been edited or run since this verdict." : null;
   }
 
   private overtake(reason: string): void {

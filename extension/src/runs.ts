@@ -8,7 +8,7 @@ type Future = CodeCell["outputArea"]["future"];
 /** A reply that is due any moment may have been lost with the connection, and later edits wait behind it. */
 const REPLY_WAIT_MS = 3000;
 
-function pause(milliseconds: number): Promise<false> {
+export function pause(milliseconds: number): Promise<false> {
   return new Promise((resolve) => setTimeout(resolve, milliseconds, false));
 }
 

@@ -7,6 +7,7 @@ import { Signal } from "@lumino/signaling";
 
 import { Calls } from "./calls";
 import { Document } from "./document";
+import { SavedCell } from "./merge";
 import { EarlierRun, StalePlan } from "./protocol";
 import { Runs } from "./runs";
 
@@ -46,6 +47,14 @@ export class StaleCells {
     this.earlier = shown.map(({ id, sharedModel }) => {
       return { id, source: sharedModel.getSource(), stale: this.plan.stale[id] ?? "" };
     });
+  }
+
+  /** Nor has this kernel made the results that came from the file. `renewed` has the ids of those that are new. */
+  noteRunsInFile(cells: readonly SavedCell[], renewed: ReadonlySet<string>): void {
+    const known = new Map(this.earlier.filter(({ id }) => !renewed.has(id)).map((run) => [run.id, run]));
+    const shown = cells.filter((cell) => cell.execution_count);
+    this.earlier = shown.map(({ id, source }) => known.get(id) ?? { id, source, stale: "" });
+    this.schedule();
   }
 
   readonly schedule = (): void => {
