@@ -21,6 +21,8 @@ _SETTINGS, _FIGURE, _TOOLS = "state:the settings of modules", "state:the current
 # With one of these, a text may name a variable.
 _QUERYING = frozenset("sql execute executemany query eval table from_query show_answer".split())
 _WORD = re.compile(r"[^\W\d]\w*")
+# Further down, a line that starts in this way may be part of a string.
+_OPENING_COMMENTS = re.compile(r"\A(?:#.*\n)+")
 
 
 class Tracker:
@@ -37,13 +39,14 @@ class Tracker:
     def begin(self, source: str, names: Iterable[str], tool_calls: int = 0) -> Before:
         """Take the state that a cell can reach. `names` are those that its code reads."""
         walk, namespace = Walk(self._namespace), self._namespace
-        words = set(_WORD.findall(source))
+        code = _OPENING_COMMENTS.sub("", source)
+        words = set(_WORD.findall(code))
         walk.names.update(names)
         reads: set[str] = set()
         texts_read = 0
         while True:
             is_querying = not _QUERYING.isdisjoint(words) or not _QUERYING.isdisjoint(walk.names)
-            if is_querying or re.search(r"[@~$]|^[ \t]*[!%]", source, re.MULTILINE):
+            if is_querying or re.search(r"[@~$]|^[ \t]*[!%]", code, re.MULTILINE):
                 walk.names |= words | self._view_words
             for text in walk.texts[texts_read:]:
                 if is_querying or "~" in text:
