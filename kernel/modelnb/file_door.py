@@ -20,7 +20,7 @@ from modelnb.kept_kernels import KeptKernels, Parked, code_and_outputs
 from modelnb.loaders import Reading, progress
 from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import answer, header, table_notes
-from modelnb.notebook.cells import Notebook
+from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.notebook.edits import Edit
 from modelnb.notebook.file import NotebookFile, free_name
 from modelnb.proof import origin, replaced_outputs, run_edits
@@ -124,6 +124,13 @@ class FileDoor(Door):
 
     def changed_since(self, document: Notebook) -> bool:
         return code_and_outputs(self._file.current()) != code_and_outputs(document)
+
+    def adopt_text(self) -> None:
+        """Take over what another program has done to the file's text cells. Its code must be this door's."""
+        code = {cell["id"]: cell for _, cell in code_cells(self.notebook)}
+        cells = (cell for cell in self._file.current()["cells"] if cell["id"] in code or cell["source"].strip())
+        self.notebook["cells"][:] = [code.get(cell["id"], cell) for cell in cells]
+        self.position = self.notebook["cells"][-1]["id"]
 
     def detach(self) -> None:
         """Keep all further edits from the file, which has moved on without this door."""

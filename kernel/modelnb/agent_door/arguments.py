@@ -10,6 +10,7 @@ from modelnb.errors import InputError
 from modelnb.holders import Json
 from modelnb.text import clip
 from modelnb.turn.actions import Kind
+from modelnb.turn.door import check_question
 
 MAX_CHARACTERS = 200_000
 OPTIONS = ("privacy", "seed", "proof", "max_steps", "cell_timeout")
@@ -41,6 +42,12 @@ def submission(command: str, given: Json) -> Submission:
     if given.get("scratch") and (replaces is not None or kind == "retract"):
         raise InputError("usage", "A scratch step changes nothing, so it can't replace or retract. Choose one.")
     return Submission(text, cast(Kind, kind), _text(given, "plan"), lines, replaces, bool(given.get("scratch")))
+
+
+def check_opening(given: Json) -> None:
+    if not isinstance(given["question"], str):
+        raise InputError("usage", f"The question must be text, not {type(given['question']).__name__}.")
+    check_question(given["question"])
 
 
 def settings_for(opening: Json, *, is_confined: bool) -> Settings:

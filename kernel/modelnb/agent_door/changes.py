@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from modelnb.notebook.cells import Notebook, code_cells, last_turn, ours, role_of
+from modelnb.notebook.cells import Cell, Notebook, code_cells, last_turn, ours, role_of
 from modelnb.text import list_and_count
 
 from .open_turn import OpenTurn
-from .saved import SavedTurn, digests
+from .saved import SavedTurn, digests, is_code
 
 _MAX_NAMED = 20
 
@@ -20,6 +20,7 @@ class Changes:
     removed: list[str]
     unknown_own: list[str]
     is_reordered: bool
+    touch_code: bool
 
     @property
     def is_someone_elses(self) -> bool:
@@ -30,15 +31,16 @@ class Changes:
         return self.is_someone_elses or bool(self.unknown_own)
 
 
-def since(turn: SavedTurn, document: Notebook) -> Changes:
+def since(turn: SavedTurn, document: Notebook, *, was_cut_short: bool) -> Changes:
+    """Compare the notebook with what its author knows. Only a command that `was_cut_short` leaves cells of its own."""
     known, now = turn.cells, digests(document)
     cells, number = {cell["id"]: cell for cell in document["cells"]}, turn.state.number
     new = [id for id in now if id not in known]
-    own = [id for id in new if number in (ours(cells[id]).get("turn"), ours(cells[id]).get("revised_in"))]
+    own = [id for id in new if was_cut_short and _is_of_turn(cells[id], number)]
     steps = [id for id in own if cells[id]["cell_type"] == "code" and role_of(cells[id]) in (None, "step", "loader")]
     edited = [id for id in now if id in known and known[id] != now[id]]
     if own:
-        # A command that was cut short has changed these itself.
+        # The command has changed these itself.
         edited = [id for id in edited if role_of(cells[id]) not in ("header", "parameters", "expectations")]
     revised = {ours(cells[id]).get("was") for id in own}
     return Changes(
@@ -47,7 +49,16 @@ def since(turn: SavedTurn, document: Notebook) -> Changes:
         removed=[id for id in known if id not in now and id not in revised],
         unknown_own=steps,
         is_reordered=[id for id in known if id in now] != [id for id in now if id in known],
+        touch_code=_code_in(known) != _code_in(now),
     )
+
+
+def _is_of_turn(cell: Cell, number: int) -> bool:
+    return number in (ours(cell).get("turn"), ours(cell).get("revised_in"))
+
+
+def _code_in(cell_digests: dict[str, str]) -> list[tuple[str, str]]:
+    return [(id, each) for id, each in cell_digests.items() if is_code(each)]
 
 
 def have_moved_apart(first: Notebook, second: Notebook) -> bool:
@@ -75,4 +86,6 @@ def describe(found: Changes, current: OpenTurn) -> str:
         return ""
     shown = {*found.unknown_own, *found.edited, *found.added}
     cells = [cell for cell in current.turn.notebook.as_run()["cells"] if cell["id"] in shown]
-    return f"{' '.join(sentences)} The variables follow the notebook as it is now.\n{current.describe(cells)}".strip()
+    if found.touch_code:
+        sentences.append("The variables follow the notebook as it is now.")
+    return f"{' '.join(sentences)}\n{current.describe(cells)}".strip()

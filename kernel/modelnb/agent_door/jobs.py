@@ -78,8 +78,13 @@ class Job:
             self._left = asyncio.Event()
         return self.task.result() if self.task.done() else None
 
-    async def a_caller_leaves(self) -> None:
-        await self._left.wait()
+    async def a_caller_leaves(self, deadline: float | None) -> bool:
+        """Wait for that. Return False if the event loop's clock reaches `deadline` first."""
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await self._left.wait()
+        except TimeoutError:
+            return False
 
     async def _listen(self, connection: Connection) -> None:
         while (message := await connection.receive()) is not None:

@@ -4,23 +4,25 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from modelnb.agent.briefing import Briefing
 from modelnb.agent.memory import Memory
 from modelnb.file_door import FileDoor
 from modelnb.notebook import parameters, revisions
-from modelnb.notebook.cells import Cell, ours, role_of
+from modelnb.notebook.cells import Cell, Notebook, ours, role_of
 from modelnb.turn.actions import Action, Kind, Proposal
 from modelnb.turn.observation import Observation, Opening
 from modelnb.turn.turn import Turn
 
 from . import figures, replies
 from .results import AnswerResult, OpenResult, StepResult
-from .saved import SavedTurn, Undoable
+from .saved import SavedTurn, Undoable, digests
 
 OUTPUT_LIMIT = 6000
 _WINDOW = 64_000
 _MAX_LISTED_CELLS = 500
+_STATUSES: dict[str, Literal["ok", "failed", "refused"]] = {"revised": "ok", "revision-failed": "failed"}
 
 
 class OpenTurn:
@@ -36,6 +38,26 @@ class OpenTurn:
         self._path = path
         self._view = turn.view
         self._briefing = Briefing(turn, _WINDOW, commands=True)
+
+    @property
+    def has_saved_answer(self) -> bool:
+        return all(cell["id"] in self.saved.cells for cell in self.door.own_cells("answer"))
+
+    def save(self) -> None:
+        self.saved.cells = digests(self.door.notebook)
+        self.saved.write(self._path)
+
+    def fits(self, document: Notebook) -> bool:
+        """Return whether the kernel can go on: it is alive, and no other run has been recorded in the notebook."""
+        # A proof closes the kernel, and its repair starts another.
+        is_alive = self.door.live.kernel.death is None or self.turn.awaits_repair
+        return is_alive and ours(document).get("verdict") == ours(self.door.notebook).get("verdict")
+
+    def is_whole(self, ran_before: set[str]) -> bool:
+        """Return whether an interrupt has left the kernel as the cells make it. It may have cut a rebuild short."""
+        door = self.door
+        lost = ran_before.intersection(cell["id"] for cell in door.notebook["cells"]) - door.ran.keys()
+        return not lost and not door.state.undo_is_incomplete and door.live.kernel.death is None
 
     def opened(self, opening: Opening) -> OpenResult:
         notes = Memory(self.door.live.setup.project).notes(2 * OUTPUT_LIMIT)
@@ -118,8 +140,7 @@ class OpenTurn:
             final = self._final_result()
             return replace(result, output=f"That was not run, and the turn has ended as {final.status}. {final.reason}")
         if outcome is None:
-            statuses = {"revised": "ok", "revision-failed": "failed"}
-            return replace(result, status=statuses.get(observation.kind, "refused"), output=self._told(observation))  # type: ignore[arg-type]
+            return replace(result, status=_STATUSES.get(observation.kind, "refused"), output=self._told(observation))
         self._briefing.shows_ids = not is_scratch
         output = self._told(observation)
         self._briefing.shows_ids = True

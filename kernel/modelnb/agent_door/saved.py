@@ -8,7 +8,7 @@ from typing import Any
 
 from modelnb import __version__
 from modelnb.files import read_cached, write_atomically
-from modelnb.notebook.cells import Notebook
+from modelnb.notebook.cells import Cell, Notebook, tags_of
 from modelnb.notebook.turn_entries import short_digest
 from modelnb.turn.state import TurnResult, TurnState
 
@@ -54,15 +54,45 @@ def read(notebook: Path) -> SavedTurn | None:
     return None
 
 
+def begin(notebook: Path, original: bytes) -> None:
+    """Forget the last turn, and keep the notebook as it was before the new one."""
+    forget(notebook)
+    places.folder_of(notebook).mkdir(parents=True, exist_ok=True, mode=0o700)
+    write_atomically(original_of(notebook), original, 0o600)
+
+
+def mark_busy(notebook: Path) -> None:
+    """Note that the notebook may get ahead of its saved turn. If the process is killed, the mark stays."""
+    (folder := places.folder_of(notebook)).mkdir(parents=True, exist_ok=True, mode=0o700)
+    (folder / "busy").touch()
+
+
+def mark_idle(notebook: Path) -> None:
+    (places.folder_of(notebook) / "busy").unlink(missing_ok=True)
+
+
+def is_busy(notebook: Path) -> bool:
+    return (places.folder_of(notebook) / "busy").exists()
+
+
 def forget(notebook: Path) -> None:
     shutil.rmtree(places.folder_of(notebook), ignore_errors=True)
 
 
 def original_of(notebook: Path) -> Path:
-    """Return where the notebook is kept as it was before the turn. A new notebook has an empty file there."""
+    """Return where the notebook is kept as it was before the turn. For a new notebook that file is empty."""
     return places.folder_of(notebook) / "before.ipynb"
 
 
 def digests(document: Notebook) -> dict[str, str]:
     """Return a digest of each cell in its order. JupyterLab adds empty cells unasked, so those are left out."""
-    return {cell["id"]: short_digest(cell) for cell in document["cells"] if cell["source"].strip()}
+    return {cell["id"]: _digest(cell) for cell in document["cells"] if cell["source"].strip()}
+
+
+def is_code(cell_digest: str) -> bool:
+    return cell_digest.startswith("code ")
+
+
+def _digest(cell: Cell) -> str:
+    # A tag can keep a cell from running.
+    return " ".join([cell["cell_type"], short_digest(cell), *tags_of(cell)])

@@ -13,7 +13,7 @@ import filelock
 
 from modelnb.config import load_settings
 from modelnb.errors import Error, InputError, UnavailableError, as_parts, refused_by_system
-from modelnb.files import digest, read_cached, write_cached
+from modelnb.files import digest, read_cached, stamp, write_cached
 from modelnb.holders import Connection, Json
 from modelnb.holding import Holder
 from modelnb.sandbox.files.project import limit_projects_to
@@ -24,6 +24,7 @@ from .jobs import Job
 
 # Once it is to end, the process does so after this long even if it is stuck. The sandboxes end with it.
 _SECONDS_TO_END = 60
+_SAVED_SINCE = "The notebook was proved, but has been saved again since. `modelnb replay` checks it as it is."
 
 
 def main(descriptor: int) -> None:
@@ -137,16 +138,15 @@ class Server:
     async def _reply(self, connection: Connection, request: Json) -> None:
         command = request["command"]
         key = digest([command, request["arguments"]])
+        deadline = None if request["wait"] is None else asyncio.get_running_loop().time() + request["wait"]
         while (job := self._job) is not None and (job.has_callers or not job.task.done()):
             # Two undos are two commands, unless the first has lost its caller.
             if command == "wait" or (key == job.key and not (command == "undo" and job.has_callers)):
                 return await self._follow(job, connection, request)
-            if job.has_callers:
-                await job.a_caller_leaves()
-            elif command == "undo":
+            if command == "undo" and job.command != "undo" and not job.task.done():
                 job.cancel()
                 return await self._follow(job, connection, request, as_undo=True)
-            else:
+            if not job.has_callers or not await job.a_caller_leaves(deadline):
                 text = (
                     f"An earlier `{job.command}` is still running. Get its result with `wait`, or stop it with `undo`."
                 )
@@ -154,7 +154,8 @@ class Server:
         if self._ending.is_set() or connection.has_ended():
             return None
         unread = self._take_unread()
-        if unread and (command == "wait" or key == unread["key"]):
+        # The same `open` goes on with its turn in any case.
+        if unread and (command == "wait" or (key == unread["key"] and command != "open")):
             return connection.send(unread["reply"])
         if command == "wait":
             error = InputError("usage", "No command is running, and each result has been given. Send the next one.")
@@ -185,7 +186,13 @@ class Server:
 
     def _keep_unread(self, job: Job, reply: Json) -> None:
         unread = {"key": job.key, "command": job.command, "reply": reply, "surroundings": self._surroundings}
-        write_cached(self._unread, unread)
+        write_cached(self._unread, unread | {"file": self._file_stamp()})
+
+    def _file_stamp(self) -> list[int] | None:
+        try:
+            return list(stamp(self._notebook.stat()))
+        except OSError:
+            return None
 
     def _take_unread(self) -> Json | None:
         unread = read_cached(self._unread)
@@ -196,6 +203,9 @@ class Server:
         if unread["surroundings"] != self._surroundings:
             # It may hold values that the present settings keep private.
             return unread | {"reply": replies.without_values(unread["command"], unread["reply"], self._notebook)}
+        result = unread["reply"].get("result", {})
+        if result.get("verdict") == "reproduced" and unread["file"] != self._file_stamp():
+            result |= {"verdict": "unverified", "reason": _SAVED_SINCE}
         return unread
 
     def _rest(self) -> None:

@@ -26,12 +26,20 @@ def undo_turn(path: Path, turn: SavedTurn, *, shows_values: bool) -> str:
             "Someone else has changed the notebook since this turn was opened, and undoing the turn would lose that. "
             "Open a new turn, and replace or retract the steps.",
         )
+    if not original.exists():
+        raise InputError(
+            "cannot-undo",
+            "The cache no longer has the notebook as it was before this turn. Open a new turn, and retract the steps.",
+        )
     content = original.read_bytes()
     before = file.read(original) if content else new_notebook()
     with path.open("rb") as present:
         copy = kept.keep(present, path)
-    write_atomically(path, content or file.as_bytes(before))
     left = _undo_files(path, before, now)
+    if content:
+        write_atomically(path, content)
+    else:
+        path.unlink()
     saved.forget(path)
     lines = [f"The last turn is undone. The notebook as it was with that turn is kept as {copy}"]
     if left and shows_values:

@@ -241,7 +241,8 @@ class SchemaView(ModelView):
     def cell(self, cell: Cell) -> str:
         role = role_of(cell)
         # Earlier code may quote the data, since it may have been written in sight of it.
-        if role == "step" and ours(cell).get("turn") == self._notebook.state.number:
+        state = self._notebook.state
+        if role == "step" and ours(cell).get("turn") == state.number and cell["id"] not in state.edited_by_user:
             return fenced(clip_middle(cell["source"], self.limit // 2), "python")
         if role == "question":
             # A question from "Fix This" quotes an error.

@@ -113,6 +113,11 @@ class Turn:
         return self.request.settings.max_steps - self.state.result.steps - self.state.result.attempts
 
     @property
+    def awaits_repair(self) -> bool:
+        """Whether the proof has failed, and the author has sent nothing since."""
+        return self._repair is not None
+
+    @property
     def has_fallback(self) -> bool:
         """Whether an earlier answer stands if the author stops now."""
         return bool(self.state.sent_back) or self._repair is not None
