@@ -72,6 +72,7 @@ def test_ordinary_spellings_give_the_same_table(file, content):
         (["1/31/2025 1:05 PM", "NA"], [datetime(2025, 1, 31, 13, 5), None], ""),
         (["03/04/2025", "05/06/2025"], [datetime(2025, 3, 4), datetime(2025, 5, 6)], "Ambiguous"),
         (["24-01-25"], [datetime(2025, 1, 24)], "year last"),
+        (["Apr  3 2017  9:15AM", "Apr 13 2017 11:00PM"], [datetime(2017, 4, 3, 9, 15), datetime(2017, 4, 13, 23)], ""),
         (["March 1st, 2025", "May 22nd, 2025"], [datetime(2025, 3, 1), datetime(2025, 5, 22)], ""),
         (["31.01.2025", "01.02.2025 10:30"], [datetime(2025, 1, 31), datetime(2025, 2, 1, 10, 30)], ""),
         (["2025-02-30", "2025-01-01"], ["2025-02-30", "2025-01-01"], "Left as text"),

@@ -113,6 +113,7 @@ def test_the_author_is_told_of_a_model_that_loads_nowhere_else_and_mends_it_with
     result, _, told = ask(replies, output="train.ipynb")
     assert result.verdict == "reproduced"
     assert ["refers to double of this notebook" in text for text in told[3::2]] == [True, False, False, False, False]
+    assert "It wrote these files:\n<output>\noutputs/model.pkl\n" in told[3] and "It wrote" not in told[7]
     assert any(note.startswith("outputs/model.pkl refers to double") for note in result.notes)
     load = "import pickle\nprint(pickle.load(open('outputs/model.pkl', 'rb'))['step'](21))"
     assert subprocess.run([sys.executable, "-c", load], capture_output=True, text=True).stdout == "42\n"

@@ -104,6 +104,7 @@ class Briefing:
             left=self._view.not_undone(outcome),
             writes=outcome.writes,
             pickled=outcome.pickled,
+            written=as_data(names) if (names := self._view.written(outcome)) else "",
             rerun=outcome.cells_rerun,
             last=self._turn.steps_left <= 0,
         )

@@ -71,6 +71,8 @@ class Commands:
             if self._session.open is not None:
                 async with file_door.own_notebook(self._path, "", self._caller.show):
                     await self._session.put_down()
+                if (turn := self._session.last_turn()) and not turn.state.ended:
+                    self._caller.note("The turn has no answer yet. Its next command goes on with it.")
         except (Error, OSError) as error:
             self._caller.note(f"The turn's work so far could not be pinned ({type(error).__name__}).")
         finally:

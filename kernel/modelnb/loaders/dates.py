@@ -64,7 +64,7 @@ def is_surely_date(text: str) -> bool:
     """Return whether a cell of unknown type is a date, and not a version or a score such as 1.2.10."""
     if _ISO.fullmatch(text):
         return True
-    if not (match := _SPELLED.fullmatch(text)):
+    if not (match := _spelled(text)):
         return False
     a, x, b, y, c = match.group("a", "x", "b", "y", "c")
     if (a + b).isdigit() and len(a) < 4 and (x != y or (len(c) < 4 and x != "/" and len(a + b) < 4)):
@@ -142,13 +142,18 @@ def _iso_conversion(moments: list[datetime]) -> Conversion:
     return Conversion("date", (ISO,), utc=True, notes=(_IN_UTC,))
 
 
+def _spelled(text: str) -> re.Match[str] | None:
+    # SQL Server pads its fields, as in "Apr  3 2017  9:00AM". A space in a format stands for any number of them.
+    return _SPELLED.fullmatch(re.sub(" +", " ", text))
+
+
 def _fits_pandas(moment: datetime) -> bool:
     return 1677 < moment.year < 2262
 
 
 def _formats(text: str) -> dict[str, str]:
     """Return the strptime format that `text` would have under each order."""
-    if not (match := _SPELLED.fullmatch(text)):
+    if not (match := _spelled(text)):
         return {}
     weekday = re.sub(r"\w+", lambda name: "%a" if len(name[0]) == 3 else "%A", match["weekday"] or "")
     return {

@@ -1,9 +1,12 @@
 """What the author may see of a notebook's variables, cells and outputs, under each privacy setting."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from modelnb import kept
 from modelnb.notebook import analysis, answer, parameters, questions
 from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, fenced, ours, role_of
 from modelnb.proof import chained
@@ -79,6 +82,11 @@ class ModelView:
             if kind in ("image/png", "image/jpeg") and isinstance(text, str)
             if len(text) <= MAX_IMAGE_CHARACTERS and _BASE64.fullmatch(text)
         )[-most:]
+
+    def written(self, outcome: Outcome) -> str:
+        """Return the names of the first files that a step has written."""
+        paths = [Path(each) for each in outcome.files if os.path.isfile(each)]
+        return kept.names(paths, self._notebook.live.setup.project.folder) if paths else ""
 
     def not_undone(self, outcome: Outcome) -> Sequence[str]:
         return outcome.not_undone
@@ -234,6 +242,9 @@ class SchemaView(ModelView):
 
     def images(self, outputs: Sequence[Output], most: int = MAX_IMAGES) -> tuple[str, ...]:
         return ()
+
+    def written(self, outcome: Outcome) -> str:
+        return ""
 
     def not_undone(self, outcome: Outcome) -> Sequence[str]:
         return ["some objects"] if outcome.not_undone else []

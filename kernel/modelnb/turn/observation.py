@@ -70,6 +70,8 @@ class Outcome:
     unapproved: Sequence[str] = ()
     # The functions and classes of cells that a pickle which the cell saved refers to.
     pickled: Sequence[str] = ()
+    # The paths that it has written or removed.
+    files: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

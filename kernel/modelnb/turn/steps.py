@@ -63,7 +63,8 @@ class StepRunner:
             written = self._files.accept(files, cell["id"])
             self._commit(cell, run, writes)
             await self._notebook.call("forget", name="step")
-            return replace(outcome, pickled=await pickles.cell_references(self._notebook, written))
+            pickled = await pickles.cell_references(self._notebook, written)
+            return replace(outcome, pickled=pickled, files=written)
         written = dispatcher.undo_writes(writes)
         error = [outputs_text(run.outputs, _MAX_ATTEMPT_OUTPUT), *run.failed_commands, *remarks_on(written)]
         self.add_attempt(shown_as, "\n".join(error).strip())
