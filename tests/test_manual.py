@@ -348,7 +348,8 @@ async def test_serving_mcp(given, project):
     entry = json.loads(filled(*given, folder=("/path/to/project", str(project))))["mcpServers"]["modelnb"]
     own = {name: value for name, value in os.environ.items() if name.startswith("XDG_")}
     async with Client(StdioServerParameters(**entry, env=own | {"PATH": f"{BIN}:{os.defpath}"})) as client:
-        assert {tool.name for tool in (await client.list_tools()).tools} == {"ask", "record", "replay", "batch"}
+        names = {tool.name for tool in (await client.list_tools()).tools}
+    assert names == {"open", "step", "answer", "undo", "wait", "close", "ask", "record", "replay", "batch"}
 
 
 WIKI = """

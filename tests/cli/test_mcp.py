@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import itertools
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -13,9 +11,9 @@ from pathlib import Path
 import nbformat
 import psutil
 import pytest
-from mcp import Client, StdioServerParameters
 
 import modelnb
+from mcp_client import call, code_of, rises, served
 from modelnb.config import load_settings
 from modelnb.sandbox import Workspace, find_project
 from modelnb.sandbox.policy import make_policy
@@ -40,35 +38,6 @@ STEP = fence("parameters", 'region = "EMEA"') + "\n" + python("total = df[df.reg
 ANSWER = answer("{{ region }} sold {{ total:.1f }}.")
 
 
-def environment(model=None, **variables):
-    chosen = {"MODELNB_MODEL": "scripted", "MODELNB_BASE_URL": model.url} if model else {}
-    return os.environ | chosen | variables
-
-
-def served(model=None, mode="auto", **variables):
-    server = StdioServerParameters(command=str(BIN / "modelnb"), args=["mcp"], env=environment(model, **variables))
-    return Client(server, mode=mode)
-
-
-async def call(client, tool, seen=None, **arguments):
-    async def on_progress(*notification):
-        if seen is not None:
-            seen.append(notification)
-
-    result = await client.call_tool(tool, arguments, progress_callback=on_progress)
-    assert json.loads(result.content[0].text) == result.structured_content
-    assert result.is_error == ("error" in result.structured_content)
-    return result.structured_content
-
-
-async def code_of(client, tool, **arguments):
-    return (await call(client, tool, **arguments))["error"]["code"]
-
-
-def rises(seen):
-    return len(seen) > 2 and all(one[0] < other[0] for one, other in itertools.pairwise(seen))
-
-
 @synchronous
 async def test_a_question_is_answered_replayed_and_swept(sales):
     asking, replaying, sweeping = [], [], []
@@ -83,6 +52,12 @@ async def test_a_question_is_answered_replayed_and_swept(sales):
             one = await call(client, "record", notebook=name, parameter={"region": "APAC"}, output="apac.ipynb")
     assert one["changed"] and "APAC sold 99.0." in Path("apac.ipynb").read_text()
     assert {name: schema["required"] for name, schema in tools.items()} == {
+        "open": ["notebook", "question"],
+        "step": ["notebook", "code"],
+        "answer": ["notebook", "text"],
+        "undo": ["notebook"],
+        "wait": ["notebook"],
+        "close": ["notebook"],
         "ask": ["question"],
         "record": ["notebook", "output"],
         "replay": ["notebook"],

@@ -1,4 +1,4 @@
-"""`modelnb mcp`: ask, record, replay and batch for an MCP client, which is not trusted."""
+"""`modelnb mcp`: our commands for an MCP client, which is not trusted."""
 
 import argparse
 import asyncio

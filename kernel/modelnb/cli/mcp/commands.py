@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,23 +14,21 @@ from modelnb.config.machine import cpu_count
 from modelnb.config.settings import tightened
 from modelnb.errors import Error, InputError
 from modelnb.notebook import file
-from modelnb.notebook.cells import ours
 from modelnb.proof.record import RecordResult, record
 from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import ReplayResult
 from modelnb.report.diff import page
 from modelnb.report.replay import notebooks_in, replay_file
 from modelnb.sandbox.files.project import limit_projects_to
-from modelnb.sandbox.paths import real
-from modelnb.sanitize import clean_terminal
 from modelnb.sweep import batch
 from modelnb.sweep.results import BatchResult, RunResult
 from modelnb.sweep.single import with_parameters
 from modelnb.turn import events
 from modelnb.turn.rendering import progress_text
 
+from . import privacy
 from .folder import Folder
-from .requests import Ask, Batch, Record, Replay, ToolRequest, listed
+from .requests import Ask, Batch, Record, Replay, RunRequest, ToolRequest, listed
 
 # Settings that cost the user time or money, which a client may only lower.
 _CAPPED = ("max_steps", "cell_timeout", "candidates")
@@ -54,10 +51,6 @@ def run(call: ToolRequest, root: Path, report: Report) -> object:
     return _batch(call, folder, settings, report)
 
 
-def one_line(text: str) -> str:
-    return " ".join(clean_terminal(text[:2000]).split())[:500]
-
-
 def _settings(given: dict[str, Any]) -> Settings:
     """Return the user's settings, with the client's options where they are allowed and no looser."""
     users = load_settings()
@@ -74,7 +67,7 @@ def _ask(call: Ask, folder: Folder, settings: Settings, report: Report) -> file_
     assert call.output is not None
     path, count = Path(call.output), itertools.count(1)
     file.check_destination(path)
-    _require_home_inside(path, folder)
+    _check_notebook(path, folder)
 
     def show(event: events.Event) -> None:
         if message := progress_text(event):
@@ -85,7 +78,7 @@ def _ask(call: Ask, folder: Folder, settings: Settings, report: Report) -> file_
 
 def _record(call: Record, folder: Folder, settings: Settings) -> RecordResult:
     path, vary = Path(call.notebook), partial(with_parameters, call.parameter)
-    _require_home_inside(path, folder)
+    _check_notebook(path, folder)
     return asyncio.run(record(path, Path(call.output), settings, data=_data(call), vary=vary))
 
 
@@ -117,8 +110,10 @@ def _replay_one(path: Path, call: Replay, folder: Folder, settings: Settings, re
 
     # The walk of a folder finds links too.
     folder.admit(str(path))
-    if path.suffix.lower() != ".zip":
-        _require_home_inside(path, folder)
+    if path.suffix.lower() == ".zip":
+        privacy.check_bundle(path, folder)
+    else:
+        _check_notebook(path, folder)
     options = ReplayOptions(_data(call), call.recorded_data, call.current_env, call.fresh_tools, on_cell, report)
     return asyncio.run(replay_file(path, settings, options))
 
@@ -126,8 +121,10 @@ def _replay_one(path: Path, call: Replay, folder: Folder, settings: Settings, re
 def _batch(call: Batch, folder: Folder, settings: Settings, report: Report) -> BatchResult:
     if call.grid is None and not call.parameter:
         raise InputError("usage", "There is nothing to run. Give `grid`, or `parameter`, or both.")
-    _require_home_inside(Path(call.notebook), folder)
+    _check_notebook(Path(call.notebook), folder)
     grid = Path(call.grid) if isinstance(call.grid, str) else call.grid
+    if isinstance(grid, Path):
+        privacy.check_place(grid, folder)
     crossed = {name: listed(values) for name, values in call.parameter.items()}
     jobs = call.jobs and min(call.jobs, cpu_count())
     request = batch.Request(
@@ -140,16 +137,10 @@ def _batch(call: Batch, folder: Folder, settings: Settings, report: Report) -> B
     return asyncio.run(batch.batch(request, settings, on_run, report))
 
 
-def _data(call: ToolRequest) -> list[Path]:
+def _data(call: RunRequest) -> list[Path]:
     return [Path(each) for each in listed(call.data)]
 
 
-def _require_home_inside(path: Path, folder: Folder) -> None:
-    """Refuse a notebook which says that it ran outside the served folder."""
-    if os.path.isfile(path) and (name := ours(file.read(path)).get("folder")):
-        home = real(path).parent / name
-        try:
-            if "\0" in name or real(home) != folder.root:
-                folder.admit(str(home))
-        except InputError:
-            raise folder.outside(f"The folder in which {path} says that it ran") from None
+def _check_notebook(path: Path, folder: Folder) -> None:
+    privacy.check_notebook(path, folder)
+    folder.require_home_inside(path)

@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 from modelnb.errors import InputError
-from modelnb.sandbox import Project
+from modelnb.notebook import file
+from modelnb.notebook.cells import ours
+from modelnb.sandbox import OUTPUTS, Project
 from modelnb.sandbox.files.names import is_hidden_name
 from modelnb.sandbox.paths import is_home_or_above, real
 from modelnb.text import clip
@@ -25,7 +27,7 @@ class Folder:
         target = real(named)
         # At a loop of links, real() stops resolving, and what it returns may still hold one.
         if not target.is_relative_to(self.root) or any(map(os.path.islink, (target, *target.parents))):
-            raise self.outside(given)
+            raise self._outside(given)
         relative = target.relative_to(self.root)
         if any(map(is_hidden_name, relative.parts)) or (relative.parts and not self._project.shows(target)):
             raise self._hidden(given)
@@ -33,7 +35,21 @@ class Folder:
             raise self._hidden(given)
         return str(target if os.path.isabs(given) else relative)
 
-    def outside(self, what: str) -> InputError:
+    def is_under_outputs(self, admitted: str) -> bool:
+        """Return whether a notebook's code may be able to write there."""
+        return OUTPUTS in (self.root / admitted).relative_to(self.root).parts
+
+    def require_home_inside(self, path: Path) -> None:
+        """Refuse a notebook which says that it ran outside this folder."""
+        if os.path.isfile(path) and (name := ours(file.read(path)).get("folder")):
+            home = real(path).parent / name
+            try:
+                if "\0" in name or real(home) != self.root:
+                    self.admit(str(home))
+            except InputError:
+                raise self._outside(f"The folder in which {path} says that it ran") from None
+
+    def _outside(self, what: str) -> InputError:
         return InputError(
             "outside-folder",
             f"{what} leads out of {self.root}, the only folder that this server may use. Name a path inside it.",

@@ -13,6 +13,7 @@ from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from modelnb.errors import UnavailableError
+from modelnb.sanitize import clean_terminal
 
 from .requests import ToolRequest
 
@@ -47,13 +48,13 @@ async def _exchange(process: Process, request: dict[str, Any]) -> AsyncIterator[
     try:
         await process.stdin.send(json.dumps(request).encode() + b"\n")
         while True:
-            yield _for_protocol(await lines.receive_until(b"\n", sys.maxsize))
+            yield for_protocol(await lines.receive_until(b"\n", sys.maxsize))
     except (anyio.IncompleteRead, anyio.BrokenResourceError, ConnectionError):
         return
 
 
-def _for_protocol(line: bytes) -> Any:
-    """Parse a worker's line, without NaN and lone surrogates: a notebook can give both, and MCP carries neither."""
+def for_protocol(line: bytes | str) -> Any:
+    """Parse JSON, without NaN and lone surrogates: a notebook can give both, and MCP carries neither."""
     value = json.loads(line, parse_constant=lambda name: None)
     return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
@@ -68,6 +69,7 @@ class Progress:
         self._total: float | None = None
 
     def report(self, message: str, done: float = 0, total: float | None = None) -> None:
+        message = " ".join(clean_terminal(message[:2000]).split())[:500].encode(errors="replace").decode()
         self._done = max(done, round(self._done + 0.001, 3))
         self._total, self._message = total or self._total, message
         self._waiting.put_nowait((self._done, self._total and max(self._total, self._done), message))

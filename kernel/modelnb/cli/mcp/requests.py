@@ -1,13 +1,16 @@
 """The served tools and their arguments. A client can set only what is named here."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 
+from modelnb.agent_door.client import Command
 from modelnb.config.settings import MODES
 from modelnb.errors import InputError
+from modelnb.notebook import parameters as parameter_cells
 from modelnb.text import clip
 
 _LOWER = "; at most the user's own setting"
@@ -22,9 +25,6 @@ class ToolRequest(BaseModel):
     # The arguments that may name files, and the one of them that is written to.
     reads: ClassVar[tuple[str, ...]]
     writes: ClassVar[str]
-
-    data: Paths = Field([], description="files or folders that the code may read")
-    cell_timeout: Seconds | None = Field(None, description=f"seconds that a cell may run{_LOWER}")
 
     def paths(self) -> list[str]:
         given = (getattr(self, name) for name in (*self.reads, self.writes))
@@ -44,10 +44,18 @@ class ToolRequest(BaseModel):
         return path
 
 
-class Ask(ToolRequest):
-    """Have a model answer a question about data by writing a Jupyter notebook, which runs in a sandbox and is then
-    proved by a clean run. Returns `status`, `answer`, `notebook`, `verdict` and `unsupported_numbers`. Pass on its
-    `false_claims`, `unchecked_claims`, `input_changes` and `doubts` with the answer."""
+class RunRequest(ToolRequest):
+    """A request that a worker carries out."""
+
+    data: Paths = Field([], description="files or folders that the code may read")
+    cell_timeout: Seconds | None = Field(None, description=f"seconds that a cell may run{_LOWER}")
+
+
+class Ask(RunRequest):
+    """Have the user's own model, if they have set one, answer a question by writing a Jupyter notebook, which runs
+    in a sandbox and is then proved by a clean run. Returns `status`, `answer`, `notebook`, `verdict` and
+    `unsupported_numbers`. Pass on its `false_claims`, `unchecked_claims`, `input_changes` and `doubts` with the
+    answer."""
 
     aliases = {"notebook": "output"}
     reads, writes = ("data",), "output"
@@ -68,7 +76,7 @@ class Ask(ToolRequest):
     fresh: bool = Field(False, description="use no cached reply")
 
 
-class Record(ToolRequest):
+class Record(RunRequest):
     """Run a notebook once without a model, with other parameters if any are given, and save the run as a notebook that
     replays. Returns `notebook`, `changed` (the cells whose outputs differ), `input_changes` and `doubts`."""
 
@@ -80,7 +88,7 @@ class Record(ToolRequest):
     parameter: dict[str, Any] = Field({}, description="by name, one value for each parameter to change")
 
 
-class Replay(ToolRequest):
+class Replay(RunRequest):
     """Run notebooks again without a model, and compare with what they hold. They are never changed. Returns
     `verdict` (reproduced, differs, failed or unverified), `causes` and `cells`; for a folder or for several
     notebooks, a list of these as `results`."""
@@ -95,7 +103,7 @@ class Replay(ToolRequest):
     report: str | None = Field(None, description="also write the results as this page (.html)")
 
 
-class Batch(ToolRequest):
+class Batch(RunRequest):
     """Run a notebook for each row of a grid of its parameters, without a model. Returns `runs`, each with its
     `parameters`, `status`, `answer`, `notebook`, `false_claims`, `unchecked_claims`, `input_changes` and `doubts`."""
 
@@ -112,7 +120,114 @@ class Batch(ToolRequest):
     no_cache: bool = Field(False, description="neither read nor fill the run cache")
 
 
-REQUESTS: dict[str, type[ToolRequest]] = {"ask": Ask, "record": Record, "replay": Replay, "batch": Batch}
+class TurnRequest(ToolRequest):
+    """A command of a turn whose author is the client."""
+
+    command: ClassVar[Command]
+    reads, writes = (), "notebook"
+
+    notebook: str = Field(description="the notebook (.ipynb)")
+
+    def arguments(self, root: Path) -> dict[str, Any]:
+        """Return the arguments as the notebook's background process takes them."""
+        return self.model_dump(exclude={"notebook", "wait"})
+
+
+class _Waiting(TurnRequest):
+    wait: float | None = Field(
+        None, ge=0, allow_inf_nan=False, description="seconds after which to return as `running`; the work goes on"
+    )
+
+
+class _Submission(_Waiting):
+    plan: str | None = Field(None, description="a sentence that tells the reader what this does")
+    parameters: str | list[str] | dict[str, Any] = Field(
+        "", description='new values that someone may want to change, as Python lines such as region = "EMEA"'
+    )
+
+    def arguments(self, root: Path) -> dict[str, Any]:
+        given = self.parameters
+        lines = parameter_cells.lines(given) if isinstance(given, dict) else "\n".join(listed(given))
+        return super().arguments(root) | {"parameters": lines}
+
+
+class Open(_Waiting):
+    """Start a turn, in which you answer the user's question by writing a notebook with `step` and `answer`. An
+    existing notebook gets one more turn. Read all of `output`: the rules, the loaded tables, and earlier cells with
+    their ids."""
+
+    command, reads = "open", ("data",)
+
+    question: str = Field(description="in the user's own words")
+    data: Paths = Field([], description="tables, workbooks, databases or folders to load; the first table is `df`")
+    privacy: Literal["values", "schema"] | None = Field(None, description="schema: you are shown no value")
+    seed: int | None = Field(None, description="the seed of a new notebook")
+    proof: Literal["auto", "always", "never"] | None = Field(None, description="when to end with a clean run")
+    max_steps: int | None = Field(None, description=f"steps in the turn, failed ones included{_LOWER}")
+    cell_timeout: Seconds | None = Field(None, description=f"seconds that a cell may run{_LOWER}")
+
+    def arguments(self, root: Path) -> dict[str, Any]:
+        return super().arguments(root) | {"data": [str(root / each) for each in listed(self.data)]}
+
+
+class Step(_Submission):
+    """Run code in the open turn's sandbox, as a new cell. Variables stay between steps. Returns `status` (ok, failed
+    or refused), `cell` (its id), `output`, and figures as images. A step that fails is undone, so send all of it again,
+    mended. All that the answer rests on must be a step that is not `scratch`. To correct a step, replace it."""
+
+    command = "step"
+
+    code: str
+    kind: Literal["python", "sql", "bash", "retract"] | None = Field(
+        None, description="sql is DuckDB over the tables, with $name for a parameter; retract takes cell ids as `code`"
+    )
+    replace: str | None = Field(
+        None,
+        description="the id of the cell whose place this takes, or `parameters` to change their values with `code`; "
+        "what depends on it runs again",
+    )
+    scratch: bool = Field(False, description="only look: keep no cell, variable or file, and use up no step")
+
+
+class Answer(_Submission):
+    """End the turn with an answer, which is checked and then proved by a clean run. `text` is markdown with Python
+    expressions, and is filled in again whenever the data changes. Never type a number or a name from the data: use a
+    field, {{ totals.idxmax() }} or {{ totals.max():,.2f }}. A field may also be a DataFrame or a figure. Words that
+    compare ("rose", "highest") must follow the data: choose them with {% if a > b %}rose{% else %}fell{% endif %}, or
+    guard them with {% claim p < 0.05 %}significant{% endclaim %}. {% for x in xs %}…{% endfor %} repeats. If `status`
+    is sent-back, do what `reason` says and answer again. Otherwise give the user `answer`, `verdict` (only reproduced
+    is proved), and any `unsupported_numbers`, `false_claims`, `unchecked_claims`, `input_changes` and `doubts`."""
+
+    command = "answer"
+
+    text: str
+    kind: Literal["answer", "ask", "unanswerable"] | None = Field(
+        None, description="ask: the question is unclear; unanswerable: the data can't answer it"
+    )
+    replace: str | None = Field(None, description="the id of an earlier answer that this rewords")
+
+
+class Undo(_Waiting):
+    """Take back the last step, or stop a command that has returned as `running`. After the answer, or with no step
+    left, take back the whole turn."""
+
+    command = "undo"
+
+
+class Wait(_Waiting):
+    """Get the result of a command that has returned as `running`."""
+
+    command = "wait"
+
+
+class Close(TurnRequest):
+    """End the notebook's kernel now, and any command that runs in it. An open turn can still go on later."""
+
+    command = "close"
+
+
+REQUESTS: dict[str, type[ToolRequest]] = {each.command: each for each in (Open, Step, Answer, Undo, Wait, Close)}
+REQUESTS |= {"ask": Ask, "record": Record, "replay": Replay, "batch": Batch}
 
 
 def listed(value: Any) -> list[Any]:

@@ -51,7 +51,7 @@ def _result(request: dict[str, Any], send: Callable[[dict[str, object]], None]) 
     from . import commands, requests
 
     def report(message: str, done: float = 0, total: float | None = None) -> None:
-        send({"message": commands.one_line(message), "done": done, "total": total})
+        send({"message": message, "done": done, "total": total})
 
     try:
         return commands.run(requests.parse(request["name"], request["arguments"]), Path.cwd(), report)

@@ -1,0 +1,47 @@
+"""Under the user's `privacy = "schema"`, keeps a client from getting the values of its own code through other tools."""
+
+import tempfile
+from pathlib import Path
+
+from modelnb.config import load_settings
+from modelnb.errors import InputError
+from modelnb.notebook import file
+from modelnb.notebook.cells import ours
+from modelnb.report import bundle
+from modelnb.sandbox import OUTPUTS
+
+from .folder import Folder
+
+_RULE = "The data is private, and this tool would show you its values. The user can run it on the command line."
+
+
+def check_notebook(path: Path, folder: Folder) -> None:
+    """Refuse a notebook that the client may have written."""
+    if _is_private() and path.is_file():
+        check_place(path, folder)
+        _check_authors(path, path)
+
+
+def check_bundle(path: Path, folder: Folder) -> None:
+    if _is_private():
+        check_place(path, folder)
+        with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as unpacked:
+            _check_authors(bundle.unpack(path, Path(unpacked)), path)
+
+
+def check_place(path: Path, folder: Folder) -> None:
+    """Refuse a file that a step may have written."""
+    if _is_private() and folder.is_under_outputs(folder.admit(str(path))):
+        raise InputError("data-private", f"{path} is under {OUTPUTS}/, where your code can write. {_RULE}")
+
+
+def _check_authors(notebook: Path, named: Path) -> None:
+    from modelnb.agent_door.commands import AUTHOR
+
+    stored = ours(file.read(notebook))
+    if "open_turn" in stored or any(turn.get("model") == AUTHOR for turn in stored.get("turns", [])):
+        raise InputError("data-private", f"A coding agent has written in {named}. {_RULE}")
+
+
+def _is_private() -> bool:
+    return load_settings().privacy == "schema"
