@@ -142,11 +142,12 @@ async def test_a_slow_step_holds_up_no_other_notebook_and_can_be_cancelled_or_st
         await step(client, "import time\ntime.sleep(1)\nx + 1", wait=0)
         assert "1012346" in (await call(client, "wait", notebook="a.ipynb"))["output"]
 
-        started.unlink(missing_ok=True)
-        slow = asyncio.create_task(step(client, SLOW))
-        await until(started.exists)
-        assert (await call(client, "close", notebook="a.ipynb"))["status"] == "closed"
-        assert (await slow)["status"] == "interrupted"
+        for tool, status in {"undo": "ok", "close": "closed"}.items():
+            started.unlink(missing_ok=True)
+            slow = asyncio.create_task(step(client, SLOW))
+            await until(started.exists)
+            assert (await call(client, tool, notebook="a.ipynb"))["status"] == status
+            assert (await slow)["status"] == "interrupted"
         # A kernel's thread could swap a file under outputs/ for a link, after it was checked.
         assert processes(project)
         await call(client, "replay", notebook="outputs/c.ipynb")

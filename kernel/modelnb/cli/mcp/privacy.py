@@ -36,7 +36,7 @@ def check_place(path: Path, folder: Folder) -> None:
 
 
 def _check_authors(notebook: Path, named: Path) -> None:
-    from modelnb.agent_door.commands import AUTHOR
+    from modelnb.agent_door.session import AUTHOR
 
     stored = ours(file.read(notebook))
     if "open_turn" in stored or any(turn.get("model") == AUTHOR for turn in stored.get("turns", [])):

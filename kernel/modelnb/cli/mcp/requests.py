@@ -208,7 +208,7 @@ class Answer(_Submission):
 
 
 class Undo(_Waiting):
-    """Take back the last step, or stop a command that has returned as `running`. After the answer, or with no step
+    """Take back the last step, or stop a command that is still running. After the answer, or with no step
     left, take back the whole turn."""
 
     command = "undo"

@@ -45,7 +45,7 @@ class Turns:
         self._folder = folder
         self._kernels = Kernels()
         self._pending: dict[Path, Pending] = {}
-        # The notebooks with a command whose call has returned before it ended.
+        # The notebooks with a command that has begun, and whose result has not been given.
         self._unfinished: set[Path] = set()
 
     def skips_queue(self, request: TurnRequest, sent: types.CallToolRequestParams) -> bool:
@@ -124,6 +124,7 @@ class Turns:
             raise _NeedsUser(approval)
 
         def on_progress(text: str) -> None:
+            loop.call_soon_threadsafe(self._unfinished.add, path)
             loop.call_soon_threadsafe(progress.report, text)
 
         call = Call(
