@@ -9,7 +9,7 @@ import { asRecord, goTo, ours } from "./cells";
 import { Controller } from "./controller";
 import { Document } from "./document";
 import { applyVersion } from "./file-edits";
-import { lacksSave, merge, renewedCells, same, Version, versionOf } from "./merge";
+import { cellsRunInFile, lacksSave, merge, same, Version, versionOf } from "./merge";
 import { separateTurns } from "./merge-turns";
 import { Notices } from "./notices";
 import { KERNEL } from "./protocol";
@@ -219,7 +219,7 @@ export class FileSync {
     const apply = () => applyVersion(this.writer, present, merged);
     const controller = this.controller();
     if (controller) {
-      controller.takeFromFile(apply, theirs.cells, renewedCells(base, theirs));
+      controller.takeFromFile(apply, theirs.cells, cellsRunInFile(base, theirs));
     } else {
       apply();
     }

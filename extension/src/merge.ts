@@ -67,11 +67,18 @@ function byId({ cells }: Version): Map<string, SavedCell> {
 }
 
 /** Returns the ids of the code cells that are new in `after`, or have other code or results there. */
-export function renewedCells(before: Version, after: Version): Set<string> {
+function renewedCells(before: Version, after: Version): Set<string> {
   const old = byId(before);
   const code = after.cells.filter((cell) => cell.cell_type === "code" && cell.source.trim());
   const renewed = code.filter((cell) => !sameText(cell, old.get(cell.id)) || !sameResult(cell, old.get(cell.id)));
   return new Set(renewed.map(({ id }) => id));
+}
+
+/** Returns the ids of the cells that the other program has run. A cell may have run again with the same result. */
+export function cellsRunInFile(base: Version, theirs: Version): Set<string> {
+  const [old, now] = [base, theirs].map(({ metadata }) => asRecord(asRecord(metadata.modelnb).verdict));
+  const isNewlyProved = now.verdict === "reproduced" && !now.stale && !same(old, now);
+  return isNewlyProved ? new Set(byId(theirs).keys()) : renewedCells(base, theirs);
 }
 
 /** Returns whether `theirs` has none of the edits that lead from `before` to `saved`, as when two saves have crossed. */

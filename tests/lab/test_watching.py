@@ -163,13 +163,13 @@ def test_a_revision_of_an_edited_step_and_a_turn_on_each_side(lab, agent, model)
     agent.open("What is x?", proof="never")
     step = agent.step("x = 1").cell
     lab.open()
-    lab.set_source(index_of(lab, "x = 1"), "x = 2")
-    assert agent.step("x = 3", replace=step).status == "ok"
-    assert (result := agent.answer("It is {{ x }}.")).status == "answered", result.reason
+    lab.set_source(index_of(lab, "x = 1"), "x = len('ab')")
+    assert agent.step("x = len('abc')", replace=step).status == "ok"
+    assert agent.answer("It is {{ x }}.").status == "answered"
     lab.until(lambda: lab.cells("answer"))
     code = [cell.source for cell in lab.cells() if cell.cell_type == "code"]
-    assert "x = 2" in code and "x = 3" not in code
-    assert [cell.source.splitlines()[-1] for cell in lab.cells() if cell.cell_type == "raw"] == ["x = 3"]
+    assert "x = len('ab')" in code and "x = len('abc')" not in code
+    assert [cell.source.splitlines()[-1] for cell in lab.cells() if cell.cell_type == "raw"] == ["x = len('abc')"]
     lab.save()
 
     held = "import os, time\nwhile not os.path.exists('go'):\n    time.sleep(0.02)\ny = x + 1"
@@ -179,7 +179,7 @@ def test_a_revision_of_an_edited_step_and_a_turn_on_each_side(lab, agent, model)
     index_of(lab, held)
     agent.open("What is z?", proof="never")
     agent.step("z = x + 2")
-    assert (result := agent.answer("It is {{ z }}.")).status == "answered", result.reason
+    assert agent.answer("It is {{ z }}.").status == "answered"
     lab.command("docmanager:save", wait=False)
     expect(lab.notifications()).to_contain_text("when this turn has ended")
     assert "z = x + 2" not in sources(lab)
