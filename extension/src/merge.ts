@@ -135,12 +135,16 @@ function mergeOrder(base: Version, mine: Version, theirs: Version): string[] {
   const order = mine.cells.map(({ id }) => (isCommon(id) ? (common.next().value as string) : id));
   let place = 0;
   for (const { id, metadata } of theirs.cells) {
-    if (!all[1].has(id)) {
-      // A revision takes the place of the step that it has replaced.
-      const replaced = order.indexOf(String(asRecord(metadata.modelnb).was));
-      order.splice(replaced < 0 ? place : replaced, 0, id);
+    const replaced = order.indexOf(String(asRecord(metadata.modelnb).was));
+    if (all[1].has(id)) {
+      place = order.indexOf(id) + 1;
+    } else if (replaced >= 0) {
+      // A revised step's old code goes above that step, and the cells that follow go below it.
+      order.splice(replaced, 0, id);
+      place = replaced + 2;
+    } else {
+      order.splice(place++, 0, id);
     }
-    place = order.indexOf(id) + 1;
   }
   return order;
 }
