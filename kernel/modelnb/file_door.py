@@ -21,7 +21,7 @@ from modelnb.loaders import Reading, progress
 from modelnb.model import Model, Usage, choose_endpoint
 from modelnb.notebook import answer, header, table_notes
 from modelnb.notebook.cells import Notebook, code_cells
-from modelnb.notebook.edits import Edit
+from modelnb.notebook.edits import Edit, SetOutputs
 from modelnb.notebook.file import NotebookFile, free_name
 from modelnb.proof import origin, replaced_outputs, run_edits
 from modelnb.proof.result import Cause, ReplayResult, Verdict
@@ -131,6 +131,18 @@ class FileDoor(Door):
         cells = (cell for cell in self._file.current()["cells"] if cell["id"] in code or cell["source"].strip())
         self.notebook["cells"][:] = [code.get(cell["id"], cell) for cell in cells]
         self.position = self.notebook["cells"][-1]["id"]
+
+    def restore_outputs(self, saved: Notebook) -> None:
+        """Give the file this door's outputs again, where another program has cleared them or saved those of its run."""
+        theirs = {cell["id"]: cell["outputs"] for _, cell in code_cells(saved)}
+        cells = [cell for _, cell in code_cells(self.notebook) if theirs.get(cell["id"]) != cell["outputs"]]
+        self._file.edit(
+            [
+                SetOutputs(cell["id"], cell["source"], cell["outputs"], cell["execution_count"])
+                for cell in cells
+                if cell["id"] in theirs
+            ]
+        )
 
     def detach(self) -> None:
         """Keep all further edits from the file, which has moved on without this door."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from modelnb.errors import Error
 from modelnb.events import Notice
-from modelnb.notebook.cells import Notebook, code_cells
+from modelnb.notebook.cells import Notebook, code_cells, tags_of
 from modelnb.notebook.file import NotebookFile
 from modelnb.proof.kept_run import KeptRun, is_worth_keeping
 from modelnb.sandbox import OUTPUTS
@@ -95,4 +95,4 @@ async def _why_stale(parked: Parked | None, notebook: Notebook) -> str:
 
 
 def code_and_outputs(notebook: Notebook) -> list[object]:
-    return [(cell["id"], cell["source"], cell["outputs"]) for _, cell in code_cells(notebook)]
+    return [(cell["id"], cell["source"], tags_of(cell), cell["outputs"]) for _, cell in code_cells(notebook)]

@@ -1,6 +1,7 @@
 """An open turn with its kernel. It makes actions of an author's commands, and results of the turn's observations."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from modelnb.turn.actions import Action, Kind, Proposal
 from modelnb.turn.observation import Observation, Opening
 from modelnb.turn.turn import Turn
 
-from . import figures, replies
+from . import figures, replies, writes
 from .results import AnswerResult, OpenResult, StepResult
 from .saved import SavedTurn, Undoable, digests
 
@@ -38,6 +39,7 @@ class OpenTurn:
         self._path = path
         self._view = turn.view
         self._briefing = Briefing(turn, _WINDOW, commands=True)
+        door.live.dispatcher.on_write = functools.partial(writes.add, path)
 
     @property
     def has_saved_answer(self) -> bool:
@@ -46,6 +48,10 @@ class OpenTurn:
     def save(self) -> None:
         self.saved.cells = digests(self.door.notebook)
         self.saved.write(self._path)
+
+    def recall_writes(self) -> None:
+        """Let each write whose step is gone answer an equal call, whichever kernel has made it."""
+        self.door.live.dispatcher.set_undone(writes.without_cell(self._path, self.door))
 
     def fits(self, document: Notebook) -> bool:
         """Return whether the kernel can go on: it is alive, and no other run has been recorded in the notebook."""
@@ -123,6 +129,7 @@ class OpenTurn:
         if result.status != "ok":
             return result
         undoable.pop()
+        self.recall_writes()
         self.turn.state.unused_parameters += last.parameters
         return replace(result, cell=cell, output=f"{text}\n{result.output}".strip())
 

@@ -26,7 +26,7 @@ from .saved import SavedTurn, Undoable
 
 AUTHOR = "a coding agent"
 _RAN_AGAIN = "The kernel had ended, so the notebook's cells ran again."
-_CUT_SHORT = "An earlier command was cut short. If its code wrote a file or called a tool, that may have been done."
+_CUT_SHORT = "An earlier command was cut short. Files that its code wrote stay, and a tool may have made its write."
 
 
 class Session:
@@ -81,6 +81,7 @@ class Session:
             if found.any:
                 current.door.adopt_text()
                 _remember(turn, found)
+            current.door.restore_outputs(document)
         else:
             current = await self._start_again(turn, found)
         told = changes.describe(found, current)
@@ -142,6 +143,7 @@ class Session:
             turn.state.result.steps += 1
         _take_back_answer(self._notebook_file(), turn.state)
         current, _ = await self._start(turn, self.settings_for(turn.opening), None)
+        current.recall_writes()
         if not found.touch_code:
             self._caller.note(_RAN_AGAIN)
         self.save()

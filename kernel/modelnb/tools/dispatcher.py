@@ -39,7 +39,7 @@ class _Approver:
 
 
 @dataclass(frozen=True)
-class _Write:
+class Write:
     """A write that was made. `given` is the digest of the call without its defaults, and `exact` as it was sent."""
 
     given: str
@@ -69,12 +69,14 @@ class Dispatcher:
         # Tools whose writes were not approved, and the one whose write is on its way.
         self.unapproved: set[str] = set()
         self.sending: str | None = None
+        # Is told of each new write, in the thread that has made it.
+        self.on_write: Callable[[Write], None] = lambda write: None
         self._recorded = None if recorded is None else RecordedCalls(recorded)
         self._afresh = afresh
         self._approver: _Approver | None = None
         self._writing = threading.Lock()
-        self._writes: list[_Write] = []
-        self._undone: list[_Write] = []
+        self._writes: list[Write] = []
+        self._undone: list[Write] = []
         self._no_new_writes = False
         self._waiting = Stopwatch()
 
@@ -136,6 +138,10 @@ class Dispatcher:
         self._undone[:0] = undone
         self._no_new_writes |= final and bool(undone)
         return list(dict.fromkeys(each.entry.tool for each in undone))
+
+    def set_undone(self, writes: Iterable[Write]) -> None:
+        """Name the writes whose code is undone, which another kernel may have made. Each will answer one equal call."""
+        self._undone = list(writes)
 
     def answer(self, call: HostCall) -> tuple[bool, bytes]:
         """Return whether the call succeeded, and its result or error. This blocks, so call it off the event loop."""
@@ -209,7 +215,8 @@ class Dispatcher:
             send = partial(self._send, tool, arguments, state, identity)
             made = self._journal.earlier(identity) if self._journal else None
             entry = made or self.toolbox.share(identity, send, lambda old: True, call.is_abandoned)
-        self._writes.append(_Write(given, exact, entry))
+            self.on_write(Write(given, exact, entry))
+        self._writes.append(Write(given, exact, entry))
         return entry
 
     def _send(self, tool: ToolInfo, arguments: Arguments, state: "_CallState", identity: str) -> CallRecord:
