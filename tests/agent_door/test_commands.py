@@ -36,11 +36,11 @@ def test_a_turn_on_the_command_line_and_its_revision(sales):
     code, done = send("answer", "{{ totals.idxmax() }}, in {{ region }}.")
     assert (code, done["answer"], done["verdict"], done["steps"]) == (0, "Books, in EMEA.", "reproduced", 3)
     assert not own_holders()
-    for arguments in (["trace"], ["explain"], ["report", "-o", "page.html"], ["export", "--training", "-o", "t.jsonl"]):
+    for arguments in (["trace"], ["explain"], ["report", "-o", "page.html"]):
         done = command(arguments[0], NOTEBOOK, *arguments[1:])
         assert done.returncode == 0, done.stderr
     assert "Books, in EMEA." in Path("page.html").read_text()
-    assert "groupby" in Path("t.jsonl").read_text()
+    assert "its author was a coding agent" in command("export", NOTEBOOK, "--training", "-o", "t.jsonl").stderr
 
     turn = modelnb.turn(NOTEBOOK)
     loader = turn.open("Use APAC instead.").cells[0]["id"]

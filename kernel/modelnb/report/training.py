@@ -131,6 +131,8 @@ def _why_left_out(notebook: Notebook, entry: dict[str, Any], events: Sequence[Ev
         return "is left out: a later turn has revised it, so a replay can't prove it."
     if not _cells_are_traced(notebook, entry["turn"], events):
         return "is left out: its cells are not those in its trace, so a replay can't prove it. Ask the question again."
+    if not any(event["kind"] == "call" for event in events):
+        return "is left out: its author was a coding agent or a program, whose prompts are not in the trace."
     return None
 
 
