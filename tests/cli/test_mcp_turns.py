@@ -197,7 +197,8 @@ async def test_only_a_form_that_the_user_accepts_approves(project, tools, monkey
 
         unanswered = asyncio.create_task(step(client, "x = 2"))
         await until(lambda: "x = 2" in user.forms[-1])
-        assert "stopped" in (await call(client, "undo", notebook="a.ipynb"))["output"]
+        undone = await asyncio.wait_for(call(client, "undo", notebook="a.ipynb"), 60)
+        assert "stopped" in undone["output"]
         unanswered.cancel()
         if version < "2026":
             unanswered = asyncio.create_task(step(client, "x = 3"))

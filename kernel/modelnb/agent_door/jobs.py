@@ -62,7 +62,9 @@ class Job:
         """Return the reply, or None if the time is over or the caller has gone before it."""
         self._callers[connection] = can_approve
         self.has_approver = any(self._callers.values())
-        for number, (approval, _) in self._approvals.items():
+        # An undo that stops the command must not be asked to approve it.
+        pending = {} if self._is_cancelled else self._approvals
+        for number, (approval, _) in pending.items():
             if can_approve:
                 connection.send({"approval": asdict(approval), "number": number})
             elif not self.has_approver:
