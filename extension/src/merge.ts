@@ -135,16 +135,12 @@ function mergeOrder(base: Version, mine: Version, theirs: Version): string[] {
   const order = mine.cells.map(({ id }) => (isCommon(id) ? (common.next().value as string) : id));
   let place = 0;
   for (const { id, metadata } of theirs.cells) {
-    const replaced = order.indexOf(String(asRecord(metadata.modelnb).was));
-    if (all[1].has(id)) {
-      place = order.indexOf(id) + 1;
-    } else if (replaced >= 0) {
-      // A revised step's old code goes above that step, and the cells that follow go below it.
-      order.splice(replaced, 0, id);
-      place = replaced + 2;
-    } else {
-      order.splice(place++, 0, id);
+    // A revised step's old code goes above that step, and the cells that follow go below it.
+    const revised = String(asRecord(metadata.modelnb).was);
+    if (!all[1].has(id)) {
+      order.splice(all[1].has(revised) ? order.indexOf(revised) : place, 0, id);
     }
+    place = Math.max(order.indexOf(id), order.indexOf(revised)) + 1;
   }
   return order;
 }

@@ -165,10 +165,11 @@ def test_a_revision_of_an_edited_step_and_a_turn_on_each_side(lab, agent, model)
     lab.open()
     lab.set_source(index_of(lab, "x = 1"), "x = len('ab')")
     assert agent.step("x = len('abc')", replace=step).status == "ok"
+    expect(lab.notifications()).to_contain_text("both changed cell 5")
     assert agent.answer("It is {{ x }}.").status == "answered"
     lab.until(lambda: lab.cells("answer"))
     code = [cell.source for cell in lab.cells() if cell.cell_type == "code"]
-    assert "x = len('ab')" in code and "x = len('abc')" not in code
+    assert code[-2] == "x = len('ab')" and "x = len('abc')" not in code
     assert [cell.source.splitlines()[-1] for cell in lab.cells() if cell.cell_type == "raw"] == ["x = len('abc')"]
     lab.save()
 
