@@ -25,6 +25,8 @@ _MAX_TEXT, _MAX_LINES = 60_000, 50
 def of(result: Result) -> Json:
     plain: Json = json.loads(json.dumps(asdict(result), default=str))
     bounded = {name: value[:_MAX_LINES] if name == "notes" else value for name, value in plain.items()}
+    if len(plain.get("answer") or "") > _MAX_TEXT:
+        bounded["notes"].append(f"Only {_MAX_TEXT:,} characters of the answer are given. The notebook has all of it.")
     return {"result": map_strings(bounded, lambda text: clean_terminal(clip_middle(text, _MAX_TEXT)))}
 
 

@@ -18,6 +18,7 @@ from .code_scan import strings_in
 from .edits import Replace
 from .helpers import answer_comparisons
 from .helpers.answer_template import Field
+from .static_effects import statements_of
 
 MAX_VARIABLES = 40
 _LOOK_UP_NAMES = frozenset({"eval", "exec", "globals", "locals", "vars"})
@@ -230,6 +231,8 @@ def _statements(cells: Sequence[Cell]) -> list[_Statement]:
 def _analysed(cell_source: str, *, is_loader: bool) -> list[tuple[Any, ...]]:
     tree, found = analysis.analyse(cell_source).tree, []
     body = tree.body if tree else []
+    # Both caches then hold the same trees.
+    known = {each.source: each.code for each in statements_of(cell_source)}
     for node in body:
         if isinstance(node, ast.Assert | ast.Import | ast.ImportFrom):
             continue
@@ -237,7 +240,7 @@ def _analysed(cell_source: str, *, is_loader: bool) -> list[tuple[Any, ...]]:
             source = ast.unparse(node)
         except (RecursionError, ValueError):
             source = cell_source
-        code, named = analysis.analyse(source), _named_in(source)
+        code, named = known.get(source) or analysis.analyse(source), _named_in(source)
         changes = {*code.defined, *_changed_in_place(node, is_last=node is body[-1])}
         if is_loader and re.search(r"duckdb|_all\b", cell_source):
             # It may make views, which any query can read.
