@@ -124,7 +124,8 @@ class TurnRequest(ToolRequest):
     """A command of a turn whose author is the client."""
 
     command: ClassVar[Command]
-    reads, writes = (), "notebook"
+    reads: ClassVar[tuple[str, ...]] = ()
+    writes = "notebook"
 
     notebook: str = Field(description="the notebook (.ipynb)")
 

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 from mcp import MCPError, types
@@ -29,6 +29,7 @@ from .job import Progress
 from .kernels import Kernels
 from .requests import Close, Open, TurnRequest, Undo, Wait
 
+_Result = TypeVar("_Result")
 _NOT_SHOWN = (
     "The data is private, and a tool's call or a repeated effect may hold its values. So the user was not asked to "
     "approve it through this client."
@@ -216,7 +217,7 @@ def _is_private(request: TurnRequest, path: Path) -> bool:
     return any(arguments.settings_for(each, is_confined=True).privacy == "schema" for each in openings)
 
 
-def _in_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:
+def _in_thread(work: Callable[[], _Result]) -> asyncio.Future[_Result]:
     """Start `work` on a thread of its own. In a shared pool, slow steps could keep `close` from running."""
     pool = ThreadPoolExecutor(1)
     result = asyncio.wrap_future(pool.submit(work))
