@@ -89,7 +89,8 @@ export function lacksSave(before: Version, saved: Version, theirs: Version): boo
 }
 
 function byTurn(entries: unknown): Metadata {
-  return Object.fromEntries(Array.isArray(entries) ? entries.map((entry) => [asRecord(entry).turn, entry]) : []);
+  const listed: unknown[] = Array.isArray(entries) ? entries : [];
+  return Object.fromEntries(listed.map((entry) => [String(asRecord(entry).turn), entry]));
 }
 
 /** Each key that the file has changed gets the file's value. Our metadata and its turns are merged one by one too. */
