@@ -185,8 +185,9 @@ def test_a_revision_of_an_edited_step_and_a_turn_on_each_side(lab, agent, model)
     expect(lab.notifications()).to_contain_text("when this turn has ended")
     assert "z = x + 2" not in sources(lab)
     (lab.folder / "go").touch()
-    lab.until(lambda: lab.roles().count("question") == 3 and not is_dirty(lab))
-    saved = read(lab.folder / "report.ipynb")
+    lab.answered(3)
+    lab.until(lambda: all(code in (lab.folder / "report.ipynb").read_text() for code in ("y = x + 1", "z = x + 2")))
+    saved = read(lab.save())
     questions = [cell for cell in saved.cells if cell.metadata.get("modelnb", {}).get("role") == "question"]
     assert [(cell.metadata.modelnb.turn, cell.source[-2]) for cell in questions] == [(1, "x"), (2, "z"), (3, "y")]
     assert [(turn.turn, turn.answer) for turn in saved.metadata.modelnb.turns][1:] == [(2, "It is 4."), (3, "It is 3.")]
