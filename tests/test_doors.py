@@ -11,6 +11,7 @@ from pathlib import Path
 
 import papermill
 import pytest
+from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from nbformat.v4 import new_code_cell, new_output
 
@@ -99,6 +100,17 @@ def by_python():
         yield lambda name, **arguments: vars(getattr(turn, name)(**arguments))
 
 
+@contextlib.contextmanager
+def by_mcp():
+    server = StdioServerParameters(command=str(BIN / "modelnb"), args=["mcp"], env=dict(os.environ))
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(server)) as client:
+
+        def send(name, **arguments):
+            return portal.call(client.call_tool, name, {"notebook": "report.ipynb", **arguments}).structured_content
+
+        yield send
+
+
 def as_command(reply):
     """Return the command and the arguments that say what a model's reply says."""
     if reply.changed_parameters:
@@ -109,7 +121,7 @@ def as_command(reply):
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("door", [by_commands, by_python])
+@pytest.mark.parametrize("door", [by_commands, by_python, by_mcp])
 def test_a_coding_agent_gets_the_same_turn(project, door, case):
     case, told = CASES[case], []
     with door() as send:
