@@ -37,13 +37,18 @@ def one_line(name: str, source: str) -> str:
 
 def modules_for(sources: Iterable[str]) -> list[str]:
     """Return the modules that these cells call, each after those that it needs."""
-    exports, modules = _exports(), []
-    for source in sources:
-        if any(name in source for name in exports):
-            code = analysis.analyse(source)
-            for name in sorted(code.read.intersection(exports).difference(code.defined)):
-                modules += _with_neighbours(exports[name])
-    return list(dict.fromkeys(modules))
+    return list(dict.fromkeys(module for source in sources for module in _called_by(source)))
+
+
+# Each step asks about all the cells of its notebook.
+@functools.lru_cache(maxsize=2048)
+def _called_by(source: str) -> tuple[str, ...]:
+    exports = _exports()
+    if not any(name in source for name in exports):
+        return ()
+    code = analysis.analyse(source)
+    called = sorted(code.read.intersection(exports).difference(code.defined))
+    return tuple(dict.fromkeys(module for name in called for module in _with_neighbours(exports[name])))
 
 
 def names() -> list[str]:
@@ -73,9 +78,10 @@ def _exports() -> dict[str, str]:
     return {name: module for module, names in lists.items() if names for name in ast.literal_eval(names[1])}
 
 
-def _with_neighbours(module: str) -> list[str]:
+@functools.cache
+def _with_neighbours(module: str) -> tuple[str, ...]:
     needed = [each for neighbour, _ in _NEIGHBOUR.findall(_text(module)) for each in _with_neighbours(neighbour)]
-    return [*needed, module]
+    return (*needed, module)
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 from . import analysis, helper_source
 
@@ -156,6 +156,8 @@ def _imports(library: str, source: str) -> bool:
     return code.error is not None or any(name.partition(".")[0] == library for name in code.imported)
 
 
+# Each step asks about all the cells of its notebook.
+@lru_cache(maxsize=2048)
 def may_start_workers(source: str) -> bool:
     if "import" not in source and "run" not in source:
         return False
