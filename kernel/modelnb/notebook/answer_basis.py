@@ -18,7 +18,6 @@ from .code_scan import strings_in
 from .edits import Replace
 from .helpers import answer_comparisons
 from .helpers.answer_template import Field
-from .static_effects import statements_of
 
 MAX_VARIABLES = 40
 _LOOK_UP_NAMES = frozenset({"eval", "exec", "globals", "locals", "vars"})
@@ -37,15 +36,25 @@ _WRITES = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Statement:
+    """It holds no syntax tree, since those of a long notebook would take many megabytes."""
+
     cell: Cell
-    node: ast.stmt
     source: str
-    code: analysis.CellCode
+    variables: tuple[str, ...]
+    defined: tuple[str, ...]
     # With the variables that its strings name, as SQL does, and the files and views that they name.
     reads: frozenset[str]
     changes: frozenset[str]
+
+    @property
+    def node(self) -> ast.stmt:
+        try:
+            return ast.parse(self.source).body[0]
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            # It was too intricate to be written out, so `source` is its whole cell.
+            return ast.Pass()
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,7 @@ class Basis:
 
     def ignored_parameters(self) -> dict[str, object]:
         """Return the defaults of the parameters that the answer's numbers don't follow."""
-        used = self._used_parameters(self._statements) | {name for each in self._all for name in each.code.defined}
+        used = self._used_parameters(self._statements) | {name for each in self._all for name in each.defined}
         only_named = self._read.difference(self.typed_parameters())
         return {name: value for name, value in self._defaults.items() if name not in used | only_named}
 
@@ -97,7 +106,7 @@ class Basis:
                 pairs = parameters.assignments(each.source)
                 kinds |= {pair.name: answer_comparisons.kind_of(pair.node, kinds) for pair in pairs}
             elif value is not None:
-                kinds |= dict.fromkeys(each.code.variables, answer_comparisons.kind_of(value, kinds))
+                kinds |= dict.fromkeys(each.variables, answer_comparisons.kind_of(value, kinds))
         limits = {name for each in self._statements for name in _limits(each.node)} & self._defaults.keys()
         kinds |= dict.fromkeys(limits, answer_comparisons.LIMIT)
         # Without an entry, a variable is judged by its name.
@@ -121,7 +130,7 @@ class Basis:
         named = self._used_parameters(steps) | self._read.intersection(self._defaults)
         tables = self._tables()
         variables = [*tables, *[name for name in self._variables() if name not in tables][-MAX_VARIABLES:]]
-        readers = [(each.reads, each.code.variables) for each in steps if not _WRITES.search(each.source)]
+        readers = [(each.reads, each.variables) for each in steps if not _WRITES.search(each.source)]
         calls = [each for each in answer.expressions_of(self._template) if "(" in each]
         readers += [(frozenset(analysis.analyse(each).read | _named_in(each)), ()) for each in calls]
         files = [(name, sorted(holders)) for reads, holders in readers for name in self._files_among(reads)]
@@ -138,7 +147,7 @@ class Basis:
         return [name for name, path in paths.items() if _FILE.search(path) and "outputs/" not in path]
 
     def _used_parameters(self, statements: Sequence[_Statement]) -> set[str]:
-        if any(each.code.read & _LOOK_UP_NAMES or "run_line_magic('run'" in each.source for each in statements):
+        if any(each.reads & _LOOK_UP_NAMES or "run_line_magic('run'" in each.source for each in statements):
             return set(self._defaults)
         used = {name for each in statements for name in each.reads}
         for part in answer.parts_of(self._template):
@@ -158,7 +167,7 @@ class Basis:
             elif role_of(each.cell) != "loader":
                 # What a loop leaves behind is only its last pass.
                 is_loop = isinstance(each.node, ast.For | ast.While)
-                found |= dict.fromkeys(name for name in each.code.variables if not is_loop or name in self._read)
+                found |= dict.fromkeys(name for name in each.variables if not is_loop or name in self._read)
         return [name for name in found if name not in unsteady and name not in self._defaults and name[0] != "_"]
 
     def _tables(self) -> dict[str, str | None]:
@@ -219,10 +228,10 @@ def _statements(cells: Sequence[Cell]) -> list[_Statement]:
     found = []
     for cell, changed in zip(cells, changed_variables([cell["source"] for cell in cells]), strict=True):
         is_loader = role_of(cell) == "loader"
-        for node, source, code, reads, changes in _analysed(cell["source"], is_loader=is_loader):
+        for source, variables, defined, reads, changes in _analysed(cell["source"], is_loader=is_loader):
             if not is_loader:
                 changes |= changed.get(source, set())
-            found.append(_Statement(cell, node, source, code, reads, changes))
+            found.append(_Statement(cell, source, variables, defined, reads, changes))
     return found
 
 
@@ -231,8 +240,6 @@ def _statements(cells: Sequence[Cell]) -> list[_Statement]:
 def _analysed(cell_source: str, *, is_loader: bool) -> list[tuple[Any, ...]]:
     tree, found = analysis.analyse(cell_source).tree, []
     body = tree.body if tree else []
-    # Both caches then hold the same trees.
-    known = {each.source: each.code for each in statements_of(cell_source)}
     for node in body:
         if isinstance(node, ast.Assert | ast.Import | ast.ImportFrom):
             continue
@@ -240,14 +247,14 @@ def _analysed(cell_source: str, *, is_loader: bool) -> list[tuple[Any, ...]]:
             source = ast.unparse(node)
         except (RecursionError, ValueError):
             source = cell_source
-        code, named = known.get(source) or analysis.analyse(source), _named_in(source)
+        code, named = analysis.analyse(source), _named_in(source)
         changes = {*code.defined, *_changed_in_place(node, is_last=node is body[-1])}
         if is_loader and re.search(r"duckdb|_all\b", cell_source):
             # It may make views, which any query can read.
             changes.add("duckdb")
         elif not is_loader and re.search(r"(?i)\b(?:to_\w+|save\w*|write\w*|open|create|copy)\b", source):
             changes |= {name for name in named if "." in name or "create" in source.lower()}
-        found.append((node, source, code, frozenset(code.read | named), frozenset(changes)))
+        found.append((source, code.variables, code.defined, frozenset(code.read | named), frozenset(changes)))
     return found
 
 
@@ -282,17 +289,17 @@ def _named_in(source: str) -> set[str]:
 
 def _needed_by(statements: list[_Statement], chosen: list[_Statement], names: set[str]) -> list[_Statement]:
     """Return `chosen`, and each statement that changes one of `names` or a name that such a statement reads."""
-    kept, count = {each.node for each in chosen}, -1
+    kept, count = set(chosen), -1
     while count != len(kept):
         count = len(kept)
-        names = (names | {name for each in statements if each.node in kept for name in each.reads}) - analysis.BUILTINS
-        kept |= {each.node for each in statements if each.changes & names}
+        names = (names | {name for each in statements if each in kept for name in each.reads}) - analysis.BUILTINS
+        kept |= {each for each in statements if each.changes & names}
         # The statements of a loader work together.
-        loaders = {each.cell["id"] for each in statements if each.node in kept and role_of(each.cell) == "loader"}
-        kept |= {each.node for each in statements if each.cell["id"] in loaders}
+        loaders = {each.cell["id"] for each in statements if each in kept and role_of(each.cell) == "loader"}
+        kept |= {each for each in statements if each.cell["id"] in loaders}
         # So do a figure and its axes.
-        names |= {name for each in statements if each.node in kept for name in each.code.variables}
-    return [each for each in statements if each.node in kept]
+        names |= {name for each in statements if each in kept for name in each.variables}
+    return [each for each in statements if each in kept]
 
 
 def _limits(statement: ast.stmt) -> Iterator[str]:

@@ -22,7 +22,8 @@ class _Analysis:
     def of(self, sources: Sequence[str]) -> list[Changed]:
         with self._lock:
             if not self._sources or any(old != new for old, new in zip(self._sources, sources, strict=False)):
-                self._sources, self._changed, self._namespace = [], [], Namespace(helper_source.names())
+                self._sources, self._changed = [], []
+                self._namespace = Namespace(helper_source.names(), caches=False)
             for source in sources[len(self._sources) :]:
                 self._add(source)
             return self._changed[: len(sources)]

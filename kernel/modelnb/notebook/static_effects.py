@@ -52,8 +52,7 @@ def _new_value(origin: _Origin, held: Iterable[_Origin] = ()) -> _Value:
     return _Value(frozenset({origin}), frozenset({origin, *held}))
 
 
-@functools.lru_cache(maxsize=1024)
-def statements_of(source: str) -> tuple[Statement, ...]:
+def _parse_statements(source: str) -> tuple[Statement, ...]:
     """Return a cell's statements. Those of an answer's markdown come before the call that shows it."""
     code = analysis.analyse(source)
     found = []
@@ -66,11 +65,17 @@ def statements_of(source: str) -> tuple[Statement, ...]:
     return tuple(found)
 
 
+# Each graph of a notebook asks about all its cells.
+statements_of = functools.lru_cache(maxsize=1024)(_parse_statements)
+
+
 @dataclass
 class Namespace:
     """What is known about the variables after the cells so far. `helpers` are the header's functions."""
 
     helpers: Collection[str] = ()
+    # False where each cell is taken in only once, so that its syntax trees need not be kept.
+    caches: bool = True
     # For each imported name, the dotted name of what it stands for.
     imports: dict[str, str] = field(default_factory=dict)
     _values: dict[str, _Value] = field(default_factory=dict)
@@ -94,14 +99,15 @@ class Namespace:
     def run_statements(self, source: str) -> list[tuple[Statement | None, Effects]]:
         """Take in the next cell, and return what each statement may do. None stands for the cell's magics."""
         code = analysis.analyse(source)
+        statements = statements_of(source) if self.caches else _parse_statements(source)
         self._cells += 1
         if not self._keeps_figures:
             self._figure, self._figure_key = _Origin(is_figure=True), f"{FIGURE} of cell {self._cells}"
         if code.is_plain_python:
-            return [(each, self._run(each)) for each in statements_of(source)]
+            return [(each, self._run(each)) for each in statements]
         magics = _effects_of_magics(code)
         self._keeps_figures |= any(each.name in ("matplotlib", "config") for each in code.magics)
-        parts = [(each, self._run(each)) for each in statements_of(source)]
+        parts = [(each, self._run(each)) for each in statements]
         # Such as the variable of `%%capture`.
         unseen = set(code.defined).difference(*(effects.changes for _, effects in parts))
         self._values |= {name: _new_value(_Origin()) for name in unseen}
