@@ -265,6 +265,16 @@ def test_explain_and_tidy(given, report):
     assert modelnb.replay("final.ipynb").verdict == "reproduced"
 
 
+@runs("docs/audit.md", "modelnb audit", "Cell 1")
+def test_audit(given):
+    code = """import pandas as pd
+orders = pd.DataFrame({"shop": [1, 1, 2, 2, 3, 3], "amount": [10, 20, 30, 40, 50, 60]})
+joined = orders.merge(pd.DataFrame({"shop": [1, 2, 3, 3]}))
+print(joined.amount.sum())"""
+    write_notebook("orders.ipynb", code)
+    assert re.sub(r"\(\w+, `", "(`", *shell(given[0])).startswith(given[1])
+
+
 @runs("docs/reports.md", "modelnb report")
 def test_reports(given, report):
     shell(*given)

@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 from modelnb.agent_door.python import Turn
 from modelnb.agent_door.results import AnswerResult, OpenResult, StepResult
+from modelnb.audit.auditing import audit as audit_file
+from modelnb.audit.findings import AuditResult, Finding, Move
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
 from modelnb.file_door import AskResult
@@ -43,6 +45,7 @@ __all__ = ["AskResult", "BatchResult", "CellResult", "DiffResult", "RecordResult
 __all__ += ["ReportResult", "ask", "batch", "diff", "form", "record", "replay", "report"]
 __all__ += ["ExplainResult", "FieldOrigin", "TidyResult", "explain", "tidy"]
 __all__ += ["AnswerResult", "OpenResult", "SkillResult", "StepResult", "Turn", "skill", "turn"]
+__all__ += ["AuditResult", "Finding", "Move", "audit"]
 
 PathLike = str | os.PathLike[str]
 
@@ -237,6 +240,19 @@ def tidy(
     """Save a copy without the attempts and unused steps, once a clean run of it has given the same answers."""
     settings = load_settings(cell_timeout=cell_timeout, repeat_effects=repeat_effects)
     return wait_for(tidy_file(Path(notebook), Path(output), settings, _paths(data)))
+
+
+@_as_our_errors()
+def audit(
+    notebook: PathLike,
+    *,
+    data: PathLike | Sequence[PathLike] = (),
+    cell_timeout: float | None = None,
+    repeat_effects: bool | None = None,
+) -> AuditResult:
+    """Watch a clean run for steps that may be wrong, and try whether each moves an answer. Nothing is changed."""
+    settings = load_settings(cell_timeout=cell_timeout, repeat_effects=repeat_effects)
+    return wait_for(audit_file(Path(notebook), settings, _paths(data)))
 
 
 @_as_our_errors()

@@ -35,7 +35,7 @@ ROOT = Path(__file__).parents[2]
 PACKAGE = Path(modelnb.__file__).parent
 DEFINITIONS = json.loads((PACKAGE / "notebook" / "schema.json").read_text())["definitions"]
 # Their keys are the user's own names.
-OPEN_TABLES = ("parameters", "fields", "scraps", "schema", "request")
+OPEN_TABLES = ("counts", "parameters", "fields", "scraps", "schema", "request")
 
 
 @functools.cache
@@ -241,6 +241,11 @@ def test_json_of_the_commands_that_run_a_notebook(project, keys):
         diff=keys("diff", "area.ipynb", next(Path("out").glob("*/area.ipynb")), code=1),
     )
     assert_listed("summary.csv", Path("out/summary.csv").read_text().splitlines()[0].split(","))
+
+
+def test_json_of_an_audit(project, keys):
+    write_notebook("gaps.ipynb", "import pandas\nprint(pandas.Series([1, 2, None]).sum())")
+    assert_keys(audit=keys("audit", "gaps.ipynb", code=1))
 
 
 def test_json_of_a_coding_agents_commands(project, keys):

@@ -191,6 +191,13 @@ def _tidy(command: argparse.ArgumentParser) -> None:
     _running(command)
 
 
+def _audit(command: argparse.ArgumentParser) -> None:
+    command.add_argument("notebook", type=Path)
+    command.add_argument("--all", action="store_true", help="also show the findings that move nothing")
+    _repeating(command)
+    _running(command)
+
+
 def _cache(command: argparse.ArgumentParser) -> None:
     actions = command.add_subparsers(dest="action", metavar="ACTION")
     actions.add_parser("show", help="show what the cache holds (the default)")
@@ -296,6 +303,7 @@ _COMMANDS = {
     "report": ("write a notebook's saved results as one page for a reader, in HTML or PDF", _report),
     "explain": ("show the cells, columns, files and parameters behind each value in an answer", _explain),
     "tidy": ("save a proved copy of a notebook, without its attempts and unused steps", _tidy),
+    "audit": ("find steps that run and may be wrong, such as a join that repeats rows, and what they move", _audit),
     "mcp": ("serve ask, record, replay and batch to an MCP client, confined to this folder", lambda command: None),
     "trace": ("show a turn's model calls, steps and refusals, and what left the machine", _trace),
     "cache": ("show or prune the cache", _cache),

@@ -81,6 +81,7 @@ class GuestKernel(IPythonKernel):
             "log_files": file_log.start,
             "watch_probes": probes.watch,
             "probes": probes.found,
+            "begin_audit": self._begin_audit,
             "begin_sharing": self._begin_sharing,
             "sharing": lambda step, **arguments: getattr(self.parent.sharing, step)(**arguments),  # type: ignore[union-attr]
             "count_from": lambda count: setattr(self.shell, "execution_count", count),
@@ -158,6 +159,12 @@ class GuestKernel(IPythonKernel):
         shell.history_manager.store_inputs(count, source, source)
         shell.execution_count += 1
         return count
+
+    def _begin_audit(self, cells: list[dict[str, Any]], readings: list[str]) -> None:
+        # No other kernel loads the watchers.
+        from .audit import watch_cells
+
+        self._calls["audit"] = watch_cells(self.shell, cells, readings).report
 
     def _begin_sharing(self) -> None:
         # The live kernel needs none of the hooks that this imports.

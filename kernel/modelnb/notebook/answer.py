@@ -187,6 +187,24 @@ def fields_in(outputs: Sequence[Output]) -> dict[str, str | int | float]:
     return found
 
 
+def shown_fields_in(outputs: Sequence[Output]) -> dict[str, str]:
+    """Return each field's text as the answer shows it, in its format."""
+    found: dict[str, str] = {}
+    for output in outputs:
+        match output:
+            case {"metadata": {"modelnb": {"fields": dict(fields)}}}:
+                found |= {name: str(text) for name, text in fields.items()}
+    return found
+
+
+def field_of(output: Output) -> str | None:
+    """Return the expression of the field whose table or figure this output is."""
+    match output:
+        case {"data": _, "metadata": {"modelnb": {"field": str(expression)}}}:
+            return expression
+    return None
+
+
 def false_claims_in(outputs: Sequence[Output]) -> list[str]:
     """Return the sentences that the answers in these outputs mark as no longer true."""
     return _statements(outputs, "false_claims")

@@ -23,14 +23,6 @@ def compare_answers(old: Notebook, new: Notebook, cells: Sequence[CellChange]) -
     return found
 
 
-def field_of(output: Output) -> str | None:
-    """Return the expression of the field whose table or figure this output is."""
-    match output:
-        case {"data": _, "metadata": {"modelnb": {"field": str(expression)}}}:
-            return expression
-    return None
-
-
 def outputs_of(cell: Cell | None) -> list[Output]:
     return cell.get("outputs", []) if cell else []
 
@@ -50,7 +42,7 @@ def _compare(question: str, cell: CellChange) -> AnswerChange:
 
 def _fields(was: list[Output], now: list[Output]) -> list[FieldChange]:
     old, new = answer.fields_in(was), answer.fields_in(now)
-    old_texts, new_texts = _shown_texts(was), _shown_texts(now)
+    old_texts, new_texts = answer.shown_fields_in(was), answer.shown_fields_in(now)
     found = []
     for name in new | old:
         one, other = old.get(name), new.get(name)
@@ -66,22 +58,12 @@ def _fields(was: list[Output], now: list[Output]) -> list[FieldChange]:
 
 def _tables_and_figures(was: list[Output], now: list[Output]) -> Iterator[FieldChange]:
     """Yield those that differ, with their plain texts as values. A field in a loop is shown once for each pass."""
-    for name in dict.fromkeys(filter(None, map(field_of, [*now, *was]))):
-        old, new = ([each for each in side if field_of(each) == name] for side in (was, now))
+    for name in dict.fromkeys(filter(None, map(answer.field_of, [*now, *was]))):
+        old, new = ([each for each in side if answer.field_of(each) == name] for side in (was, now))
         if (found := compare(old, new)).status == "differs":
             texts = ("\n".join(each["data"].get("text/plain", "") for each in side) or None for side in (old, new))
             lines = (line for line in found.diff.splitlines() if not line.startswith("output "))
             yield FieldChange(name, next(texts), next(texts), "\n".join(lines), _is_block=True)
-
-
-def _shown_texts(outputs: list[Output]) -> dict[str, str]:
-    """Return each field's text as the answer shows it, in its format."""
-    found: dict[str, str] = {}
-    for output in outputs:
-        match output:
-            case {"metadata": {"modelnb": {"fields": dict(fields)}}}:
-                found |= {name: str(text) for name, text in fields.items()}
-    return found
 
 
 def _differ(old: Value, new: Value) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
+from modelnb.notebook import answer
 from modelnb.notebook.cells import Output
 from modelnb.notebook.helpers.notes import TITLES
 from modelnb.proof.compare import compare_shown, table_shapes
@@ -15,7 +16,7 @@ from modelnb.proof.compare.table_changes import TableChange, change_of
 from modelnb.proof.compare.table_shapes import Table
 from modelnb.proof.compare.text import really_differ
 
-from .answers import field_of, outputs_of
+from .answers import outputs_of
 from .result import CellChange
 
 # Of a longer table, only the rows that have changed are shown.
@@ -98,7 +99,7 @@ def _shown(outputs: Sequence[Output]) -> list[Output]:
 
 
 def _kind(output: Output) -> tuple[str | None, ...]:
-    return (field_of(output), output.get("name"), *sorted(output.get("data", {})))
+    return (answer.field_of(output), output.get("name"), *sorted(output.get("data", {})))
 
 
 def _view(old: Output, new: Output) -> View:

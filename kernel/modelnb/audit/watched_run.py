@@ -1,0 +1,56 @@
+"""A clean run with the audit's watchers, in which some findings may get their other reading."""
+
+import zlib
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from modelnb.notebook import expectation_cells
+from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, role_of
+from modelnb.proof import toolcalls
+from modelnb.proof.baseline import runs
+from modelnb.proof.runner import Runner, RunOptions, scratch
+from modelnb.subkernel.kernel import GuestError
+from modelnb.subkernel.launch import launch
+from modelnb.subkernel.setup import Setup
+
+from . import findings
+from .findings import Finding
+
+
+@dataclass(frozen=True)
+class WatchedRun:
+    """`outputs` and `failures` are by the cells' ids. `failures` names a check that could not be made."""
+
+    outputs: dict[str, list[Output]]
+    failed_at: int | None
+    findings: list[Finding]
+    failures: dict[str, str]
+    is_complete: bool
+
+
+async def watched_run(setup: Setup, notebook: Notebook, readings: Collection[str] = ()) -> WatchedRun:
+    """Run the notebook out of sight. `readings` has the keys of the findings that get their other reading."""
+    # Expectations would refuse a table that another reading has changed.
+    cells = {index: cell for index, cell in code_cells(notebook) if runs(cell) and role_of(cell) != "expectations"}
+    options = RunOptions("replay", calls=toolcalls.recorded(notebook))
+    described = [_describe(notebook, cell) for cell in cells.values() if role_of(cell) != "header"]
+    with scratch(setup, notebook, options) as workspace:
+        async with Runner(launch(setup, workspace), options) as runner:
+            await runner.kernel.call("begin_audit", cells=described, readings=list(readings))
+            await runner.run_cells(notebook, only=cells)
+            try:
+                report = await runner.kernel.call("audit")
+            except GuestError:
+                report = None
+        run = await runner.result(notebook)
+    outputs = {cells[index]["id"]: result.outputs for index, result in run.cells.items()}
+    failures = report.get("failures") if isinstance(report, dict) else None
+    known = {id: str(why)[:80] for id, why in failures.items() if id in outputs} if isinstance(failures, dict) else {}
+    return WatchedRun(outputs, run.failed_at, findings.read(report, set(outputs)), known, isinstance(report, dict))
+
+
+def _describe(notebook: Notebook, cell: Cell) -> dict[str, object]:
+    tables = None
+    if role_of(cell) == "loader":
+        tables = [table.frame for table in expectation_cells.tables_of(notebook, cell)]
+    return {"id": cell["id"], "checksum": zlib.crc32(cell["source"].encode(errors="replace")), "tables": tables}
