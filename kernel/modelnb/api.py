@@ -197,17 +197,19 @@ def batch(
     scheduler: str | None = None,
     cache: bool = True,
     report: bool = False,
+    audit: bool = False,
     data: PathLike | Sequence[PathLike] = (),
     cell_timeout: float | None = None,
 ) -> BatchResult:
     """Run a notebook without a model for each row of `grid`, into the folder `output`.
 
     `grid` is a CSV, JSON or YAML file, a list of dicts, a DataFrame, or a dict of lists to cross. `report` also
-    writes a page for each run, and an index that compares them.
+    writes a page for each run, and an index that compares them. `audit` gives each run its `findings`.
     """
     rows = Path(grid) if isinstance(grid, str | os.PathLike) else grid
     pages = SweepPages(Path(notebook)) if report else None
-    request = sweeping.Request(Path(notebook), rows, Path(output), {}, _paths(data), jobs, scheduler, cache, pages)
+    options = (jobs, scheduler, cache, pages, audit)
+    request = sweeping.Request(Path(notebook), rows, Path(output), {}, _paths(data), *options)
     return wait_for(sweeping.batch(request, load_settings(cell_timeout=cell_timeout)))
 
 

@@ -8,6 +8,7 @@ import pytest
 import modelnb
 from modelnb.audit import findings
 from support import answer, ask, cells, command, fence, python, write_notebook
+from sweeps import parameterised
 
 ORDERS = "id,shop,amount,weight\n" + "".join(f"{n},{n % 4},{10 * n},{n}\n" for n in range(1, 12)) + "12,0,120,-9999\n"
 SHOPS = "shop,city\n0,Oslo\n1,Rome\n2,Lima\n3,Pune\n3,Agra\n"
@@ -62,6 +63,18 @@ def test_a_reading_that_breaks_a_cell_is_not_called_harmless(tables):
     result = modelnb.audit(write_notebook("theirs.ipynb", load, "df.weight.astype(int).min()"))
     assert [(each.moves, each.checked) for each in result.findings] == [([], False)]
     assert "then fails with" in result.notes[-1]
+
+
+def test_a_sweep_audits_each_run(tables):
+    parameterised(
+        "shop = 1", "import pandas as pd\ndf = pd.read_csv('orders.csv')", "float(df.weight[df.shop == shop].min())"
+    )
+    done = command("batch", "report.ipynb", "-p", "shop", "0", "1", "-o", "out", "--audit", "--json")
+    assert done.returncode == 1 and "far from its other values. (with shop = 0)" in done.stderr
+    moves = [
+        [(each["old"], each["new"]) for each in run["findings"][0]["moves"]] for run in json.loads(done.stdout)["runs"]
+    ]
+    assert moves == [[("-9999.0", "4.0")], []]
 
 
 def test_a_notebook_that_fails_is_not_audited(project):

@@ -170,6 +170,9 @@ def _batch(command: argparse.ArgumentParser) -> None:
     command.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     command.add_argument("--no-cache", action="store_true", help="neither read nor fill the run cache")
     command.add_argument("--report", action="store_true", help="also write DIR/index.html, and a page for each run")
+    command.add_argument(
+        "--audit", action="store_true", help="also audit each run; exit 1 if a finding moves an answer"
+    )
     _running(command)
 
 

@@ -32,6 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     if len(crossed) < len(arguments.parameter) or not all(crossed.values()) or not (crossed or arguments.grid):
         raise InputError("usage", "Give --grid FILE, or -p NAME VALUE... once for each parameter, or both.")
     options = {"jobs": arguments.jobs, "scheduler": arguments.scheduler, "cache": not arguments.no_cache}
+    options["audit"] = arguments.audit
     if arguments.report:
         from modelnb.report.sweep_pages import SweepPages
 
@@ -46,14 +47,21 @@ def run(arguments: argparse.Namespace) -> int:
     saved = f"{result.summary} and {result.report}" if result.report else result.summary
     text = f"Saved {saved} ({', '.join(f'{name}: {count}' for name, count in counts.items())})."
     show_result(result, text, as_json=arguments.json)
-    return INTERRUPTED if result.interrupted else int(any(each.status != "ok" for each in result.runs))
+    if result.interrupted:
+        return INTERRUPTED
+    if any(each.status != "ok" for each in result.runs):
+        return 1
+    if arguments.audit:
+        return int(any(run.findings is None or any(each.moves for each in run.findings) for run in result.runs))
+    return 0
 
 
 def _tell_table_notes(runs: list[RunResult]) -> None:
     """Tell each line once. Runs that differ only in another parameter have the same lines."""
     by_line: dict[str, list[RunResult]] = {}
     for run in runs:
-        for line in (*table_notes.as_text(run), *answer.marks_as_text(run)):
+        moving = [f"This moves an answer: {each.message}" for each in run.findings or () if each.moves]
+        for line in (*moving, *table_notes.as_text(run), *answer.marks_as_text(run)):
             by_line.setdefault(line, []).append(run)
     for line, sharing in list(by_line.items())[:MAX_SHOWN_TABLE_NOTES]:
         where = f"{len(sharing)} runs" if len(sharing) > 1 else f"with {_parameters_of(sharing[0])}"

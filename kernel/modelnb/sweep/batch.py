@@ -21,7 +21,7 @@ from modelnb.subkernel.setup import Setup
 from modelnb.tools.toolbox import Toolbox
 from modelnb.tools.write_journal import RunWrites
 
-from . import grid, overrides, template, values
+from . import audits, grid, overrides, template, values
 from .cache import RunCache, keys_for, why_uncacheable
 from .dependencies import CurrentFiles, Dependencies
 from .destination import INDEX, Destination, folder_name, page_of
@@ -57,6 +57,7 @@ class Request:
     scheduler: str | None = None
     cache: bool = True
     pages: Pages | None = None
+    audit: bool = False
 
 
 async def batch(
@@ -90,7 +91,10 @@ async def batch(
         sweep.note(text)
     keys = keys_for(notebook, setup, rows, remote=bool(request.scheduler))
     with destination.locked():
-        return await sweep.run(keys, rows)
+        result = await sweep.run(keys, rows)
+        if request.audit and not result.interrupted:
+            return await audits.with_findings(result, settings, request.data, sweep.note)
+        return result
 
 
 def _hiding(folder: Path, setup: Setup, notebook: Notebook) -> Setup:

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from modelnb.audit.findings import Finding
 from modelnb.notebook import answer, table_notes
 from modelnb.notebook.cells import Notebook, code_cells, role_of
 from modelnb.proof import provenance
@@ -42,6 +43,8 @@ class RunResult:
     false_claims: list[str] = field(default_factory=list)
     unchecked_claims: list[str] = field(default_factory=list)
     computed: list[str] = field(default_factory=list)
+    # None unless the run was audited.
+    findings: list[Finding] | None = None
 
 
 @dataclass(frozen=True)
