@@ -8,7 +8,7 @@ import modelnb
 from modelnb.cli import main
 from modelnb.config import cache_folder
 
-LIMITED = {"runs", "received", "replies", "documents", "snapshots"}
+LIMITED = {"runs", "received", "replies", "documents", "snapshots", "turns"}
 LOOKUPS = {"fingerprints", "hashes", "homes", "interpreters", "sandbox"}
 
 
