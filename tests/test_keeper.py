@@ -165,7 +165,7 @@ def test_the_limits_of_time_number_and_work(monkeypatch):
 def test_a_request_without_the_token_is_ignored():
     ask(FIRST)
     (entry,) = holders.listed()
-    holders.Entry(**vars(entry) | {"token": "wrong"}).release(wait=True)
+    entry._replace(token="wrong").release(wait=True)
     assert holders.listed() == [entry]
     assert Path(entry.socket).parent.stat().st_mode & 0o077 == 0
     assert entry.expires <= time.time() + 900
