@@ -91,11 +91,12 @@ class Questions:
         self.cancel_proof()
         self._lab.proof = asyncio.create_task(verification.run())
 
-    def cancel_proof(self) -> None:
-        if self._last is not None:
-            self._last.cancel_proof()
+    def cancel_proof(self) -> bool:
+        """Cancel the proofs in the background. Return whether one was running."""
+        tasks = [self._last.cancel_proof() if self._last is not None else None, self._lab.proof]
         if self._lab.proof is not None and not self._lab.proof.cancelling():
             self._lab.proof.cancel()
+        return any(task is not None and not task.done() for task in tasks)
 
     async def close(self) -> None:
         await self._end_proofs()

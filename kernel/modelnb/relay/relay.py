@@ -94,8 +94,9 @@ class Relay:
             if not self._job.cancelling():
                 self._job.cancel()
             return
-        if not self.forwarder.running:
-            self._cancel_proof()
+        if not self.forwarder.running and self._cancel_proof():
+            # A signal to the idle kernel could arrive late, and stop the next cell.
+            return
         if self.session.alive:
             self.session.live.kernel.interrupt()
 
@@ -236,9 +237,8 @@ class Relay:
         self._tasks.add(task := asyncio.create_task(start()))
         task.add_done_callback(self._tasks.discard)
 
-    def _cancel_proof(self) -> None:
-        if self._questions is not None:
-            self._questions.cancel_proof()
+    def _cancel_proof(self) -> bool:
+        return self._questions is not None and self._questions.cancel_proof()
 
     def _note_run(self, cell: Forwarded) -> None:
         if is_hidden(cell.request) or not cell.request.content["code"].strip():

@@ -38,7 +38,7 @@ class Lab:
         self,
         session: Session,
         on_verify: Callable[[Page, Json], None],
-        on_cancel: Callable[[], None],
+        on_cancel: Callable[[], object],
         move_to: Callable[[Path], bool],
     ) -> None:
         self.link = session.link
