@@ -77,3 +77,9 @@ def test_a_chosen_tier_is_never_replaced(no_bwrap):
 def test_importing_the_package_is_light():
     code = "import sys, modelnb.sandbox; print({'asyncio', 'ctypes', 'socket'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_one_failure_by_chance_does_not_cost_the_monitor(monkeypatch):
+    problems, check = ["no answer"], selfcheck.problem_of
+    monkeypatch.setattr(selfcheck, "problem_of", lambda tier: problems.pop() if problems else check(tier))
+    assert choose_tier(Settings()).monitored and not problems

@@ -72,7 +72,8 @@ def _checked(name: str, *, trust_cache: bool) -> Tier:
     tier: Tier = importlib.import_module(f"{__package__}.{name}").tier()
     record, fingerprint = cache_folder() / "sandbox" / f"{name}.json", _fingerprint(tier)
     without_monitor = replace(tier, monitored=False, gaps=(*tier.gaps, _WITHOUT_MONITOR))
-    candidates = [tier, without_monitor] if tier.monitored else [tier]
+    # The result is cached, so one failure by chance, as on a busy machine, must not cost the monitor.
+    candidates = [tier, tier, without_monitor] if tier.monitored else [tier]
     passed = read_cached(record) if trust_cache else None
     for candidate in candidates:
         if passed == [fingerprint, candidate.monitored]:
