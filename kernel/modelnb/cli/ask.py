@@ -10,7 +10,7 @@ from modelnb.config.settings import TURN_OPTIONS
 from modelnb.keeper.client import Question
 
 from . import INTERRUPTED
-from .printing import show, show_json, tell
+from .printing import exit_code_of_answer, show, show_json, tell
 
 if TYPE_CHECKING:
     from modelnb.file_door import AskResult
@@ -42,8 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         tell(line)
     if result.status == "interrupted":
         return INTERRUPTED
-    is_supported = result.status == "answered" and not result.unsupported_numbers and not result.false_claims
-    return 0 if is_supported and result.verdict in ("reproduced", "unverified") else 1
+    return exit_code_of_answer(vars(result))
 
 
 def _summarise(result: "AskResult") -> None:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -43,6 +43,12 @@ def show_result(result: object, text: str, notes: Iterable[str] = (), *, as_json
         show_json(result)
     else:
         show(text)
+
+
+def exit_code_of_answer(result: Mapping[str, Any]) -> int:
+    """Return 0 for an answer with no unsupported number or false claim that no proof has contradicted, or else 1."""
+    is_supported = result["status"] == "answered" and not result["unsupported_numbers"] and not result["false_claims"]
+    return 0 if is_supported and result["verdict"] in ("reproduced", "unverified") else 1
 
 
 def fail(error: Error, *, as_json: bool, **more: object) -> int:

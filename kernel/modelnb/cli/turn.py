@@ -10,7 +10,7 @@ from modelnb.agent_door.client import Call
 from modelnb.errors import InputError, UnavailableError
 
 from . import INTERRUPTED
-from .printing import show_cleaned, show_json
+from .printing import exit_code_of_answer, show_cleaned, show_json
 
 _ARGUMENTS = {
     "open": ("question", "data", "privacy", "seed", "proof", "max_steps", "cell_timeout"),
@@ -31,8 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         _show(result)
     if result["status"] == "answered":
-        is_supported = not result["unsupported_numbers"] and not result["false_claims"]
-        return 0 if is_supported and result["verdict"] in ("reproduced", "unverified") else 1
+        return exit_code_of_answer(result)
     return _EXIT_CODES.get(result["status"], 1)
 
 
