@@ -31,6 +31,7 @@ _HELPERS = frozenset(
     "uuid secrets random os datetime _pydatetime pathlib posixpath genericpath subprocess warnings zipfile".split()
 ) | {str(__package__)}
 _STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+_CALL = compile("_modelnb_call()", "<call>", "eval")
 _audit_listeners: dict[str, list[AuditListener]] = {}
 
 
@@ -122,6 +123,13 @@ def put(owner: Any, name: str, value: object) -> None:
     except TypeError:
         gc.get_referents(vars(owner))[0][name] = value
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+
+
+def call_as(frame: FrameType, call: Callable[[], Any], more: dict[str, Any] | None = None) -> Any:
+    """Make a call with the variables of `frame`, since a query finds DataFrames there by name."""
+    __tracebackhide__ = True
+    variables = {**frame.f_locals, **(more or {}), "_modelnb_call": call, "__tracebackhide__": True}
+    return eval(_CALL, frame.f_globals, variables)
 
 
 def on_audit(events: Iterable[str], listener: AuditListener) -> None:

@@ -21,7 +21,6 @@ _STORED_SQL = (
     "SELECT sql FROM duckdb_views() WHERE NOT internal UNION ALL SELECT column_default FROM duckdb_columns() "
     "UNION ALL SELECT macro_definition FROM duckdb_functions() WHERE NOT internal"
 )
-_CALL = compile("_modelnb_call()", "<call>", "eval")
 _SQLITE_FUNCTION = 31
 
 
@@ -107,7 +106,7 @@ def _call_as_caller(call: Any) -> Any:
     frame = sys._getframe()
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith((__name__, "duckdb.")):
         frame = frame.f_back
-    return eval(_CALL, frame.f_globals, {**frame.f_locals, "_modelnb_call": call, "__tracebackhide__": True})
+    return hooks.call_as(frame, call)
 
 
 def _scan_stored(connection: Any) -> None:

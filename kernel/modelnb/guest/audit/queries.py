@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, Callable
 
+from ..hooks import call_as
+
 Node = dict[str, Any]
-_CALL = compile("_modelnb_call()", "<call>", "eval")
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,7 @@ class Column:
         return self.frame[self.name]
 
     def with_values(self, values: Any) -> Any:
-        frame = self.frame.copy()
-        frame[self.name] = values
-        return frame
+        return with_column(self.frame, self.name, values)
 
 
 class Query:
@@ -46,7 +45,9 @@ class Query:
 
     def frame_of(self, table: Node) -> tuple[str, Any] | None:
         """Return the variable and the DataFrame that a node names, if it names one."""
-        name = table.get("table_name", "") if table.get("type") == "BASE_TABLE" else ""
+        if table.get("type") != "BASE_TABLE":
+            return None
+        name = table["table_name"]
         value = {**self._frame.f_globals, **self._frame.f_locals, **self._replaced}.get(name)
         is_frame = "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
         return (name, value) if is_frame and name not in self._common_tables else None
@@ -83,6 +84,13 @@ class Query:
         return {each["key"] for node in walk(self._tree) for each in node.get("cte_map", {}).get("map", ())}
 
 
+def with_column(frame: Any, name: Any, values: Any) -> Any:
+    """Return a copy of a DataFrame with other values in one column. Unlike `assign`, it takes any name."""
+    frame = frame.copy()
+    frame[name] = values
+    return frame
+
+
 def walk(tree: Any) -> Iterator[Node]:
     if isinstance(tree, dict):
         yield tree
@@ -99,13 +107,6 @@ def arguments_of(function: Node) -> list[Node]:
 def text_of(node: Node) -> object:
     """Return a constant's value, which DuckDB's versions keep under different keys, or None for another node."""
     return node.get("literal", {}).get("text", node.get("value", {}).get("value"))
-
-
-def call_as(frame: FrameType, call: Callable[[], Any], more: dict[str, Any] | None = None) -> Any:
-    """Make a call with the variables of `frame`, since a query finds DataFrames there by name."""
-    __tracebackhide__ = True
-    variables = {**frame.f_locals, **(more or {}), "_modelnb_call": call, "__tracebackhide__": True}
-    return eval(_CALL, frame.f_globals, variables)
 
 
 def _ask(query: str, text: str) -> str:

@@ -14,7 +14,6 @@ from types import FrameType
 from typing import Any, Callable
 
 from .. import after_import, hooks, random_state
-from . import queries
 from .queries import Query
 
 MAX_FINDINGS = 200
@@ -202,7 +201,7 @@ class Watcher:
         def stand_in(*arguments: Any, **keywords: Any) -> Any:
             __tracebackhide__ = True
             frame = sys._getframe(1)
-            result = queries.call_as(frame, functools.partial(function, *arguments, **keywords))
+            result = hooks.call_as(frame, functools.partial(function, *arguments, **keywords))
             if not arguments or not isinstance(arguments[0], str) or not self._is_watching(frame, indirect=False):
                 return result
             query = Query(arguments[0], functools.partial(function, **keywords), frame, result)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import wording
+from ..queries import with_column
 from ..watcher import Found, Table, Watcher
 
 _NINES = [10**digits - 1 for digits in range(2, 10)]
@@ -53,6 +54,4 @@ def _codes_in(values: Any) -> list[float]:
 
 
 def _without(frame: Any, name: Any, codes: list[float]) -> Any:
-    frame = frame.copy()
-    frame[name] = frame[name].mask(frame[name].isin(codes))
-    return frame
+    return with_column(frame, name, frame[name].mask(frame[name].isin(codes)))

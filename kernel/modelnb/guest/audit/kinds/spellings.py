@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import wording
+from ..queries import with_column
 from ..watcher import Found, Table, Watcher
 
 _MOST_CATEGORIES = 2000
@@ -60,6 +61,6 @@ def _plain(text: str) -> str:
 
 
 def _respelt(frame: Any, name: Any, usual: dict[str, str]) -> Any:
-    frame = frame.copy()
-    frame[name] = frame[name].mask(frame[name].isin(list(usual)), frame[name].astype(object).map(usual))
-    return frame
+    return with_column(
+        frame, name, frame[name].mask(frame[name].isin(list(usual)), frame[name].astype(object).map(usual))
+    )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from .. import wording
-from ..queries import Query, arguments_of
+from ..queries import Query, arguments_of, with_column
 from ..watcher import Call, Found, Watcher
 
 # In a column that is mostly empty, a gap says that there was nothing to count.
@@ -51,9 +51,7 @@ def _with_means(groups: Any, sums: Any, values: Any) -> Any:
     estimates = means.fillna(values.mean()).to_numpy(dtype=float) * sizes.to_numpy()
     if sums.ndim == 1:
         return type(sums)(estimates, index=sums.index, name=sums.name)
-    sums = sums.copy()
-    sums[values.name] = estimates
-    return sums
+    return with_column(sums, values.name, estimates)
 
 
 def _check_query(query: Query) -> Iterator[Found]:
@@ -78,9 +76,7 @@ def _filled(values: Any) -> Any:
 
 
 def _with_filled(frame: Any, name: Any) -> Any:
-    frame = frame.copy()
-    frame[name] = _filled(frame[name])
-    return frame
+    return with_column(frame, name, _filled(frame[name]))
 
 
 def _found(values: Any, other_result: Callable[[], Any]) -> Found:
