@@ -11,7 +11,7 @@ from typing import Any, Literal
 from modelnb.agent_door.python import Turn
 from modelnb.agent_door.results import AnswerResult, OpenResult, StepResult
 from modelnb.audit.auditing import audit as audit_file
-from modelnb.audit.findings import AuditResult, Finding, Move
+from modelnb.audit.findings import AuditResult
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
 from modelnb.file_door import AskResult
@@ -20,6 +20,7 @@ from modelnb.model import Usage
 from modelnb.notebook import file
 from modelnb.notebook.explain import ExplainResult, FieldOrigin
 from modelnb.notebook.explain import explain as explain_notebook
+from modelnb.notebook.findings import Finding, Move
 from modelnb.proof.record import RecordResult
 from modelnb.proof.record import record as record_file
 from modelnb.proof.replay import ReplayOptions

@@ -1,7 +1,7 @@
 """`audit`: watch a clean run, and run it again under each finding's other reading. Nothing is changed."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,12 +9,13 @@ from modelnb.config import Settings
 from modelnb.errors import Error
 from modelnb.notebook import answer, edits, file, header, table_notes
 from modelnb.notebook.cells import Notebook, code_cells, copy_of, errors_in, name_of, role_of
+from modelnb.notebook.findings import Finding, Move, accepted_ids
 from modelnb.proof import origin, run_setup, toolcalls
 from modelnb.proof.cell_results import error_text
 from modelnb.subkernel.setup import Setup
 
 from . import moves
-from .findings import AuditResult, Finding, Move
+from .findings import AuditResult, id_of
 from .watched_run import WatchedRun, watched_run
 
 MAX_READINGS = 12
@@ -39,11 +40,39 @@ async def audit(
             else "its kernel ended."
         )
         raise Error("cell-failed", f"{path} can't be audited, since {why}\nMend that, and audit it again.")
-    notes += [f"A check of {names[id]} could not be made ({why})." for id, why in first.failures.items()]
-    trials = _Trials(setup, notebook, first, names, on_note)
-    found = [*await trials.findings(), *_doubts(notebook, first)]
+    found, more_notes = await _judge(setup, notebook, first, names, on_note)
+    return AuditResult(path, found, [*notes, *more_notes], names)
+
+
+async def check(
+    setup: Setup,
+    proved: Notebook,
+    first: WatchedRun,
+    answers: Collection[str],
+    seconds: float,
+    on_note: Callable[[str], None],
+) -> tuple[list[Finding], list[str]]:
+    """Return the findings of a turn's watched proof, with what they move in these answers, and the notes.
+
+    `proved` has the proof's edits. The runs that try other readings may take `seconds` in all.
+    """
+    names = {cell["id"]: name_of(index, cell) for index, cell in code_cells(proved)}
+    if not first.is_complete:
+        return [], ["The audit could not be made, since the proof's kernel did not report."]
+    found, notes = await _judge(setup, _to_run(proved, setup.settings.seed), first, names, on_note)
+    return [replace(each, moves=[move for move in each.moves if move.cell in answers]) for each in found], notes
+
+
+async def _judge(
+    setup: Setup, notebook: Notebook, first: WatchedRun, names: dict[str, str], on_note: Callable[[str], None]
+) -> tuple[list[Finding], list[str]]:
+    notes = [f"A check of {names[id]} could not be made ({why})." for id, why in first.failures.items()]
+    trials, accepted = _Trials(setup, notebook, first, names, on_note), accepted_ids(notebook)
+    found = [
+        replace(each, accepted=each.id in accepted) for each in (*await trials.findings(), *_doubts(notebook, first))
+    ]
     found.sort(key=lambda each: (not each.moves, each.checked))
-    return AuditResult(path, found, [*notes, *trials.notes], names)
+    return found, [*notes, *trials.notes]
 
 
 def _to_run(saved: Notebook, seed: int) -> Notebook:
@@ -62,7 +91,7 @@ def _doubts(notebook: Notebook, run: WatchedRun) -> list[Finding]:
     used = table_notes.in_outputs([output for outputs in run.outputs.values() for output in outputs]).doubts
     loaders = [cell["id"] for _, cell in code_cells(notebook) if role_of(cell) == "loader"]
     of_loader = {line: id for id in loaders for line in table_notes.in_outputs(run.outputs.get(id, [])).doubts}
-    return [Finding("loader-doubt", of_loader[line], line) for line in used if line in of_loader]
+    return [Finding(id_of(line), "loader-doubt", of_loader[line], line) for line in used if line in of_loader]
 
 
 class _Trials:

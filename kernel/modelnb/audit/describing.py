@@ -3,7 +3,9 @@
 import difflib
 import textwrap
 
-from .findings import AuditResult, Finding, Move
+from modelnb.notebook.findings import Finding, Move
+
+from .findings import AuditResult
 
 _MOST_MOVES, _MOST_LINES, _SHORT_VALUE = 5, 12, 60
 

@@ -4,36 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from modelnb.files import digest
+from modelnb.notebook.findings import Finding
 from modelnb.text import clip, printable_line
 
 MAX_FINDINGS = 200
-Value = str | int | float | None
-
-
-@dataclass(frozen=True)
-class Move:
-    """A field of an answer, or a cell's output, that the other reading changes. `cell` is the id of its cell."""
-
-    expression: str
-    old: Value
-    new: Value
-    cell: str
-    _shown: tuple[str, str] = field(default=("", ""), repr=False, compare=False)
-
-
-@dataclass(frozen=True)
-class Finding:
-    """`reading` is the other reading that was tried. Unless it was `checked`, nothing is known of what it moves."""
-
-    kind: str
-    cell: str
-    message: str
-    counts: dict[str, int] = field(default_factory=dict)
-    example: str = ""
-    reading: str = ""
-    moves: list[Move] = field(default_factory=list)
-    checked: bool = False
-    _key: str = field(default="", repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -56,8 +31,16 @@ def read(report: Any, cells: set[str]) -> list[Finding]:
             case {"kind": str(kind), "cell": str(cell), "key": str(key), "counts": dict(counts)} if cell in cells:
                 numbers = {_line(name, 40): count for name, count in list(counts.items())[:8] if isinstance(count, int)}
                 message, example, reading = (_line(each.get(name) or "") for name in ("message", "example", "reading"))
-                found.append(Finding(_line(kind, 40), cell, message, numbers, example, reading, _key=key))
+                names = each.get("columns")
+                columns = [_line(name, 200) for name in names[:20]] if isinstance(names, list) else []
+                kind = _line(kind, 40)
+                id = id_of(kind, message, numbers, example)
+                found.append(Finding(id, kind, cell, message, numbers, example, columns, reading, _key=key))
     return found
+
+
+def id_of(*facts: object) -> str:
+    return digest(facts)[:8]
 
 
 def _line(text: object, limit: int = 500) -> str:

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from modelnb.notebook import analysis, answer
 from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, role_of
+from modelnb.notebook.findings import Move
 from modelnb.proof.compare import compare, masks_of
 from modelnb.sanitize import clean_terminal
 from modelnb.text import clip, clip_middle
-
-from .findings import Move
 
 Outputs = Mapping[str, Sequence[Output]]
 WORDING = "(the wording)"

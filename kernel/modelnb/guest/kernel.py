@@ -56,6 +56,8 @@ class GuestKernel(IPythonKernel):
         self.tools: tools.Client
         self._tracker: Any = None
         self._before: Any = None
+        self._watcher: Any = None
+        self._loaded_tables: list[tuple[str, str]] = []
         self._calls: dict[str, Callable[..., object]] = {
             "add_layer": imports.add_layer,
             "imported": lambda: imports.imported(self.modules_at_start),
@@ -81,7 +83,7 @@ class GuestKernel(IPythonKernel):
             "log_files": file_log.start,
             "watch_probes": probes.watch,
             "probes": probes.found,
-            "begin_audit": self._begin_audit,
+            "audit": lambda: self._watcher and self._watcher.report(),
             "begin_sharing": self._begin_sharing,
             "sharing": lambda step, **arguments: getattr(self.parent.sharing, step)(**arguments),  # type: ignore[union-attr]
             "count_from": lambda count: setattr(self.shell, "execution_count", count),
@@ -95,10 +97,14 @@ class GuestKernel(IPythonKernel):
                 os.pwrite(self._running, parent["header"]["msg_id"].encode().ljust(200), 0)
             if (names := parent["metadata"].get("modelnb_track")) is not None:
                 self._begin_tracking(parent["content"]["code"], names)
+            if (audited := parent["metadata"].get("modelnb_audit")) is not None:
+                self._begin_auditing(**audited)
         return super().init_metadata(parent)  # type: ignore[no-untyped-call]
 
     def finish_metadata(self, parent: Any, metadata: dict[str, Any], reply_content: Any) -> dict[str, Any]:
         failed = self._commands.take_failures()
+        if self._watcher is not None and not parent["header"].get("subshell_id"):
+            self._end_auditing()
         if self._before is not None and not parent["header"].get("subshell_id"):
             before, self._before = self._before, None
             # Without a report, the host judges the cell by its source.
@@ -116,6 +122,27 @@ class GuestKernel(IPythonKernel):
 
                 self._tracker = Tracker(shell.user_ns, shell.user_ns_hidden)
             self._before = self._tracker.begin(source, names, self.tools.calls)
+
+    def _begin_auditing(self, cell: str, tables: list[str] | None, readings: list[str]) -> None:
+        """Watch the cell that begins. A loader names its `tables`."""
+        if self._watcher is None:
+            # No other kernel loads the watchers.
+            from . import audit
+
+            self._watcher = audit.install(self.shell.user_ns)  # type: ignore[union-attr]
+        self._watcher.readings = set(readings)
+        # A loader reads its file in several ways, and only the table that it ends with counts.
+        self._watcher.cell = cell if tables is None else None
+        self._loaded_tables = [(cell, name) for name in tables or ()]
+
+    def _end_auditing(self) -> None:
+        loaded, self._loaded_tables = self._loaded_tables, []
+        try:
+            for cell, name in loaded:
+                self._watcher.cell = cell
+                self._watcher.check_variable(name)
+        finally:
+            self._watcher.cell = None
 
     def _replying(self, handler: Callable[..., Any]) -> Callable[..., Any]:
         """Make a handler reply even if it raises. ipykernel would send nothing, and the host would keep waiting."""
@@ -159,12 +186,6 @@ class GuestKernel(IPythonKernel):
         shell.history_manager.store_inputs(count, source, source)
         shell.execution_count += 1
         return count
-
-    def _begin_audit(self, cells: list[dict[str, Any]], readings: list[str]) -> None:
-        # No other kernel loads the watchers.
-        from .audit import watch_cells
-
-        self._calls["audit"] = watch_cells(self.shell, cells, readings).report
 
     def _begin_sharing(self) -> None:
         # The live kernel needs none of the hooks that this imports.

@@ -10,8 +10,8 @@ from typing import Literal, Self
 from modelnb import store
 from modelnb.errors import UnavailableError
 from modelnb.files import format_size
-from modelnb.notebook import questions
-from modelnb.notebook.cells import Notebook, code_cells, errors_in
+from modelnb.notebook import expectation_cells, questions
+from modelnb.notebook.cells import Cell, Notebook, code_cells, errors_in, role_of
 from modelnb.sandbox import Workspace
 from modelnb.subkernel import repeats
 from modelnb.subkernel.file_watch import FileWatch
@@ -49,6 +49,8 @@ class RunOptions:
     first_new: int | None = None
     # Whether to note what each cell reads and changes, in its `effects`.
     track: bool = False
+    # Unless it is None, the audit watches the cells. The findings with these keys then get their other reading.
+    audit: Sequence[str] | None = None
     # One that outlasts the run, as in a sweep.
     toolbox: Toolbox | None = None
     # The writes that earlier attempts at a sweep have made.
@@ -90,6 +92,8 @@ class CleanRun:
     appended: set[Path] = field(default_factory=set)
     # What the guest's probes saw, as untrusted JSON.
     observed: object = None
+    # What the audit's watchers saw, as untrusted JSON, or None if they could not say.
+    audited: object = None
     # What could not be watched, or was not as on a stock kernel.
     gaps: list[str] = field(default_factory=list)
     # Whether `files` may lack an input, and the inputs in it that were declared but not seen to be read.
@@ -190,7 +194,7 @@ class Runner:
                     run.cells[index] = CellRun("ok", [], None, 0.0)
                     continue
                 on_cell(done, len(cells))
-                status = await self._run_cell(index, cell["source"])
+                status = await self._run_cell(index, cell["source"], _audit_of(notebook, cell, options))
                 expects_error = options.purpose != "record" and expected[index].error is not None
                 if stops(cell, status) and not ((options.allow_errors or expects_error) and status == "error"):
                     run.failed_at = index
@@ -202,19 +206,25 @@ class Runner:
             self.run.observed = None
             with contextlib.suppress(GuestError):
                 self.run.observed = await self.kernel.call("probes")
+        if self.run.options.audit is not None:
+            self.run.audited = None
+            with contextlib.suppress(GuestError):
+                self.run.audited = await self.kernel.call("audit") or {}
 
     async def result(self, notebook: Notebook) -> CleanRun:
         """Return the run so far with the files that it has used, as a copy that later cells don't change."""
         run = replace(self.run, cells=dict(self.run.cells), notes=list(self.run.notes))
         return await _with_files(run, self.watch, notebook)
 
-    async def _run_cell(self, index: int, source: str) -> Literal["ok", "error", "stopped"]:
+    async def _run_cell(
+        self, index: int, source: str, audit: dict[str, object] | None
+    ) -> Literal["ok", "error", "stopped"]:
         run, options = self.run, self.run.options
         self.watch.begin_cell(index)
         if options.first_new is not None and index >= options.first_new:
             run.dispatcher.end_recorded()
         try:
-            result = await run_cell(self.kernel, source, options.on_message, track=options.track)
+            result = await run_cell(self.kernel, source, options.on_message, track=options.track, audit=audit)
         except asyncio.CancelledError:
             if not options.ends_on_cancel:
                 raise
@@ -224,6 +234,16 @@ class Runner:
         run.cells[index] = result = replace(result, status="ok") if self.has_exited else result
         options.on_result(index, result)
         return result.status
+
+
+def _audit_of(notebook: Notebook, cell: Cell, options: RunOptions) -> dict[str, object] | None:
+    """Return what the guest needs to watch a cell for the audit, or None if it is not watched."""
+    if options.audit is None or role_of(cell) in ("header", "parameters", "expectations"):
+        return None
+    tables = None
+    if role_of(cell) == "loader":
+        tables = [table.frame for table in expectation_cells.tables_of(notebook, cell)]
+    return {"cell": cell["id"], "tables": tables, "readings": list(options.audit)}
 
 
 async def _with_files(run: CleanRun, watch: FileWatch, notebook: Notebook) -> CleanRun:
@@ -307,11 +327,18 @@ def exits_well(run: CellRun) -> bool:
     return bool(errors) and errors[-1]["ename"] == "SystemExit" and errors[-1]["evalue"] in ("", "0")
 
 
-async def run_cell(kernel: Subkernel, source: str, listener: Listener | None = None, *, track: bool = False) -> CellRun:
+async def run_cell(
+    kernel: Subkernel,
+    source: str,
+    listener: Listener | None = None,
+    *,
+    track: bool = False,
+    audit: dict[str, object] | None = None,
+) -> CellRun:
     """Run one cell as a headless client of our kernel would: an open question stops the run."""
     if questions.is_question(source):
         return CellRun("stopped", [error_output("OpenQuestion", questions.UNANSWERED)], None, 0.0)
-    return await kernel.run(source, listener, track=track)
+    return await kernel.run(source, listener, track=track, audit=audit)
 
 
 async def finish_run(kernel: Subkernel) -> dict[str, str]:

@@ -155,6 +155,7 @@ class Subkernel:
         counted: bool = True,
         on_behalf_of: Message | None = None,
         track: bool = False,
+        audit: dict[str, object] | None = None,
     ) -> CellRun:
         """Run one cell. If the caller is cancelled, the cell is stopped before that goes on.
 
@@ -170,7 +171,9 @@ class Subkernel:
         started = time.monotonic()
         content = {"code": source, "silent": silent, "store_history": counted and not silent}
         content |= {"user_expressions": {}, "allow_stdin": False, "stop_on_error": False}
-        metadata = tracking.request_metadata(source) if track else None
+        metadata = tracking.request_metadata(source) if track else {}
+        if audit is not None:
+            metadata |= {"modelnb_audit": audit}
         request = self._request("execute_request", content, receive, on_behalf_of, metadata)
         stop = await self._finish(request)
         seconds = time.monotonic() - started

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelnb.audit.auditing import audit
-from modelnb.audit.findings import Finding
 from modelnb.config import Settings
 from modelnb.errors import Error
+from modelnb.notebook.findings import Finding
 
 from .results import BatchResult
 

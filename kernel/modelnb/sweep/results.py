@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from modelnb.audit.findings import Finding
 from modelnb.notebook import answer, table_notes
 from modelnb.notebook.cells import Notebook, code_cells, role_of
+from modelnb.notebook.findings import Finding
 from modelnb.proof import provenance
 from modelnb.sandbox import OUTPUTS
 
