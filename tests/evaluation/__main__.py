@@ -4,7 +4,7 @@ from pathlib import Path
 
 from modelnb import Error
 
-from . import agent_turns, claims, later_files, plain_questions, questions
+from . import agent_turns, audit, claims, later_files, plain_questions, questions
 
 
 def arguments():
@@ -13,7 +13,7 @@ def arguments():
         description="Measures later-files and questions. An option of one of them leaves the other out.",
     )
     parser.add_argument("folder", type=Path, nargs="?", help="holds questions.jsonl and tables/")
-    parser.add_argument("--only", choices=("later-files", "questions", "plain", "claims", "agent"))
+    parser.add_argument("--only", choices=("later-files", "questions", "plain", "claims", "agent", "audit"))
     parser.add_argument("--results", type=Path, default=Path("build/eval"), help="a run goes on from what is here")
 
     group = parser.add_argument_group("later-files: what a notebook says of next month's file; needs no model")
@@ -41,11 +41,17 @@ def arguments():
     group.add_argument("--details", action="store_true", help="print the held-out questions and answers too")
     parser.add_argument_group("claims: whether false words are marked; needs --only claims, and takes --half and --id")
     parser.add_argument_group("agent: a coding agent's notebooks; needs --only agent, and takes --level and --name")
+    group = parser.add_argument_group("audit: planted defects; needs --only audit, and takes --half and --id too")
+    group.add_argument("--kind", action="append", choices=audit.KINDS)
+    group.add_argument("--saved", action="store_true", help="score the saved findings, and run only cases without any")
+    group.add_argument("--check", action="store_true", help="only check that each defect changes its result")
     options = parser.parse_args()
     if options.folder is None and options.only != "claims":
         parser.error("give DIR=FOLDER; only --only claims needs none")
-    if options.id and options.only not in ("plain", "claims"):
-        parser.error("--id needs --only plain or --only claims")
+    if options.id and options.only not in ("plain", "claims", "audit"):
+        parser.error("--id needs --only plain, --only claims or --only audit")
+    if (options.kind or options.saved or options.check) and options.only != "audit":
+        parser.error("--kind, --saved and --check need --only audit")
     if options.details and options.only != "plain":
         parser.error("--details needs --only plain")
     if options.only == "plain" and (options.mode or options.level or options.k):
@@ -67,6 +73,8 @@ def main(options):
         claims.main(options)
     if "agent" in options.measurements:
         agent_turns.main(options)
+    if "audit" in options.measurements:
+        audit.main(options)
 
 
 try:
