@@ -9,7 +9,7 @@ import nbformat
 from papermill.engines import NotebookExecutionManager
 from papermill.iorw import write_ipynb
 
-from modelnb.notebook import edits, record
+from modelnb.notebook import edits, findings, record
 from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of
 from modelnb.notebook.turn_entries import answers_edit
 from modelnb.proof import run_edits
@@ -147,5 +147,6 @@ def _without_run(notebook: Notebook) -> Notebook:
     verdict = run_edits.verdict_edit(copy, ReplayResult(None, "unverified", reason="The run did not finish."))
     no_run = edits.SetMetadata({"cells": None, "files": None, "calls": record.calls(copy) or None})
     edits.apply(copy, [no_run, answers_edit(copy), verdict])
+    edits.apply(copy, findings.update_edits(copy))
     copy["metadata"].pop("widgets", None)
     return copy

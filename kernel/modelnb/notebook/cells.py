@@ -7,11 +7,13 @@ from typing import Any, Literal
 Notebook = dict[str, Any]
 Cell = dict[str, Any]
 Output = dict[str, Any]
-Role = Literal["header", "parameters", "loader", "expectations", "question", "plan", "step", "attempt", "answer"]
+Role = Literal[
+    "header", "parameters", "loader", "expectations", "question", "plan", "step", "attempt", "findings", "answer"
+]
 
 FORMAT = 2
 KERNELSPEC = {"name": "modelnb", "display_name": "Python (Model Notebook)", "language": "python"}
-_MARKDOWN_ROLES = ("question", "plan", "attempt")
+_MARKDOWN_ROLES = ("question", "plan", "attempt", "findings")
 _FOLDED_ROLES = ("header", "attempt", "answer")
 
 

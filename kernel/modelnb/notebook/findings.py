@@ -1,12 +1,29 @@
-"""The audit's findings, and the cell that shows them beside an answer."""
+"""The audit's findings, and the cell that shows them above an answer.
 
-from collections.abc import Sequence
+The cell's metadata holds its findings, and its source is made from that. Its numbers are those of one run, so it also
+holds digests of what that run rested on. Once they no longer match, the cell is written again without its numbers.
+"""
+
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
 
-from .cells import Notebook, fenced, new_cell, ours
-from .edits import Edit, Insert, Remove
+from modelnb.files import digest
+from modelnb.text import clip, list_and_count
+
+from . import analysis, answer, finding_words, parameters, record, secret_values
+from .cells import Cell, Notebook, code_cells, new_cell, ours, role_of
+from .edits import Edit, Insert, Remove, SetMetadata
+from .finding_words import Entry
+from .graph import Graph
+from .turn_entries import short_digest
 
 Value = str | int | float | None
+MAX_IN_CELL, MAX_MOVES = 20, 5
+# All that stays of a finding once its run is an earlier one.
+_WITHOUT_NUMBERS = ("id", "kind", "cell", "where", "moves_answer", "accepted")
 
 
 @dataclass(frozen=True)
@@ -46,15 +63,200 @@ def accepted_ids(notebook: Notebook) -> set[str]:
     return set(ours(notebook).get("accepted_findings", ()))
 
 
+def cells_of(notebook: Notebook) -> list[Cell]:
+    return [cell for cell in notebook["cells"] if role_of(cell) == "findings" and cell["cell_type"] == "markdown"]
+
+
 def edits_for(notebook: Notebook, answer_id: str, findings: Sequence[Finding]) -> list[Edit]:
-    """Return the edits that show these findings beside an answer, in the place of those that it has."""
-    cells = notebook["cells"]
-    edits: list[Edit] = [
-        Remove(cell["id"], cell["source"]) for cell in cells if ours(cell).get("findings_of") == answer_id
+    """Return the edits that show these findings above an answer, in the place of those that it has.
+
+    A finding that is accepted, or that moves nothing, is left out. The other answers' cells are brought up to date.
+    """
+    place = [cell["id"] for cell in notebook["cells"]].index(answer_id)
+    answered = notebook["cells"][place]
+    turn = ours(answered).get("turn", 0)
+    changes: list[Edit] = []
+    if entries := entries_for(notebook, findings, answered):
+        details = {"findings": entries, "run": _run_of(notebook, answered), "covers": _facts(notebook, answered)}
+        changes.append(Insert(_cell(turn, details), notebook["cells"][place - 1]["id"] if place else None))
+    for cell in cells_of(notebook):
+        changes += _removal(cell) if ours(cell).get("turn", 0) == turn else _update(notebook, cell)
+    return changes
+
+
+def update_edits(notebook: Notebook) -> list[Edit]:
+    """Return the edits that take the numbers out of each findings cell whose run is no longer the notebook's."""
+    return [edit for cell in cells_of(notebook) for edit in _update(notebook, cell)]
+
+
+def acceptance_edits(notebook: Notebook, accept: Collection[str], unaccept: Collection[str] = ()) -> list[Edit]:
+    """Return the edits that accept some findings, and take back the acceptance of others."""
+    ids = (accepted_ids(notebook) | set(accept)) - set(unaccept)
+    changes: list[Edit] = [SetMetadata({"accepted_findings": sorted(ids) or None})]
+    for cell in cells_of(notebook):
+        changes += _rewriting(notebook, cell, _details(cell, ids, is_current=True))
+    return changes
+
+
+def present(notebook: Notebook, cell: Cell) -> tuple[list[Entry], str | None]:
+    """Return a cell's findings and its run's name as they are now, whether or not the cell has been written again."""
+    details = _details(cell, accepted_ids(notebook), is_current=is_current(notebook, cell))
+    return details["findings"], details.get("run")
+
+
+def is_current(notebook: Notebook, cell: Cell) -> bool:
+    """Return whether a findings cell is about the notebook's present code, parameters, inputs and answer."""
+    answered, covers = answer_of(notebook, cell), ours(cell).get("covers")
+    if answered is None or covers is None:
+        return False
+    # A notebook may lack its outputs or its record, so only what it has is compared.
+    return set(_facts(notebook, answered).split()) <= set(covers.split())
+
+
+def answer_of(notebook: Notebook, cell: Cell) -> Cell | None:
+    """Return the answer that a findings cell belongs to. A revised answer has a new id, and keeps its turn."""
+    answers = (each for _, each in code_cells(notebook) if role_of(each) == "answer")
+    return next((each for each in answers if ours(each).get("turn", 0) == ours(cell).get("turn", 0)), None)
+
+
+def held(notebook: Notebook) -> list[Finding]:
+    """Return the findings that the notebook's cells hold. Of an earlier run's, only the kind and the cell are known."""
+    found = []
+    for entry in (entry for cell in cells_of(notebook) for entry in present(notebook, cell)[0]):
+        moves = [Move(each["expression"], each["old"], each["new"], each["cell"]) for each in entry.get("moves", ())]
+        names = ("counts", "example", "columns", "reading", "intended", "accepted")
+        message = entry.get("message") or f"{finding_words.title_of(entry['kind'])}, as an earlier run has shown."
+        given = {name: entry[name] for name in names if name in entry}
+        found.append(
+            Finding(entry["id"], entry["kind"], entry.get("cell", ""), message, **given, moves=moves, checked=bool(moves))
+        )
+    return found
+
+
+def entries_for(notebook: Notebook, findings: Sequence[Finding], answered: Cell | None = None) -> list[Entry]:
+    """Return what is shown of the findings that need a look, first those that move an answer."""
+    accepted = accepted_ids(notebook)
+    pending = [each for each in findings if (each.moves or not each.checked) and each.id not in accepted]
+    pending.sort(key=lambda each: not each.moves)
+    cells = {cell["id"]: cell for _, cell in code_cells(notebook)}
+    return [_entry(each, cells, answered) for each in pending[:MAX_IN_CELL]]
+
+
+def _entry(finding: Finding, cells: dict[str, Cell], answered: Cell | None) -> Entry:
+    moves = [each for each in finding.moves if answered and each.cell == answered["id"]] or finding.moves
+    entry = {name: getattr(finding, name) for name in ("id", "kind", "cell", "counts", "example", "columns", "reading")}
+    entry |= {"intended": clip(finding.intended, 1000), "where": finding_words.place_of(cells.get(finding.cell))}
+    entry |= {"moves_answer": bool(moves), "changes": _changes(moves, cells)}
+    entry["moves"] = [
+        {"expression": each.expression, "old": _stored(each.old), "new": _stored(each.new), "cell": each.cell}
+        for each in moves[:MAX_MOVES]
     ]
-    if findings:
-        place = next(index for index, cell in enumerate(cells) if cell["id"] == answer_id)
-        text = fenced("\n".join(each.message for each in findings), "text")
-        cell = new_cell("plan", ours(cells[place]).get("turn", 0), text, findings_of=answer_id)
-        edits.insert(0, Insert(cell, cells[place - 1]["id"]))
-    return edits
+    return {"message": finding.message} | {name: value for name, value in entry.items() if value}
+
+
+def _stored(value: Value) -> Value:
+    """JSON has no NaN."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return clip(value, 200) if isinstance(value, str) else value
+
+
+def _changes(moves: Sequence[Move], cells: dict[str, Cell]) -> list[str]:
+    """Say what the other reading makes of each result, in the answer's own sentences where it has them."""
+    found: list[str] = []
+    for id in dict.fromkeys(each.cell for each in moves):
+        moved = {each.expression: _texts(each) for each in moves if each.cell == id}
+        sentences, quoted = finding_words.sentences(cells[id], moved) if id in cells else ([], set())
+        found += sentences
+        for name in (name for name in moved if name not in quoted):
+            what = name[1:-1].capitalize() if name.startswith("(the ") else finding_words.code(name)
+            found.append(finding_words.change(what, *moved[name]))
+    more = [f"and {len(found) - MAX_MOVES} more"] if len(found) > MAX_MOVES else []
+    return [*found[:MAX_MOVES], *more]
+
+
+def _texts(move: Move) -> tuple[str, str]:
+    return move._shown if any(move._shown) else (str(move.old), str(move.new))
+
+
+def _basis(notebook: Notebook, answered: Cell) -> tuple[list[Cell], dict[str, object], list[dict[str, Any]]]:
+    """Return the cells that an answer needs, the parameters that they read, and their recorded files and calls."""
+    needed = {*Graph(notebook).needed_by([answered["id"]]), answered["id"]}
+    # A later turn adds to the header, the parameters and the expectations, and changes no earlier result by that.
+    cells = [
+        cell
+        for _, cell in code_cells(notebook)
+        if cell["id"] in needed and role_of(cell) not in ("header", "expectations") and not parameters.is_parameters(cell)
+    ]
+    texts = [*(cell["source"] for cell in cells), *answer.expressions_of(answer.template_in(answered["source"]) or "")]
+    read = {name for text in texts for name in analysis.analyse(text).read}
+    values = {name: value for name, value in parameters.values_of(notebook).items() if name in read}
+    sources = {digest(cell["source"]) for cell in cells}
+    entries = [entry for entry in record.entries(notebook) if entry["source"] in sources]
+    files = [each for entry in entries for each in entry.get("files", ()) if each["access"] == "read"]
+    return cells, values, [*files, *(call for entry in entries for call in entry.get("calls", ()))]
+
+
+def _facts(notebook: Notebook, answered: Cell) -> str:
+    """Return short digests, with spaces between: of the code and its parameters, of the answer, and of each input."""
+    cells, values, inputs = _basis(notebook, answered)
+    facts = [digest([list(map(short_digest, cells)), repr(sorted(values.items()))])]
+    if (text := answer.text_in(answered["outputs"])) is not None:
+        facts.append(digest(text))
+    return " ".join(each[:12] for each in (*facts, *sorted({each["sha256"] for each in inputs})))
+
+
+def _run_of(notebook: Notebook, answered: Cell) -> str:
+    """Name a run by its inputs, for the reader of a cell that no program of ours has been able to write again."""
+    _, values, inputs = _basis(notebook, answered)
+    files = {PurePath(each["path"]).name: each["sha256"][:8] for each in inputs if "path" in each}
+    named = [f"{finding_words.code(name)} (SHA-256 {sha256})" for name, sha256 in files.items()]
+    for name, value in values.items():
+        if not secret_values.is_secret(name) and not (isinstance(value, str) and PurePath(value).name in files):
+            named.append(finding_words.code(clip(secret_values.removed_from(f"{name} = {value!r}"), 80)))
+    return list_and_count(named, 6)
+
+
+def _details(cell: Cell, accepted: Collection[str], *, is_current: bool) -> dict[str, Any]:
+    """Return the metadata that a cell should have."""
+    stored, entries = ours(cell), []
+    for entry in stored.get("findings", ()):
+        names = [name for name in entry if name != "accepted" and (is_current or name in _WITHOUT_NUMBERS)]
+        entries.append({name: entry[name] for name in names} | ({"accepted": True} if entry["id"] in accepted else {}))
+    return {"findings": entries} | {name: stored[name] for name in ("run", "covers") if is_current and name in stored}
+
+
+def _cell(turn: int, details: dict[str, Any]) -> Cell:
+    source = finding_words.markdown(details["findings"], details.get("run"))
+    cell = new_cell("findings", turn, source, **details, written=digest(source)[:12])
+    cell["metadata"]["editable"] = False
+    return cell
+
+
+def _update(notebook: Notebook, cell: Cell) -> list[Edit]:
+    details = _details(cell, accepted_ids(notebook), is_current=is_current(notebook, cell))
+    return _rewriting(notebook, cell, details)
+
+
+def _rewriting(notebook: Notebook, cell: Cell, details: dict[str, Any]) -> list[Edit]:
+    """Return the edits that give a cell these details. It keeps its id, so that git can merge the same change."""
+    if all(ours(cell).get(name) == details.get(name) for name in ("findings", "run", "covers")):
+        return []
+    place = [each["id"] for each in notebook["cells"]].index(cell["id"])
+    new = _cell(ours(cell).get("turn", 0), details) | {"id": cell["id"]}
+    if _is_edited(cell):
+        new["source"] += f"\n\n---\n\n*Someone had edited this cell, and it then said:*\n\n{cell['source']}"
+    return [Remove(cell["id"], cell["source"]), Insert(new, notebook["cells"][place - 1]["id"] if place else None)]
+
+
+def _removal(cell: Cell) -> list[Edit]:
+    """Remove a cell. If someone has written in it, their text stays as a cell of their own."""
+    removal = Remove(cell["id"], cell["source"])
+    if not _is_edited(cell):
+        return [removal]
+    id = digest([cell["id"], cell["source"]])[:8]
+    return [Insert({"id": id, "cell_type": "markdown", "metadata": {}, "source": cell["source"]}, cell["id"]), removal]
+
+
+def _is_edited(cell: Cell) -> bool:
+    return bool(ours(cell).get("written") != digest(cell["source"])[:12])

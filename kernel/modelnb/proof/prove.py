@@ -11,7 +11,7 @@ from pathlib import PurePath
 from modelnb import store
 from modelnb.files import open_beneath
 from modelnb.kept import Owner
-from modelnb.notebook import edits, header
+from modelnb.notebook import edits, findings, header
 from modelnb.notebook.cells import Notebook, Output, code_cells, copy_of, fenced, last_turn, name_of, new_cell, ours
 from modelnb.notebook.edits import Edit, Insert, SetMetadata
 from modelnb.notebook.record import entries
@@ -273,7 +273,7 @@ class _Draft:
     def conclude(self, result: ReplayResult, *, notice: bool = True) -> Proof:
         if notice and result.verdict in ("differs", "failed"):
             self.edit(self._notice(result))
-        self.edit(run_edits.verdict_edit(self.notebook, result))
+        self.edit(*findings.update_edits(self.notebook), run_edits.verdict_edit(self.notebook, result))
         return Proof(result, self._edits)
 
     def _notice(self, result: ReplayResult) -> Edit:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from modelnb import kept, sources, store
 from modelnb.files import copy_beneath, open_beneath
 from modelnb.kept import Owner
-from modelnb.notebook import answer_basis, edits, format1_answers, header
+from modelnb.notebook import answer_basis, edits, findings, format1_answers, header
 from modelnb.notebook.cells import Notebook, name_of
 from modelnb.notebook.edits import SetOutputs
 from modelnb.notebook.turn_entries import answers_edit
@@ -76,6 +76,7 @@ def write_outputs(notebook: Notebook, run: CleanRun, pinned: Pinned | None) -> N
     edits.apply(notebook, [run_edit(notebook, run.setup, outputs, run.files, unwatched_reads=run.unwatched_reads)])
     edits.apply(notebook, [toolcalls.edit_for(notebook, run.dispatcher.entries)])
     edits.apply(notebook, [verdict_edit(notebook, result), answers_edit(notebook)])
+    edits.apply(notebook, findings.update_edits(notebook))
     # Widget state belongs to the outputs that were replaced.
     notebook["metadata"].pop("widgets", None)
     if widgets := widget_metadata(itertools.chain(*outputs.values()), run.setup.settings.output_allow):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from modelnb import kept
-from modelnb.notebook import analysis, answer, parameters, questions
+from modelnb.notebook import analysis, answer, finding_words, findings, parameters, questions
 from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, fenced, ours, role_of
 from modelnb.proof import chained
 from modelnb.proof.result import ReplayResult
@@ -166,6 +166,11 @@ class ModelView:
         if role == "expectations":
             shown = outputs_text(cell["outputs"], self.limit // 4)
             return f"The data has changed since the notebook was written:\n{as_data(shown)}" if shown else ""
+        if role == "findings":
+            # The commands are left out, since only the user accepts a finding.
+            entries, run = findings.present(self._notebook.document, cell)
+            text = finding_words.markdown(entries, run, for_reader=True)
+            return text and f"The audit of its answer:\n{as_data(clip_middle(text, self.limit // 2))}"
         if role == "plan":
             return source if "status" in ours(cell) else ""
         if cell["cell_type"] != "code":

@@ -87,7 +87,7 @@ class AgainDoor(LabDoor):
 
     def _keep_earlier_turn(self) -> None:
         self.edit(*self.revisions_undone(), *self._undone_revisions)
-        new = self.own_cells("loader", "expectations", "plan", "step", "attempt", "answer")
+        new = self.own_cells("loader", "expectations", "plan", "step", "attempt", "findings", "answer")
         self.edit(*(Remove(cell["id"], cell["source"]) for cell in new), SetMetadata({"turns": self._turns_before}))
         for each in [each for each in self.notebook["cells"] if role_of(each) == "expectations"]:
             self.edit(Replace(each["id"], each["source"], self._earlier_sources.get(each["id"], each["source"])))

@@ -131,11 +131,12 @@ def turn_of(document: Notebook, question: Cell, *, with_loaders: bool) -> Earlie
     entries = [entry for entry in ours(document).get("turns", []) if entry["turn"] == number]
     digests = entries[-1].get("sources") if entries else None
     cells = [cell for cell in document["cells"][:place] if with_loaders and role_of(cell) == "loader"]
-    cells += [cell for cell in document["cells"][place:] if role_of(cell) in ("plan", "step", "attempt", "answer")]
+    roles = ("plan", "step", "attempt", "findings", "answer")
+    cells += [cell for cell in document["cells"][place:] if role_of(cell) in roles]
     own, users, unmatched = [], [], Counter[str](digests)
     for cell in [each for each in cells if ours(each).get("turn") == number and not ours(each).get("undone")]:
         # These remarks of ours are added after the digests were taken.
-        is_remark = ours(cell).get("notice") or ours(cell).get("status") == "interrupted"
+        is_remark = ours(cell).get("notice") or role_of(cell) == "findings" or ours(cell).get("status") == "interrupted"
         if digests is None or is_remark or unmatched[short_digest(cell)] > 0:
             unmatched[short_digest(cell)] -= 1
             own.append(cell)
