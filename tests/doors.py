@@ -8,6 +8,11 @@ from support import answer, cells, fence, python, roles, shown
 QUESTION = "What is the total?"
 NUMBERS = "numbers = iter(range(10, 10 * count + 1, 10))"
 UNSTEADY = "import os\ntotal = os.urandom(8).hex()\nprint(total)"
+ORDERS = """import pandas as pd
+orders = pd.DataFrame({'shop': [n % 4 for n in range(12)], 'amount': range(12)})
+shops = pd.DataFrame({'shop': [0, 1, 2, 3, 3], 'city': ['Oslo', None, 'Lima', 'Pune', 'Agra']})"""
+JOINED = "total = orders.merge(shops, on='shop').amount.sum()"
+BY_CITY = "total = orders.merge({}, on='shop').groupby('city').amount.sum().sum()"
 TOTAL = answer("It is {{ total }}.")
 
 
@@ -31,6 +36,7 @@ class Case:
     told: list
     verdict: str
     is_good: bool
+    intended: str = ""
 
 
 CASES = {
@@ -85,6 +91,33 @@ CASES = {
         verdict="reproduced",
         is_good=True,
     ),
+    "a finding that is mended, and one that is intended": Case(
+        replies=[
+            python(ORDERS),
+            python(BY_CITY.format("shops")),
+            TOTAL,
+            fence("intended", "2: A shop without a city is closed."),
+            replacing(-1, "python", BY_CITY.format("shops.drop_duplicates('shop')")),
+            TOTAL,
+        ],
+        roles=["step", "attempt", "step", "attempt", "findings", "answer"],
+        steps=[ORDERS, BY_CITY.format("shops.drop_duplicates('shop')")],
+        answer="It is 51.",
+        told=["(no output)", "(no output)", "`total` is 51, not 72", "Mend finding 1,", "is replaced"],
+        intended="A shop without a city is closed.",
+        verdict="reproduced",
+        is_good=True,
+    ),
+    "a finding that is intended": Case(
+        replies=[python(ORDERS), python(JOINED), TOTAL, fence("intended", "A shop in two cities counts for both.")],
+        roles=["step", "step", "findings", "answer"],
+        steps=[ORDERS, JOINED],
+        answer="It is 87.",
+        told=["(no output)", "(no output)", "`total` is 66, not 87"],
+        intended="A shop in two cities counts for both.",
+        verdict="reproduced",
+        is_good=True,
+    ),
     "a number that stays unsupported, and a repair that fails": Case(
         replies=[python(UNSTEADY), *[answer("It is 98765.")] * 2, python(UNSTEADY), answer("It is 98765.")],
         roles=["attempt", "attempt", "step", "plan", "answer"],
@@ -108,6 +141,7 @@ def check_notebook(case, notebook, verdict):
     assert [role for role in roles(notebook) if role] == ["header", "parameters", "question", *case.roles]
     assert [cell.source for cell in cells(notebook, "step")] == case.steps
     assert shown(cells(notebook, "answer")[0].outputs) == case.answer
+    assert all(case.intended in cell.source for cell in cells(notebook, "findings"))
     assert '"ipykernel==' in cells(notebook, "header")[0].source
     (turn,) = notebook.metadata.modelnb.turns
     assert (turn.status, turn.answer) == ("answered", case.answer)

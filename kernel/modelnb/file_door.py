@@ -23,6 +23,7 @@ from modelnb.notebook import answer, header, table_notes
 from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.notebook.edits import Edit, SetOutputs
 from modelnb.notebook.file import NotebookFile, free_name
+from modelnb.notebook.findings import Finding
 from modelnb.proof import origin, replaced_outputs, run_edits
 from modelnb.proof.result import Cause, ReplayResult, Verdict
 from modelnb.proof.run_setup import to_record
@@ -65,6 +66,7 @@ class AskResult:
     false_claims: list[str] = field(default_factory=list)
     unchecked_claims: list[str] = field(default_factory=list)
     computed: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
 
 class FileDoor(Door):
@@ -162,6 +164,7 @@ class FileDoor(Door):
             usage=Usage(**result.usage),
             reason=f"{result.reason} {result.verdict_reason}".strip(),
             notes=notes,
+            findings=self.findings,
             **vars(self.table_notes()),
             **vars(self.remarks()),
         )
@@ -275,7 +278,7 @@ def _show_and_note(show: Show, notes: list[str], event: Event) -> None:
     if isinstance(event, Notice):
         notes.append(event.text)
     elif isinstance(event, Proved):
-        notes += event.result.notes
+        notes += [*event.result.notes, *event.findings]
     show(event)
 
 

@@ -34,7 +34,7 @@ async def answer_question(request: Request, door: Door, model: Model) -> None:
     """Have the model take one turn through a door. `door.state.result` says how it went, also after an error."""
     check_budget(request.settings)
     if model.endpoint.embedded:
-        author = Author(model.endpoint.label, small.OUTPUT_LIMIT, small.MAX_ATTEMPTS)
+        author = Author(model.endpoint.label, small.OUTPUT_LIMIT, small.MAX_ATTEMPTS, mends_findings=False)
     else:
         author = Author(model.endpoint.label, min(6000, request.settings.context_window // 6))
     async with Turn(request, door, author) as turn:
@@ -90,5 +90,11 @@ class Agent:
     def _remember(self) -> None:
         result = self._turn.state.result
         code = "\n\n".join(cell["source"] for cell in self._turn.door.own_cells("step"))
-        if self._writer.remembers and result.verdict == "reproduced" and result.is_good and code:
+        if (
+            self._writer.remembers
+            and result.verdict == "reproduced"
+            and result.is_good
+            and code
+            and not self._turn.door.findings
+        ):
             self._memory.keep_turn(self._turn.request.question, fenced(code, "python"))

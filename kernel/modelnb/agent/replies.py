@@ -24,6 +24,7 @@ _ALIASES: dict[Kind, str] = {
     "unanswerable": "unanswerable",
     "plan": "plan",
     "retract": "retract",
+    "intended": "intended",
 }
 _KINDS = {alias: kind for kind, aliases in _ALIASES.items() for alias in aliases.split()}
 # Fences that quote data. Any other holds code, which must not pass for an answer.

@@ -14,7 +14,7 @@ from modelnb.turn.door import check_question
 
 MAX_CHARACTERS = 200_000
 OPTIONS = ("privacy", "seed", "proof", "max_steps", "cell_timeout")
-_KINDS = {"step": ("python", "sql", "bash", "retract"), "answer": ("answer", "ask", "unanswerable")}
+_KINDS = {"step": ("python", "sql", "bash", "retract"), "answer": ("answer", "ask", "unanswerable", "intended")}
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def submission(command: str, given: Json) -> Submission:
         raise InputError("usage", f"There is no kind {clip(kind, 40)!r}. Choose one of: {', '.join(kinds)}.")
     if not text and not (lines and replaces):
         raise InputError("usage", f"The {name} is empty. Give it as an argument, or as - with standard input.")
-    if replaces is not None and kind in ("retract", "ask", "unanswerable"):
+    if replaces is not None and kind in ("retract", "ask", "unanswerable", "intended"):
         raise InputError("usage", f"The kind {kind} replaces no cell. Leave `replace` out.")
     if given.get("scratch") and (replaces is not None or kind == "retract"):
         raise InputError("usage", "A scratch step changes nothing, so it can't replace or retract. Choose one.")

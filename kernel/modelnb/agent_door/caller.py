@@ -40,7 +40,7 @@ class Caller:
             if not event.is_told_to_author:
                 self._notes.append(event.text)
         elif isinstance(event, events.Proved) and self.shows_values:
-            self._notes += event.result.notes
+            self._notes += [*event.result.notes, *event.findings]
         if text := progress_text(event):
             self._report(text)
 

@@ -72,7 +72,7 @@ class Turn:
         self,
         text: str,
         *,
-        kind: Literal["answer", "ask", "unanswerable"] | None = None,
+        kind: Literal["answer", "ask", "unanswerable", "intended"] | None = None,
         plan: str | None = None,
         parameters: Parameters = "",
         replace: str | None = None,

@@ -7,13 +7,16 @@ from typing import Any
 
 from modelnb.errors import Error, as_parts
 from modelnb.holders import Json
+from modelnb.notebook.findings import Finding
 from modelnb.sanitize import clean_terminal
 from modelnb.text import clip_middle, map_strings
 
 from .results import AnswerResult, OpenResult, Result, StepResult
 
 WITHHELD = "(withheld)"
-_PRIVATE = "The data is private, so the answer's text and its marks are withheld. The user finds them in the notebook."
+_PRIVATE = (
+    "The data is private, so the answer, its marks and its findings are withheld. They are in the user's notebook."
+)
 # The messages of other errors may quote the data.
 _PLAIN_ERRORS = frozenset(
     {"usage", "no-turn", "too-large", "data-missing", "data-hidden", "notebook-missing", "cannot-write", "cannot-undo"}
@@ -23,11 +26,15 @@ _MAX_TEXT, _MAX_LINES = 60_000, 50
 
 
 def of(result: Result) -> Json:
-    plain: Json = json.loads(json.dumps(asdict(result), default=str))
+    plain: Json = json.loads(json.dumps(asdict(result, dict_factory=_public), default=str))
     bounded = {name: value[:_MAX_LINES] if name == "notes" else value for name, value in plain.items()}
     if len(plain.get("answer") or "") > _MAX_TEXT:
         bounded["notes"].append(f"Only {_MAX_TEXT:,} characters of the answer are given. The notebook has all of it.")
     return {"result": map_strings(bounded, lambda text: clean_terminal(clip_middle(text, _MAX_TEXT)))}
+
+
+def _public(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if not name.startswith("_")}
 
 
 def of_error(error: Error, *, shows_values: bool) -> Json:
@@ -41,6 +48,7 @@ def private(result: AnswerResult, reason: str) -> AnswerResult:
     """Return a finished turn's result with nothing of the data. Each line of its lists still counts."""
     names = ("unsupported_numbers", "input_changes", "doubts", "false_claims", "unchecked_claims", "computed")
     lists: dict[str, Any] = {name: [WITHHELD] * len(getattr(result, name)) for name in names}
+    lists["findings"] = [Finding(WITHHELD, WITHHELD, each.cell, WITHHELD) for each in result.findings]
     return replace(result, answer=None, reason=reason, notes=[*result.notes, _PRIVATE], figures=[], **lists)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from modelnb.model import Usage
+from modelnb.notebook.findings import Finding
 from modelnb.proof.result import Cause, Verdict
 from modelnb.turn.state import Status
 
@@ -57,6 +58,7 @@ class AnswerResult:
     false_claims: list[str] = field(default_factory=list)
     unchecked_claims: list[str] = field(default_factory=list)
     computed: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     figures: list[Path] = field(default_factory=list)
 
 

@@ -10,7 +10,7 @@ from modelnb import __version__
 from modelnb.files import read_cached, write_atomically
 from modelnb.notebook.cells import Cell, Notebook, tags_of
 from modelnb.notebook.turn_entries import short_digest
-from modelnb.turn.state import TurnResult, TurnState
+from modelnb.turn.state import SentFinding, TurnResult, TurnState
 
 from . import places
 
@@ -48,6 +48,7 @@ def read(notebook: Path) -> SavedTurn | None:
     match read_cached(places.folder_of(notebook) / "turn.json"):
         case [version, dict(found)] if version == __version__:
             found["state"]["result"] = TurnResult(**found["state"]["result"])
+            found["state"]["sent_findings"] = [SentFinding(**each) for each in found["state"].get("sent_findings", ())]
             found["state"] = TurnState(**found["state"])
             found["undoable"] = [Undoable(**each) for each in found["undoable"]]
             return SavedTurn(**found)

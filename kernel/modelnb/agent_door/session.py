@@ -195,7 +195,8 @@ def _take_back_answer(file: NotebookFile, state: TurnState) -> None:
     """Remove an answer whose proof did not end, so that the author can give it again."""
     own = [cell for cell in file.current()["cells"] if ours(cell).get("turn") == state.number]
     answers = [cell for cell in own if role_of(cell) == "answer" and cell["id"] not in state.edited_by_user]
-    file.edit([Remove(cell["id"], cell["source"]) for cell in answers])
+    findings = [cell for cell in own if role_of(cell) == "findings" and answers]
+    file.edit([Remove(cell["id"], cell["source"]) for cell in (*findings, *answers)])
     if answers or state.result.status != "interrupted":
         state.result = TurnResult(steps=state.result.steps, attempts=state.result.attempts)
         state.repair_offered, state.answered_in = False, None

@@ -2,6 +2,7 @@
 
 import difflib
 import textwrap
+from collections.abc import Mapping
 
 from modelnb.notebook.findings import Finding, Move
 
@@ -21,11 +22,17 @@ def describe(result: AuditResult, *, with_quiet: bool = False) -> str:
     last = f"Findings: {summary}." if summary else "Nothing was found. That does not show that the analysis is right."
     if quiet and not with_quiet:
         last += " `--all` shows them all."
-    return "\n\n".join([*(_paragraph(each, result._names) for each in shown), last])
+    return "\n\n".join([*(paragraph(each, result._names) for each in shown), last])
 
 
-def _paragraph(finding: Finding, names: dict[str, str]) -> str:
+def paragraph(finding: Finding, names: Mapping[str, str]) -> str:
+    """Return a finding for the user. `names` has the name of each cell by its id."""
     name = names[finding.cell]
+    return f"{name[0].upper()}{name[1:]}:\n" + textwrap.indent(facts(finding, names), "  ")
+
+
+def facts(finding: Finding, names: Mapping[str, str]) -> str:
+    """Say what was seen, and what the other reading moves."""
     lines = [finding.message + (f" For example: {finding.example}." if finding.example else "")]
     if finding.moves:
         lines.append(f"{finding.reading}:")
@@ -36,10 +43,10 @@ def _paragraph(finding: Finding, names: dict[str, str]) -> str:
         lines.append(f"{finding.reading}, no answer moves.")
     else:
         lines.append("Whether that moves an answer is not known.")
-    return f"{name[0].upper()}{name[1:]}:\n" + textwrap.indent("\n".join(lines), "  ")
+    return "\n".join(lines)
 
 
-def _move(move: Move, names: dict[str, str]) -> str:
+def _move(move: Move, names: Mapping[str, str]) -> str:
     old, new = move._shown
     what = (
         f"`{move.expression}`"

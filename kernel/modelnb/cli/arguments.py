@@ -98,7 +98,9 @@ def _turn(command: argparse.ArgumentParser) -> None:
     step.add_argument("--scratch", action="store_true", help="show the output, and keep nothing")
     answer.add_argument("text", help="markdown with {{ fields }}; - reads it from standard input")
     answer.add_argument(
-        "--kind", choices=("answer", "ask", "unanswerable"), help="end with a question, or with what the data lacks"
+        "--kind",
+        choices=("answer", "ask", "unanswerable", "intended"),
+        help="end with a question, with what the data lacks, or with why the audit's findings are intended",
     )
     answer.add_argument("--replace", metavar="CELL_ID", help="reword this earlier answer")
     for action in (step, answer):

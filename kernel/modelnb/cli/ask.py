@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         show(result.answer)
     for line in result.computed:
         tell(f"What was computed: {line}")
-    for line in (*table_notes.as_text(result), *answer.marks_as_text(result)):
+    for line in (*table_notes.as_text(result), *answer.marks_as_text(result), *terminal.findings):
         tell(line)
     if result.status == "interrupted":
         return INTERRUPTED

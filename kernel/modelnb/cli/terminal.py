@@ -8,7 +8,7 @@ import sys
 import tempfile
 import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rich.console import Console, RenderableType
@@ -33,6 +33,8 @@ class Terminal:
     """Shows a turn. Transient text, such as the reply being written, appears only on a real terminal."""
 
     def __init__(self) -> None:
+        # The audit's findings, which belong below the answer.
+        self.findings: Sequence[str] = ()
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
         self._live: Live | None = None
         self._room = 0
@@ -63,8 +65,12 @@ class Terminal:
                 self._print(f"{text}\nThe {role_of(cell)} ({cell['id']}) failed, and is undone.", "red")
             case events.Revised():
                 self._print(revision_text(event))
-            case events.Proved(result):
-                self._print("\n" + result.describe(), "green" if result.verdict == "reproduced" else "yellow")
+            case events.Auditing(text):
+                self._show_transient(lambda: Text(text, "dim"))
+            case events.Proved(result, findings):
+                is_fine = result.verdict == "reproduced" and not findings
+                self._print("\n" + result.describe(), "green" if is_fine else "yellow")
+                self.findings = findings
 
     def close(self) -> None:
         if self._live is not None:

@@ -35,7 +35,7 @@ class EngineDoor(Door):
         if isinstance(event, Notice):
             warn(event.text)
         elif isinstance(event, Proved):
-            warn(event.result.describe())
+            warn("\n".join([event.result.describe(), *event.findings]))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from .helpers.answer_template import Field
 # A finding as its cell's metadata holds it. See `findings` in schema.json.
 Entry = dict[str, Any]
 
-_TITLES = {
+TITLES = {
     "join-repeats": "A join repeats rows",
     "join-loses": "A join loses rows",
     "duplicate-rows": "Rows stand twice",
@@ -38,7 +38,7 @@ _SETUP_LINE = re.compile(r"(#|import |from \S+ import |$)")
 
 
 def title_of(kind: str) -> str:
-    return _TITLES.get(kind) or printable_line(kind).replace("-", " ").capitalize()
+    return TITLES.get(kind) or printable_line(kind).replace("-", " ").capitalize()
 
 
 def change(what: str, old: str, new: str) -> str:

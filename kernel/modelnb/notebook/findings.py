@@ -128,7 +128,9 @@ def held(notebook: Notebook) -> list[Finding]:
         message = entry.get("message") or f"{finding_words.title_of(entry['kind'])}, as an earlier run has shown."
         given = {name: entry[name] for name in names if name in entry}
         found.append(
-            Finding(entry["id"], entry["kind"], entry.get("cell", ""), message, **given, moves=moves, checked=bool(moves))
+            Finding(
+                entry["id"], entry["kind"], entry.get("cell", ""), message, **given, moves=moves, checked=bool(moves)
+            )
         )
     return found
 
@@ -186,7 +188,9 @@ def _basis(notebook: Notebook, answered: Cell) -> tuple[list[Cell], dict[str, ob
     cells = [
         cell
         for _, cell in code_cells(notebook)
-        if cell["id"] in needed and role_of(cell) not in ("header", "expectations") and not parameters.is_parameters(cell)
+        if cell["id"] in needed
+        and role_of(cell) not in ("header", "expectations")
+        and not parameters.is_parameters(cell)
     ]
     texts = [*(cell["source"] for cell in cells), *answer.expressions_of(answer.template_in(answered["source"]) or "")]
     read = {name for text in texts for name in analysis.analyse(text).read}

@@ -155,6 +155,7 @@ def _conditions(setup: Setup) -> dict[str, object]:
         "Python or its packages have": (environment.python, environment.key, environment.flags, environment.layers),
         "what the code may use has": (setup.tier.name, grants, setup.data),
         "the sandbox's limits have": (limits, setup.settings.cell_timeout),
+        "the setting `audit` has": setup.settings.audit,
         "variables of the environment have": (variables, dict(environment.variables), dict(setup.threads)),
     }
 

@@ -53,6 +53,8 @@ class Proof:
 
     result: ReplayResult
     edits: list[Edit]
+    # A run that the audit has watched, and the notebook to which its indexes refer.
+    watched: tuple[CleanRun, Notebook] | None = None
 
 
 async def prove_or_skip(
@@ -65,6 +67,7 @@ async def prove_or_skip(
     against_record: bool = False,
     confirm: repeats.Confirm = repeats.nobody,
     kept: KeptRun | None = None,
+    audit: bool = False,
 ) -> Proof:
     """Prove the notebook after a turn, unless the setting `proof` says to skip that. Only new work counts as slow."""
     if kept is not None and (against_record or not setup.settings.keep_kernels):
@@ -78,7 +81,15 @@ async def prove_or_skip(
     if grown is None and not is_worth_keeping(setup, live.seconds):
         kept = None
     return await prove(
-        notebook, setup, live, on_cell, keep_files=keep_files, against_record=against_record, confirm=confirm, kept=kept
+        notebook,
+        setup,
+        live,
+        on_cell,
+        keep_files=keep_files,
+        against_record=against_record,
+        confirm=confirm,
+        kept=kept,
+        audit=audit,
     )
 
 
@@ -124,6 +135,7 @@ async def prove(
     confirm: repeats.Confirm = repeats.nobody,
     update_record: Callable[[CleanRun], Edit] | None = None,
     kept: KeptRun | None = None,
+    audit: bool = False,
 ) -> Proof:
     """Compare a clean run with the live one. `notebook` is not changed: the proof's edits say how it should be.
 
@@ -132,6 +144,7 @@ async def prove(
     With `update_record` it runs as a replay does, and is held to the record as that function's edit leaves it.
     With `add_notice` a negative verdict also stands in a cell.
     With `kept` the run goes on from the last one if it can, and is kept in turn.
+    With `audit` the audit watches the run.
     """
     draft = _Draft(notebook, live)
     if not against_record:
@@ -144,7 +157,9 @@ async def prove(
         afresh="missing",
         earlier_files=provenance.recorded(notebook),
         confirm=confirm,
+        audit=() if audit else None,
     )
+    ran = copy_of(draft.notebook)
     running = partial(kept.run, seconds=live.seconds) if kept else clean_run
     try:
         async with running(setup, draft.notebook, options, on_cell) as run:
@@ -185,6 +200,8 @@ async def prove(
     used = run.files if run.failed_at is None else None
     draft.edit(run_edits.run_edit(draft.notebook, setup, outputs, used, unwatched_reads=run.unwatched_reads))
     proof = draft.conclude(replace(result, notes=[*result.notes, *pinned.notes]), notice=add_notice)
+    if audit:
+        proof = replace(proof, watched=(run, ran))
     if not run.reused:
         return proof
     # The notebook stores the same verdict either way.

@@ -45,7 +45,7 @@ class InlineDoor(KernelDoor):
         self._repair: list[str] | None = None
         self._undone = False
         self._proof_text = ""
-        # The proof's lines on statements that are false or unchecked. A bare "reproduced" would hide them.
+        # The lines on findings, and on statements that are false or unchecked. A bare "reproduced" would hide them.
         self._marks: list[str] = []
 
     def question_text(self, question: Question) -> str:
@@ -61,8 +61,8 @@ class InlineDoor(KernelDoor):
         match event:
             case events.Proving(0):
                 self._show_footer("Proving with a clean run…")
-            case events.Proved(result):
-                self._marks = answer.marks_as_text(result)
+            case events.Proved(result, findings):
+                self._marks = [*answer.marks_as_text(result), *"\n".join(findings).splitlines()]
                 self._show_footer("\n  ".join([result.describe(), *self._marks]))
             case Notice(text) if self.notes_go_to is not self.request:
                 self.session.frontend.note(text, self.notes_go_to)

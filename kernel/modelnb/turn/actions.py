@@ -13,8 +13,20 @@ from .observation import Variable
 
 # `prose` is an answer without fields. `stop` ends the turn at a limit of the author's, which its text names.
 # `parameters` has other values for parameters that exist, and `retract` the ids of steps.
+# `intended` has the author's reasons for findings of the audit.
 Kind = Literal[
-    "python", "sql", "bash", "answer", "prose", "ask", "unanswerable", "plan", "stop", "parameters", "retract"
+    "python",
+    "sql",
+    "bash",
+    "answer",
+    "prose",
+    "ask",
+    "unanswerable",
+    "plan",
+    "stop",
+    "parameters",
+    "retract",
+    "intended",
 ]
 # Gets a step's source and the variables that it set. Returns why the step should count as failed, or None.
 StepCheck = Callable[[str, Mapping[str, Variable]], str | None]

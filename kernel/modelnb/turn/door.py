@@ -11,6 +11,7 @@ from modelnb.events import Notice
 from modelnb.notebook import edits
 from modelnb.notebook.cells import Cell, Notebook, Role, last_turn, ours, role_of
 from modelnb.notebook.edits import Edit
+from modelnb.notebook.findings import Finding
 from modelnb.proof.kept_run import KeptRun
 from modelnb.proof.prove import Proof
 from modelnb.subkernel.kernel import CellRun
@@ -90,6 +91,8 @@ class Door:
         self.runs: dict[str, tuple[str, CellRun]] = {}
         # The last clean run, where it can outlast a turn.
         self.kept: KeptRun | None = None
+        # The audit's findings that stay with the answer, once the turn has ended.
+        self.findings: list[Finding] = []
 
     def own_cells(self, *roles: Role) -> list[Cell]:
         """Return this turn's cells of these roles."""
@@ -143,10 +146,10 @@ class Door:
         return False
 
     def resume(self) -> bool:
-        """Take the kernel back to repair a failed proof. Return False if the user has gone on working in it."""
+        """Take the kernel back for a repair. Return False if the user has gone on working in it."""
         return True
 
-    def finish_proof(self, proof: Proof) -> None:
-        """Store the proof's pins, record and verdict in the document, and show the verdict."""
+    def finish_proof(self, proof: Proof, findings: Sequence[str]) -> None:
+        """Store the proof's pins, record and verdict in the document. Show the verdict, and the findings' words."""
         self.edit(*proof.edits)
-        self.show(Proved(proof.result))
+        self.show(Proved(proof.result, findings))

@@ -71,11 +71,23 @@ class Proving:
 
 
 @dataclass(frozen=True)
+class Auditing:
+    """The audit tries another reading, which `text` names."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Proved:
+    """`findings` has a paragraph for each finding of the audit that stays with the answer."""
+
     result: ReplayResult
+    findings: Sequence[str] = ()
 
 
-Event = Drafted | Replied | CellStarted | CellOutput | CellEnded | Revised | Proving | Proved | Notice | Progress
+Event = (
+    Drafted | Replied | CellStarted | CellOutput | CellEnded | Revised | Proving | Auditing | Proved | Notice | Progress
+)
 
 
 @dataclass(frozen=True)

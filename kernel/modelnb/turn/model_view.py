@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from modelnb import kept
+from modelnb.audit import describing
 from modelnb.notebook import analysis, answer, finding_words, findings, parameters, questions
 from modelnb.notebook.cells import Cell, Output, code_cells, errors_in, fenced, ours, role_of
+from modelnb.notebook.findings import Finding
 from modelnb.proof import chained
 from modelnb.proof.result import ReplayResult
 from modelnb.text import clip, clip_middle
@@ -99,6 +101,15 @@ class ModelView:
             return f"{self._proof(result)}\nYour answer is taken out. All your steps stay."
         starts = "\n".join(f"- {clip(' '.join(cell['source'].split()), 80)}" for cell in taken_out)
         return f"{self._proof(result)}\nYour answer and these steps are taken out, with their variables:\n{starts}"
+
+    def findings(self, numbered: Mapping[int, Finding], names: Mapping[str, str]) -> str:
+        """Say what the audit has found, and what that moves. `names` has the name of each cell by its id."""
+        room = self.limit // len(numbered)
+        texts = (f"{number}. {clip_middle(self._finding(each, names), room)}" for number, each in numbered.items())
+        return as_data("\n\n".join(texts))
+
+    def _finding(self, finding: Finding, names: Mapping[str, str]) -> str:
+        return f"Cell {finding.cell}: {describing.facts(finding, names)}"
 
     def revised(self, event: Revised, marked: Sequence[Cell]) -> str:
         """Say what a revision has changed, and what the earlier answers say now. Those in `marked` need new words."""
@@ -280,6 +291,20 @@ class SchemaView(ModelView):
         """The lines of an earlier cell may quote the data."""
         errors = errors_in(outcome.run.outputs)
         return f"{_error_name(errors[-1])} (its message is withheld)" if errors else "A command failed."
+
+    def _finding(self, finding: Finding, names: Mapping[str, str]) -> str:
+        """A finding's words come from the sandbox, so only its kind passes, and names that the author has written."""
+        door = self._notebook.door
+        own = [cell for cell in door.own_cells("step", "answer") if cell["id"] not in door.state.edited_by_user]
+        written = "\n".join(answer.template_in(cell["source"]) or cell["source"] for cell in own)
+        words = set(re.findall(r"\w+", written)) | {text for _, text in re.findall(r"""(["'])(.*?)\1""", written)}
+        fields = answer.expressions_of(written)
+        lines = [f"Cell {finding.cell}: {finding_words.TITLES.get(finding.kind, 'A step may be wrong')}."]
+        if columns := [name for name in finding.columns if name in words]:
+            lines.append(f"Columns: {', '.join(columns)}.")
+        if moved := [f"`{each.expression}`" for each in finding.moves if each.expression in fields]:
+            lines.append(f"It changes {', '.join(moved)}.")
+        return " ".join(lines)
 
     def _proof(self, result: ReplayResult) -> str:
         return f"{result.verdict} ({', '.join(result.causes)})"

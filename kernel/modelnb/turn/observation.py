@@ -22,6 +22,8 @@ Kind = Literal[
     "uncited",
     "review",
     "unproved",
+    "audited",
+    "intended",
     "revised",
     "revision-failed",
     "false-earlier",

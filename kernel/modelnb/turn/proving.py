@@ -3,8 +3,8 @@
 import functools
 from dataclasses import dataclass, replace
 
-from modelnb.notebook import revisions
-from modelnb.notebook.cells import Cell, Notebook, code_cells, fenced, new_cell, role_of
+from modelnb.notebook import answer, revisions
+from modelnb.notebook.cells import Cell, Notebook, code_cells, fenced, new_cell, ours, role_of
 from modelnb.notebook.edits import Insert, Remove
 from modelnb.notebook.graph import Graph
 from modelnb.proof import prove
@@ -15,6 +15,7 @@ from modelnb.sanitize import clean_markdown
 from modelnb.subkernel.setup import Setup
 
 from .approval import Approvals
+from .auditing import Auditor
 from .events import Proving, confirm_repeat
 from .live_notebook import LiveNotebook
 from .steps import StepRunner, attempt_text
@@ -26,12 +27,15 @@ _KEPT_CHANGING = "Another program saved the notebook during each clean run. `mod
 
 @dataclass(frozen=True)
 class Repair:
-    """A failed proof, and the turn's steps and answer that must be written again."""
+    """A proof that has failed or has findings, and the turn's steps and answer that must be written again."""
 
     proof: Proof
     cells: list[Cell]
     # The id of the earlier cell that is at fault, if this turn has revised it or run it again.
     revised: str | None = None
+    is_of_audit: bool = False
+    # The earlier turn whose reworded answer the audit is about.
+    answered_in: int | None = None
 
     @property
     def steps(self) -> list[Cell]:
@@ -39,11 +43,12 @@ class Repair:
 
 
 class Prover:
-    def __init__(self, notebook: LiveNotebook, steps: StepRunner, approvals: Approvals) -> None:
+    def __init__(self, notebook: LiveNotebook, steps: StepRunner, approvals: Approvals, auditor: Auditor) -> None:
         self._notebook = notebook
         self._door = notebook.door
         self._steps = steps
         self._approvals = approvals
+        self._auditor = auditor
         self._modules: dict[str, str] = {}
 
     async def prove(self) -> tuple[Proof, Notebook]:
@@ -61,11 +66,14 @@ class Prover:
                 against_record=door.state.keeps_record,
                 confirm=functools.partial(confirm_repeat, door.approve),
                 kept=door.kept,
+                audit=self._notebook.settings.audit,
             )
+            proof = await self._auditor.check(proof, document)
             if not door.changed_since(document):
                 return proof, document
         document = await door.start_proof()
-        return await prove.leave_unproved(document, self._setup(), self._live_run(document), _KEPT_CHANGING), document
+        proof = await prove.leave_unproved(document, self._setup(), self._live_run(document), _KEPT_CHANGING)
+        return await self._auditor.check(proof, document), document
 
     async def cut_short(self) -> Proof:
         """Pin the work so far without a clean run. Hashes are left out, since they may wait for the network."""
@@ -74,15 +82,16 @@ class Prover:
         return await prove.leave_unproved(document, self._setup(), self._live_run(document), CUT_SHORT, hashes=False)
 
     def plan_repair(self, proof: Proof, document: Notebook) -> Repair | None:
-        """Return what to write again, or None if the proof holds or its failure is not this turn's to repair."""
+        """Return what to write again, or None if all is well, or the fault is not this turn's to repair."""
         own = self._door.own_cells("step", "answer")
-        ids, sources = [cell["id"] for cell in own], {cell["id"]: cell["source"] for cell in document["cells"]}
+        ids = [cell["id"] for cell in own]
         wrong = next((cell.id for cell in proof.result.cells if cell.status in ("differs", "error")), None)
-        user_has_edited = any(sources.get(cell["id"]) != cell["source"] for cell in own)
-        user_has_edited |= not set(ids).isdisjoint(self._door.state.edited_by_user)
-        # With the network granted, steps that are written again could repeat a write.
-        if user_has_edited or self._door.live.workspace.grants.network:
+        if not self._can_rewrite(document):
             return None
+        if wrong is None and self._auditor.unsent():
+            return Repair(
+                proof, self._door.own_cells("answer"), is_of_audit=True, answered_in=self._door.state.answered_in
+            )
         if wrong not in ids:
             # It stays in its place, where the author can replace it once more.
             is_revised = wrong in self._door.state.revised
@@ -100,6 +109,8 @@ class Prover:
         """Turn the repair's steps into attempts, and bring the kernel back to the cells that are left."""
         door, notebook = self._door, self._notebook
         why = f"Not reproduced. {repair.proof.result.reason}"
+        if repair.is_of_audit:
+            self._fold_answer(repair, f"Sent back by the audit.\n\n{self._auditor.withdraw()}")
         writes_before = door.state.writes_before[repair.cells[0]["id"]] if repair.cells else door.live.dispatcher.writes
         remarks = [cell for cell in door.own_cells("plan") if revisions.is_remark(cell)]
         if written := door.live.dispatcher.undo_writes(writes_before, final=True):
@@ -113,6 +124,25 @@ class Prover:
         if door.kernel_is_users and not await self._approvals.approve_rerun(cells):
             cells, door.state.undo_is_incomplete = self._door.own_cells("loader", "step"), True
         await self._steps.rebuild(cells)
+
+    def _can_rewrite(self, document: Notebook) -> bool:
+        own = self._door.own_cells("step", "answer")
+        sources = {cell["id"]: cell["source"] for cell in document["cells"]}
+        edited = self._door.state.edited_by_user
+        user_has_edited = any(sources.get(cell["id"]) != cell["source"] or cell["id"] in edited for cell in own)
+        # With the network granted, steps that are written again could repeat a write.
+        return not user_has_edited and not self._door.live.workspace.grants.network
+
+    def _fold_answer(self, repair: Repair, why: str) -> None:
+        """Keep the answer as an attempt. It stands again if the author gives no other."""
+        state, cells = self._door.state, self._notebook.document["cells"]
+        answers = [cell for cell in cells if role_of(cell) == "answer"]
+        cell = next(
+            each for each in reversed(answers) if ours(each).get("turn") == (repair.answered_in or state.number)
+        )
+        template = answer.template_in(cell["source"]) or ""
+        state.sent_back = ["answer", template, "" if cell in repair.cells else cell["id"]]
+        self._steps.add_attempt(fenced(template, "markdown"), why)
 
     def _setup(self) -> Setup:
         return replace(self._door.live.setup, settings=self._notebook.settings)

@@ -141,7 +141,7 @@ def progress_text(event: events.Event) -> str | None:
     match event:
         case events.Drafted(""):
             return "Waiting for the model."
-        case events.Replied(text) | Notice(text):
+        case events.Replied(text) | events.Auditing(text) | Notice(text):
             return text
         case Progress():
             return f"{event.label}: {format_size(event.done)} of {format_size(event.total)}"

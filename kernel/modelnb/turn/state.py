@@ -34,6 +34,17 @@ class TurnResult:
 
 
 @dataclass
+class SentFinding:
+    """A finding of the audit that the author has had, and its `reason` why that is intended."""
+
+    id: str
+    cell: str
+    # Its kind and its columns.
+    subject: list[str]
+    reason: str = ""
+
+
+@dataclass
 class TurnState:
     number: int
     result: TurnResult = field(default_factory=TurnResult)
@@ -59,6 +70,9 @@ class TurnState:
     # An earlier cell fails now, so the notebook keeps the outputs and the record of its last good run.
     keeps_record: bool = False
     repair_offered: bool = False
+    # The author knows them by their numbers here, from 1, since an id is a digest of values.
+    sent_findings: list[SentFinding] = field(default_factory=list)
+    audit_rounds: int = 0
     # The ids of the cells that revisions have run, and the variables that they have removed.
     revised: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)

@@ -24,6 +24,7 @@ from . import actions, checks, grounding, loading
 from .actions import Action, Kind, Proposal, Review
 from .answers import Answers
 from .approval import Approvals, Refused
+from .auditing import Auditor
 from .catch_up import catch_up, files_of_edited_cells
 from .door import Door, Request
 from .events import Replied
@@ -54,6 +55,8 @@ class Author:
     name: str
     output_limit: int = 6000
     max_attempts: int | None = None
+    # Whether it can judge a finding of the audit.
+    mends_findings: bool = True
 
 
 class Turn:
@@ -74,14 +77,15 @@ class Turn:
         self._steps = StepRunner(self.notebook, self._approvals, author.output_limit)
         self._answers = Answers(self.notebook, self._steps, self._approvals, self.trace)
         self._expectations = Expectations(self.notebook)
-        self._prover = Prover(self.notebook, self._steps, self._approvals)
+        self._auditor = Auditor(self.notebook)
+        self._prover = Prover(self.notebook, self._steps, self._approvals, self._auditor)
         reviser = Reviser(self.notebook, self._steps, self._approvals, request.question)
         self._revisions = RevisionActions(
             self.notebook, reviser, self._steps, self._answers, self._expectations, self.view, self.trace
         )
         # Open while the turn has the kernel: tools then ask this turn's user, and write to its trace.
         self._holding = contextlib.AsyncExitStack()
-        # A failed proof. Its steps and answer are given up only once the author sends something in their place.
+        # The cells that a proof or its audit faults. They are given up only once the author sends something else.
         self._repair: Repair | None = None
 
     async def __aenter__(self) -> Self:
@@ -114,7 +118,7 @@ class Turn:
 
     @property
     def awaits_repair(self) -> bool:
-        """Whether the proof has failed, and the author has sent nothing since."""
+        """Whether the proof has failed or has findings, and the author has sent nothing since."""
         return self._repair is not None
 
     @property
@@ -163,12 +167,14 @@ class Turn:
         result, limit = self.state.result, self._author.max_attempts
         if proposal.action and proposal.action.kind == "stop":
             observation = await self._stop(proposal.action.text)
+        elif proposal.action and self._gives_reasons(proposal.action):
+            observation = await self._take_reasons(proposal.action.text)
         else:
             await self.resume()
             observation = await self._carry_out(proposal)
         if result.status == "interrupted" and limit is not None and result.attempts >= limit:
             observation = await self._stop(f"The model failed {limit} times. Ask more simply, or use a larger model.")
-        if result.status == "interrupted" or self.ended:
+        if result.status == "interrupted" or self.ended or self.awaits_repair:
             return observation
         return await self._prove()
 
@@ -223,7 +229,7 @@ class Turn:
         return observation
 
     async def resume(self) -> None:
-        """After a failed proof, take out the cells that it faults, so that the kernel is ready for their successors."""
+        """Take out the cells that a proof or its audit faults, so that the kernel is ready for their successors."""
         repair, self._repair = self._repair, None
         if repair is None:
             return
@@ -260,8 +266,7 @@ class Turn:
         plan = as_markdown(proposal.prose)
         self.door.show(Replied(plan))
         if self.steps_left < (0 if action and action.ends_turn else 1):
-            limit = self.request.settings.max_steps
-            return await self._stop(f"The model had not answered after {limit} steps (--max-steps).")
+            return await self._stop_at_step_limit()
         if action and (tries := self._count_try(action, proposal.parameters + proposal.changed_parameters)) > 1:
             return await self._refuse_repeat(tries)
         if plan:
@@ -385,6 +390,33 @@ class Turn:
         self.notebook.add_markdown("plan", text or "(no plan)")
         return Observation("plan-approved", edited)
 
+    def _gives_reasons(self, action: Action) -> bool:
+        """Bare prose in reply to findings is about them, and must not take the answer's place."""
+        is_reply = self._repair is not None and self._repair.is_of_audit
+        return action.kind == "intended" or (action.kind == "prose" and is_reply)
+
+    async def _take_reasons(self, text: str) -> Observation:
+        """Keep why findings are intended. Once each has a reason, the answer stands with its proof."""
+        self.door.show(Replied(""))
+        repair, lacking = self._repair, self._auditor.note_reasons(text)
+        self.trace.add("check", "intended", check="audit", reason=text)
+        if repair is not None and repair.is_of_audit and not lacking:
+            await self._holding.aclose()
+            self._conclude(repair.proof)
+            return Observation("ended")
+        self.state.result.attempts += 1
+        if self.steps_left < 0:
+            return await self._stop_at_step_limit()
+        if not self.state.sent_findings:
+            return Observation("refused", "The audit has sent you no finding.")
+        if lacking:
+            return Observation("intended", f"Noted. Mend finding {', '.join(map(str, lacking))}, or give its reason.")
+        return Observation("intended", "Noted. The turn is still open, and needs an answer.")
+
+    async def _stop_at_step_limit(self) -> Observation:
+        limit = self.request.settings.max_steps
+        return await self._stop(f"The model had not answered after {limit} steps (--max-steps).")
+
     def _end_without_answer(self, action: Action) -> Observation:
         result, (status, title) = self.state.result, _ENDINGS[action.kind]
         result.status, result.reason = status, f"{title} {action.text}"
@@ -422,16 +454,30 @@ class Turn:
         proof, document = await self._prover.prove()
         repair = self._prover.plan_repair(proof, document)
         if repair is None or not self._may_repair(repair) or not self.door.resume():
-            self._conclude(proof)
+            self._conclude(self._auditor.stored_with(proof, document))
             return Observation("ended")
-        self._repair, self.state.repair_offered = repair, True
+        self._repair = repair
         self._hold_kernel()
+        if repair.is_of_audit:
+            return self._send_findings()
+        self.state.repair_offered = True
         self.notebook.notify(f"{proof.result.reason} The model gets one try to mend that.", is_told_to_author=True)
         return Observation("unproved", self.view.failed_proof(proof.result, repair.steps, repair.revised))
 
+    def _send_findings(self) -> Observation:
+        numbered = self._auditor.send()
+        self.trace.add("check", "objected", check="audit")
+        found = " ".join(each.message for each in numbered.values())
+        self.notebook.notify(f"The audit sends the answer back. {found}", is_told_to_author=True)
+        return Observation("audited", self.view.findings(numbered, self._auditor.names))
+
     def _may_repair(self, repair: Repair) -> bool:
         result, limit = self.state.result, self._author.max_attempts
-        if result.status != "answered" or self.state.repair_offered or self.steps_left < 1:
+        if result.status != "answered" or self.steps_left < 1:
+            return False
+        if repair.is_of_audit:
+            return self._author.mends_findings
+        if self.state.repair_offered:
             return False
         return limit is None or result.attempts + len(repair.steps) < limit
 
@@ -441,7 +487,8 @@ class Turn:
         result.verdict, result.causes = proof.result.verdict, proof.result.causes
         result.verdict_reason = proof.result.reason
         self.trace.add("proof", result.verdict, causes=result.causes)
-        self.door.finish_proof(proof)
+        self.door.findings = self._auditor.findings
+        self.door.finish_proof(proof, self._auditor.paragraphs())
 
     def _hold_kernel(self) -> None:
         self._holding.push_async_callback(self._release_kernel)

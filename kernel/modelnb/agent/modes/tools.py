@@ -14,6 +14,7 @@ _ACTIONS = {
     "answer": ("text", "End with the answer: markdown with {{ expression:format }} fields."),
     "replace_parameters": ("lines", "Give parameters that exist other values, as lines of `name = literal`."),
     "retract": ("cells", "Take steps out of the notebook: a cell id on each line."),
+    "intended": ("reasons", "Only after findings of the audit: why each is intended, as lines of `NUMBER: reason`."),
     "ask": ("text", "End with a question for the user."),
     "unanswerable": ("text", "End by saying why the data can't answer."),
 }

@@ -54,8 +54,8 @@ class RunRequest(ToolRequest):
 class Ask(RunRequest):
     """Have the user's own model, if they have set one, answer a question by writing a Jupyter notebook, which runs
     in a sandbox and is then proved by a clean run. Returns `status`, `answer`, `notebook`, `verdict` and
-    `unsupported_numbers`. Pass on its `false_claims`, `unchecked_claims`, `input_changes` and `doubts` with the
-    answer."""
+    `unsupported_numbers`. Pass on its `findings`, `false_claims`, `unchecked_claims`, `input_changes` and `doubts`
+    with the answer."""
 
     aliases = {"notebook": "output"}
     reads, writes = ("data",), "output"
@@ -197,13 +197,16 @@ class Answer(_Submission):
     compare ("rose", "highest") must follow the data: choose them with {% if a > b %}rose{% else %}fell{% endif %}, or
     guard them with {% claim p < 0.05 %}significant{% endclaim %}. {% for x in xs %}…{% endfor %} repeats. If `status`
     is sent-back, do what `reason` says and answer again. Otherwise give the user `answer`, `verdict` (only reproduced
-    is proved), and any `unsupported_numbers`, `false_claims`, `unchecked_claims`, `input_changes` and `doubts`."""
+    is proved), and any `findings`, `unsupported_numbers`, `false_claims`, `unchecked_claims`, `input_changes` and
+    `doubts`."""
 
     command = "answer"
 
     text: str
-    kind: Literal["answer", "ask", "unanswerable"] | None = Field(
-        None, description="ask: the question is unclear; unanswerable: the data can't answer it"
+    kind: Literal["answer", "ask", "unanswerable", "intended"] | None = Field(
+        None,
+        description="ask: the question is unclear; unanswerable: the data can't answer it; "
+        "intended: why the audit's findings are right as they are",
     )
     replace: str | None = Field(None, description="the id of an earlier answer that this rewords")
 

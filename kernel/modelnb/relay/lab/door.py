@@ -189,7 +189,7 @@ class LabDoor(KernelDoor):
         self._verification.set_result(verification)
         return True
 
-    def finish_proof(self, proof: Proof) -> None:
+    def finish_proof(self, proof: Proof, findings: Sequence[str]) -> None:
         verification = self._current_verification()
         if self.is_open or verification is None:
             # A repair was given up. The page has dropped that proof, and asks for a new one when the turn closes.

@@ -1,0 +1,167 @@
+"""The audit of a turn: what its proof's run has found, what the author says to that, and what stays with the answer."""
+
+import math
+import re
+from dataclasses import replace
+
+from modelnb.audit import auditing, describing
+from modelnb.audit.watched_run import seen_in
+from modelnb.notebook import edits, findings
+from modelnb.notebook.cells import Notebook, code_cells, copy_of, name_of, role_of
+from modelnb.notebook.edits import Edit
+from modelnb.notebook.findings import Finding
+from modelnb.proof.prove import Proof
+from modelnb.proof.runner import CleanRun
+from modelnb.text import clip, printable_line
+
+from .events import Auditing
+from .live_notebook import LiveNotebook
+from .state import SentFinding
+
+MAX_ROUNDS = 2
+# The runs that try other readings may take these seconds, and so many times as long as the cells that were proved.
+BASE_SECONDS, TIMES_THE_CELLS = 20, 3
+_MAX_SENT, _MAX_REASON = 8, 500
+_REASON = re.compile(r"(?im)^[\s*#-]*(?:findings? *)?(\d{1,2}(?: *(?:,|and) *\d{1,2})*)\**[:.)]\**[ \t]+")
+_NOT_AUDITED = "Without a proof there is no audit either. `modelnb audit` makes one."
+
+
+class Auditor:
+    """`findings` are those of the last proof that a reader must see: they move an answer, or could not be checked."""
+
+    def __init__(self, notebook: LiveNotebook) -> None:
+        self.findings: list[Finding] = []
+        # By the id of each cell, how a message names it.
+        self.names: dict[str, str] = {}
+        self._notebook = notebook
+        self._door = notebook.door
+        self._state = notebook.state
+        self._answers: list[str] = []
+        # By its id, the reason for each finding that stands beside an earlier answer. It may be empty.
+        self._earlier: dict[str, str] = {}
+
+    @property
+    def is_wanted(self) -> bool:
+        return self._notebook.settings.audit and self._state.result.status == "answered"
+
+    async def check(self, proof: Proof, document: Notebook) -> Proof:
+        """Find out what the findings of the proof's run move. Return the proof with the notes on that."""
+        self.findings, self._answers = [], []
+        if not self.is_wanted or proof.result.verdict in ("differs", "failed"):
+            return proof
+        if proof.watched is None:
+            return proof if self._notebook.settings.proof == "never" else _with_notes(proof, [_NOT_AUDITED])
+        run, ran = proof.watched
+        proved = copy_of(document)
+        edits.apply(proved, proof.edits)
+        self.names = {cell["id"]: name_of(index, cell) for index, cell in code_cells(proved)}
+        own = {*(cell["id"] for cell in self._door.own_cells("answer")), *self._state.revised}
+        self._answers = [cell["id"] for cell in proved["cells"] if role_of(cell) == "answer" and cell["id"] in own]
+        found, notes = await auditing.check(
+            run.setup, proved, seen_in(run, ran), self._answers, self._seconds(run), self._show_progress
+        )
+        self._earlier = {each.id: each.intended for each in findings.held(document) if each.moves}
+        shown = filter(_must_be_seen, found)
+        self.findings = [replace(each, intended=self._earlier.get(each.id, "")) for each in shown]
+        self._add_reasons()
+        return replace(_with_notes(proof, notes), watched=None)
+
+    def unsent(self) -> list[Finding]:
+        """Return the findings that move an answer, and that no author has had yet."""
+        if self._state.audit_rounds >= MAX_ROUNDS:
+            return []
+        new = (each for each in self.findings if each.id not in self._earlier and self._as_sent(each) is None)
+        return [each for each in new if each.moves][:_MAX_SENT]
+
+    def send(self) -> dict[int, Finding]:
+        """Return the unsent findings by their numbers. The notebook shows them meanwhile, in case no reply comes."""
+        new, sent = self.unsent(), self._state.sent_findings
+        numbered = dict(enumerate(new, len(sent) + 1))
+        sent += [SentFinding(each.id, each.cell, _subject(each)) for each in new]
+        self._state.audit_rounds += 1
+        self._door.edit(*self._edits(self._notebook.document))
+        return numbered
+
+    def note_reasons(self, text: str) -> list[int]:
+        """Keep the author's reasons. Return the numbers of the findings that it has had, and that still lack one."""
+        sent = self._state.sent_findings
+        start, *parts = _REASON.split(text)
+        if not parts:
+            for each in sent:
+                each.reason = each.reason or _reason(start)
+        for numbers, reason in zip(parts[::2], parts[1::2], strict=True):
+            for number in map(int, re.findall(r"\d+", numbers)):
+                if 1 <= number <= len(sent):
+                    sent[number - 1].reason = _reason(reason)
+        if self.findings:
+            self._add_reasons()
+            self._door.edit(*self._edits(self._notebook.document))
+        standing = (self._as_sent(each) for each in self.findings if not each.intended)
+        return sorted(sent.index(each) + 1 for each in standing if each is not None)
+
+    def withdraw(self) -> str:
+        """Take the findings out of the notebook, since the author goes on working. Return them in words."""
+        text = "\n\n".join(self.paragraphs())
+        self.findings = []
+        self._door.edit(*self._edits(self._notebook.document))
+        return text
+
+    def stored_with(self, proof: Proof, document: Notebook) -> Proof:
+        """Return the proof of this document with the edits that show the findings."""
+        proved = copy_of(document)
+        edits.apply(proved, proof.edits)
+        return replace(proof, edits=[*proof.edits, *self._edits(proved)])
+
+    def _edits(self, document: Notebook) -> list[Edit]:
+        """Return the edits that show beside each audited answer the findings that concern it."""
+        made: list[Edit] = []
+        present = {cell["id"] for cell in document["cells"]}
+        for id in (each for each in self._answers if each in present):
+            moving = (replace(each, moves=[move for move in each.moves if move.cell == id]) for each in self.findings)
+            made += findings.edits_for(document, id, [each for each in moving if each.moves or not each.checked])
+        return made
+
+    def paragraphs(self) -> list[str]:
+        return [describing.paragraph(each, self.names) for each in self.findings]
+
+    def _as_sent(self, finding: Finding) -> SentFinding | None:
+        """Mending one finding can change another's counts, and can replace its cell."""
+        sent = self._state.sent_findings
+        same = [each for each in sent if each.id == finding.id]
+        alike = [each for each in sent if each.subject == _subject(finding)]
+        in_its_place = [each for each in alike if each.cell == finding.cell or each.cell not in self.names]
+        return next(iter(same or in_its_place), None)
+
+    def _add_reasons(self) -> None:
+        self.findings = [
+            replace(each, intended=sent.reason) if (sent := self._as_sent(each)) and sent.reason else each
+            for each in self.findings
+        ]
+
+    def _seconds(self, run: CleanRun) -> float:
+        if self._notebook.settings.proof == "always":
+            return math.inf
+        anew = list(run.cells.values())[run.reused :]
+        return BASE_SECONDS + TIMES_THE_CELLS * sum(cell.seconds for cell in anew)
+
+    def _show_progress(self, text: str) -> None:
+        self._door.show(Auditing(text))
+
+
+def _must_be_seen(finding: Finding) -> bool:
+    if finding.accepted:
+        return False
+    # The answer's own cell shows the loader's doubts.
+    return bool(finding.moves) or not (finding.checked or finding.kind == "loader-doubt")
+
+
+def _subject(finding: Finding) -> list[str]:
+    return [finding.kind, *finding.columns]
+
+
+def _reason(text: str) -> str:
+    return clip(printable_line(" ".join(text.split())), _MAX_REASON)
+
+
+def _with_notes(proof: Proof, notes: list[str]) -> Proof:
+    return replace(proof, result=replace(proof.result, notes=[*proof.result.notes, *notes]))
