@@ -11,7 +11,8 @@ from modelnb.notebook.cells import code_cells
 from modelnb.proof import origin, provenance
 from modelnb.proof.compare import compare
 from modelnb.sandbox.tiers import landlock
-from modelnb.sweep import sharer, template
+from modelnb.sweep import template
+from modelnb.sweep import worker as sweep_worker
 from modelnb.sweep.worker import Worker
 from shortcuts import command_here
 from support import all_ended, descendants, synchronous
@@ -49,7 +50,7 @@ VARIED = {
 @pytest.mark.parametrize(("name", "shares"), [*((name, False) for name in VARIED), ("plots", True), ("shell", True)])
 @synchronous
 async def test_a_forked_run_gives_what_a_cold_one_gives(project, tmp_path, name, shares, monkeypatch):
-    monkeypatch.setattr(sharer, "SLOW_SECONDS", 600)
+    monkeypatch.setattr(sweep_worker, "SLOW_SECONDS", 600)
     Path("helper.py").write_text("NAME = 'helper'")
     path = parameterised("n = 1", *VARIED[name])
     template.prepare(notebook := file.read(path), 0)

@@ -14,7 +14,8 @@ from modelnb.proof import origin, provenance
 from modelnb.proof.compare import compare
 from modelnb.proof.runner import Runner
 from modelnb.sandbox.tiers import landlock
-from modelnb.sweep import shared_cells, sharer, template
+from modelnb.sweep import shared_cells, template
+from modelnb.sweep import worker as sweep_worker
 from modelnb.sweep.worker import Worker
 from support import all_ended, descendants, synchronous
 from sweeps import parameterised, printed, sweep
@@ -27,12 +28,12 @@ def started(monkeypatch):
     """The source of each cell that a run has started, in any kernel."""
     sources, run_cell = [], Runner._run_cell
 
-    async def noting(self, index, source):
+    async def noting(self, index, source, *more):
         sources.append(source)
-        return await run_cell(self, index, source)
+        return await run_cell(self, index, source, *more)
 
     monkeypatch.setattr(Runner, "_run_cell", noting)
-    monkeypatch.setattr(sharer, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(sweep_worker, "SLOW_SECONDS", 0)
     return sources
 
 

@@ -15,6 +15,7 @@ from modelnb.errors import InputError, missing_extra
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.proof import origin, provenance, run_setup, saved_run
+from modelnb.proof.forks.libraries import has_outward_grants
 from modelnb.proof.run_setup import OnNote
 from modelnb.sandbox.private import private_folder
 from modelnb.subkernel.setup import Setup
@@ -25,7 +26,6 @@ from . import audits, grid, overrides, template, values
 from .cache import RunCache, keys_for, why_uncacheable
 from .dependencies import CurrentFiles, Dependencies
 from .destination import INDEX, Destination, folder_name, page_of
-from .forking import has_outward_grants
 from .journal import Entry
 from .results import BatchResult, Outcome, RunResult
 from .worker import Worker

@@ -2,28 +2,22 @@
 
 import contextlib
 import os
-import re
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from modelnb.files import digest, open_regular
+from modelnb.files import digest
 from modelnb.notebook.cells import Notebook, all_code
 from modelnb.proof import chained, provenance
+from modelnb.proof.forks.inputs import is_older, log_of, own_modules
 from modelnb.proof.observed import Observed
 from modelnb.proof.runner import CleanRun
 from modelnb.sandbox.files.names import is_hidden_name
 from modelnb.sandbox.files.project import BYTECODE
 from modelnb.sandbox.paths import real, within
 from modelnb.subkernel.setup import Setup
-
-# File times are coarse.
-_TICK_NS = 20_000_000
-# A database keeps its latest rows in a log beside it. By the bytes that such a file has near its start.
-_LOGS = {b"SQLite format 3": "-wal", b"DUCK": ".wal"}
-_INSTALLED = re.compile(r"/(site-packages|lib(64)?/python[\d.]+t?)/")
 
 
 @dataclass(frozen=True)
@@ -65,9 +59,7 @@ def of_run(
     writable = setup.project.grants(setup.settings).write
 
     def is_own_work(path: Path) -> bool:
-        return path.is_relative_to(setup.project.outputs) or (
-            within(path, writable) and changed_at(path) >= since_ns - _TICK_NS
-        )
+        return path.is_relative_to(setup.project.outputs) or (within(path, writable) and not is_older(path, since_ns))
 
     def named(paths: Iterable[Path]) -> list[str]:
         shown = (path for path in paths if not is_own_work(path) and files_now.shows(path))
@@ -107,25 +99,6 @@ def why_times_are_unknown(seen: Observed, found: Dependencies | None) -> str:
     if found and not seen.file_times <= {time for times in found.times.values() for time in times}:
         return "the code reads the time of a file that it has made, or that can't be checked"
     return ""
-
-
-def log_of(name: str, folder: Path) -> str | None:
-    with contextlib.suppress(OSError), open_regular(real(folder / name)) as file:
-        start = file.read(16)
-        return next((name + suffix for mark, suffix in _LOGS.items() if mark in start), None)
-    return None
-
-
-def own_modules(run: CleanRun) -> list[str]:
-    """Return the user's modules outside the project. An import may read only their bytecode, and so go unseen."""
-    editable = tuple(f"{folder}/" for folder in run.setup.environment.sources)
-    granted = tuple(f"{folder}/" for folder in run.workspace.reads)
-    files = run.modules.values()
-    return [
-        file
-        for file in files
-        if file.startswith(editable) or (file.startswith(granted) and not _INSTALLED.search(file))
-    ]
 
 
 class CurrentFiles:
@@ -220,16 +193,3 @@ class CurrentFiles:
         if name not in self._hashes:
             self._hashes[name] = provenance.current_hash(self._setup.project.place(name), self._setup)
         return self._hashes[name]
-
-
-def is_older(path: Path, than_ns: int) -> bool:
-    """Return whether a path has surely not changed since that time."""
-    return changed_at(path) < than_ns - _TICK_NS
-
-
-def changed_at(path: Path) -> int:
-    """Return when a path last changed. For a missing file, that is when its folder did."""
-    for place in (path, *path.parents):
-        with contextlib.suppress(OSError):
-            return max(os.stat(place).st_ctime_ns, os.lstat(place).st_ctime_ns)
-    return 0

@@ -3,21 +3,19 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, replace
 
 from modelnb.notebook.analysis import CellCode, analyse, names_in
 from modelnb.notebook.cells import Notebook, code_cells, role_of
 from modelnb.notebook.parameters import INJECTED
 from modelnb.proof.baseline import runs
+from modelnb.proof.forks.plan import SEES_ALL, Held, Plan, obstacle_in
 
 from . import overrides
 
 # Through these, code can see every variable or the source of other cells.
 _SEE_ALL = overrides.LOOK_UP_NAMES - {"get_ipython"} | {"dir", "show_answer", "show_table_notes"}
 _HISTORY = re.compile(r"In|_ih|_i{1,3}|_i\d+")
-_INSIDES = frozenset({"f_globals", "f_locals", "__globals__", "user_ns", "history_manager"})
-_PLAIN_MAGICS = frozenset({"capture", "config", "matplotlib", "pip", "time", "writefile"})
 # Given plain values, these and the methods change nothing, and depend on nothing else.
 _PURE_BUILTINS = frozenset("abs bool float int len list max min print range repr round sorted str sum tuple".split())  # noqa: SIM905
 _PURE_METHODS = frozenset("capitalize join lower replace split strip title upper".split())  # noqa: SIM905
@@ -29,35 +27,10 @@ _PURE_NODES = (
 
 
 @dataclass(frozen=True)
-class Held:
-    """A cell that each run does for itself, although shared cells stand below it."""
-
-    sets: list[str]
-    builtins: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The cells above the fork, by their index. Those that are not `held` run once."""
-
-    swept: frozenset[str]
-    cells: list[int]
-    held: dict[int, Held]
-    # Why no more is shared, as words that follow "since", and the cell that is at fault, if one is.
-    reason: str = ""
-    stop: int | None = None
+class SweepPlan(Plan):
+    swept: frozenset[str] = frozenset()
     # The first cell that uses a swept name, if sharing would have got that far.
     first_use: int | None = None
-
-    def above(self, stop: int, what: str) -> Self:
-        """Return the plan without the cell at `stop` and those below. `what` that cell does follows "it"."""
-        cells = [index for index in self.cells if index < stop]
-        while cells and cells[-1] in self.held:
-            cells.pop()
-        return replace(self, cells=cells, reason=what, stop=stop)
-
-    def nothing(self, reason: str) -> Self:
-        return replace(self, cells=[], reason=reason, stop=None)
 
     def notes(self, notebook: Notebook, slow: list[int]) -> list[str]:
         """Return why each of the `slow` cells runs again, unless it reads what is computed from a swept name."""
@@ -98,11 +71,11 @@ def swept_in(notebook: Notebook) -> frozenset[str]:
     return frozenset(analyse(next(cell["source"] for cell in notebook["cells"] if cell["id"] == INJECTED)).defined)
 
 
-def plan_for(notebook: Notebook) -> Plan:
+def plan_for(notebook: Notebook) -> SweepPlan:
     """Return the plan for a copy from `template.for_run`. It holds for all copies that are given the same names."""
     cells = [(index, cell) for index, cell in code_cells(notebook) if runs(cell)]
     held: dict[int, Held] = {}
-    plan = Plan(swept_in(notebook), [index for index, _ in cells], held)
+    plan = SweepPlan([index for index, _ in cells], held, swept=swept_in(notebook))
     hidden: set[str] = set()
     # The functions that read a hidden name when they are called.
     carriers: set[str] = set()
@@ -115,30 +88,15 @@ def plan_for(notebook: Notebook) -> Plan:
             continue
         elif name := _first_use(code, hidden, carriers):
             return replace(plan, first_use=index).above(index, f"uses `{name}`")
-        elif what := _obstacle(code, has_hidden=bool(hidden)):
+        elif what := obstacle_in(code):
             return plan.above(index, what)
+        elif hidden and _sees_all(code):
+            return plan.above(index, SEES_ALL)
     return plan.above(len(notebook["cells"]), "")
 
 
-def _obstacle(code: CellCode, *, has_hidden: bool) -> str | None:
-    """Return what else keeps a cell from being shared."""
-    if code.tree is None:
-        return "is not valid Python"
-    nodes = [node for top in (code.tree, *code.statements) for node in ast.walk(top)]
-    if "asyncio" in code.imported or any(isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) for node in nodes):
-        return "uses the kernel's event loop"
-    if code.shell_lines or any(magic.name not in _PLAIN_MAGICS for magic in code.magics):
-        return "has a shell line or a magic that can't be watched"
-    if (
-        (
-            has_hidden
-            and (code.read & _SEE_ALL or "__main__" in code.imported or any(map(_HISTORY.fullmatch, code.read)))
-        )
-        or ("get_ipython" in code.read and not code.magics)
-        or any(isinstance(node, ast.Attribute) and node.attr in _INSIDES for node in nodes)
-    ):
-        return "can see all variables"
-    return None
+def _sees_all(code: CellCode) -> bool:
+    return bool(code.read & _SEE_ALL) or "__main__" in code.imported or any(map(_HISTORY.fullmatch, code.read))
 
 
 def _first_use(code: CellCode, hidden: set[str], carriers: set[str]) -> str | None:

@@ -1,29 +1,28 @@
 """Does runs one after another on this machine: in forks of one warm sandbox where that is safe, else cold."""
 
-import contextlib
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
 
 from modelnb.errors import UnavailableError
-from modelnb.notebook import answer, header, seeding
+from modelnb.notebook import answer
 from modelnb.notebook.cells import Notebook, name_of
 from modelnb.proof import observed, run_edits, saved_run
 from modelnb.proof.cell_results import error_text
-from modelnb.proof.runner import CleanRun, RunOptions, clean_run, run_in, scratch
-from modelnb.sandbox import Workspace
-from modelnb.subkernel.forkserver import ForkServer, Unforkable, gave_up
-from modelnb.subkernel.launch import Launched
+from modelnb.proof.forks.libraries import has_outward_grants
+from modelnb.proof.forks.warm_runs import WarmRuns
+from modelnb.proof.runner import CleanRun, RunOptions
 from modelnb.subkernel.setup import Setup
 from modelnb.tools.toolbox import Toolbox
 from modelnb.tools.write_journal import RunWrites, WriteJournal
 
-from . import dependencies, forking, template
-from .forking import has_outward_grants
+from . import dependencies, template
 from .results import Outcome
-from .sharer import Sharer
+from .shared_cells import SweepPlan, plan_for, swept_in
 
+# A note tells why a cell runs again if it takes this long.
+SLOW_SECONDS = 2.0
 Watched = Callable[[CleanRun], None]
 
 
@@ -47,14 +46,10 @@ class Worker:
         self._setup = setup
         self._notebook = notebook
         self._options = RunOptions("batch", probes=True, toolbox=toolbox)
-        self._forks = forks
-        # The forks of the present server, and how many servers in a row were lost after one.
-        self._forks_made = self._wasted = 0
-        self._warm: tuple[Workspace, ForkServer] | None = None
-        self._sharer = Sharer(setup) if shares else None
-        self._cleanup = contextlib.ExitStack()
+        self._runs = WarmRuns(setup, notebook, self._options, forks=forks)
+        self._shares = shares
+        self._plan: SweepPlan | None = None
         self._pins: dict[frozenset[str], run_edits.Pinned] = {}
-        self._notes: list[str] = []
 
     async def run(
         self,
@@ -77,21 +72,10 @@ class Worker:
 
     async def _run(self, values: Mapping[str, object], folder: Path, journal: RunWrites, watched: Watched) -> Outcome:
         notebook, options = template.for_run(self._notebook, values), replace(self._options, journal=journal)
-        warm = await self._warm_up()
+        await self._runs.warm_up()
         since, started = time.time_ns(), time.monotonic()
         try:
-            async with contextlib.AsyncExitStack() as stack:
-                run, shared_since = await self._run_forked(*warm, notebook, options) if warm else (None, None)
-                if (
-                    self._sharer
-                    and warm
-                    and not self._warm
-                    and not self._forks_made
-                    and (warm := await self._warm_up())
-                ):
-                    # The project has changed during the warm-up. A cold run would do the shared cells once more.
-                    run, shared_since = await self._run_forked(*warm, notebook, options)
-                run = run or await stack.enter_async_context(clean_run(self._setup, notebook, options))
+            async with self._runs.run(notebook, options, self._plan_for(notebook)) as (run, shared_since):
                 if has_outward_grants(self._setup):
                     watched(run)
                 saved_run.copy_written(run, folder)
@@ -110,7 +94,7 @@ class Worker:
             "ok",
             time.monotonic() - started,
             dependencies=found,
-            notes=[*self._notes, *run.notes, *(self._sharer.notes(notebook, run) if self._sharer else ())],
+            notes=[*self._runs.notes, *run.notes, *self._notes_on_sharing(notebook, run)],
             unrepeatable=seen.unrepeatable or dependencies.why_times_are_unknown(seen, found),
             has_effects=bool(run.dispatcher.writes) or has_outward_grants(self._setup),
         )
@@ -121,77 +105,22 @@ class Worker:
             )
         if not outcome.has_its_files(folder):
             why = " ".join(["Some of the files that the run wrote are lost.", *run.notes])
-            return replace(outcome, status="failed", error=why, notes=self._notes)
+            return replace(outcome, status="failed", error=why, notes=self._runs.notes)
         if claims := answer.remarks_in(notebook["cells"]).false_claims:
             return replace(outcome, status="failed", error=answer.false_claims_error(claims))
         return outcome
 
     def close(self) -> None:
-        self._warm = None
-        if self._sharer:
-            self._sharer.drop()
-        self._cleanup.close()
+        self._runs.close()
 
-    async def _warm_up(self) -> tuple[Workspace, ForkServer] | None:
-        if self._forks and not (self._warm and self._warm[1].usable):
-            try:
-                *better, last = forking.libraries_for(self._notebook, self._setup)
-                for libraries in better:
-                    with contextlib.suppress(Unforkable):
-                        return await self._start(libraries)
-                return await self._start(last)
-            except Unforkable as reason:
-                self._stop_forking(str(reason))
-        return self._warm
+    def _plan_for(self, notebook: Notebook) -> SweepPlan | None:
+        if self._shares and (self._plan is None or self._plan.swept != swept_in(notebook)):
+            self._plan = plan_for(notebook)
+        return self._plan
 
-    def _stop_forking(self, reason: str) -> None:
-        self.close()
-        self._forks = False
-        self._notes.append(f"Each run starts cold, since {reason}.")
-
-    async def _start(self, libraries: list[str]) -> tuple[Workspace, ForkServer]:
-        self.close()
-        self._forks_made = 0
-        found = header.find(self._notebook)
-        workspace = self._cleanup.enter_context(scratch(self._setup, self._notebook, self._options))
-        statements = seeding.statements((found and found.seed) or 0, "")[0]
-        guarded = not has_outward_grants(self._setup)
-        top = header.own_cell(self._notebook)
-        server = await ForkServer.start(
-            self._setup, workspace, statements, libraries, guarded=guarded, header=top["source"] if top else ""
-        )
-        self._warm = workspace, server
-        return self._warm
-
-    async def _run_forked(
-        self, workspace: Workspace, forkserver: ForkServer, notebook: Notebook, options: RunOptions
-    ) -> tuple[CleanRun | None, int | None]:
-        """Run in a fork. Return the run, or None if it must start cold instead, and when its shared cells began."""
-        try:
-            if self._sharer and (shared := await self._sharer.run(workspace, forkserver, notebook, options)):
-                self._forks_made += 1
-                return self._unless_given_up(shared.run, shared.launched, options), shared.since if shared.run else None
-            if not forkserver.usable:
-                return None, None
-            workspace.renew()
-            launched = forkserver.launch()
-        except OSError:
-            self.close()
-            # Warming up for a single run costs more than it saves.
-            self._wasted = self._wasted + 1 if self._forks_made <= 1 else 0
-            if self._wasted == 2:
-                self._stop_forking("the project's files change during each run")
-            return None, None
-        self._forks_made += 1
-        return self._unless_given_up(await run_in(launched, notebook, options), launched, options), None
-
-    def _unless_given_up(self, run: CleanRun | None, launched: Launched, options: RunOptions) -> CleanRun | None:
-        if not gave_up(launched) or has_outward_grants(self._setup):
-            return run
-        self._stop_forking("the code changes how a library loads before it imports that library")
-        if options.journal:
-            options.journal.start_over()
-        return None
+    def _notes_on_sharing(self, notebook: Notebook, run: CleanRun) -> list[str]:
+        slow = [index for index, cell in run.cells.items() if cell.seconds >= SLOW_SECONDS and cell.status == "ok"]
+        return self._runs.plan.notes(notebook, slow) if isinstance(self._runs.plan, SweepPlan) else []
 
     async def _pinned(self, notebook: Notebook, run: CleanRun) -> run_edits.Pinned:
         modules = frozenset(run.modules)

@@ -1,4 +1,4 @@
-"""Runs the cells that a sweep's runs share once, and does the rest of each run in a fork of that kernel."""
+"""Runs the cells that several runs share once, and does the rest of each run in a fork of that kernel."""
 
 import copy
 import itertools
@@ -17,8 +17,8 @@ from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.wire import Message
 from modelnb.text import clip
 
-from . import dependencies
-from .shared_cells import Plan
+from . import inputs
+from .plan import Plan
 
 _PLACEHOLDER = "# Each run has its own."
 
@@ -73,7 +73,7 @@ class SharedRun:
     def is_current(self) -> bool:
         """Return whether all that the shared cells have read is still as it was before they began."""
         return self._checkpoint.is_current() and all(
-            real(path) == target and dependencies.is_older(path, self.since) for path, target in self._inputs.items()
+            real(path) == target and inputs.is_older(path, self.since) for path, target in self._inputs.items()
         )
 
     def launch(self) -> Launched:
@@ -107,8 +107,8 @@ class SharedRun:
     def _used_paths(self) -> Iterable[Path]:
         setup, watch = self._run.setup, self._watch
         read = [path for path, use in watch.uses.items() if use.read is not None]
-        logs = [Path(log) for path in read if (log := dependencies.log_of(str(path), setup.project.folder))]
-        modules = map(Path, (*watch.of_packages, *dependencies.own_modules(self._run)))
+        logs = [Path(log) for path in read if (log := inputs.log_of(str(path), setup.project.folder))]
+        modules = map(Path, (*watch.of_packages, *inputs.own_modules(self._run)))
         # The checkpoint answers for the project's folders, and so for the paths that are missing in them.
         asked = (path for path in watch.probed if not path.is_dir() or not path.is_relative_to(setup.project.root))
         unseen = [setup.project.outputs, *setup.hidden]

@@ -1,4 +1,4 @@
-"""Keeps a worker's shared cells: runs them when needed, and shares fewer of them when something stands in the way."""
+"""Keeps the shared cells: runs them when needed, and shares fewer of them when something stands in the way."""
 
 from dataclasses import dataclass
 
@@ -11,12 +11,10 @@ from modelnb.subkernel.kernel import GuestError
 from modelnb.subkernel.launch import Launched
 from modelnb.subkernel.setup import Setup
 
-from .forking import has_outward_grants
-from .shared_cells import Plan, plan_for, swept_in
+from .libraries import has_outward_grants
+from .plan import Plan
 from .shared_run import SharedRun, Unshareable
 
-# A note tells why a cell runs again if it takes this long.
-SLOW_SECONDS = 2.0
 _MAX_OUTDATED = 5
 
 
@@ -32,43 +30,41 @@ class Forked:
 class Sharer:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self._plan: Plan | None = None
+        self._wanted: Plan | None = None
+        # What is left of the plan that was wanted.
+        self.plan: Plan | None = None
         self._shared: SharedRun | None = None
         # For how many runs in a row the shared cells' inputs had changed.
         self._outdated = 0
 
     async def run(
-        self, workspace: Workspace, server: ForkServer, notebook: Notebook, options: RunOptions
+        self, workspace: Workspace, server: ForkServer, notebook: Notebook, options: RunOptions, wanted: Plan
     ) -> Forked | None:
         """Do a run in a fork after the shared cells. Return None if there are none, and `server` is free again.
 
         Raises OSError as `Workspace.renew` does.
         """
-        if self._plan is None or self._plan.swept != swept_in(notebook):
+        if self.plan is None or wanted != self._wanted:
             self.drop()
-            self._plan = plan_for(notebook)
+            self._wanted = self.plan = wanted
             if has_outward_grants(self._setup):
-                self._plan = self._plan.nothing("each run may use the network or write to a granted folder")
+                self.plan = self.plan.nothing("each run may use the network or write to a granted folder")
         if self._shared:
             self._outdated = 0 if self._shared.is_current() else self._outdated + 1
             if self._outdated:
                 self.drop()
             if self._outdated == _MAX_OUTDATED:
-                self._plan = self._plan.nothing("its inputs change from one run to the next")
-        while self._plan.cells and server.usable:
+                self.plan = self.plan.nothing("its inputs change from one run to the next")
+        while self.plan.cells and server.usable:
             try:
                 if self._shared is None:
                     workspace.renew()
-                    self._shared = await SharedRun.start(server, self._plan, notebook, options)
+                    self._shared = await SharedRun.start(server, self.plan, notebook, options)
                 return await self._fork(self._shared, notebook, options)
             except Unshareable as fewer:
                 self.drop()
-                self._plan = fewer.plan
+                self.plan = fewer.plan
         return None
-
-    def notes(self, notebook: Notebook, run: CleanRun) -> list[str]:
-        slow = [index for index, cell in run.cells.items() if cell.seconds >= SLOW_SECONDS and cell.status == "ok"]
-        return self._plan.notes(notebook, slow) if self._plan else []
 
     def drop(self) -> None:
         if self._shared:

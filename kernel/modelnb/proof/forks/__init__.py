@@ -1,0 +1,1 @@
+"""Many clean runs of one notebook, each in a fork of a process that has done what they have in common."""
