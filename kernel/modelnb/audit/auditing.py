@@ -1,4 +1,4 @@
-"""`audit`: watch a clean run, and run it again under each finding's other reading. Nothing is changed."""
+"""`audit`: watch a clean run, and find out what each finding's other reading moves. Nothing is changed."""
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
@@ -7,40 +7,46 @@ from pathlib import Path
 
 from modelnb.config import Settings
 from modelnb.errors import Error
-from modelnb.notebook import answer, edits, file, header, table_notes
+from modelnb.notebook import edits, file, format1_answers, header
 from modelnb.notebook.cells import Notebook, code_cells, copy_of, errors_in, name_of, role_of
-from modelnb.notebook.findings import Finding, Move, accepted_ids
+from modelnb.notebook.findings import Finding, accepted_ids
 from modelnb.proof import origin, run_setup, toolcalls
 from modelnb.proof.cell_results import error_text
+from modelnb.proof.runner import RunOptions, clean_run
 from modelnb.subkernel.setup import Setup
 
-from . import moves
-from .findings import AuditResult, id_of
-from .watched_run import WatchedRun, watched_run
+from . import loader_doubts, moves, variants
+from .findings import AuditResult
+from .trials import Trials
+from .watched_run import WatchedRun, seen_in
 
-MAX_READINGS = 12
+OnNote = Callable[[str], None]
+# Outside a turn, the runs that try other readings may take these seconds, and so many times as long as the first run.
+BASE_SECONDS, TIMES_THE_RUN = 300, 20
 
 
 async def audit(
-    path: Path, settings: Settings, data: Sequence[Path] = (), on_note: Callable[[str], None] = lambda text: None
+    path: Path, settings: Settings, data: Sequence[Path] = (), on_note: OnNote = lambda text: None
 ) -> AuditResult:
     saved = file.read(path)
-    names = {cell["id"]: name_of(index, cell) for index, cell in code_cells(saved)}
-    toolcalls.require_stored(toolcalls.recorded(saved))
+    names = _names(saved)
+    calls = toolcalls.recorded(saved)
+    toolcalls.require_stored(calls)
     setup = origin.setup_for(path, saved, settings, data)
     notes = origin.notes(path, saved, setup.project.folder)
     setup = await asyncio.to_thread(run_setup.as_recorded, setup, saved, on_note, current_env=False)
     notebook = _to_run(saved, settings.seed)
-    first = await watched_run(setup, notebook)
-    if first.failed_at is not None or not first.is_complete:
-        id = notebook["cells"][first.failed_at]["id"] if first.failed_at is not None else ""
-        why = (
-            f"{names.get(id, 'the header')} fails.\n{error_text(errors_in(first.outputs[id]))}"
-            if id
-            else "its kernel ended."
-        )
-        raise Error("cell-failed", f"{path} can't be audited, since {why}\nMend that, and audit it again.")
-    found, more_notes = await _judge(setup, notebook, first, names, on_note)
+    async with clean_run(setup, notebook, RunOptions("replay", calls=calls, audit=())) as run:
+        first = seen_in(run, notebook)
+    if first.failed is not None or not first.is_complete:
+        why = "its kernel ended."
+        if first.failed is not None:
+            why = (
+                f"{names.get(first.failed, 'the header')} fails.\n{error_text(errors_in(first.outputs[first.failed]))}"
+            )
+        lines = [f"{path} can't be audited, since {why}", *notes, "Mend that, and audit it again."]
+        raise Error("cell-failed", "\n".join(lines))
+    found, more_notes = await _judge(setup, notebook, first, _results_in(notebook), names, _seconds_for(first), on_note)
     return AuditResult(path, found, [*notes, *more_notes], names)
 
 
@@ -50,102 +56,71 @@ async def check(
     first: WatchedRun,
     answers: Collection[str],
     seconds: float,
-    on_note: Callable[[str], None],
+    on_note: OnNote,
 ) -> tuple[list[Finding], list[str]]:
     """Return the findings of a turn's watched proof, with what they move in these answers, and the notes.
 
-    `proved` has the proof's edits. The runs that try other readings may take `seconds` in all.
+    `proved` has the proof's edits. The runs that try other readings may take `seconds` in all. None is spent on a
+    finding that the user has accepted.
     """
-    names = {cell["id"]: name_of(index, cell) for index, cell in code_cells(proved)}
     if not first.is_complete:
         return [], ["The audit could not be made, since the proof's kernel did not report."]
-    found, notes = await _judge(setup, _to_run(proved, setup.settings.seed), first, names, on_note)
-    return [replace(each, moves=[move for move in each.moves if move.cell in answers]) for each in found], notes
+    return await _judge(setup, proved, first, answers, _names(proved), seconds, on_note, tries_accepted=False)
+
+
+async def check_run(setup: Setup, notebook: Notebook, first: WatchedRun) -> tuple[list[Finding], list[str]]:
+    """Do as `audit`, with a watched run that has succeeded for the first. Return the findings and the notes."""
+    results, names = _results_in(notebook), _names(notebook)
+    return await _judge(setup, notebook, first, results, names, _seconds_for(first), lambda text: None)
 
 
 async def _judge(
-    setup: Setup, notebook: Notebook, first: WatchedRun, names: dict[str, str], on_note: Callable[[str], None]
+    setup: Setup,
+    notebook: Notebook,
+    first: WatchedRun,
+    results: Collection[str],
+    names: dict[str, str],
+    seconds: float,
+    on_note: OnNote,
+    *,
+    tries_accepted: bool = True,
 ) -> tuple[list[Finding], list[str]]:
-    notes = [f"A check of {names[id]} could not be made ({why})." for id, why in first.failures.items()]
-    trials, accepted = _Trials(setup, notebook, first, names, on_note), accepted_ids(notebook)
+    notes = [f"A check of {names[id]} could not be made ({why})." for id, why in first.failures.items() if id in names]
+    accepted = accepted_ids(notebook)
     found = [
-        replace(each, accepted=each.id in accepted) for each in (*await trials.findings(), *_doubts(notebook, first))
+        replace(each, accepted=each.id in accepted)
+        for each in (*first.findings, *loader_doubts.found_in(notebook, first, results))
+        if each.cell in names
     ]
-    found.sort(key=lambda each: (not each.moves, each.checked))
-    return found, [*notes, *trials.notes]
+    tried = [each for each in found if tries_accepted or not each.accepted]
+    if tried:
+        judged, more_notes = await Trials(setup, notebook, first, results, names, seconds, on_note).judge(tried)
+        found, notes = [*judged, *(each for each in found if each not in tried)], [*notes, *more_notes]
+        looks = {cell["id"] for _, cell in code_cells(notebook) if moves.only_looks(cell)}
+        found.sort(key=lambda each: (not each.moves, all(move.cell in looks for move in each.moves), each.checked))
+    return found, notes
+
+
+def _names(notebook: Notebook) -> dict[str, str]:
+    return {cell["id"]: name_of(index, cell) for index, cell in code_cells(notebook)}
+
+
+def _results_in(notebook: Notebook) -> set[str]:
+    """Return the ids of the answers, or where there is none, of all cells."""
+    roles = {cell["id"]: role_of(cell) for _, cell in code_cells(notebook)}
+    answers = {id for id, role in roles.items() if role == "answer"}
+    return answers or {id for id, role in roles.items() if role != "header"}
+
+
+def _seconds_for(first: WatchedRun) -> float:
+    return BASE_SECONDS + TIMES_THE_RUN * sum(first.seconds.values())
 
 
 def _to_run(saved: Notebook, seed: int) -> Notebook:
-    """Return a seeded copy, whose answers don't mark their words for a change of the data alone."""
+    """Return a seeded copy, in which the answers of format 1 have fields."""
     notebook = copy_of(saved)
-    if header.own_cell(notebook) is None:
+    upgrades = format1_answers.upgrade_edits(notebook)
+    edits.apply(notebook, upgrades)
+    if upgrades or header.own_cell(notebook) is None:
         edits.apply(notebook, [header.edit_for(notebook, seed)])
-    for _, cell in code_cells(notebook):
-        if role_of(cell) == "answer" and answer.options_in(cell["source"]) is not None:
-            cell["source"] = answer.with_options(cell["source"], written_for={})
-    return notebook
-
-
-def _doubts(notebook: Notebook, run: WatchedRun) -> list[Finding]:
-    """Return what the loaders had to guess about the columns that the answers use."""
-    used = table_notes.in_outputs([output for outputs in run.outputs.values() for output in outputs]).doubts
-    loaders = [cell["id"] for _, cell in code_cells(notebook) if role_of(cell) == "loader"]
-    of_loader = {line: id for id in loaders for line in table_notes.in_outputs(run.outputs.get(id, [])).doubts}
-    return [Finding(id_of(line), "loader-doubt", of_loader[line], line) for line in used if line in of_loader]
-
-
-class _Trials:
-    """The runs that try other readings."""
-
-    def __init__(
-        self, setup: Setup, notebook: Notebook, first: WatchedRun, names: dict[str, str], on_note: Callable[[str], None]
-    ) -> None:
-        self.notes: list[str] = []
-        self._setup = setup
-        self._notebook = notebook
-        self._first = first
-        self._names = names
-        self._on_note = on_note
-        self._unsteady: set[tuple[str, str]] | None = None
-
-    async def findings(self) -> list[Finding]:
-        """Return the first run's findings, each with what its other reading moves."""
-        found = self._first.findings
-        open_ones = [each for each in found if each.reading]
-        # Most findings move nothing, and one run shows that for all.
-        if len(open_ones) > 2 and await self._moves(open_ones) == []:
-            return [replace(each, checked=bool(each.reading)) for each in found]
-        if len(open_ones) > MAX_READINGS:
-            self.notes.append(f"Only the first {MAX_READINGS} of {len(open_ones)} other readings were tried.")
-        results = {}
-        for each in open_ones[:MAX_READINGS]:
-            moved = await self._moves([each])
-            if isinstance(moved, str):
-                self.notes.append(
-                    f"The other reading of a finding in {self._names[each.cell]} was not checked: {moved}."
-                )
-            else:
-                results[each._key] = replace(each, moves=moved, checked=True)
-        return [results.get(each._key, each) for each in found]
-
-    async def _moves(self, findings: Sequence[Finding]) -> list[Move] | str:
-        """Return what these readings move together, or why that can't be told."""
-        self._on_note(f"Trying another reading of {self._names[findings[0].cell]}.")
-        run = await watched_run(self._setup, self._notebook, [each._key for each in findings])
-        for id, outputs in run.outputs.items():
-            if errors_in(outputs) and not errors_in(self._first.outputs.get(id, [])):
-                return f"{self._names.get(id, 'the header')} then fails with {errors_in(outputs)[-1]['ename'][:80]}"
-        if not run.is_complete:
-            return "the kernel then ends"
-        moved = moves.between(self._notebook, self._first.outputs, run.outputs)
-        unsteady = await self._unsteady_results() if moved else set()
-        steady = [each for each in moved if (each.cell, each.expression) not in unsteady]
-        return "only results that differ in every run have changed" if moved and not steady else steady
-
-    async def _unsteady_results(self) -> set[tuple[str, str]]:
-        """Return the results that differ without any other reading, as a time does."""
-        if self._unsteady is None:
-            again = await watched_run(self._setup, self._notebook)
-            moved = moves.between(self._notebook, self._first.outputs, again.outputs)
-            self._unsteady = {(each.cell, each.expression) for each in moved}
-        return self._unsteady
+    return variants.without_expectations(notebook)
