@@ -12,6 +12,7 @@ import { confirmGrant } from "./dialogs";
 import { Diffs } from "./diffs";
 import { Document } from "./document";
 import { Editor } from "./edits";
+import { Findings } from "./findings";
 import { Follower } from "./follower";
 import { SavedCell } from "./merge";
 import { Notices } from "./notices";
@@ -36,6 +37,7 @@ export class Controller {
   readonly answers: Answers;
   readonly notices: Notices;
   readonly stale: StaleCells;
+  readonly findings: Findings;
   status: Status | null = null;
   /** The edits that take back the last Accept. The page keeps them, so that they outlast a restart of the kernel. */
   undoOfAccept: Edit[] | null = null;
@@ -70,6 +72,7 @@ export class Controller {
     this.notices = new Notices(() => PathExt.basename(context.path));
     this.calls = new Calls(this.send);
     this.answers = new Answers(this.document, this.calls, this.notices, (...request) => this.fillAnswer(...request));
+    this.findings = new Findings(this.document, this.calls, this.notices, (edits) => this.applyAll(edits));
     this.stale = new StaleCells(
       this.document,
       this.calls,
@@ -105,6 +108,7 @@ export class Controller {
         this.calls.failAll(INTERRUPTED);
         this.proof.watch();
         this.stale.schedule();
+        this.findings.schedule();
       },
       // Not awaited: an edit may wait for a reply, which JupyterLab delivers only after this returns.
       receive: (message) => {
@@ -180,6 +184,7 @@ export class Controller {
     this.answers.dispose();
     this.diffs.dispose();
     this.stale.dispose();
+    this.findings.dispose();
     this.channel.dispose();
     this.document.dispose();
   }

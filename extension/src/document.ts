@@ -3,7 +3,7 @@ import type { INotebookContent } from "@jupyterlab/nbformat";
 import { INotebookModel, NotebookPanel } from "@jupyterlab/notebook";
 import { Signal } from "@lumino/signaling";
 
-import { isBlank, ours } from "./cells";
+import { isAnswer, isBlank, ours } from "./cells";
 
 /** A notebook's model and its views, with cells found by id. */
 export class Document {
@@ -86,6 +86,16 @@ export class Document {
       return { id, cell_type: "code", source: sharedModel.getSource(), metadata, outputs, execution_count: null };
     });
     return { nbformat: 4, nbformat_minor: 5, metadata: { modelnb: this.model.metadata.modelnb }, cells };
+  }
+
+  /** As `sources`, with the findings cells and the outputs of the answers. */
+  withFindings(): INotebookContent {
+    const notebook = this.sources();
+    const cells = notebook.cells.map((outline, index) => {
+      const cell = this.model.cells.get(index);
+      return ours(cell).role === "findings" || isAnswer(cell) ? { ...cell.toJSON(), id: cell.id } : outline;
+    });
+    return { ...notebook, cells };
   }
 
   dispose(): void {

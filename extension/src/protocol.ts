@@ -41,6 +41,19 @@ export interface Verdict {
   cells?: { id: string; index: number; status: string; detail: string }[];
 }
 
+export interface ShownFinding {
+  id: string;
+  title: string;
+  moves: boolean;
+  accepted: boolean;
+}
+
+export interface FindingsCell {
+  cell: string;
+  outdated: boolean;
+  findings: ShownFinding[];
+}
+
 export interface Step {
   code: string;
   shown: string;
@@ -97,6 +110,8 @@ export type Call =
   | { name: "stale"; notebook: INotebookContent; earlier: EarlierRun[] }
   | { name: "explain"; notebook: INotebookContent; cell: string }
   | { name: "markdown"; source: string }
+  | { name: "findings"; notebook: INotebookContent }
+  | { name: "accept_finding"; notebook: INotebookContent; finding: string; accepted: boolean }
   | { name: "report"; notebook: INotebookContent };
 
 export interface Result {

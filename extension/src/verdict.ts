@@ -20,8 +20,10 @@ function isQualified({ result, state }: Proof): boolean {
   return state !== "fresh" && result.verdict !== "running" && result.verdict !== "unverified";
 }
 
-export function labelOf(proof: Proof): string {
-  const { verdict, warning } = proof.result;
+/** `doubt` stands where the verdict has no warning of its own. */
+export function labelOf(proof: Proof, doubt = ""): string {
+  const { verdict } = proof.result;
+  const warning = proof.result.warning || doubt;
   if (isQualified(proof)) {
     return `${LABELS[verdict]} (${proof.state === "claim" ? "claimed" : "stale"})`;
   }

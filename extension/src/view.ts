@@ -27,16 +27,20 @@ function updatingItem(node: HTMLElement, changed: Signal<unknown, void>, render:
   return widget;
 }
 
-function badge({ proof }: Controller, view: NotebookPanel): Widget {
+function badge({ proof, findings }: Controller, view: NotebookPanel): Widget {
   const node = button("Badge", "", () => void showVerdict(proof, view));
   node.ariaLive = "polite";
-  const item = updatingItem(node, proof.changed, () => {
-    node.textContent = labelOf(proof);
-    node.title = `${labelOf(proof)}\nClick for the result of the last clean run`;
-    node.toggleAttribute("data-warning", Boolean(proof.result.warning));
+  const render = () => {
+    const isInDoubt = findings.moveAnAnswer && proof.result.verdict === "reproduced";
+    const label = labelOf(proof, isInDoubt ? "see the audit" : "");
+    node.textContent = label;
+    node.title = `${label}\nClick for the result of the last clean run`;
+    node.toggleAttribute("data-warning", isInDoubt || Boolean(proof.result.warning));
     node.dataset.verdict = proof.result.verdict;
     node.dataset.state = proof.state;
-  });
+  };
+  const item = updatingItem(node, proof.changed, render);
+  findings.changed.connect(render, item);
   item.addClass("modelnb-BadgeItem");
   return item;
 }
@@ -124,6 +128,7 @@ export function decorate(
   stale.addClass("modelnb-StaleItem");
   view.node.append(stale.node);
   controller.stale.mark();
+  controller.findings.schedule();
   const ended = new AbortController();
   origins.set(view, new Origins(view, controller.document, controller.calls, controller.notices, ended.signal));
   return new DisposableDelegate(() => {

@@ -10,11 +10,12 @@ from typing import Any, Literal
 
 from modelnb.agent_door.python import Turn
 from modelnb.agent_door.results import AnswerResult, OpenResult, StepResult
+from modelnb.audit.accepting import accept as accept_findings
 from modelnb.audit.auditing import audit as audit_file
 from modelnb.audit.findings import AuditResult
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
-from modelnb.file_door import AskResult
+from modelnb.file_door import AskResult, own_notebook
 from modelnb.keeper.client import Question
 from modelnb.model import Usage
 from modelnb.notebook import file
@@ -252,9 +253,18 @@ def audit(
     data: PathLike | Sequence[PathLike] = (),
     cell_timeout: float | None = None,
     repeat_effects: bool | None = None,
+    accept: str | Sequence[str] = (),
+    unaccept: str | Sequence[str] = (),
 ) -> AuditResult:
-    """Watch a clean run for steps that may be wrong, and try whether each moves an answer. Nothing is changed."""
+    """Watch a clean run for steps that may be wrong, and try whether each moves an answer. Nothing is changed.
+
+    With `accept` or `unaccept`, which are ids of findings, it stores that in the notebook, and returns only those.
+    """
     settings = load_settings(cell_timeout=cell_timeout, repeat_effects=repeat_effects)
+    if accept or unaccept:
+        ids, others = ([each] if isinstance(each, str) else list(each) for each in (accept, unaccept))
+        lock = own_notebook(Path(notebook), "", lambda event: None)
+        return wait_for(accept_findings(Path(notebook), settings, ids, others, lock, _paths(data)))
     return wait_for(audit_file(Path(notebook), settings, _paths(data)))
 
 

@@ -198,7 +198,9 @@ def _tidy(command: argparse.ArgumentParser) -> None:
 
 def _audit(command: argparse.ArgumentParser) -> None:
     command.add_argument("notebook", type=Path)
-    command.add_argument("--all", action="store_true", help="also show the findings that move nothing")
+    command.add_argument("--all", action="store_true", help="also show the findings that move nothing or are accepted")
+    for flag, text in (("--accept", "keep these findings quiet"), ("--unaccept", "take back their acceptance")):
+        command.add_argument(flag, nargs="+", action="extend", default=[], metavar="ID", help=text)
     _repeating(command)
     _running(command)
 

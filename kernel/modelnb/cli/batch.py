@@ -13,6 +13,7 @@ from rich.text import Text
 from modelnb.config import load_settings
 from modelnb.errors import InputError
 from modelnb.notebook import answer, table_notes
+from modelnb.notebook.findings import Finding
 from modelnb.notebook.parameters import lines
 from modelnb.sanitize import clean_terminal
 from modelnb.sweep.batch import Request, batch
@@ -52,15 +53,19 @@ def run(arguments: argparse.Namespace) -> int:
     if any(each.status != "ok" for each in result.runs):
         return 1
     if arguments.audit:
-        return int(any(run.findings is None or any(each.moves for each in run.findings) for run in result.runs))
+        return int(any(run.findings is None or _moving(run) for run in result.runs))
     return 0
+
+
+def _moving(run: RunResult) -> list[Finding]:
+    return [each for each in run.findings or () if each.moves and not each.accepted]
 
 
 def _tell_table_notes(runs: list[RunResult]) -> None:
     """Tell each line once. Runs that differ only in another parameter have the same lines."""
     by_line: dict[str, list[RunResult]] = {}
     for run in runs:
-        moving = [f"This moves an answer: {each.message}" for each in run.findings or () if each.moves]
+        moving = [f"This moves an answer (finding {each.id}): {each.message}" for each in _moving(run)]
         for line in (*moving, *table_notes.as_text(run), *answer.marks_as_text(run)):
             by_line.setdefault(line, []).append(run)
     for line, sharing in list(by_line.items())[:MAX_SHOWN_TABLE_NOTES]:

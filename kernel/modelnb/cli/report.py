@@ -14,6 +14,7 @@ def run(arguments: argparse.Namespace) -> int:
     result = save(arguments.notebook, arguments.output, Options(not arguments.no_code, arguments.all_outputs))
     # The sender learns what the reader will be told.
     told = [f"No longer true: {text}" for text in result.false_claims]
+    told += [f"The audit calls a result into doubt: {text}" for text in result.findings]
     told += [f"Not checked: {text}" for text in result.unchecked_claims]
     told += [*table_notes.as_text(result), *(f"No answer: {text}" for text in result.unanswered)]
     if result.proof != "proved":

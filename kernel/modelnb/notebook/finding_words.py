@@ -110,9 +110,10 @@ def markdown(entries: Sequence[Entry], run: str | None, *, for_reader: bool = Fa
     if pending and run is None:
         paragraphs.append("*`modelnb audit NOTEBOOK` checks again. If it no longer finds this, delete this cell.*")
     elif pending:
+        inputs = f", with {_text(run)}" if run else ""
         paragraphs.append(
-            _text(f"These numbers are those of the run{f' on {run}' if run else ''} that was audited. ")
-            + " After a change to the data, the parameters or the code, `modelnb audit NOTEBOOK` checks again."
+            f"These numbers are from one run{inputs}. If the data, the parameters or the code have changed since, "
+            "`modelnb audit NOTEBOOK` checks again."
         )
     for entry in entries:
         if entry.get("accepted"):

@@ -70,7 +70,7 @@ def cells_of(notebook: Notebook) -> list[Cell]:
 def edits_for(notebook: Notebook, answer_id: str, findings: Sequence[Finding]) -> list[Edit]:
     """Return the edits that show these findings above an answer, in the place of those that it has.
 
-    A finding that is accepted, or that moves nothing, is left out. The other answers' cells are brought up to date.
+    A finding that is accepted, or that moves nothing, is left out.
     """
     place = [cell["id"] for cell in notebook["cells"]].index(answer_id)
     answered = notebook["cells"][place]
@@ -80,13 +80,18 @@ def edits_for(notebook: Notebook, answer_id: str, findings: Sequence[Finding]) -
         details = {"findings": entries, "run": _run_of(notebook, answered), "covers": _facts(notebook, answered)}
         changes.append(Insert(_cell(turn, details), notebook["cells"][place - 1]["id"] if place else None))
     for cell in cells_of(notebook):
-        changes += _removal(cell) if ours(cell).get("turn", 0) == turn else _update(notebook, cell)
+        if ours(cell).get("turn", 0) == turn:
+            changes += _removal(cell)
     return changes
 
 
 def update_edits(notebook: Notebook) -> list[Edit]:
     """Return the edits that take the numbers out of each findings cell whose run is no longer the notebook's."""
-    return [edit for cell in cells_of(notebook) for edit in _update(notebook, cell)]
+    changes: list[Edit] = []
+    for cell in cells_of(notebook):
+        details = _details(cell, accepted_ids(notebook), is_current=is_current(notebook, cell))
+        changes += _rewriting(notebook, cell, details)
+    return changes
 
 
 def acceptance_edits(notebook: Notebook, accept: Collection[str], unaccept: Collection[str] = ()) -> list[Edit]:
@@ -235,11 +240,6 @@ def _cell(turn: int, details: dict[str, Any]) -> Cell:
     cell = new_cell("findings", turn, source, **details, written=digest(source)[:12])
     cell["metadata"]["editable"] = False
     return cell
-
-
-def _update(notebook: Notebook, cell: Cell) -> list[Edit]:
-    details = _details(cell, accepted_ids(notebook), is_current=is_current(notebook, cell))
-    return _rewriting(notebook, cell, details)
 
 
 def _rewriting(notebook: Notebook, cell: Cell, details: dict[str, Any]) -> list[Edit]:

@@ -17,6 +17,7 @@ from modelnb.notebook.helpers.notes import TITLES
 from modelnb.text import map_strings
 
 from . import html, private_paths, same_figure
+from .findings import Shown
 
 _TITLE = re.compile(r"\s*# +([^\n]+?)[ #]*(?:\n|\Z)")
 _TURN_ROLES = ("question", "plan", "step", "answer")
@@ -34,7 +35,10 @@ class Options:
 
 @dataclass(frozen=True)
 class Block:
-    """A part of the page. `kind` is question, heading, shown, error, unanswered, code or working."""
+    """A part of the page. `kind` is question, heading, shown, error, unanswered, code or working.
+
+    The audit's findings are of the kind findings, or unchecked if none is known to move an answer.
+    """
 
     kind: str
     content: Markup | str
@@ -48,9 +52,10 @@ class Contents:
     errors: list[str] = field(default_factory=list)
 
 
-def contents_of(notebook: Notebook, options: Options) -> Contents:
+def contents_of(notebook: Notebook, options: Options, findings: Sequence[Shown] = ()) -> Contents:
     cells = [cell for cell in notebook["cells"] if cell["cell_type"] != "raw" and not _is_left_out(cell)]
-    builder = _Builder(options)
+    builder = _Builder(options, findings)
+    builder.add_findings(None)
     cells = builder.take_title(cells)
     starts = [index for index, cell in enumerate(cells) if role_of(cell) == "question"]
     for start, end in itertools.pairwise([0, *starts, len(cells)]):
@@ -65,8 +70,9 @@ def _is_left_out(cell: Cell) -> bool:
 
 
 class _Builder:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, findings: Sequence[Shown]) -> None:
         self.options = options
+        self._findings = findings
         self.contents = Contents()
 
     def take_title(self, cells: list[Cell]) -> list[Cell]:
@@ -94,6 +100,12 @@ class _Builder:
                     self._note_unanswered(question, is_explained=any(ours(each).get("status") for each in cells))
                 self._add_steps(working, answered)
 
+    def add_findings(self, answer: str | None) -> None:
+        """Add the findings of the answer with this id, or those that belong to none."""
+        for each in self._findings:
+            if each.answer == answer and (text := each.markdown):
+                self._add("findings" if each.moving else "unchecked", html.markdown(text))
+
     def _note_unanswered(self, question: str, *, is_explained: bool = False) -> None:
         self.contents.unanswered.append(question)
         if not is_explained:
@@ -103,6 +115,7 @@ class _Builder:
         role = role_of(cell)
         if role == "answer":
             self._add_outputs(map_strings(cell["outputs"], secret_values.removed_from_notes))
+            self.add_findings(cell["id"])
         elif revisions.is_remark(cell):
             self._add("shown", html.markdown(cell["source"]))
         elif role == "plan" and ours(cell).get("status"):

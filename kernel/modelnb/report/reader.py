@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -12,10 +13,11 @@ from modelnb.files import format_size
 from modelnb.notebook import answer, parameters, questions, record, secret_values, table_notes
 from modelnb.notebook.cells import Notebook, code_cells, ours
 from modelnb.notebook.expand import expand_cells
+from modelnb.notebook.findings import Finding, accepted_ids
 from modelnb.proof import provenance
 from modelnb.text import clip, list_and_count
 
-from . import html, private_paths
+from . import findings, html, private_paths
 from .contents import Contents, Options, contents_of
 from .standing import Standing, standing_of, unsupported_numbers
 
@@ -34,6 +36,7 @@ class Page:
     unchecked_claims: list[str]
     input_changes: list[str]
     doubts: list[str]
+    findings: list[str]
     unanswered: list[str]
     errors: list[str]
 
@@ -47,18 +50,22 @@ def render(notebook: Notebook, name: str, folder: Path | None = None, options: O
     return page_of(notebook, name, folder, options or Options())
 
 
-def page_of(notebook: Notebook, name: str, folder: Path | None, options: Options) -> Page:
-    """Do as `render`, also for a notebook without outputs."""
+def page_of(
+    notebook: Notebook, name: str, folder: Path | None, options: Options, audited: Sequence[Finding] | None = None
+) -> Page:
+    """Do as `render`, also for a notebook without outputs. `audited` are the findings of an audit of its run."""
     if any(questions.is_question(cell["source"]) for _, cell in code_cells(notebook)):
         notebook = copy.deepcopy(notebook)
         expand_cells(notebook, ())
-    contents = contents_of(notebook, options)
+    shown = findings.shown_in(notebook, audited)
+    contents = contents_of(notebook, options, shown)
     outputs = [output for _, cell in code_cells(notebook) for output in cell["outputs"]]
     found: dict[str, Any] = {
         "standing": standing_of(notebook, folder),
         "false_claims": answer.false_claims_in(outputs),
         "unchecked_claims": [*answer.unchecked_claims_in(outputs), *unsupported_numbers(notebook)],
         **vars(table_notes.in_outputs(outputs)),
+        "findings": findings.warnings(shown),
         "unanswered": contents.unanswered,
         "errors": contents.errors,
     }
@@ -69,6 +76,7 @@ def page_of(notebook: Notebook, name: str, folder: Path | None, options: Options
         blocks=contents.blocks,
         parameters=_parameters(notebook),
         name=name,
+        accepted=len(accepted_ids(notebook)),
         inputs=_inputs(notebook),
         models=sorted({PurePath(turn["model"]).name for turn in ours(notebook).get("turns", []) if turn.get("model")}),
         version=__version__,
@@ -106,7 +114,7 @@ def _take_title(contents: Contents, notebook: Notebook, name: str) -> str:
     if title := contents.title or (given if isinstance(given, str) else None):
         return title
     asked = [block for block in contents.blocks if block.kind == "question"]
-    first = next((block for block in contents.blocks if block.kind != "error"), None)
+    first = next((block for block in contents.blocks if block.kind not in ("error", "findings", "unchecked")), None)
     if len(asked) == 1 and first is asked[0] and len(first.content) <= _MAX_TITLE:
         contents.blocks.remove(first)
         return first.content

@@ -27,6 +27,7 @@ class ReportResult:
     unchecked_claims: list[str]
     input_changes: list[str]
     doubts: list[str]
+    findings: list[str]
     unanswered: list[str]
     errors: list[str]
     notes: list[str]

@@ -21,6 +21,8 @@ from modelnb.sandbox import find_project
 from modelnb.sandbox.files import databases
 from modelnb.text import list_and_count
 
+from . import findings
+
 State = Literal["proved", "partly-proved", "not-proved", "outdated", "failed"]
 _WHOLE = re.compile(
     r"A clean run gives the same result in (all|(\d+) of \2) code cells(, \d+ of them within the tolerance)?\."
@@ -57,6 +59,8 @@ def standing_of(notebook: Notebook, folder: Path | None) -> Standing:
         return Standing("not-proved", "No run from the start has been recorded that checks these results.")
     if any(answer.false_claims_in(cell["outputs"]) for cell in cells):
         return Standing("not-proved", "A second run gave the same results, but they contradict a part of the wording.")
+    if findings.warnings(findings.shown_in(notebook)):
+        return Standing("partly-proved", "A second run gave the same results, but the audit calls one into doubt.")
     if not _WHOLE.fullmatch(verdict.get("reason", "")) or masks.declared(notebook).masks:
         return Standing("partly-proved", "A second run from the start agreed, but not all results could be compared.")
     if unsupported_numbers(notebook) or any(answer.unchecked_claims_in(cell["outputs"]) for cell in cells):

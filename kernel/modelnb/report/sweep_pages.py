@@ -9,6 +9,7 @@ from typing import Protocol
 from modelnb import __version__
 from modelnb.notebook import answer, secret_values
 from modelnb.notebook.cells import Notebook, code_cells
+from modelnb.notebook.findings import Finding
 from modelnb.text import clip
 
 from . import html, plot, private_paths, reader
@@ -60,7 +61,8 @@ class _Row:
 
     @property
     def is_flagged(self) -> bool:
-        return self.run.status != "ok" or any(self.remarks.get(kind) for kind in ("false", "unchecked", "error"))
+        kinds = ("false", "unchecked", "finding", "error")
+        return self.run.status != "ok" or any(self.remarks.get(kind) for kind in kinds)
 
 
 class SweepPages:
@@ -71,10 +73,11 @@ class SweepPages:
         self._title = reader.title_from(notebook.name)
         self._seen: dict[str, _Seen] = {}
 
-    def for_run(self, notebook: Notebook, link: str) -> bytes:
-        """Return a run's page, which the index will find at `link`."""
-        page = reader.page_of(notebook, self._name, self._folder, Options())
+    def for_run(self, notebook: Notebook, link: str, audited: Sequence[Finding] | None = None) -> bytes:
+        """Return a run's page, which the index will find at `link`. `audited` are the findings of its audit."""
+        page = reader.page_of(notebook, self._name, self._folder, Options(), audited)
         lines = {"error": page.errors, "false": page.false_claims, "unchecked": page.unchecked_claims}
+        lines |= {"finding": page.findings}
         lines |= {"changed": page.input_changes, "doubt": page.doubts, "ignores": _ignoring(notebook)}
         self._seen[link] = _Seen({kind: _first(each) for kind, each in lines.items() if each}, _field_texts(notebook))
         self._private |= private_paths.folders_of(notebook, None)

@@ -14,6 +14,7 @@ from modelnb.config.machine import cpu_count
 from modelnb.errors import InputError, missing_extra
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, all_code
+from modelnb.notebook.findings import Finding
 from modelnb.proof import origin, provenance, run_setup, saved_run
 from modelnb.proof.forks.libraries import has_outward_grants
 from modelnb.proof.run_setup import OnNote
@@ -41,7 +42,7 @@ OnRun = Callable[[RunResult, int, int], None]
 class Pages(Protocol):
     """Makes a sweep's reports. A `link` is the path of a run's page, from the sweep's folder."""
 
-    def for_run(self, notebook: Notebook, link: str) -> bytes: ...
+    def for_run(self, notebook: Notebook, link: str, audited: Sequence[Finding] | None = None) -> bytes: ...
 
     def index(self, runs: Sequence[tuple[RunResult, str]]) -> bytes: ...
 
@@ -93,7 +94,8 @@ async def batch(
     with destination.locked():
         result = await sweep.run(keys, rows)
         if request.audit and not result.interrupted:
-            return await audits.with_findings(result, settings, request.data, sweep.note)
+            result = await audits.with_findings(result, settings, request.data, sweep.note)
+            sweep.show_findings(result.runs)
         return result
 
 
@@ -151,6 +153,13 @@ class _Sweep:
             if self.cache:
                 self.cache.prune()
         return BatchResult(runs, summary, interrupted, self.notes, report)
+
+    def show_findings(self, runs: list[RunResult]) -> None:
+        """Write the pages again, now that the runs are audited."""
+        for run in runs:
+            if run.findings is not None:
+                self._write_page(run)
+        self._write_index(runs)
 
     def _write_index(self, runs: list[RunResult]) -> Path | None:
         if self.request.pages is None:
@@ -249,7 +258,10 @@ class _Sweep:
 
     def _done(self, key: str, result: RunResult) -> None:
         self.results[key] = result
-        if pages := self.request.pages:
-            link = page_of(result.parameters)
-            self.destination.write_page(link, pages.for_run(self.destination.read_notebook(result.parameters), link))
+        self._write_page(result)
         self.on_run(result, len(self.results), len(self.rows))
+
+    def _write_page(self, run: RunResult) -> None:
+        if pages := self.request.pages:
+            link, notebook = page_of(run.parameters), self.destination.read_notebook(run.parameters)
+            self.destination.write_page(link, pages.for_run(notebook, link, run.findings))

@@ -16,7 +16,7 @@ from pathlib import Path
 from modelnb import __version__, caching
 from modelnb.config import cache_folder
 from modelnb.files import digest, open_regular
-from modelnb.notebook import analysis, edits, header
+from modelnb.notebook import analysis, edits, findings, header
 from modelnb.notebook.cells import Notebook, code_cells, ours, role_of, tags_of
 from modelnb.notebook.record import as_stored, entries
 from modelnb.notebook.turn_entries import answers_edit
@@ -143,7 +143,9 @@ def _copy_run(old: Notebook, new: Notebook) -> bool:
         each | {"source": source_digest(now)} for each, (_, now) in zip(entries(old), pairs, strict=True)
     )
     record["files"] = [each | {"cell": ids[each["cell"]]} for each in record["files"]]
-    edits.apply(new, [edits.SetMetadata(record | {"turns": ours(new).get("turns")}), answers_edit(new)])
+    own = {name: ours(new).get(name) for name in ("turns", "accepted_findings")}
+    edits.apply(new, [edits.SetMetadata(record | own), answers_edit(new)])
+    edits.apply(new, findings.update_edits(new))
     edits.apply(new, [edits.SetMetadata({"verdict": record["verdict"] | {"covers": covered(new)}})])
     new["metadata"].pop("widgets", None)
     if "widgets" in old["metadata"]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from modelnb.errors import InputError
-from modelnb.notebook import answer_basis, edits, format1_answers, header, parameters, questions
+from modelnb.notebook import answer_basis, edits, findings, format1_answers, header, parameters, questions
 from modelnb.notebook.cells import Cell, Notebook, code_cells, copy_of, name_of, ours, tags_of
 from modelnb.notebook.edits import Insert, Remove
 from modelnb.notebook.parameters import INJECTED
@@ -48,5 +48,6 @@ def for_run(notebook: Notebook, values: Mapping[str, object]) -> Notebook:
     cell: Cell = {"id": INJECTED, "cell_type": "code", "metadata": {"tags": [INJECTED]}, "source": source}
     cell |= {"outputs": [], "execution_count": None}
     edits.apply(copy, [*(Remove(each["id"], each["source"]) for each in old), Insert(cell, anchor["id"])])
+    edits.apply(copy, findings.update_edits(copy))
     copy["metadata"]["papermill"] = {"parameters": {name: parameters.as_json(value) for name, value in values.items()}}
     return copy

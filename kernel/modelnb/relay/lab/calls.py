@@ -1,4 +1,4 @@
-"""What a page can ask for without a cell being run: an answer's markdown and origins, and the report."""
+"""What a page can ask for without a cell being run: an answer's markdown and origins, findings, and the report."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +9,7 @@ from modelnb.report import saving
 from modelnb.report.contents import Options
 from modelnb.subkernel.wire import Json
 
-from . import document
+from . import document, findings
 from .editing import markdown_of
 
 
@@ -20,6 +20,10 @@ def value_of(call: Json, path: Path | None) -> object:
             return markdown_of(source)
         case {"name": "explain", "cell": str(cell)}:
             return [asdict(each) for each in explain(document.read(call)).fields if each.answer == cell]
+        case {"name": "findings"}:
+            return findings.states(document.read(call))
+        case {"name": "accept_finding", "finding": str(id), "accepted": bool(is_accepted)}:
+            return findings.acceptance(document.read(call), id, is_accepted=is_accepted)
         case {"name": "report"}:
             return _write_report(call, path)
     raise InputError(

@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkmodelnb=self.rspackChunkmodelnb||[]).push([[902],{63(o,e,r){var t=r(418),a=r.n(t),n=r(443),l=(r.n(n))()(a());l.push([o.id,`/* Cells, by role */
+"use strict";(self.rspackChunkmodelnb=self.rspackChunkmodelnb||[]).push([[902],{63(o,e,r){var t=r(418),n=r.n(t),a=r(443),l=(r.n(a))()(n());l.push([o.id,`/* Cells, by role */
 
 .modelnb-Notebook [data-modelnb-role="question"] .jp-MarkdownOutput,
 .modelnb-Notebook [data-modelnb-role="answer"] .jp-OutputArea-output {
@@ -85,10 +85,43 @@
   color: var(--jp-ui-font-color2);
 }
 
-.modelnb-Accept {
+/* The audit's findings. Those that are accepted, or that could not be checked, are quiet. */
+.modelnb-Notebook [data-modelnb-role="findings"] .jp-MarkdownOutput {
+  padding: 8px 12px 0;
+  border-left: 3px solid var(--jp-warn-color1);
+  background: color-mix(in srgb, var(--jp-warn-color1) 12%, transparent);
+}
+.modelnb-Notebook [data-modelnb-role="findings"] .jp-MarkdownOutput blockquote {
+  margin: 0 0 1em;
+  border-left-color: var(--jp-warn-color1);
+  font-weight: 600;
+}
+.modelnb-Notebook [data-modelnb-role="findings"]:has(> [data-quiet]) .jp-MarkdownOutput {
+  border-left-color: var(--jp-border-color1);
+  background: none;
+  color: var(--jp-content-font-color2);
+}
+.modelnb-Notebook [data-modelnb-role="findings"]:has(.modelnb-Findings-outdated) .jp-MarkdownOutput {
+  opacity: 0.6;
+}
+.modelnb-Findings {
+  display: flex;
+  flex-wrap: wrap;
+  gap: 6px;
+}
+.modelnb-Findings-outdated {
+  width: 100%;
+  margin: 0;
+  color: var(--jp-ui-font-color0);
+  font-size: var(--jp-ui-font-size1);
+  font-weight: 600;
+}
+
+.modelnb-Accept,
+.modelnb-Findings {
   padding: 6px 0 0 calc(var(--jp-cell-prompt-width) + var(--jp-cell-collapser-width));
 }
-:is(.modelnb-Accept, .modelnb-AnswerEditor) button.jp-mod-styled {
+:is(.modelnb-Accept, .modelnb-Findings, .modelnb-AnswerEditor) button.jp-mod-styled {
   background: var(--jp-layout-color2);
   color: var(--jp-ui-font-color0);
   cursor: pointer;
@@ -384,4 +417,4 @@
 .modelnb-Diff-removed {
   background: color-mix(in srgb, var(--jp-error-color1) 20%, transparent);
 }
-`,""]),r.d(e,{},{A:l})},443(o){o.exports=function(o){var e=[];return e.toString=function(){return this.map(function(e){var r="",t=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),t&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=o(e),t&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(o,r,t,a,n){"string"==typeof o&&(o=[[null,o,void 0]]);var l={};if(t)for(var d=0;d<this.length;d++){var i=this[d][0];null!=i&&(l[i]=!0)}for(var p=0;p<o.length;p++){var c=[].concat(o[p]);t&&l[c[0]]||(void 0!==n&&(void 0===c[5]||(c[1]="@layer".concat(c[5].length>0?" ".concat(c[5]):""," {").concat(c[1],"}")),c[5]=n),r&&(c[2]&&(c[1]="@media ".concat(c[2]," {").concat(c[1],"}")),c[2]=r),a&&(c[4]?(c[1]="@supports (".concat(c[4],") {").concat(c[1],"}"),c[4]=a):c[4]="".concat(a)),e.push(c))}},e}},418(o){o.exports=function(o){return o[1]}},197(o,e,r){r.r(e);var t=r(43),a=r.n(t),n=r(208),l=r.n(n),d=r(980),i=r.n(d),p=r(0),c=r.n(p),s=r(735),b=r.n(s),u=r(172),m=r.n(u),v=r(63),f={};f.styleTagTransform=m(),f.setAttributes=c(),f.insert=i().bind(null,"head"),f.domAPI=l(),f.insertStyleElement=b(),a()(v.A,f);let g=v.A&&v.A.locals?v.A.locals:void 0;r.d(e,{},{default:g})},43(o){var e=[];function r(o){for(var r=-1,t=0;t<e.length;t++)if(e[t].identifier===o){r=t;break}return r}function t(o,t){for(var a={},n=[],l=0;l<o.length;l++){var d=o[l],i=t.base?d[0]+t.base:d[0],p=a[i]||0,c="".concat(i," ").concat(p);a[i]=p+1;var s=r(c),b={css:d[1],media:d[2],sourceMap:d[3],supports:d[4],layer:d[5]};if(-1!==s)e[s].references++,e[s].updater(b);else{var u=function(o,e){var r=e.domAPI(e);return r.update(o),function(e){e?(e.css!==o.css||e.media!==o.media||e.sourceMap!==o.sourceMap||e.supports!==o.supports||e.layer!==o.layer)&&r.update(o=e):r.remove()}}(b,t);t.byIndex=l,e.splice(l,0,{identifier:c,updater:u,references:1})}n.push(c)}return n}o.exports=function(o,a){var n=t(o=o||[],a=a||{});return function(o){o=o||[];for(var l=0;l<n.length;l++){var d=r(n[l]);e[d].references--}for(var i=t(o,a),p=0;p<n.length;p++){var c=r(n[p]);0===e[c].references&&(e[c].updater(),e.splice(c,1))}n=i}}},980(o){var e={};o.exports=function(o,r){var t=function(o){if(void 0===e[o]){var r=document.querySelector(o);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(o){r=null}e[o]=r}return e[o]}(o);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(r)}},735(o){o.exports=function(o){var e=document.createElement("style");return o.setAttributes(e,o.attributes),o.insert(e,o.options),e}},0(o,e,r){o.exports=function(o){var e=r.nc;e&&o.setAttribute("nonce",e)}},208(o){o.exports=function(o){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=o.insertStyleElement(o);return{update:function(r){var t,a,n;t="",r.supports&&(t+="@supports (".concat(r.supports,") {")),r.media&&(t+="@media ".concat(r.media," {")),(a=void 0!==r.layer)&&(t+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),t+=r.css,a&&(t+="}"),r.media&&(t+="}"),r.supports&&(t+="}"),(n=r.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(n))))," */")),o.styleTagTransform(t,e,o.options)},remove:function(){var o;null===(o=e).parentNode||o.parentNode.removeChild(o)}}}},172(o){o.exports=function(o,e){if(e.styleSheet)e.styleSheet.cssText=o;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(o))}}}}]);
+`,""]),r.d(e,{},{A:l})},443(o){o.exports=function(o){var e=[];return e.toString=function(){return this.map(function(e){var r="",t=void 0!==e[5];return e[4]&&(r+="@supports (".concat(e[4],") {")),e[2]&&(r+="@media ".concat(e[2]," {")),t&&(r+="@layer".concat(e[5].length>0?" ".concat(e[5]):""," {")),r+=o(e),t&&(r+="}"),e[2]&&(r+="}"),e[4]&&(r+="}"),r}).join("")},e.i=function(o,r,t,n,a){"string"==typeof o&&(o=[[null,o,void 0]]);var l={};if(t)for(var d=0;d<this.length;d++){var i=this[d][0];null!=i&&(l[i]=!0)}for(var p=0;p<o.length;p++){var c=[].concat(o[p]);t&&l[c[0]]||(void 0!==a&&(void 0===c[5]||(c[1]="@layer".concat(c[5].length>0?" ".concat(c[5]):""," {").concat(c[1],"}")),c[5]=a),r&&(c[2]&&(c[1]="@media ".concat(c[2]," {").concat(c[1],"}")),c[2]=r),n&&(c[4]?(c[1]="@supports (".concat(c[4],") {").concat(c[1],"}"),c[4]=n):c[4]="".concat(n)),e.push(c))}},e}},418(o){o.exports=function(o){return o[1]}},197(o,e,r){r.r(e);var t=r(43),n=r.n(t),a=r(208),l=r.n(a),d=r(980),i=r.n(d),p=r(0),c=r.n(p),s=r(735),b=r.n(s),u=r(172),m=r.n(u),v=r(63),f={};f.styleTagTransform=m(),f.setAttributes=c(),f.insert=i().bind(null,"head"),f.domAPI=l(),f.insertStyleElement=b(),n()(v.A,f);let g=v.A&&v.A.locals?v.A.locals:void 0;r.d(e,{},{default:g})},43(o){var e=[];function r(o){for(var r=-1,t=0;t<e.length;t++)if(e[t].identifier===o){r=t;break}return r}function t(o,t){for(var n={},a=[],l=0;l<o.length;l++){var d=o[l],i=t.base?d[0]+t.base:d[0],p=n[i]||0,c="".concat(i," ").concat(p);n[i]=p+1;var s=r(c),b={css:d[1],media:d[2],sourceMap:d[3],supports:d[4],layer:d[5]};if(-1!==s)e[s].references++,e[s].updater(b);else{var u=function(o,e){var r=e.domAPI(e);return r.update(o),function(e){e?(e.css!==o.css||e.media!==o.media||e.sourceMap!==o.sourceMap||e.supports!==o.supports||e.layer!==o.layer)&&r.update(o=e):r.remove()}}(b,t);t.byIndex=l,e.splice(l,0,{identifier:c,updater:u,references:1})}a.push(c)}return a}o.exports=function(o,n){var a=t(o=o||[],n=n||{});return function(o){o=o||[];for(var l=0;l<a.length;l++){var d=r(a[l]);e[d].references--}for(var i=t(o,n),p=0;p<a.length;p++){var c=r(a[p]);0===e[c].references&&(e[c].updater(),e.splice(c,1))}a=i}}},980(o){var e={};o.exports=function(o,r){var t=function(o){if(void 0===e[o]){var r=document.querySelector(o);if(window.HTMLIFrameElement&&r instanceof window.HTMLIFrameElement)try{r=r.contentDocument.head}catch(o){r=null}e[o]=r}return e[o]}(o);if(!t)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");t.appendChild(r)}},735(o){o.exports=function(o){var e=document.createElement("style");return o.setAttributes(e,o.attributes),o.insert(e,o.options),e}},0(o,e,r){o.exports=function(o){var e=r.nc;e&&o.setAttribute("nonce",e)}},208(o){o.exports=function(o){if("u"<typeof document)return{update:function(){},remove:function(){}};var e=o.insertStyleElement(o);return{update:function(r){var t,n,a;t="",r.supports&&(t+="@supports (".concat(r.supports,") {")),r.media&&(t+="@media ".concat(r.media," {")),(n=void 0!==r.layer)&&(t+="@layer".concat(r.layer.length>0?" ".concat(r.layer):""," {")),t+=r.css,n&&(t+="}"),r.media&&(t+="}"),r.supports&&(t+="}"),(a=r.sourceMap)&&"u">typeof btoa&&(t+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(a))))," */")),o.styleTagTransform(t,e,o.options)},remove:function(){var o;null===(o=e).parentNode||o.parentNode.removeChild(o)}}}},172(o){o.exports=function(o,e){if(e.styleSheet)e.styleSheet.cssText=o;else{for(;e.firstChild;)e.removeChild(e.firstChild);e.appendChild(document.createTextNode(o))}}}}]);
