@@ -167,6 +167,29 @@ def deliveries(path: Path) -> None:
     path.write_text("parcel,courier,hours\n" + "".join(rows))
 
 
+def orders(path: Path) -> None:
+    """Guests order without a customer number."""
+    chance, lines = Random(9), ["order,customer,amount\n"]
+    for number in range(1, 301):
+        customer = "guest" if chance.random() < 0.06 else f"K{chance.randint(101, 140)}"
+        lines.append(f"{number},{customer},{60 * chance.lognormvariate(0, 0.6):.2f}\n")
+    path.write_text("".join(lines))
+
+
+def customers(path: Path) -> None:
+    """Three customers have moved, and have a row for each address."""
+    chance, regions = Random(10), ["East", "North", "South", "West"]
+    rows = [
+        (f"K{number}", chance.choice(regions), date(2021, 1, 4) + timedelta(17 * (number - 101)))
+        for number in range(101, 141)
+    ]
+    for place, (customer, region, _) in enumerate(chance.sample(rows, 3), 1):
+        rows.append((customer, regions[regions.index(region) - 1], date(2024, 3 * place, 1)))
+    path.write_text(
+        "customer,region,since\n" + "".join(f"{customer},{region},{since}\n" for customer, region, since in rows)
+    )
+
+
 def write(folder: Path) -> None:
     for name in ("data", "service"):
         (folder / name).mkdir(parents=True, exist_ok=True)
@@ -179,6 +202,8 @@ def write(folder: Path) -> None:
     later_expenses(folder / "data/expenses_later.csv", claims(later=True))
     later_expenses(folder / "data/expenses_one_week.csv", claims(later=True)[:12])
     deliveries(folder / "data/deliveries.csv")
+    orders(folder / "data/orders.csv")
+    customers(folder / "data/customers.csv")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ holds those words.
 """
 
 import contextlib
+import functools
 import re
 import sys
 from pathlib import Path
@@ -17,7 +18,12 @@ import modelnb
 from scripted import ScriptedModel
 
 HERE = Path(__file__).resolve().parent
-DATA = {"sales": "sales.csv", "forecast": "data/shop.sqlite", "expenses": "data/expenses.csv"}
+DATA = {
+    "sales": ["sales.csv"],
+    "forecast": ["data/shop.sqlite"],
+    "expenses": ["data/expenses.csv"],
+    "customers": ["data/orders.csv", "data/customers.csv"],
+}
 KERNELSPEC = {"name": "modelnb", "display_name": "Python (Model Notebook)", "language": "python"}
 
 
@@ -27,7 +33,8 @@ def script(name: str) -> tuple[str, list[list[str]]]:
     return opening.strip(), [[part.strip() for part in turn.split("<!-- reply -->")] for turn in turns]
 
 
-def with_ids(reply: str, path: str) -> str:
+def with_ids(reply: str, path: str, request: object) -> str:
+    """The notebook is read when the reply is asked for, since it may name a cell of its own turn."""
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     return re.sub(r"(?<= replace=)<(.*)>", lambda words: next(c.id for c in cells if words[1] in c.source), reply)
 
@@ -42,8 +49,8 @@ def make(name: str) -> None:
     if not turns:
         modelnb.record(path, in_place=True)
     for number, (question, *replies) in enumerate(turns):
-        data = [DATA[name]] if name in DATA and number == 0 else []
-        with ScriptedModel([with_ids(reply, path) for reply in replies]) as model:
+        data = DATA.get(name, []) if number == 0 else []
+        with ScriptedModel([functools.partial(with_ids, reply, path) for reply in replies]) as model:
             result = modelnb.ask(question, data=data, output=path, model="scripted", base_url=model.url, fresh=True)
         if result.verdict != "reproduced" or result.unsupported_numbers or model.replies:
             raise SystemExit(f"{path} did not go as scripted: {result}")

@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.xdist_group("examples"), pytest.mark.timeout(900)]
 EXAMPLES = ROOT / "notebooks"
 NAMES = sorted(path.stem for path in EXAMPLES.glob("scripts/*.md"))
 DATA = ["sales.csv", "service/access.log", "service/profile.folded"]
-DATA += ["data/deliveries.csv", "data/shop.sqlite", "data/expenses.csv"]
+DATA += ["data/deliveries.csv", "data/shop.sqlite", "data/expenses.csv", "data/orders.csv", "data/customers.csv"]
 DATA += ["data/expenses_later.csv", "data/expenses_one_week.csv", "data/expenses_broken.csv"]
 COMMANDS = {
     "replay": "modelnb replay .",
@@ -167,6 +167,15 @@ def test_broken_data_stops_a_rerun(clone):
     runs = modelnb.batch("expenses.ipynb", grid, output="outputs/more", jobs=1).runs
     for run, message in zip(runs, breakages, strict=True):
         assert (run.status, run.answer) == ("failed", None) and message in run.error
+
+
+def test_the_audit_has_had_the_join_repaired(clone):
+    amounts = csv.DictReader(Path("data/orders.csv").read_text().splitlines())
+    total = sum(float(row["amount"]) for row in amounts if row["customer"] != "guest")
+    [answer] = answers("customers.ipynb")
+    assert f"{total:,.2f}" in answer
+    assert any("Sent back by the audit" in cell.source for cell in read("customers.ipynb").cells)
+    assert [each.kind for each in modelnb.audit("customers.ipynb").findings if each.moves] == ["join-loses"]
 
 
 def test_changed_data_is_caught(clone):
