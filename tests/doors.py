@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from modelnb.notebook import findings
 from support import answer, cells, fence, python, roles, shown
 
 QUESTION = "What is the total?"
@@ -141,7 +142,8 @@ def check_notebook(case, notebook, verdict):
     assert [role for role in roles(notebook) if role] == ["header", "parameters", "question", *case.roles]
     assert [cell.source for cell in cells(notebook, "step")] == case.steps
     assert shown(cells(notebook, "answer")[0].outputs) == case.answer
-    assert all(case.intended in cell.source for cell in cells(notebook, "findings"))
+    for cell in cells(notebook, "findings"):
+        assert case.intended in cell.source and findings.is_current(notebook, cell)
     assert '"ipykernel==' in cells(notebook, "header")[0].source
     (turn,) = notebook.metadata.modelnb.turns
     assert (turn.status, turn.answer) == ("answered", case.answer)

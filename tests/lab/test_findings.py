@@ -1,4 +1,3 @@
-import os
 
 from playwright.sync_api import expect
 

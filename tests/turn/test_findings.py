@@ -30,6 +30,8 @@ def test_what_stays_goes_to_stderr_and_a_key_of_its_own():
     assert "`total` is 6666, not 8787" in plain.stderr
     (finding,) = json.loads(as_json.stdout)["findings"]
     assert (finding["kind"], finding["intended"]) == ("join-repeats", replies[-1])
+    command("record", "a.ipynb", "--in-place")
+    assert "6666 (not 8787)" in cells(read("a.ipynb"), "findings")[0].source
     assert [(move["old"], move["new"]) for move in finding["moves"]] == [(8787, 6666)]
 
 

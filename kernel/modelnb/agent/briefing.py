@@ -65,13 +65,13 @@ class Briefing:
         }
         return render("question", **(values | parts))
 
-    def result(self, observation: Observation) -> str:
-        """Return what came of an action."""
+    def result(self, observation: Observation, *, is_scratch: bool = False) -> str:
+        """Return what came of an action. One that `is_scratch` leaves no cell."""
         parts = [self.phrase("edited", observation.edited)] if observation.edited else []
         if observation.revision:
             parts.append(observation.revision)
         if observation.outcome is not None:
-            parts.append(self._outcome(observation.outcome, observation.text))
+            parts.append(self._outcome(observation.outcome, observation.text, is_scratch=is_scratch))
         elif observation.kind in ("refused", "revised", "revision-failed") and self._turn.steps_left <= 0:
             parts.append(self.phrase(observation.kind, f"{observation.text} No more steps can be run: answer now."))
         else:
@@ -91,13 +91,13 @@ class Briefing:
         label = self._view.label(cell) if self.shows_ids else ""
         return "\n".join(filter(None, [label, self._view.cell(cell)]))
 
-    def _outcome(self, outcome: Outcome, output: str) -> str:
+    def _outcome(self, outcome: Outcome, output: str, *, is_scratch: bool) -> str:
         table = re.search(r"(?m)^(\w+) = (duckdb_frame|duckdb\.execute|modelnb_tools\.sql)\(", outcome.cell["source"])
         return render(
             "result",
             what=role_of(outcome.cell),
             succeeded=outcome.succeeded,
-            id=outcome.cell["id"] if self.shows_ids and outcome.succeeded else None,
+            id=outcome.cell["id"] if self.shows_ids and outcome.succeeded and not is_scratch else None,
             output=as_data(output or "(no output)"),
             name=table[1] if table and outcome.succeeded else None,
             files=self._files() if _MISSING_FILE.search(output) else None,

@@ -137,8 +137,8 @@ class OpenTurn:
     def _steps_left(self) -> int:
         return 0 if self.turn.ended else max(0, self.turn.steps_left)
 
-    def _told(self, observation: Observation) -> str:
-        return self._view.mask(self._briefing.result(observation))
+    def _told(self, observation: Observation, *, is_scratch: bool = False) -> str:
+        return self._view.mask(self._briefing.result(observation, is_scratch=is_scratch))
 
     def _step_result(self, observation: Observation, *, is_scratch: bool = False) -> StepResult:
         outcome = observation.outcome
@@ -148,9 +148,7 @@ class OpenTurn:
             return replace(result, output=f"That was not run, and the turn has ended as {final.status}. {final.reason}")
         if outcome is None:
             return replace(result, status=_STATUSES.get(observation.kind, "refused"), output=self._told(observation))
-        self._briefing.shows_ids = not is_scratch
-        output = self._told(observation)
-        self._briefing.shows_ids = True
+        output = self._told(observation, is_scratch=is_scratch)
         paths = figures.save(self._path, self._view, outcome.run.outputs)
         if not outcome.succeeded:
             return replace(result, status="failed", output=output, figures=paths)

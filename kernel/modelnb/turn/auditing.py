@@ -8,7 +8,7 @@ from modelnb.audit import auditing, describing
 from modelnb.audit.watched_run import seen_in
 from modelnb.notebook import edits, findings
 from modelnb.notebook.cells import Notebook, code_cells, copy_of, name_of, role_of
-from modelnb.notebook.edits import Edit
+from modelnb.notebook.edits import Edit, SetMetadata
 from modelnb.notebook.findings import Finding
 from modelnb.proof.prove import Proof
 from modelnb.proof.runner import CleanRun
@@ -37,6 +37,7 @@ class Auditor:
         self._door = notebook.door
         self._state = notebook.state
         self._answers: list[str] = []
+        self._record: list[Edit] = []
         # By its id, the reason for each finding that stands beside an earlier answer. It may be empty.
         self._earlier: dict[str, str] = {}
 
@@ -52,8 +53,8 @@ class Auditor:
         if proof.watched is None:
             return proof if self._notebook.settings.proof == "never" else _with_notes(proof, [_NOT_AUDITED])
         run, ran = proof.watched
-        proved = copy_of(document)
-        edits.apply(proved, proof.edits)
+        proved = _edited(document, proof.edits)
+        self._record = [edit for edit in proof.edits if isinstance(edit, SetMetadata)]
         self.names = {cell["id"]: name_of(index, cell) for index, cell in code_cells(proved)}
         own = {*(cell["id"] for cell in self._door.own_cells("answer")), *self._state.revised}
         self._answers = [cell["id"] for cell in proved["cells"] if role_of(cell) == "answer" and cell["id"] in own]
@@ -79,7 +80,7 @@ class Auditor:
         numbered = dict(enumerate(new, len(sent) + 1))
         sent += [SentFinding(each.id, each.cell, _subject(each)) for each in new]
         self._state.audit_rounds += 1
-        self._door.edit(*self._edits(self._notebook.document))
+        self._show()
         return numbered
 
     def note_reasons(self, text: str) -> list[int]:
@@ -95,7 +96,7 @@ class Auditor:
                     sent[number - 1].reason = _reason(reason)
         if self.findings:
             self._add_reasons()
-            self._door.edit(*self._edits(self._notebook.document))
+            self._show()
         standing = (self._as_sent(each) for each in self.findings if not each.intended)
         return sorted(sent.index(each) + 1 for each in standing if each is not None)
 
@@ -103,22 +104,25 @@ class Auditor:
         """Take the findings out of the notebook, since the author goes on working. Return them in words."""
         text = "\n\n".join(self.paragraphs())
         self.findings = []
-        self._door.edit(*self._edits(self._notebook.document))
+        self._show()
         return text
 
     def stored_with(self, proof: Proof, document: Notebook) -> Proof:
         """Return the proof of this document with the edits that show the findings."""
-        proved = copy_of(document)
-        edits.apply(proved, proof.edits)
-        return replace(proof, edits=[*proof.edits, *self._edits(proved)])
+        return replace(proof, edits=[*proof.edits, *self._edits(_edited(document, proof.edits))])
+
+    def _show(self) -> None:
+        """Show the findings while the turn is open. Their cell names the inputs, which only the proof has recorded."""
+        self._door.edit(*self._edits(_edited(self._notebook.document, self._record)))
 
     def _edits(self, document: Notebook) -> list[Edit]:
-        """Return the edits that show beside each audited answer the findings that concern it."""
+        """Show beside each audited answer of `document` the findings that concern it. Return those edits."""
         made: list[Edit] = []
         present = {cell["id"] for cell in document["cells"]}
         for id in (each for each in self._answers if each in present):
-            moving = (replace(each, moves=[move for move in each.moves if move.cell == id]) for each in self.findings)
-            made += findings.edits_for(document, id, [each for each in moving if each.moves or not each.checked])
+            moving = [replace(each, moves=[move for move in each.moves if move.cell == id]) for each in self.findings]
+            made += (new := findings.edits_for(document, id, moving))
+            edits.apply(document, new)
         return made
 
     def paragraphs(self) -> list[str]:
@@ -146,6 +150,12 @@ class Auditor:
 
     def _show_progress(self, text: str) -> None:
         self._door.show(Auditing(text))
+
+
+def _edited(document: Notebook, changes: list[Edit]) -> Notebook:
+    edited = copy_of(document)
+    edits.apply(edited, changes)
+    return edited
 
 
 def _must_be_seen(finding: Finding) -> bool:

@@ -10,7 +10,7 @@ from typing import Self, cast
 from modelnb import sources
 from modelnb.errors import Error
 from modelnb.notebook import analysis, parameters, questions
-from modelnb.notebook.cells import Cell, fenced, ours
+from modelnb.notebook.cells import Cell, Notebook, fenced, ours
 from modelnb.notebook.edits import SetMetadata
 from modelnb.notebook.helpers.answers import UNSUPPORTED_MARK
 from modelnb.notebook.turn_entries import short_digest
@@ -102,7 +102,7 @@ class Turn:
             self._expectations.update_from_profiles()
         await self._holding.aclose()
         if self._repair is not None:
-            self._conclude(self._repair.proof)
+            self._conclude(self._repair.proof, self.notebook.document)
         elif is_cut_short and not self.door.kernel_is_users:
             proof = await self._prover.cut_short()
             self.door.edit(*proof.edits)
@@ -402,7 +402,7 @@ class Turn:
         self.trace.add("check", "intended", check="audit", reason=text)
         if repair is not None and repair.is_of_audit and not lacking:
             await self._holding.aclose()
-            self._conclude(repair.proof)
+            self._conclude(repair.proof, self.notebook.document)
             return Observation("ended")
         self.state.result.attempts += 1
         if self.steps_left < 0:
@@ -433,7 +433,7 @@ class Turn:
         if self._repair is not None:
             self.notebook.notify(reason)
             await self._holding.aclose()
-            self._conclude(self._repair.proof)
+            self._conclude(self._repair.proof, self.notebook.document)
         elif self.state.sent_back:
             self.notebook.notify(f"{reason} The earlier answer stands.")
             kind, text, replaces = self.state.sent_back
@@ -454,7 +454,7 @@ class Turn:
         proof, document = await self._prover.prove()
         repair = self._prover.plan_repair(proof, document)
         if repair is None or not self._may_repair(repair) or not self.door.resume():
-            self._conclude(self._auditor.stored_with(proof, document))
+            self._conclude(proof, document)
             return Observation("ended")
         self._repair = repair
         self._hold_kernel()
@@ -481,14 +481,14 @@ class Turn:
             return False
         return limit is None or result.attempts + len(repair.steps) < limit
 
-    def _conclude(self, proof: Proof) -> None:
+    def _conclude(self, proof: Proof, document: Notebook) -> None:
         result = self.state.result
         self._repair, self.state.ended = None, True
         result.verdict, result.causes = proof.result.verdict, proof.result.causes
         result.verdict_reason = proof.result.reason
         self.trace.add("proof", result.verdict, causes=result.causes)
         self.door.findings = self._auditor.findings
-        self.door.finish_proof(proof, self._auditor.paragraphs())
+        self.door.finish_proof(self._auditor.stored_with(proof, document), self._auditor.paragraphs())
 
     def _hold_kernel(self) -> None:
         self._holding.push_async_callback(self._release_kernel)
