@@ -359,7 +359,7 @@ async def test_serving_mcp(given, project):
     own = {name: value for name, value in os.environ.items() if name.startswith("XDG_")}
     async with Client(StdioServerParameters(**entry, env=own | {"PATH": f"{BIN}:{os.defpath}"})) as client:
         names = {tool.name for tool in (await client.list_tools()).tools}
-    assert names == {"open", "step", "answer", "undo", "wait", "close", "ask", "record", "replay", "batch"}
+    assert names == {"open", "step", "answer", "undo", "wait", "close", "ask", "record", "replay", "batch", "audit"}
 
 
 WIKI = """

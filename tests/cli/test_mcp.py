@@ -61,6 +61,7 @@ async def test_a_question_is_answered_replayed_and_swept(sales):
         "ask": ["question"],
         "record": ["notebook", "output"],
         "replay": ["notebook"],
+        "audit": ["notebook"],
         "batch": ["notebook", "output"],
     }
     assert (asked["status"], asked["answer"], asked["verdict"]) == ("answered", "EMEA sold 44.5.", "reproduced")

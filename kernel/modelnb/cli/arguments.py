@@ -311,7 +311,7 @@ _COMMANDS = {
     "explain": ("show the cells, columns, files and parameters behind each value in an answer", _explain),
     "tidy": ("save a proved copy of a notebook, without its attempts and unused steps", _tidy),
     "audit": ("find steps that run and may be wrong, such as a join that repeats rows, and what they move", _audit),
-    "mcp": ("serve ask, record, replay and batch to an MCP client, confined to this folder", lambda command: None),
+    "mcp": ("serve turns, runs and audits to an MCP client, confined to this folder", lambda command: None),
     "trace": ("show a turn's model calls, steps and refusals, and what left the machine", _trace),
     "cache": ("show or prune the cache", _cache),
     "export": ("write a notebook's requirements, a Dockerfile, a bundle with its data, or training data", _export),

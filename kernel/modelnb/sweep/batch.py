@@ -222,7 +222,8 @@ class _Sweep:
         watched = stack.enter_context(saved_run.keeping_granted(self.setup, self.destination.writer, self.displaced))
         toolbox = stack.enter_context(contextlib.closing(Toolbox(self.setup.project.folder, sweep=True)))
         jobs = self.request.jobs or cpu_count()
-        workers = (Worker(self.setup, self.notebook, toolbox, shares=len(keys) > jobs) for _ in range(jobs))
+        options = {"shares": len(keys) > jobs, "audits": self.request.audit}
+        workers = (Worker(self.setup, self.notebook, toolbox, **options) for _ in range(jobs))
         runs = [stack.enter_context(contextlib.closing(worker)).run for worker in workers]
         return [functools.partial(run, watched=watched) for run in runs]
 
@@ -242,6 +243,7 @@ class _Sweep:
             if self.cache and outcome.status == "ok" and outcome.unrepeatable:
                 self.note(f"A run is not cached, since {outcome.unrepeatable}.")
             self._done(key, result)
+            self.results[key] = replace(result, findings=await audits.findings_of(outcome, self.setup, self.note))
 
     def _add_to_journal(self, key: str, outcome: Outcome, result: RunResult) -> None:
         if result.status == "ok" or outcome.has_effects:

@@ -6,10 +6,11 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from modelnb.audit.watched_run import WatchedRun
 from modelnb.notebook import answer, table_notes
 from modelnb.notebook.cells import Notebook, code_cells, role_of
 from modelnb.notebook.findings import Finding
@@ -140,6 +141,8 @@ class Outcome:
     unrepeatable: str = ""
     # Whether it may have changed something outside its own folder.
     has_effects: bool = False
+    # What the audit's watchers saw. It is not stored.
+    watched: WatchedRun | None = None
 
     def has_its_files(self, folder: Path) -> bool:
         """Return whether all written files are in `folder`. A full disk or an interrupted prune can lose some."""
@@ -147,9 +150,10 @@ class Outcome:
         return not written or written == sum(len(names) for _, _, names in os.walk(folder / OUTPUTS))
 
     def dumps(self) -> bytes:
-        return json.dumps(vars(self), default=asdict).encode()
+        return json.dumps(vars(replace(self, watched=None)), default=asdict).encode()
 
     @classmethod
     def loads(cls, text: bytes) -> "Outcome":
         fields: dict[str, Any] = json.loads(text)
-        return cls(**{**fields, "dependencies": fields["dependencies"] and Dependencies(**fields["dependencies"])})
+        dependencies = fields["dependencies"] and Dependencies(**fields["dependencies"])
+        return cls(**{**fields, "dependencies": dependencies, "watched": None})

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
 
+from modelnb.audit.watched_run import seen_in
 from modelnb.errors import UnavailableError
 from modelnb.notebook import answer
 from modelnb.notebook.cells import Notebook, name_of
@@ -41,11 +42,15 @@ class Worker:
         *,
         forks: bool = True,
         shares: bool = False,
+        audits: bool = False,
     ) -> None:
-        """With `shares`, the cells that no parameter reaches run once. That is of no use for a single run."""
+        """With `shares`, the cells that no parameter reaches run once. That is of no use for a single run.
+
+        With `audits`, the audit watches each run.
+        """
         self._setup = setup
         self._notebook = notebook
-        self._options = RunOptions("batch", probes=True, toolbox=toolbox)
+        self._options = RunOptions("batch", probes=True, toolbox=toolbox, audit=() if audits else None)
         self._runs = WarmRuns(setup, notebook, self._options, forks=forks)
         self._shares = shares
         self._plan: SweepPlan | None = None
@@ -97,6 +102,7 @@ class Worker:
             notes=[*self._runs.notes, *run.notes, *self._notes_on_sharing(notebook, run)],
             unrepeatable=seen.unrepeatable or dependencies.why_times_are_unknown(seen, found),
             has_effects=bool(run.dispatcher.writes) or has_outward_grants(self._setup),
+            watched=None if run.audited is None else seen_in(run, notebook),
         )
         if run.failed_at is not None:
             cell = name_of(run.failed_at, notebook["cells"][run.failed_at])

@@ -1,4 +1,4 @@
-"""Runs ask, record, replay and batch in a worker: below the served folder, and within the user's settings."""
+"""Runs ask, record, replay, batch and audit in a worker: below the served folder, and within the user's settings."""
 
 import asyncio
 import itertools
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from modelnb import file_door
+from modelnb.audit.auditing import audit
 from modelnb.cli.printing import error_json
 from modelnb.config import Settings, load_settings
 from modelnb.config.machine import cpu_count
@@ -28,7 +29,7 @@ from modelnb.turn.rendering import progress_text
 
 from . import privacy
 from .folder import Folder
-from .requests import Ask, Batch, Record, Replay, RunRequest, ToolRequest, listed
+from .requests import Ask, Audit, Batch, Record, Replay, RunRequest, ToolRequest, listed
 
 # Settings that cost the user time or money, which a client may only lower.
 _CAPPED = ("max_steps", "cell_timeout", "candidates")
@@ -47,6 +48,8 @@ def run(call: ToolRequest, root: Path, report: Report) -> object:
         return _record(call, folder, settings)
     if isinstance(call, Replay):
         return _replay(call, folder, settings, report)
+    if isinstance(call, Audit):
+        return _audit(call, folder, settings, report)
     assert isinstance(call, Batch)
     return _batch(call, folder, settings, report)
 
@@ -135,6 +138,13 @@ def _batch(call: Batch, folder: Folder, settings: Settings, report: Report) -> B
         report(f"Run {done} of {total}: {run.status}.", done, total)
 
     return asyncio.run(batch.batch(request, settings, on_run, report))
+
+
+def _audit(call: Audit, folder: Folder, settings: Settings, report: Report) -> object:
+    path = Path(call.notebook)
+    _check_notebook(path, folder)
+    with privacy.hiding_errors():
+        return privacy.shown_of_audit(asyncio.run(audit(path, settings, _data(call), report)))
 
 
 def _data(call: RunRequest) -> list[Path]:

@@ -1,10 +1,13 @@
 """Under the user's `privacy = "schema"`, keeps a client from getting the values of its own code through other tools."""
 
+import contextlib
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+from modelnb.audit.findings import AuditResult
 from modelnb.config import load_settings
-from modelnb.errors import InputError
+from modelnb.errors import Error, InputError
 from modelnb.notebook import file
 from modelnb.notebook.cells import ours
 from modelnb.report import bundle
@@ -33,6 +36,40 @@ def check_place(path: Path, folder: Folder) -> None:
     """Refuse a file that a step may have written."""
     if _is_private() and folder.is_under_outputs(folder.admit(str(path))):
         raise InputError("data-private", f"{path} is under {OUTPUTS}/, where your code can write. {_RULE}")
+
+
+def shown_of_audit(result: AuditResult) -> object:
+    """Return the result, or under private data only where each finding is, its kind and what it moves."""
+    if not _is_private():
+        return result
+    findings = [
+        {
+            "kind": each.kind,
+            "cell": each.cell,
+            "message": "The data is private. The user can see this finding with `modelnb audit`.",
+            # A file may be named after a value.
+            "moves": [
+                {"expression": "(a file)" if move.expression.startswith("(the file ") else move.expression}
+                | {"old": None, "new": None, "cell": move.cell}
+                for move in each.moves
+            ],
+            "checked": each.checked,
+            "accepted": each.accepted,
+        }
+        for each in result.findings
+    ]
+    return {"notebook": result.notebook, "findings": findings, "notes": result.notes}
+
+
+@contextlib.contextmanager
+def hiding_errors() -> Iterator[None]:
+    """Under private data, keep only the line that names a failed cell, since its error may quote a value."""
+    try:
+        yield
+    except Error as error:
+        if error.code != "cell-failed" or not _is_private():
+            raise
+        raise Error(error.code, f"{error.message.splitlines()[0]} `modelnb audit` shows the user why.") from None
 
 
 def _check_authors(notebook: Path, named: Path) -> None:

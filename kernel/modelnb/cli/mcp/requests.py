@@ -22,12 +22,12 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 class ToolRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
     aliases: ClassVar[Mapping[str, str]] = {}
-    # The arguments that may name files, and the one of them that is written to.
+    # The arguments that may name files, and the one that is written to, if any is.
     reads: ClassVar[tuple[str, ...]]
-    writes: ClassVar[str]
+    writes: ClassVar[str | None]
 
     def paths(self) -> list[str]:
-        given = (getattr(self, name) for name in (*self.reads, self.writes))
+        given = (getattr(self, name) for name in self._naming_files())
         return [each for value in given for each in listed(value) if isinstance(each, str)]
 
     def with_paths(self, change: Callable[[str], str]) -> Self:
@@ -36,12 +36,14 @@ class ToolRequest(BaseModel):
                 return [changed(each) for each in value]
             return change(value) if isinstance(value, str) else value
 
-        return self.model_copy(update={name: changed(getattr(self, name)) for name in (*self.reads, self.writes)})
+        return self.model_copy(update={name: changed(getattr(self, name)) for name in self._naming_files()})
 
     @property
     def written(self) -> str | None:
-        path: str | None = getattr(self, self.writes)
-        return path
+        return getattr(self, self.writes) if self.writes else None
+
+    def _naming_files(self) -> list[str]:
+        return [*self.reads, self.writes] if self.writes else list(self.reads)
 
 
 class RunRequest(ToolRequest):
@@ -118,6 +120,17 @@ class Batch(RunRequest):
     parameter: dict[str, Any] = Field({}, description="by name, more values to cross with the grid")
     jobs: int | None = Field(None, ge=1, description="runs at once; at most one for each CPU")
     no_cache: bool = Field(False, description="neither read nor fill the run cache")
+
+
+class Audit(RunRequest):
+    """Watch a clean run of any notebook for steps that raise no error and may be wrong, such as a join that repeats
+    rows, and try whether each moves an answer. Nothing is changed. Returns `findings`, each with its `kind`, `cell`,
+    `message` and `moves`. Tell the user of those that have `moves` or are not `checked`, unless they are `accepted`.
+    Only the user can accept one."""
+
+    reads, writes = ("notebook", "data"), None
+
+    notebook: str
 
 
 class TurnRequest(ToolRequest):
@@ -231,7 +244,7 @@ class Close(TurnRequest):
 
 
 REQUESTS: dict[str, type[ToolRequest]] = {each.command: each for each in (Open, Step, Answer, Undo, Wait, Close)}
-REQUESTS |= {"ask": Ask, "record": Record, "replay": Replay, "batch": Batch}
+REQUESTS |= {"ask": Ask, "record": Record, "replay": Replay, "batch": Batch, "audit": Audit}
 
 
 def listed(value: Any) -> list[Any]:
