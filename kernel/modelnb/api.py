@@ -11,7 +11,6 @@ from typing import Any, Literal
 from modelnb.agent_door.python import Turn
 from modelnb.agent_door.results import AnswerResult, OpenResult, StepResult
 from modelnb.audit.accepting import accept as accept_findings
-from modelnb.audit.auditing import audit as audit_file
 from modelnb.audit.findings import AuditResult
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
@@ -29,6 +28,7 @@ from modelnb.proof.result import CellResult, ReplayResult
 from modelnb.proof.tidy import TidyResult
 from modelnb.proof.tidy import tidy as tidy_file
 from modelnb.report import saving
+from modelnb.report.audits import audit_file
 from modelnb.report.contents import Options
 from modelnb.report.diff import page
 from modelnb.report.diff.result import DiffResult

@@ -268,7 +268,7 @@ async def test_under_schema_no_tool_shows_the_client_a_value(project, tools):
         modelnb.record("a.ipynb", output="copy.ipynb")
         assert command("export", "a.ipynb", "--bundle", "-o", "a.zip").returncode == 0
         for name in ("open.ipynb", "copy.ipynb", "a.zip", "outputs/b.ipynb"):
-            assert await send("replay", name) == "data-private", name
+            assert await send("replay", name) == await send("audit", name) == "data-private", name
         assert await send("ask", question="And?") == "data-private"
         assert await send("record", output="b.ipynb") == "data-private"
         assert await send("batch", grid={"a": [1]}, output="runs") == "data-private"

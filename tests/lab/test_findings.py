@@ -1,4 +1,3 @@
-
 from playwright.sync_api import expect
 
 from findings_notebooks import REPLIES, SENTENCE, write_tables

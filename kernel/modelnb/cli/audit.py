@@ -4,10 +4,10 @@ import argparse
 import asyncio
 
 from modelnb.audit.accepting import accept
-from modelnb.audit.auditing import audit
 from modelnb.audit.describing import describe, describe_acceptance
 from modelnb.config import Settings, load_settings
 from modelnb.events import Notice
+from modelnb.report.audits import audit_file
 
 from .printing import show_result, tell
 
@@ -16,7 +16,7 @@ def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(cell_timeout=arguments.cell_timeout, repeat_effects=arguments.repeat_effects)
     if arguments.accept or arguments.unaccept:
         return _accept(arguments, settings)
-    result = asyncio.run(audit(arguments.notebook, settings, arguments.data, tell))
+    result = asyncio.run(audit_file(arguments.notebook, settings, arguments.data, tell))
     show_result(result, describe(result, with_quiet=arguments.all), result.notes, as_json=arguments.json)
     return 1 if any(each.moves and not each.accepted for each in result.findings) else 0
 

@@ -317,3 +317,17 @@ def _invalid(path: Path, reason: str) -> InputError:
     return InputError(
         "bundle-invalid", f"{path} is not a valid bundle: {reason}. Make it again with `modelnb export --bundle`."
     )
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Path]:
+    """Give a bundle's notebook, unpacked for as long as the context lasts, or any other path as it is."""
+    if path.suffix.lower() != ".zip":
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as folder:
+        notebook = unpack(path, Path(folder))
+        try:
+            yield notebook
+        except Error as error:
+            raise type(error)(error.code, error.message.replace(str(notebook), f"{notebook.name} in {path}")) from None

@@ -1,12 +1,11 @@
 """Finds the notebooks to replay, and replays a notebook or a bundle."""
 
 import os
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from modelnb.config import Settings
-from modelnb.errors import Error, InputError
+from modelnb.errors import InputError
 from modelnb.proof.replay import ReplayOptions, replay
 from modelnb.proof.result import ReplayResult
 from modelnb.sandbox import OUTPUTS
@@ -38,10 +37,6 @@ async def replay_file(path: Path, settings: Settings, options: ReplayOptions) ->
     """Replay a notebook or a bundle. A bundle's inputs are the recorded ones anyway."""
     if path.suffix.lower() != ".zip":
         return await replay(path, settings, options)
-    with tempfile.TemporaryDirectory(prefix="modelnb-bundle-") as folder:
-        notebook = bundle.unpack(path, Path(folder))
-        try:
-            result = await replay(notebook, settings, replace(options, recorded_data=False))
-        except Error as error:
-            raise type(error)(error.code, error.message.replace(str(notebook), f"{notebook.name} in {path}")) from None
+    with bundle.opened(path) as notebook:
+        result = await replay(notebook, settings, replace(options, recorded_data=False))
     return replace(result, notebook=path)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from modelnb import file_door
-from modelnb.audit.auditing import audit
 from modelnb.cli.printing import error_json
 from modelnb.config import Settings, load_settings
 from modelnb.config.machine import cpu_count
@@ -18,6 +17,7 @@ from modelnb.notebook import file
 from modelnb.proof.record import RecordResult, record
 from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import ReplayResult
+from modelnb.report.audits import audit_file
 from modelnb.report.diff import page
 from modelnb.report.replay import notebooks_in, replay_file
 from modelnb.sandbox.files.project import limit_projects_to
@@ -113,10 +113,7 @@ def _replay_one(path: Path, call: Replay, folder: Folder, settings: Settings, re
 
     # The walk of a folder finds links too.
     folder.admit(str(path))
-    if path.suffix.lower() == ".zip":
-        privacy.check_bundle(path, folder)
-    else:
-        _check_notebook(path, folder)
+    _check_notebook_or_bundle(path, folder)
     options = ReplayOptions(_data(call), call.recorded_data, call.current_env, call.fresh_tools, on_cell, report)
     return asyncio.run(replay_file(path, settings, options))
 
@@ -142,13 +139,20 @@ def _batch(call: Batch, folder: Folder, settings: Settings, report: Report) -> B
 
 def _audit(call: Audit, folder: Folder, settings: Settings, report: Report) -> object:
     path = Path(call.notebook)
-    _check_notebook(path, folder)
+    _check_notebook_or_bundle(path, folder)
     with privacy.hiding_errors():
-        return privacy.shown_of_audit(asyncio.run(audit(path, settings, _data(call), report)))
+        return privacy.shown_of_audit(asyncio.run(audit_file(path, settings, _data(call), report)))
 
 
 def _data(call: RunRequest) -> list[Path]:
     return [Path(each) for each in listed(call.data)]
+
+
+def _check_notebook_or_bundle(path: Path, folder: Folder) -> None:
+    if path.suffix.lower() == ".zip":
+        privacy.check_bundle(path, folder)
+    else:
+        _check_notebook(path, folder)
 
 
 def _check_notebook(path: Path, folder: Folder) -> None:
