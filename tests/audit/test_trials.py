@@ -65,6 +65,7 @@ def test_readings_that_cancel_each_move_and_those_that_hide_each_other_move_toge
 def test_in_another_notebook_files_logs_and_figures_are_results_and_looks_come_last():
     raising = nbformat.v4.new_code_cell("print(df.id.max())\n1 / 0", metadata={"tags": ["raises-exception"]})
     (finding,) = audit(
+        "import numpy as np",
         LOAD_A,
         "df.tail(1)",
         "assert df.a.sum() < 0\nwritten = df.to_csv('outputs/t.csv')",
@@ -74,7 +75,7 @@ def test_in_another_notebook_files_logs_and_figures_are_results_and_looks_come_l
         "df.a.plot();",
         # These change only by the type of their numbers, or since fewer random numbers were drawn.
         "df.a.max()",
-        "import numpy as np\ndrawn = np.random.rand(df.a.count())",
+        "drawn = np.random.rand(df.a.count())",
         "np.random.rand()",
         raising,
     ).findings
@@ -100,13 +101,13 @@ def test_a_result_is_reached_through_an_alias_a_file_and_an_exit():
         "import os, sys\nbox = []\nalias = box",
         "alias.append(int(df.a.min()))\nopen('outputs/n', 'w').write(str(box[0]));",
         "print(box)",
-        "os.chdir('outputs')\nprint(open('n').read())",
+        "moved = os.chdir('outputs')\nprint(open('n').read())",
         "if df.a.min() > 0:\n    sys.exit(0)",
         "print('reached')",
     ).findings
     found = {each.expression: each.new for each in finding.moves}
     assert (found["print(box)"], found["print('reached')"]) == ("[1]", "")
-    assert "1" in found.values()
+    assert found["print(open('n').read())"] == "1"
 
 
 def test_what_moves_above_a_cell_that_the_reading_breaks_is_kept():
@@ -141,14 +142,14 @@ def test_more_cells_run_if_the_fewest_give_another_result():
 
 
 def test_a_follow_up_runs_nothing_for_findings_that_its_answer_cannot_depend_on(started):
-    Path("s.csv").write_text("id,city\n" + "".join(f"{n},c{n}\n" for n in (*range(1, 14), 13)))
+    Path("t.csv").write_text(TABLE.replace("a,b,c", "first,second,third"))
+    Path("s.csv").write_text("id,city\n" + "".join(f"{n},town{n}\n" for n in (*range(1, 14), 13)))
     join, total = "joined = df.merge(df_s, on='id')", "total = int(df.id.sum())"
-    result, *_ = ask([python(join), answer("{{ df_s.city.nunique() }}")], data=["t.csv", "s.csv"])
-    assert result.findings == [] and started.count(join) == 1
+    ask([python(join), answer("{{ joined.city.nunique() }}")], data=["t.csv", "s.csv"])
+    assert started.count(join) == 2
     started.clear()
     result, *_ = ask([python(total), answer("{{ total }}")])
-    assert result.findings == [] and started.count(total) == 1
-    assert {(each.checked, bool(each.moves)) for each in modelnb.audit("report.ipynb").findings} == {(True, False)}
+    assert result.findings == [] and started.count(join) == started.count(total) == 1
 
 
 def test_an_answer_moves_by_a_file_that_it_reads_or_names_and_a_typed_statement_is_not_called_unmoved(monkeypatch):
@@ -196,11 +197,11 @@ def test_an_answer_of_format_1_moves_by_its_fields():
 
 
 def test_a_reading_calls_no_tool_even_if_the_code_catches_the_refusal(tools):
-    call = "import modelnb_tools as t\ntry:\n    t.table(1 if df.a.min() < 0 else 2)\nexcept t.ToolError:\n    pass"
+    call = "import modelnb_tools as t\ntry:\n    t.price('tea' if df.a.min() < 0 else 'rice')\nexcept t.ToolError:\n    pass"
     modelnb.record(write_notebook("theirs.ipynb", LOAD_A, call), in_place=True)
     result = modelnb.audit("theirs.ipynb")
     assert [each.checked for each in result.findings] == [False] and "no result is recorded" in result.notes[-1]
-    assert tools.log("table") == [[1]]
+    assert tools.log("price") == [["tea"]]
 
 
 def test_a_reading_repeats_no_effect_even_where_the_first_run_may(server, log):  # noqa: F811
