@@ -60,7 +60,7 @@ def facts(finding: Finding, names: Mapping[str, str]) -> str:
         if len(finding.moves) > MAX_MOVES:
             lines.append(f"  and {len(finding.moves) - MAX_MOVES} more")
     elif finding.checked:
-        lines.append(f"{finding.reading}, no answer moves.")
+        lines.append(f"{finding.reading}, no answer moves." if finding.reading else "No answer depends on that.")
     else:
         lines.append("Whether that moves an answer is not known.")
     return "\n".join(lines)

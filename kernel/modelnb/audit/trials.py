@@ -141,17 +141,17 @@ class Trials:
         self, findings: Sequence[Finding], results: list[str], run: WatchedRun, noise: list[Move]
     ) -> list[Move]:
         """Return the moves in a run, unless it has none and does not show that there is none. Raises Unchecked."""
-        differences = self._differences(run, results)
+        differences, failure = self._differences(run, results), self._failure(run)
+        if not failure and len(findings) == 1 and not _was_applied(findings[0], run):
+            raise Unchecked("it could not be applied")
         if moved := moves.beyond(differences, noise):
             return moved
-        if failure := self._failure(run):
+        if failure:
             raise Unchecked(failure)
         if differences:
             raise Unchecked("only results that differ in every run have changed")
         if any(self._has_new_doubt(run, id) for id in results):
             raise Unchecked("it changes the data behind a statement that the answer types, and does not compute")
-        if len(findings) == 1 and not _was_applied(findings[0], run):
-            raise Unchecked("the run did not come upon the finding again")
         return []
 
     def _agrees(self, run: WatchedRun, results: list[str]) -> bool:
