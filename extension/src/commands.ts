@@ -101,6 +101,10 @@ const NOTEBOOK_COMMANDS: Record<string, NotebookCommand> = {
     icon: checkIcon,
     run: (_, controller) => controller.verify(false),
   },
+  "modelnb:audit": {
+    label: "Save and Audit This Notebook",
+    run: (view, { findings }) => findings.audit(view),
+  },
   "modelnb:report": {
     label: "Make a Report",
     icon: fileIcon,

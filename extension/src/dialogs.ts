@@ -25,7 +25,7 @@ export function confirmGrant(text: string): Promise<boolean> {
   return accepted({ title: "Widen the sandbox?", body: body(text), buttons, defaultButton: 0 });
 }
 
-export async function tell(title: string, text: string): Promise<void> {
+export async function tell(title: string, text: Node | string): Promise<void> {
   await accepted({ title, body: body(text), buttons: [Dialog.okButton({ label: "Close" })] });
 }
 

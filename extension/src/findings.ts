@@ -1,10 +1,12 @@
 /** The audit's findings above an answer: a button for each, and a mark once their numbers are an earlier run's. */
 
 import { Cell } from "@jupyterlab/cells";
+import { NotebookPanel } from "@jupyterlab/notebook";
 import { Signal } from "@lumino/signaling";
 
 import { Calls } from "./calls";
 import { ours } from "./cells";
+import { tell } from "./dialogs";
 import { Document } from "./document";
 import { button, element } from "./dom";
 import { Notices } from "./notices";
@@ -21,6 +23,7 @@ export class Findings {
   private readonly shown = new Map<Cell, { node: HTMLElement; state: string }>();
   private timer: number | undefined;
   private latest = 0;
+  private isAuditing = false;
   /** Each click waits for the one before, whose edits it builds on. */
   private clicks = Promise.resolve();
   /** The button that had the focus when its cell was written anew. */
@@ -46,6 +49,23 @@ export class Findings {
     // A call fails when the kernel goes, and the next one asks again.
     this.timer = window.setTimeout(() => void this.refresh().catch(() => null), PAUSE_MS);
   };
+
+  /** Saves the notebook, and shows what an audit of it finds. A second request does nothing meanwhile. */
+  async audit({ context }: NotebookPanel): Promise<void> {
+    if (this.isAuditing) {
+      return;
+    }
+    this.isAuditing = true;
+    try {
+      await context.save();
+      this.notices.info("The audit has begun. It runs the saved notebook out of sight.");
+      void tell("Audit", element("pre", "Audit", await this.calls.make<string>({ name: "audit" })));
+    } catch (error) {
+      this.notices.error(`No audit was made. ${(error as Error).message}`);
+    } finally {
+      this.isAuditing = false;
+    }
+  }
 
   dispose(): void {
     clearTimeout(this.timer);

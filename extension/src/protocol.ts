@@ -110,6 +110,7 @@ export type Call =
   | { name: "stale"; notebook: INotebookContent; earlier: EarlierRun[] }
   | { name: "explain"; notebook: INotebookContent; cell: string }
   | { name: "markdown"; source: string }
+  | { name: "audit" }
   | { name: "findings"; notebook: INotebookContent }
   | { name: "accept_finding"; notebook: INotebookContent; finding: string; accepted: boolean }
   | { name: "report"; notebook: INotebookContent };

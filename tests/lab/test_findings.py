@@ -41,5 +41,9 @@ def test_a_finding_stands_out_can_be_accepted_and_does_not_go_stale(lab, model, 
     expect(cell).not_to_contain_text("7,800")
     lab.page.screenshot(path="/tmp/shown/4.png")
 
+    lab.command("modelnb:audit", wait=False)
+    expect(lab.page.get_by_role("dialog")).to_contain_text("`total` is 6,800, not 8,600")
+    lab.page.screenshot(path="/tmp/shown/5.png")
+    lab.page.get_by_role("button", name="Close", exact=True).click()
     lab.change_turn("undo", lab.roles().index("findings"))
     expect(cell).to_have_count(0)

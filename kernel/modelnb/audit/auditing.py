@@ -26,13 +26,19 @@ BASE_SECONDS, TIMES_THE_RUN = 300, 20
 
 
 async def audit(
-    path: Path, settings: Settings, data: Sequence[Path] = (), on_note: OnNote = lambda text: None
+    path: Path,
+    settings: Settings,
+    data: Sequence[Path] = (),
+    on_note: OnNote = lambda text: None,
+    hidden: frozenset[Path] = frozenset(),
 ) -> AuditResult:
+    """Audit a saved notebook. Its code can't see the `hidden` paths."""
     saved = file.read(path)
     names = _names(saved)
     calls = toolcalls.recorded(saved)
     toolcalls.require_stored(calls)
     setup = origin.setup_for(path, saved, settings, data)
+    setup = replace(setup, hidden=setup.hidden | hidden)
     notes = origin.notes(path, saved, setup.project.folder)
     setup = await asyncio.to_thread(run_setup.as_recorded, setup, saved, on_note, current_env=False)
     notebook = _to_run(saved, settings.seed)

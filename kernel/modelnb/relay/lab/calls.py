@@ -25,16 +25,24 @@ def value_of(call: Json, path: Path | None) -> object:
         case {"name": "accept_finding", "finding": str(id), "accepted": bool(is_accepted)}:
             return findings.acceptance(document.read(call), id, is_accepted=is_accepted)
         case {"name": "report"}:
-            return _write_report(call, path)
+            return _write_report(call, _known(path))
     raise InputError(
         "usage", "The page and the kernel are of different versions. Reload the one, and restart the other."
     )
 
 
-def _write_report(call: Json, path: Path | None) -> Json:
+async def audit(path: Path | None, hidden: frozenset[Path]) -> str:
+    return await findings.audit(_known(path), hidden)
+
+
+def _known(path: Path | None) -> Path:
     if path is None:
         raise InputError(
             "usage", "The kernel can't find this notebook's file. Save the notebook, and restart the kernel."
         )
+    return path
+
+
+def _write_report(call: Json, path: Path) -> Json:
     result = saving.save(path, None, Options(), document.read(call))
     return {"name": result.output.name, "notes": result.notes}

@@ -1,5 +1,9 @@
-"""The state of a page's findings cells, and the edits for its Accept buttons."""
+"""The state of a page's findings cells, the edits for its Accept buttons, and the audit of its file."""
 
+from pathlib import Path
+
+from modelnb.audit import auditing, describing
+from modelnb.config import load_settings
 from modelnb.notebook import finding_words, findings
 from modelnb.notebook.cells import Notebook, ours
 from modelnb.subkernel.wire import Json
@@ -28,3 +32,9 @@ def states(notebook: Notebook) -> list[Json]:
 def acceptance(notebook: Notebook, id: str, *, is_accepted: bool) -> list[Json]:
     accept, unaccept = ([id], []) if is_accepted else ([], [id])
     return list(map(as_json, findings.acceptance_edits(notebook, accept, unaccept)))
+
+
+async def audit(path: Path, hidden: frozenset[Path]) -> str:
+    """Return what `modelnb audit --all` prints."""
+    result = await auditing.audit(path, load_settings(), hidden=hidden)
+    return "\n\n".join([describing.describe(result, with_quiet=True), *result.notes])

@@ -157,6 +157,9 @@ class Lab:
             if call.get("name") == "stale":
                 module = await asyncio.to_thread(importlib.import_module, ".stale_calls", __package__)
                 result = {"value": await module.stale_in(self.session, call)}
+            elif call.get("name") == "audit":
+                module = await asyncio.to_thread(importlib.import_module, ".calls", __package__)
+                result = {"value": await module.audit(self._file_of(page), (await self.session.setup()).hidden)}
             else:
                 module = await asyncio.to_thread(importlib.import_module, ".calls", __package__)
                 result = {"value": await asyncio.to_thread(module.value_of, call, self._file_of(page))}

@@ -104,6 +104,10 @@
 .modelnb-Notebook [data-modelnb-role="findings"]:has(.modelnb-Findings-outdated) .jp-MarkdownOutput {
   opacity: 0.6;
 }
+.modelnb-Audit {
+  margin: 0;
+  white-space: pre-wrap;
+}
 .modelnb-Findings {
   display: flex;
   flex-wrap: wrap;
