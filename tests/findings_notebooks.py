@@ -9,10 +9,10 @@ REPLIES = [
     fence("parameters", "least = 0")
     + "\n"
     + python("joined = df.merge(df_shops, on='shop')\ntotal = joined.amount[joined.amount >= least].sum()"),
-    answer("There are {{ len(df) }} orders. The **total** is {{ total:, }} in all cities."),
+    answer("There are {{ len(df) }} orders. The **total** is {{ total:, }} euros."),
     fence("intended", REASON),
 ]
-SENTENCE = "The total is 7,800 (not 9,900) in all cities."
+SENTENCE = "The total is 7,800 (not 9,900) euros."
 
 
 def write_tables(folder):
