@@ -12,7 +12,6 @@ def test_a_finding_stands_out_can_be_accepted_and_does_not_go_stale(lab, model, 
     expect(badge).to_have_text("Reproduced: see the audit")
     expect(cell).to_contain_text(SENTENCE)
     assert [role for role in lab.roles() if role][-2:] == ["findings", "answer"]
-    lab.page.screenshot(path="/tmp/shown/1.png")
 
     group = lab.page.get_by_role("group", name="Findings of the audit")
     group.get_by_role("button", name="Accept: A join repeats rows", exact=True).press("Enter")
@@ -20,7 +19,6 @@ def test_a_finding_stands_out_can_be_accepted_and_does_not_go_stale(lab, model, 
     expect(undo).to_be_focused()
     expect(cell).not_to_contain_text(SENTENCE)
     expect(badge).to_have_text("Reproduced")
-    lab.page.screenshot(path="/tmp/shown/2.png")
     (entry,) = lab.cells("findings")[0].metadata.modelnb.findings
     assert lab.notebook().metadata.modelnb.accepted_findings == [entry.id]
     undo.press("Space")
@@ -31,7 +29,6 @@ def test_a_finding_stands_out_can_be_accepted_and_does_not_go_stale(lab, model, 
     before = lab.cells()[place].source
     lab.set_source(place, before.replace("least = 0", "least = 500"))
     expect(group).to_contain_text("those of an earlier run")
-    lab.page.screenshot(path="/tmp/shown/3.png")
     lab.set_source(place, before)
     expect(group).not_to_contain_text("those of an earlier run")
     lab.set_source(place, before.replace("least = 0", "least = 500"))
@@ -39,11 +36,9 @@ def test_a_finding_stands_out_can_be_accepted_and_does_not_go_stale(lab, model, 
     lab.command("modelnb:verify")
     expect(cell).to_contain_text("In an earlier run, the audit had a finding")
     expect(cell).not_to_contain_text("7,800")
-    lab.page.screenshot(path="/tmp/shown/4.png")
 
     lab.command("modelnb:audit", wait=False)
     expect(lab.page.get_by_role("dialog")).to_contain_text("`total` is 6,800, not 8,600")
-    lab.page.screenshot(path="/tmp/shown/5.png")
     lab.page.get_by_role("button", name="Close", exact=True).click()
     lab.change_turn("undo", lab.roles().index("findings"))
     expect(cell).to_have_count(0)
