@@ -197,7 +197,8 @@ def test_an_answer_of_format_1_moves_by_its_fields():
 
 
 def test_a_reading_calls_no_tool_even_if_the_code_catches_the_refusal(tools):
-    call = "import modelnb_tools as t\ntry:\n    t.price('tea' if df.a.min() < 0 else 'rice')\nexcept t.ToolError:\n    pass"
+    price = "t.price('tea' if df.a.min() < 0 else 'rice')"
+    call = f"import modelnb_tools as t\ntry:\n    {price}\nexcept t.ToolError:\n    pass"
     modelnb.record(write_notebook("theirs.ipynb", LOAD_A, call), in_place=True)
     result = modelnb.audit("theirs.ipynb")
     assert [each.checked for each in result.findings] == [False] and "no result is recorded" in result.notes[-1]
