@@ -1,11 +1,10 @@
 """Each kind of finding: what draws it, what its other reading gives, and what must not draw it."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
+
+from guest_python import run_as_guest
 
 START = """
 import duckdb, numpy as np, pandas as pd
@@ -19,21 +18,33 @@ gaps = orders.assign(amount=orders.amount.mask(orders.id == 8))
 def loaded(frame):
     frame.to_csv("t.csv", index=False)
     return pd.read_csv("t.csv")
+texts = days.assign(day=days.day.astype(str))
+items = pd.DataFrame({"id": [1, 1, 2, 3, 3, 4], "price": ["1", "2", "$3", "4", "5", "6"]})
+def column(*values):
+    return loaded(pd.DataFrame({"v": values, "id": range(len(values))})).v
 def sql(text):
     return duckdb.sql(text).fetchall()[0][0]
 """
 MODELS = """
-from sklearn.metrics import accuracy_score
+from sklearn.metrics import accuracy_score, roc_auc_score
 from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
 from sklearn.tree import DecisionTreeClassifier as Tree
 X, y = np.random.default_rng(0).normal(size=(60, 2000)), np.arange(60) % 2
 A, B, a, b = train_test_split(X, y, random_state=0)
 """
 BY_MONTH = "len(days.groupby(days.day.dt.to_period('M')).n.sum())"
 SELECTED = "A, B, a, b = train_test_split(SelectKBest(k=20).fit_transform(X, y), y, random_state=0)\n"
+RENAMED = "with s as (select shop as k, city from twice)"
+DAY_FIRST = ["01/02/2024", "13/02/2024"]
+SCALED_IN_PLACE = """t = pd.DataFrame({'u': np.arange(60.0), 'v': y})
+t[['u']] = MinMaxScaler().fit_transform(t[['u']])
+A, B = t.iloc[:45], t.iloc[45:]
+from sklearn.linear_model import Ridge
+Ridge().fit(A, A.index).score(B, B.index) < -2"""
 # The kind, code whose last line is the result, that result, and the one under the other reading.
 FOUND = [
     ("join-repeats", "orders.merge(twice, on='shop').amount.sum()", 520, 365),
@@ -42,7 +53,7 @@ FOUND = [
     ("join-repeats", "sql('select sum(amount) from orders o join twice t on t.shop = o.shop')", 520, 365),
     ("join-loses", "orders.merge(shops.head(3)).amount.sum()", 210, 365),
     ("join-loses", "few = shops.head(3)\nsql('select sum(amount) from orders join few using (shop)')", 210, 365),
-    ("duplicate-rows", "loaded(pd.concat([orders, orders.head(2)])).amount.sum()", 395, 365),
+    ("duplicate-rows", "loaded(orders.iloc[[*range(8), 0, 1]]).amount.sum()", 395, 365),
     ("total-row", "loaded(pd.DataFrame({'k': [*'abcd', 'Total'], 'v': [1, 2, 3, 4, 10]})).v.sum()", 20, 10),
     ("dropped-keys", "orders.assign(k=[None, *'aabbccd']).groupby('k').amount.sum().sum()", 355, 365),
     ("dropped-keys", "orders.assign(k=[None, *'aabbccd']).pivot_table('id', 'k', aggfunc='sum').id.sum()", 35, 36),
@@ -75,8 +86,89 @@ FOUND = [
         True,
         False,
     ),
+    ("join-repeats", "orders.set_index('shop').merge(twice.set_index('shop'), on='shop').amount.sum()", 520, 365),
+    ("join-repeats", "sql('select sum(amount) from orders o, twice t where t.shop = o.shop and id > 0')", 520, 365),
+    (
+        "join-repeats",
+        f"sql('{RENAMED} select sum(amount) from (select * from orders) o join s on k = o.shop')",
+        520,
+        365,
+    ),
+    ("join-loses", "pd.DataFrame({'shop': [1, 2, 3, *range(5, 30)]}).merge(orders).amount.sum()", 210, 365),
+    ("duplicate-rows", "pd.concat([orders.head(5), orders.tail(5)]).amount.sum()", 455, 365),
+    ("total-row", "loaded(pd.DataFrame({'k': [*'ab', 'Subtotal'] * 2, 'v': [1, 2, 3, 4, 5, 9]})).v.sum()", 24, 12),
+    ("total-row", "len(loaded(pd.DataFrame({'k': [*'abcd', 'Total'], 'v': ['$1'] * 4 + ['$4']})))", 5, 4),
+    ("dropped-keys", "orders.amount.groupby(pd.Series([None, *'aabbccd'])).sum().sum()", 355, 365),
+    ("dropped-keys", "pd.crosstab([orders.shop, pd.Series([None, *'aabbccd'])], orders.id).sum().sum()", 7, 8),
+    (
+        "converted-to-gaps",
+        "pd.to_numeric(pd.Series(['1', '7,5', '(3)', '1.2k']), errors='coerce').dropna().sum()",
+        1,
+        1205.5,
+    ),
+    ("converted-to-gaps", "items[['price']].apply(pd.to_numeric, errors='coerce').price.count()", 5, 6),
+    ("converted-to-gaps", f"pd.to_datetime(pd.Series({DAY_FIRST}), errors='coerce').dt.month.min()", 1, 2),
+    ("converted-to-gaps", "orders.shop.map(shops.head(3).set_index('shop').city).count()", 6, 8),
+    ("converted-to-gaps", "pd.cut(pd.Series([0, 5, 15]), np.arange(0, 30, 10), labels=False).count()", 2, 3),
+    ("converted-to-gaps", "sql('with t as (from items) select sum(try_cast(trim(price) as double)) from t')", 18, 21),
+    (
+        "converted-to-gaps",
+        "t = pd.DataFrame({'d': ['2024-01-31', '3 May 2024']})\nsql('select count(try_cast(d as date)) from t')",
+        1,
+        2,
+    ),
+    ("summed-gaps", "np.sum(gaps.amount)", 280, 320),
+    ("summed-gaps", "gaps.groupby('shop')[['id', 'amount']].sum().amount[4]", 70, 140),
+    ("summed-gaps", "gaps.pivot_table('amount', 'shop', aggfunc='sum').amount[4]", 70, 140),
+    ("summed-gaps", "sql('with t as (select amount * 2 as v from gaps) select sum(v) from t')", 560, 640),
+    ("summed-gaps", "duckdb.sql('select sum(amount) from gaps').df()['sum(amount)'][0]", 280, 320),
+    ("spellings", "column(*'MMMFFF', 'm').nunique()", 3, 2),
+    ("spellings", "column(*['Female', 'Male'] * 5, 'Femle').nunique()", 3, 2),
+    ("placeholder", "column(0, *range(100, 120)).min()", 0, 100),
+    ("placeholder", "column('?', *'abab').nunique()", 3, 2),
+    ("placeholder", "pd.to_datetime(pd.Series(['1900-01-01', '2023-05-01', '2024-05-01'])).min().year", 1900, 2023),
+    ("partial-period", "texts.groupby(texts.day.str[:7]).n.sum().min()", 10, 29),
+    ("partial-period", "days.groupby([days.day.dt.year, days.day.dt.month]).size().min()", 10, 29),
+    ("partial-period", "days.groupby(pd.Grouper(key='day', freq='MS')).n.sum().min()", 10, 29),
+    ("partial-period", "pd.to_datetime(texts.day).dt.to_period('M').value_counts().min()", 10, 29),
+    ("partial-period", "days.assign(m=days.day.dt.month).pivot_table('n', 'm', aggfunc='sum').n.min()", 10, 29),
+    (
+        "partial-period",
+        "sql('with t as (select left(day, 7) m from texts) select count(*) n from t group by m order by n')",
+        10,
+        29,
+    ),
+    ("partial-period", "sql('select count(*) n from days group by year(day), month(day) order by n')", 10, 29),
+    ("scored-on-training-rows", MODELS + "(Tree().fit(X, y).predict(B) == b).mean() > 0.8", True, False),
+    (
+        "scored-on-training-rows",
+        MODELS + "roc_auc_score(y, Tree().fit(X, y).predict_proba(X)[:, 1]) > 0.8",
+        True,
+        False,
+    ),
+    (
+        "preprocessed-with-test-rows",
+        MODELS + "cross_val_score(LogisticRegression(), SelectKBest(k=20).fit_transform(X, y), y).mean() > 0.8",
+        True,
+        False,
+    ),
+    ("preprocessed-with-test-rows", MODELS + SCALED_IN_PLACE, True, False),
 ]
 QUIET = [
+    # No split has been made before this one.
+    "from sklearn.linear_model import LinearRegression as L\n"
+    "x = days[['n']].cumsum()\nL().fit(x, x.n % 7).score(x, x.n % 7)",
+    "sql('select count(*) from orders join (select distinct shop from twice) t using (shop)')",
+    "sql('with t as (select shop from shops where shop < 4) select count(*) from orders join t using (shop)')",
+    "t = twice.assign(old=twice.index == 4)\nsql('select count(*) from orders join t using (shop) where not old')",
+    "sql('select sum(coalesce(amount, 0)), sum(case when amount is null then 0 else amount end) from gaps')",
+    "orders.amount.diff().sum(), orders.pivot_table('amount', 'id', orders.shop > 1).sum()",
+    "pd.concat([orders, orders.head(2)]).drop_duplicates(), pd.concat([orders.head(4), orders.tail(4)])",
+    "orders.shop.map({1: 'a', 2: 'b', 3: 'c'}).fillna('other'), pd.to_numeric(items.price, errors='coerce').isna()",
+    "column(*range(40)), column(*['Gambia'] * 9, 'Zambia', *['Type II'] * 9, 'Type I'), column('All', 'a', 'b', 'c')",
+    "days.groupby(days.day.dt.month).n.mean()",
+    "sql('select avg(n) from days group by month(day)')",
+    MODELS + "s = MinMaxScaler().fit(A)\nTree().fit(s.transform(A), a).score(s.transform(B), b)",
     "orders.merge(shops), shops.merge(orders), orders.merge(shops.head(1)), orders.merge(orders, on='shop')",
     "orders.merge(twice, validate='m:m'), sql('select count(*) from orders left join shops using (shop)')",
     "loaded(orders), loaded(pd.DataFrame({'coin': [0, 1] * 20, 'die': [1, 2, 3, 4] * 10}))",
@@ -94,7 +186,7 @@ QUIET = [
 # The watchers stay on their libraries, so all cases run in one process of their own.
 PROGRAM = """
 import json, sys
-from modelnb.guest import audit
+from guest import audit
 variables = {"__name__": "__main__"}
 watcher = audit.install(variables, [])
 def run(code):
@@ -112,23 +204,23 @@ for number, code in enumerate(cases):
     watcher.cell = str(number)
     result, found = run(code), list(watcher.findings.values())
     watcher.readings = {each["key"] for each in found}
-    results.append([plain == str(result), result, found, run(code), watcher.failures.get(watcher.cell)])
+    try:
+        other = run(code)
+    except Exception as error:
+        other = repr(error)
+    results.append([plain == str(result), result, found, other, watcher.failures.get(watcher.cell)])
 print(json.dumps(results, default=str))
 """
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    cases = [*(code for _, code, *_ in FOUND), *QUIET]
+    cases = [*QUIET, *(code for _, code, *_ in FOUND)]
     given, folder = (
         json.dumps([START, [each.replace("Tree()", "Tree(random_state=0)") for each in cases]]),
         tmp_path_factory.mktemp("audit"),
     )
-    done = subprocess.run(
-        [sys.executable, "-c", PROGRAM], input=given, cwd=folder, capture_output=True, text=True, env=os.environ
-    )
-    assert done.returncode == 0, done.stderr
-    return dict(zip(cases, json.loads(done.stdout), strict=True))
+    return dict(zip(cases, json.loads(run_as_guest(PROGRAM, folder, given).stdout), strict=True))
 
 
 @pytest.mark.xdist_group("audit")
@@ -136,6 +228,7 @@ def results(tmp_path_factory):
 def test_a_finding_and_its_other_reading(results, kind, code, old, new):
     is_unchanged, result, found, other, failure = results[code]
     assert (failure, [each["kind"] for each in found], result, other) == (None, [kind], old, new)
+    assert all(isinstance(name, str) for name in found[0]["columns"])
     assert is_unchanged and all(found[0][key] for key in ("message", "counts", "example", "reading"))
 
 
@@ -144,3 +237,14 @@ def test_a_finding_and_its_other_reading(results, kind, code, old, new):
 def test_ordinary_code_draws_none(results, code):
     is_unchanged, _, found, _, failure = results[code]
     assert (is_unchanged, found, failure) == (True, [], None)
+
+
+@pytest.mark.xdist_group("audit")
+def test_a_finding_names_its_columns(results):
+    columns = {kind: results[code][2][0]["columns"] for kind, code, *_ in reversed(FOUND)}
+    assert [columns[kind] for kind in ("join-repeats", "summed-gaps", "partial-period", "total-row")] == [
+        ["shop"],
+        ["amount"],
+        ["day"],
+        [],
+    ]

@@ -11,58 +11,70 @@ from types import FrameType
 from typing import Any, Callable
 
 from ..hooks import call_as
+from .frames import is_frame
 
 Node = dict[str, Any]
 
 
 @dataclass(frozen=True)
+class Scope:
+    """A FROM clause, or one side of a join. `through` has the inner SELECTs that a name was followed through."""
+
+    tables: Node
+    through: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Column:
-    """A column of the DataFrame in the variable `table`."""
+    """A column of the DataFrame in the variable `table`, which reaches its use `through` these SELECTs."""
 
     table: str
     frame: Any
     name: Any
+    through: tuple[Node, ...]
 
     @property
     def values(self) -> Any:
         return self.frame[self.name]
 
-    def with_values(self, values: Any) -> Any:
-        return with_column(self.frame, self.name, values)
-
 
 class Query:
-    """A query that has been given to DuckDB. `result` is its relation."""
+    """A query that has been given to DuckDB. `result` is its relation. No part of it is run to check it."""
 
     def __init__(self, text: str, run: Callable[[str], Any], frame: FrameType, result: Any) -> None:
         self.result = result
         self._text, self._run, self._frame = text, run, frame
         self._replaced: dict[str, Any] = {}
 
-    def nodes(self, **wanted: object) -> list[Node]:
-        """Return the nodes of the syntax tree that have these values."""
-        return [node for node in walk(self._tree) if all(node.get(key) == value for key, value in wanted.items())]
+    def selects(self) -> list[Node]:
+        return [node for node in walk(self._tree) if node.get("type") == "SELECT_NODE"]
 
-    def frame_of(self, table: Node) -> tuple[str, Any] | None:
-        """Return the variable and the DataFrame that a node names, if it names one."""
-        if table.get("type") != "BASE_TABLE":
-            return None
-        name = table["table_name"]
-        value = {**self._frame.f_globals, **self._frame.f_locals, **self._replaced}.get(name)
-        is_frame = "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
-        return (name, value) if is_frame and name not in self._common_tables else None
+    def expressions(self) -> Iterator[tuple[Node, Scope]]:
+        """Yield each node of each expression, with the tables that its names refer to."""
+        for select in self.selects():
+            for node in list(own_nodes(list(select.values()))):
+                yield node, Scope(select["from_table"])
 
-    def column(self, reference: Node, within: Any = None) -> Column | None:
-        """Return the DataFrame's column that a node names, among the tables `within` a part of the tree."""
-        if reference.get("type") != "COLUMN_REF":
-            return None
-        *qualifiers, name = (each.lower() for each in reference["column_names"])
-        for table in walk(self._tree if within is None else within):
-            found = self.frame_of(table)
-            if found and qualifiers[-1:] in ([], [(table["alias"] or table["table_name"]).lower()]):
-                for column in [each for each in found[1].columns if str(each).lower() == name]:
-                    return Column(*found, column)
-        return None
+    def column(self, node: Node, scope: Scope) -> Column | None:
+        """Return the DataFrame's column that a node names, also through common tables and subqueries."""
+        origin = self._origin(node, scope)
+        return origin if isinstance(origin, Column) else None
+
+    def definition(self, node: Node, scope: Scope) -> tuple[Node, Scope] | None:
+        """Return the expression of an inner SELECT that a node names."""
+        origin = self._origin(node, scope)
+        return origin if isinstance(origin, tuple) else None
+
+    def parts(self, expression: Any, scope: Scope) -> Iterator[tuple[Node, Scope]]:
+        """Yield the nodes of an expression, and those of the expressions that its names stand for."""
+        for node in own_nodes(expression):
+            yield node, scope
+            if inner := self.definition(node, scope):
+                yield from self.parts(*inner)
+
+    def columns(self, expression: Any, scope: Scope) -> list[Column]:
+        """Return the DataFrames' columns that an expression is computed from."""
+        return list(filter(None, (self.column(*part) for part in self.parts(expression, scope))))
 
     def with_table(self, name: str, frame: Any) -> Any:
         """Return the relation of the query with another DataFrame in a variable's place."""
@@ -70,25 +82,73 @@ class Query:
         return call_as(self._frame, functools.partial(self._run, self._text), self._replaced)
 
     def with_node(self, node: Node, **changes: object) -> Any:
-        """Return the relation of the query with a node changed."""
+        """Return the relation of the query with a node changed. Its columns keep their names."""
         node.update(changes)
-        self._text = _ask("SELECT json_deserialize_sql(?::JSON)", json.dumps(self._tree))
-        return call_as(self._frame, functools.partial(self._run, self._text), self._replaced)
+        self._text = _ask("json_deserialize_sql", json.dumps(self._tree))
+        changed = call_as(self._frame, functools.partial(self._run, self._text), self._replaced)
+        if changed.columns == self.result.columns:
+            return changed
+        names = (name.replace('"', '""') for name in self.result.columns)
+        return changed.project(", ".join(f'#{place} AS "{name}"' for place, name in enumerate(names, 1)))
+
+    def with_default(self, node: Node, number: float) -> Any:
+        """Return the relation of the query with a number in place of an expression's NULLs."""
+        select = json.loads(_ask("json_serialize_sql", f"SELECT coalesce(x, {number!r}::DOUBLE)"))
+        outer = next(each for each in walk(select) if each.get("type") == "OPERATOR_COALESCE")
+        outer["children"][0], outer["alias"] = {**node, "alias": ""}, node["alias"]
+        node.clear()
+        return self.with_node(node, **outer)
+
+    def _origin(self, node: Node, scope: Scope) -> Column | tuple[Node, Scope] | None:
+        """Return the column or the expression that a name stands for."""
+        if node.get("type") != "COLUMN_REF":
+            return None
+        *qualifiers, name = (each.lower() for each in node["column_names"])
+        for table in _tables_in(scope.tables):
+            if qualifiers[-1:] not in ([], [(table.get("alias") or table.get("table_name", "")).lower()]):
+                continue
+            if select := self._select_of(table, scope):
+                if origin := self._output(select, name, Scope(select["from_table"], (*scope.through, select))):
+                    return origin
+            elif is_frame(frame := self._variable(table.get("table_name", ""))) and frame.columns.is_unique:
+                for column in (each for each in frame.columns if str(each).lower() == name):
+                    return Column(table["table_name"], frame, column, scope.through)
+        return None
+
+    def _output(self, select: Node, name: str, scope: Scope) -> Column | tuple[Node, Scope] | None:
+        items = select.get("select_list", ())
+        for item in items:
+            if (item.get("alias") or item.get("column_names", [""])[-1]).lower() == name:
+                return self._origin(item, scope) if item["type"] == "COLUMN_REF" else (item, scope)
+        if any(item["type"] == "STAR" and not item.get("replace_list") for item in items):
+            return self._origin(reference(name), scope)
+        return None
+
+    def _select_of(self, table: Node, scope: Scope) -> Node | None:
+        """Return the SELECT that a subquery or a common table stands for. That of a UNION has no columns."""
+        inner = table.get("subquery") or self._common_tables.get(table.get("table_name", "").lower())
+        select = next((each for each in walk(inner) if str(each.get("type")).endswith("_NODE")), None)
+        if select is None or any(select is each for each in scope.through):
+            # Within a common table, its own name means the DataFrame.
+            return None
+        return select if select["type"] == "SELECT_NODE" else {"from_table": {}}
+
+    def _variable(self, name: str) -> Any:
+        for variables in (self._replaced, self._frame.f_locals, self._frame.f_globals):
+            if name in variables:
+                return variables[name]
+        return None
 
     @functools.cached_property
     def _tree(self) -> Any:
-        return json.loads(_ask("SELECT json_serialize_sql(?::VARCHAR)", self._text))
+        tree = json.loads(_ask("json_serialize_sql", self._text))
+        # Several statements may do more than read, so they must not run again.
+        return tree if len(tree.get("statements", ())) == 1 else {}
 
     @functools.cached_property
-    def _common_tables(self) -> set[str]:
-        return {each["key"] for node in walk(self._tree) for each in node.get("cte_map", {}).get("map", ())}
-
-
-def with_column(frame: Any, name: Any, values: Any) -> Any:
-    """Return a copy of a DataFrame with other values in one column. Unlike `assign`, it takes any name."""
-    frame = frame.copy()
-    frame[name] = values
-    return frame
+    def _common_tables(self) -> dict[str, Any]:
+        entries = (each for node in walk(self._tree) for each in node.get("cte_map", {}).get("map", ()))
+        return {each["key"].lower(): each["value"] for each in entries}
 
 
 def walk(tree: Any) -> Iterator[Node]:
@@ -96,7 +156,28 @@ def walk(tree: Any) -> Iterator[Node]:
         yield tree
         tree = list(tree.values())
     for each in tree if isinstance(tree, list) else ():
-        yield from walk(each)
+        if isinstance(each, (dict, list)):
+            yield from walk(each)
+
+
+def own_nodes(tree: Any) -> Iterator[Node]:
+    """Yield the nodes of a part of the tree, without those of the SELECTs within it."""
+    if isinstance(tree, dict):
+        if tree.get("type") == "SELECT_NODE":
+            return
+        yield tree
+        tree = list(tree.values())
+    for each in tree if isinstance(tree, list) else ():
+        if isinstance(each, (dict, list)):
+            yield from own_nodes(each)
+
+
+def reference(name: str) -> Node:
+    return {"type": "COLUMN_REF", "column_names": [name]}
+
+
+def is_grouped(select: Node) -> bool:
+    return bool(select["group_expressions"]) or select["aggregate_handling"] == "FORCE_AGGREGATES"
 
 
 def arguments_of(function: Node) -> list[Node]:
@@ -104,12 +185,20 @@ def arguments_of(function: Node) -> list[Node]:
     return [each.get("expression", each) for each in function.get("children") or function.get("arguments") or ()]
 
 
-def text_of(node: Node) -> object:
-    """Return a constant's value, which DuckDB's versions keep under different keys, or None for another node."""
-    return node.get("literal", {}).get("text", node.get("value", {}).get("value"))
+def text_of(node: Node) -> str | None:
+    """Return a constant as text, which DuckDB's versions keep under different keys, or None for another node."""
+    if node.get("class") != "CONSTANT":
+        return None
+    return str(node.get("literal", {}).get("text", node.get("value", {}).get("value")))
 
 
-def _ask(query: str, text: str) -> str:
-    # A cursor of its own leaves the notebook's pending result alone.
+def _tables_in(table: Node) -> list[Node]:
+    return [*_tables_in(table["left"]), *_tables_in(table["right"])] if table.get("type") == "JOIN" else [table]
+
+
+@functools.lru_cache(maxsize=64)
+def _ask(function: str, text: str) -> str:
+    # A cursor of its own leaves the notebook's pending result alone. A parameter would make DuckDB import libraries.
+    quoted = text.replace("'", "''")
     with sys.modules["duckdb"].cursor() as cursor:
-        return str(cursor.execute(query, [text]).fetchall()[0][0])
+        return str(cursor.execute(f"SELECT {function}('{quoted}')").fetchall()[0][0])

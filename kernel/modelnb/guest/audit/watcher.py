@@ -1,85 +1,53 @@
-"""What a kind of finding is written against: calls, loaded tables and queries to check, and what a check yields."""
+"""Runs the kinds' checks on a notebook's calls, loaded tables and queries, and keeps what they find."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import os
+import re
 import sys
-import warnings
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from types import FrameType
+import threading
+from collections.abc import Collection, Iterable
+from types import FrameType, FunctionType
 from typing import Any, Callable
 
 from .. import after_import, hooks, random_state
+from .frames import is_frame
+from .interception import Interception
 from .queries import Query
+from .silence import silenced
+from .subjects import Call, Found, Table
 
 MAX_FINDINGS = 200
-_READERS = "csv table fwf excel parquet feather json sql sql_query stata sas spss orc pickle xml hdf".split()  # noqa: SIM905
+# A line's calls are all checked until they reach one of these limits, and then only its 128th, 256th and so on.
+_MOST_CALLS, _MOST_ROWS = 64, 500_000
+_READERS = "csv table fwf excel parquet feather json sql sql_query stata sas spss orc pickle xml".split()  # noqa: SIM905
+_FILE_NAME = re.compile(r"(?:^|/)([^/\n]{1,80}\.\w{1,8})$")
+_GUEST = str(__package__).rpartition(".")[0]
 
-
-@dataclass(frozen=True)
-class Found:
-    """`subject` tells it from others of its kind in the cell.
-
-    `other_result` gives what the call would return under the other `reading`, whose words fit before a comma.
-    """
-
-    kind: str
-    subject: str
-    message: str
-    counts: dict[str, int]
-    example: str
-    reading: str = ""
-    other_result: Callable[[], Any] | None = None
-
-
-class Call:
-    """A call that has returned. `given` has the arguments that the caller gave, by name."""
-
-    def __init__(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], result: Any) -> None:
-        self.result = result
-        self._function, self._arguments, self._keywords = function, arguments, keywords
-
-    @functools.cached_property
-    def given(self) -> dict[str, Any]:
-        return dict(self._bound().arguments)
-
-    def again(self, /, **changes: Any) -> Any:
-        """Make the call with some arguments changed."""
-        bound = self._bound()
-        bound.arguments.update(changes)
-        return self._function(*bound.args, **bound.kwargs)
-
-    def _bound(self) -> inspect.BoundArguments:
-        return inspect.signature(self._function).bind(*self._arguments, **self._keywords)
-
-
-@dataclass
-class Table:
-    """A DataFrame as it was loaded. `name` is its variable or its file."""
-
-    name: str
-    result: Any
+CallCheck = Callable[[Call], Iterable[Found]]
 
 
 class Watcher:
-    """Nothing is checked while `cell` is None."""
+    """Nothing is checked while `cell` is None, nor in other threads, whose order differs from run to run."""
 
     def __init__(self, namespace: dict[str, Any], readings: Collection[str]) -> None:
         self.cell: str | None = None
         self.findings: dict[str, dict[str, Any]] = {}
         # By cell, the checks that raised, so that what they would have found is unknown.
         self.failures: dict[str, str] = {}
-        self._namespace = namespace
         self.readings = set(readings)
+        self._namespace = namespace
+        self._thread = threading.get_ident()
         self._is_checking = False
-        self._call_checks: dict[Any, list[Callable[[Call], Iterable[Found]]]] = {}
+        # By cell, function and line, the calls so far and the rows that were checked.
+        self._spent: dict[tuple[object, ...], tuple[int, int]] = {}
+        self._call_checks: dict[Any, list[CallCheck]] = {}
         self._table_checks: list[Callable[[Table], Iterable[Found]]] = []
         self._query_checks: list[Callable[[Query], Iterable[Found]]] = []
-        after_import.register("pandas", self._watch_readers)
+        for name in _READERS:
+            self.on_call(f"pandas:read_{name}", self._check_reader, every_call=True)
         after_import.register("duckdb", self._watch_queries)
 
     def on_table(self, check: Callable[[Table], Iterable[Found]]) -> None:
@@ -90,43 +58,44 @@ class Watcher:
         """Check each DuckDB query over DataFrames."""
         self._query_checks.append(check)
 
-    def on_call(self, path: str, check: Callable[[Call], Iterable[Found]], *, indirect: bool = False) -> None:
-        """Check the notebook's calls to such as `pandas:DataFrame.merge`, once that module is imported.
-
-        With `indirect`, also check those that pandas makes for the notebook, as in `agg("sum")`.
-        """
+    def on_call(self, path: str, check: CallCheck, *, indirect: bool = False, every_call: bool = False) -> None:
+        """Check the notebook's calls to such as `pandas:DataFrame.merge`, once that module is imported."""
         module, _, dotted = path.partition(":")
-        *owners, name = dotted.split(".")
 
         def watch(loaded: Any) -> None:
             # Another version of the library may lack it.
             with contextlib.suppress(AttributeError):
-                owner = functools.reduce(getattr, owners, loaded)
-                setattr(owner, name, self.watched(getattr(owner, name), check, indirect=indirect))
+                function = functools.reduce(getattr, dotted.split("."), loaded)
+                self.watch(function, check, indirect=indirect, every_call=every_call)
 
         after_import.register(module, watch)
 
-    def watched(self, function: Any, check: Callable[[Call], Iterable[Found]], *, indirect: bool = False) -> Any:
-        """Return a stand-in for a function, which checks the notebook's calls to it."""
+    def watch(self, function: Any, check: CallCheck, *, indirect: bool = False, every_call: bool = False) -> None:
+        """Check the notebook's calls to a function. The options of its first check hold for all.
+
+        With `indirect`, also check those that pandas makes for the notebook, as in `agg("sum")`. With `every_call`,
+        skip none in a long loop.
+        """
+        if not isinstance(function, FunctionType):
+            return
         if function in self._call_checks:
-            self._call_checks[function].append(check)
-            return function
+            if check not in self._call_checks[function]:
+                self._call_checks[function].append(check)
+            return
 
-        @functools.wraps(function)
-        def stand_in(*arguments: Any, **keywords: Any) -> Any:
-            __tracebackhide__ = True
-            result = function(*arguments, **keywords)
-            if not self._is_watching(sys._getframe(1), indirect=indirect):
+        def after_call(frame: FrameType, arguments: tuple[Any, ...], keywords: dict[str, Any], result: Any) -> Any:
+            caller = self._notebooks_frame(frame, indirect=indirect)
+            if caller is None or not (every_call or self._is_due(function, caller, arguments[:2])):
                 return result
-            return self._check(Call(function, arguments, keywords, result), self._call_checks[stand_in])
+            return self._check(Call(interception, arguments, keywords, caller, result), checks)
 
-        self._call_checks[stand_in] = [check]
-        return stand_in
+        checks = self._call_checks[function] = [check]
+        interception = Interception(function, after_call)
 
     def check_variable(self, name: str) -> None:
         """Check the table that a loader has just put in a variable."""
-        if _is_frame(self._namespace.get(name)):
-            self._namespace[name] = self._check(Table(f"`{name}`", self._namespace[name]), self._table_checks)
+        if is_frame(self._namespace.get(name)):
+            self._namespace[name] = self._check_table(f"`{name}`", self._namespace[name])
 
     def withdraw(self, cell: str, kind: str, subject: str) -> None:
         """Take back a finding that later code has shown to be intended."""
@@ -135,27 +104,49 @@ class Watcher:
     def report(self) -> dict[str, object]:
         return {"findings": list(self.findings.values()), "failures": self.failures}
 
-    def _is_watching(self, frame: FrameType | None, *, indirect: bool) -> bool:
-        if self.cell is None or self._is_checking:
-            return False
-        while indirect and frame and str(frame.f_globals.get("__name__")).startswith("pandas."):
+    def _notebooks_frame(self, frame: FrameType | None, *, indirect: bool) -> FrameType | None:
+        """Return the frame of the notebook's code that makes a call, or None if the call is not to be checked."""
+        if self.cell is None or self._is_checking or threading.get_ident() != self._thread:
+            return None
+        while indirect and frame and str(frame.f_globals.get("__name__")).startswith(("pandas.", "numpy.")):
             frame = frame.f_back
-        if frame is None or frame.f_code.co_filename.startswith("<header:"):
-            return False
-        return not hooks.is_known(frame) and not str(frame.f_globals.get("__name__")).startswith(str(__package__))
+        if frame is None or str(frame.f_globals.get("__name__")).startswith(_GUEST):
+            return None
+        file = frame.f_code.co_filename
+        return None if file.startswith("<header:") or "-packages/" in file or hooks.is_standard(file) else frame
+
+    def _is_due(self, function: object, caller: FrameType, tables: Iterable[Any]) -> bool:
+        """Count a call, and return whether to check it. No clock has a part in that, so every run finds the same."""
+        if any(key.startswith(f"{self.cell}:") for key in self.readings):
+            # A reading holds for every pass of a loop.
+            return True
+        place = (self.cell, function, caller.f_code.co_filename, caller.f_lineno)
+        calls, rows = self._spent.get(place, (0, 0))
+        calls += 1
+        is_due = (calls <= _MOST_CALLS and rows < _MOST_ROWS) or calls < 4 or calls & (calls - 1) == 0
+        self._spent[place] = calls, rows + (sum(map(_rows_in, tables)) if is_due else 0)
+        return is_due
 
     def _check(self, subject: Any, checks: Iterable[Callable[[Any], Iterable[Found]]]) -> Any:
         """Note what the checks find. Return the subject's result, or that of another reading that was asked for."""
-        with self._checking():
-            for check in checks:
-                try:
-                    found = list(check(subject))
-                except Exception as error:
-                    found = []
-                    self.failures[str(self.cell)] = f"{check.__module__.rpartition('.')[2]}, {type(error).__name__}"
-                for each in found:
-                    self._note(each, subject)
+        was_checking, self._is_checking = self._is_checking, True
+        try:
+            with silenced():
+                for check in checks:
+                    for found in self._found_by(check, subject):
+                        self._note(found, subject)
+        finally:
+            self._is_checking = was_checking
         return subject.result
+
+    def _found_by(self, check: Callable[[Any], Iterable[Found]], subject: Any) -> Iterable[Found]:
+        # A check that fails is only noted. A reading that fails is the consumer's error, and fails the cell.
+        try:
+            yield from check(subject)
+        except Exception as error:
+            if self.readings and check == self._check_reader:
+                raise
+            self.failures[str(self.cell)] = f"{check.__module__.rpartition('.')[2]}, {type(error).__name__}"
 
     def _note(self, found: Found, subject: Any) -> None:
         key = f"{self.cell}:{found.kind}:{found.subject}"
@@ -165,32 +156,27 @@ class Watcher:
                 **facts,
                 "key": key,
                 "cell": self.cell,
+                "columns": list(dict.fromkeys(str(name) for name in found.columns if name is not None)),
                 "reading": found.other_result and found.reading,
             }
         if key in self.readings and found.other_result is not None:
-            subject.result = found.other_result()
+            with random_state.untouched():
+                subject.result = found.other_result()
 
-    @contextlib.contextmanager
-    def _checking(self) -> Iterator[None]:
-        was_checking, self._is_checking = self._is_checking, True
-        try:
-            with warnings.catch_warnings(), random_state.untouched():
-                warnings.simplefilter("ignore")
-                yield
-        finally:
-            self._is_checking = was_checking
+    def _check_table(self, name: str, frame: Any) -> Any:
+        # Reading a table fills its caches and may regroup its blocks, so the checks get one of their own.
+        view = frame.copy(deep=False)
+        result = self._check(Table(name, view), self._table_checks)
+        return frame if result is view else result
 
-    def _watch_readers(self, pandas: Any) -> None:
-        def check(call: Call) -> Iterable[Found]:
-            if _is_frame(call.result):
-                source = next(iter(call.given.values()), None)
-                is_file = isinstance(source, (str, os.PathLike)) and os.path.exists(source)
-                table = Table(os.fspath(source) if is_file else "the table that is read", call.result)  # type: ignore[arg-type]
-                call.result = self._check(table, self._table_checks)
-            return ()
-
-        for name in _READERS:
-            self.on_call(f"pandas:read_{name}", check)
+    def _check_reader(self, call: Call) -> Iterable[Found]:
+        if is_frame(call.result) and self._is_due(call.function, call.caller, [call.result]):
+            source = next(iter(call.given.values()), None)
+            is_path = isinstance(source, (str, os.PathLike)) and "sql" not in call.given
+            # Its folder may be another in each run.
+            name = _FILE_NAME.search(str(source)) if is_path else None
+            call.result = self._check_table(name[1] if name else "the table that is read", call.result)
+        return ()
 
     def _watch_queries(self, duckdb: Any) -> None:
         for name in ("sql", "query"):
@@ -199,10 +185,15 @@ class Watcher:
     def _querying(self, function: Any) -> Any:
         @functools.wraps(function)
         def stand_in(*arguments: Any, **keywords: Any) -> Any:
-            __tracebackhide__ = True
             frame = sys._getframe(1)
-            result = hooks.call_as(frame, functools.partial(function, *arguments, **keywords))
-            if not arguments or not isinstance(arguments[0], str) or not self._is_watching(frame, indirect=False):
+            try:
+                result = hooks.call_as(frame, functools.partial(function, *arguments, **keywords))
+            except BaseException as error:
+                Interception.drop_frames(error, 3)
+                raise
+            if not arguments or not isinstance(arguments[0], str) or "pandas" not in sys.modules:
+                return result
+            if not self._notebooks_frame(frame, indirect=False) or not self._is_due(function, frame, ()):
                 return result
             query = Query(arguments[0], functools.partial(function, **keywords), frame, result)
             return self._check(query, self._query_checks)
@@ -210,5 +201,9 @@ class Watcher:
         return stand_in
 
 
-def _is_frame(value: object) -> bool:
-    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
+def _rows_in(value: Any) -> int:
+    """Return the length of a table, a column or a grouping of one, and 0 for anything else."""
+    if not type(value).__module__.startswith(("pandas", "numpy")):
+        return 0
+    table = vars(value).get("obj") if type(value).__name__.endswith("GroupBy") else value
+    return int((*getattr(table, "shape", ()), 0)[0])

@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, Callable
 
-from .. import wording
-from ..queries import Query
-from ..watcher import Call, Found, Watcher
+from .. import frames, wording
+from ..queries import Column, Query, arguments_of
+from ..subjects import Call, Found
+from ..watcher import Watcher
 
-_WORDS_FOR_GAPS = r"(?i)\W*|n\W?a\W?|nan|nat|nd|null|none|nil|missing|unknown|undefined|not available|tbd|#\w+\W?"
-# Such as "$1,200", "12 kg" and "7 %". A comma before other than three digits may be a decimal mark.
-_DRESSED_NUMBER = r"^\s*([-+]?)\s*[$€£¥]?\s*((?:\d{1,3}(?:[, ]\d{3})+|\d+)(?:\.\d+)?)\s*(?:[%*$€£]|[A-Za-z]{2,4})?\s*$"
+_GAP = re.compile(r"(?i)\W*|n\W?a\W?|nan|nat|nd|null|none|nil|missing|unknown|undefined|not available|tbd|#\w+\W?")
+# Such as "$1,200", "12 kg", "(40)", "<5" and "7,5 %". A comma before other than three digits is a decimal mark.
+_DRESSED_NUMBER = re.compile(
+    r"[<>~≈=]*\s*(?P<sign>[-−(+]?)\s*(?:[$€£¥₹]|[A-Z]{3} )?\s*(?P<minus>-?)"
+    r"(?P<whole>\d{1,3}(?:[,'\s]\d{3})+|\d{1,3}(?:\.\d{3})+(?=,)|\d+)(?:[.,](?P<part>\d+))?"
+    r"\s*(?P<unit>[%*$€£+)]|°?[A-Za-z][A-Za-z/.]{0,7})?"
+)
+_FACTORS = {"k": 1e3, "K": 1e3, "M": 1e6, "bn": 1e9, "B": 1e9}
+# A time without a date would be read as one of today.
+_DATE = re.compile(r"\d{4}|\d+[-/.]\d+[-/.]\d|\d\W*[A-Za-z]{3}\w*\W+\d")
+_PLAIN = {"numbers": r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", "dates": r"\s*\d{4}[-/ ]\d\d?[-/ ]\d\d?([ T].*)?"}
+_READINGS = {"numbers": "With those values read as numbers", "dates": "With each of those dates read in its own format"}
+# A conversion that leaves out most values is a filter.
+_MOST_LOST = 0.5
+_MOST_TRIED = 100
 
 
 def install(watcher: Watcher) -> None:
@@ -26,89 +41,149 @@ def install(watcher: Watcher) -> None:
 
 def _check_numbers(call: Call) -> Iterator[Found]:
     values, result = call.given["arg"], call.result
-    if call.given.get("errors") == "coerce" and _is_series(values) and (lost := _lost(values, result)).any():
-        mended = result.astype(float).mask(lost, _as_numbers(values))
-        yield _found("to numbers", values, lost, "With those values read as numbers", mended, lambda: mended)
+    if call.given.get("errors") == "coerce" and (lost := _lost(call, values, _has_digit)) is not None:
+
+        def mended() -> Any:
+            return result.astype(float).mask(lost, _mapped(values, lost, _as_number).astype(float).to_numpy())
+
+        yield from _found_in_text("numbers", values, lost, _as_number, mended)
 
 
 def _check_dates(call: Call) -> Iterator[Found]:
     values, result = call.given["arg"], call.result
-    if call.given.get("errors") == "coerce" and _is_series(values) and (lost := _lost(values, result)).any():
-        mended = result.mask(lost, call.again(arg=values.where(lost), format="mixed"))
-        yield _found(
-            "to dates", values, lost, "With each of those dates read in its own format", mended, lambda: mended
-        )
+    if call.given.get("errors") == "coerce" and (lost := _lost(call, values, _has_digit)) is not None:
+
+        def mended() -> Any:
+            # A format that was guessed from an ambiguous first date has also swapped the days and months that it read.
+            if call.given.get("format") is None and call.again(dayfirst=True).count() == result.count() + lost.sum():
+                return call.again(dayfirst=True)
+            texts = _mapped(values, lost, lambda text: _as_date(text, day_first=call.given.get("dayfirst", False)))
+            return result.mask(lost, call.again(arg=texts, format="ISO8601").array)
+
+        yield from _found_in_text("dates", values, lost, _as_date, mended)
 
 
 def _check_map(call: Call) -> Iterator[Found]:
-    values, mapping = list(call.given.values())[:2]
-    if not isinstance(mapping, Mapping) and not _is_series(mapping):
+    values, mapping, result = (*list(call.given.values())[:2], call.result)
+    if not isinstance(mapping, dict) and not frames.is_series(mapping):
         return
-    lost = _lost(values, call.result) & ~values.isin(list(mapping.keys()))
-    # A mapping that leaves out most values is a filter.
-    if 0 < lost.mean() < 0.5:
-        loose = {str(key).strip().lower(): value for key, value in mapping.items()}
-        mended = call.result.mask(lost, values.astype(str).str.strip().str.lower().map(loose))
-        yield _found("by a mapping", values, lost, "With case and spaces ignored", mended, lambda: mended)
+    lost = _lost(call, values, lambda value: value not in mapping and not _GAP.fullmatch(str(value).strip()))
+    if lost is None or lost.mean() >= _MOST_LOST:
+        return
+    loose = {str(key).strip().lower(): value for key, value in mapping.items()}
+    mended = _mapped(values, lost, lambda value: loose.get(str(value).strip().lower()))
+    if mended.notna().any():
+        reading = "With case and spaces ignored"
+    elif call.following[:1] in (["fillna"], ["dropna"], ["combine_first"]):
+        return
+    elif isinstance(usual := result.mode().iloc[0] if result.count() else "", str):
+        reading, mended = "With those values left as they are", values.astype(str)
+    else:
+        reading, mended = "With the most frequent result for those values", mended.where(~lost, usual)
+    yield _found(
+        "by a mapping", values, lost, reading, lambda: result.astype(object).mask(lost, mended.array).infer_objects()
+    )
 
 
 def _check_bins(call: Call) -> Iterator[Found]:
     values, bins = call.given["x"], call.given["bins"]
-    if not _is_series(values) or not _is_series(call.result) or not isinstance(bins, (list, tuple, range)):
+    if not isinstance(bins, (list, tuple, range, sys.modules["numpy"].ndarray)):
         return
-    if (lost := _lost(values, call.result)).any():
-        mended, classes = call.result.copy(), call.result.cat.categories
-        mended[lost & (values <= bins[0])] = classes[0]
-        mended[lost & (values >= bins[-1])] = classes[-1]
-        yield _found("to bins", values, lost, "With those values in the outer bins", mended, lambda: mended)
+    if (lost := _lost(call, values, None)) is not None and frames.is_number(values) and lost.mean() < _MOST_LOST:
+        low, high = math.nextafter(bins[0], bins[-1]), math.nextafter(bins[-1], bins[0])
+        reading = "With those values in the outer bins"
+        yield _found("to bins", values, lost, reading, lambda: call.again(x=values.astype(float).clip(low, high)))
 
 
 def _check_casts(query: Query) -> Iterator[Found]:
-    for cast in query.nodes(try_cast=True):
-        column = query.column(cast["child"])
+    for cast, scope in query.expressions():
+        if not cast.get("try_cast"):
+            continue
+        text = cast["child"]
+        while text.get("function_name") == "trim":
+            text = arguments_of(text)[0]
         # DuckDB's versions keep the type under different keys.
         kind = str(cast.get("type_expr") or cast.get("cast_type")).upper()
-        if column is None or not re.search("DOUBLE|INTEGER|INT'|DECIMAL|FLOAT", kind):
-            continue
-        values = column.values
-        result = sys.modules["pandas"].to_numeric(values, errors="coerce")
-        if (lost := _lost(values, result)).any():
-            mended = result.astype(float).mask(lost, _as_numbers(values))
-            frame = column.with_values(mended)
-            yield _found(
-                "to numbers",
-                values,
-                lost,
-                "With those values read as numbers",
-                mended,
-                lambda table=column.table, frame=frame: query.with_table(table, frame),  # type: ignore[misc]
-            )
+        if (column := query.column(text, scope)) and frames.is_text(column.values):
+            if re.search(r"'(DOUBLE|\w*INT(EGER)?|DECIMAL|NUMERIC|FLOAT|REAL)'", kind):
+                yield from _check_cast(query, column, "numbers", _as_number)
+            elif re.search(r"'(DATE|TIMESTAMP|DATETIME)'", kind):
+                yield from _check_cast(query, column, "dates", _as_date)
 
 
-def _found(how: str, values: Any, lost: Any, reading: str, mended: Any, other_result: Callable[[], Any]) -> Found:
+def _check_cast(query: Query, column: Column, target: str, read: Callable[[Any], Any]) -> Iterator[Found]:
+    values = column.values
+    is_odd = values.notna() & ~values.astype(str).str.fullmatch(_PLAIN[target], na=False)
+    lost = _narrowed(values, is_odd.to_numpy(dtype=bool), _has_digit)
+
+    def mended() -> Any:
+        texts = _mapped(values, lost, lambda text: None if read(text) is None else str(read(text)))
+        frame = frames.with_column(column.frame, column.name, values.astype(object).mask(lost, texts.array))
+        return query.with_table(column.table, frame)
+
+    if lost is not None:
+        yield from _found_in_text(target, values, lost, read, mended)
+
+
+def _found_in_text(target: str, values: Any, lost: Any, read: Any, mended: Callable[[], Any]) -> Iterator[Found]:
+    can_mend = any(read(each) is not None for each in values[lost].unique()[:_MOST_TRIED])
+    if can_mend or lost.mean() < _MOST_LOST:
+        yield _found(f"to {target}", values, lost, _READINGS[target], mended if can_mend else None)
+
+
+def _found(how: str, values: Any, lost: Any, reading: str, other_result: Callable[[], Any] | None) -> Found:
     name = wording.column(values.name)
     return Found(
         "converted-to-gaps",
         f"{name} {how}",
+        [values.name],
         f"Converting {name} {how} turns {lost.sum():,} of {len(values):,} values into gaps.",
         {"rows": len(values), "lost": int(lost.sum())},
-        wording.value(values[lost].iloc[0]),
+        wording.value(values.iloc[lost.argmax()]),
         reading,
-        other_result if mended[lost].notna().any() else None,
+        other_result,
     )
 
 
-def _is_series(value: object) -> bool:
-    return isinstance(value, sys.modules["pandas"].Series)
+def _lost(call: Call, values: Any, counts: Callable[[Any], object] | None) -> Any:
+    """Return which values a call has made gaps of, among those that `counts`. Return None if there are none."""
+    if not frames.is_series(values) or not frames.is_series(call.result) or not call.result.hasnans:
+        return None
+    if call.following[:1] in (["isna"], ["notna"], ["isnull"], ["notnull"]):
+        # The code looks for those values.
+        return None
+    return _narrowed(values, values.notna().to_numpy() & call.result.isna().to_numpy(), counts)
 
 
-def _lost(values: Any, result: Any) -> Any:
-    """Return which values are gaps now, and neither were nor said that they are."""
-    lost = (values.notna() & result.isna()).copy()
-    lost[lost.to_numpy().copy()] = ~values[lost].astype(str).str.strip().str.fullmatch(_WORDS_FOR_GAPS).to_numpy(bool)
-    return lost
+def _narrowed(values: Any, lost: Any, counts: Callable[[Any], object] | None) -> Any:
+    if counts and lost.any():
+        lost = lost & values.isin(list(filter(counts, values[lost].unique()))).to_numpy(dtype=bool)
+    return lost if lost.any() else None
 
 
-def _as_numbers(values: Any) -> Any:
-    parts = values.astype(str).str.extract(_DRESSED_NUMBER)
-    return (parts[0] + parts[1].str.replace(r"[, ]", "", regex=True)).astype(float)
+def _mapped(values: Any, lost: Any, read: Callable[[Any], Any]) -> Any:
+    """Return what `read` makes of each lost value, and None for the others."""
+    found = sys.modules["numpy"].full(len(values), None)
+    found[lost] = list(map(functools.cache(read), values[lost]))
+    return sys.modules["pandas"].Series(found, index=values.index, dtype=object)
+
+
+def _has_digit(value: object) -> bool:
+    """Words are neither numbers nor dates, so a gap is right for them, as it is for 0000-00-00."""
+    return isinstance(value, str) and bool(re.search("[1-9]", value))
+
+
+def _as_number(text: str) -> float | None:
+    if not (parts := _DRESSED_NUMBER.fullmatch(text.strip())):
+        return None
+    number = float(re.sub(r"\D", "", parts["whole"]) + "." + (parts["part"] or "0")) * _FACTORS.get(parts["unit"], 1)
+    return -number if parts["minus"] or parts["sign"] not in ("", "+") else number
+
+
+def _as_date(text: str, *, day_first: bool = False) -> str | None:
+    pandas = sys.modules["pandas"]
+    if not _DATE.search(text):
+        return None
+    day_first = (day_first or "." in text[:3]) and not text[:4].isdigit()
+    date = pandas.to_datetime(text.strip(), errors="coerce", format="mixed", dayfirst=day_first)
+    return None if date is pandas.NaT else str(date.tz_localize(None))

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any, Callable
 
-from .. import wording
-from ..watcher import Call, Found, Watcher
+from .. import frames, wording
+from ..subjects import Call, Found
+from ..watcher import Watcher
 
 _READING = "With those rows as a group of their own"
+# A key that is mostly missing marks the few rows that are meant.
+_MOST_DROPPED = 0.5
 
 
 def install(watcher: Watcher) -> None:
@@ -21,65 +25,61 @@ def install(watcher: Watcher) -> None:
 
 
 def _check_groups(call: Call) -> Iterator[Found]:
+    table = call.given["self"]
     if "dropna" not in call.given:
-        numbers = call.result.ngroup()
-        dropped = (numbers.isna() | (numbers < 0)).to_numpy()
-        yield from _found(call.given["self"], dropped, call.given.get("by"), lambda: call.again(dropna=False))
+        keys = [frames.key_values(table, key) for key in frames.listed(call.given.get("by", call.given.get("level")))]
+        yield from _found(table, keys, lambda: call.again(dropna=False))
 
 
 def _check_counts(call: Call) -> Iterator[Found]:
     values = call.given["self"]
     # Plain counts are each right, with or without the gaps. Shares are not.
     if "dropna" not in call.given and call.given.get("normalize") and call.given.get("bins") is None:
-        yield from _found(values, values.isna().to_numpy(), values, lambda: call.again(dropna=False))
+        yield from _found(values, [values], lambda: call.again(dropna=False))
 
 
 def _check_pivot(call: Call) -> Iterator[Found]:
     given, first = call.given, "self" if "self" in call.given else "data"
     frame = given[first]
-    keys = [key for name in ("index", "columns") for key in _listed(given.get(name))]
+    keys = [key for name in ("index", "columns") for key in frames.listed(given.get(name))]
     keys = [key for key in keys if isinstance(key, str) and key in frame.columns]
-    if keys and "dropna" not in given:
 
-        def with_gaps() -> Any:
-            return call.again(**{first: frame.assign(**{key: _named_gaps(frame[key]) for key in keys})})
+    def with_gaps() -> Any:
+        return call.again(**{first: frame.assign(**{key: _named_gaps(frame[key]) for key in keys})})
 
-        yield from _found(frame, frame[keys].isna().any(axis=1).to_numpy(), keys, with_gaps)
+    if "dropna" not in given:
+        yield from _found(frame, [frames.key_values(frame, key) for key in keys], with_gaps)
 
 
 def _check_crosstab(call: Call) -> Iterator[Found]:
-    keys = {name: call.given[name] for name in ("index", "columns")}
-    if "dropna" in call.given or not all(hasattr(each, "isna") and each.ndim == 1 for each in keys.values()):
-        return
-    rows, columns = keys.values()
-    if rows.index.equals(columns.index):
-        dropped = (rows.isna() | columns.isna()).to_numpy()
-        yield from _found(
-            rows, dropped, [rows, columns], lambda: call.again(**{name: _named_gaps(key) for name, key in keys.items()})
-        )
+    sides = {name: frames.listed(call.given[name]) for name in ("index", "columns")}
+    keys = [key for side in sides.values() for key in side]
+
+    def with_gaps() -> Any:
+        return call.again(**{name: list(map(_named_gaps, side)) for name, side in sides.items()})
+
+    if "dropna" not in call.given and all(frames.is_series(key) and key.index.equals(keys[0].index) for key in keys):
+        yield from _found(keys[0], keys, with_gaps)
 
 
-def _found(table: Any, dropped: Any, keys: Any, with_gaps: Callable[[], Any]) -> Iterator[Found]:
-    if not dropped.any():
+def _found(table: Any, keys: list[Any], with_gaps: Callable[[], Any]) -> Iterator[Found]:
+    keys = [key for key in keys if key is not None and key.hasnans]
+    if not keys:
         return
-    names = [key if isinstance(key, str) else getattr(key, "name", None) for key in _listed(keys)]
-    named = ", ".join(wording.column(name) for name in names) or "the index"
-    place = int(dropped.argmax())
+    dropped = sys.modules["numpy"].any([key.isna().to_numpy() for key in keys], axis=0)
+    if dropped.mean() >= _MOST_DROPPED:
+        return
+    named, place = ", ".join(wording.column(key.name) for key in keys), int(dropped.argmax())
     yield Found(
         "dropped-keys",
         named,
+        [key.name for key in keys],
         f"The grouping by {named} leaves out {dropped.sum():,} of {len(dropped):,} rows, whose key is missing.",
         {"rows": len(dropped), "dropped": int(dropped.sum())},
         wording.row(table, place) if table.ndim == 2 else f"the row {wording.value(table.index[place])}",
         _READING,
         with_gaps,
     )
-
-
-def _listed(keys: Any) -> list[Any]:
-    if keys is None:
-        return []
-    return keys if isinstance(keys, list) else [keys]
 
 
 def _named_gaps(values: Any) -> Any:

@@ -1,48 +1,88 @@
-"""Rows that stand twice in a table."""
+"""Rows that stand twice in a table, or in two of the tables that are put together."""
 
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .. import wording
-from ..watcher import Found, Table, Watcher
+from .. import frames, wording
+from ..subjects import Call, Found, Table
+from ..watcher import Watcher
 
 # Columns are seldom independent, so only the most varied count towards the chance that two rows agree.
 _MOST_VARIED = 4
 _TIMES_CHANCE = 20
+_MOST_HASHED = 8
 
 
 def install(watcher: Watcher) -> None:
-    watcher.on_table(_check)
+    watcher.on_table(_check_table)
+    watcher.on_call("pandas:concat", _check_concat)
 
 
-def _check(table: Table) -> Iterator[Found]:
-    frame = table.result
+def _check_table(table: Table) -> Iterator[Found]:
+    yield from _check(table.name, table.result)
+
+
+def _check_concat(call: Call) -> Iterator[Found]:
+    parts, frame = call.given["objs"], call.result
+    if not frames.is_frame(frame) or call.given.get("axis", 0) not in (0, "index") or frame.index.nlevels > 1:
+        return
+    if {"drop_duplicates", "duplicated"}.isdisjoint(call.following):
+        lengths = [len(each) for each in parts if each is not None] if isinstance(parts, (list, tuple)) else None
+        yield from _check("the concatenated tables", frame.copy(deep=False), lengths)
+
+
+def _check(name: str, frame: Any, lengths: list[int] | None = None) -> Iterator[Found]:
+    """With the `lengths` of the table's parts, only a row that repeats one of another part counts."""
+    numpy = sys.modules["numpy"]
+    places = _candidates(frame)
     try:
-        extra = frame.duplicated() & frame.notna().any(axis=1)
-    except TypeError:
+        if not len(places) or (by_chance := _TIMES_CHANCE * _expected_by_chance(frame)) >= len(places):
+            return
+        rows = frame.take(places).set_axis(range(frame.shape[1]), axis=1)
+        is_filled = rows.notna().any(axis=1).to_numpy()
+        if frame.index.names != [None] or frame.index.dtype.kind not in "iu":
+            rows[-1] = rows.index.to_flat_index()
+        is_extra = rows.duplicated().to_numpy() & is_filled
+        if lengths:
+            rows[-2] = numpy.repeat(numpy.arange(len(lengths)), lengths)[places]
+            is_extra &= ~rows.duplicated().to_numpy()
+    except (TypeError, NotImplementedError):
         # Its cells hold lists.
         return
-    if frame.index.names != [None] and extra.any():
-        extra &= frame.index.duplicated()
-    if extra.any() and extra.sum() > _TIMES_CHANCE * _expected_by_chance(frame):
+    extra = places[is_extra]
+    if len(extra) > by_chance:
         yield Found(
             "duplicate-rows",
-            table.name,
-            f"In {table.name}, {extra.sum():,} of {len(frame):,} rows repeat an earlier one in every column.",
-            {"rows": len(frame), "repeated": int(extra.sum())},
-            wording.row(frame[extra], 0),
+            name,
+            [],
+            f"In {name}, {len(extra):,} of {len(frame):,} rows repeat an earlier one in every column.",
+            {"rows": len(frame), "repeated": len(extra)},
+            wording.row(frame, extra[0]),
             "With each row once",
-            lambda: frame[~extra],
+            lambda: frames.without_rows(frame, extra),
         )
+
+
+def _candidates(frame: Any) -> Any:
+    """Return the places of the rows that agree with another in their numbers, which are quick to compare."""
+    numpy = sys.modules["numpy"]
+    numbers = [each for _, each in frame.items() if isinstance(each.dtype, numpy.dtype) and each.dtype.kind in "iufM"]
+    if any(each.is_monotonic_increasing and (numpy.diff(each.to_numpy()) != 0).all() for each in numbers[:1]):
+        return numpy.arange(0)
+    hashes = frames.row_hashes(numbers[:_MOST_HASHED], len(frame))
+    ordered = numpy.sort(hashes)
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    return numpy.flatnonzero(sys.modules["pandas"].Index(hashes).isin(shared)) if len(shared) else numpy.arange(0)
 
 
 def _expected_by_chance(frame: Any) -> float:
     """Return how many pairs of rows would be equal if they were all records of their own."""
-    pairs, chances = len(frame) * (len(frame) - 1), []
-    for _, column in frame.items():
-        counts = column.value_counts(dropna=False).astype(float)
-        chances.append(float((counts * (counts - 1)).sum()) / max(pairs, 1))
-    return pairs / 2 * math.prod(sorted(chances)[:_MOST_VARIED])
+    rows, chances = frames.sample(frame), []
+    for _, column in rows.items():
+        counts = column.value_counts(dropna=False, sort=False).to_numpy(dtype=float)
+        chances.append(float((counts * (counts - 1)).sum()) / max(len(rows) * (len(rows) - 1), 1))
+    return len(frame) * (len(frame) - 1) / 2 * math.prod(sorted(chances)[:_MOST_VARIED])

@@ -2,31 +2,48 @@
 
 from __future__ import annotations
 
+import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from .. import wording
-from ..queries import Node, Query, walk
-from ..watcher import Call, Found, Watcher
+from .. import frames, wording
+from ..queries import Column, Node, Query, Scope, is_grouped, own_nodes, reference
+from ..subjects import Call, Found
+from ..watcher import Watcher
 
 # A table in which at least this share of the keys differ is taken to have meant one row for each.
 _NEARLY_UNIQUE = 0.75
+# A join that leaves out most rows is a filter, and a table that is looked up in may have many rows to spare.
+_MOST_LOST, _MOST_SPARE = 0.5, 0.2
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Side:
     name: str
-    frame: Any
     keys: Any
-    # Returns the join's result with another table on this side, and with this side's rows kept.
-    with_frame: Callable[[Any], Any]
+    # Return the join's result with only some of this side's rows, and with all of them kept.
+    with_rows: Callable[[Any], Any]
     keeping_rows: Callable[[], Any]
+    # In a query, other clauses may have left one row for each key, or have left out keys on purpose.
+    is_reduced: bool = False
+    is_filtered: bool = False
+
+    @functools.cached_property
+    def distinct(self) -> Any:
+        return self.keys.unique()
 
     @property
     def share_of_keys(self) -> float:
-        return float(1 - self.keys.duplicated().mean())
+        return 1.0 if self.is_reduced else len(self.distinct) / len(self.keys)
+
+    def repeats_a_key_of(self, other: _Side) -> bool:
+        return self.share_of_keys < 1 and bool(self.keys[self.keys.duplicated()].isin(other.distinct).any())
+
+    def lost_to(self, other: _Side) -> Any:
+        absent = self.distinct[~self.distinct.isin(other.distinct)]
+        return self.keys.isin(absent) if len(absent) else sys.modules["numpy"].zeros(len(self.keys), bool)
 
 
 def install(watcher: Watcher) -> None:
@@ -38,114 +55,170 @@ def install(watcher: Watcher) -> None:
 
 def _check_merge(call: Call) -> Iterator[Found]:
     given, first = call.given, "self" if "self" in call.given else "left"
-    left, right, how = _as_frame(given[first]), _as_frame(given["right"]), given.get("how", "inner")
     on = given.get("on")
-    if on is None and not any(given.get(name) is not None for name in ("left_on", "right_on")):
-        on = [name for name in left.columns if name in right.columns]
-    left_keys = _keys(left, None if given.get("left_index") else given.get("left_on", on))
-    right_keys = _keys(right, None if given.get("right_index") else given.get("right_on", on))
-    if how in ("inner", "left", "right", "outer") and left_keys is not None and right_keys is not None:
-        sides = (
-            _Side("left", left, left_keys, lambda frame: call.again(**{first: frame}), lambda: call.again(how="left")),
-            _Side("right", right, right_keys, lambda frame: call.again(right=frame), lambda: call.again(how="right")),
-        )
-        yield from _check(*sides, is_inner=how == "inner", is_validated=given.get("validate") is not None)
+    if on is None and given.get("left_on") is None and given.get("right_on") is None:
+        on = [name for name in _as_frame(given[first]).columns if name in _as_frame(given["right"]).columns]
+    left_on, right_on = (
+        None if given.get(f"{side}_index") else given.get(f"{side}_on") if on is None else on
+        for side in ("left", "right")
+    )
+    yield from _check_call(call, {first: left_on, "right": right_on}, given.get("how", "inner"))
 
 
 def _check_join(call: Call) -> Iterator[Found]:
-    given = call.given
-    if isinstance(given["other"], (list, tuple)) or given.get("how") == "cross":
+    if frames.is_frame(call.given["other"]) or frames.is_series(call.given["other"]):
+        yield from _check_call(call, {"self": call.given.get("on"), "other": None}, call.given.get("how", "left"))
+
+
+def _check_call(call: Call, keys: dict[str, Any], how: str) -> Iterator[Found]:
+    """`keys` has, for the parameter of each table, what it is joined on."""
+    first, second = (call.given[name] for name in keys)
+    if how not in ("inner", "left", "right", "outer") or first is second:
         return
-    left, right = given["self"], _as_frame(given["other"])
-    if (keys := _keys(left, given.get("on"))) is not None:
-        sides = (
-            _Side("left", left, keys, lambda frame: call.again(self=frame), lambda: call.again(how="left")),
-            _Side("right", right, right.index, lambda frame: call.again(other=frame), lambda: call.again(how="right")),
+
+    def side(name: str, parameter: str) -> _Side:
+        table = call.given[parameter]
+        return _Side(
+            name,
+            _keys(_as_frame(table), keys[parameter]),
+            lambda rows: call.again(**{parameter: frames.rows_of(table, rows)}),
+            lambda: call.again(how=name),
         )
-        yield from _check(*sides, is_inner=given.get("how") == "inner", is_validated=given.get("validate") is not None)
+
+    left, right = map(side, ("left", "right"), keys)
+    if (
+        left.keys is None
+        or right.keys is None
+        or left.keys.nlevels != right.keys.nlevels
+        or not len(first) * len(second)
+    ):
+        return
+    # The usual join finds one row for each of its left ones, which takes no look at those to tell.
+    if len(call.result) == len(first) >= len(second) and right.share_of_keys == 1:
+        return
+    if call.given.get("validate") is None:
+        yield from _repeats(left, right)
+    if how == "inner":
+        yield from _losses(left, right)
 
 
 def _check_query(query: Query) -> Iterator[Found]:
-    for join in query.nodes(type="JOIN"):
-        pairs = list(_pairs(query, join))
-        if not pairs or None in (column for pair in pairs for column in pair) or join["ref_type"] != "REGULAR":
-            continue
-        lefts, rights = zip(*pairs)
-        if len({each.table for each in lefts}) == len({each.table for each in rights}) == 1:
-            sides = _side_of(query, join, "left", lefts), _side_of(query, join, "right", rights)
-            if join["join_type"] in ("INNER", "LEFT", "RIGHT", "FULL"):
-                yield from _check(*sides, is_inner=join["join_type"] == "INNER", is_validated=False)
+    for select in query.selects():
+        for join in [node for node in own_nodes(select["from_table"]) if node.get("type") == "JOIN"]:
+            pairs = _pairs(query, join, select)
+            if not pairs or join["join_type"] not in ("INNER", "LEFT", "RIGHT", "FULL"):
+                continue
+            lefts, rights = zip(*pairs)
+            tables = {each.table for each in lefts}, {each.table for each in rights}
+            if len(tables[0]) == len(tables[1]) == 1 and tables[0] != tables[1]:
+                left, right = (
+                    _side_of(query, select, join, "left", lefts),
+                    _side_of(query, select, join, "right", rights),
+                )
+                if len(left.keys) and len(right.keys):
+                    yield from _repeats(left, right)
+                    yield from _losses(left, right) if join["join_type"] == "INNER" else ()
 
 
-def _side_of(query: Query, join: Node, name: str, columns: Any) -> _Side:
-    table, frame = columns[0].table, columns[0].frame
-    keys = _keys(frame, [each.name for each in columns])
+def _pairs(query: Query, join: Node, select: Node) -> list[tuple[Column, Column]]:
+    """Return the left and right column of each equality, or nothing if the join has other conditions too."""
+    left, right, is_comma = Scope(join["left"]), Scope(join["right"]), join["ref_type"] == "CROSS"
+    if not is_comma and join["ref_type"] != "REGULAR":
+        return []
+    condition = select["where_clause"] if is_comma else join["condition"]
+    terms = condition["children"] if condition and condition["type"] == "CONJUNCTION_AND" else frames.listed(condition)
+    equalities = [(reference(name), reference(name)) for name in join["using_columns"]]
+    equalities += [(each["left"], each["right"]) for each in terms if each["type"] == "COMPARE_EQUAL"]
+    pairs = []
+    for one, other in equalities:
+        for first, second in ((one, other), (other, one)):
+            if (found := query.column(first, left)) and (partner := query.column(second, right)):
+                pairs.append((found, partner))
+                break
+    return pairs if is_comma or len(pairs) == len(terms) + len(join["using_columns"]) else []
+
+
+def _side_of(query: Query, select: Node, join: Node, name: str, columns: Sequence[Column]) -> _Side:
+    table, frame, through = columns[0].table, columns[0].frame, columns[0].through
+    names = [each.name for each in columns]
+    tested = [
+        column.name
+        for each in (select, *through)
+        for column in query.columns(
+            each["where_clause"], Scope(each["from_table"], through if each is not select else ())
+        )
+        if column.table == table and column.name not in names
+    ]
+    is_reduced = any(
+        is_grouped(each) or each.get("qualify") or each["modifiers"] or _numbers_rows(each) for each in through
+    )
+    # A condition such as `WHERE is_current` tells the rows of one key apart.
+    if tested and len(frame) <= frames.SAMPLE_SIZE * 10 and not frame.duplicated(list({*names, *tested})).any():
+        is_reduced = True
     return _Side(
         name,
-        frame,
-        keys,
-        lambda other: query.with_table(table, other),
+        _keys(frame, names),
+        lambda rows: query.with_table(table, frames.rows_of(frame, rows)),
         lambda: query.with_node(join, join_type=name.upper()),
+        is_reduced,
+        join["ref_type"] == "CROSS"
+        or any(each["where_clause"] or each["having"] or each["modifiers"] for each in through),
     )
 
 
-def _pairs(query: Query, join: Node) -> Iterator[Any]:
-    """Yield the left and right column of each equality. One that is no DataFrame's is None."""
-    for name in join["using_columns"]:
-        reference = {"type": "COLUMN_REF", "column_names": [name]}
-        yield query.column(reference, join["left"]), query.column(reference, join["right"])
-    for node in walk(join["condition"]):
-        if node.get("type") == "COMPARE_EQUAL":
-            sides = [node["left"], node["right"]]
-            if query.column(sides[0], join["left"]) is None or query.column(sides[1], join["right"]) is None:
-                sides.reverse()
-            yield query.column(sides[0], join["left"]), query.column(sides[1], join["right"])
-        elif node.get("class") in ("COMPARISON", "BETWEEN") or node.get("type") == "CONJUNCTION_OR":
-            # A further condition may tell the rows of one key apart.
-            yield None, None
+def _numbers_rows(select: Node) -> bool:
+    return any(node.get("class") == "WINDOW" for node in own_nodes(select["select_list"]))
 
 
-def _check(left: _Side, right: _Side, *, is_inner: bool, is_validated: bool) -> Iterator[Found]:
-    if left.frame is right.frame or not len(left.keys) or not len(right.keys):
+def _repeats(left: _Side, right: _Side) -> Iterator[Found]:
+    """Find the side whose keys look meant to be unique and are not."""
+    if not right.repeats_a_key_of(left):
         return
-    names = ", ".join(wording.column(name) if name is not None else "the index" for name in left.keys.names)
-    if not is_validated and (sides := _repeating(left, right)):
-        rows, lookup = sides
-        extra = lookup.keys.duplicated()
-        repeated = rows.keys.isin(lookup.keys[extra])
-        yield Found(
-            "join-repeats",
-            names,
-            f"The join on {names} repeats {wording.count(repeated.sum(), 'row')} of its {rows.name} table, since the "
-            f"{lookup.name} one has their keys more than once.",
-            {"rows": len(rows.keys), "repeated": int(repeated.sum())},
-            wording.value(rows.keys[repeated][0]),
-            f"With the first row for each key of the {lookup.name} table",
-            lambda: lookup.with_frame(lookup.frame[~extra]),
-        )
-    main, other = (left, right) if len(left.keys) >= len(right.keys) else (right, left)
-    lost = ~main.keys.isin(other.keys)
-    # A join that leaves out most rows is a filter.
-    if is_inner and 0 < lost.mean() < 0.5:
-        yield Found(
-            "join-loses",
-            names,
-            f"The join on {names} loses {lost.sum():,} of the {len(lost):,} rows of its {main.name} table.",
-            {"rows": len(lost), "lost": int(lost.sum())},
-            wording.value(main.keys[lost][0]),
-            "With those rows kept",
-            main.keeping_rows,
-        )
-
-
-def _repeating(left: _Side, right: _Side) -> tuple[_Side, _Side] | None:
-    """Return the side whose rows are repeated, and the one whose keys look meant to be unique and are not."""
-    left_repeats, right_repeats = (
-        bool(one.keys[one.keys.duplicated()].isin(other.keys).any()) for one, other in ((left, right), (right, left))
+    if right.share_of_keys >= min(_NEARLY_UNIQUE, left.share_of_keys):
+        rows, lookup = left, right
+    elif left.repeats_a_key_of(right):
+        rows, lookup = right, left
+    else:
+        return
+    extra, names = lookup.keys.duplicated(), _names(left)
+    repeated = rows.keys.isin(lookup.keys[extra])
+    yield Found(
+        "join-repeats",
+        names,
+        [*left.keys.names, *right.keys.names],
+        f"The join on {names} repeats {wording.count(repeated.sum(), 'row')} of its {rows.name} table, since the "
+        f"{lookup.name} one has their keys more than once.",
+        {"rows": len(rows.keys), "repeated": int(repeated.sum())},
+        wording.value(rows.keys[repeated.argmax()]),
+        f"With the first row for each key of the {lookup.name} table",
+        lambda: lookup.with_rows(~extra),
     )
-    if right_repeats and right.share_of_keys >= min(_NEARLY_UNIQUE, left.share_of_keys):
-        return left, right
-    return (right, left) if left_repeats and right_repeats else None
+
+
+def _losses(left: _Side, right: _Side) -> Iterator[Found]:
+    """Find the rows that are lost from the side that looks the other one up, which is the one whose keys repeat."""
+    if min(left.share_of_keys, right.share_of_keys) < _NEARLY_UNIQUE:
+        main, other = sorted((left, right), key=lambda side: side.share_of_keys)
+        tries = [(main, other, _MOST_LOST)]
+    else:
+        tries = [(left, right, _MOST_LOST), (right, left, _MOST_SPARE)]
+    for main, other, most in tries:
+        if not other.is_filtered and 0 < (lost := main.lost_to(other)).mean() < most:
+            yield Found(
+                "join-loses",
+                _names(left),
+                [*left.keys.names, *right.keys.names],
+                f"The join on {_names(left)} loses {lost.sum():,} of the {len(lost):,} rows of its {main.name} table.",
+                {"rows": len(lost), "lost": int(lost.sum())},
+                wording.value(main.keys[lost.argmax()]),
+                "With those rows kept",
+                main.keeping_rows,
+            )
+            return
+
+
+def _names(side: _Side) -> str:
+    return ", ".join("the index" if name is None else wording.column(name) for name in side.keys.names)
 
 
 def _as_frame(table: Any) -> Any:
@@ -153,11 +226,11 @@ def _as_frame(table: Any) -> Any:
 
 
 def _keys(frame: Any, on: Any) -> Any:
-    """Return the keys as an index. Return None if they are given as arrays, or are partly in the index."""
+    """Return the keys as an index, or None if they can't be told."""
     if on is None:
         return frame.index
-    names = list(on) if isinstance(on, (list, tuple)) else [on]
-    if not names or not all(isinstance(name, (str, int)) and name in frame.columns for name in names):
+    keys = [frames.key_values(frame, key) for key in (on if isinstance(on, (list, tuple)) else [on])]
+    if not keys or any(key is None for key in keys):
         return None
     pandas = sys.modules["pandas"]
-    return pandas.Index(frame[names[0]]) if len(names) == 1 else pandas.MultiIndex.from_frame(frame[names])
+    return pandas.Index(keys[0]) if len(keys) == 1 else pandas.MultiIndex.from_arrays(keys)

@@ -2,149 +2,202 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
-import types
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Callable
 
 from ... import after_import
-from ..watcher import Call, Found, Watcher
+from .. import frames
+from ..subjects import Call, Found
+from ..watcher import Watcher
 
 _KIND = "scored-on-training-rows"
 _METRICS = (
     "accuracy_score balanced_accuracy_score f1_score precision_score recall_score roc_auc_score log_loss r2_score "
     "mean_squared_error root_mean_squared_error mean_absolute_error mean_absolute_percentage_error "
+    "median_absolute_error mean_squared_log_error explained_variance_score average_precision_score brier_score_loss "
+    "matthews_corrcoef cohen_kappa_score precision_recall_fscore_support roc_curve "
     "classification_report confusion_matrix"
 )
-# What these learn from the rows to be scored can't improve a score.
-_HARMLESS = ("LabelEncoder", "OneHotEncoder", "OrdinalEncoder", "PolynomialFeatures", "Normalizer", "Binarizer")
-_MOST_REMEMBERED, _FOLDS = 20, 5
+_PREDICTING = ("predict", "predict_proba", "decision_function")
+# What encoders and the like learn from the rows to be scored can't improve a score.
+_LEARNING = ("Scaler", "Imputer", "Select", "RFE", "PCA", "SVD", "Discriminant", "Power", "Quantile", "KBins", "Target")
+_MOST_REMEMBERED, _MOST_CELLS, _MOST_HASHED, _FOLDS = 20, 20_000_000, 256, 5
 
 
-@dataclass
+@dataclass(eq=False)
 class _Fit:
     estimator: Any
     features: Any
     target: Any
-    # For preprocessing, the place among `features` of each row that it has put out.
-    places: dict[int, int] | None = None
+    # What preprocessing has made of its own features.
+    output: Any = None
     has_fair_score: bool = False
     # The cells in which it has been scored on its own rows.
-    cells: list[str] = field(default_factory=list)
+    cells: set[str] = field(default_factory=set)
+
+    @functools.cached_property
+    def rows(self) -> Any:
+        return _rows(self.features)
+
+
+@dataclass
+class _Prediction:
+    fit: _Fit
+    features: Any
+    method: str
+    values: Any = None
 
 
 class _Models:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
         self._fits: list[_Fit] = []
-        # Each prediction, with the fit and the features that gave it.
-        self._predictions: list[tuple[Any, _Fit, Any]] = []
+        self._predictions: list[_Prediction] = []
+        # The lengths of the parts that `train_test_split` has made.
+        self._split_lengths: set[int] = set()
 
     def watch(self, base: Any) -> None:
-        """Watch the methods of each estimator's class, from when it is defined."""
+        """Watch the methods of each of scikit-learn's estimators, from when its class is defined."""
         checks = {"fit": self._fitted, "fit_transform": self._fitted, "transform": self._transformed}
-        checks |= {"predict": self._predicted, "score": self._scored}
+        checks |= {**dict.fromkeys(_PREDICTING, self._predicted), "score": self._scored}
 
         def watch_class(kind: type) -> None:
-            for name, method in [(name, vars(kind)[name]) for name in checks if name in vars(kind)]:
-                if isinstance(method, types.FunctionType):
-                    setattr(kind, name, self._watcher.watched(method, checks[name]))
-                elif hasattr(method, "fn"):
-                    # A pipeline has only the methods of its last step.
-                    method.fn = self._watcher.watched(method.fn, checks[name])
+            # A class of the notebook's own is pickled with its code.
+            if "-packages/" in str(getattr(sys.modules.get(kind.__module__), "__file__", "")):
+                for name in checks.keys() & vars(kind).keys():
+                    # A method that only some instances have, as those of a pipeline, is a descriptor.
+                    method = getattr(vars(kind)[name], "fn", vars(kind)[name])
+                    self._watcher.watch(method, checks[name], every_call=name.startswith("fit"))
 
         def on_subclass(kind: Any, /, **keywords: Any) -> None:
             super(base.BaseEstimator, kind).__init_subclass__(**keywords)
-            watch_class(kind)
+            for each in kind.__mro__:
+                watch_class(each)
 
         base.BaseEstimator.__init_subclass__ = classmethod(on_subclass)
-        for mixin in (base.ClassifierMixin, base.RegressorMixin, base.TransformerMixin):
-            watch_class(mixin)
+        for each in {parent for kind in _descendants(base.BaseEstimator) for parent in kind.__mro__}:
+            watch_class(each)
+
+    def split(self, call: Call) -> Iterator[Found]:
+        self._split_lengths.update(each.shape[0] if hasattr(each, "shape") else len(each) for each in call.result)
+        yield from ()
 
     def measured(self, call: Call) -> Iterator[Found]:
+        numpy = sys.modules["numpy"]
         name, given = list(call.given.items())[1]
-        for prediction, fit, features in self._predictions:
-            if prediction is given:
-                yield from self._check(fit, features, lambda fair: call.again(**{name: fair}))
+        for prediction in reversed(self._predictions):
+            # The probabilities of one class are the second column.
+            for part in (..., (slice(None), -1))[: prediction.values.ndim]:
+                if numpy.array_equal(prediction.values[part], given):
+                    yield from self._check(prediction, lambda fair, part=part: call.again(**{name: fair[part]}))  # type: ignore[misc]
+                    return
+
+    def cross_validated(self, call: Call) -> Iterator[Found]:
+        features, estimator = call.given["X"], call.given["estimator"]
+        for step in self._fits if _is_table(features) else ():
+            if (
+                step.output is not None
+                and step.output.shape == features.shape
+                and (_rows(step.output) == _rows(features)).all()
+            ):
+                yield _found_preprocessing(
+                    step,
+                    len(features),
+                    0,
+                    lambda step=step: call.again(estimator=_pipeline(step.estimator, estimator), X=step.features),  # type: ignore[misc]
+                )
 
     def _fitted(self, call: Call) -> Iterator[Found]:
-        estimator, features, target = (*call.given.values(), None)[:3]
-        fit = _Fit(estimator, features, call.given.get("y", None if isinstance(target, dict) else target))
-        self._fits = [*(each for each in self._fits if each.estimator is not estimator), fit][-_MOST_REMEMBERED:]
-        if call.result is not estimator:
-            self._note_rows(fit, call.result)
+        estimator, features, target = (*call.given.values(), None, None)[:3]
+        target = call.given.get("y", None if isinstance(target, dict) else target)
+        self._fits = [each for each in self._fits if each.estimator is not estimator][1 - _MOST_REMEMBERED :]
+        if _is_table(features):
+            self._fits.append(fit := _Fit(estimator, _kept(features), _kept(target)))
+            _note_output(fit, call.result)
+            while len(self._fits) > 3 and sum(each.features.size for each in self._fits) > _MOST_CELLS:
+                del self._fits[0]
         yield from ()
 
     def _transformed(self, call: Call) -> Iterator[Found]:
-        estimator, features = list(call.given.values())[:2]
-        if (fit := self._fit_of(estimator)) and features is fit.features:
-            self._note_rows(fit, call.result)
+        fit, features = self._fit_and_features(call)
+        if fit and fit.output is None and features.shape == fit.features.shape and (_rows(features) == fit.rows).all():
+            _note_output(fit, call.result)
         yield from ()
 
     def _predicted(self, call: Call) -> Iterator[Found]:
-        estimator, features = list(call.given.values())[:2]
-        if fit := self._fit_of(estimator):
-            self._predictions = [*self._predictions, (call.result, fit, features)][-_MOST_REMEMBERED:]
-        yield from ()
+        fit, features = self._fit_and_features(call)
+        if not fit or not isinstance(call.result, sys.modules["numpy"].ndarray):
+            return
+        prediction = _Prediction(fit, _kept(features), call.function.original.__name__, call.result)
+        if len(features) in self._split_lengths:
+            # A part of a split is predicted in order to score it, though perhaps by hand.
+            yield from self._check(prediction, lambda fair: fair)
+        else:
+            self._predictions = [each for each in self._predictions if each.fit in self._fits][-_MOST_REMEMBERED:]
+            self._predictions.append(prediction)
 
     def _scored(self, call: Call) -> Iterator[Found]:
-        estimator, features = list(call.given.values())[:2]
-        if (fit := self._fit_of(estimator)) and call.given.get("y") is not None:
+        def score(fair: Any) -> Any:
             metrics = importlib.import_module("sklearn.metrics")
-            score = metrics.accuracy_score if sys.modules["sklearn.base"].is_classifier(estimator) else metrics.r2_score
-            yield from self._check(fit, features, lambda fair: score(call.given["y"], fair))
+            is_classifier = sys.modules["sklearn.base"].is_classifier(call.given["self"])
+            measure = metrics.accuracy_score if is_classifier else metrics.r2_score
+            return measure(call.given["y"], fair, sample_weight=call.given.get("sample_weight"))
 
-    def _fit_of(self, estimator: Any) -> _Fit | None:
-        return next((each for each in self._fits if each.estimator is estimator), None)
+        fit, features = self._fit_and_features(call)
+        if fit and call.given.get("y") is not None:
+            yield from self._check(_Prediction(fit, features, "predict"), score)
 
-    def _note_rows(self, fit: _Fit, output: Any) -> None:
-        if type(fit.estimator).__name__ not in _HARMLESS and _is_table(output) and _is_table(fit.features):
-            fit.places = {row: place for place, row in enumerate(_rows(output))}
+    def _fit_and_features(self, call: Call) -> tuple[_Fit | None, Any]:
+        estimator, features = (*call.given.values(), None)[:2]
+        fit = next((each for each in self._fits if each.estimator is estimator), None)
+        return (fit if _is_table(features) else None), features
 
-    def _check(self, fit: _Fit, features: Any, score: Callable[[Any], Any]) -> Iterator[Found]:
-        if fit.target is None or not _is_table(features) or not _is_table(fit.features):
+    def _check(self, prediction: _Prediction, score: Callable[[Any], Any]) -> Iterator[Found]:
+        """`score` gives what the call would return for other predictions."""
+        fit, name = prediction.fit, type(prediction.fit.estimator).__name__
+        if fit.target is None:
             return
-        name = type(fit.estimator).__name__
-        places = _places_among(features, fit.features)
-        if not (seen := sum(place is not None for place in places)):
+        places = _places_among(prediction.features, fit)
+        if not (seen := int((places >= 0).sum())):
             # A score on the training rows, beside one on others, is given for comparison.
             fit.has_fair_score = True
             for cell in fit.cells:
                 self._watcher.withdraw(cell, _KIND, name)
-            yield from self._check_preprocessing(fit, features, score)
-        elif not fit.has_fair_score:
-            fit.cells.append(str(self._watcher.cell))
+            yield from self._check_preprocessing(prediction, score)
+        elif not fit.has_fair_score and not self._describes(fit, seen):
+            fit.cells.add(str(self._watcher.cell))
             yield Found(
                 _KIND,
                 name,
+                [],
                 f"The {name} is scored on {len(places):,} rows, of which it was fitted on {seen:,}.",
                 {"rows": len(places), "fitted": seen},
-                f"row {next(place for place in places if place is not None) + 1} of those that it was fitted on",
+                f"row {places[places >= 0][0] + 1} of those that it was fitted on",
                 "With each row predicted by a fit without it",
-                lambda: score(_out_of_fold(fit, features, places)),
+                lambda: score(_out_of_fold(prediction, places)),
             )
 
-    def _check_preprocessing(self, fit: _Fit, features: Any, score: Callable[[Any], Any]) -> Iterator[Found]:
-        scored, trained = _rows(features), _rows(fit.features)
+    def _describes(self, fit: _Fit, seen: int) -> bool:
+        """Return whether it is a plain regression on all rows, whose R² is by custom that of those rows."""
+        rows, terms = fit.features.shape
+        is_plain = type(fit.estimator).__name__ == "LinearRegression" and rows >= 10 * terms
+        return is_plain and seen == rows and not self._split_lengths
+
+    def _check_preprocessing(self, prediction: _Prediction, score: Callable[[Any], Any]) -> Iterator[Found]:
+        tables = prediction.fit.features, prediction.features
         for step in self._fits:
-            places = step.places or {}
-            if places and all(row in places for row in (*scored, *trained)) and len(places) > len(set(trained)):
-                name, parts = (
-                    type(step.estimator).__name__,
-                    [[places[row] for row in each] for each in (trained, scored)],
-                )
-                yield Found(
-                    "preprocessed-with-test-rows",
-                    name,
-                    f"A model is scored on {len(scored):,} rows that its {name} was fitted on.",
-                    {"rows": len(scored), "fitted": len(scored)},
-                    f"row {parts[1][0] + 1} of those that the {name} was fitted on",
-                    f"With the {name} fitted on the training rows alone",
-                    lambda step=step, parts=parts: score(_refitted(step, fit, *parts)),  # type: ignore[misc]
-                )
+            if step.output is None or len(step.output) < sum(map(len, tables)):
+                continue
+            if (columns := _columns_made_by(step, prediction.features)) is not None:
+                made = _rows(step.output)
+                trained, scored = (_find(_rows(_cells(table)[:, columns]), made) for table in tables)
+                if trained.min() >= 0 and scored.min() >= 0:
+                    refit = functools.partial(_refitted, step, prediction, columns, trained, scored)
+                    yield _found_preprocessing(step, len(scored), scored[0], lambda refit=refit: score(refit()))  # type: ignore[misc]
 
 
 def install(watcher: Watcher) -> None:
@@ -152,47 +205,120 @@ def install(watcher: Watcher) -> None:
     after_import.register("sklearn.base", models.watch)
     for name in _METRICS.split():
         watcher.on_call(f"sklearn.metrics:{name}", models.measured)
+    watcher.on_call("sklearn.model_selection:train_test_split", models.split, every_call=True)
+    for name in ("cross_val_score", "cross_validate", "cross_val_predict"):
+        watcher.on_call(f"sklearn.model_selection:{name}", models.cross_validated)
+
+
+def _found_preprocessing(step: _Fit, rows: int, place: int, other_result: Callable[[], Any]) -> Found:
+    name = type(step.estimator).__name__
+    return Found(
+        "preprocessed-with-test-rows",
+        name,
+        [],
+        f"A model is scored on {rows:,} rows that its {name} was fitted on.",
+        {"rows": rows, "fitted": rows},
+        f"row {place + 1} of those that the {name} was fitted on",
+        f"With the {name} fitted on the training rows alone",
+        other_result,
+    )
+
+
+def _descendants(kind: type) -> list[type]:
+    return [kind, *(each for child in kind.__subclasses__() for each in _descendants(child))]
+
+
+def _note_output(fit: _Fit, output: Any) -> None:
+    if _is_table(output):
+        parts = [fit.estimator, *fit.estimator.get_params().values()]
+        if any(word in type(part).__name__ for part in parts for word in _LEARNING):
+            fit.output = _kept(output)
 
 
 def _is_table(value: Any) -> bool:
-    return getattr(value, "ndim", 0) == 2 and not hasattr(value, "toarray")
+    return frames.is_frame(value) or (type(value) is sys.modules["numpy"].ndarray and value.ndim == 2)
 
 
-def _rows(table: Any) -> list[int]:
+def _kept(table: Any) -> Any:
+    """Return a table to remember. pandas warns of a write to a slice only while the sliced object lives."""
+    return table.copy(deep=False) if frames.is_frame(table) else table
+
+
+def _cells(table: Any) -> Any:
+    return table.iloc if frames.is_frame(table) else table
+
+
+def _rows(table: Any) -> Any:
     """Return a hash of each row's values."""
-    return [hash(repr(row)) for row in sys.modules["numpy"].asarray(table).tolist()]
+    return frames.row_hashes((_cells(table)[:, place] for place in range(table.shape[1])[:_MOST_HASHED]), len(table))
 
 
-def _places_among(scored: Any, fitted: Any) -> list[int | None]:
-    """Return the place of each scored row among the fitted ones, or None if it is not one of them."""
-    tables = (scored, fitted)
-    keys: list[list[Any]] = [_rows(table) for table in tables]
-    if all(hasattr(table, "index") for table in tables):
-        keys = [list(zip(table.index, rows)) for table, rows in zip(tables, keys)]
-    if keys[0] == keys[1]:
-        return list(range(len(keys[0])))
-    places = {key: place for place, key in enumerate(keys[1])}
-    found = [places.get(key) for key in keys[0]]
-    # Rows of their own can be equal by chance, so one side must lie within the other.
-    few, many = sorted(map(Counter, keys), key=lambda each: sum(each.values()))
-    if few - many or len(places) < 0.9 * len(keys[1]):
-        return [None] * len(found)
-    return found
+def _find(wanted: Any, among: Any) -> Any:
+    """Return a place of each wanted hash among the others, or -1."""
+    order = among.argsort(kind="stable")
+    places = order[among[order].searchsorted(wanted).clip(max=len(among) - 1)]
+    return sys.modules["numpy"].where(among[places] == wanted, places, -1)
 
 
-def _out_of_fold(fit: _Fit, features: Any, places: list[int | None]) -> Any:
-    selection = importlib.import_module("sklearn.model_selection")
+def _places_among(scored: Any, fit: _Fit) -> Any:
+    """Return the place of each scored row among the fitted ones, or -1 if it is not one of them."""
+    numpy, wanted, among = sys.modules["numpy"], _rows(scored), fit.rows
+    has_labels = frames.is_frame(scored) and frames.is_frame(fit.features)
+    if has_labels:
+        wanted, among = (
+            rows + frames.row_hashes([table.index], len(table))
+            for rows, table in ((wanted, scored), (among, fit.features))
+        )
+    if numpy.array_equal(wanted, among):
+        return numpy.arange(len(wanted))
+    places = _find(wanted, among)
+    seen = int((places >= 0).sum())
+    # Rows of their own can be equal by chance. So one side must lie within the other, or share many labelled rows.
+    is_within = seen == len(wanted) or seen >= len(among)
+    if (is_within and _are_distinct(among)) or (has_labels and seen > len(wanted) / 20 and _are_distinct(fit.rows)):
+        return places
+    return numpy.full(len(wanted), -1)
+
+
+def _are_distinct(rows: Any) -> bool:
+    return len(sys.modules["numpy"].unique(rows)) >= 0.9 * len(rows)
+
+
+def _columns_made_by(step: _Fit, features: Any) -> list[int] | None:
+    """Return the places of the features that may be a step's output: those named as its input, or else all."""
+    width = step.output.shape[1]
+    if frames.is_frame(features) and frames.is_frame(step.features) and step.features.shape[1] == width:
+        places = features.columns.get_indexer_for(step.features.columns)
+        if len(places) == width and places.min() >= 0:
+            return list(places)
+    return list(range(width)) if features.shape[1] == width else None
+
+
+def _out_of_fold(prediction: _Prediction, places: Any) -> Any:
+    fit, selection = prediction.fit, importlib.import_module("sklearn.model_selection")
     folds = selection.KFold(_FOLDS, shuffle=True, random_state=0)
-    fair = selection.cross_val_predict(fit.estimator, fit.features, fit.target, cv=folds)
-    prediction = fit.estimator.predict(features)
-    for row, place in enumerate(places):
-        if place is not None:
-            prediction[row] = fair[place]
-    return prediction
+    fair = selection.cross_val_predict(fit.estimator, fit.features, fit.target, cv=folds, method=prediction.method)
+    values = getattr(fit.estimator, prediction.method)(prediction.features)
+    values[places >= 0] = fair[places[places >= 0]]
+    return values
 
 
-def _refitted(step: _Fit, fit: _Fit, trained: list[int], scored: list[int]) -> Any:
-    clone, pipelines = sys.modules["sklearn.base"].clone, importlib.import_module("sklearn.pipeline")
-    rows = getattr(step.features, "iloc", step.features)
-    pipeline = pipelines.make_pipeline(clone(step.estimator), clone(fit.estimator))
-    return pipeline.fit(rows[trained], fit.target).predict(rows[scored])
+def _pipeline(*steps: Any) -> Any:
+    return importlib.import_module("sklearn.pipeline").make_pipeline(*map(sys.modules["sklearn.base"].clone, steps))
+
+
+def _refitted(step: _Fit, prediction: _Prediction, columns: list[int], trained: Any, scored: Any) -> Any:
+    """Return the predictions with the step fitted on the rows at the places `trained` alone."""
+    fit, raw, clone = prediction.fit, _cells(step.features), sys.modules["sklearn.base"].clone
+    transformer = clone(step.estimator).fit(raw[trained], fit.target)
+
+    def remade(features: Any, places: Any) -> Any:
+        output = transformer.transform(raw[places])
+        if len(columns) == features.shape[1]:
+            return output
+        features = features.copy()
+        features[features.columns[columns]] = sys.modules["numpy"].asarray(output)
+        return features
+
+    model = clone(fit.estimator).fit(remade(fit.features, trained), fit.target)
+    return getattr(model, prediction.method)(remade(prediction.features, scored))

@@ -1,4 +1,4 @@
-"""One category in several spellings: in case, spaces, accents, dots, or the marks between its words."""
+"""One category in several spellings: in case, spaces, accents, the marks between its words, or a slip of one letter."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from .. import wording
-from ..queries import with_column
-from ..watcher import Found, Table, Watcher
+from .. import frames, wording
+from ..subjects import Found, Table
+from ..watcher import Watcher
 
-_MOST_CATEGORIES = 2000
+# Among more categories, or in shorter words, real names differ by a letter.
+_MOST_FOR_SLIPS, _SHORTEST_SLIP = 50, 5
+_TIMES_A_SLIP = 5
+_LONGEST_CATEGORY = 100
 
 
 def install(watcher: Watcher) -> None:
@@ -19,48 +22,63 @@ def install(watcher: Watcher) -> None:
 
 
 def _check(table: Table) -> Iterator[Found]:
-    for name, values in table.result.items() if table.result.columns.is_unique else ():
-        if values.dtype.kind in "OU" and (usual := _usual_spellings(values)):
-            odd, example = values.isin(list(usual)), next(iter(usual))
+    for name, counts in table.texts.items():
+        if usual := _usual_spellings(counts):
+            odd, example = sum(counts[text] for text in usual), next(iter(usual))
             yield Found(
                 "spellings",
                 f"{table.name} {name}",
-                f"In {table.name}, {wording.count(odd.sum(), 'value')} of {wording.column(name)} "
-                f"{'is' if odd.sum() == 1 else 'are'} spelt otherwise than the rest of the category.",
-                {"rows": len(values), "values": int(odd.sum()), "spellings": len(usual)},
+                [name],
+                f"In {table.name}, {wording.count(odd, 'value')} of {wording.column(name)} "
+                f"{'is' if odd == 1 else 'are'} spelt otherwise than the rest of the category.",
+                {"rows": len(table.result), "values": odd, "spellings": len(usual)},
                 f"{wording.value(example)} beside {wording.value(usual[example])}",
                 "With one spelling for each",
                 lambda name=name, usual=usual: _respelt(table.result, name, usual),  # type: ignore[misc]
             )
 
 
-def _usual_spellings(values: Any) -> dict[str, str]:
+def _usual_spellings(counts: dict[str, int]) -> dict[str, str]:
     """Return for each rarer spelling the most frequent one."""
-    try:
-        counts = values.value_counts()
-    except TypeError:
-        return {}
-    if len(counts) > _MOST_CATEGORIES:
+    rows = sum(counts.values())
+    # Names and free text are no categories.
+    if len(counts) > 0.75 * rows:
         return {}
     first: dict[str, str] = {}
-    for text in (each for each in counts.index if isinstance(each, str)):
-        first.setdefault(_plain(text), text)
-    # Names and free text are no categories.
-    if len(first) > counts.sum() / 2:
-        return {}
-    spelt = ((text, first[_plain(text)]) for text in counts.index if isinstance(text, str))
-    return {text: usual for text, usual in spelt if text != usual}
+    usual = {}
+    for text in (each for each in counts if len(each) <= _LONGEST_CATEGORY):
+        other = first.setdefault(_plain(text), text)
+        # Codes of one letter may differ by their case alone.
+        is_code = len(text) == len(other) == 1 and counts[text] > counts[other] / 2
+        if other != text and not is_code:
+            usual[text] = other
+    if len(first) <= _MOST_FOR_SLIPS:
+        slips = {slip: text for text in reversed(first.values()) for slip in _slips(text)}
+        for text in first.values():
+            if (meant := slips.get(text.casefold())) and counts[meant] >= _TIMES_A_SLIP * counts[text]:
+                usual[text] = meant
+    return usual if len(first) <= rows / 2 else {}
 
 
 def _plain(text: str) -> str:
-    # Single letters and short codes may differ by their case alone.
-    if len(text.strip()) < 2 or any(map(str.isdigit, text)):
-        return " ".join(text.split())
-    letters = "".join(each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))
-    return re.sub(r"[\s._]|(?<=\w)-(?=\w)", "", letters.casefold())
+    if any(map(str.isdigit, text)):
+        return " ".join(text.casefold().split())
+    if not text.isascii():
+        text = "".join(each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))
+    return re.sub(r"[\s._]|(?<=\w)-(?=\w)", "", text.casefold()) or text
+
+
+def _slips(text: str) -> Iterator[str]:
+    """Yield the text with a letter left out, doubled, or swapped with the next. A word's ends are left alone."""
+    text = text.casefold()
+    for word in re.finditer(rf"[^\W\d_]{{{_SHORTEST_SLIP},}}", text):
+        for place in range(word.start() + 1, word.end() - 1):
+            before, letter, after = text[:place], text[place], text[place + 1 :]
+            yield from (before + after, before + letter * 2 + after, before + after[0] + letter + after[1:])
 
 
 def _respelt(frame: Any, name: Any, usual: dict[str, str]) -> Any:
-    return with_column(
-        frame, name, frame[name].mask(frame[name].isin(list(usual)), frame[name].astype(object).map(usual))
-    )
+    values = frame[name].mask(frame[name].isin(list(usual)), frame[name].astype(object).map(usual))
+    if values.dtype == "category":
+        values = values.cat.remove_categories(list(usual))
+    return frames.with_column(frame, name, values)

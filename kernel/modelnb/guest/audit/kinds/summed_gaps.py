@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any, Callable
 
-from .. import wording
-from ..queries import Query, arguments_of, with_column
-from ..watcher import Call, Found, Watcher
+from .. import frames, wording
+from ..queries import Column, Node, Query, Scope, arguments_of
+from ..subjects import Call, Found
+from ..watcher import Watcher
 
 # In a column that is mostly empty, a gap says that there was nothing to count.
 _MOST_GAPS = 0.5
+_KEEPING_GAPS = ("+", "-", "*", "/", "abs", "round")
 
 
 def install(watcher: Watcher) -> None:
     for owner in ("Series", "DataFrame"):
-        watcher.on_call(f"pandas:{owner}.sum", _check_sum)
+        watcher.on_call(f"pandas:{owner}.sum", _check_sum, indirect=True)
     watcher.on_call("pandas.core.groupby.groupby:GroupBy.sum", _check_groups, indirect=True)
     watcher.on_query(_check_query)
 
@@ -28,38 +31,64 @@ def _check_sum(call: Call) -> Iterator[Found]:
         if _has_gaps(table):
             yield _found(table, lambda: call.again(self=_filled(table)))
         return
-    for name, values in table.items() if table.columns.is_unique else ():
+    # In a pivoted table, whose columns have a name, a gap says that there were no such rows.
+    if any(table.columns.names) or not any(kind.kind in "iuf" for kind in table.dtypes):
+        return
+
+    def with_filled(name: Any) -> Any:
+        nonlocal table
+        table = frames.with_column(table, name, _filled(table[name]))
+        return call.again(self=table)
+
+    for name, values in frames.columns_of(table):
         if _has_gaps(values):
-            yield _found(values, lambda name=name: call.again(self=_with_filled(table, name)))  # type: ignore[misc]
+            yield _found(values, functools.partial(with_filled, name))
 
 
 def _check_groups(call: Call) -> Iterator[Found]:
-    groups, result = call.given["self"], call.result
+    groups, table = call.given["self"], call.given["self"].obj
     if _names_gaps(call):
         return
-    summed = [groups.obj] if groups.obj.ndim == 1 else [groups.obj[each] for each in result if each in groups.obj]
-    keys = groups.keys if isinstance(groups.keys, list) else [groups.keys]
+    summed = [table] if table.ndim == 1 else [table[each] for each in call.result if each in table]
     for values in summed:
-        if _has_gaps(values) and not any(isinstance(key, str) and key == values.name for key in keys):
+        is_key = any(isinstance(key, str) and key == values.name for key in frames.listed(groups.keys))
+        if not is_key and _has_gaps(values):
             yield _found(values, lambda values=values: _with_means(groups, call.result, values))  # type: ignore[misc]
 
 
 def _with_means(groups: Any, sums: Any, values: Any) -> Any:
     """Return the groups' sums with each gap counted as the mean of its group, or else of all."""
-    column = groups if groups.obj.ndim == 1 else groups[values.name]
-    means, sizes = (each if each.ndim == 1 else each.iloc[:, -1] for each in (column.mean(), column.size()))
-    estimates = means.fillna(values.mean()).to_numpy(dtype=float) * sizes.to_numpy()
+    means, sizes = groups.mean(numeric_only=True), groups.size()
+    means, sizes = (means if means.ndim == 1 else means[values.name]), (sizes if sizes.ndim == 1 else sizes["size"])
+    estimates = means.fillna(values.mean()).to_numpy(dtype=float) * sizes.to_numpy(dtype=float)
     if sums.ndim == 1:
         return type(sums)(estimates, index=sums.index, name=sums.name)
-    return with_column(sums, values.name, estimates)
+    return frames.with_column(sums, values.name, estimates)
 
 
 def _check_query(query: Query) -> Iterator[Found]:
-    for function in query.nodes(function_name="sum"):
-        for column in filter(None, map(query.column, arguments_of(function))):
-            if _has_gaps(column.values):
-                filled = column.with_values(_filled(column.values))
-                yield _found(column.values, lambda table=column.table, frame=filled: query.with_table(table, frame))  # type: ignore[misc]
+    for function, scope in query.expressions():
+        if function.get("function_name") == "sum":
+            for node, column in _terms(query, arguments_of(function)[0], scope):
+                if _has_gaps(values := column.values):
+                    yield _found(values, lambda at=node, of=values: query.with_default(at, float(of.mean())))  # type: ignore[misc]
+
+
+def _terms(query: Query, node: Node, scope: Scope) -> Iterator[tuple[Node, Column]]:
+    """Yield the columns whose gaps make gaps of an expression, each after the node that names it."""
+    if column := query.column(node, scope):
+        yield node, column
+    elif inner := query.definition(node, scope):
+        yield from _terms(query, *inner)
+    elif node.get("function_name") in _KEEPING_GAPS:
+        for argument in arguments_of(node):
+            yield from _terms(query, argument, scope)
+    elif node.get("class") == "CAST":
+        yield from _terms(query, node["child"], scope)
+    elif node.get("class") == "CASE":
+        for branch in node["case_checks"]:
+            if not any(each.get("type") == "OPERATOR_IS_NULL" for each, _ in query.parts(branch, scope)):
+                yield from _terms(query, branch["then_expr"], scope)
 
 
 def _names_gaps(call: Call) -> bool:
@@ -68,15 +97,16 @@ def _names_gaps(call: Call) -> bool:
 
 
 def _has_gaps(values: Any) -> bool:
-    return values.ndim == 1 and values.dtype.kind in "iuf" and 0 < values.isna().mean() < _MOST_GAPS
+    if values.ndim != 1 or not frames.is_number(values):
+        return False
+    gaps = values.array.isna()
+    count = int(gaps.sum())
+    # Gaps that all come first are those of a difference, a lag or a moving window.
+    return 0 < count < _MOST_GAPS * len(gaps) and not gaps[:count].all()
 
 
 def _filled(values: Any) -> Any:
     return values.astype(float).fillna(values.mean())
-
-
-def _with_filled(frame: Any, name: Any) -> Any:
-    return with_column(frame, name, _filled(frame[name]))
 
 
 def _found(values: Any, other_result: Callable[[], Any]) -> Found:
@@ -84,6 +114,7 @@ def _found(values: Any, other_result: Callable[[], Any]) -> Found:
     return Found(
         "summed-gaps",
         name,
+        [values.name],
         f"The sum of {name} takes {wording.count(gaps.sum(), 'gap')} among {len(gaps):,} values for zero.",
         {"rows": len(gaps), "gaps": int(gaps.sum())},
         f"the row {wording.value(values.index[gaps.argmax()])}",
