@@ -91,4 +91,5 @@ def test_a_case_is_audited_and_scored_again_from_its_saved_findings(tables, proj
 def test_the_halves_share_no_table_and_are_even_over_the_kinds():
     development, held_out = (audit_cases.read(half) for half in ("development", "held-out"))
     assert Counter(each.kind for each in development) == dict.fromkeys(audit.KINDS, 4)
+    assert Counter(each.kind for each in held_out) == dict.fromkeys(audit.KINDS, 8)
     assert not {each.table for each in development} & {each.table for each in held_out}
