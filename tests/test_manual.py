@@ -272,7 +272,8 @@ orders = pd.DataFrame({"shop": [1, 1, 2, 2, 3, 3], "amount": [10, 20, 30, 40, 50
 joined = orders.merge(pd.DataFrame({"shop": [1, 2, 3, 3]}))
 print(joined.amount.sum())"""
     write_notebook("orders.ipynb", code)
-    assert re.sub(r"\(\w+, `", "(`", *shell(given[0])).startswith(given[1])
+    printed = re.sub(r"\(\w+, `", "(`", *shell(given[0]))
+    assert re.sub(r"finding \w+:", "finding 5c1e07ab:", printed).startswith(given[1])
 
 
 @runs("docs/reports.md", "modelnb report")

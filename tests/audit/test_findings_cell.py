@@ -125,7 +125,8 @@ def test_the_same_run_changes_no_byte_and_tidy_keeps_the_numbers(found):
 
 def test_other_data_takes_the_numbers_out_even_if_the_answer_stays(found):
     Path("shops.csv").write_text(SHOPS.replace("Agra", "Bern"))
-    modelnb.record(PATH, output="new.ipynb", accept=True, proof="always")
+    notes = modelnb.record(PATH, output="new.ipynb", accept=True, proof="always").notes
+    assert any("into doubt: A join repeats rows" in note for note in notes)
     assert_is_of_an_earlier_run("new.ipynb")
     result, page = report("new.ipynb")
     assert result.proof == "partly-proved" and EARLIER in page and "7,800" not in page
@@ -133,7 +134,7 @@ def test_other_data_takes_the_numbers_out_even_if_the_answer_stays(found):
 
 def test_the_engine_takes_them_out_for_other_parameters(found):
     done = command(PATH, "new.ipynb", "--engine", "modelnb", "-p", "least", "500", program="papermill")
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "into doubt: A join repeats rows" in done.stderr, done.stderr
     assert_is_of_an_earlier_run("new.ipynb")
 
 
@@ -154,7 +155,9 @@ def test_what_someone_wrote_in_the_cell_is_kept(found):
 def test_a_sweep_shows_each_runs_own_findings(found):
     options = ["batch", PATH, "-p", "least", "0", "500", "1200", "--report", "--json"]
     for folder, more in (("plain", []), ("audited", ["--audit"])):
-        runs = json.loads(command(*options, "-o", folder, *more).stdout)["runs"]
+        done = command(*options, "-o", folder, *more)
+        assert ("This run is not audited" in done.stderr) != bool(more)
+        runs = json.loads(done.stdout)["runs"]
         assert SENTENCE in text(runs[0]["notebook"])
         assert_is_of_an_earlier_run(runs[1]["notebook"])
         same, other, untouched = (Path(run["notebook"]).with_name("report.html").read_text() for run in runs)

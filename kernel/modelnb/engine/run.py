@@ -20,7 +20,7 @@ from modelnb.config import load_settings
 from modelnb.errors import Error
 from modelnb.files import digest, require_folder_for
 from modelnb.kept import Owner
-from modelnb.notebook import answer, edits, expand, file, header, parameters, table_notes
+from modelnb.notebook import answer, edits, expand, file, findings, header, parameters, table_notes
 from modelnb.notebook.cells import KERNELSPEC, Cell, Notebook, code_cells, tags_of
 from modelnb.notebook.parameters import INJECTED
 from modelnb.notebook.questions import is_question
@@ -116,6 +116,7 @@ async def _execute(
                 notes += table_notes.as_text(table_notes.in_cells(notebook["cells"]))
                 remarks = answer.remarks_in(notebook["cells"])
                 notes += answer.marks_as_text(remarks)
+                notes += [] if questions else findings.reminders(notebook)
         if verdict:
             edits.apply(notebook, [run_edits.verdict_edit(notebook, verdict)])
         if target:

@@ -140,6 +140,17 @@ def held(notebook: Notebook) -> list[Finding]:
     return found
 
 
+def reminders(notebook: Notebook) -> list[str]:
+    """Return a note for each finding that moves an answer, for a command that runs without the audit."""
+    entries = (entry for cell in cells_of(notebook) for entry in ours(cell).get("findings", ()))
+    accepted = accepted_ids(notebook)
+    kinds = dict.fromkeys(each["kind"] for each in entries if each.get("moves_answer") and each["id"] not in accepted)
+    return [
+        f"An earlier audit has called an answer into doubt: {finding_words.title_of(kind)}. This run is not audited."
+        for kind in kinds
+    ]
+
+
 def entries_for(notebook: Notebook, findings: Sequence[Finding], answered: Cell | None = None) -> list[Entry]:
     """Return what is shown of the findings that need a look, first those that move an answer."""
     accepted = accepted_ids(notebook)

@@ -14,7 +14,7 @@ from modelnb.config import Settings
 from modelnb.errors import Error, InputError, UnavailableError
 from modelnb.files import mode_of_copy, write_atomically
 from modelnb.kept import Owner, unsaved
-from modelnb.notebook import answer, edits, file, parameters, table_notes
+from modelnb.notebook import answer, edits, file, findings, parameters, table_notes
 from modelnb.notebook.cells import Notebook, copy_of, errors_in, name_of, ours, role_of
 from modelnb.subkernel.refusals import is_refusal
 from modelnb.text import list_and_count
@@ -109,7 +109,7 @@ async def record(
     _write_like(path, destination, notebook)
     if not in_place:
         owner.sign(replaced_outputs.signature(notebook, path))
-    notes += [*accepted, *displaced, *setup.environment.notes, *run.notes, *pinned.notes]
+    notes += [*accepted, *displaced, *setup.environment.notes, *run.notes, *pinned.notes, *findings.reminders(notebook)]
     if run.files:
         notes += origin.notes_on_saved(destination, notebook, setup.project.folder)
     verdict = None

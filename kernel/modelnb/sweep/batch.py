@@ -14,7 +14,7 @@ from modelnb.config.machine import cpu_count
 from modelnb.errors import InputError, missing_extra
 from modelnb.notebook import file
 from modelnb.notebook.cells import Notebook, all_code
-from modelnb.notebook.findings import Finding
+from modelnb.notebook.findings import Finding, reminders
 from modelnb.proof import origin, provenance, run_setup, saved_run
 from modelnb.proof.forks.libraries import has_outward_grants
 from modelnb.proof.run_setup import OnNote
@@ -78,6 +78,8 @@ async def batch(
     setup = origin.setup_for(request.notebook, notebook, settings, request.data)
     notes += sources.refresh(setup.project, settings)
     notes += sources.notes_on(list(provenance.inputs(provenance.recorded(notebook))), setup.project, settings)
+    if not request.audit:
+        notes += reminders(notebook)
     template.prepare(notebook, settings.seed)
     destination = Destination(request.output, request.notebook, setup.project)
     setup = _hiding(destination.real, setup, notebook)

@@ -9,7 +9,7 @@ from typing import Any
 from modelnb import sources
 from modelnb.config import Settings, load_settings
 from modelnb.errors import Error, InputError
-from modelnb.notebook import file, table_notes
+from modelnb.notebook import file, findings, table_notes
 from modelnb.notebook.cells import Notebook, Output, code_cells, role_of
 from modelnb.proof import origin, provenance, run_setup, saved_run
 from modelnb.sandbox.paths import real, within
@@ -49,6 +49,7 @@ class FormRuns:
             outcome = wait_for(self._worker.run(chosen, folder, watched=watched))
         read = provenance.inputs(provenance.recorded(outcome.notebook))
         notes += sources.notes_on(list(read), setup.project, setup.settings)
+        notes += findings.reminders(outcome.notebook)
         found = values_in(outcome.notebook)
         if found["answer"] is None:
             notes += table_notes.as_text(table_notes.in_cells(outcome.notebook["cells"]))

@@ -104,6 +104,12 @@
 .modelnb-Notebook [data-modelnb-role="findings"]:has(.modelnb-Findings-outdated) .jp-MarkdownOutput {
   opacity: 0.6;
 }
+.modelnb-Notebook
+  [data-modelnb-role="findings"]:not(:has(> [data-quiet]))
+  + [data-modelnb-role="answer"]
+  .jp-OutputArea-output {
+  border-left-color: var(--jp-warn-color1);
+}
 .modelnb-Audit {
   margin: 0;
   white-space: pre-wrap;
