@@ -153,6 +153,22 @@ FOUND = [
         False,
     ),
     ("preprocessed-with-test-rows", MODELS + SCALED_IN_PLACE, True, False),
+    ("join-loses", "len(orders.merge(shops.head(3)).groupby('city').head(9))", 6, 8),
+    ("join-loses", "orders.join(shops.head(3).set_index('shop'), on='shop', how='inner').city.count()", 6, 8),
+    (
+        "join-loses",
+        "r = shops.head(3).assign(tax=0.5)\nsql('select sum(amount * tax) from orders join r using (shop)')",
+        105,
+        182.5,
+    ),
+    ("total-row", "loaded(pd.DataFrame({'k': [*'abcE'] * 2, 'v': [1.5, 2, 3, 6.5, 2, 3, 4, 9]})).v.sum()", 31, 15.5),
+    (
+        "preprocessed-with-test-rows",
+        MODELS + "s = SelectKBest(k=20).fit(X, y)\n"
+        "LogisticRegression().fit(s.transform(A), a).score(s.transform(B), b) > 0.8",
+        True,
+        False,
+    ),
 ]
 QUIET = [
     # No split has been made before this one.

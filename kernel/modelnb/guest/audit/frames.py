@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 SAMPLE_SIZE = 10_000
+_BLOCK = 16_384
 
 
 def is_frame(value: object) -> bool:
@@ -73,6 +75,7 @@ def key_values(table: Any, key: Any) -> Any:
     return table.index.get_level_values(key).to_series(index=table.index) if key in table.index.names else None
 
 
+@functools.lru_cache(maxsize=8)
 def sample_places(length: int, size: int = SAMPLE_SIZE) -> Any:
     """Return about `size` scattered places, the same in every run. They draw from no random stream."""
     numpy = sys.modules["numpy"]
@@ -91,15 +94,22 @@ def row_hashes(columns: Iterable[Any], length: int) -> Any:
     hashes = numpy.zeros(length, "uint64")
     for column in columns:
         values = numpy.asarray(column)
-        if values.dtype.kind in "biufmM":
-            # Adding zero makes the two zeros one.
-            numbers = values.astype(float) + 0.0
-            numbers[numpy.isnan(numbers)] = numpy.nan
-            hashes ^= numbers.view("uint64")
-        else:
-            hashes ^= numpy.fromiter((hash(str(each)) for each in values), "int64", length).view("uint64")
-        hashes = _mixed(hashes)
+        # A block fits in the processor's cache.
+        for start in range(0, length, _BLOCK):
+            block = hashes[start : start + _BLOCK]
+            block ^= _bits(values[start : start + _BLOCK])
+            _mixed(block)
     return hashes
+
+
+def _bits(values: Any) -> Any:
+    numpy = sys.modules["numpy"]
+    if values.dtype.kind not in "biufmM":
+        return numpy.fromiter((hash(str(each)) for each in values), "int64", len(values)).view("uint64")
+    # Adding zero makes the two zeros one.
+    numbers = values.astype(float) + 0.0
+    numbers[numpy.isnan(numbers)] = numpy.nan
+    return numbers.view("uint64")
 
 
 def _mixed(numbers: Any) -> Any:

@@ -56,7 +56,11 @@ def days_of(values: Any) -> Any:
     if str(values.dtype).startswith("period"):
         values = values.dt.start_time
     elif values.dtype.kind != "M":
-        codes, texts = pandas.factorize(values.astype(str).str[:10])
+        codes, texts = pandas.factorize(values)
+        if len(texts) > frames.SAMPLE_SIZE:
+            # They have times too.
+            codes, texts = pandas.factorize(values.astype(str).str[:10])
+        texts = [str(each)[:10] for each in texts]
         dates = pandas.to_datetime(
             [each if _ISO_DATE.match(each) else None for each in texts] + [None], format="ISO8601", errors="coerce"
         )

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any, Callable
+from typing import Any
 
 from ..hooks import call_as
 from .frames import is_frame
 
 Node = dict[str, Any]
+_views = itertools.count(1)
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,16 @@ class Scope:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A column of the DataFrame in the variable `table`, which reaches its use `through` these SELECTs."""
+    """A column of the DataFrame that the node `source` names, which reaches its use `through` these SELECTs."""
 
-    table: str
+    source: Node
     frame: Any
     name: Any
     through: tuple[Node, ...]
+
+    @property
+    def table(self) -> str:
+        return str(self.source["table_name"])
 
     @property
     def values(self) -> Any:
@@ -41,9 +47,9 @@ class Column:
 class Query:
     """A query that has been given to DuckDB. `result` is its relation. No part of it is run to check it."""
 
-    def __init__(self, text: str, run: Callable[[str], Any], frame: FrameType, result: Any) -> None:
+    def __init__(self, text: str, run: Any, keywords: dict[str, Any], frame: FrameType, result: Any) -> None:
         self.result = result
-        self._text, self._run, self._frame = text, run, frame
+        self._text, self._run, self._keywords, self._frame = text, run, keywords, frame
         self._replaced: dict[str, Any] = {}
 
     def selects(self) -> list[Node]:
@@ -76,16 +82,20 @@ class Query:
         """Return the DataFrames' columns that an expression is computed from."""
         return list(filter(None, (self.column(*part) for part in self.parts(expression, scope))))
 
-    def with_table(self, name: str, frame: Any) -> Any:
-        """Return the relation of the query with another DataFrame in a variable's place."""
+    def with_table(self, column: Column, frame: Any) -> Any:
+        """Return the relation of the query with another DataFrame where it reads a column's."""
+        # Some versions of DuckDB look for a variable again as they fetch, so this one is a view.
+        name, source = f"_modelnb_reading_{next(_views)}", column.source
+        (self._keywords.get("connection") or sys.modules["duckdb"]).register(name, frame)
         self._replaced[name] = frame
-        return call_as(self._frame, functools.partial(self._run, self._text), self._replaced)
+        alias = source["alias"] or source["table_name"]
+        return self.with_node(source, **{**_parsed(f"SELECT 1 FROM {name}", "BASE_TABLE"), "alias": alias})
 
     def with_node(self, node: Node, **changes: object) -> Any:
         """Return the relation of the query with a node changed. Its columns keep their names."""
         node.update(changes)
         self._text = _ask("json_deserialize_sql", json.dumps(self._tree))
-        changed = call_as(self._frame, functools.partial(self._run, self._text), self._replaced)
+        changed = call_as(self._frame, functools.partial(self._run, self._text, **self._keywords))
         if changed.columns == self.result.columns:
             return changed
         names = (name.replace('"', '""') for name in self.result.columns)
@@ -93,8 +103,7 @@ class Query:
 
     def with_default(self, node: Node, number: float) -> Any:
         """Return the relation of the query with a number in place of an expression's NULLs."""
-        select = json.loads(_ask("json_serialize_sql", f"SELECT coalesce(x, {number!r}::DOUBLE)"))
-        outer = next(each for each in walk(select) if each.get("type") == "OPERATOR_COALESCE")
+        outer = _parsed(f"SELECT coalesce(x, {number!r}::DOUBLE)", "OPERATOR_COALESCE")
         outer["children"][0], outer["alias"] = {**node, "alias": ""}, node["alias"]
         node.clear()
         return self.with_node(node, **outer)
@@ -112,7 +121,7 @@ class Query:
                     return origin
             elif is_frame(frame := self._variable(table.get("table_name", ""))) and frame.columns.is_unique:
                 for column in (each for each in frame.columns if str(each).lower() == name):
-                    return Column(table["table_name"], frame, column, scope.through)
+                    return Column(table, frame, column, scope.through)
         return None
 
     def _output(self, select: Node, name: str, scope: Scope) -> Column | tuple[Node, Scope] | None:
@@ -194,6 +203,10 @@ def text_of(node: Node) -> str | None:
 
 def _tables_in(table: Node) -> list[Node]:
     return [*_tables_in(table["left"]), *_tables_in(table["right"])] if table.get("type") == "JOIN" else [table]
+
+
+def _parsed(query: str, kind: str) -> Node:
+    return next(node for node in walk(json.loads(_ask("json_serialize_sql", query))) if node.get("type") == kind)
 
 
 @functools.lru_cache(maxsize=64)

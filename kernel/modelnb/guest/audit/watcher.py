@@ -24,6 +24,7 @@ MAX_FINDINGS = 200
 _MOST_CALLS, _MOST_ROWS = 64, 500_000
 _READERS = "csv table fwf excel parquet feather json sql sql_query stata sas spss orc pickle xml".split()  # noqa: SIM905
 _FILE_NAME = re.compile(r"(?:^|/)([^/\n]{1,80}\.\w{1,8})$")
+_WRAPS_TRANSFORMERS = "sklearn.utils._set_output"
 _GUEST = str(__package__).rpartition(".")[0]
 
 CallCheck = Callable[[Call], Iterable[Found]]
@@ -108,7 +109,8 @@ class Watcher:
         """Return the frame of the notebook's code that makes a call, or None if the call is not to be checked."""
         if self.cell is None or self._is_checking or threading.get_ident() != self._thread:
             return None
-        while indirect and frame and str(frame.f_globals.get("__name__")).startswith(("pandas.", "numpy.")):
+        passing_on = ("pandas.", "numpy.") if indirect else _WRAPS_TRANSFORMERS
+        while frame and str(frame.f_globals.get("__name__")).startswith(passing_on):
             frame = frame.f_back
         if frame is None or str(frame.f_globals.get("__name__")).startswith(_GUEST):
             return None
@@ -195,7 +197,7 @@ class Watcher:
                 return result
             if not self._notebooks_frame(frame, indirect=False) or not self._is_due(function, frame, ()):
                 return result
-            query = Query(arguments[0], functools.partial(function, **keywords), frame, result)
+            query = Query(arguments[0], function, keywords, frame, result)
             return self._check(query, self._query_checks)
 
         return stand_in

@@ -19,7 +19,7 @@ _GAP = re.compile(r"(?i)\W*|n\W?a\W?|nan|nat|nd|null|none|nil|missing|unknown|un
 _DRESSED_NUMBER = re.compile(
     r"[<>~≈=]*\s*(?P<sign>[-−(+]?)\s*(?:[$€£¥₹]|[A-Z]{3} )?\s*(?P<minus>-?)"
     r"(?P<whole>\d{1,3}(?:[,'\s]\d{3})+|\d{1,3}(?:\.\d{3})+(?=,)|\d+)(?:[.,](?P<part>\d+))?"
-    r"\s*(?P<unit>[%*$€£+)]|°?[A-Za-z][A-Za-z/.]{0,7})?"
+    r"\s*(?P<unit>[%*$€£+)]|°?[A-Za-z][A-Za-z/.]{0,7})?\s*(?:\([^\d()]*\)|\[\w+\])?"
 )
 _FACTORS = {"k": 1e3, "K": 1e3, "M": 1e6, "bn": 1e9, "B": 1e9}
 # A time without a date would be read as one of today.
@@ -113,15 +113,18 @@ def _check_casts(query: Query) -> Iterator[Found]:
 
 def _check_cast(query: Query, column: Column, target: str, read: Callable[[Any], Any]) -> Iterator[Found]:
     values = column.values
-    is_odd = values.notna() & ~values.astype(str).str.fullmatch(_PLAIN[target], na=False)
-    lost = _narrowed(values, is_odd.to_numpy(dtype=bool), _has_digit)
+    texts = sys.modules["pandas"].Series(values.unique()).astype(str)
+    odd = list(filter(_has_digit, texts[~texts.str.fullmatch(_PLAIN[target], na=True)]))
+    if not odd:
+        return
+    lost = values.isin(odd).to_numpy(dtype=bool)
 
     def mended() -> Any:
         texts = _mapped(values, lost, lambda text: None if read(text) is None else str(read(text)))
         frame = frames.with_column(column.frame, column.name, values.astype(object).mask(lost, texts.array))
-        return query.with_table(column.table, frame)
+        return query.with_table(column, frame)
 
-    if lost is not None:
+    if lost.any():
         yield from _found_in_text(target, values, lost, read, mended)
 
 
@@ -152,10 +155,7 @@ def _lost(call: Call, values: Any, counts: Callable[[Any], object] | None) -> An
     if call.following[:1] in (["isna"], ["notna"], ["isnull"], ["notnull"]):
         # The code looks for those values.
         return None
-    return _narrowed(values, values.notna().to_numpy() & call.result.isna().to_numpy(), counts)
-
-
-def _narrowed(values: Any, lost: Any, counts: Callable[[Any], object] | None) -> Any:
+    lost = values.notna().to_numpy() & call.result.isna().to_numpy()
     if counts and lost.any():
         lost = lost & values.isin(list(filter(counts, values[lost].unique()))).to_numpy(dtype=bool)
     return lost if lost.any() else None

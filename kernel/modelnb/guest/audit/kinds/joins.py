@@ -22,13 +22,25 @@ _MOST_LOST, _MOST_SPARE = 0.5, 0.2
 @dataclass
 class _Side:
     name: str
-    keys: Any
-    # Return the join's result with only some of this side's rows, and with all of them kept.
-    with_rows: Callable[[Any], Any]
-    keeping_rows: Callable[[], Any]
+    frame: Any
+    # What it is joined on: names, or None for its index.
+    on: Any
+    # Returns the join's result with another table on this side.
+    with_frame: Callable[[Any], Any]
     # In a query, other clauses may have left one row for each key, or have left out keys on purpose.
     is_reduced: bool = False
     is_filtered: bool = False
+
+    @functools.cached_property
+    def keys(self) -> Any:
+        """The keys as an index, or None if they can't be told."""
+        if self.on is None:
+            return self.frame.index
+        keys = [frames.key_values(self.frame, key) for key in self.on]
+        if not keys or any(key is None for key in keys):
+            return None
+        pandas = sys.modules["pandas"]
+        return pandas.Index(keys[0]) if len(keys) == 1 else pandas.MultiIndex.from_arrays(keys)
 
     @functools.cached_property
     def distinct(self) -> Any:
@@ -77,13 +89,9 @@ def _check_call(call: Call, keys: dict[str, Any], how: str) -> Iterator[Found]:
         return
 
     def side(name: str, parameter: str) -> _Side:
-        table = call.given[parameter]
-        return _Side(
-            name,
-            _keys(_as_frame(table), keys[parameter]),
-            lambda rows: call.again(**{parameter: frames.rows_of(table, rows)}),
-            lambda: call.again(how=name),
-        )
+        on = keys[parameter]
+        on = on if on is None or isinstance(on, (list, tuple)) else [on]
+        return _Side(name, _as_frame(call.given[parameter]), on, lambda frame: call.again(**{parameter: frame}))
 
     left, right = map(side, ("left", "right"), keys)
     if (
@@ -155,15 +163,15 @@ def _side_of(query: Query, select: Node, join: Node, name: str, columns: Sequenc
     # A condition such as `WHERE is_current` tells the rows of one key apart.
     if tested and len(frame) <= frames.SAMPLE_SIZE * 10 and not frame.duplicated(list({*names, *tested})).any():
         is_reduced = True
-    return _Side(
-        name,
-        _keys(frame, names),
-        lambda rows: query.with_table(table, frames.rows_of(frame, rows)),
-        lambda: query.with_node(join, join_type=name.upper()),
-        is_reduced,
-        join["ref_type"] == "CROSS"
-        or any(each["where_clause"] or each["having"] or each["modifiers"] for each in through),
-    )
+    is_filtered = any(each["where_clause"] or each["having"] or each["modifiers"] for each in through)
+
+    def with_frame(other: Any) -> Any:
+        # NULL equals no key, so only an outer join keeps its rows.
+        if len(other) > len(frame) and join["ref_type"] == "REGULAR":
+            join["join_type"] = "LEFT" if name == "right" else "RIGHT"
+        return query.with_table(columns[0], other)
+
+    return _Side(name, frame, names, with_frame, is_reduced, is_filtered)
 
 
 def _numbers_rows(select: Node) -> bool:
@@ -191,7 +199,7 @@ def _repeats(left: _Side, right: _Side) -> Iterator[Found]:
         {"rows": len(rows.keys), "repeated": int(repeated.sum())},
         wording.value(rows.keys[repeated.argmax()]),
         f"With the first row for each key of the {lookup.name} table",
-        lambda: lookup.with_rows(~extra),
+        lambda: lookup.with_frame(frames.rows_of(lookup.frame, ~extra)),
     )
 
 
@@ -211,8 +219,8 @@ def _losses(left: _Side, right: _Side) -> Iterator[Found]:
                 f"The join on {_names(left)} loses {lost.sum():,} of the {len(lost):,} rows of its {main.name} table.",
                 {"rows": len(lost), "lost": int(lost.sum())},
                 wording.value(main.keys[lost.argmax()]),
-                "With those rows kept",
-                main.keeping_rows,
+                f"With those rows kept and filled in from the {other.name} table's others",
+                lambda other=other, keys=main.keys[lost]: other.with_frame(_with_keys(other, keys.unique())),  # type: ignore[misc]
             )
             return
 
@@ -225,12 +233,19 @@ def _as_frame(table: Any) -> Any:
     return table.to_frame() if table.ndim == 1 else table
 
 
-def _keys(frame: Any, on: Any) -> Any:
-    """Return the keys as an index, or None if they can't be told."""
-    if on is None:
-        return frame.index
-    keys = [frames.key_values(frame, key) for key in (on if isinstance(on, (list, tuple)) else [on])]
-    if not keys or any(key is None for key in keys):
-        return None
-    pandas = sys.modules["pandas"]
-    return pandas.Index(keys[0]) if len(keys) == 1 else pandas.MultiIndex.from_arrays(keys)
+def _with_keys(side: _Side, keys: Any) -> Any:
+    """Return a side's table with a row for each of some more keys. Those have its means, and else its rows in turn.
+
+    With gaps in their place, a later sum or grouping would leave the rows out again, and nothing would move.
+    """
+    frame, pandas = side.frame, sys.modules["pandas"]
+    more = frame.take(sys.modules["numpy"].arange(len(keys)) % len(frame))
+    for name, values in frames.columns_of(frame):
+        if values.dtype.kind == "f":
+            more[name] = values.mean()
+    if side.on is None or all(key not in frame.columns for key in side.on):
+        more.index = keys.set_names(side.keys.names)
+    else:
+        for level, name in enumerate(side.on):
+            more[name] = keys.get_level_values(level)
+    return pandas.concat([frame, more])

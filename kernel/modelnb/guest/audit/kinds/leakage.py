@@ -25,6 +25,7 @@ _METRICS = (
 _PREDICTING = ("predict", "predict_proba", "decision_function")
 # What encoders and the like learn from the rows to be scored can't improve a score.
 _LEARNING = ("Scaler", "Imputer", "Select", "RFE", "PCA", "SVD", "Discriminant", "Power", "Quantile", "KBins", "Target")
+_FLEXIBLE = tuple(f"sklearn.{name}" for name in ("tree", "ensemble", "neighbors", "svm", "neural_network"))
 _MOST_REMEMBERED, _MOST_CELLS, _MOST_HASHED, _FOLDS = 20, 20_000_000, 256, 5
 
 
@@ -33,8 +34,8 @@ class _Fit:
     estimator: Any
     features: Any
     target: Any
-    # What preprocessing has made of its own features.
-    output: Any = None
+    # For preprocessing: the latest tables that it was given, each with what it made of it.
+    outputs: list[tuple[Any, Any]] = field(default_factory=list)
     has_fair_score: bool = False
     # The cells in which it has been scored on its own rows.
     cells: set[str] = field(default_factory=set)
@@ -42,6 +43,28 @@ class _Fit:
     @functools.cached_property
     def rows(self) -> Any:
         return _rows(self.features)
+
+    @functools.cached_property
+    def learns(self) -> bool:
+        parts = [self.estimator, *self.estimator.get_params().values()]
+        return any(word in type(part).__name__ for part in parts for word in _LEARNING)
+
+    @property
+    def width(self) -> int:
+        return int(self.outputs[-1][1].shape[1]) if self.outputs else 0
+
+    def note_output(self, features: Any, output: Any) -> None:
+        if _is_table(output) and self.learns:
+            self.outputs = [*self.outputs[-2:], (_kept(features), _kept(output))]
+
+    def sources_of(self, table: Any) -> Any:
+        """Return the place among its own features of the row that each of a table's was made of, or else None."""
+        numpy = sys.modules["numpy"]
+        given, made = (numpy.concatenate(list(map(_rows, side))) for side in zip(*self.outputs))
+        if (found := _find(_rows(table), made)).min() < 0:
+            return None
+        places = _find(given[found], self.rows)
+        return places if places.min() >= 0 else None
 
 
 @dataclass
@@ -59,6 +82,7 @@ class _Models:
         self._predictions: list[_Prediction] = []
         # The lengths of the parts that `train_test_split` has made.
         self._split_lengths: set[int] = set()
+        self._has_validated = False
 
     def watch(self, base: Any) -> None:
         """Watch the methods of each of scikit-learn's estimators, from when its class is defined."""
@@ -83,6 +107,7 @@ class _Models:
             watch_class(each)
 
     def split(self, call: Call) -> Iterator[Found]:
+        self._has_validated = True
         self._split_lengths.update(each.shape[0] if hasattr(each, "shape") else len(each) for each in call.result)
         yield from ()
 
@@ -98,18 +123,14 @@ class _Models:
 
     def cross_validated(self, call: Call) -> Iterator[Found]:
         features, estimator = call.given["X"], call.given["estimator"]
+        self._has_validated = True
         for step in self._fits if _is_table(features) else ():
-            if (
-                step.output is not None
-                and step.output.shape == features.shape
-                and (_rows(step.output) == _rows(features)).all()
-            ):
-                yield _found_preprocessing(
-                    step,
-                    len(features),
-                    0,
-                    lambda step=step: call.again(estimator=_pipeline(step.estimator, estimator), X=step.features),  # type: ignore[misc]
-                )
+            if step.width == features.shape[1] and (places := step.sources_of(features)) is not None:
+
+                def other_result(step: _Fit = step, places: Any = places) -> Any:
+                    return call.again(estimator=_pipeline(step.estimator, estimator), X=_cells(step.features)[places])
+
+                yield _found_preprocessing(step, len(features), places[0], other_result)
 
     def _fitted(self, call: Call) -> Iterator[Found]:
         estimator, features, target = (*call.given.values(), None, None)[:3]
@@ -117,15 +138,15 @@ class _Models:
         self._fits = [each for each in self._fits if each.estimator is not estimator][1 - _MOST_REMEMBERED :]
         if _is_table(features):
             self._fits.append(fit := _Fit(estimator, _kept(features), _kept(target)))
-            _note_output(fit, call.result)
+            fit.note_output(features, call.result)
             while len(self._fits) > 3 and sum(each.features.size for each in self._fits) > _MOST_CELLS:
                 del self._fits[0]
         yield from ()
 
     def _transformed(self, call: Call) -> Iterator[Found]:
         fit, features = self._fit_and_features(call)
-        if fit and fit.output is None and features.shape == fit.features.shape and (_rows(features) == fit.rows).all():
-            _note_output(fit, call.result)
+        if fit:
+            fit.note_output(features, call.result)
         yield from ()
 
     def _predicted(self, call: Call) -> Iterator[Found]:
@@ -133,8 +154,10 @@ class _Models:
         if not fit or not isinstance(call.result, sys.modules["numpy"].ndarray):
             return
         prediction = _Prediction(fit, _kept(features), call.function.original.__name__, call.result)
-        if len(features) in self._split_lengths:
-            # A part of a split is predicted in order to score it, though perhaps by hand.
+        # A score may be computed by hand. A part of a split is predicted for that. So are its own rows, by a model
+        # that can learn them by heart, unless it has been validated in another way.
+        is_flexible = type(fit.estimator).__module__.startswith(_FLEXIBLE) and not self._has_validated
+        if len(features) in self._split_lengths or (is_flexible and len(features) == len(fit.features)):
             yield from self._check(prediction, lambda fair: fair)
         else:
             self._predictions = [each for each in self._predictions if each.fit in self._fits][-_MOST_REMEMBERED:]
@@ -174,7 +197,7 @@ class _Models:
                 _KIND,
                 name,
                 [],
-                f"The {name} is scored on {len(places):,} rows, of which it was fitted on {seen:,}.",
+                f"The {name} is tried on {len(places):,} rows, of which it was fitted on {seen:,}.",
                 {"rows": len(places), "fitted": seen},
                 f"row {places[places >= 0][0] + 1} of those that it was fitted on",
                 "With each row predicted by a fit without it",
@@ -185,17 +208,16 @@ class _Models:
         """Return whether it is a plain regression on all rows, whose R² is by custom that of those rows."""
         rows, terms = fit.features.shape
         is_plain = type(fit.estimator).__name__ == "LinearRegression" and rows >= 10 * terms
-        return is_plain and seen == rows and not self._split_lengths
+        return is_plain and seen == rows and not self._has_validated
 
     def _check_preprocessing(self, prediction: _Prediction, score: Callable[[Any], Any]) -> Iterator[Found]:
         tables = prediction.fit.features, prediction.features
         for step in self._fits:
-            if step.output is None or len(step.output) < sum(map(len, tables)):
+            if not step.outputs or len(step.features) < sum(map(len, tables)):
                 continue
             if (columns := _columns_made_by(step, prediction.features)) is not None:
-                made = _rows(step.output)
-                trained, scored = (_find(_rows(_cells(table)[:, columns]), made) for table in tables)
-                if trained.min() >= 0 and scored.min() >= 0:
+                trained, scored = (step.sources_of(_cells(table)[:, columns]) for table in tables)
+                if trained is not None and scored is not None:
                     refit = functools.partial(_refitted, step, prediction, columns, trained, scored)
                     yield _found_preprocessing(step, len(scored), scored[0], lambda refit=refit: score(refit()))  # type: ignore[misc]
 
@@ -224,15 +246,8 @@ def _found_preprocessing(step: _Fit, rows: int, place: int, other_result: Callab
     )
 
 
-def _descendants(kind: type) -> list[type]:
+def _descendants(kind: Any) -> list[type]:
     return [kind, *(each for child in kind.__subclasses__() for each in _descendants(child))]
-
-
-def _note_output(fit: _Fit, output: Any) -> None:
-    if _is_table(output):
-        parts = [fit.estimator, *fit.estimator.get_params().values()]
-        if any(word in type(part).__name__ for part in parts for word in _LEARNING):
-            fit.output = _kept(output)
 
 
 def _is_table(value: Any) -> bool:
@@ -255,8 +270,10 @@ def _rows(table: Any) -> Any:
 
 def _find(wanted: Any, among: Any) -> Any:
     """Return a place of each wanted hash among the others, or -1."""
-    order = among.argsort(kind="stable")
-    places = order[among[order].searchsorted(wanted).clip(max=len(among) - 1)]
+    order, turn = among.argsort(), wanted.argsort()
+    places = sys.modules["numpy"].empty(len(wanted), "int64")
+    # A search for sorted values is many times faster.
+    places[turn] = order[among[order].searchsorted(wanted[turn]).clip(max=len(among) - 1)]
     return sys.modules["numpy"].where(among[places] == wanted, places, -1)
 
 
@@ -286,7 +303,7 @@ def _are_distinct(rows: Any) -> bool:
 
 def _columns_made_by(step: _Fit, features: Any) -> list[int] | None:
     """Return the places of the features that may be a step's output: those named as its input, or else all."""
-    width = step.output.shape[1]
+    width = step.width
     if frames.is_frame(features) and frames.is_frame(step.features) and step.features.shape[1] == width:
         places = features.columns.get_indexer_for(step.features.columns)
         if len(places) == width and places.min() >= 0:

@@ -100,7 +100,7 @@ class _Groupings:
 
     def _check(self, table: Any, keys: list[Any], words: Callable[[], list[str]], on_rows: OnRows) -> Iterator[Found]:
         for key in keys:
-            if isinstance(key, sys.modules["pandas"].Grouper) and key.freq is not None:  # type: ignore[attr-defined]
+            if isinstance(key, sys.modules["pandas"].Grouper) and key.freq is not None:
                 yield from _check_rule(table, key.key or key.level, key.freq, words(), on_rows)
                 return
         others = [each for each in self._dates if len(each) == len(table) and each.index.equals(table.index)]
@@ -179,7 +179,7 @@ def _functions_in(tree: Any) -> list[str]:
 
 
 def _query_on_rows(query: Query, column: Column, rows: Any) -> Any:
-    return query.with_table(column.table, frames.rows_of(column.frame, rows))
+    return query.with_table(column, frames.rows_of(column.frame, rows))
 
 
 def _dates_in(table: Any) -> list[Any]:

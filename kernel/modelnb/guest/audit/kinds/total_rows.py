@@ -18,7 +18,9 @@ _LABEL = re.compile(
 _PLAIN_LABEL = re.compile(r"(?i)\W*(grand )?totals?\W*")
 _LONGEST_LABEL = 40
 # The rows may have been rounded after they were added up.
-_TOLERANCE, _LABELLED_TOLERANCE = 1e-4, 1e-3
+_TOLERANCE, _LABELLED_TOLERANCE, _NAMED_TOLERANCE = 1e-4, 1e-3, 1e-5
+# Totals that no word marks are looked for within these limits.
+_MOST_ROWS, _MOST_COLUMNS = 50_000, 10
 _FEWEST_ROWS = 4
 
 
@@ -31,7 +33,7 @@ def _check(table: Table) -> Iterator[Found]:
     if len(frame) < _FEWEST_ROWS:
         return
     numbers = [each.to_numpy(dtype=float, na_value=0.0) for _, each in frame.items() if frames.is_number(each)]
-    places = _labelled_totals(table, numbers) or _single_total(frame, numbers)
+    places = _labelled_totals(table, numbers) or _single_total(frame, numbers) or _named_totals(table, numbers)
     if not places:
         return
     if len(places) == 1:
@@ -59,6 +61,22 @@ def _labelled_totals(table: Table, numbers: list[Any]) -> list[int]:
             is_total = table.result[name].isin(chosen).to_numpy(dtype=bool)
             if is_total.mean() < 0.5 and any(_add_up(each[is_total].sum(), each[~is_total].sum()) for each in numbers):
                 return list(map(int, is_total.nonzero()[0]))
+    return []
+
+
+def _named_totals(table: Table, numbers: list[Any]) -> list[int]:
+    """Return the rows of a category that adds up to all the others, as a continent does among its countries."""
+    for name, counts in table.texts.items():
+        labels = table.result[name]
+        for values in numbers[:_MOST_COLUMNS] if len(labels) <= _MOST_ROWS else ():
+            # The largest number is then one of the totals.
+            label, total = labels.iloc[values.argmax()], values.sum()
+            if isinstance(label, str) and 1 < counts[label] <= len(values) / _FEWEST_ROWS:
+                is_total = labels.isin([label]).to_numpy(dtype=bool)
+                # Small whole numbers agree by chance.
+                is_varied = total > 1 / _TOLERANCE or (values % 1).any()
+                if is_varied and abs(2 * values[is_total].sum() - total) < _NAMED_TOLERANCE * total:
+                    return list(map(int, is_total.nonzero()[0]))
     return []
 
 
