@@ -87,6 +87,7 @@ def test_in_another_notebook_files_logs_and_figures_are_results_and_looks_come_l
         "df.a.plot()",
         "df.tail(1)",
     ]
+    assert (finding.moves[2].old, finding.moves[2].new) == ("-9999\n[%time]", "1\n[%time]")
 
 
 def test_a_result_that_differs_in_every_run_is_not_called_unmoved():
@@ -113,6 +114,15 @@ def test_a_result_is_reached_through_an_alias_a_file_and_an_exit():
 def test_what_moves_above_a_cell_that_the_reading_breaks_is_kept():
     (finding,) = audit(LOAD_A, "print(int(df.a.min()))", "df.a.astype(int).min()", "print(len(df))").findings
     assert (moved(finding), finding.checked) == ([("print(int(df.a.min()))", "-9999", "1")], True)
+
+
+def test_a_reading_that_cannot_be_applied_is_not_called_unmoved():
+    # Five folds need five rows.
+    fit = "from sklearn.linear_model import Ridge\nx, y = [[1.0], [2.0], [4.0]], [1, 2, 3]\nx = np.array(x)"
+    score = "try:\n    score = Ridge().fit(x, y).score(x, y)\nexcept ValueError:\n    score = 0\nprint(score >= 0)"
+    result = audit("import numpy as np", fit, score)
+    assert [(each.kind, each.checked) for each in result.findings] == [("scored-on-training-rows", False)]
+    assert "could not be applied" in result.notes[-1]
 
 
 def test_a_notebook_without_ids_may_have_a_cell_twice():
@@ -143,9 +153,9 @@ def test_more_cells_run_if_the_fewest_give_another_result():
 
 def test_a_follow_up_runs_nothing_for_findings_that_its_answer_cannot_depend_on(started):
     Path("t.csv").write_text(TABLE.replace("a,b,c", "first,second,third"))
-    Path("s.csv").write_text("id,city\n" + "".join(f"{n},town{n}\n" for n in (*range(1, 14), 13)))
+    Path("s.csv").write_text("id,city\n" + "".join(f"{n},town{n}\n" for n in range(1, 14)) + "13,Agra\n")
     join, total = "joined = df.merge(df_s, on='id')", "total = int(df.id.sum())"
-    ask([python(join), answer("{{ joined.city.nunique() }}")], data=["t.csv", "s.csv"])
+    ask([python(join), answer("{{ joined.id.nunique() }}")], data=["t.csv", "s.csv"])
     assert started.count(join) == 2
     started.clear()
     result, *_ = ask([python(total), answer("{{ total }}")])

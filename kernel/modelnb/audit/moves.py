@@ -9,6 +9,7 @@ from modelnb.notebook.cells import Cell, Notebook, Output, code_cells, role_of
 from modelnb.notebook.findings import Move
 from modelnb.notebook.helpers.answer_sentences import UNCHECKED
 from modelnb.proof.compare import Masks, compare, masks_of
+from modelnb.proof.compare.noise import masked
 from modelnb.sanitize import clean_terminal
 from modelnb.text import clip, clip_middle, map_strings, printable_line
 
@@ -89,10 +90,10 @@ def _of_tables_and_figures(id: str, was: list[Output], now: list[Output]) -> Ite
 
 def _of_outputs(expression: str, id: str, was: list[Output], now: list[Output]) -> Move:
     sides = [[each for each in side if each.get("name") != "stderr"] for side in (was, now)]
-    if not _differ(*sides, Masks()):
+    if not _differ(sides[0], sides[1], Masks()):
         # The result is in a log. Otherwise stderr holds only warnings, which would bury it.
         sides = [was, now]
-    old, new = (_bounded("".join(map(_text_of, side)).strip("\n")) for side in sides)
+    old, new = (_bounded(masked("".join(map(_text_of, side))).strip("\n")) for side in sides)
     return Move(expression, old, new, id, (old, new))
 
 
@@ -113,7 +114,8 @@ def _differ(was: list[Output], now: list[Output], masks: Masks) -> bool:
     """Return whether outputs differ in more than noise, warnings and the types of their numbers."""
     if compare(was, now, masks).status != "differs":
         return False
-    return compare(*(list(map(_with_plain_numbers, side)) for side in (was, now)), masks).status == "differs"
+    old, new = (list(map(_with_plain_numbers, side)) for side in (was, now))
+    return compare(old, new, masks).status == "differs"
 
 
 def _with_plain_numbers(output: Output) -> Output:

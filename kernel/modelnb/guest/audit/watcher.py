@@ -162,8 +162,12 @@ class Watcher:
                 "reading": found.other_result and found.reading,
             }
         if key in self.readings and found.other_result is not None:
-            with random_state.untouched():
-                subject.result = found.other_result()
+            try:
+                with random_state.untouched():
+                    subject.result = found.other_result()
+            except Exception:
+                # The host then knows that it was not applied. An error might be caught by the notebook's code.
+                self.findings.get(key, {})["reading"] = None
 
     def _check_table(self, name: str, frame: Any) -> Any:
         # Reading a table fills its caches and may regroup its blocks, so the checks get one of their own.
