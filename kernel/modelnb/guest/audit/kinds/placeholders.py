@@ -92,6 +92,9 @@ def _far_numbers(values: Any) -> list[float]:
         distance = max(low - code, code - high)
         if code in _SMALL_CODES:
             is_apart = low >= 0 and (some.nunique() >= _FEWEST_VALUES or distance > high - low)
+        elif code > 0 and len(others) < _FEWEST_VALUES:
+            # So few values say little about their range.
+            is_apart = code > 10 * high
         else:
             # An outlier seldom comes three times.
             is_apart = code < 0 <= low or distance > max(spread, abs(code) / 2) / (2 if count >= 3 else 1)
