@@ -169,8 +169,57 @@ FOUND = [
         True,
         False,
     ),
+    ("join-repeats", "t = pd.DataFrame({'k': [0, *range(20)]})\nlen(t.merge(pd.DataFrame({'k': range(20)})))", 21, 20),
+    (
+        "duplicate-rows",
+        "t = pd.DataFrame({'id': [*range(40), *range(12)]})\nlen(loaded(t.assign(sex=t.id % 2)))",
+        52,
+        40,
+    ),
+    ("spellings", "pd.concat([pd.DataFrame({'k': [each] * 3}) for each in ('R&D', 'R and D')]).k.nunique()", 2, 1),
+    ("placeholder", "column(*range(20, 81), 99, 99, 99).max()", 99, 80),
+    ("summed-gaps", "gaps.amount.cumsum().max()", 280, 320),
+    ("summed-gaps", "whole.assign(n=whole.n.mask(whole.index == 9)).resample('MS', on='day').n.sum().max()", 30, 31),
+    (
+        "converted-to-gaps",
+        "t = pd.DataFrame({'d': ['31/01/2024', '3 May 2024']})\n"
+        "sql(\"select count(try_strptime(d, '%d/%m/%Y')) from t\")",
+        1,
+        2,
+    ),
+    (
+        "preprocessed-with-test-rows",
+        MODELS + "from sklearn.linear_model import Ridge\n"
+        "u, s = np.arange(60.0).reshape(-1, 1), MinMaxScaler()\n"
+        "Ridge(0).fit(s.fit_transform(u[:45]), u[:45, 0]).score(s.fit_transform(u[45:]), u[45:, 0]) > 0.9",
+        False,
+        True,
+    ),
+]
+ODD_QUERIES = [
+    "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3) select sum(i) from n",
+    "with orders as (select * from orders) select sum(amount) over (order by id), * exclude (id) from orders",
+    "select count(*) from (from shops union all from shops) a join (values (1)) b(shop) using (shop) group by all",
+    "select (select sum(amount) from orders o where o.shop = s.shop) from shops s natural join shops order by 1",
+    "select sum(amount) filter (id > 1), year(date '2024-01-01'), 'it''s' from orders group by cube (id) order by 1",
+    "pivot orders on shop using sum(amount) order by id",
+]
+ODD_TABLES = [
+    "orders.head(0)",
+    "orders[[]]",
+    "pd.concat([orders, orders], axis=1)",
+    "orders.set_index(['shop', 'id'])",
+    "orders.convert_dtypes().assign(k=pd.Categorical([*'aabbccdd']), gap=pd.array([None] * 8, 'Int64'))",
+    "orders.assign(k=[[1]] * 8, d=[{}] * 8, z=1j, t=pd.to_timedelta(1), b=np.inf)",
+    "whole.assign(day=whole.day.dt.tz_localize('UTC'), p=whole.day.dt.to_period('M'))",
 ]
 QUIET = [
+    *(f"duckdb.sql({each!r}).fetchall()" for each in ODD_QUERIES),
+    *(f"t = {each}\nt.to_pickle('t.pkl')\nlen(pd.concat([pd.read_pickle('t.pkl'), t.head(0)]))" for each in ODD_TABLES),
+    "orders.groupby(lambda row: row % 2).sum(), orders.groupby(level=0).sum(), orders.head(0).groupby('shop').sum()",
+    "days.set_index('day').n.resample('2D').sum(), days.groupby(pd.cut(days.index, 3), observed=True).n.sum()",
+    "orders.merge(shops, left_on=orders.shop.to_numpy(), right_on='shop'), orders.merge(shops, how='cross')",
+    "pd.to_numeric('1', errors='coerce'), pd.to_datetime(['2024', 'x'], errors='coerce'), pd.cut([1, 9], [0, 5])",
     # No split has been made before this one.
     "from sklearn.linear_model import LinearRegression as L\n"
     "x = days[['n']].cumsum()\nL().fit(x, x.n % 7).score(x, x.n % 7)",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+CONCATENATED = "the concatenated tables"
 _LONGEST_VALUE = 60
 
 

@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from .. import frames, wording
-from ..queries import Column, Query, arguments_of
+from ..queries import Column, Node, Query, Scope, arguments_of, text_of
 from ..subjects import Call, Found
 from ..watcher import Watcher
 
-_GAP = re.compile(r"(?i)\W*|n\W?a\W?|nan|nat|nd|null|none|nil|missing|unknown|undefined|not available|tbd|#\w+\W?")
+_GAP = re.compile(
+    r"(?i)\W*|0000-00-00.*|n\W?a\W?|nan|nat|nd|null|none|nil|missing|unknown|undefined|not available|tbd|#\w+\W?"
+)
 # Such as "$1,200", "12 kg", "(40)", "<5" and "7,5 %". A comma before other than three digits is a decimal mark.
 _DRESSED_NUMBER = re.compile(
     r"[<>~≈=]*\s*(?P<sign>[-−(+]?)\s*(?:[$€£¥₹]|[A-Z]{3} )?\s*(?P<minus>-?)"
@@ -41,7 +43,7 @@ def install(watcher: Watcher) -> None:
 
 def _check_numbers(call: Call) -> Iterator[Found]:
     values, result = call.given["arg"], call.result
-    if call.given.get("errors") == "coerce" and (lost := _lost(call, values, _has_digit)) is not None:
+    if call.given.get("errors") == "coerce" and (lost := _lost(call, values, _is_value)) is not None:
 
         def mended() -> Any:
             return result.astype(float).mask(lost, _mapped(values, lost, _as_number).astype(float).to_numpy())
@@ -51,7 +53,7 @@ def _check_numbers(call: Call) -> Iterator[Found]:
 
 def _check_dates(call: Call) -> Iterator[Found]:
     values, result = call.given["arg"], call.result
-    if call.given.get("errors") == "coerce" and (lost := _lost(call, values, _has_digit)) is not None:
+    if call.given.get("errors") == "coerce" and (lost := _lost(call, values, _is_value)) is not None:
 
         def mended() -> Any:
             # A format that was guessed from an ambiguous first date has also swapped the days and months that it read.
@@ -97,6 +99,8 @@ def _check_bins(call: Call) -> Iterator[Found]:
 
 def _check_casts(query: Query) -> Iterator[Found]:
     for cast, scope in query.expressions():
+        if cast.get("function_name") == "try_strptime":
+            yield from _check_format(query, cast, scope)
         if not cast.get("try_cast"):
             continue
         text = cast["child"]
@@ -111,12 +115,31 @@ def _check_casts(query: Query) -> Iterator[Found]:
                 yield from _check_cast(query, column, "dates", _as_date)
 
 
+def _check_format(query: Query, function: Node, scope: Scope) -> Iterator[Found]:
+    column, layout = query.column(arguments_of(function)[0], scope), text_of(arguments_of(function)[1])
+    # pandas knows these parts of a format as DuckDB does.
+    if column and layout and not re.search("%[^YymdbBHMS]", layout) and frames.is_text(column.values):
+        pandas, day_first = sys.modules["pandas"], layout.startswith("%d")
+        texts = pandas.Series([each for each in column.values.unique() if _is_value(each) and re.search(r"\d", each)])
+
+        def read(text: str) -> str | None:
+            date = _as_date(text, day_first=day_first)
+            return date and pandas.Timestamp(date).strftime(layout)
+
+        odd = texts[pandas.to_datetime(texts, format=layout, errors="coerce").isna()]
+        yield from _found_in_query(query, column, "dates", list(odd), read)
+
+
 def _check_cast(query: Query, column: Column, target: str, read: Callable[[Any], Any]) -> Iterator[Found]:
-    values = column.values
-    texts = sys.modules["pandas"].Series(values.unique()).astype(str)
-    odd = list(filter(_has_digit, texts[~texts.str.fullmatch(_PLAIN[target], na=True)]))
+    texts = sys.modules["pandas"].Series(column.values.unique()).dropna().astype(str)
+    odd = list(filter(_is_value, texts[~texts.str.fullmatch(_PLAIN[target]).astype(bool)]))
+    yield from _found_in_query(query, column, target, odd, read)
+
+
+def _found_in_query(query: Query, column: Column, target: str, odd: list[str], read: Any) -> Iterator[Found]:
     if not odd:
         return
+    values = column.values
     lost = values.isin(odd).to_numpy(dtype=bool)
 
     def mended() -> Any:
@@ -168,9 +191,8 @@ def _mapped(values: Any, lost: Any, read: Callable[[Any], Any]) -> Any:
     return sys.modules["pandas"].Series(found, index=values.index, dtype=object)
 
 
-def _has_digit(value: object) -> bool:
-    """Words are neither numbers nor dates, so a gap is right for them, as it is for 0000-00-00."""
-    return isinstance(value, str) and bool(re.search("[1-9]", value))
+def _is_value(text: object) -> bool:
+    return isinstance(text, str) and not _GAP.fullmatch(text.strip())
 
 
 def _as_number(text: str) -> float | None:

@@ -13,7 +13,7 @@ from ..watcher import Watcher
 
 # Columns are seldom independent, so only the most varied count towards the chance that two rows agree.
 _MOST_VARIED = 4
-_TIMES_CHANCE = 20
+_TIMES_CHANCE, _UNLIKELY = 20, 0.001
 _MOST_HASHED = 8
 
 
@@ -32,7 +32,7 @@ def _check_concat(call: Call) -> Iterator[Found]:
         return
     if {"drop_duplicates", "duplicated"}.isdisjoint(call.following):
         lengths = [len(each) for each in parts if each is not None] if isinstance(parts, (list, tuple)) else None
-        yield from _check("the concatenated tables", frame.copy(deep=False), lengths)
+        yield from _check(wording.CONCATENATED, frame.copy(deep=False), lengths)
 
 
 def _check(name: str, frame: Any, lengths: list[int] | None = None) -> Iterator[Found]:
@@ -40,7 +40,7 @@ def _check(name: str, frame: Any, lengths: list[int] | None = None) -> Iterator[
     numpy = sys.modules["numpy"]
     places = _candidates(frame)
     try:
-        if not len(places) or (by_chance := _TIMES_CHANCE * _expected_by_chance(frame)) >= len(places):
+        if not len(places) or (by_chance := _expected_by_chance(frame)) >= len(frame):
             return
         rows = frame.take(places).set_axis(range(frame.shape[1]), axis=1)
         is_filled = rows.notna().any(axis=1).to_numpy()
@@ -54,7 +54,7 @@ def _check(name: str, frame: Any, lengths: list[int] | None = None) -> Iterator[
         # Its cells hold lists.
         return
     extra = places[is_extra]
-    if len(extra) > by_chance:
+    if len(extra) > _TIMES_CHANCE * by_chance or _breaks_a_key(frame, extra):
         yield Found(
             "duplicate-rows",
             name,
@@ -79,10 +79,23 @@ def _candidates(frame: Any) -> Any:
     return numpy.flatnonzero(sys.modules["pandas"].Index(hashes).isin(shared)) if len(shared) else numpy.arange(0)
 
 
-def _expected_by_chance(frame: Any) -> float:
-    """Return how many pairs of rows would be equal if they were all records of their own."""
+def _breaks_a_key(frame: Any, extra: Any) -> bool:
+    """Return whether a column would tell all rows apart but for these, and chance can't make the others agree too."""
+    if not 0 < len(extra) <= len(frame) / 2:
+        return False
+    least, *others = _chances(frames.without_rows(frame, extra))
+    return least == 0 and math.prod(others) ** len(extra) < _UNLIKELY
+
+
+def _chances(frame: Any) -> list[float]:
+    """Return for each of the most varied columns the chance that two rows agree in it, the least first."""
     rows, chances = frames.sample(frame), []
     for _, column in rows.items():
         counts = column.value_counts(dropna=False, sort=False).to_numpy(dtype=float)
         chances.append(float((counts * (counts - 1)).sum()) / max(len(rows) * (len(rows) - 1), 1))
-    return len(frame) * (len(frame) - 1) / 2 * math.prod(sorted(chances)[:_MOST_VARIED])
+    return sorted(chances)[:_MOST_VARIED]
+
+
+def _expected_by_chance(frame: Any) -> float:
+    """Return how many pairs of rows would be equal if they were all records of their own."""
+    return len(frame) * (len(frame) - 1) / 2 * math.prod(_chances(frame))

@@ -15,6 +15,8 @@ from ..watcher import Watcher
 
 # A table in which at least this share of the keys differ is taken to have meant one row for each.
 _NEARLY_UNIQUE = 0.75
+# The left table is usually the one that looks the other up, so its keys may repeat more.
+_NEARLY_UNIQUE_ON_THE_LEFT = 0.9
 # A join that leaves out most rows is a filter, and a table that is looked up in may have many rows to spare.
 _MOST_LOST, _MOST_SPARE = 0.5, 0.2
 
@@ -102,7 +104,7 @@ def _check_call(call: Call, keys: dict[str, Any], how: str) -> Iterator[Found]:
     ):
         return
     # The usual join finds one row for each of its left ones, which takes no look at those to tell.
-    if len(call.result) == len(first) >= len(second) and right.share_of_keys == 1:
+    if len(call.result) == len(first) > len(second) / _NEARLY_UNIQUE and right.share_of_keys == 1:
         return
     if call.given.get("validate") is None:
         yield from _repeats(left, right)
@@ -180,11 +182,10 @@ def _numbers_rows(select: Node) -> bool:
 
 def _repeats(left: _Side, right: _Side) -> Iterator[Found]:
     """Find the side whose keys look meant to be unique and are not."""
-    if not right.repeats_a_key_of(left):
-        return
-    if right.share_of_keys >= min(_NEARLY_UNIQUE, left.share_of_keys):
+    is_many_to_many = right.repeats_a_key_of(left) and left.share_of_keys < 1
+    if right.share_of_keys >= min(_NEARLY_UNIQUE, left.share_of_keys) and right.repeats_a_key_of(left):
         rows, lookup = left, right
-    elif left.repeats_a_key_of(right):
+    elif (is_many_to_many or left.share_of_keys >= _NEARLY_UNIQUE_ON_THE_LEFT) and left.repeats_a_key_of(right):
         rows, lookup = right, left
     else:
         return

@@ -35,8 +35,8 @@ _SQL_WORDS = {
 _SQL_LENGTHS = {"4": YEAR, "7": MONTH}
 _TOTALS = frozenset({"sum", "size", "count", "count_star", "nunique", "len", "value_counts"})
 _OTHER_SUMMARIES = frozenset({"mean", "avg", "median", "min", "max", "std", "first", "last", "quantile", "ohlc"})
-# A period lacks too little to matter unless this share of its days is missing at one end.
-_LEAST_MISSING = 0.2
+# A period may lack this share of its days at one end, or one day.
+_LEAST_MISSING = 0.1
 _SAMPLE_SIZE, _MOST_REMEMBERED = 2000, 3
 
 OnRows = Callable[[Any], Any]
@@ -228,7 +228,7 @@ def _found(dates: Any, period: Period, words: Collection[str], on_rows: OnRows) 
         length, others = int((stops - starts).astype(int)[end]), numpy.delete(missing, end)
         # Sparse dates leave days out in every period, and a few periods don't show how much that varies.
         variation = others.max() - (others.min() if len(others) >= 4 else 0)
-        if missing[end] - others.max() > max(_LEAST_MISSING * length, variation):
+        if missing[end] - others.max() > max(_LEAST_MISSING * length, 1, variation):
             name = f"{period.name} {period.label(starts[end])}"
             yield Found(
                 "partial-period",

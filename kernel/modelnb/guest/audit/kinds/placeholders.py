@@ -96,15 +96,16 @@ def _far_numbers(values: Any) -> list[float]:
             # So few values say little about their range.
             is_apart = code > 10 * high
         else:
-            # An outlier seldom comes three times.
-            is_apart = code < 0 <= low or distance > max(spread, abs(code) / 2) / (2 if count >= 3 else 1)
+            # The far end of a measurement thins out, so a value that piles up there needs less distance.
+            is_pile = count >= 3 and count > 2 * (others == (high if code > high else low)).sum()
+            is_apart = code < 0 <= low or distance > max(spread, abs(code) / 2) / (4 if is_pile else 1)
         if is_apart:
             found.append(float(code))
     return found
 
 
 def _has_false_zeros(values: Any) -> bool:
-    """Return whether a few zeros lie further below a measurement's values than those reach below their median."""
+    """Return whether a few zeros lie below a measurement that otherwise comes nowhere near zero."""
     others = values[values != 0]
     is_measurement = 0.75 * len(values) < len(others) < len(values) and others.nunique() >= _FEWEST_VALUES
-    return bool(is_measurement and others.min() > others.median() - others.min())
+    return bool(is_measurement and others.min() > others.median() / 3)

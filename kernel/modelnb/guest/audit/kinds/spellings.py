@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import frames, wording
-from ..subjects import Found, Table
+from ..subjects import Call, Found, Table
 from ..watcher import Watcher
 
 # Among more categories, or in shorter words, real names differ by a letter.
@@ -18,24 +18,39 @@ _LONGEST_CATEGORY = 100
 
 
 def install(watcher: Watcher) -> None:
-    watcher.on_table(_check)
+    # The spellings that were found in a file, as pairs of a column and a text.
+    known: set[tuple[Any, str]] = set()
+
+    def check_table(table: Table) -> Iterator[Found]:
+        for name, counts in table.texts.items():
+            if usual := _usual_spellings(counts):
+                known.update((name, text) for pair in usual.items() for text in pair)
+                yield _found(table.name, table, name, counts, usual)
+
+    def check_concat(call: Call) -> Iterator[Found]:
+        texts = Table("", call.result.copy(deep=False)).texts if frames.is_frame(call.result) else {}
+        for name, counts in texts.items():
+            usual = _usual_spellings(counts)
+            if any((name, text) not in known for text in usual):
+                yield _found(wording.CONCATENATED, call, name, counts, usual)
+
+    watcher.on_table(check_table)
+    watcher.on_call("pandas:concat", check_concat)
 
 
-def _check(table: Table) -> Iterator[Found]:
-    for name, counts in table.texts.items():
-        if usual := _usual_spellings(counts):
-            odd, example = sum(counts[text] for text in usual), next(iter(usual))
-            yield Found(
-                "spellings",
-                f"{table.name} {name}",
-                [name],
-                f"In {table.name}, {wording.count(odd, 'value')} of {wording.column(name)} "
-                f"{'is' if odd == 1 else 'are'} spelt otherwise than the rest of the category.",
-                {"rows": len(table.result), "values": odd, "spellings": len(usual)},
-                f"{wording.value(example)} beside {wording.value(usual[example])}",
-                "With one spelling for each",
-                lambda name=name, usual=usual: _respelt(table.result, name, usual),  # type: ignore[misc]
-            )
+def _found(where: str, source: Table | Call, name: Any, counts: dict[str, int], usual: dict[str, str]) -> Found:
+    odd, example = sum(counts[text] for text in usual), next(iter(usual))
+    return Found(
+        "spellings",
+        f"{where} {name}",
+        [name],
+        f"In {where}, {wording.count(odd, 'value')} of {wording.column(name)} "
+        f"{'is' if odd == 1 else 'are'} spelt otherwise than the rest of the category.",
+        {"rows": len(source.result), "values": odd, "spellings": len(usual)},
+        f"{wording.value(example)} beside {wording.value(usual[example])}",
+        "With one spelling for each",
+        lambda: _respelt(source.result, name, usual),
+    )
 
 
 def _usual_spellings(counts: dict[str, int]) -> dict[str, str]:
@@ -65,16 +80,16 @@ def _plain(text: str) -> str:
         return " ".join(text.casefold().split())
     if not text.isascii():
         text = "".join(each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))
-    return re.sub(r"[\s._]|(?<=\w)-(?=\w)", "", text.casefold()) or text
+    return re.sub(r"[\s._,']|(?<=\w)[-/](?=\w)", "", text.casefold().replace("&", "and")) or text
 
 
 def _slips(text: str) -> Iterator[str]:
-    """Yield the text with a letter left out, doubled, or swapped with the next. A word's ends are left alone."""
+    """Yield the text with a letter left out, doubled, or swapped with the next. A word's first letter is left alone."""
     text = text.casefold()
     for word in re.finditer(rf"[^\W\d_]{{{_SHORTEST_SLIP},}}", text):
-        for place in range(word.start() + 1, word.end() - 1):
+        for place in range(word.start() + 1, word.end()):
             before, letter, after = text[:place], text[place], text[place + 1 :]
-            yield from (before + after, before + letter * 2 + after, before + after[0] + letter + after[1:])
+            yield from (before + after, before + letter * 2 + after, before + after[:1] + letter + after[1:])
 
 
 def _respelt(frame: Any, name: Any, usual: dict[str, str]) -> Any:

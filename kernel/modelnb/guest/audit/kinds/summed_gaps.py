@@ -19,6 +19,7 @@ _KEEPING_GAPS = ("+", "-", "*", "/", "abs", "round")
 def install(watcher: Watcher) -> None:
     for owner in ("Series", "DataFrame"):
         watcher.on_call(f"pandas:{owner}.sum", _check_sum, indirect=True)
+        watcher.on_call(f"pandas:{owner}.cumsum", _check_sum)
     watcher.on_call("pandas.core.groupby.groupby:GroupBy.sum", _check_groups, indirect=True)
     watcher.on_query(_check_query)
 

@@ -98,10 +98,9 @@ def _single_total(frame: Any, numbers: list[Any]) -> list[int]:
         if columns > 1 or _has_label(frame, place, _LABEL.search) or (len(frame) > 20 and place in (0, len(frame) - 1)):
             return [place]
     # Its numbers may still be text, or be of more rows than the table has.
-    last = len(frame) - 1
-    if not _has_label(frame, last, _PLAIN_LABEL.fullmatch):
-        return []
-    return [] if any(_has_label(frame, each, _PLAIN_LABEL.fullmatch) for each in range(last)[-30:]) else [last]
+    ends = [each for each in (len(frame) - 1, 0) if _has_label(frame, each, _PLAIN_LABEL.fullmatch)][:1]
+    near = [each for end in ends for each in range(max(end - 30, 0), min(end + 31, len(frame))) if each != end]
+    return [] if any(_has_label(frame, each, _PLAIN_LABEL.fullmatch) for each in near) else ends
 
 
 def _has_label(frame: Any, place: int, matches: Any) -> bool:
