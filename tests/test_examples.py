@@ -175,6 +175,7 @@ def test_the_audit_has_had_the_join_repaired(clone):
     [answer] = answers("customers.ipynb")
     assert f"{total:,.2f}" in answer
     assert any("Sent back by the audit" in cell.source for cell in read("customers.ipynb").cells)
+    assert "into doubt: A join loses rows" in " ".join(modelnb.replay("customers.ipynb").notes)
     assert [each.kind for each in modelnb.audit("customers.ipynb").findings if each.moves] == ["join-loses"]
 
 

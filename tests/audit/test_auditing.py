@@ -1,5 +1,6 @@
 """`modelnb audit` on notebooks of ours and of others."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -75,6 +76,8 @@ def test_a_sweep_audits_each_run(tables):
         [(each["old"], each["new"]) for each in run["findings"][0]["moves"]] for run in json.loads(done.stdout)["runs"]
     ]
     assert moves == [[("-9999.0", "4.0")], []]
+    rows = csv.DictReader(Path("out/summary.csv").read_text().splitlines(keepends=True))
+    assert ["-9999" in row["findings"] for row in rows] == [True, False]
 
 
 def test_a_notebook_that_fails_is_not_audited(project):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelnb import sources
 from modelnb.config import Settings
-from modelnb.notebook import file
+from modelnb.notebook import file, findings
 from modelnb.notebook.cells import Notebook, ours
 from modelnb.subkernel import repeats
 
@@ -71,7 +71,7 @@ async def replay(path: Path, settings: Settings, given: ReplayOptions) -> Replay
         notes.append(_OUTDATED)
     else:
         notes += await asyncio.to_thread(files_on_disk.notes, notebook, path, setup.project.folder)
-    notes += origin.notes(path, notebook, setup.project.folder)
+    notes += [*origin.notes(path, notebook, setup.project.folder), *findings.reminders(notebook)]
     saved = run_view.of_notebook(expected, setup.project.folder)
     return replace(result, notes=notes, _runs=(saved, run_view.of_clean_run(saved, run)))
 

@@ -157,7 +157,8 @@ class _Sweep:
         return BatchResult(runs, summary, interrupted, self.notes, report)
 
     def show_findings(self, runs: list[RunResult]) -> None:
-        """Write the pages again, now that the runs are audited."""
+        """Write the summary and the pages again, now that the runs are audited."""
+        self.destination.write_table(runs)
         for run in runs:
             if run.findings is not None:
                 self._write_page(run)

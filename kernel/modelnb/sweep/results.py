@@ -100,7 +100,8 @@ def _bounded(values: Mapping[str, object]) -> dict[str, object]:
 def _columns(runs: list[RunResult]) -> dict[tuple[str, str], str]:
     """Return the titles by (kind, name). A taken name gets its kind in front; a parameter's echo is left out."""
     columns: dict[tuple[str, str], str] = {}
-    taken = set(_OWN_COLUMNS)
+    audited = ["findings"] if any(run.findings is not None for run in runs) else []
+    taken = {*_OWN_COLUMNS, *audited}
     for kind in ("parameters", "fields", "scraps"):
         for name in dict.fromkeys(name for run in runs for name in getattr(run, kind)):
             shown = (run for run in runs if name in run.fields)
@@ -109,14 +110,19 @@ def _columns(runs: list[RunResult]) -> dict[tuple[str, str], str]:
                 taken.add(title)
         own = {"parameters": _OWN_COLUMNS[:4], "scraps": _OWN_COLUMNS[4:]}.get(kind, ())
         columns |= {("", name): name for name in own}
-    return columns
+    return columns | {("", name): name for name in audited}
 
 
 def _rows(runs: list[RunResult], columns: Mapping[tuple[str, str], str], folder: Path) -> Iterator[list[object]]:
     for run in runs:
         own = {**vars(run), "notebook": run.notebook and str(run.notebook.relative_to(folder))}
         own |= {name: "\n".join(own[name]) or None for name in _LISTS}
+        own["findings"] = "(not audited)" if run.findings is None else _moving(run.findings)
         yield [own[kind].get(name) if kind else own[name] for kind, name in columns]
+
+
+def _moving(findings: list[Finding]) -> str | None:
+    return "\n".join(each.message for each in findings if each.moves and not each.accepted) or None
 
 
 def _for_spreadsheet(value: object) -> object:
