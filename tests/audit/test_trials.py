@@ -144,6 +144,19 @@ def test_cells_above_a_finding_run_once_for_all_readings_and_unneeded_ones_never
     assert (started.count(slow), started.count(other), started.count(LOAD)) == (2, 1, 5)
 
 
+@needs_forks
+def test_what_was_seen_in_shared_cells_holds_in_each_fork():
+    fit = "from sklearn.linear_model import Ridge\nmodel = Ridge().fit(df[['id']], df.a)"
+    parameterised("digits = 1", LOAD_A, fit, "print(round(model.score(df[['id']], df.a), digits))")
+    result = modelnb.batch("report.ipynb", {"digits": [2, 3]}, output="out", audit=True, jobs=1)
+    for run in result.runs:
+        # The model can't be fitted on gaps.
+        assert {each.kind: bool(each.moves) for each in run.findings} == {
+            "placeholder": False,
+            "scored-on-training-rows": True,
+        }
+
+
 def test_more_cells_run_if_the_fewest_give_another_result():
     draws = "import numpy as np\nnp.random.rand(5);"
     (finding,) = audit(LOAD_A, draws, "print(round(np.random.rand(), 3), int(df.a.min()))").findings

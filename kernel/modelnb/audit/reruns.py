@@ -56,7 +56,7 @@ class Reruns:
         self._ready = set()
 
     def has_time_for(self, cells: Iterable[str]) -> bool:
-        return self._seconds_of(set(cells) - self._ready) < self._deadline - time.monotonic()
+        return self._seconds_of(set(cells) - self._ready) < self._seconds_left()
 
     def share(self, cells: Iterable[str], above: str, runs: int) -> None:
         """Run those of these cells once that stand `above` a cell, unless that saves no time in so many runs."""
@@ -84,15 +84,20 @@ class Reruns:
         notebook = variants.for_trial(self._notebook, ids, findings)
         options = replace(self._options, audit=[each._key for each in findings if each._key])
         plan = Plan([self._indexes[id] for id in self._shared]) if self._shared else None
-        left, hang = self._deadline - time.monotonic(), HANG_SECONDS + _HANG_TIMES * self._seconds_of(ids)
+        hang = HANG_SECONDS + _HANG_TIMES * self._seconds_of(ids)
         try:
-            async with asyncio.timeout(min(left, hang)), self._runs.run(notebook, options, plan) as (run, since):
+            async with asyncio.timeout(self._seconds_left()):
+                await self._runs.warm_up()
+            limit = min(self._seconds_left(), hang)
+            async with asyncio.timeout(limit), self._runs.run(notebook, options, plan) as (run, since):
                 shared = self._runs.plan.cells if since and self._runs.plan else ()
                 self._ready = {notebook["cells"][index]["id"] for index in shared}
                 return seen_in(run, notebook)
         except TimeoutError:
             self.close()
-            raise OutOfTime() if left < hang else Unchecked(f"the run did not end within {hang:.0f} s") from None
+            if self._seconds_left() <= 0:
+                raise OutOfTime from None
+            raise Unchecked(f"the run did not end within {hang:.0f} s") from None
         except RepeatRefused:
             raise Unchecked("that could repeat a call over the network, or a write to a granted folder") from None
         except Error as error:
@@ -103,6 +108,9 @@ class Reruns:
         last = self._indexes[self._shared[-1]] if self._shared else -1
         lacks_one = any(self._indexes[id] < last and id not in self._shared for id in cells)
         return not lacks_one and all(self._indexes[id] > last for id in changed)
+
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
 
     def _seconds_of(self, cells: Iterable[str]) -> float:
         return sum(self._first.seconds.get(id, 0.0) for id in cells)

@@ -56,7 +56,7 @@ class GuestKernel(IPythonKernel):
         self.tools: tools.Client
         self._tracker: Any = None
         self._before: Any = None
-        self._watcher: Any = None
+        self.watcher: Any = None
         self._loaded_tables: list[tuple[str, str]] = []
         self._calls: dict[str, Callable[..., object]] = {
             "add_layer": imports.add_layer,
@@ -83,7 +83,7 @@ class GuestKernel(IPythonKernel):
             "log_files": file_log.start,
             "watch_probes": probes.watch,
             "probes": probes.found,
-            "audit": lambda: self._watcher and self._watcher.report(),
+            "audit": lambda: self.watcher and self.watcher.report(),
             "begin_sharing": self._begin_sharing,
             "sharing": lambda step, **arguments: getattr(self.parent.sharing, step)(**arguments),  # type: ignore[union-attr]
             "count_from": lambda count: setattr(self.shell, "execution_count", count),
@@ -103,7 +103,7 @@ class GuestKernel(IPythonKernel):
 
     def finish_metadata(self, parent: Any, metadata: dict[str, Any], reply_content: Any) -> dict[str, Any]:
         failed = self._commands.take_failures()
-        if self._watcher is not None and not parent["header"].get("subshell_id"):
+        if self.watcher is not None and not parent["header"].get("subshell_id"):
             self._end_auditing()
         if self._before is not None and not parent["header"].get("subshell_id"):
             before, self._before = self._before, None
@@ -125,24 +125,24 @@ class GuestKernel(IPythonKernel):
 
     def _begin_auditing(self, cell: str, tables: list[str] | None, readings: list[str]) -> None:
         """Watch the cell that begins. A loader names its `tables`."""
-        if self._watcher is None:
+        if self.watcher is None:
             # No other kernel loads the watchers.
             from . import audit
 
-            self._watcher = audit.install(self.shell.user_ns)  # type: ignore[union-attr]
-        self._watcher.readings = set(readings)
+            self.watcher = audit.install(self.shell.user_ns)  # type: ignore[union-attr]
+        self.watcher.readings = set(readings)
         # A loader reads its file in several ways, and only the table that it ends with counts.
-        self._watcher.cell = cell if tables is None else None
+        self.watcher.cell = cell if tables is None else None
         self._loaded_tables = [(cell, name) for name in tables or ()]
 
     def _end_auditing(self) -> None:
         loaded, self._loaded_tables = self._loaded_tables, []
         try:
             for cell, name in loaded:
-                self._watcher.cell = cell
-                self._watcher.check_variable(name)
+                self.watcher.cell = cell
+                self.watcher.check_variable(name)
         finally:
-            self._watcher.cell = None
+            self.watcher.cell = None
 
     def _replying(self, handler: Callable[..., Any]) -> Callable[..., Any]:
         """Make a handler reply even if it raises. ipykernel would send nothing, and the host would keep waiting."""
@@ -309,6 +309,8 @@ def serve_again(app: Any, sockets: dict[str, int], key: str) -> None:
         app.init_kernel()
     app.shell.kernel = app.shell.parent = app.kernel
     app.kernel.modules_at_start, app.kernel.tools = app.modules_at_start, client
+    # It has what the audit has seen in the shared cells.
+    app.kernel.watcher = app.stopped[0].watcher
     app.start()
 
 
