@@ -94,7 +94,7 @@ FOUND = [
         520,
         365,
     ),
-    ("join-loses", "pd.DataFrame({'shop': [1, 2, 3, *range(5, 30)]}).merge(orders).amount.sum()", 210, 365),
+    ("join-loses", "pd.DataFrame({'shop': [1, 2, 3, *range(5, 30)], 'n': 1}).merge(orders).amount.sum()", 210, 365),
     ("duplicate-rows", "pd.concat([orders.head(5), orders.tail(5)]).amount.sum()", 455, 365),
     ("total-row", "loaded(pd.DataFrame({'k': [*'ab', 'Subtotal'] * 2, 'v': [1, 2, 3, 4, 5, 9]})).v.sum()", 24, 12),
     ("total-row", "len(loaded(pd.DataFrame({'k': [*'abcd', 'Total'], 'v': ['$1'] * 4 + ['$4']})))", 5, 4),
@@ -198,7 +198,7 @@ FOUND = [
 ]
 ODD_QUERIES = [
     "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3) select sum(i) from n",
-    "with orders as (select * from orders) select sum(amount) over (order by id), * exclude (id) from orders",
+    "with o as (select * from orders) select sum(amount) over (order by id), * exclude (id) from o order by id",
     "select count(*) from (from shops union all from shops) a join (values (1)) b(shop) using (shop) group by all",
     "select (select sum(amount) from orders o where o.shop = s.shop) from shops s natural join shops order by 1",
     "select sum(amount) filter (id > 1), year(date '2024-01-01'), 'it''s' from orders group by cube (id) order by 1",
@@ -220,6 +220,8 @@ QUIET = [
     "days.set_index('day').n.resample('2D').sum(), days.groupby(pd.cut(days.index, 3), observed=True).n.sum()",
     "orders.merge(shops, left_on=orders.shop.to_numpy(), right_on='shop'), orders.merge(shops, how='cross')",
     "pd.to_numeric('1', errors='coerce'), pd.to_datetime(['2024', 'x'], errors='coerce'), pd.cut([1, 9], [0, 5])",
+    "t = loaded(shops.rename(columns={'city': 'town'}))\norders.merge(t[t.town != 'Lima'])",
+    "orders.merge(shops.head(3)[['shop']])",
     # No split has been made before this one.
     "from sklearn.linear_model import LinearRegression as L\n"
     "x = days[['n']].cumsum()\nL().fit(x, x.n % 7).score(x, x.n % 7)",

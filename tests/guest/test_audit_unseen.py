@@ -54,6 +54,9 @@ CELLS = {
     "StandardScaler().fit(whole), whole.sum(), whole.groupby(0)\ndel whole\nprint(alive() is None)\npart[2] = 1",
     "a file's table": "t.to_csv('t.csv')\nu = pd.read_csv('t.csv', parse_dates=['day'])\n"
     "u['v'][0] = 7\nprint(u, u.values.flags.writeable, u._mgr.nblocks)",
+    "a write in place": "u = pd.read_csv('t.csv', usecols=['v']).fillna(0)\nfor u in (u, pd.read_csv('t.csv')):\n"
+    "    StandardScaler().fit(u if u.shape[1] == 1 else X)\n"
+    "    view = u.v.to_numpy()\n    u.loc[0, 'v'] = 9\n    print(view)",
     "libraries": "print(sorted({name.partition('.')[0] for name, module in sys.modules.items()\n"
     "    if '-packages/' in str(vars(module).get('__file__'))}))",
 }

@@ -1,5 +1,8 @@
 import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -134,6 +137,15 @@ def test_the_newest_versions_work_on_the_newest_python(built, declared, environm
     installed = environment(NEWEST, "uv")
     installed.install(f"{built.wheel}[{','.join(set(extras_of(declared)) - TOO_NEW_FOR)}]")
     run_the_suite(installed, [*LEANING, *(f"--deselect=tests/{test}" for test in WITH_EMBEDDINGS)])
+
+
+def test_the_audit_watches_the_oldest_guest(environment):
+    installed = environment("3.9", "uv")
+    installed.install("pandas==2.0.*", "numpy<2", "scikit-learn==1.2.*", "duckdb==1.0.*")
+    tests = [TESTS / "guest" / name for name in ("test_audit.py", "test_audit_unseen.py")]
+    variables = os.environ | {"MODELNB_TEST_GUEST": str(installed.python)}
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-8000:]
 
 
 @pytest.mark.parametrize(("source", "installer", "version"), WAYS)

@@ -49,6 +49,10 @@ class Fit:
         return any(word in type(part).__name__ for part in parts for word in _LEARNING)
 
     @property
+    def cells(self) -> int:
+        return int(self.features.size + sum(given.size + made.size for given, made in self.outputs))
+
+    @property
     def width(self) -> int:
         return int(self.outputs[-1][1].shape[1]) if self.outputs else 0
 
@@ -72,6 +76,10 @@ class Prediction:
     features: Any
     method: str
     values: Any = None
+
+    @property
+    def cells(self) -> int:
+        return int(self.features.size)
 
     @functools.cached_property
     def places(self) -> Any:
@@ -146,12 +154,10 @@ class Models:
         target = call.given.get("y", None if isinstance(target, dict) else target)
         # Preprocessing that is fitted again may have made a model's features before.
         self.fits = [each for each in self.fits if each.estimator is not estimator or each.outputs]
-        del self.fits[: 1 - _MOST_REMEMBERED]
         if is_table(features):
             self.fits.append(fit := Fit(estimator, _kept(features), _kept(target)))
             fit.note_output(features, call.result)
-            while len(self.fits) > 3 and sum(each.features.size for each in self.fits) > _MOST_CELLS:
-                del self.fits[0]
+            _trim(self.fits)
         yield from ()
 
     def _transformed(self, call: Call) -> Iterator[Found]:
@@ -171,8 +177,9 @@ class Models:
         if len(features) in self._split_lengths or (is_flexible and len(features) == len(fit.features)):
             yield from self._check(prediction, lambda fair: fair)
         else:
-            self._predictions = [each for each in self._predictions if each.fit in self.fits][-_MOST_REMEMBERED:]
+            self._predictions = [each for each in self._predictions if each.fit in self.fits]
             self._predictions.append(prediction)
+            _trim(self._predictions)
 
     def _scored(self, call: Call) -> Iterator[Found]:
         def score(fair: Any) -> Any:
@@ -209,8 +216,15 @@ def is_table(value: Any) -> bool:
 
 
 def _kept(table: Any) -> Any:
-    """Return a table to remember. pandas warns of a write to a slice only while the sliced object lives."""
-    return table.copy(deep=False) if frames.is_frame(table) else table
+    """Return a table to remember. Whether pandas writes in place, and whether it warns, depends on what else lives."""
+    return table.copy() if frames.is_frame(table) or frames.is_series(table) else table
+
+
+def _trim(remembered: list[Any]) -> None:
+    """Forget the oldest fits or predictions while there are too many, or their tables are too large."""
+    del remembered[:-_MOST_REMEMBERED]
+    while len(remembered) > 3 and sum(each.cells for each in remembered) > _MOST_CELLS:
+        del remembered[0]
 
 
 def cells_of(table: Any) -> Any:

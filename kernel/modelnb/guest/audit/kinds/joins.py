@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Callable
 
 from .. import frames, wording
 from ..queries import Column, Node, Query, Scope, is_grouped, own_nodes, reference
-from ..subjects import Call, Found
+from ..subjects import Call, Found, Table
 from ..watcher import Watcher
 
 # A table in which at least this share of the keys differ is taken to have meant one row for each.
@@ -19,6 +20,9 @@ _NEARLY_UNIQUE = 0.75
 _NEARLY_UNIQUE_ON_THE_LEFT = 0.9
 # A join that leaves out most rows is a filter, and a table that is looked up in may have many rows to spare.
 _MOST_LOST, _MOST_SPARE = 0.5, 0.2
+# The latest small tables are remembered as they were loaded.
+_MOST_TABLES, _MOST_CELLS = 10, 1_000_000
+Loaded = Iterable[Any]
 
 
 @dataclass
@@ -61,13 +65,21 @@ class _Side:
 
 
 def install(watcher: Watcher) -> None:
+    loaded: deque[Any] = deque(maxlen=_MOST_TABLES)
+
+    def note_table(table: Table) -> Iterator[Found]:
+        if table.result.size <= _MOST_CELLS and table.result.columns.is_unique:
+            loaded.append(table.result.copy())
+        yield from ()
+
+    watcher.on_table(note_table)
     for path in ("merge", "DataFrame.merge"):
-        watcher.on_call(f"pandas:{path}", _check_merge)
-    watcher.on_call("pandas:DataFrame.join", _check_join)
-    watcher.on_query(_check_query)
+        watcher.on_call(f"pandas:{path}", lambda call: _check_merge(call, loaded))
+    watcher.on_call("pandas:DataFrame.join", lambda call: _check_join(call, loaded))
+    watcher.on_query(lambda query: _check_query(query, loaded))
 
 
-def _check_merge(call: Call) -> Iterator[Found]:
+def _check_merge(call: Call, loaded: Loaded) -> Iterator[Found]:
     given, first = call.given, "self" if "self" in call.given else "left"
     on = given.get("on")
     if on is None and given.get("left_on") is None and given.get("right_on") is None:
@@ -76,15 +88,17 @@ def _check_merge(call: Call) -> Iterator[Found]:
         None if given.get(f"{side}_index") else given.get(f"{side}_on") if on is None else on
         for side in ("left", "right")
     )
-    yield from _check_call(call, {first: left_on, "right": right_on}, given.get("how", "inner"))
+    yield from _check_call(call, loaded, {first: left_on, "right": right_on}, given.get("how", "inner"))
 
 
-def _check_join(call: Call) -> Iterator[Found]:
+def _check_join(call: Call, loaded: Loaded) -> Iterator[Found]:
     if frames.is_frame(call.given["other"]) or frames.is_series(call.given["other"]):
-        yield from _check_call(call, {"self": call.given.get("on"), "other": None}, call.given.get("how", "left"))
+        yield from _check_call(
+            call, loaded, {"self": call.given.get("on"), "other": None}, call.given.get("how", "left")
+        )
 
 
-def _check_call(call: Call, keys: dict[str, Any], how: str) -> Iterator[Found]:
+def _check_call(call: Call, loaded: Loaded, keys: dict[str, Any], how: str) -> Iterator[Found]:
     """`keys` has, for the parameter of each table, what it is joined on."""
     first, second = (call.given[name] for name in keys)
     if how not in ("inner", "left", "right", "outer") or first is second:
@@ -109,10 +123,10 @@ def _check_call(call: Call, keys: dict[str, Any], how: str) -> Iterator[Found]:
     if call.given.get("validate") is None:
         yield from _repeats(left, right)
     if how == "inner":
-        yield from _losses(left, right)
+        yield from _losses(left, right, loaded)
 
 
-def _check_query(query: Query) -> Iterator[Found]:
+def _check_query(query: Query, loaded: Loaded) -> Iterator[Found]:
     for select in query.selects():
         for join in [node for node in own_nodes(select["from_table"]) if node.get("type") == "JOIN"]:
             pairs = _pairs(query, join, select)
@@ -127,7 +141,7 @@ def _check_query(query: Query) -> Iterator[Found]:
                 )
                 if len(left.keys) and len(right.keys):
                     yield from _repeats(left, right)
-                    yield from _losses(left, right) if join["join_type"] == "INNER" else ()
+                    yield from _losses(left, right, loaded) if join["join_type"] == "INNER" else ()
 
 
 def _pairs(query: Query, join: Node, select: Node) -> list[tuple[Column, Column]]:
@@ -204,7 +218,7 @@ def _repeats(left: _Side, right: _Side) -> Iterator[Found]:
     )
 
 
-def _losses(left: _Side, right: _Side) -> Iterator[Found]:
+def _losses(left: _Side, right: _Side, loaded: Loaded) -> Iterator[Found]:
     """Find the rows that are lost from the side that looks the other one up, which is the one whose keys repeat."""
     if min(left.share_of_keys, right.share_of_keys) < _NEARLY_UNIQUE:
         main, other = sorted((left, right), key=lambda side: side.share_of_keys)
@@ -212,7 +226,8 @@ def _losses(left: _Side, right: _Side) -> Iterator[Found]:
     else:
         tries = [(left, right, _MOST_LOST), (right, left, _MOST_SPARE)]
     for main, other, most in tries:
-        if not other.is_filtered and 0 < (lost := main.lost_to(other)).mean() < most:
+        lost = main.lost_to(other)
+        if 0 < lost.mean() < most and not _is_filter(other, main, main.keys[lost], loaded):
             yield Found(
                 "join-loses",
                 _names(left),
@@ -224,6 +239,18 @@ def _losses(left: _Side, right: _Side) -> Iterator[Found]:
                 lambda other=other, keys=main.keys[lost]: other.with_frame(_with_keys(other, keys.unique())),  # type: ignore[misc]
             )
             return
+
+
+def _is_filter(side: _Side, main: _Side, lacking: Any, loaded: Loaded) -> bool:
+    """Return whether a side has nothing but keys, or had the `lacking` ones until the code left them out."""
+    names = {*side.frame.columns, *side.keys.names}
+    if side.is_filtered or names == set(side.keys.names):
+        return True
+    # Two parts of one table are joined to compare them.
+    sources = [
+        each for each in loaded if names <= set(each.columns) and not set(main.frame.columns) <= set(each.columns)
+    ]
+    return any(lacking.isin(replace(side, frame=each, on=side.keys.names).keys).all() for each in sources)
 
 
 def _names(side: _Side) -> str:
