@@ -217,3 +217,11 @@ def test_a_finding_of_any_notebook_is_quiet_until_its_facts_change(project):
     assert json.loads(path.read_text()) == document
     with pytest.raises(modelnb.Error, match="is not an accepted finding"):
         modelnb.audit(path, unaccept=id)
+
+
+def test_a_finding_stays_with_its_answer_if_a_merge_gives_two_turns_one_number(found):
+    notebook = file.read(PATH)
+    (cell,), own = findings.cells_of(notebook), notebook["cells"][-1]
+    notebook["cells"].insert(-2, own | {"id": "theirs"})
+    assert findings.answer_of(notebook, cell) is own
+    assert findings.edits_for(notebook, "theirs", []) == []

@@ -1,6 +1,8 @@
 from playwright.sync_api import expect
 
+from doors import JOINED, ORDERS, TOTAL, replacing
 from findings_notebooks import REPLIES, SENTENCE, write_tables
+from support import fence, python
 
 
 def test_a_finding_stands_out_can_be_accepted_and_does_not_go_stale(lab, model, proving):
@@ -42,3 +44,20 @@ def test_a_finding_stands_out_can_be_accepted_and_does_not_go_stale(lab, model, 
     lab.page.get_by_role("button", name="Close", exact=True).click()
     lab.change_turn("undo", lab.roles().index("findings"))
     expect(cell).to_have_count(0)
+
+
+def test_undoing_a_mend_brings_the_finding_back(lab, model, proving):
+    model.replies += [python(f"{ORDERS}\n{JOINED}"), TOTAL, fence("intended", "Both count.")]
+    lab.open("%%ask\nWhat is the total?")
+    lab.run(0)
+    badge, cell = lab.page.locator(".modelnb-Badge"), lab.page.locator("[data-modelnb-role='findings']")
+    expect(badge).to_have_text("Reproduced: see the audit")
+    mended = JOINED.replace("shops,", "shops.drop_duplicates('shop'),")
+    model.replies += [replacing(-2, "python", f"{ORDERS}\n{mended}"), TOTAL]
+    lab.add("%%ask\nCount each order once.")
+    lab.answered(2)
+    expect(cell).to_have_count(0)
+    expect(badge).to_have_text("Reproduced")
+    lab.change_turn("undo", len(lab.cells()) - 1 - lab.roles()[::-1].index("question"))
+    expect(cell).to_contain_text("66 (not 87)")
+    expect(badge).to_have_text("Reproduced: see the audit")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import modelnb
+from agent_turns import kill_process
 from doors import replacing
 from scripted import ScriptedModel
 from support import answer, ask, cells, command, fence, flags, python, read, roles
@@ -31,6 +32,7 @@ def test_what_stays_goes_to_stderr_and_a_key_of_its_own():
     (finding,) = json.loads(as_json.stdout)["findings"]
     assert (finding["kind"], finding["intended"]) == ("join-repeats", replies[-1])
     command("record", "a.ipynb", "--in-place")
+    assert "a finding of the audit moves its answer" in command("export", "b.ipynb", "--training").stderr
     assert "6666 (not 8787)" in cells(read("a.ipynb"), "findings")[0].source
     assert [(move["old"], move["new"]) for move in finding["moves"]] == [(8787, 6666)]
 
@@ -97,6 +99,22 @@ def test_an_agent_that_leaves_does_not_take_the_finding_with_it():
         assert turn.answer("It is {{ total }}.").status == "sent-back"
     notebook = read("report.ipynb")
     assert (roles(notebook)[-2:], notebook.metadata.modelnb.verdict.verdict) == (["findings", "answer"], "reproduced")
+
+
+def test_a_new_process_and_a_kept_run_know_the_finding(monkeypatch):
+    monkeypatch.setenv("MODELNB_KEEP_AFTER", "0")
+    with modelnb.turn("report.ipynb") as turn:
+        turn.open("Total?", data=DATA, proof="always")
+        turn.step("joined = df.merge(df_shops, on='shop')")
+        assert turn.answer("It is {{ joined.amount.sum() }}.").status == "sent-back"
+        kill_process()
+        assert turn.answer("7: Both count.", kind="intended").status == "sent-back"
+        turn.answer("1: Both count.", kind="intended")
+        (first,) = turn.answer("It is {{ joined.amount.sum() }}.").findings
+        turn.open("And the mean?", proof="always")
+        later = turn.answer("It is {{ joined.amount.mean():.1f }}.")
+    assert [(each.id, each.intended, len(each.moves)) for each in later.findings] == [(first.id, "Both count.", 1)]
+    assert "It went on from the last clean run" in later.reason
 
 
 def test_the_setting_turns_it_off(monkeypatch):

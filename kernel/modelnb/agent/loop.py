@@ -90,11 +90,6 @@ class Agent:
     def _remember(self) -> None:
         result = self._turn.state.result
         code = "\n\n".join(cell["source"] for cell in self._turn.door.own_cells("step"))
-        if (
-            self._writer.remembers
-            and result.verdict == "reproduced"
-            and result.is_good
-            and code
-            and not self._turn.door.findings
-        ):
+        is_sound = result.verdict == "reproduced" and result.is_good and not self._turn.door.findings
+        if self._writer.remembers and is_sound and code:
             self._memory.keep_turn(self._turn.request.question, fenced(code, "python"))

@@ -39,6 +39,9 @@ class Caller:
                 return
             if not event.is_told_to_author:
                 self._notes.append(event.text)
+        elif isinstance(event, events.Auditing) and not self.shows_values:
+            # It quotes the start of a cell, which may have been written in sight of the data.
+            event = events.Auditing("Auditing.")
         elif isinstance(event, events.Proved) and self.shows_values:
             self._notes += [*event.result.notes, *event.findings]
         if text := progress_text(event):

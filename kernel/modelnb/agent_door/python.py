@@ -9,6 +9,7 @@ from modelnb.errors import refused_by_system
 from modelnb.holders import Json
 from modelnb.model import Usage
 from modelnb.notebook import parameters as parameter_cells
+from modelnb.notebook.findings import Finding, Move
 
 from .client import Call, Command
 from .results import AnswerResult, OpenResult, Result, StepResult
@@ -109,12 +110,18 @@ class Turn:
             found["figures"] = [Path(each) for each in found["figures"]]
         if "usage" in found:
             found["usage"] = Usage(**found["usage"])
+        if "findings" in found:
+            found["findings"] = [_finding(**each) for each in found["findings"]]
         return found
 
     def _decide(self, approval: Json) -> Json:
         assert self._approve is not None
         given = self._approve(approval["code"])
         return {"run": bool(given), "code": given if isinstance(given, str) else None}
+
+
+def _finding(moves: Sequence[Json], **fields: Any) -> Finding:
+    return Finding(**fields, moves=[Move(**each) for each in moves])
 
 
 def _lines(parameters: Parameters) -> str:

@@ -3,12 +3,16 @@
 Expanding gives cells new ids, so the data knows an earlier cell by its wording.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
-from . import file, parameters, revisions
+from . import file, findings, parameters, revisions
 from .cells import Cell, Notebook, new_notebook, ours, role_of
 from .edits import Edit, Insert, Remove
+
+_CARRIED_OTHERWISE = (None, "header", "parameters", "expectations", "findings")
+_UNREADABLE = "its turn can't be read. Run it again, and save the notebook."
 
 
 def as_data(before: Notebook, after: Notebook, turn: int) -> dict[str, Any]:
@@ -17,7 +21,7 @@ def as_data(before: Notebook, after: Notebook, turn: int) -> dict[str, Any]:
     changes: list[dict[str, Any]] = []
     above: Cell | None = None
     for cell in after["cells"]:
-        if ours(cell).get("turn") == turn or role_of(cell) in (None, "header", "parameters", "expectations"):
+        if ours(cell).get("turn") == turn or role_of(cell) in _CARRIED_OTHERWISE:
             continue
         if cell["id"] in old:
             above = cell
@@ -30,7 +34,11 @@ def as_data(before: Notebook, after: Notebook, turn: int) -> dict[str, Any]:
         elif changes:
             changes[-1]["notebook"]["cells"].append(cell)
     was, now = parameters.values_of(before), parameters.values_of(after)
-    return {"revised": changes, "parameters": parameters.lines({n: v for n, v in was.items() if now.get(n) != v})}
+    return {
+        "revised": changes,
+        "findings": _findings(before, after, turn),
+        "parameters": parameters.lines({name: value for name, value in was.items() if now.get(name) != value}),
+    }
 
 
 def earlier_values(data: dict[str, Any]) -> dict[str, object]:
@@ -45,7 +53,7 @@ def edits_for(data: dict[str, Any], above: list[Cell], turn: int, adopt: Callabl
     candidates = (cell for cell in above if role_of(cell) is not None)
     for change in data["revised"] if isinstance(data.get("revised"), list) else ():
         if not isinstance(change, dict):
-            raise ValueError("its turn can't be read. Run it again, and save the notebook.")
+            raise ValueError(_UNREADABLE)
         old = next((cell for cell in candidates if revisions.wording_of(cell) == change.get("wording")), None)
         if old is None:
             raise ValueError("it revises a cell that is not above it, or has been edited. Run it again.")
@@ -66,6 +74,36 @@ def edits_for(data: dict[str, Any], above: list[Cell], turn: int, adopt: Callabl
         if not change.get("stays"):
             changes.append(Remove(old["id"], old["source"]))
     return changes
+
+
+def findings_edits(
+    data: dict[str, Any], notebook: Notebook, question: Cell, adopt: Callable[[Cell, int], Cell]
+) -> list[Edit]:
+    """Return the edits that give the answers above a question their findings. The revisions are made already."""
+    changes: list[Edit] = []
+    above = itertools.takewhile(lambda cell: cell["id"] != question["id"], notebook["cells"])
+    answers = [cell for cell in above if role_of(cell) == "answer"]
+    for change in data["findings"] if isinstance(data.get("findings"), list) else ():
+        if not isinstance(change, dict):
+            raise ValueError(_UNREADABLE)
+        carried = findings.cells_of(file.parse(change.get("notebook"), "its turn"))
+        if answered := next((cell for cell in answers if revisions.wording_of(cell) == change.get("wording")), None):
+            answers.remove(answered)
+            cells = [adopt(cell, ours(answered).get("turn", 0)) for cell in carried]
+            changes += findings.replacing_edits(notebook, answered, cells)
+    return changes
+
+
+def _findings(before: Notebook, after: Notebook, turn: int) -> list[dict[str, Any]]:
+    """Return each earlier answer with its findings cells, unless all of those are as they were."""
+    now = [cell for cell in findings.cells_of(after) if ours(cell).get("turn") != turn]
+    if now == findings.cells_of(before):
+        return []
+    return [
+        {"wording": revisions.wording_of(cell), "notebook": new_notebook() | {"cells": findings.cells_for(after, cell)}}
+        for cell in after["cells"]
+        if role_of(cell) == "answer" and ours(cell).get("turn") not in (None, turn)
+    ]
 
 
 def _change(old: Cell, first: Cell, *, stays: bool) -> dict[str, Any]:

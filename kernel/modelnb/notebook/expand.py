@@ -13,7 +13,7 @@ from modelnb.kept import Owner
 from modelnb.sanitize import clean_markdown, clean_output
 
 from . import carried_revisions, edits, expectation_cells, file, header, parameters, record, turn_entries
-from .cells import Cell, Notebook, code_cells, last_turn, name_of, new_cell, new_id, ours, role_of
+from .cells import Cell, Notebook, code_cells, copy_of, last_turn, name_of, new_cell, new_id, ours, role_of
 from .edits import Insert, Remove, Replace, SetMetadata
 from .questions import TURN_TYPE, is_question
 
@@ -74,8 +74,12 @@ def _expand(notebook: Notebook, question: Cell, data: dict[str, Any], allowed: C
             raise ValueError(f"it was answered with {name} = {values[name]!r}, which is now {known[name]!r}.")
     number, after = last_turn(notebook) + 1, question["id"]
     above = notebook["cells"][: notebook["cells"].index(question)]
-    changes = carried_revisions.edits_for(data, above, number, functools.partial(_adopted, allowed=allowed))
+    adopt = functools.partial(_adopted, allowed=allowed)
+    changes = carried_revisions.edits_for(data, above, number, adopt)
     revised = [each.cell for each in changes if isinstance(each, Insert)]
+    if data.get("findings"):
+        edits.apply(draft := copy_of(notebook), changes)
+        changes += carried_revisions.findings_edits(data, draft, question, adopt)
     changes += _parameter_edits(notebook, {name: values[name] for name in earlier_values.keys() & values.keys()})
     own_cells = [cell for cell in turn["cells"] if role_of(cell) != "header" and not parameters.is_parameters(cell)]
     earlier = list(itertools.takewhile(lambda cell: role_of(cell) == "expectations", own_cells))

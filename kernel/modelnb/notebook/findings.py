@@ -5,7 +5,7 @@ holds digests of what that run rested on. Once they no longer match, the cell is
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -14,8 +14,8 @@ from modelnb.files import digest
 from modelnb.text import clip, list_and_count
 
 from . import analysis, answer, finding_words, parameters, record, secret_values
-from .cells import Cell, Notebook, code_cells, new_cell, ours, role_of
-from .edits import Edit, Insert, Remove, SetMetadata
+from .cells import Cell, Notebook, code_cells, copy_of, new_cell, ours, role_of
+from .edits import Edit, Insert, Remove, SetMetadata, apply
 from .finding_words import Entry
 from .graph import Graph
 from .turn_entries import short_digest
@@ -67,22 +67,47 @@ def cells_of(notebook: Notebook) -> list[Cell]:
     return [cell for cell in notebook["cells"] if role_of(cell) == "findings" and cell["cell_type"] == "markdown"]
 
 
+def cells_for(notebook: Notebook, answered: Cell) -> list[Cell]:
+    return [cell for cell in cells_of(notebook) if answer_of(notebook, cell) is answered]
+
+
+def stored_entries(notebook: Notebook) -> list[Entry]:
+    """Return the findings of all cells as they were last written, whether or not their run is still the notebook's."""
+    return [entry for cell in cells_of(notebook) for entry in ours(cell).get("findings", ())]
+
+
 def edits_for(notebook: Notebook, answer_id: str, findings: Sequence[Finding]) -> list[Edit]:
     """Return the edits that show these findings above an answer, in the place of those that it has.
 
     A finding that is accepted, or that moves nothing, is left out.
     """
-    place = [cell["id"] for cell in notebook["cells"]].index(answer_id)
-    answered = notebook["cells"][place]
-    turn = ours(answered).get("turn", 0)
-    changes: list[Edit] = []
+    answered = next(cell for cell in notebook["cells"] if cell["id"] == answer_id)
+    new = []
     if entries := entries_for(notebook, findings, answered):
         details = {"findings": entries, "run": _run_of(notebook, answered), "covers": _facts(notebook, answered)}
-        changes.append(Insert(_cell(turn, details), notebook["cells"][place - 1]["id"] if place else None))
-    for cell in cells_of(notebook):
-        if ours(cell).get("turn", 0) == turn:
-            changes += _removal(cell)
-    return changes
+        new.append(_cell(ours(answered).get("turn", 0), details))
+    return replacing_edits(notebook, answered, new)
+
+
+def replacing_edits(notebook: Notebook, answered: Cell, cells: Sequence[Cell]) -> list[Edit]:
+    """Return the edits that put these findings cells above an answer, in the place of those that it has."""
+    insertions = [Insert(cell, _id_above(notebook, answered)) for cell in cells]
+    return [*insertions, *(edit for cell in cells_for(notebook, answered) for edit in _removal(cell))]
+
+
+def undoing_edits(notebook: Notebook, changes: Sequence[Edit], turn: int) -> Iterator[tuple[Edit, Edit]]:
+    """Yield each change that adds or removes a findings cell of another turn, with the edit that takes it back."""
+    notebook = copy_of(notebook)
+    for edit in changes:
+        if isinstance(edit, Insert):
+            if role_of(edit.cell) == "findings" and ours(edit.cell).get("turn") != turn:
+                yield edit, Remove(edit.cell["id"], edit.cell["source"])
+        elif isinstance(edit, Remove):
+            for cell in cells_of(notebook):
+                if cell["id"] == edit.id and ours(cell).get("turn") != turn:
+                    yield edit, Insert(cell, _id_above(notebook, cell))
+        if isinstance(edit, Insert | Remove):
+            apply(notebook, [edit])
 
 
 def update_edits(notebook: Notebook) -> list[Edit]:
@@ -119,8 +144,13 @@ def is_current(notebook: Notebook, cell: Cell) -> bool:
 
 
 def answer_of(notebook: Notebook, cell: Cell) -> Cell | None:
-    """Return the answer that a findings cell belongs to. A revised answer has a new id, and keeps its turn."""
-    answers = (each for _, each in code_cells(notebook) if role_of(each) == "answer")
+    """Return the answer that a findings cell belongs to. A revised answer has a new id, and keeps its turn.
+
+    After a merge two turns can have one number, so the search starts below the cell.
+    """
+    place = _place_of(notebook, cell)
+    cells = (*notebook["cells"][place:], *notebook["cells"][:place])
+    answers = (each for each in cells if each["cell_type"] == "code" and role_of(each) == "answer")
     return next((each for each in answers if ours(each).get("turn", 0) == ours(cell).get("turn", 0)), None)
 
 
@@ -142,8 +172,7 @@ def held(notebook: Notebook) -> list[Finding]:
 
 def reminders(notebook: Notebook) -> list[str]:
     """Return a note for each finding that moves an answer, for a command that runs without the audit."""
-    entries = (entry for cell in cells_of(notebook) for entry in ours(cell).get("findings", ()))
-    accepted = accepted_ids(notebook)
+    entries, accepted = stored_entries(notebook), accepted_ids(notebook)
     kinds = dict.fromkeys(each["kind"] for each in entries if each.get("moves_answer") and each["id"] not in accepted)
     return [
         f"An earlier audit has called an answer into doubt: {finding_words.title_of(kind)}. This run is not audited."
@@ -257,11 +286,19 @@ def _rewriting(notebook: Notebook, cell: Cell, details: dict[str, Any]) -> list[
     """Return the edits that give a cell these details. It keeps its id, so that git can merge the same change."""
     if all(ours(cell).get(name) == details.get(name) for name in ("findings", "run", "covers")):
         return []
-    place = [each["id"] for each in notebook["cells"]].index(cell["id"])
     new = _cell(ours(cell).get("turn", 0), details) | {"id": cell["id"]}
     if _is_edited(cell):
         new["source"] += f"\n\n---\n\n*Someone had edited this cell, and it then said:*\n\n{cell['source']}"
-    return [Remove(cell["id"], cell["source"]), Insert(new, notebook["cells"][place - 1]["id"] if place else None)]
+    return [Remove(cell["id"], cell["source"]), Insert(new, _id_above(notebook, cell))]
+
+
+def _place_of(notebook: Notebook, cell: Cell) -> int:
+    return [each["id"] for each in notebook["cells"]].index(cell["id"])
+
+
+def _id_above(notebook: Notebook, cell: Cell) -> str | None:
+    place = _place_of(notebook, cell)
+    return notebook["cells"][place - 1]["id"] if place else None
 
 
 def _removal(cell: Cell) -> list[Edit]:

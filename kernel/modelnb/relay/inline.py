@@ -18,7 +18,7 @@ from .history import key_of
 from .session import Session
 
 _DRAFT_CHARACTERS = 8000
-_SUPERSEDED = "*A clean run did not give the first answer, so it was taken out.*"
+_SUPERSEDED = "*The first answer was sent back after a clean run, and is taken out.*"
 
 
 class InlineDoor(KernelDoor):

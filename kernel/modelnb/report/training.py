@@ -16,6 +16,8 @@ from modelnb.notebook.cells import Notebook, ours, role_of
 from modelnb.proof.replay import ReplayOptions, replay
 from modelnb.trace import Event
 
+from . import findings
+
 Message = dict[str, Any]
 Example = dict[str, Any]
 # Returns the part of a reply that the agent acted on.
@@ -129,6 +131,9 @@ def _why_left_out(notebook: Notebook, entry: dict[str, Any], events: Sequence[Ev
     own = (ours(cell) for cell in notebook["cells"] if ours(cell).get("turn") == entry["turn"])
     if any(each.get("revised_in", entry["turn"]) != entry["turn"] for each in own):
         return "is left out: a later turn has revised it, so a replay can't prove it."
+    doubted = {each.answer for each in findings.shown_in(notebook) if each.moving}
+    if any(cell["id"] in doubted and ours(cell).get("turn") == entry["turn"] for cell in notebook["cells"]):
+        return "is left out: a finding of the audit moves its answer. Mend that, or accept the finding."
     if not _cells_are_traced(notebook, entry["turn"], events):
         return "is left out: its cells are not those in its trace, so a replay can't prove it. Ask the question again."
     if not any(event["kind"] == "call" for event in events):

@@ -7,13 +7,14 @@ from dataclasses import replace
 from modelnb.audit import auditing, describing
 from modelnb.audit.watched_run import seen_in
 from modelnb.notebook import edits, findings
-from modelnb.notebook.cells import Notebook, code_cells, copy_of, name_of, role_of
+from modelnb.notebook.cells import Cell, Notebook, code_cells, copy_of, name_of, role_of
 from modelnb.notebook.edits import Edit, SetMetadata
 from modelnb.notebook.findings import Finding
 from modelnb.proof.prove import Proof
 from modelnb.proof.runner import CleanRun
 from modelnb.text import clip, printable_line
 
+from .door import Revision
 from .events import Auditing
 from .live_notebook import LiveNotebook
 from .state import SentFinding
@@ -22,7 +23,7 @@ MAX_ROUNDS = 2
 # The runs that try other readings may take these seconds, and so many times as long as the cells that were proved.
 BASE_SECONDS, TIMES_THE_CELLS = 20, 3
 _MAX_SENT, _MAX_REASON = 8, 500
-_REASON = re.compile(r"(?im)^[\s*#-]*(?:findings? *)?(\d{1,2}(?: *(?:,|and) *\d{1,2})*)\**[:.)]\**[ \t]+")
+_REASON = re.compile(r"(?im)^[\s*#-]*(?:findings? *)?(\d{1,2}(?: *(?:,|and) *\d{1,2})*)\**[:.)](?!\d)\**\s*")
 _NOT_AUDITED = "Without a proof there is no audit either. `modelnb audit` makes one."
 
 
@@ -36,19 +37,19 @@ class Auditor:
         self._notebook = notebook
         self._door = notebook.door
         self._state = notebook.state
+        # The ids of the answers that were audited, and of those among them that this turn has written or revised.
         self._answers: list[str] = []
+        self._own: set[str] = set()
         self._record: list[Edit] = []
         # By its id, the reason for each finding that stands beside an earlier answer. It may be empty.
         self._earlier: dict[str, str] = {}
 
-    @property
-    def is_wanted(self) -> bool:
-        return self._notebook.settings.audit and self._state.result.status == "answered"
-
     async def check(self, proof: Proof, document: Notebook) -> Proof:
         """Find out what the findings of the proof's run move. Return the proof with the notes on that."""
         self.findings, self._answers = [], []
-        if not self.is_wanted or proof.result.verdict in ("differs", "failed"):
+        self._own = {*(cell["id"] for cell in self._door.own_cells("answer")), *self._state.revised}
+        answers = [cell["id"] for cell in document["cells"] if self._needs_audit(document, cell)]
+        if not answers or proof.result.verdict in ("differs", "failed"):
             return proof
         if proof.watched is None:
             return proof if self._notebook.settings.proof == "never" else _with_notes(proof, [_NOT_AUDITED])
@@ -56,23 +57,23 @@ class Auditor:
         proved = _edited(document, proof.edits)
         self._record = [edit for edit in proof.edits if isinstance(edit, SetMetadata)]
         self.names = {cell["id"]: name_of(index, cell) for index, cell in code_cells(proved)}
-        own = {*(cell["id"] for cell in self._door.own_cells("answer")), *self._state.revised}
-        self._answers = [cell["id"] for cell in proved["cells"] if role_of(cell) == "answer" and cell["id"] in own]
+        self._answers = answers
         found, notes = await auditing.check(
             run.setup, proved, seen_in(run, ran), self._answers, self._seconds(run), self._show_progress
         )
-        self._earlier = {each.id: each.intended for each in findings.held(document) if each.moves}
+        earlier = (each for each in findings.stored_entries(document) if each.get("moves_answer"))
+        self._earlier = {each["id"]: each.get("intended", "") for each in earlier}
         shown = filter(_must_be_seen, found)
         self.findings = [replace(each, intended=self._earlier.get(each.id, "")) for each in shown]
         self._add_reasons()
         return replace(_with_notes(proof, notes), watched=None)
 
     def unsent(self) -> list[Finding]:
-        """Return the findings that move an answer, and that no author has had yet."""
+        """Return the findings that move an answer of this turn's, and that no author has had yet."""
         if self._state.audit_rounds >= MAX_ROUNDS:
             return []
         new = (each for each in self.findings if each.id not in self._earlier and self._as_sent(each) is None)
-        return [each for each in new if each.moves][:_MAX_SENT]
+        return [each for each in new if any(move.cell in self._own for move in each.moves)][:_MAX_SENT]
 
     def send(self) -> dict[int, Finding]:
         """Return the unsent findings by their numbers. The notebook shows them meanwhile, in case no reply comes."""
@@ -98,22 +99,45 @@ class Auditor:
             self._add_reasons()
             self._show()
         standing = (self._as_sent(each) for each in self.findings if not each.intended)
-        return sorted(sent.index(each) + 1 for each in standing if each is not None)
+        return sorted({sent.index(each) + 1 for each in standing if each is not None})
 
     def withdraw(self) -> str:
-        """Take the findings out of the notebook, since the author goes on working. Return them in words."""
+        """Take the findings off the turn's own answer, which is taken out. Return them in words.
+
+        An earlier answer stays, and so do its findings, since the turn may never come to another audit.
+        """
         text = "\n\n".join(self.paragraphs())
         self.findings = []
-        self._show()
+        for cell in self._door.own_cells("answer"):
+            self._door.edit(*findings.replacing_edits(self._notebook.document, cell, []))
         return text
 
     def stored_with(self, proof: Proof, document: Notebook) -> Proof:
         """Return the proof of this document with the edits that show the findings."""
-        return replace(proof, edits=[*proof.edits, *self._edits(_edited(document, proof.edits))])
+        changes = [*proof.edits, *self._edits(_edited(document, proof.edits))]
+        self._keep_for_undo(document, changes)
+        return replace(proof, edits=changes)
+
+    def _needs_audit(self, document: Notebook, cell: Cell) -> bool:
+        """This proof also covers the earlier answers whose own was skipped or stopped, so it must audit them too."""
+        if not self._notebook.settings.audit or role_of(cell) != "answer":
+            return False
+        if cell["id"] in self._own:
+            return True
+        if cell["id"] not in self._door.unproved_answers or not self._door.can_change(cell):
+            return False
+        return not any(findings.is_current(document, each) for each in findings.cells_for(document, cell))
 
     def _show(self) -> None:
         """Show the findings while the turn is open. Their cell names the inputs, which only the proof has recorded."""
-        self._door.edit(*self._edits(_edited(self._notebook.document, self._record)))
+        changes = self._edits(_edited(self._notebook.document, self._record))
+        self._keep_for_undo(self._notebook.document, changes)
+        self._door.edit(*changes)
+
+    def _keep_for_undo(self, document: Notebook, changes: list[Edit]) -> None:
+        """Undo brings back a step that this turn has mended, so its finding must come back too."""
+        if pairs := list(findings.undoing_edits(document, changes, self._state.number)):
+            self._door.revisions.append(Revision([made for made, _ in pairs], [back for _, back in reversed(pairs)]))
 
     def _edits(self, document: Notebook) -> list[Edit]:
         """Show beside each audited answer of `document` the findings that concern it. Return those edits."""

@@ -8,7 +8,8 @@ from pathlib import Path
 from modelnb.config import Settings
 from modelnb.errors import InputError
 from modelnb.events import Notice
-from modelnb.notebook import edits
+from modelnb.files import digest
+from modelnb.notebook import edits, record
 from modelnb.notebook.cells import Cell, Notebook, Role, last_turn, ours, role_of
 from modelnb.notebook.edits import Edit
 from modelnb.notebook.findings import Finding
@@ -44,7 +45,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Revision:
-    """The edits that a revision has made to the cells of earlier turns, and those that take it back."""
+    """The edits that a revision or the audit has made to the cells of earlier turns, and those that take them back."""
 
     made: Sequence[Edit]
     undoing: Sequence[Edit]
@@ -91,6 +92,8 @@ class Door:
         self.runs: dict[str, tuple[str, CellRun]] = {}
         # The last clean run, where it can outlast a turn.
         self.kept: KeptRun | None = None
+        # The ids of the earlier answers that no clean run has confirmed, and that no audit has seen therefore.
+        self.unproved_answers = _unproved_answers(notebook)
         # The audit's findings that stay with the answer, once the turn has ended.
         self.findings: list[Finding] = []
 
@@ -153,3 +156,10 @@ class Door:
         """Store the proof's pins, record and verdict in the document. Show the verdict, and the findings' words."""
         self.edit(*proof.edits)
         self.show(Proved(proof.result, findings))
+
+
+def _unproved_answers(notebook: Notebook) -> set[str]:
+    is_proved = ours(notebook).get("verdict", {}).get("verdict") == "reproduced"
+    proved = {entry["source"] for entry in record.entries(notebook) if is_proved}
+    answers = (cell for cell in notebook["cells"] if role_of(cell) == "answer")
+    return {cell["id"] for cell in answers if digest(cell["source"]) not in proved}

@@ -136,10 +136,9 @@ class Prover:
     def _fold_answer(self, repair: Repair, why: str) -> None:
         """Keep the answer as an attempt. It stands again if the author gives no other."""
         state, cells = self._door.state, self._notebook.document["cells"]
-        answers = [cell for cell in cells if role_of(cell) == "answer"]
-        cell = next(
-            each for each in reversed(answers) if ours(each).get("turn") == (repair.answered_in or state.number)
-        )
+        answers = [each for each in cells if role_of(each) == "answer"]
+        reworded = [each for each in answers if ours(each).get("turn") == repair.answered_in]
+        cell = (repair.cells or reworded)[-1]
         template = answer.template_in(cell["source"]) or ""
         state.sent_back = ["answer", template, "" if cell in repair.cells else cell["id"]]
         self._steps.add_attempt(fenced(template, "markdown"), why)
