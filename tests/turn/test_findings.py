@@ -103,6 +103,7 @@ def test_an_agent_that_leaves_does_not_take_the_finding_with_it():
 
 def test_a_new_process_and_a_kept_run_know_the_finding(monkeypatch):
     monkeypatch.setenv("MODELNB_KEEP_AFTER", "0")
+    monkeypatch.setenv("MODELNB_KEEP_KERNELS", "1")
     with modelnb.turn("report.ipynb") as turn:
         turn.open("Total?", data=DATA, proof="always")
         turn.step("joined = df.merge(df_shops, on='shop')")

@@ -57,10 +57,10 @@ class Auditor:
         proved = _edited(document, proof.edits)
         self._record = [edit for edit in proof.edits if isinstance(edit, SetMetadata)]
         self.names = {cell["id"]: name_of(index, cell) for index, cell in code_cells(proved)}
-        self._answers = answers
-        found, notes = await auditing.check(
-            run.setup, proved, seen_in(run, ran), self._answers, self._seconds(run), self._show_progress
-        )
+        first = seen_in(run, ran)
+        found, notes = await auditing.check(run.setup, proved, first, answers, self._seconds(run), self._show_progress)
+        # An audit that could not be made must not take an earlier one's findings away.
+        self._answers = answers if first.is_complete else []
         earlier = (each for each in findings.stored_entries(document) if each.get("moves_answer"))
         self._earlier = {each["id"]: each.get("intended", "") for each in earlier}
         shown = filter(_must_be_seen, found)
