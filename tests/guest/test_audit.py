@@ -45,6 +45,13 @@ t[['u']] = MinMaxScaler().fit_transform(t[['u']])
 A, B = t.iloc[:45], t.iloc[45:]
 from sklearn.linear_model import Ridge
 Ridge().fit(A, A.index).score(B, B.index) < -2"""
+BY_HAND = """from sklearn.linear_model import Ridge
+from sklearn.metrics import mean_absolute_error
+u = pd.DataFrame({'u': np.arange(60.0) ** 1.1})
+holes = u.mask((u.index % 7 == 0)[:, None])
+def error(t):
+    return round(mean_absolute_error(u.u[45:], Ridge(20).fit(t[:45], u.u[:45]).predict(t[45:])))
+"""
 # The kind, code whose last line is the result, that result, and the one under the other reading.
 FOUND = [
     ("join-repeats", "orders.merge(twice, on='shop').amount.sum()", 520, 365),
@@ -195,6 +202,27 @@ FOUND = [
         False,
         True,
     ),
+    ("join-repeats", "orders.merge(items).amount.sum()", 140, 100),
+    ("join-repeats", "items.merge(orders, on='id').groupby('shop').agg(t=('amount', 'sum')).t[2]", 100, 70),
+    ("join-repeats", "t = orders.head(4)\nsql('select sum(amount) from t join items using (id)')", 140, 100),
+    ("dropped-keys", "pd.Series([None, *'aab']).value_counts().sum()", 3, 4),
+    ("dropped-keys", "orders.assign(k=[None, *'aabbccd']).value_counts(['k']).sum()", 7, 8),
+    ("dropped-keys", "orders.assign(k=[None, *'aabbccd']).groupby('shop').k.value_counts().sum()", 7, 8),
+    ("spellings", "column(*['New York', 'NY', 'Ohio'] * 4).nunique()", 3, 2),
+    ("spellings", "column(*['Male', 'Female', 'M', 'F'] * 4).nunique()", 4, 2),
+    ("spellings", "column(*['Marketing', 'Mktg', 'Acme', 'Acme Inc.'] * 4).nunique()", 4, 2),
+    (
+        "preprocessed-with-test-rows",
+        MODELS + "from sklearn.model_selection import GridSearchCV as Search\n"
+        "Search(LogisticRegression(), {'C': [1, 2]}).fit(SelectKBest(k=20).fit_transform(X, y), y).best_score_ > 0.8",
+        True,
+        False,
+    ),
+    ("preprocessed-with-test-rows", BY_HAND + "error((u - u.mean()) / u.std())", 21, 15),
+    ("preprocessed-with-test-rows", BY_HAND + "error((u - u.min()) / (u.max() - u.min()))", 42, 39),
+    ("preprocessed-with-test-rows", BY_HAND + "error(holes.fillna(holes.mean()))", 9, 7),
+    # The one real value that is the median can't be told from those filled in.
+    ("preprocessed-with-test-rows", BY_HAND + "error(holes.fillna(holes.median()))", 9, 6),
 ]
 ODD_QUERIES = [
     "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3) select sum(i) from n",
@@ -213,7 +241,30 @@ ODD_TABLES = [
     "orders.assign(k=[[1]] * 8, d=[{}] * 8, z=1j, t=pd.to_timedelta(1), b=np.inf)",
     "whole.assign(day=whole.day.dt.tz_localize('UTC'), p=whole.day.dt.to_period('M'))",
 ]
+ODD_COLUMNS = [
+    "[[1], [2]] * 4",
+    "np.arange(8, dtype='float16') % 3",
+    "pd.array([*days.day.dt.date[:7], None], 'date32[pyarrow]')",
+    "pd.arrays.ArrowExtensionArray(__import__('pyarrow').array([*'aabbccdd']).dictionary_encode())",
+]
+TOP = "t = orders.groupby('shop').amount.sum().nlargest(3).reset_index(name='all')\n"
 QUIET = [
+    *(
+        f"t = orders.assign(k={each})\nt.to_pickle('t.pkl'), t.groupby('k', dropna=True)\nlen(pd.read_pickle('t.pkl'))"
+        for each in ODD_COLUMNS
+    ),
+    "pd.to_numeric(pd.Series([[1], '2']), errors='coerce')",
+    "pd.concat([orders, orders.id], axis=1).groupby('shop').sum()",
+    TOP + "orders.merge(t).amount.sum()",
+    "t = pd.DataFrame({'id': range(1, 7), 'rank': [9, 7, 6, 4, 2, 1]})\nlen(orders.merge(t))",
+    "orders.merge(shops.assign(price=[1, 2, 3, 4])).price.sum()",
+    "orders.merge(items).drop_duplicates('id').amount.sum(), orders.merge(items).groupby('price').amount.sum()",
+    "orders.amount.where(orders.shop != 2).sum(), orders.amount.mask(orders.shop == 3).groupby(orders.shop).sum()",
+    "orders.amount.shift(-1).sum(), days.groupby(days.index // 7).n.diff().sum()",
+    "orders[['id', 'amount']].head(6).merge(orders[['id', 'shop']].tail(6), how='outer').sum()",
+    "pd.Series([None, *'aab']).value_counts().idxmax()",
+    "column(*['UK', 'Ukraine', 'USA', 'France'] * 4), column(*['A', 'B', 'Absent'] * 4), column(*['Car', 'Cargo'] * 4)",
+    BY_HAND + "error(u), error((u - u[:45].mean()) / u[:45].std()), error(holes.fillna(holes[:45].median()))",
     *(f"duckdb.sql({each!r}).fetchall()" for each in ODD_QUERIES),
     *(f"t = {each}\nt.to_pickle('t.pkl')\nlen(pd.concat([pd.read_pickle('t.pkl'), t.head(0)]))" for each in ODD_TABLES),
     "orders.groupby(lambda row: row % 2).sum(), orders.groupby(level=0).sum(), orders.head(0).groupby('shop').sum()",

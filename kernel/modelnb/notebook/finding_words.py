@@ -25,7 +25,7 @@ TITLES = {
     "converted-to-gaps": "A conversion loses values",
     "summed-gaps": "A sum takes gaps for zero",
     "spellings": "A category has several spellings",
-    "placeholder": "A number may stand for a gap",
+    "placeholder": "A value may stand for a gap",
     "partial-period": "A period is only partly there",
     "scored-on-training-rows": "A model is scored on its training rows",
     "preprocessed-with-test-rows": "A model's preparation has seen its test rows",

@@ -9,6 +9,7 @@ from typing import Any
 
 SAMPLE_SIZE = 10_000
 _BLOCK = 16_384
+_CELLS_TRIED = 100
 
 
 def is_frame(value: object) -> bool:
@@ -25,6 +26,29 @@ def is_text(values: Any) -> bool:
 
 def is_number(values: Any) -> bool:
     return values.dtype.kind in "iuf"
+
+
+def is_nested(values: Any) -> bool:
+    """Return whether a column holds such as lists, which can't be counted or compared."""
+    if not is_text(values):
+        return False
+    return not all(map(sys.modules["pandas"].api.types.is_hashable, sample(values, _CELLS_TRIED).tolist()))
+
+
+def plain(values: Any) -> Any:
+    """Return a column in a type that pandas can make an index of."""
+    name = str(values.dtype)
+    if name == "float16":
+        return values.astype(float)
+    return values.astype(object) if name.startswith("dictionary<") else values
+
+
+def summed_columns(groups: Any, sums: Any) -> list[Any]:
+    """Return the columns that a grouping has made its `sums` of."""
+    table = groups.obj
+    columns = [table] if table.ndim == 1 else [table[each] for each in sums if each in table]
+    keys = [key for key in listed(groups.keys) if isinstance(key, str)]
+    return [each for each in columns if each.ndim == 1 and each.name not in keys]
 
 
 def columns_of(frame: Any) -> Iterator[tuple[Any, Any]]:
@@ -60,6 +84,11 @@ def listed(keys: Any) -> list[Any]:
 
 def key_values(table: Any, key: Any) -> Any:
     """Return each row's value of a key, which is a column, a level of the index or an array. Return None for others."""
+    values = _key_values(table, key)
+    return None if values is None or is_nested(values) else plain(values)
+
+
+def _key_values(table: Any, key: Any) -> Any:
     pandas = sys.modules["pandas"]
     if is_series(key):
         if key.index.equals(table.index):

@@ -44,9 +44,13 @@ class Fit:
         return hashes_of(self.features)
 
     @functools.cached_property
+    def class_names(self) -> list[str]:
+        """Those of the estimator and its parts."""
+        return [type(part).__name__ for part in (self.estimator, *self.estimator.get_params().values())]
+
+    @functools.cached_property
     def learns(self) -> bool:
-        parts = [self.estimator, *self.estimator.get_params().values()]
-        return any(word in type(part).__name__ for part in parts for word in _LEARNING)
+        return any(word in name for name in self.class_names for word in _LEARNING)
 
     @property
     def cells(self) -> int:

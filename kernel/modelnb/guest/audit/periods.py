@@ -65,6 +65,8 @@ def days_of(values: Any) -> Any:
             [each if _ISO_DATE.match(each) else None for each in texts] + [None], format="ISO8601", errors="coerce"
         )
         return dates.to_numpy().astype("datetime64[D]")[codes]
-    elif getattr(values.dtype, "tz", None):
+    elif str(values.dtype).startswith(("date32", "date64")):
+        values = values.astype("timestamp[s][pyarrow]")
+    elif values.dt.tz:
         values = values.dt.tz_localize(None)
     return values.to_numpy(dtype="datetime64[D]", na_value=sys.modules["numpy"].datetime64("NaT"))

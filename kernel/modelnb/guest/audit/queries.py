@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from ..hooks import call_as
-from .frames import is_frame
+from .frames import is_frame, listed
 
 Node = dict[str, Any]
 _views = itertools.count(1)
@@ -158,6 +158,24 @@ class Query:
     def _common_tables(self) -> dict[str, Any]:
         entries = (each for node in walk(self._tree) for each in node.get("cte_map", {}).get("map", ()))
         return {each["key"].lower(): each["value"] for each in entries}
+
+
+def joined_columns(query: Query, join: Node, select: Node) -> list[tuple[Column, Column]]:
+    """Return the left and right column of each equality, or nothing if the join has other conditions too."""
+    left, right, is_comma = Scope(join["left"]), Scope(join["right"]), join["ref_type"] == "CROSS"
+    if not is_comma and join["ref_type"] != "REGULAR":
+        return []
+    condition = select["where_clause"] if is_comma else join["condition"]
+    terms = condition["children"] if condition and condition["type"] == "CONJUNCTION_AND" else listed(condition)
+    equalities = [(reference(name), reference(name)) for name in join["using_columns"]]
+    equalities += [(each["left"], each["right"]) for each in terms if each["type"] == "COMPARE_EQUAL"]
+    pairs = []
+    for one, other in equalities:
+        for first, second in ((one, other), (other, one)):
+            if (found := query.column(first, left)) and (partner := query.column(second, right)):
+                pairs.append((found, partner))
+                break
+    return pairs if is_comma or len(pairs) == len(terms) + len(join["using_columns"]) else []
 
 
 def walk(tree: Any) -> Iterator[Node]:

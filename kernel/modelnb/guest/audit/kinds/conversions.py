@@ -108,7 +108,11 @@ def _check_casts(query: Query) -> Iterator[Found]:
             text = arguments_of(text)[0]
         # DuckDB's versions keep the type under different keys.
         kind = str(cast.get("type_expr") or cast.get("cast_type")).upper()
-        if (column := query.column(text, scope)) and frames.is_text(column.values):
+        if (
+            (column := query.column(text, scope))
+            and frames.is_text(column.values)
+            and not frames.is_nested(column.values)
+        ):
             if re.search(r"'(DOUBLE|\w*INT(EGER)?|DECIMAL|NUMERIC|FLOAT|REAL)'", kind):
                 yield from _check_cast(query, column, "numbers", _as_number)
             elif re.search(r"'(DATE|TIMESTAMP|DATETIME)'", kind):
@@ -174,6 +178,8 @@ def _found(how: str, values: Any, lost: Any, reading: str, other_result: Callabl
 def _lost(call: Call, values: Any, counts: Callable[[Any], object] | None) -> Any:
     """Return which values a call has made gaps of, among those that `counts`. Return None if there are none."""
     if not frames.is_series(values) or not frames.is_series(call.result) or not call.result.hasnans:
+        return None
+    if frames.is_nested(values):
         return None
     if call.following[:1] in (["isna"], ["notna"], ["isnull"], ["notnull"]):
         # The code looks for those values.

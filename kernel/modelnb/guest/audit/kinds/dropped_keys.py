@@ -13,12 +13,14 @@ from ..watcher import Watcher
 _READING = "With those rows as a group of their own"
 # A key that is mostly missing marks the few rows that are meant.
 _MOST_DROPPED = 0.5
+_PICKING = frozenset({"idxmax", "idxmin", "max", "min", "index", "head", "nlargest", "iloc"})
 
 
 def install(watcher: Watcher) -> None:
     for owner in ("DataFrame", "Series"):
         watcher.on_call(f"pandas:{owner}.groupby", _check_groups)
-    watcher.on_call("pandas:Series.value_counts", _check_counts)
+        watcher.on_call(f"pandas:{owner}.value_counts", _check_counts)
+    watcher.on_call("pandas.core.groupby.generic:SeriesGroupBy.value_counts", _check_counts)
     for path in ("pivot_table", "DataFrame.pivot_table"):
         watcher.on_call(f"pandas:{path}", _check_pivot)
     watcher.on_call("pandas:crosstab", _check_crosstab)
@@ -32,10 +34,18 @@ def _check_groups(call: Call) -> Iterator[Found]:
 
 
 def _check_counts(call: Call) -> Iterator[Found]:
-    values = call.given["self"]
-    # Plain counts are each right, with or without the gaps. Shares are not.
-    if "dropna" not in call.given and call.given.get("normalize") and call.given.get("bins") is None:
-        yield from _found(values, [values], lambda: call.again(dropna=False))
+    given, table = call.given, call.given["self"]
+    if "dropna" in given or given.get("bins") is not None:
+        return
+    if frames.is_frame(table):
+        keys = [frames.key_values(table, key) for key in frames.listed(given.get("subset")) or table.columns]
+    else:
+        table = table if frames.is_series(table) else table.obj
+        keys = [table]
+    for found in _found(table, keys, lambda: call.again(dropna=False)):
+        # The most frequent value is the same whatever is missing. Its share is not.
+        if given.get("normalize") or _PICKING.isdisjoint(call.following):
+            yield found
 
 
 def _check_pivot(call: Call) -> Iterator[Found]:

@@ -71,9 +71,10 @@ def _candidates(frame: Any) -> Any:
     """Return the places of the rows that agree with another in their numbers, which are quick to compare."""
     numpy = sys.modules["numpy"]
     numbers = [each for _, each in frame.items() if isinstance(each.dtype, numpy.dtype) and each.dtype.kind in "iufM"]
+    numbers = list(map(frames.plain, numbers[:_MOST_HASHED]))
     if any(each.is_monotonic_increasing and (numpy.diff(each.to_numpy()) != 0).all() for each in numbers[:1]):
         return numpy.arange(0)
-    hashes = frames.row_hashes(numbers[:_MOST_HASHED], len(frame))
+    hashes = frames.row_hashes(numbers, len(frame))
     ordered = numpy.sort(hashes)
     shared = ordered[1:][ordered[1:] == ordered[:-1]]
     return numpy.flatnonzero(sys.modules["pandas"].Index(hashes).isin(shared)) if len(shared) else numpy.arange(0)
@@ -91,7 +92,7 @@ def _chances(frame: Any) -> list[float]:
     """Return for each of the most varied columns the chance that two rows agree in it, the least first."""
     rows, chances = frames.sample(frame), []
     for _, column in rows.items():
-        counts = column.value_counts(dropna=False, sort=False).to_numpy(dtype=float)
+        counts = frames.plain(column).value_counts(dropna=False, sort=False).to_numpy(dtype=float)
         chances.append(float((counts * (counts - 1)).sum()) / max(len(rows) * (len(rows) - 1), 1))
     return sorted(chances)[:_MOST_VARIED]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Callable
 
 from .. import frames, wording
-from ..queries import Column, Node, Query, Scope, is_grouped, own_nodes, reference
+from ..queries import Column, Node, Query, Scope, is_grouped, joined_columns, own_nodes
 from ..subjects import Call, Found, Table
 from ..watcher import Watcher
 
@@ -22,6 +22,9 @@ _NEARLY_UNIQUE_ON_THE_LEFT = 0.9
 _MOST_LOST, _MOST_SPARE = 0.5, 0.2
 # The latest small tables are remembered as they were loaded.
 _MOST_TABLES, _MOST_CELLS = 10, 1_000_000
+# Fewer numbers than this are often in order by chance.
+_FEWEST_RANKS = 5
+_MOST_COLUMNS = 20
 Loaded = Iterable[Any]
 
 
@@ -129,7 +132,7 @@ def _check_call(call: Call, loaded: Loaded, keys: dict[str, Any], how: str) -> I
 def _check_query(query: Query, loaded: Loaded) -> Iterator[Found]:
     for select in query.selects():
         for join in [node for node in own_nodes(select["from_table"]) if node.get("type") == "JOIN"]:
-            pairs = _pairs(query, join, select)
+            pairs = joined_columns(query, join, select)
             if not pairs or join["join_type"] not in ("INNER", "LEFT", "RIGHT", "FULL"):
                 continue
             lefts, rights = zip(*pairs)
@@ -139,27 +142,9 @@ def _check_query(query: Query, loaded: Loaded) -> Iterator[Found]:
                     _side_of(query, select, join, "left", lefts),
                     _side_of(query, select, join, "right", rights),
                 )
-                if len(left.keys) and len(right.keys):
+                if all(side.keys is not None and len(side.keys) for side in (left, right)):
                     yield from _repeats(left, right)
                     yield from _losses(left, right, loaded) if join["join_type"] == "INNER" else ()
-
-
-def _pairs(query: Query, join: Node, select: Node) -> list[tuple[Column, Column]]:
-    """Return the left and right column of each equality, or nothing if the join has other conditions too."""
-    left, right, is_comma = Scope(join["left"]), Scope(join["right"]), join["ref_type"] == "CROSS"
-    if not is_comma and join["ref_type"] != "REGULAR":
-        return []
-    condition = select["where_clause"] if is_comma else join["condition"]
-    terms = condition["children"] if condition and condition["type"] == "CONJUNCTION_AND" else frames.listed(condition)
-    equalities = [(reference(name), reference(name)) for name in join["using_columns"]]
-    equalities += [(each["left"], each["right"]) for each in terms if each["type"] == "COMPARE_EQUAL"]
-    pairs = []
-    for one, other in equalities:
-        for first, second in ((one, other), (other, one)):
-            if (found := query.column(first, left)) and (partner := query.column(second, right)):
-                pairs.append((found, partner))
-                break
-    return pairs if is_comma or len(pairs) == len(terms) + len(join["using_columns"]) else []
 
 
 def _side_of(query: Query, select: Node, join: Node, name: str, columns: Sequence[Column]) -> _Side:
@@ -242,7 +227,7 @@ def _losses(left: _Side, right: _Side, loaded: Loaded) -> Iterator[Found]:
 
 
 def _is_filter(side: _Side, main: _Side, lacking: Any, loaded: Loaded) -> bool:
-    """Return whether a side has nothing but keys, or had the `lacking` ones until the code left them out."""
+    """Return whether a side has nothing but keys, or had the `lacking` ones until the code chose among them."""
     names = {*side.frame.columns, *side.keys.names}
     if side.is_filtered or names == set(side.keys.names):
         return True
@@ -250,7 +235,35 @@ def _is_filter(side: _Side, main: _Side, lacking: Any, loaded: Loaded) -> bool:
     sources = [
         each for each in loaded if names <= set(each.columns) and not set(main.frame.columns) <= set(each.columns)
     ]
-    return any(lacking.isin(replace(side, frame=each, on=side.keys.names).keys).all() for each in sources)
+    if not sources:
+        return _is_ranking(side, main) or _summarizes(side, main)
+    wholes = (replace(side, frame=each, on=side.keys.names).keys for each in sources)
+    return any(keys is not None and lacking.isin(keys).all() for keys in wholes)
+
+
+def _numbers_of(side: _Side) -> list[Any]:
+    columns = frames.columns_of(side.frame)
+    return [each for name, each in columns if frames.is_number(each) and name not in side.keys.names][:_MOST_COLUMNS]
+
+
+def _is_ranking(side: _Side, main: _Side) -> bool:
+    """Return whether a side lists some of the other's keys by a falling number, as a top ten does."""
+    is_ranked = any(each.is_monotonic_decreasing and each.nunique() >= _FEWEST_RANKS for each in _numbers_of(side))
+    return is_ranked and not side.lost_to(main).any()
+
+
+def _summarizes(side: _Side, main: _Side) -> bool:
+    """Return whether a side has counts, sums or means of the other's own rows, and so had all keys at first."""
+    numpy = sys.modules["numpy"]
+    if side.share_of_keys < 1 or not side.keys.is_unique or side.lost_to(main).any():
+        return False
+    places = side.keys.get_indexer(main.keys)
+    summaries = [numpy.bincount(places[places >= 0])]
+    for values in _numbers_of(main):
+        groups = values[places >= 0].groupby(places[places >= 0])
+        summaries += [each.to_numpy(dtype=float, na_value=numpy.nan) for each in (groups.sum(), groups.mean())]
+    numbers = [each.to_numpy(dtype=float, na_value=numpy.nan) for each in _numbers_of(side) if each.nunique() > 1]
+    return any(len(one) == len(other) and numpy.allclose(one, other) for one in numbers for other in summaries)
 
 
 def _names(side: _Side) -> str:

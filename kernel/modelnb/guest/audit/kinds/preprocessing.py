@@ -21,12 +21,18 @@ def install(watcher: Watcher) -> None:
         if prediction.places.max() < 0:
             yield from _check_score(models, prediction, score)
 
-    def check_folds(call: Call) -> Iterator[Found]:
+    def check_folds(call: Call, reading: Callable[..., Any] = _in_each_fold) -> Iterator[Found]:
         features = call.given["X"]
         for step in models.fits if is_table(features) else ():
             if step.width == features.shape[1] and (places := step.sources_of(features)) is not None:
-                yield _found(step, places, functools.partial(_in_each_fold, call, step, places))
+                yield _found(step, places, functools.partial(reading, call, step, places))
 
+    def check_search(call: Call) -> Iterator[Found]:
+        if hasattr(call.result, "best_score_"):
+            yield from check_folds(call, _with_fair_best_score)
+
+    # All searches inherit this method.
+    watcher.on_call("sklearn.model_selection:GridSearchCV.fit", check_search, every_call=True)
     models.score_checks.append(check_score)
     models.on_cross_validation(check_folds)
 
@@ -75,9 +81,28 @@ def _columns_made_by(step: Fit, features: Any) -> list[int] | None:
 
 
 def _in_each_fold(call: Call, step: Fit, places: Any) -> Any:
-    steps = map(sys.modules["sklearn.base"].clone, (step.estimator, call.given["estimator"]))
-    pipeline = importlib.import_module("sklearn.pipeline").make_pipeline(*steps)
-    return call.again(estimator=pipeline, X=cells_of(step.features)[places])
+    return call.again(estimator=_after(step, call.given["estimator"]), X=cells_of(step.features)[places])
+
+
+def _with_fair_best_score(call: Call, step: Fit, places: Any) -> Any:
+    """Return a search whose best score is that with the step fitted in each fold. The model that it chose stays."""
+    search = call.result
+    best = sys.modules["sklearn.base"].clone(search.estimator).set_params(**search.best_params_)
+    scores = sys.modules["sklearn.model_selection"].cross_val_score(
+        _after(step, best),
+        cells_of(step.features)[places],
+        call.given.get("y"),
+        groups=call.given.get("params", {}).get("groups"),
+        cv=search.cv,
+        scoring=search.scorer_[search.refit] if search.multimetric_ else search.scorer_,
+    )
+    search.best_score_ = search.cv_results_["mean_test_score"][search.best_index_] = scores.mean()
+    return search
+
+
+def _after(step: Fit, model: Any) -> Any:
+    steps = map(sys.modules["sklearn.base"].clone, (step.estimator, model))
+    return importlib.import_module("sklearn.pipeline").make_pipeline(*steps)
 
 
 def _refitted(step: Fit, prediction: Prediction, columns: list[int], inputs: Any) -> Any:

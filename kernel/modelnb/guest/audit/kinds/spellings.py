@@ -1,4 +1,4 @@
-"""One category in several spellings: in case, spaces, accents, the marks between its words, or a slip of one letter."""
+"""One category in several spellings: in case, spaces, accents or marks, by a slip of one letter, or abbreviated."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from .. import frames, wording
+from .. import abbreviations, frames, wording
 from ..subjects import Call, Found, Table
 from ..watcher import Watcher
 
@@ -72,6 +72,10 @@ def _usual_spellings(counts: dict[str, int]) -> dict[str, str]:
         for text in first.values():
             if (meant := slips.get(text.casefold())) and counts[meant] >= _TIMES_A_SLIP * counts[text]:
                 usual[text] = meant
+    for pair in abbreviations.full_names({text: counts[text] for text in first.values() if text not in usual}).items():
+        rare, frequent = sorted(pair, key=counts.__getitem__)
+        usual = {text: frequent if meant == rare else meant for text, meant in usual.items()}
+        usual[rare] = usual.get(frequent, frequent)
     return usual if len(first) <= rows / 2 else {}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from .. import frames, wording
+from ..made_gaps import MadeGaps
 from ..queries import Column, Node, Query, Scope, arguments_of
 from ..subjects import Call, Found
 from ..watcher import Watcher
@@ -17,19 +18,27 @@ _KEEPING_GAPS = ("+", "-", "*", "/", "abs", "round")
 
 
 def install(watcher: Watcher) -> None:
+    made = MadeGaps(watcher)
+
+    def check_sum(call: Call) -> Iterator[Found]:
+        return _check_sum(call, made)
+
+    def check_groups(call: Call) -> Iterator[Found]:
+        return _check_groups(call, made)
+
     for owner in ("Series", "DataFrame"):
-        watcher.on_call(f"pandas:{owner}.sum", _check_sum, indirect=True)
-        watcher.on_call(f"pandas:{owner}.cumsum", _check_sum)
-    watcher.on_call("pandas.core.groupby.groupby:GroupBy.sum", _check_groups, indirect=True)
+        watcher.on_call(f"pandas:{owner}.sum", check_sum, indirect=True)
+        watcher.on_call(f"pandas:{owner}.cumsum", check_sum)
+    watcher.on_call("pandas.core.groupby.groupby:GroupBy.sum", check_groups, indirect=True)
     watcher.on_query(_check_query)
 
 
-def _check_sum(call: Call) -> Iterator[Found]:
+def _check_sum(call: Call, made: MadeGaps) -> Iterator[Found]:
     table = call.given["self"]
     if _names_gaps(call):
         return
     if table.ndim == 1:
-        if _has_gaps(table):
+        if _has_gaps(table) and table not in made:
             yield _found(table, lambda: call.again(self=_filled(table)))
         return
     # In a pivoted table, whose columns have a name, a gap says that there were no such rows.
@@ -42,18 +51,16 @@ def _check_sum(call: Call) -> Iterator[Found]:
         return call.again(self=table)
 
     for name, values in frames.columns_of(table):
-        if _has_gaps(values):
+        if _has_gaps(values) and values not in made:
             yield _found(values, functools.partial(with_filled, name))
 
 
-def _check_groups(call: Call) -> Iterator[Found]:
-    groups, table = call.given["self"], call.given["self"].obj
+def _check_groups(call: Call, made: MadeGaps) -> Iterator[Found]:
+    groups = call.given["self"]
     if _names_gaps(call):
         return
-    summed = [table] if table.ndim == 1 else [table[each] for each in call.result if each in table]
-    for values in summed:
-        is_key = any(isinstance(key, str) and key == values.name for key in frames.listed(groups.keys))
-        if not is_key and _has_gaps(values):
+    for values in frames.summed_columns(groups, call.result):
+        if _has_gaps(values) and values not in made:
             yield _found(values, lambda values=values: _with_means(groups, call.result, values))  # type: ignore[misc]
 
 
