@@ -42,7 +42,7 @@ def test_a_finding_that_moves_nothing_costs_no_call_and_is_not_shown():
     assert (result.usage.calls, result.findings, cells(notebook, "findings")) == (2, [], [])
 
 
-def test_a_finding_goes_to_the_author_once_also_in_later_turns_and_is_quiet_once_accepted():
+def test_a_finding_goes_to_the_author_once_for_each_answer_and_is_quiet_once_accepted():
     result, notebook, _ = ask([JOINED, TOTAL, TOTAL], data=DATA)
     (finding,) = result.findings
     assert (result.verdict, finding.intended, roles(notebook)[-3:]) == (
@@ -50,7 +50,8 @@ def test_a_finding_goes_to_the_author_once_also_in_later_turns_and_is_quiet_once
         "",
         ["attempt", "findings", "answer"],
     )
-    result, notebook, _ = ask([answer("The mean is {{ joined.amount.mean():.1f }}.")], "And the mean?")
+    result, notebook, _ = ask([answer("The mean is {{ joined.amount.mean():.1f }}."), "Both count."], "And the mean?")
+    assert ["Both count." in cell.source for cell in cells(notebook, "findings")] == [False, True]
     assert ([each.id for each in result.findings], len(cells(notebook, "findings"))) == ([finding.id], 2)
     modelnb.audit("report.ipynb", accept=[finding.id])
     result, notebook, _ = ask([answer("There are {{ len(joined) }}.")], "How many?")
@@ -113,7 +114,8 @@ def test_a_new_process_and_a_kept_run_know_the_finding(monkeypatch):
         turn.answer("1: Both count.", kind="intended")
         (first,) = turn.answer("It is {{ joined.amount.sum() }}.").findings
         turn.open("And the mean?", proof="always")
-        later = turn.answer("It is {{ joined.amount.mean():.1f }}.")
+        assert turn.answer("It is {{ joined.amount.mean():.1f }}.").status == "sent-back"
+        later = turn.answer("Both count.", kind="intended")
     assert [(each.id, each.intended, len(each.moves)) for each in later.findings] == [(first.id, "Both count.", 1)]
     assert "It went on from the last clean run" in later.reason
 

@@ -71,7 +71,7 @@ def cells_for(notebook: Notebook, answered: Cell) -> list[Cell]:
     return [cell for cell in cells_of(notebook) if answer_of(notebook, cell) is answered]
 
 
-def stored_entries(notebook: Notebook) -> list[Entry]:
+def _stored_entries(notebook: Notebook) -> list[Entry]:
     """Return the findings of all cells as they were last written, whether or not their run is still the notebook's."""
     return [entry for cell in cells_of(notebook) for entry in ours(cell).get("findings", ())]
 
@@ -172,7 +172,7 @@ def held(notebook: Notebook) -> list[Finding]:
 
 def reminders(notebook: Notebook) -> list[str]:
     """Return a note for each finding that moves an answer, for a command that runs without the audit."""
-    entries, accepted = stored_entries(notebook), accepted_ids(notebook)
+    entries, accepted = _stored_entries(notebook), accepted_ids(notebook)
     kinds = dict.fromkeys(each["kind"] for each in entries if each.get("moves_answer") and each["id"] not in accepted)
     return [
         f"An earlier audit has called an answer into doubt: {finding_words.title_of(kind)}. This run is not audited."

@@ -7,7 +7,7 @@ from dataclasses import replace
 from modelnb.audit import auditing, describing
 from modelnb.audit.watched_run import seen_in
 from modelnb.notebook import edits, findings
-from modelnb.notebook.cells import Cell, Notebook, code_cells, copy_of, name_of, role_of
+from modelnb.notebook.cells import Cell, Notebook, code_cells, copy_of, name_of, ours, role_of
 from modelnb.notebook.edits import Edit, SetMetadata
 from modelnb.notebook.findings import Finding
 from modelnb.proof.prove import Proof
@@ -41,8 +41,8 @@ class Auditor:
         self._answers: list[str] = []
         self._own: set[str] = set()
         self._record: list[Edit] = []
-        # By its id, the reason for each finding that stands beside an earlier answer. It may be empty.
-        self._earlier: dict[str, str] = {}
+        # By the ids of an answer and of a finding that stands beside it already, the reason, which may be empty.
+        self._earlier: dict[tuple[str, str], str] = {}
 
     async def check(self, proof: Proof, document: Notebook) -> Proof:
         """Find out what the findings of the proof's run move. Return the proof with the notes on that."""
@@ -61,19 +61,17 @@ class Auditor:
         found, notes = await auditing.check(run.setup, proved, first, answers, self._seconds(run), self._show_progress)
         # An audit that could not be made must not take an earlier one's findings away.
         self._answers = answers if first.is_complete else []
-        earlier = (each for each in findings.stored_entries(document) if each.get("moves_answer"))
-        self._earlier = {each["id"]: each.get("intended", "") for each in earlier}
+        self._earlier = _standing_in(document)
         shown = filter(_must_be_seen, found)
-        self.findings = [replace(each, intended=self._earlier.get(each.id, "")) for each in shown]
+        self.findings = [replace(each, intended=self._earlier_reason(each)) for each in shown]
         self._add_reasons()
         return replace(_with_notes(proof, notes), watched=None)
 
     def unsent(self) -> list[Finding]:
-        """Return the findings that move an answer of this turn's, and that no author has had yet."""
+        """Return the findings that move an answer of this turn's, and that no author has had for that answer."""
         if self._state.audit_rounds >= MAX_ROUNDS:
             return []
-        new = (each for each in self.findings if each.id not in self._earlier and self._as_sent(each) is None)
-        return [each for each in new if any(move.cell in self._own for move in each.moves)][:_MAX_SENT]
+        return [each for each in self.findings if self._is_new(each)][:_MAX_SENT]
 
     def send(self) -> dict[int, Finding]:
         """Return the unsent findings by their numbers. The notebook shows them meanwhile, in case no reply comes."""
@@ -145,12 +143,22 @@ class Auditor:
         present = {cell["id"] for cell in document["cells"]}
         for id in (each for each in self._answers if each in present):
             moving = [replace(each, moves=[move for move in each.moves if move.cell == id]) for each in self.findings]
+            moving = [replace(each, intended=each.intended or self._earlier_reason(each)) for each in moving]
             made += (new := findings.edits_for(document, id, moving))
             edits.apply(document, new)
         return made
 
     def paragraphs(self) -> list[str]:
         return [describing.paragraph(each, self.names) for each in self.findings]
+
+    def _is_new(self, finding: Finding) -> bool:
+        moved = {move.cell for move in finding.moves} & self._own
+        return self._as_sent(finding) is None and any((id, finding.id) not in self._earlier for id in moved)
+
+    def _earlier_reason(self, finding: Finding) -> str:
+        """A reason is about one question, so it holds only if all answers that the finding moves have it."""
+        reasons = {self._earlier.get((move.cell, finding.id), "") for move in finding.moves}
+        return reasons.pop() if len(reasons) == 1 else ""
 
     def _as_sent(self, finding: Finding) -> SentFinding | None:
         """Mending one finding can change another's counts, and can replace its cell."""
@@ -180,6 +188,15 @@ def _edited(document: Notebook, changes: list[Edit]) -> Notebook:
     edited = copy_of(document)
     edits.apply(edited, changes)
     return edited
+
+
+def _standing_in(document: Notebook) -> dict[tuple[str, str], str]:
+    standing = {}
+    for cell in findings.cells_of(document):
+        if answered := findings.answer_of(document, cell):
+            moving = (each for each in ours(cell).get("findings", ()) if each.get("moves_answer"))
+            standing |= {(answered["id"], each["id"]): each.get("intended", "") for each in moving}
+    return standing
 
 
 def _must_be_seen(finding: Finding) -> bool:
