@@ -1,10 +1,11 @@
 """Each kind of finding: what draws it, what its other reading gives, and what must not draw it."""
 
 import json
+import sys
 
 import pytest
 
-from guest_python import run_as_guest
+from guest_python import PYTHON, run_as_guest
 
 START = """
 import duckdb, numpy as np, pandas as pd
@@ -244,6 +245,8 @@ ODD_TABLES = [
 ODD_COLUMNS = [
     "[[1], [2]] * 4",
     "np.arange(8, dtype='float16') % 3",
+]
+ARROW_COLUMNS = [
     "pd.array([*days.day.dt.date[:7], None], 'date32[pyarrow]')",
     "pd.arrays.ArrowExtensionArray(__import__('pyarrow').array([*'aabbccdd']).dictionary_encode())",
 ]
@@ -251,7 +254,8 @@ TOP = "t = orders.groupby('shop').amount.sum().nlargest(3).reset_index(name='all
 QUIET = [
     *(
         f"t = orders.assign(k={each})\nt.to_pickle('t.pkl'), t.groupby('k', dropna=True)\nlen(pd.read_pickle('t.pkl'))"
-        for each in ODD_COLUMNS
+        # The oldest guest has no pyarrow.
+        for each in ODD_COLUMNS + (ARROW_COLUMNS if sys.executable == PYTHON else [])
     ),
     "pd.to_numeric(pd.Series([[1], '2']), errors='coerce')",
     "pd.concat([orders, orders.id], axis=1).groupby('shop').sum()",
