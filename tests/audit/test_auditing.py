@@ -56,7 +56,7 @@ def test_a_finding_that_was_mended_moves_nothing_and_stays_out_of_the_way(tables
     load = "import pandas as pd\ndf = pd.read_csv('orders.csv')"
     write_notebook("theirs.ipynb", load, "float(df.weight[df.weight > 0].mean())")
     done = command("audit", "theirs.ipynb")
-    assert (done.returncode, done.stdout) == (0, "Findings: 1 that move nothing. `--all` shows them all.\n")
+    assert (done.returncode, done.stdout) == (0, "Findings: 1 that moves nothing. `--all` shows them all.\n")
 
 
 def test_a_reading_that_breaks_a_cell_is_not_called_harmless(tables):

@@ -21,7 +21,7 @@ def describe(result: AuditResult, *, with_quiet: bool = False) -> str:
     """Return a paragraph for each finding. Accepted and harmless ones are only counted, unless `with_quiet`."""
     counts = Counter(map(_group, result.findings))
     shown = [each for each in result.findings if with_quiet or _group(each) in (_MOVING, _UNKNOWN)]
-    summary = ", ".join(f"{counts[group]} {group}" for group in _GROUPS if counts[group])
+    summary = ", ".join(_counted(counts[group], group) for group in _GROUPS if counts[group])
     last = f"Findings: {summary}." if summary else "Nothing was found. That does not show that the analysis is right."
     if len(shown) < len(result.findings):
         last += " `--all` shows them all."
@@ -34,6 +34,10 @@ def describe_acceptance(result: AuditResult, accepted: Sequence[str], unaccepted
     titles = {each.id: f": {title_of(each.kind)}" for each in result.findings}
     lines = [f"Accepted {id}{titles.get(id, '')}. `--unaccept {id}` takes that back." for id in dict.fromkeys(accepted)]
     return "\n".join([*lines, *(f"No longer accepted: {id}." for id in dict.fromkeys(unaccepted))])
+
+
+def _counted(count: int, group: str) -> str:
+    return f"{count} {group.replace('move', 'moves') if count == 1 else group}"
 
 
 def _group(finding: Finding) -> str:
