@@ -12,6 +12,7 @@ import pytest
 import modelnb
 from findings_notebooks import REASON, REPLIES, SENTENCE, SHOPS, write_tables
 from modelnb.notebook import edits, file, findings
+from modelnb.notebook.finding_words import change
 from modelnb.notebook.findings import Finding, Move
 from modelnb.report import html
 from support import answer, ask, cells, command, editing, python, read, roles, write_notebook
@@ -225,3 +226,10 @@ def test_a_finding_stays_with_its_answer_if_a_merge_gives_two_turns_one_number(f
     notebook["cells"].insert(-2, own | {"id": "theirs"})
     assert findings.answer_of(notebook, cell) is own
     assert findings.edits_for(notebook, "theirs", []) == []
+
+
+def test_a_changed_table_shows_rows_of_both_sides_and_none_that_is_only_padded_otherwise():
+    old = "\n".join(["      mean", *(f"{n}  -{n}000.5" for n in range(1, 9))])
+    new = "\n".join(["  mean", *(f"{n}  {n}.5" for n in range(1, 9))])
+    lines = change("`means`", old, new).split("\n")
+    assert (lines[1], lines[7:9], len(lines)) == ("-1  -1000.5", ["…", "+1  1.5"], 15)

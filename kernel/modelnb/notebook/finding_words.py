@@ -31,7 +31,7 @@ TITLES = {
     "preprocessed-with-test-rows": "A model's preparation has seen its test rows",
     "loader-doubt": "The data may have been misread",
 }
-_MOST_LINES, _SHORT_VALUE, _LONGEST_SENTENCE = 12, 60, 400
+_MOST_LINES, _SHORT_VALUE, _LONGEST_SENTENCE = 6, 60, 400
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) +(?=[A-Z\0])")
 _ADDRESS = re.compile(r"(?<=:)(?=//)|(?<=www)(?=\.)|(?<=@)(?=\w)", re.IGNORECASE)
 _SETUP_LINE = re.compile(r"(#|import |from \S+ import |$)")
@@ -47,9 +47,17 @@ def change(what: str, old: str, new: str) -> str:
         return f"{what} is drawn otherwise"
     if _is_short(old, new):
         return f"{what} is {new}, not {old}"
-    changed = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=0, lineterm=""))[2:]
-    lines = [clip(line, 200) for line in changed if not line.startswith("@@")]
-    return "\n".join([f"{what} changes:", *lines[:_MOST_LINES], *(["…"] if len(lines) > _MOST_LINES else [])])
+    was, now = old.split("\n"), new.split("\n")
+    # One wider number pads all the other rows of a table.
+    matcher = difflib.SequenceMatcher(None, *([tuple(line.split()) for line in side] for side in (was, now)))
+    changed = [opcode for opcode in matcher.get_opcodes() if opcode[0] != "equal"]
+    removed = [f"-{line}" for _, start, end, _, _ in changed for line in was[start:end]]
+    added = [f"+{line}" for _, _, _, start, end in changed for line in now[start:end]]
+    return "\n".join([f"{what} changes:", *_first_lines(removed), *_first_lines(added)])
+
+
+def _first_lines(lines: Sequence[str]) -> list[str]:
+    return [*(clip(line, 200) for line in lines[:_MOST_LINES]), *(["…"] if len(lines) > _MOST_LINES else [])]
 
 
 def sentences(cell: Cell, moved: Mapping[str, tuple[str, str]]) -> tuple[list[str], set[str]]:
