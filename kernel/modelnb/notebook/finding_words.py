@@ -49,7 +49,8 @@ def change(what: str, old: str, new: str) -> str:
         return f"{what} is {new}, not {old}"
     was, now = old.split("\n"), new.split("\n")
     # One wider number pads all the other rows of a table.
-    matcher = difflib.SequenceMatcher(None, *([tuple(line.split()) for line in side] for side in (was, now)))
+    old_words, new_words = ([tuple(line.split()) for line in side] for side in (was, now))
+    matcher = difflib.SequenceMatcher(None, old_words, new_words)
     changed = [opcode for opcode in matcher.get_opcodes() if opcode[0] != "equal"]
     removed = [f"-{line}" for _, start, end, _, _ in changed for line in was[start:end]]
     added = [f"+{line}" for _, _, _, start, end in changed for line in now[start:end]]

@@ -191,7 +191,7 @@ def _edited(document: Notebook, changes: list[Edit]) -> Notebook:
 
 
 def _standing_in(document: Notebook) -> dict[tuple[str, str], str]:
-    standing = {}
+    standing: dict[tuple[str, str], str] = {}
     for cell in findings.cells_of(document):
         if answered := findings.answer_of(document, cell):
             moving = (each for each in ours(cell).get("findings", ()) if each.get("moves_answer"))
