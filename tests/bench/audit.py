@@ -34,4 +34,4 @@ def bench_turn():
     runpy.run_path(str(SAMPLE))["write"](Path("sales.csv"))
     yield with_and_without("three-step ask, audited / not audited", THREE_STEPS, "sales.csv", 7)
     write_orders()
-    yield with_and_without("a join and a grouping on 100 MB, audited / not audited", JOIN_AND_GROUP, "orders.csv", 3)
+    yield with_and_without("a join and a grouping on 100 MB, audited / not audited", JOIN_AND_GROUP, "orders.csv", 7)
