@@ -32,22 +32,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         return code
     except Error as error:
         return fail(error, as_json="--json" in words)
-    except _interruptions():
-        fail(Error("interrupted", "Interrupted."), as_json="--json" in words)
-        return INTERRUPTED
     except BrokenPipeError:
         # The reader has gone, as after `| head`; the interpreter would complain again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
         return fail(refused_by_system(error), as_json="--json" in words)
+    except BaseException as error:
+        if not _is_interruption(error):
+            raise
+        fail(Error("interrupted", "Interrupted."), as_json="--json" in words)
+        return INTERRUPTED
 
 
-def _interruptions() -> tuple[type[BaseException], ...]:
-    """Return what an interrupted command raises. This imports asyncio, so it is called only once one has raised."""
-    from asyncio import CancelledError
-
-    return KeyboardInterrupt, CancelledError
+def _is_interruption(error: BaseException) -> bool:
+    """This imports nothing, since the interrupt may have left a package half imported."""
+    # Python 3.11 wraps an interrupt that comes while a class is being made.
+    if isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt):
+        return True
+    return isinstance(error, getattr(sys.modules.get("asyncio"), "CancelledError", ()))
 
 
 @contextlib.contextmanager
