@@ -27,14 +27,14 @@ def notebook_of(*sources, defaults=""):
 
 
 @contextlib.asynccontextmanager
-async def proving():
+async def proving(audit=None):
     # A live kernel has made it before any proof.
     Path("outputs").mkdir(exist_ok=True)
     kept = KeptRun()
 
     async def prove(notebook, **changes):
         setup = replace(Setup.for_folder(Path.cwd(), load_settings()), **changes)
-        async with kept.run(setup, notebook, RunOptions("proof", calls=[]), lambda *_: None, 10) as run:
+        async with kept.run(setup, notebook, RunOptions("proof", calls=[], audit=audit), lambda *_: None, 10) as run:
             if run.failed_at is None:
                 kept.confirm()
         return run
@@ -281,3 +281,13 @@ async def test_a_fitted_model_and_its_figure_are_kept(project):
         assert (await prove(notebook_of(fit))).notes == []
         run = await prove(notebook_of(fit, "print(len(model.predict(df[['x']])))"))
     assert (run.notes, run.reused, last(run)) == ([], 3, "4")
+
+
+@synchronous
+async def test_an_audited_run_does_not_go_on_once_its_cells_have_other_ids(project):
+    async with proving(audit=()) as prove:
+        await prove(notebook := notebook_of("x = 1"))
+        notebook["cells"].append(new_cell("step", 2, "x"))
+        assert (await prove(notebook)).reused == 3
+        run = await prove(notebook_of("x = 1", "x", "x + 1"))
+    assert run.reused == 0 and "the cells have other ids" in run.notes[0]

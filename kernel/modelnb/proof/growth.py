@@ -58,9 +58,6 @@ def since(ran: Ran, notebook: Notebook) -> Growth:
         raise MustRunAgain("a cell has been removed")
     growth, added = Growth([index for index, _ in now]), dict[str, object]()
     for old, (index, new) in zip(ran.cells, now, strict=True):
-        # The audit's findings name their cells.
-        if old["id"] != new["id"]:
-            raise MustRunAgain(f"{name_of(index, new)} is not what ran in its place")
         if old["source"] == new["source"]:
             continue
         role = role_of(new) if role_of(old) == role_of(new) else None

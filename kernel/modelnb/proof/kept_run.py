@@ -80,6 +80,10 @@ class KeptRun:
                 if paused.conditions[what] != now:
                     raise MustRunAgain(f"{what} changed")
             grown = growth.since(paused.ran, notebook)
+            ids = [notebook["cells"][index]["id"] for index in grown.indexes]
+            # The audit's watchers name a finding's cell by the id that it had when it ran.
+            if paused.runner.run.options.audit is not None and ids != [cell["id"] for cell in paused.ran.cells]:
+                raise MustRunAgain("the cells have other ids")
             if change := await asyncio.to_thread(paused.paths.change):
                 raise MustRunAgain(change)
         except MustRunAgain as reason:
