@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import itertools
 import os
 from collections.abc import Callable, Collection, Iterator
@@ -96,8 +97,14 @@ def copy_written(run: CleanRun, folder: Path | None = None, *, only_outputs: boo
         _put_in_outputs(run, records, Owner(run.setup.notebook))
         return
     for record, target in _places(records).items():
-        with _noting_failure(run, record), provenance.open_written(record, run.workspace) as content:
-            copy_beneath(content, folder, target)
+        try:
+            with provenance.open_written(record, run.workspace) as content:
+                copy_beneath(content, folder, target)
+        except OSError as error:
+            # That is no fault of the run, which would otherwise replace an earlier one's files with none.
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            run.notes.append(_not_kept(record, error))
 
 
 def possible_places(record: FileRecord) -> Iterator[PurePath]:
@@ -154,7 +161,11 @@ def _noting_failure(run: CleanRun, record: FileRecord) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        run.notes.append(f"Could not keep {record.path} in outputs/: {error.strerror}.")
+        run.notes.append(_not_kept(record, error))
+
+
+def _not_kept(record: FileRecord, error: OSError) -> str:
+    return f"Could not keep {record.path} in outputs/: {error.strerror}."
 
 
 def _in_outputs(record: FileRecord) -> bool:
