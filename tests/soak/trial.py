@@ -98,6 +98,7 @@ class Trial:
 
     def command(self, words, fault=None, stage=lambda: 0, watch=lambda host: None):
         """Returns the exit code and stdout, once all that the command started has ended."""
+        first_stage = stage()
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
             with subprocess.Popen(
                 [BIN / "modelnb", *words], stdin=subprocess.DEVNULL, stdout=out, stderr=log, preexec_fn=_heed_sigint
@@ -122,7 +123,7 @@ class Trial:
         why = re.search(r'"error": {"code": "([\w-]+)"', printed)
         self.counts[f"exit code {process.returncode}" + (f", {why[1]}" if why else "")] += 1
         # One that is stopped as it starts has not come to what an earlier one left.
-        stopped_early = process.returncode != 0 and fault is not None and fault.stage == 0
+        stopped_early = process.returncode != 0 and fault is not None and fault.stage <= first_stage
         self._after_kill = process.returncode < 0 or (self._after_kill and stopped_early)
         self.check_left(fault, files=not self._after_kill)
         return process.returncode, printed
