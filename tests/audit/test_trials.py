@@ -11,8 +11,8 @@ import pytest
 
 import modelnb
 from modelnb.audit import auditing, reruns
-from modelnb.proof.runner import Runner
 from modelnb.sandbox.tiers import landlock
+from started_cells import started_cells
 from subkernel.test_repeats import log, server  # noqa: F401
 from support import BIN, all_ended, answer, ask, command, descendants, python, wait_until, write_notebook
 from sweeps import parameterised
@@ -31,15 +31,7 @@ def table(project):
 
 @pytest.fixture
 def started(monkeypatch):
-    """The source of each cell that a clean run has started, in any kernel."""
-    sources, run_cell = [], Runner._run_cell
-
-    async def noting(self, index, source, *more):
-        sources.append(source)
-        return await run_cell(self, index, source, *more)
-
-    monkeypatch.setattr(Runner, "_run_cell", noting)
-    return sources
+    return started_cells(monkeypatch)
 
 
 def audit(*cells, **options):

@@ -12,11 +12,11 @@ from modelnb.notebook import file
 from modelnb.notebook.cells import code_cells
 from modelnb.proof import origin, provenance
 from modelnb.proof.compare import compare
-from modelnb.proof.runner import Runner
 from modelnb.sandbox.tiers import landlock
 from modelnb.sweep import shared_cells, template
 from modelnb.sweep import worker as sweep_worker
 from modelnb.sweep.worker import Worker
+from started_cells import started_cells
 from support import all_ended, descendants, synchronous
 from sweeps import parameterised, printed, sweep
 
@@ -25,14 +25,7 @@ pytestmark = pytest.mark.skipif(landlock.fork_layer() is None, reason="forks nee
 
 @pytest.fixture
 def started(monkeypatch):
-    """The source of each cell that a run has started, in any kernel."""
-    sources, run_cell = [], Runner._run_cell
-
-    async def noting(self, index, source, *more):
-        sources.append(source)
-        return await run_cell(self, index, source, *more)
-
-    monkeypatch.setattr(Runner, "_run_cell", noting)
+    sources = started_cells(monkeypatch)
     monkeypatch.setattr(sweep_worker, "SLOW_SECONDS", 0)
     return sources
 
