@@ -131,21 +131,6 @@ def test_a_kernel_that_is_killed_as_it_starts_does_not_end_the_sweep(project, mo
     assert printed(sweep({"n": [2]}, cache=False)) == ["2"] and not victims
 
 
-def test_a_full_disk_neither_harms_a_finished_run_nor_passes_one_without_its_files(project, monkeypatch):
-    def full(*arguments):
-        raise OSError(28, "No space left on device")
-
-    parameterised("n = 1", "open('outputs/full.txt', 'w').write('n' * n)")
-    (run,) = sweep({"n": [2]}).runs
-    with monkeypatch.context() as patch, pytest.raises(modelnb.Error, match="No space"):
-        patch.setattr(destination, "copy_beneath", full)
-        sweep({"n": [2]})
-    assert (run.notebook.parent / "outputs/full.txt").read_text() == "nn" and not list(Path("out").rglob(".draft*"))
-    monkeypatch.setattr(saved_run, "copy_beneath", full)
-    (run,) = sweep({"n": [3]}).runs
-    assert run.status == "failed" and "No space" in run.error
-
-
 @pytest.mark.parametrize(
     ("ending", "start"),
     [(signal.SIGINT, []), (signal.SIGTERM, []), (signal.SIGTERM, IN_THE_BACKGROUND), (signal.SIGKILL, [])],

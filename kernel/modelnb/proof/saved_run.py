@@ -97,14 +97,12 @@ def copy_written(run: CleanRun, folder: Path | None = None, *, only_outputs: boo
         _put_in_outputs(run, records, Owner(run.setup.notebook))
         return
     for record, target in _places(records).items():
-        try:
-            with provenance.open_written(record, run.workspace) as content:
-                copy_beneath(content, folder, target)
-        except OSError as error:
-            # That is no fault of the run, which would otherwise replace an earlier one's files with none.
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            run.notes.append(_not_kept(record, error))
+        # A full disk is no fault of the run, which would otherwise replace an earlier one's files with none.
+        with (
+            _noting_failure(run, record, unless=(errno.ENOSPC, errno.EDQUOT)),
+            provenance.open_written(record, run.workspace) as content,
+        ):
+            copy_beneath(content, folder, target)
 
 
 def possible_places(record: FileRecord) -> Iterator[PurePath]:
@@ -157,15 +155,14 @@ def _put_in_outputs(run: CleanRun, records: Collection[FileRecord], owner: Owner
 
 
 @contextlib.contextmanager
-def _noting_failure(run: CleanRun, record: FileRecord) -> Iterator[None]:
+def _noting_failure(run: CleanRun, record: FileRecord, unless: Collection[int] = ()) -> Iterator[None]:
+    """Turn a failure to keep the file into a note of the run, unless it has one of these error numbers."""
     try:
         yield
     except OSError as error:
-        run.notes.append(_not_kept(record, error))
-
-
-def _not_kept(record: FileRecord, error: OSError) -> str:
-    return f"Could not keep {record.path} in outputs/: {error.strerror}."
+        if error.errno in unless:
+            raise
+        run.notes.append(f"Could not keep {record.path} in outputs/: {error.strerror}.")
 
 
 def _in_outputs(record: FileRecord) -> bool:
