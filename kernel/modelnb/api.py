@@ -11,6 +11,7 @@ from typing import Any, Literal
 from modelnb.agent_door.python import Turn
 from modelnb.agent_door.results import AnswerResult, OpenResult, StepResult
 from modelnb.audit.accepting import accept as accept_findings
+from modelnb.audit.answers import audit_all
 from modelnb.audit.findings import AuditResult
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
@@ -146,6 +147,7 @@ def record(
 
     `parameters` has other values for this run. `accept` first takes the present inputs and wording as the new normal.
     `proof="always"` replays the saved notebook and stores the verdict; `repeat_effects` lets that call the network.
+    The run of a notebook that has answers is audited, which gives `findings`.
     """
     if in_place == (output is not None):
         raise InputError("usage", "Give either `output` or `in_place=True`.")
@@ -153,7 +155,7 @@ def record(
     destination = Path(notebook if output is None else output)
     vary = partial(with_parameters, parameters or {})
     options: dict[str, Any] = {"data": _paths(data), "allow_errors": allow_errors, "accept": accept, "vary": vary}
-    return wait_for(record_file(Path(notebook), destination, settings, **options))
+    return wait_for(record_file(Path(notebook), destination, settings, audit=audit_all, **options))
 
 
 @_as_our_errors()

@@ -11,10 +11,12 @@ import pytest
 
 import modelnb
 from findings_notebooks import REASON, REPLIES, SENTENCE, SHOPS, write_tables
+from modelnb.audit import answers
 from modelnb.notebook import edits, file, findings
 from modelnb.notebook.finding_words import change
 from modelnb.notebook.findings import Finding, Move
 from modelnb.report import html
+from modelnb.sweep.destination import Destination
 from support import answer, ask, cells, command, editing, python, read, roles, write_notebook
 
 PATH = Path("report.ipynb")
@@ -124,13 +126,38 @@ def test_the_same_run_changes_no_byte_and_tidy_keeps_the_numbers(found):
     assert text("tidy.ipynb") == text()
 
 
-def test_other_data_takes_the_numbers_out_even_if_the_answer_stays(found):
+def test_without_an_audit_other_data_takes_the_numbers_out_even_if_the_answer_stays(found, monkeypatch):
+    monkeypatch.setenv("MODELNB_AUDIT", "false")
     Path("shops.csv").write_text(SHOPS.replace("Agra", "Bern"))
-    notes = modelnb.record(PATH, output="new.ipynb", accept=True, proof="always").notes
-    assert any("into doubt: A join repeats rows" in note for note in notes)
+    recorded = modelnb.record(PATH, output="new.ipynb", accept=True, proof="always")
+    assert recorded.findings is None and any("into doubt: A join repeats rows" in note for note in recorded.notes)
     assert_is_of_an_earlier_run("new.ipynb")
     result, page = report("new.ipynb")
     assert result.proof == "partly-proved" and EARLIER in page and "7,800" not in page
+
+
+def test_record_keeps_a_reason_only_for_the_same_finding(found):
+    (same,) = modelnb.record(PATH, output="same.ipynb", parameters={"least": 500}).findings
+    assert (same.id, same.intended) == (found.id, REASON)
+    assert "The total is 6,800 (not 8,600)" in text("same.ipynb") and REASON in text("same.ipynb")
+    Path("shops.csv").write_text(SHOPS.replace("3,Agra", "2,Agra"))
+    (other,) = modelnb.record(PATH, in_place=True).findings
+    assert other.id != found.id and other.intended == "" and REASON not in text()
+
+
+def test_record_tries_no_accepted_finding(found):
+    modelnb.audit(PATH, accept=found.id)
+    before = PATH.read_bytes()
+    assert modelnb.record(PATH, in_place=True).findings == [] and PATH.read_bytes() == before
+    done = command("record", PATH, "-p", "least", "500", "--in-place", "--proof", "always")
+    assert not re.search("reading|audit|finding", done.stderr) and report()[0].proof == "proved"
+
+
+def test_a_cell_keeps_its_numbers_if_record_has_no_time_for_the_same_run(found, monkeypatch):
+    monkeypatch.setattr(answers, "BASE_SECONDS", -1000)
+    before = PATH.read_bytes()
+    result = modelnb.record(PATH, in_place=True)
+    assert any("not enough time" in note for note in result.notes) and PATH.read_bytes() == before
 
 
 def test_the_engine_takes_them_out_for_other_parameters(found):
@@ -171,6 +198,13 @@ def test_a_sweep_shows_each_runs_own_findings(found):
             assert EARLIER in other and index.count("or did in an earlier run") == 2
 
 
+def test_an_audited_sweep_makes_each_page_once(found, monkeypatch):
+    pages, write = [], Destination.write_page
+    monkeypatch.setattr(Destination, "write_page", lambda *given: pages.append(given[1]) or write(*given))
+    modelnb.batch(PATH, {"least": [500]}, output="out", report=True, audit=True)
+    assert len(pages) == len(set(pages)) == 2 and "6,800 (not 8,600)" in Path("out", pages[0]).read_text()
+
+
 def test_a_later_turn_leaves_the_cell_and_under_schema_never_sees_it(found):
     before = text()
     step = "```parameters\nmost = 5\n```\n" + python("count = min(most, len(df_shops))")
@@ -189,7 +223,7 @@ def test_accepting_a_finding_of_the_cell_needs_no_run_and_can_be_taken_back(foun
     Path("away.csv").rename("orders.csv")
     result, page = report()
     assert (result.proof, result.findings) == ("proved", []) and "has accepted 1 finding of the audit" in page
-    assert SENTENCE not in page and shown(found) == ""
+    assert SENTENCE not in page and shown(found) == text()
     (again,) = modelnb.audit(PATH, unaccept=found.id).findings
     assert (again.accepted, again.moves) == (False, found.moves) and PATH.read_bytes() == before
 

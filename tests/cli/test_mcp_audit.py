@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from findings_notebooks import REASON, REPLIES, write_tables
 from mcp_client import call, code_of, served
-from support import synchronous, write_notebook
+from support import ask, synchronous, write_notebook
 
 
 @pytest.fixture
@@ -40,3 +41,13 @@ async def test_under_schema_it_gives_no_value(notebook):
     assert (finding["kind"], finding["moves"][-1]["expression"]) == ("placeholder", "print(top)")
     assert failed["error"]["code"] == "cell-failed" and "cell 1 " in failed["error"]["message"]
     assert not [value for value in ("Zebulon", "9999", "p0") if value in json.dumps([result, failed, seen])]
+
+
+@synchronous
+async def test_record_gives_its_findings_and_under_schema_none_of_their_values(project):
+    ask(REPLIES, "What is the total?", data=write_tables(project))
+    async with served(MODELNB_PRIVACY="schema") as client:
+        result = await call(client, "record", notebook="report.ipynb", output="new.ipynb")
+    (finding,) = result["findings"]
+    assert (finding["kind"], finding["moves"][0]["expression"]) == ("join-repeats", "total")
+    assert not [value for value in ("7800", "7,800", "3 rows", REASON) if value in json.dumps(result)]

@@ -38,7 +38,9 @@ class Settings:
     max_steps: int = _setting(20, values.whole(1, 10_000), "steps in a turn, failed ones included")
     cell_timeout: float = _setting(600.0, values.seconds, "seconds that a cell may run")
     proof: str = _setting("auto", values.one_of("auto", "always", "never"), "when a turn or a record is proved")
-    audit: bool = _setting(True, values.switch, "whether a turn's proof is watched for analyses that may be wrong")
+    audit: bool = _setting(
+        True, values.switch, "whether turns and recordings are watched for analyses that may be wrong"
+    )
     mode: tuple[str, ...] = _setting((), values.some_of(*MODES), "ways in which a turn takes more care")
     candidates: int = _setting(3, values.whole(2, 16), "replies to compare for each step, in the mode candidates")
     privacy: str = _setting("values", values.one_of("values", "schema"), "what the model may see of the data")

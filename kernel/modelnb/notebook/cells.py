@@ -1,6 +1,7 @@
 """Cells and their roles. Notebooks are plain JSON values, with sources and texts as single strings."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -79,6 +80,17 @@ def name_of(index: int, cell: Cell) -> str:
     role = role_of(cell)
     what = f"the {role}" if role in ("header", "parameters", "expectations", "answer") else f"`{start[:40]}`"
     return f"cell {index + 1} ({cell['id']}, {what})"
+
+
+def names_in(notebook: Notebook) -> dict[str, str]:
+    """Return the name of each code cell by its id."""
+    return {cell["id"]: name_of(index, cell) for index, cell in code_cells(notebook)}
+
+
+def renumbered(text: str, notebook: Notebook) -> str:
+    """Give the cells that a text names their present numbers."""
+    numbers = {cell["id"]: f"cell {index + 1}" for index, cell in code_cells(notebook)}
+    return re.sub(r"cell \d+(?= \(([\w-]+), )", lambda name: numbers.get(name[1], name[0]), text)
 
 
 def fenced(text: str, kind: str = "") -> str:

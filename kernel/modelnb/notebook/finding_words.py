@@ -117,7 +117,7 @@ def markdown(entries: Sequence[Entry], run: str | None, *, for_reader: bool = Fa
     if for_reader:
         return clean_markdown("\n\n".join(paragraphs))
     if pending and run is None:
-        paragraphs.append("*`modelnb audit NOTEBOOK` checks again. If it no longer finds this, delete this cell.*")
+        paragraphs.append("*`modelnb record NOTEBOOK --in-place` audits the present run, and renews this cell.*")
     elif pending:
         inputs = f", with {_text(run)}" if run else ""
         paragraphs.append(

@@ -57,6 +57,17 @@ class Finding:
     intended: str = ""
     accepted: bool = False
     _key: str = field(default="", repr=False, compare=False)
+    # The ids of the audited answers that can't depend on it.
+    _out_of_reach: tuple[str, ...] = field(default=(), repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Audited:
+    """The findings of a run that a reader must see, or None if it was not audited, and the edits that show them."""
+
+    findings: list[Finding] | None = None
+    edits: list[Edit] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def accepted_ids(notebook: Notebook) -> set[str]:
@@ -79,14 +90,32 @@ def _stored_entries(notebook: Notebook) -> list[Entry]:
 def edits_for(notebook: Notebook, answer_id: str, findings: Sequence[Finding]) -> list[Edit]:
     """Return the edits that show these findings above an answer, in the place of those that it has.
 
-    A finding that is accepted, or that moves nothing, is left out.
+    A finding that is accepted, or that moves nothing, is left out. A cell that shows them already stays as it is.
     """
     answered = next(cell for cell in notebook["cells"] if cell["id"] == answer_id)
+    entries, old = entries_for(notebook, findings, answered), cells_for(notebook, answered)
+    if len(old) == 1 and _shows(notebook, old[0], entries):
+        return []
     new = []
-    if entries := entries_for(notebook, findings, answered):
+    if entries:
         details = {"findings": entries, "run": _run_of(notebook, answered), "covers": _facts(notebook, answered)}
-        new.append(_cell(ours(answered).get("turn", 0), details))
+        # The id is not random, so that recording one notebook twice gives the same file.
+        id = digest([answer_id, [cell["id"] for cell in cells_of(notebook)]])[:8]
+        new.append(_cell(ours(answered).get("turn", 0), details) | {"id": id})
     return replacing_edits(notebook, answered, new)
+
+
+def _shows(notebook: Notebook, cell: Cell, entries: Sequence[Entry]) -> bool:
+    """Return whether a cell is about the present run, and shows these findings and no others.
+
+    What it says of a finding that could not be checked this time still holds. Digits that it doesn't show may differ.
+    """
+    old = {(each["id"], each.get("cell")): each for each in present(notebook, cell)[0] if not each.get("accepted")}
+    new = {(each["id"], each.get("cell")): each for each in entries}
+    if not is_current(notebook, cell) or old.keys() != new.keys():
+        return False
+    moving = (key for key, each in new.items() if each.get("moves_answer"))
+    return all(record.without(old[key], "moves") == record.without(new[key], "moves") for key in moving)
 
 
 def replacing_edits(notebook: Notebook, answered: Cell, cells: Sequence[Cell]) -> list[Edit]:

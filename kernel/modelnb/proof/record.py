@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -15,7 +15,18 @@ from modelnb.errors import Error, InputError, UnavailableError
 from modelnb.files import mode_of_copy, write_atomically
 from modelnb.kept import Owner, unsaved
 from modelnb.notebook import answer, edits, file, findings, parameters, table_notes
-from modelnb.notebook.cells import Notebook, copy_of, errors_in, name_of, ours, role_of
+from modelnb.notebook.cells import (
+    Notebook,
+    code_cells,
+    copy_of,
+    errors_in,
+    name_of,
+    names_in,
+    ours,
+    renumbered,
+    role_of,
+)
+from modelnb.notebook.findings import Audited, Finding
 from modelnb.subkernel.refusals import is_refusal
 from modelnb.text import list_and_count
 
@@ -29,6 +40,8 @@ from .runner import CleanRun, RunOptions, clean_run
 
 # Returns the notebook to run in place of the saved one, and notes for the user.
 Vary = Callable[[Notebook], tuple[Notebook, list[str]]]
+# Audits a watched run. It gets the notebook that ran, that notebook with the run's record, and the one before the run.
+Audit = Callable[[CleanRun, Notebook, Notebook, Notebook], Awaitable[Audited]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,10 @@ class RecordResult:
     status: Literal["ok", "failed"] = "ok"
     # It is None unless a proof was asked for.
     verdict: Verdict | None = None
+    # Those that move an answer or could not be checked, unless they are accepted. It is None without an audit.
+    findings: list[Finding] | None = None
+    # By the id of each cell, how a message names it.
+    _names: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
 
 
 async def record(
@@ -67,6 +84,7 @@ async def record(
     allow_errors: bool = False,
     accept: bool = False,
     vary: Vary = lambda notebook: (notebook, []),
+    audit: Audit | None = None,
 ) -> RecordResult:
     earlier = file.read(path)
     notebook, notes = vary(copy_of(earlier))
@@ -87,9 +105,12 @@ async def record(
             found = await accept_inputs(notebook, setup)
         edits.apply(notebook, found.edits)
         accepted = found.notes
+    if not settings.audit or not any(role_of(cell) == "answer" for cell in notebook["cells"]):
+        audit = None
+    options, ran = RunOptions("record", allow_errors, audit=() if audit else None), copy_of(notebook)
     async with contextlib.AsyncExitStack() as stack:
         with _notes_in_errors(notes), saved_run.keeping_granted(setup, destination, notes) as watched:
-            run = await stack.enter_async_context(clean_run(setup, notebook, RunOptions("record", allow_errors)))
+            run = await stack.enter_async_context(clean_run(setup, notebook, options))
             watched(run)
             _require_shown(new_values, run)
             _require_success(notebook, run, places)
@@ -106,10 +127,24 @@ async def record(
     if in_place and (changed or "cells" not in ours(earlier)):
         notes += replaced_outputs.Original(path, earlier).keep_if_lost_in(notebook)
     origin.mark(notebook, destination, setup.project.folder)
-    _write_like(path, destination, notebook)
-    if not in_place:
-        owner.sign(replaced_outputs.signature(notebook, path))
-    notes += [*accepted, *displaced, *setup.environment.notes, *run.notes, *pinned.notes, *findings.reminders(notebook)]
+
+    def save() -> None:
+        _write_like(path, destination, notebook)
+        if not in_place:
+            owner.sign(replaced_outputs.signature(notebook, path))
+
+    # The run is saved before its audit, and proved after it, so that no proof is stored without the findings.
+    save()
+    audited = Audited()
+    if audit:
+        with _unchanged(destination, "audited"):
+            audited = await audit(run, ran, notebook, earlier)
+    if audited.edits:
+        edits.apply(notebook, audited.edits)
+        save()
+    notes += [*accepted, *displaced, *setup.environment.notes, *run.notes, *pinned.notes, *audited.notes]
+    if audited.findings is None:
+        notes += findings.reminders(notebook)
     if run.files:
         notes += origin.notes_on_saved(destination, notebook, setup.project.folder)
     verdict = None
@@ -118,34 +153,47 @@ async def record(
         verdict = proof.verdict
         notes.append(proof.reason if verdict == "reproduced" else proof.describe())
     remarks = answer.remarks_in(notebook["cells"])
+    # A findings cell that has come or gone has moved the cells below it.
+    places = {cell["id"]: index for index, cell in enumerate(notebook["cells"])}
+    now = {index: places[ran["cells"][index]["id"]] for index, _ in code_cells(ran)}
     return RecordResult(
         destination,
         len(run.cells),
         pinned.pins,
         list(provenance.inputs(run.files)),
         list(provenance.written(run.files)),
-        [index for index, cell in run.cells.items() if cell.status == "error"],
-        notes,
-        changed,
+        [now[index] for index, cell in run.cells.items() if cell.status == "error"],
+        [renumbered(note, notebook) for note in notes],
+        [now[index] for index in changed],
         **vars(table_notes.in_cells(notebook["cells"])),
         **vars(remarks),
         status="failed" if remarks.false_claims or verdict in ("differs", "failed") else "ok",
         verdict=verdict,
+        findings=audited.findings,
+        _names=names_in(notebook),
     )
 
 
 async def _prove(path: Path, settings: Settings, data: Sequence[Path]) -> ReplayResult:
     """Replay the saved notebook, and store the verdict in it. It was saved first, so a proof can't cost the run."""
-    saved, notebook = path.read_bytes(), file.read(path)
-    try:
-        result = await replay(path, settings, ReplayOptions(data))
-    except UnavailableError as error:
-        return ReplayResult(path, "unverified", reason=f"The proof was not finished. {error.message}")
-    if path.read_bytes() != saved:
-        raise InputError("notebook-changed", f"{path} was saved again while it was proved. Record it once more.")
+    with _unchanged(path, "proved"):
+        notebook = file.read(path)
+        try:
+            result = await replay(path, settings, ReplayOptions(data))
+        except UnavailableError as error:
+            return ReplayResult(path, "unverified", reason=f"The proof was not finished. {error.message}")
     edits.apply(notebook, [run_edits.verdict_edit(notebook, result)])
     _write_like(path, path, notebook)
     return result
+
+
+@contextlib.contextmanager
+def _unchanged(path: Path, work: str) -> Iterator[None]:
+    """Raise if someone saves the notebook meanwhile, since our next save would undo that."""
+    saved = path.read_bytes()
+    yield
+    if path.read_bytes() != saved:
+        raise InputError("notebook-changed", f"{path} was saved again while it was {work}. Record it once more.")
 
 
 def _write_like(source: Path, destination: Path, notebook: Notebook) -> None:

@@ -59,8 +59,11 @@ def standing_of(notebook: Notebook, folder: Path | None) -> Standing:
         return Standing("not-proved", "No run from the start has been recorded that checks these results.")
     if any(answer.false_claims_in(cell["outputs"]) for cell in cells):
         return Standing("not-proved", "A second run gave the same results, but they contradict a part of the wording.")
-    if findings.warnings(findings.shown_in(notebook)):
+    shown = findings.shown_in(notebook)
+    if findings.warnings(shown):
         return Standing("partly-proved", "A second run gave the same results, but the audit calls one into doubt.")
+    if any(not entry.get("accepted") for each in shown for entry in each.entries):
+        return Standing("partly-proved", "A second run gave the same results, but a finding of the audit is unchecked.")
     if not _WHOLE.fullmatch(verdict.get("reason", "")) or masks.declared(notebook).masks:
         return Standing("partly-proved", "A second run from the start agreed, but not all results could be compared.")
     if unsupported_numbers(notebook) or any(answer.unchecked_claims_in(cell["outputs"]) for cell in cells):

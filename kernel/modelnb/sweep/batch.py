@@ -94,11 +94,7 @@ async def batch(
         sweep.note(text)
     keys = keys_for(notebook, setup, rows, remote=bool(request.scheduler))
     with destination.locked():
-        result = await sweep.run(keys, rows)
-        if request.audit and not result.interrupted:
-            result = await audits.with_findings(result, settings, request.data, sweep.note)
-            sweep.show_findings(result.runs)
-        return result
+        return await sweep.run(keys, rows)
 
 
 def _hiding(folder: Path, setup: Setup, notebook: Notebook) -> Setup:
@@ -144,11 +140,15 @@ class _Sweep:
                 await self._run_all(left)
             if self.destination.journal.writes.sent and all(run.status == "ok" for run in self.results.values()):
                 self.note("This sweep is finished, so running it again makes its writes again.")
+            if self.request.audit:
+                await self._audit_unwatched()
         except asyncio.CancelledError:
             interrupted = True
         finally:
             runs = [self.results.get(key) or RunResult(self.rows[key], "not-run") for key in keys]
             summary = self.destination.write_summary(runs)
+            for run in filter(self._is_for_audit, self.results.values()):
+                self._write_page(run)
             report = self._write_index(runs)
             for text in (*self.displaced, *self.destination.notes()):
                 self.note(text)
@@ -156,13 +156,16 @@ class _Sweep:
                 self.cache.prune()
         return BatchResult(runs, summary, interrupted, self.notes, report)
 
-    def show_findings(self, runs: list[RunResult]) -> None:
-        """Write the summary and the pages again, now that the runs are audited."""
-        self.destination.write_table(runs)
-        for run in runs:
-            if run.findings is not None:
-                self._write_page(run)
-        self._write_index(runs)
+    async def _audit_unwatched(self) -> None:
+        """Audit the runs that came from the cache, an earlier attempt or a cluster."""
+        for key, run in self.results.items():
+            if self._is_for_audit(run) and run.notebook and run.findings is None:
+                found = await audits.findings_in(run.notebook, self.setup.settings, self.request.data, self.note)
+                self.results[key] = replace(run, findings=found)
+
+    def _is_for_audit(self, run: RunResult) -> bool:
+        """The page of such a run waits for its findings."""
+        return self.request.audit and run.status == "ok"
 
     def _write_index(self, runs: list[RunResult]) -> Path | None:
         if self.request.pages is None:
@@ -263,7 +266,8 @@ class _Sweep:
 
     def _done(self, key: str, result: RunResult) -> None:
         self.results[key] = result
-        self._write_page(result)
+        if not self._is_for_audit(result):
+            self._write_page(result)
         self.on_run(result, len(self.results), len(self.rows))
 
     def _write_page(self, run: RunResult) -> None:

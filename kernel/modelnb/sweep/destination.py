@@ -115,13 +115,10 @@ class Destination:
                 os.unlink(path.name, dir_fd=parent)
                 self._claims[str(self._root / path)] = None
 
-    def write_table(self, runs: list[RunResult]) -> None:
-        with self._owner.replacing_all(self._root, [self._top / SUMMARY], self._claims):
-            self._write(PurePath(SUMMARY), as_csv(runs, self.folder))
-
     def write_summary(self, runs: list[RunResult]) -> Path:
         """Write the table of the runs, and end the sweep's journal if none is left to run."""
-        self.write_table(runs)
+        with self._owner.replacing_all(self._root, [self._top / SUMMARY], self._claims):
+            self._write(PurePath(SUMMARY), as_csv(runs, self.folder))
         if all(run.status != "not-run" for run in runs):
             is_finished = all(run.status == "ok" for run in runs)
             self.journal.close({folder_name(run.parameters) for run in runs if is_finished})

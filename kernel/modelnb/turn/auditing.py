@@ -1,17 +1,15 @@
 """The audit of a turn: what its proof's run has found, what the author says to that, and what stays with the answer."""
 
-import math
 import re
 from dataclasses import replace
 
-from modelnb.audit import auditing, describing
-from modelnb.audit.watched_run import seen_in
+from modelnb.audit import answers as answer_audit
+from modelnb.audit import describing
 from modelnb.notebook import edits, findings
-from modelnb.notebook.cells import Cell, Notebook, code_cells, copy_of, name_of, ours, role_of
+from modelnb.notebook.cells import Cell, Notebook, copy_of, names_in, role_of
 from modelnb.notebook.edits import Edit, SetMetadata
 from modelnb.notebook.findings import Finding
 from modelnb.proof.prove import Proof
-from modelnb.proof.runner import CleanRun
 from modelnb.text import clip, printable_line
 
 from .door import Revision
@@ -20,8 +18,6 @@ from .live_notebook import LiveNotebook
 from .state import SentFinding
 
 MAX_ROUNDS = 2
-# The runs that try other readings may take these seconds, and so many times as long as the cells that were proved.
-BASE_SECONDS, TIMES_THE_CELLS = 20, 3
 _MAX_SENT, _MAX_REASON = 8, 500
 _REASON = re.compile(r"(?im)^[\s*#-]*(?:findings? *)?(\d{1,2}(?: *(?:,|and) *\d{1,2})*)\**[:.)](?!\d)\**\s*")
 _NOT_AUDITED = "Without a proof there is no audit either. `modelnb audit` makes one."
@@ -41,8 +37,7 @@ class Auditor:
         self._answers: list[str] = []
         self._own: set[str] = set()
         self._record: list[Edit] = []
-        # By the ids of an answer and of a finding that stands beside it already, the reason, which may be empty.
-        self._earlier: dict[tuple[str, str], str] = {}
+        self._earlier: answer_audit.Reasons = {}
 
     async def check(self, proof: Proof, document: Notebook) -> Proof:
         """Find out what the findings of the proof's run move. Return the proof with the notes on that."""
@@ -56,14 +51,12 @@ class Auditor:
         run, ran = proof.watched
         proved = _edited(document, proof.edits)
         self._record = [edit for edit in proof.edits if isinstance(edit, SetMetadata)]
-        self.names = {cell["id"]: name_of(index, cell) for index, cell in code_cells(proved)}
-        first = seen_in(run, ran)
-        found, notes = await auditing.check(run.setup, proved, first, answers, self._seconds(run), self._show_progress)
+        self.names = names_in(proved)
+        found, notes = await answer_audit.check(run, ran, proved, answers, self._show_progress)
         # An audit that could not be made must not take an earlier one's findings away.
-        self._answers = answers if first.is_complete else []
-        self._earlier = _standing_in(document)
-        shown = filter(_must_be_seen, found)
-        self.findings = [replace(each, intended=self._earlier_reason(each)) for each in shown]
+        self._answers = [] if found is None else answers
+        self._earlier = answer_audit.reasons_in(document)
+        self.findings = [answer_audit.with_reason(each, self._earlier) for each in found or ()]
         self._add_reasons()
         return replace(_with_notes(proof, notes), watched=None)
 
@@ -138,15 +131,7 @@ class Auditor:
             self._door.revisions.append(Revision([made for made, _ in pairs], [back for _, back in reversed(pairs)]))
 
     def _edits(self, document: Notebook) -> list[Edit]:
-        """Show beside each audited answer of `document` the findings that concern it. Return those edits."""
-        made: list[Edit] = []
-        present = {cell["id"] for cell in document["cells"]}
-        for id in (each for each in self._answers if each in present):
-            moving = [replace(each, moves=[move for move in each.moves if move.cell == id]) for each in self.findings]
-            moving = [replace(each, intended=each.intended or self._earlier_reason(each)) for each in moving]
-            made += (new := findings.edits_for(document, id, moving))
-            edits.apply(document, new)
-        return made
+        return answer_audit.edits_for(document, self._answers, self.findings, self._earlier)
 
     def paragraphs(self) -> list[str]:
         return [describing.paragraph(each, self.names) for each in self.findings]
@@ -154,11 +139,6 @@ class Auditor:
     def _is_new(self, finding: Finding) -> bool:
         moved = {move.cell for move in finding.moves} & self._own
         return self._as_sent(finding) is None and any((id, finding.id) not in self._earlier for id in moved)
-
-    def _earlier_reason(self, finding: Finding) -> str:
-        """A reason is about one question, so it holds only if all answers that the finding moves have it."""
-        reasons = {self._earlier.get((move.cell, finding.id), "") for move in finding.moves}
-        return reasons.pop() if len(reasons) == 1 else ""
 
     def _as_sent(self, finding: Finding) -> SentFinding | None:
         """Mending one finding can change another's counts, and can replace its cell."""
@@ -174,12 +154,6 @@ class Auditor:
             for each in self.findings
         ]
 
-    def _seconds(self, run: CleanRun) -> float:
-        if self._notebook.settings.proof == "always":
-            return math.inf
-        anew = list(run.cells.values())[run.reused :]
-        return BASE_SECONDS + TIMES_THE_CELLS * sum(cell.seconds for cell in anew)
-
     def _show_progress(self, text: str) -> None:
         self._door.show(Auditing(text))
 
@@ -188,22 +162,6 @@ def _edited(document: Notebook, changes: list[Edit]) -> Notebook:
     edited = copy_of(document)
     edits.apply(edited, changes)
     return edited
-
-
-def _standing_in(document: Notebook) -> dict[tuple[str, str], str]:
-    standing: dict[tuple[str, str], str] = {}
-    for cell in findings.cells_of(document):
-        if answered := findings.answer_of(document, cell):
-            moving = (each for each in ours(cell).get("findings", ()) if each.get("moves_answer"))
-            standing |= {(answered["id"], each["id"]): each.get("intended", "") for each in moving}
-    return standing
-
-
-def _must_be_seen(finding: Finding) -> bool:
-    if finding.accepted:
-        return False
-    # The answer's own cell shows the loader's doubts.
-    return bool(finding.moves) or not (finding.checked or finding.kind == "loader-doubt")
 
 
 def _subject(finding: Finding) -> list[str]:

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from modelnb import file_door
+from modelnb.audit.answers import audit_all
 from modelnb.cli.printing import error_json
 from modelnb.config import Settings, load_settings
 from modelnb.config.machine import cpu_count
 from modelnb.config.settings import tightened
 from modelnb.errors import Error, InputError
 from modelnb.notebook import file
-from modelnb.proof.record import RecordResult, record
+from modelnb.proof.record import record
 from modelnb.proof.replay import ReplayOptions
 from modelnb.proof.result import ReplayResult
 from modelnb.report.audits import audit_file
@@ -45,7 +46,7 @@ def run(call: ToolRequest, root: Path, report: Report) -> object:
     if isinstance(call, Ask):
         return _ask(call, folder, settings, report)
     if isinstance(call, Record):
-        return _record(call, folder, settings)
+        return _record(call, folder, settings, report)
     if isinstance(call, Replay):
         return _replay(call, folder, settings, report)
     if isinstance(call, Audit):
@@ -79,10 +80,12 @@ def _ask(call: Ask, folder: Folder, settings: Settings, report: Report) -> file_
     return asyncio.run(file_door.ask(call.question, _data(call), path, settings, show, fresh=call.fresh))
 
 
-def _record(call: Record, folder: Folder, settings: Settings) -> RecordResult:
+def _record(call: Record, folder: Folder, settings: Settings, report: Report) -> object:
     path, vary = Path(call.notebook), partial(with_parameters, call.parameter)
     _check_notebook(path, folder)
-    return asyncio.run(record(path, Path(call.output), settings, data=_data(call), vary=vary))
+    audit = partial(audit_all, on_note=report)
+    result = asyncio.run(record(path, Path(call.output), settings, data=_data(call), vary=vary, audit=audit))
+    return privacy.shown_of_record(result)
 
 
 def _replay(call: Replay, folder: Folder, settings: Settings, report: Report) -> object:

@@ -10,6 +10,8 @@ from modelnb.config import load_settings
 from modelnb.errors import Error, InputError
 from modelnb.notebook import file
 from modelnb.notebook.cells import ours
+from modelnb.notebook.findings import Finding
+from modelnb.proof.record import RecordResult
 from modelnb.report import bundle
 from modelnb.sandbox import OUTPUTS
 
@@ -42,23 +44,31 @@ def shown_of_audit(result: AuditResult) -> object:
     """Return the result, or under private data only where each finding is, its kind and what it moves."""
     if not _is_private():
         return result
-    findings = [
-        {
-            "kind": each.kind,
-            "cell": each.cell,
-            "message": "The data is private. The user can see this finding with `modelnb audit`.",
-            # A file may be named after a value.
-            "moves": [
-                {"expression": "(a file)" if move.expression.startswith("(the file ") else move.expression}
-                | {"old": None, "new": None, "cell": move.cell}
-                for move in each.moves
-            ],
-            "checked": each.checked,
-            "accepted": each.accepted,
-        }
-        for each in result.findings
-    ]
-    return {"notebook": result.notebook, "findings": findings, "notes": result.notes}
+    return {"notebook": result.notebook, "findings": list(map(_without_values, result.findings)), "notes": result.notes}
+
+
+def shown_of_record(result: RecordResult) -> object:
+    """Return the result, with no more of its findings than `shown_of_audit` gives."""
+    if not _is_private() or not result.findings:
+        return result
+    shown = {name: value for name, value in vars(result).items() if not name.startswith("_")}
+    return shown | {"findings": list(map(_without_values, result.findings))}
+
+
+def _without_values(finding: Finding) -> dict[str, object]:
+    return {
+        "kind": finding.kind,
+        "cell": finding.cell,
+        "message": "The data is private. The user can see this finding with `modelnb audit`.",
+        # A file may be named after a value.
+        "moves": [
+            {"expression": "(a file)" if move.expression.startswith("(the file ") else move.expression}
+            | {"old": None, "new": None, "cell": move.cell}
+            for move in finding.moves
+        ],
+        "checked": finding.checked,
+        "accepted": finding.accepted,
+    }
 
 
 @contextlib.contextmanager

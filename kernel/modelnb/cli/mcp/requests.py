@@ -80,7 +80,8 @@ class Ask(RunRequest):
 
 class Record(RunRequest):
     """Run a notebook once without a model, with other parameters if any are given, and save the run as a notebook that
-    replays. Returns `notebook`, `changed` (the cells whose outputs differ), `input_changes` and `doubts`."""
+    replays. Returns `notebook`, `changed` (the cells whose outputs differ), `input_changes`, `doubts` and the audit's
+    `findings`. Tell the user of those."""
 
     aliases = {"parameters": "parameter"}
     reads, writes = ("notebook", "data"), "output"
