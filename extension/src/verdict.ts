@@ -20,10 +20,10 @@ function isQualified({ result, state }: Proof): boolean {
   return state !== "fresh" && result.verdict !== "running" && result.verdict !== "unverified";
 }
 
-/** `doubt` stands where the verdict has no warning of its own. */
+/** `doubt` comes before the verdict's own warning, since a narrow badge cuts off its end. */
 export function labelOf(proof: Proof, doubt = ""): string {
   const { verdict } = proof.result;
-  const warning = proof.result.warning || doubt;
+  const warning = [doubt, proof.result.warning].filter(Boolean).join("; ");
   if (isQualified(proof)) {
     return `${LABELS[verdict]} (${proof.state === "claim" ? "claimed" : "stale"})`;
   }
