@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
 from doors import JOINED, ORDERS, TOTAL, replacing
-from findings_notebooks import REPLIES, SENTENCE, write_tables
-from support import fence, python
+from findings_notebooks import REASON, REPLIES, SENTENCE, SHOPS, write_tables
+from support import answer, fence, python
 
 
 def test_a_finding_stands_out_can_be_accepted_and_does_not_go_stale(lab, model, proving):
@@ -36,14 +36,30 @@ def test_a_finding_stands_out_can_be_accepted_and_does_not_go_stale(lab, model, 
     lab.set_source(place, before.replace("least = 0", "least = 500"))
     lab.command("notebook:run-all-cells")
     lab.command("modelnb:verify")
-    expect(cell).to_contain_text("In an earlier run, the audit had a finding")
-    expect(cell).not_to_contain_text("7,800")
+    expect(cell).to_contain_text("The total is 6,800 (not 8,600)")
+    expect(cell).to_contain_text(REASON)
+    expect(group).not_to_contain_text("those of an earlier run")
 
     lab.command("modelnb:audit", wait=False)
     expect(lab.page.get_by_role("dialog")).to_contain_text("`total` is 6,800, not 8,600")
     lab.page.get_by_role("button", name="Close", exact=True).click()
     lab.change_turn("undo", lab.roles().index("findings"))
     expect(cell).to_have_count(0)
+
+
+def test_verify_audits_new_data_and_the_badge_shows_that_beside_another_warning(lab, model, proving):
+    write_tables(lab.folder)
+    (shops := lab.folder / "shops.csv").write_text(SHOPS.replace("3,Agra", "4,Agra"))
+    model.replies += [REPLIES[0], answer("It is {{ total:, }}, {% claim total < 9000 %}within budget{% endclaim %}.")]
+    lab.open("%%ask --data orders.csv --data shops.csv\nWhat is the total?")
+    lab.run(0)
+    badge, cell = lab.page.locator(".modelnb-Badge"), lab.page.locator("[data-modelnb-role='findings']")
+    expect(badge).to_have_text("Reproduced")
+    shops.write_text(SHOPS)
+    lab.command("notebook:run-all-cells")
+    lab.command("modelnb:verify")
+    expect(badge).to_have_text("Reproduced: see the audit; a statement is false")
+    expect(cell).to_contain_text("7,800")
 
 
 def test_undoing_a_mend_brings_the_finding_back(lab, model, proving):

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from modelnb import pins, sources
+from modelnb.audit.answers import audit_all
 from modelnb.notebook import answer, edits, header, table_notes
-from modelnb.notebook.cells import Notebook, code_cells, copy_of, name_of, new_notebook, tags_of
+from modelnb.notebook.cells import Notebook, code_cells, copy_of, name_of, new_notebook, role_of, tags_of
 from modelnb.notebook.questions import is_question
 from modelnb.notebook.turn_entries import answers_edit
 from modelnb.proof import prove, provenance, run_edits, run_setup
@@ -145,6 +146,7 @@ class Verification:
                 self.show_running()
 
         confirm = partial(confirm_repeat, partial(self._lab.approve, page=self._page))
+        audit = setup.settings.audit and any(role_of(cell) == "answer" for cell in notebook["cells"])
         if as_replay:
             update = partial(disk.record_update, notebook, dict(session.ran_at))
             proof = await prove.prove(
@@ -157,9 +159,13 @@ class Verification:
                 add_notice=False,
                 confirm=confirm,
                 update_record=update,
+                audit=audit,
             )
         else:
-            proof = await prove.prove_or_skip(notebook, setup, live, on_cell, keep_files=False, confirm=confirm)
+            proof = await prove.prove_or_skip(
+                notebook, setup, live, on_cell, keep_files=False, confirm=confirm, audit=audit
+            )
+        proof = await _with_findings(proof, notebook)
         self._store(proof.edits)
         if proof.result.verdict == "reproduced":
             # The user may have edited an answer's source, or run it on other data.
@@ -238,6 +244,17 @@ class Verification:
         values |= {"notes": [*answer.marks_as_text(result), *table_notes.as_text(result), *result.notes]}
         values |= {"reason": without_flags(result.reason), "warning": warning}
         self._link.send("verdict", self._page, verdict=verdict, cells=cells, **values)
+
+
+async def _with_findings(proof: prove.Proof, notebook: Notebook) -> prove.Proof:
+    """Add the edits and the notes of the audit to a watched proof, which may have recorded other data."""
+    if proof.watched is None or proof.result.verdict != "reproduced":
+        return proof
+    proved = copy_of(notebook)
+    edits.apply(proved, proof.edits)
+    audited = await audit_all(*proof.watched, proved, notebook)
+    proof.result.notes.extend(audited.notes)
+    return replace(proof, edits=[*proof.edits, *audited.edits])
 
 
 def _is_pin_edit(edit: edits.Edit) -> bool:
