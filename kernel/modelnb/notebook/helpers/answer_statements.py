@@ -48,7 +48,8 @@ IDIOMS = (
     r"|as follows|ranked by|lead time"
     r"|(?:for )?more (?:details?|information)|in short|least squares|same (?:period|month|quarter|week|day|time)"
     r"|(?:made|make|makes|add|adds|added|sum|sums|set|look|looked) up|(?:broken|break|breaks) down"
-    r"|(?<!ed )(?<!went )up to"
+    r"|(?<!ed )(?<!went )up to|two-(?:sided|tailed|sample|way)|min-max|question (?:gives|names|sets|has) no"
+    r"|(?:value|number|result)s (?:above|below)(?= are)"
     r"|(?:false|true) (?:positive|negative)|(?:first|second) half|9[059] ?% (?:confidence|ci\b|interval))"
     r"|https?://[^\s)]+|\]\([^)]*\)|<[a-z/][^>]*>|&#?\w+;"
 )
