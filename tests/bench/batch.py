@@ -1,6 +1,8 @@
 """A sweep of the small report against papermill. Times are for each run."""
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
 import time
@@ -12,7 +14,7 @@ from support import BIN, answer, ask, fence, python
 from sweeps import parameterised
 
 from .expectations import STEP
-from .measure import Row, run, timed
+from .measure import Row, run, side_by_side, timed
 from .replay import REPORT, small_report
 
 LOOP = """
@@ -108,19 +110,41 @@ def bench_fitted_report():
     )
 
 
+@contextlib.contextmanager
+def paused_sweep(folder):
+    """Start a sweep of grid.json. Provide its process, and a function that lets it do some runs and times each."""
+    words = [BIN / "modelnb", "batch", "report.ipynb", "--grid", "grid.json", "-o", folder, "--no-cache"]
+    folder.mkdir()
+    with psutil.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+
+        def advance(runs):
+            wanted, started = len(os.listdir(folder)) + runs, time.perf_counter()
+            process.resume()
+            while len(os.listdir(folder)) < wanted:
+                assert process.poll() is None
+                time.sleep(0.05)
+            process.suspend()
+            return (time.perf_counter() - started) / runs
+
+        try:
+            yield process, advance
+        finally:
+            process.terminate()
+            process.resume()
+
+
 def bench_thousand_runs():
-    """The first 100 runs of one sweep against its last 100."""
+    """The end of one sweep takes turns with the start of another, since the machine's speed drifts within minutes."""
     report()
     Path("grid.json").write_text(json.dumps({"n": list(range(1000))}))
-    marks = {}
-    words = [BIN / "modelnb", "batch", "report.ipynb", "--grid", "grid.json", "-o", "out", "--no-cache"]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        for count in (10, 110, 890, 990):
-            while len(list(Path("out").glob("[!.]*"))) < count:
-                assert process.poll() is None
-                time.sleep(0.2)
-            marks[count] = time.perf_counter(), psutil.Process(process.pid).memory_info().rss / 10**6
-    yield Row(
-        "time of a run, late / early in 1,000", *((marks[n + 100][0] - marks[n][0]) / 100 for n in (890, 10)), 1.1
-    )
-    yield Row("memory, late / early in 1,000 runs", marks[990][1], marks[110][1], 1.1, "MB")
+    # Outside the project, so that neither sweep sees the other's files.
+    with paused_sweep(Path("../late")) as (late, advance_late):
+        advance_late(110)
+        early_memory = late.memory_info().rss / 10**6
+        advance_late(700)
+        with paused_sweep(Path("../early")) as (_, advance_early):
+            advance_early(10)
+            yield side_by_side(
+                "time of a run, late / early in 1,000", lambda: advance_late(20), lambda: advance_early(20), 1.1
+            )
+        yield Row("memory, late / early in 1,000 runs", late.memory_info().rss / 10**6, early_memory, 1.1, "MB")
