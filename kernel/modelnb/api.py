@@ -10,12 +10,13 @@ from typing import Any, Literal
 
 from modelnb.agent_door.python import Turn
 from modelnb.agent_door.results import AnswerResult, OpenResult, StepResult
+from modelnb.ask_result import AskResult
 from modelnb.audit.accepting import accept as accept_findings
 from modelnb.audit.answers import audit_all
 from modelnb.audit.findings import AuditResult
 from modelnb.config import load_settings
 from modelnb.errors import InputError, missing_extra, refused_by_system
-from modelnb.file_door import AskResult, own_notebook
+from modelnb.file_door import own_notebook
 from modelnb.keeper.client import Question
 from modelnb.model import Usage
 from modelnb.notebook import file

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import filelock
 
 from modelnb import sources
 from modelnb.agent.loop import answer_question
+from modelnb.ask_result import AskResult
 from modelnb.config import Settings, cache_folder
 from modelnb.errors import Error
 from modelnb.events import Notice
@@ -23,9 +24,8 @@ from modelnb.notebook import answer, header, table_notes
 from modelnb.notebook.cells import Notebook, code_cells
 from modelnb.notebook.edits import Edit, SetOutputs
 from modelnb.notebook.file import NotebookFile, free_name
-from modelnb.notebook.findings import Finding
 from modelnb.proof import origin, replaced_outputs, run_edits
-from modelnb.proof.result import Cause, ReplayResult, Verdict
+from modelnb.proof.result import ReplayResult
 from modelnb.proof.run_setup import to_record
 from modelnb.sandbox import Workspace
 from modelnb.subkernel.launch import launch
@@ -36,37 +36,12 @@ from modelnb.turn.datafiles import DataFile
 from modelnb.turn.door import Door, Request, check_question
 from modelnb.turn.events import Approval, Decision, Event, Proved, Replied
 from modelnb.turn.proving import CUT_SHORT
-from modelnb.turn.state import Status
 
 Show = Callable[[Event], None]
 Approve = Callable[[Approval], Awaitable[Decision | None]]
 Readings = Sequence[tuple[Path, Reading]]
 WAITING = "Another question is being answered in {}. Waiting for it to end."
 _LOCK_POLL_SECONDS = 0.05
-
-
-@dataclass(frozen=True)
-class AskResult:
-    """How `ask` went. `steps` counts code that succeeded, `attempts` the rest; `reason` explains status and verdict."""
-
-    status: Status
-    answer: str | None
-    notebook: Path
-    steps: int
-    attempts: int
-    verdict: Verdict
-    causes: list[Cause] = field(default_factory=list)
-    unsupported_numbers: list[str] = field(default_factory=list)
-    usage: Usage = field(default_factory=Usage)
-    reason: str = ""
-    # All that the command line says on the way, such as where a displaced file is kept.
-    notes: list[str] = field(default_factory=list)
-    input_changes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    false_claims: list[str] = field(default_factory=list)
-    unchecked_claims: list[str] = field(default_factory=list)
-    computed: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
 
 
 class FileDoor(Door):

@@ -100,12 +100,18 @@ class OpenTurn:
         result = self.turn.state.result
         if self.turn.ended:
             return self._final_result()
-        if observation.kind == "revised":
-            self.saved.undoable.append(Undoable(""))
-            reason = f"{self._told(observation)}\nThe turn is still open, and needs an answer."
-            return AnswerResult("revised", self._path, steps=result.steps, attempts=result.attempts, reason=reason)
-        reason = self._told(observation)
-        return AnswerResult("sent-back", self._path, steps=result.steps, attempts=result.attempts, reason=reason)
+        sent_back = AnswerResult(
+            status="sent-back",
+            notebook=self._path,
+            steps=result.steps,
+            attempts=result.attempts,
+            reason=self._told(observation),
+        )
+        if observation.kind != "revised":
+            return sent_back
+        self.saved.undoable.append(Undoable(""))
+        reason = f"{sent_back.reason}\nThe turn is still open, and needs an answer."
+        return replace(sent_back, status="revised", reason=reason)
 
     async def undo(self) -> StepResult | None:
         """Take back the last action that still stands. Return None if there is none."""

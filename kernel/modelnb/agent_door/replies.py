@@ -55,7 +55,7 @@ def private(result: AnswerResult, reason: str) -> AnswerResult:
 def bare(command: str, status: Any, notebook: Path, text: str) -> Result:
     """Return a command's result with only a status and a text."""
     if command == "answer":
-        return AnswerResult(status, notebook, reason=text)
+        return AnswerResult(status=status, notebook=notebook, reason=text)
     return (OpenResult if command == "open" else StepResult)(status, notebook, output=text)
 
 

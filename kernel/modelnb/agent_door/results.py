@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from modelnb.model import Usage
-from modelnb.notebook.findings import Finding
-from modelnb.proof.result import Cause, Verdict
+from modelnb.ask_result import QuestionResult
 from modelnb.turn.state import Status
 
 # A command that is still `running` can be waited for.
@@ -38,27 +36,11 @@ class StepResult:
     notes: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class AnswerResult:
+@dataclass(frozen=True, kw_only=True)
+class AnswerResult(QuestionResult):
     """What `ask` gives. After `sent-back` and `revised` the turn is still open, and `reason` says what to do."""
 
     status: Status | Literal["sent-back", "revised", "running"]
-    notebook: Path
-    answer: str | None = None
-    steps: int = 0
-    attempts: int = 0
-    verdict: Verdict = "unverified"
-    causes: list[Cause] = field(default_factory=list)
-    unsupported_numbers: list[str] = field(default_factory=list)
-    usage: Usage = field(default_factory=Usage)
-    reason: str = ""
-    notes: list[str] = field(default_factory=list)
-    input_changes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    false_claims: list[str] = field(default_factory=list)
-    unchecked_claims: list[str] = field(default_factory=list)
-    computed: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
     figures: list[Path] = field(default_factory=list)
 
 

@@ -13,7 +13,7 @@ from . import INTERRUPTED
 from .printing import exit_code_of_answer, show, show_json, tell
 
 if TYPE_CHECKING:
-    from modelnb.file_door import AskResult
+    from modelnb.ask_result import AskResult
 
 _SETTINGS = (*TURN_OPTIONS, "base_url", "seed", "cell_timeout", "repeat_effects")
 

@@ -6,10 +6,11 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from modelnb.ask_result import AskResult
 from modelnb.config import Settings
 from modelnb.errors import Error, UnavailableError
 from modelnb.events import Notice
-from modelnb.file_door import AskResult, ask
+from modelnb.file_door import ask
 from modelnb.model import choose_endpoint
 from modelnb.turn.events import Event
 

@@ -18,7 +18,8 @@ from modelnb.holders import Connection, Json
 from .values import decode, encode
 
 if TYPE_CHECKING:
-    from modelnb.file_door import Approve, AskResult, Show
+    from modelnb.ask_result import AskResult
+    from modelnb.file_door import Approve, Show
 
 # What Python needs to start. Keys come with each request, so that they don't stay with the process.
 _AT_START = ("PYTHON", "LD_LIBRARY_PATH", "LANG", "LC_", "HOME", "XDG_", "TMPDIR")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from modelnb import file_door
+from modelnb.ask_result import AskResult
 from modelnb.audit.answers import audit_all
 from modelnb.cli.printing import error_json
 from modelnb.config import Settings, load_settings
@@ -67,7 +68,7 @@ def _settings(given: dict[str, Any]) -> Settings:
     return replace(tightened(users, given), seed=theirs.seed, proof=theirs.proof, mode=mode, **capped)
 
 
-def _ask(call: Ask, folder: Folder, settings: Settings, report: Report) -> file_door.AskResult:
+def _ask(call: Ask, folder: Folder, settings: Settings, report: Report) -> AskResult:
     assert call.output is not None
     path, count = Path(call.output), itertools.count(1)
     file.check_destination(path)
