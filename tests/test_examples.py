@@ -13,7 +13,7 @@ import pytest
 
 import modelnb
 from manual import ROOT, block, blocks, shell
-from modelnb.notebook import header
+from modelnb.notebook import findings, header
 from modelnb.notebook.record import hashes
 from support import read
 
@@ -199,3 +199,5 @@ def test_the_scripts_make_the_same_data_and_answer_again(clone, monkeypatch):
     follow("anew")
     assert [name for name in DATA if content(Path(name)) != content(EXAMPLES / name)] == []
     assert answers("expenses.ipynb") == answers(EXAMPLES / "expenses.ipynb")
+    # It reports the repeated rows that it drops, which is no finding.
+    assert not findings.cells_of(read("expenses.ipynb"))

@@ -31,16 +31,21 @@ def read(report: Any, cells: set[str]) -> list[Finding]:
             case {"kind": str(kind), "cell": str(cell), "key": str(key), "counts": dict(counts)} if cell in cells:
                 numbers = {_line(name, 40): count for name, count in list(counts.items())[:8] if isinstance(count, int)}
                 message, example, reading = (_line(each.get(name) or "") for name in ("message", "example", "reading"))
-                names = each.get("columns")
-                columns = [_line(name, 200) for name in names[:20]] if isinstance(names, list) else []
+                columns, values = _lines(each.get("columns")), tuple(_lines(each.get("values")))
                 kind = _line(kind, 40)
                 id = id_of(kind, message, numbers, example)
-                found.append(Finding(id, kind, cell, message, numbers, example, columns, reading, _key=key))
+                found.append(
+                    Finding(id, kind, cell, message, numbers, example, columns, reading, _key=key, _values=values)
+                )
     return found
 
 
 def id_of(*facts: object) -> str:
     return digest(facts)[:8]
+
+
+def _lines(texts: object) -> list[str]:
+    return [_line(each, 200) for each in texts[:20]] if isinstance(texts, list) else []
 
 
 def _line(text: object, limit: int = 500) -> str:

@@ -11,7 +11,7 @@ from modelnb.proof.baseline import last_error
 from modelnb.subkernel.setup import Setup
 from modelnb.text import list_first
 
-from . import loader_doubts, moves, variants
+from . import disclosed, loader_doubts, moves, variants
 from .reach import Reach
 from .reruns import OutOfTime, Reruns, Unchecked
 from .watched_run import WatchedRun
@@ -144,6 +144,8 @@ class Trials:
         differences, failure = self._differences(run, results), self._failure(run)
         if not failure and len(findings) == 1 and not _was_applied(findings[0], run):
             raise Unchecked("it could not be applied")
+        if disclosed.only_report(differences, findings, self._notebook, self._first, run):
+            differences = []
         if moved := moves.beyond(differences, noise):
             return moved
         if failure:

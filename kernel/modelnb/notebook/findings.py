@@ -57,6 +57,8 @@ class Finding:
     intended: str = ""
     accepted: bool = False
     _key: str = field(default="", repr=False, compare=False)
+    # The placeholders, as code would write them.
+    _values: tuple[str, ...] = field(default=(), repr=False, compare=False)
     # The ids of the audited answers that can't depend on it.
     _out_of_reach: tuple[str, ...] = field(default=(), repr=False, compare=False)
 

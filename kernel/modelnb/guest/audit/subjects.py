@@ -34,6 +34,8 @@ class Found:
     example: str
     reading: str = ""
     other_result: Callable[[], Any] | None = None
+    # The faulty values, where code can name them.
+    values: Sequence[str] = ()
 
 
 @dataclass

@@ -48,7 +48,8 @@ def _check_conversion(call: Call) -> Iterator[Found]:
 
 def _found(where: str, values: Any, codes: list[Any], why: str, put: Callable[[Any], Any]) -> Found:
     is_code, name = values.isin(codes).to_numpy(dtype=bool), wording.column(values.name)
-    listed = " or ".join(map(wording.value, codes))
+    written = list(map(wording.value, codes))
+    listed = " or ".join(written)
     return Found(
         "placeholder",
         f"{where}{name}",
@@ -58,6 +59,7 @@ def _found(where: str, values: Any, codes: list[Any], why: str, put: Callable[[A
         f"the row {wording.value(values.index[is_code.argmax()])}",
         "With those as gaps",
         lambda: put(values.mask(is_code)),
+        written,
     )
 
 
