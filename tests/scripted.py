@@ -5,6 +5,7 @@ import os
 import re
 import select
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -99,6 +100,7 @@ class ScriptedModel:
         self.requests = []
         self.headers = []
         self.paths = []
+        self.seconds_between_words = 0
         self.closing = threading.Event()
         self._lock = threading.Lock()
 
@@ -180,6 +182,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _words(self, key, text):
         for word in re.findall(r"\s*\S+|\s+", text):
             self._write(event({key: word}))
+            if pause := self.server.script.seconds_between_words:
+                time.sleep(pause)
 
     def _call(self, call):
         opening = {"id": f"call_{len(self.server.script.requests)}", "type": "function"}

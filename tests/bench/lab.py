@@ -53,9 +53,12 @@ INSERT_CELLS = f"""async () => {{
 
 
 class TimedModel(ScriptedModel):
+    seconds_to_first_word = 0
+
     def next_reply(self, path, headers, body):
         reply = super().next_reply(path, headers, body)
         if reply == TURN[0]:
+            time.sleep(self.seconds_to_first_word)
             self.first_token = time.time()
         return reply
 
@@ -104,10 +107,11 @@ def bench_jupyterlab():
         print("JupyterLab's rows need chromium on PATH.")
         return
     with tabs(0, 500) as (model, empty, long):
-        delays = [turn(model, empty, watch=True) for _ in range(7)]
-        yield Row(
-            "JupyterLab: from the model's first token to the screen", statistics.median(delays) * 1000, None, 100, "ms"
-        )
+        # A model that replies at once has its whole reply on the way while the page still shows the question.
+        for name, wait, pause in (("50 words a second, after 0.3 s", 0.3, 0.02), ("all words at once", 0, 0)):
+            model.seconds_to_first_word, model.seconds_between_words = wait, pause
+            delay = statistics.median(turn(model, empty, watch=True) for _ in range(7))
+            yield Row(f"JupyterLab: first token shown, {name}", delay * 1000, None, 100, "ms")
         yield side_by_side(
             "JupyterLab: a turn under 500 cells / in an empty notebook",
             lambda: turn(model, long),
