@@ -40,6 +40,8 @@ def test_what_stays_goes_to_stderr_and_a_key_of_its_own():
 def test_a_finding_that_moves_nothing_costs_no_call_and_is_not_shown():
     result, notebook, _ = ask([JOINED, answer("Up to {{ joined.amount.max() }}.")], data=DATA)
     assert (result.usage.calls, result.findings, cells(notebook, "findings")) == (2, [], [])
+    proof = json.loads(command("trace", "--json").stdout)["events"][-1]
+    assert (proof["kind"], proof["audited"], proof["findings"]) == ("proof", True, 0)
 
 
 def test_a_finding_goes_to_the_author_once_for_each_answer_and_is_quiet_once_accepted():

@@ -60,6 +60,10 @@ class Auditor:
         self._add_reasons()
         return replace(_with_notes(proof, notes), watched=None)
 
+    @property
+    def has_audited(self) -> bool:
+        return bool(self._answers)
+
     def unsent(self) -> list[Finding]:
         """Return the findings that move an answer of this turn's, and that no author has had for that answer."""
         if self._state.audit_rounds >= MAX_ROUNDS:

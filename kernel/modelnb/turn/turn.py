@@ -486,7 +486,8 @@ class Turn:
         self._repair, self.state.ended = None, True
         result.verdict, result.causes = proof.result.verdict, proof.result.causes
         result.verdict_reason = proof.result.reason
-        self.trace.add("proof", result.verdict, causes=result.causes)
+        audit = {"audited": self._auditor.has_audited, "findings": len(self._auditor.findings)}
+        self.trace.add("proof", result.verdict, causes=result.causes, **audit)
         self.door.findings = self._auditor.findings
         self.door.finish_proof(self._auditor.stored_with(proof, document), self._auditor.paragraphs())
 
