@@ -136,6 +136,13 @@ def test_without_an_audit_other_data_takes_the_numbers_out_even_if_the_answer_st
     assert result.proof == "partly-proved" and EARLIER in page and "7,800" not in page
 
 
+def test_a_replay_is_called_unaudited_only_if_it_is_not_the_audited_run(found):
+    reminder = "An earlier audit has called an answer into doubt: A join repeats rows."
+    assert reminder in modelnb.replay(PATH).notes
+    Path("shops.csv").write_text(SHOPS.replace("Agra", "Bern"))
+    assert f"{reminder} This run is not audited." in modelnb.replay(PATH).notes
+
+
 def test_record_keeps_a_reason_only_for_the_same_finding(found):
     (same,) = modelnb.record(PATH, output="same.ipynb", parameters={"least": 500}).findings
     assert (same.id, same.intended) == (found.id, REASON)

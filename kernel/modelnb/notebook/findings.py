@@ -84,11 +84,6 @@ def cells_for(notebook: Notebook, answered: Cell) -> list[Cell]:
     return [cell for cell in cells_of(notebook) if answer_of(notebook, cell) is answered]
 
 
-def _stored_entries(notebook: Notebook) -> list[Entry]:
-    """Return the findings of all cells as they were last written, whether or not their run is still the notebook's."""
-    return [entry for cell in cells_of(notebook) for entry in ours(cell).get("findings", ())]
-
-
 def edits_for(notebook: Notebook, answer_id: str, findings: Sequence[Finding]) -> list[Edit]:
     """Return the edits that show these findings above an answer, in the place of those that it has.
 
@@ -201,14 +196,19 @@ def held(notebook: Notebook) -> list[Finding]:
     return found
 
 
-def reminders(notebook: Notebook) -> list[str]:
-    """Return a note for each finding that moves an answer, for a command that runs without the audit."""
-    entries, accepted = _stored_entries(notebook), accepted_ids(notebook)
-    kinds = dict.fromkeys(each["kind"] for each in entries if each.get("moves_answer") and each["id"] not in accepted)
-    return [
-        f"An earlier audit has called an answer into doubt: {finding_words.title_of(kind)}. This run is not audited."
-        for kind in kinds
-    ]
+def reminders(notebook: Notebook, *, is_recorded_run: bool = False) -> list[str]:
+    """Return a note for each finding that moves an answer, for a command that runs without the audit.
+
+    If its run `is_recorded_run` once more, the audit of a current cell holds for it.
+    """
+    accepted, notes = accepted_ids(notebook), []
+    for cell in cells_of(notebook):
+        caveat = "" if is_recorded_run and is_current(notebook, cell) else " This run is not audited."
+        for entry in ours(cell).get("findings", ()):
+            if entry.get("moves_answer") and entry["id"] not in accepted:
+                title = finding_words.title_of(entry["kind"])
+                notes.append(f"An earlier audit has called an answer into doubt: {title}.{caveat}")
+    return list(dict.fromkeys(notes))
 
 
 def entries_for(notebook: Notebook, findings: Sequence[Finding], answered: Cell | None = None) -> list[Entry]:

@@ -71,7 +71,8 @@ async def replay(path: Path, settings: Settings, given: ReplayOptions) -> Replay
         notes.append(_OUTDATED)
     else:
         notes += await asyncio.to_thread(files_on_disk.notes, notebook, path, setup.project.folder)
-    notes += [*origin.notes(path, notebook, setup.project.folder), *findings.reminders(notebook)]
+    notes += origin.notes(path, notebook, setup.project.folder)
+    notes += findings.reminders(notebook, is_recorded_run=result.verdict == "reproduced")
     saved = run_view.of_notebook(expected, setup.project.folder)
     return replace(result, notes=notes, _runs=(saved, run_view.of_clean_run(saved, run)))
 
