@@ -39,6 +39,19 @@ CELLS = {
     "functions and iterators": "def key(each):\n    print(each)\n    return each\n"
     "t.groupby(key).v.sum(), t.v.map(key), print(len(pd.concat(key(each) for each in (t, t))))",
     "a lazy query": "def local():\n    u = t\n    return duckdb.sql('select sum(v) from u').fetchall()\nprint(local())",
+    "a query's random numbers": "duckdb.sql('create view r as select random() v from t')\n"
+    "duckdb.sql('select setseed(0.5)').fetchall()\n"
+    "print(duckdb.sql('select sum(v) from t where random() < 2').fetchall(), duckdb.sql('from r').df())",
+    "a query's function": "duckdb.create_function('loud', lambda k: print(k) or k, ['VARCHAR'], 'VARCHAR')\n"
+    "print(duckdb.sql(\"select sum(v) from t where loud(k) = 'b'\").fetchall())",
+    "a view of a DataFrame": "duckdb.sql('create view w as from t')\n"
+    "print(duckdb.sql(\"select sum(v) from w where k > ''\").project('*').df())",
+    "a pending result": "t.to_csv('t.csv')\nduckdb.execute('from range(3)')\n"
+    "duckdb.sql(\"select sum(v) from 't.csv'\")\nprint(duckdb.fetchall())",
+    "a connection": "def local(c):\n    u = t\n    print(c.execute('select sum(v) from u').fetchall())\n"
+    "    print(c.sql('select sum(v) from u').fetchall(), c.query('from u').df())\nlocal(duckdb.connect())",
+    "a connection's error": "try:\n    duckdb.connect().execute('from nowhere')\n"
+    "except Exception as e:\n    print(traceback.extract_tb(e.__traceback__))",
     "pickles": "things = pd.to_numeric, pd.merge, accuracy_score, get_scorer('accuracy')\n"
     "things += (LogisticRegression().fit(X, y),)\n"
     "print(hashlib.sha1(pickle.dumps(things)).hexdigest())",
@@ -113,6 +126,21 @@ new = {name.partition(".")[0] for name in sys.modules} - libraries
 print(len(watcher.findings), clocks.seen.reason, new, [each for each in opened if not each.endswith((".py", ".pyc"))])
 """
     assert run_as_guest(program, tmp_path).stdout == "3 None set() []\n"
+
+
+def test_a_file_that_a_query_reads_does_not_make_the_run_depend_on_a_time(tmp_path):
+    program = """
+from guest import audit, clocks, file_facts, probes
+probes.install()
+watcher = audit.install(globals())
+import duckdb, pandas as pd
+pd.DataFrame({"k": [1, 2, 3], "v": [1, None, 3]}).to_csv("t.csv")
+clocks.begin(), file_facts.begin([])
+watcher.cell = "a"
+duckdb.sql("select sum(v) from 't.csv' where abs(k) > 0").df()
+print(len(watcher.findings), clocks.seen.reason, file_facts.times, file_facts.asked_place)
+"""
+    assert run_as_guest(program, tmp_path).stdout == "1 None set() set()\n"
 
 
 def test_few_passes_of_a_long_loop_are_checked_and_a_reading_holds_for_all(tmp_path):

@@ -142,7 +142,7 @@ def test_the_newest_versions_work_on_the_newest_python(built, declared, environm
 def test_the_audit_watches_the_oldest_guest(environment):
     installed = environment("3.9", "uv")
     installed.install("pandas==2.0.*", "numpy<2", "scikit-learn==1.2.*", "duckdb==1.0.*")
-    tests = [TESTS / "guest" / name for name in ("test_audit.py", "test_audit_unseen.py")]
+    tests = [TESTS / "guest" / name for name in ("test_audit.py", "test_audit_sql.py", "test_audit_unseen.py")]
     variables = os.environ | {"MODELNB_TEST_GUEST": str(installed.python)}
     done = subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-8000:]

@@ -25,8 +25,8 @@ def install() -> None:
     members = dict(vars(os.stat_result))
 
     def note_time(result: os.stat_result, field: str, frame: FrameType) -> None:
-        # The loader of a SQLite file compares times only to notice a writer.
-        if frame.f_code.co_name == "_sqlite_state" or hooks.caller(frame, _EXCUSED_TIMES) is None:
+        # The loader of a SQLite file, and the audit, compare times only to notice a writer.
+        if frame.f_code.co_name in ("_sqlite_state", "_file_state") or hooks.caller(frame, _EXCUSED_TIMES) is None:
             return
         if field == "st_atime" or len(times) >= MAX_TIMES:
             clocks.note("reads times of files that can't be checked", field, frame, excused=())

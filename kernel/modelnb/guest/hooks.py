@@ -125,10 +125,10 @@ def put(owner: Any, name: str, value: object) -> None:
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
 
 
-def call_as(frame: FrameType, call: Callable[[], Any]) -> Any:
-    """Make a call with the variables of `frame`, since a query finds DataFrames there by name."""
+def call_as(frame: FrameType, call: Callable[[], Any], **more: Any) -> Any:
+    """Make a call with the variables of `frame` and some `more`, since a query finds DataFrames there by name."""
     __tracebackhide__ = True
-    variables = {**frame.f_locals, "_modelnb_call": call, "__tracebackhide__": True}
+    variables = {**frame.f_locals, **more, "_modelnb_call": call, "__tracebackhide__": True}
     return eval(_CALL, frame.f_globals, variables)
 
 

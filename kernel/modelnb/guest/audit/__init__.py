@@ -10,7 +10,7 @@ import pkgutil
 from collections.abc import Collection
 from typing import Any
 
-from . import kinds
+from . import kinds, unwatched
 from .watcher import Watcher
 
 
@@ -19,4 +19,5 @@ def install(namespace: dict[str, Any], readings: Collection[str] = ()) -> Watche
     watcher = Watcher(namespace, readings)
     for module in pkgutil.iter_modules(kinds.__path__):
         importlib.import_module(f"{kinds.__name__}.{module.name}").install(watcher)
+    unwatched.install(watcher)
     return watcher

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import os
 import re
 import sys
 import threading
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from types import FrameType, FunctionType
 from typing import Any, Callable
 
 from .. import after_import, hooks, random_state
+from . import duckdb_calls
 from .frames import is_frame
 from .interception import Interception
 from .queries import Query
 from .silence import silenced
+from .sql_sources import Catalog
+from .sql_statements import READS_DATA, Script
+from .sql_tree import Node
 from .subjects import Call, Found, Table
 
 MAX_FINDINGS = 200
@@ -24,6 +30,7 @@ MAX_FINDINGS = 200
 _MOST_CALLS, _MOST_ROWS = 64, 500_000
 _READERS = "csv table fwf excel parquet feather json sql sql_query stata sas spss orc pickle xml".split()  # noqa: SIM905
 _FILE_NAME = re.compile(r"(?:^|/)([^/\n]{1,80}\.\w{1,8})$")
+_FETCHING = frozenset({"duckdb_frame", "df", "to_df", "fetchdf"})
 _WRAPS_TRANSFORMERS = "sklearn.utils._set_output"
 _GUEST = str(__package__).rpartition(".")[0]
 
@@ -38,7 +45,10 @@ class Watcher:
         self.findings: dict[str, dict[str, Any]] = {}
         # By cell, the checks that raised, so that what they would have found is unknown.
         self.failures: dict[str, str] = {}
+        # By cell, why some of its work on data could not be looked into.
+        self.unwatched: dict[str, str] = {}
         self.readings = set(readings)
+        self._catalog = Catalog()
         self._namespace = namespace
         self._thread = threading.get_ident()
         self._is_checking = False
@@ -46,17 +56,17 @@ class Watcher:
         self._spent: dict[tuple[object, ...], tuple[int, int]] = {}
         self._call_checks: dict[Any, list[CallCheck]] = {}
         self._table_checks: list[Callable[[Table], Iterable[Found]]] = []
-        self._query_checks: list[Callable[[Query], Iterable[Found]]] = []
+        self._query_checks: list[Callable[[Query], Iterable[Found]]] = [self._check_sources]
         for name in _READERS:
             self.on_call(f"pandas:read_{name}", self._check_reader, every_call=True)
-        after_import.register("duckdb", self._watch_queries)
+        after_import.register("duckdb", lambda duckdb: duckdb_calls.watch(duckdb, self._after_script))
 
     def on_table(self, check: Callable[[Table], Iterable[Found]]) -> None:
         """Check each table that is loaded."""
         self._table_checks.append(check)
 
     def on_query(self, check: Callable[[Query], Iterable[Found]]) -> None:
-        """Check each DuckDB query over DataFrames."""
+        """Check each DuckDB query."""
         self._query_checks.append(check)
 
     def on_call(self, path: str, check: CallCheck, *, indirect: bool = False, every_call: bool = False) -> None:
@@ -85,7 +95,7 @@ class Watcher:
             return
 
         def after_call(frame: FrameType, arguments: tuple[Any, ...], keywords: dict[str, Any], result: Any) -> Any:
-            caller = self._notebooks_frame(frame, indirect=indirect)
+            caller = self.notebooks_frame(frame, indirect=indirect)
             if caller is None or not (every_call or self._is_due(function, caller, arguments[:2])):
                 return result
             return self._check(Call(interception, arguments, keywords, caller, result), checks)
@@ -102,14 +112,18 @@ class Watcher:
         """Take back a finding that later code has shown to be intended."""
         self.findings.pop(f"{cell}:{kind}:{subject}", None)
 
-    def report(self) -> dict[str, object]:
-        return {"findings": list(self.findings.values()), "failures": self.failures}
+    def note_unwatched(self, reason: str) -> None:
+        """Note that the cell works on data where no check can follow. The host has the words for each `reason`."""
+        self.unwatched.setdefault(str(self.cell), reason)
 
-    def _notebooks_frame(self, frame: FrameType | None, *, indirect: bool) -> FrameType | None:
+    def report(self) -> dict[str, object]:
+        return {"findings": list(self.findings.values()), "failures": self.failures, "unwatched": self.unwatched}
+
+    def notebooks_frame(self, frame: FrameType | None, *, indirect: bool = False) -> FrameType | None:
         """Return the frame of the notebook's code that makes a call, or None if the call is not to be checked."""
         if self.cell is None or self._is_checking or threading.get_ident() != self._thread:
             return None
-        passing_on = ("pandas.", "numpy.") if indirect else _WRAPS_TRANSFORMERS
+        passing_on = ("pandas.", "numpy.", f"{_GUEST}.tools") if indirect else _WRAPS_TRANSFORMERS
         while frame and str(frame.f_globals.get("__name__")).startswith(passing_on):
             frame = frame.f_back
         if frame is None or str(frame.f_globals.get("__name__")).startswith(_GUEST):
@@ -184,27 +198,51 @@ class Watcher:
             call.result = self._check_table(name[1] if name else "the table that is read", call.result)
         return ()
 
-    def _watch_queries(self, duckdb: Any) -> None:
-        for name in ("sql", "query"):
-            setattr(duckdb, name, self._querying(getattr(duckdb, name)))
+    def _after_script(self, function: str, script: Script) -> Any:
+        if not self.notebooks_frame(script.frame):
+            return script.result
+        if function == "execute":
+            # Its result waits on the connection, where a check's own query would replace it.
+            self._catalog.forget_views_in(script.text)
+            if READS_DATA.search(script.text):
+                self.note_unwatched("execute")
+            return script.result
+        if not self._is_due(function, script.frame, ()):
+            return script.result
+        if not _FETCHING.isdisjoint(script.frame.f_code.co_names):
+            # The caller is about to import it.
+            with contextlib.suppress(ImportError):
+                importlib.import_module("pandas")
+        return self._check(script, [self._check_script])
 
-    def _querying(self, function: Any) -> Any:
-        @functools.wraps(function)
-        def stand_in(*arguments: Any, **keywords: Any) -> Any:
-            frame = sys._getframe(1)
-            try:
-                result = hooks.call_as(frame, functools.partial(function, *arguments, **keywords))
-            except BaseException as error:
-                Interception.drop_frames(error, 3)
-                raise
-            if not arguments or not isinstance(arguments[0], str) or "pandas" not in sys.modules:
-                return result
-            if not self._notebooks_frame(frame, indirect=False) or not self._is_due(function, frame, ()):
-                return result
-            query = Query(arguments[0], function, keywords, frame, result)
-            return self._check(query, self._query_checks)
+    def _check_script(self, script: Script) -> Iterable[Found]:
+        for place, statement in enumerate(script.statements):
+            if "pandas" in sys.modules and script.can_run_again(place):
+                query = Query(script, place, self._catalog)
+                script.result, obstacle = self._check(query, self._query_checks), query.obstacle
+            else:
+                obstacle = "statement" if READS_DATA.search(statement.text) else ""
+            self._catalog.note_made(statement, obstacle)
+            if obstacle:
+                self.note_unwatched(obstacle)
+        return ()
 
-        return stand_in
+    def _check_sources(self, query: Query) -> Iterable[Found]:
+        """Check the files and the databases' tables that a query reads, as tables that it has loaded."""
+
+        def read_otherwise(table: Table, nodes: list[Node], other_table: Callable[[], Any]) -> Any:
+            table.result = other_table()
+            return query.with_tables(nodes, table.result)
+
+        for source, nodes in query.sources().items():
+            table, checks = Table(source.name, source.frame), self._table_checks if source.needs_check else []
+            # Later queries of the same rows skip this, unless it finds something.
+            source.needs_check = False
+            for found in (each for check in checks for each in self._found_by(check, table)):
+                source.needs_check = True
+                if not found.columns or any(map(query.may_use, found.columns)):
+                    other = found.other_result and functools.partial(read_otherwise, table, nodes, found.other_result)
+                    yield replace(found, other_result=other)
 
 
 def _rows_in(value: Any) -> int:

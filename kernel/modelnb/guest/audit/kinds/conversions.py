@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from .. import frames, wording
-from ..queries import Column, Node, Query, Scope, arguments_of, text_of
+from ..queries import Query, Scope
+from ..sql_tree import Node, arguments_of, expression, text_of
 from ..subjects import Call, Found
 from ..watcher import Watcher
 
@@ -26,7 +27,6 @@ _DRESSED_NUMBER = re.compile(
 _FACTORS = {"k": 1e3, "K": 1e3, "M": 1e6, "bn": 1e9, "B": 1e9}
 # A time without a date would be read as one of today.
 _DATE = re.compile(r"\d{4}|\d+[-/.]\d+[-/.]\d|\d\W*[A-Za-z]{3}\w*\W+\d")
-_PLAIN = {"numbers": r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", "dates": r"\s*\d{4}[-/ ]\d\d?[-/ ]\d\d?([ T].*)?"}
 _READINGS = {"numbers": "With those values read as numbers", "dates": "With each of those dates read in its own format"}
 # A conversion that leaves out most values is a filter.
 _MOST_LOST = 0.5
@@ -98,61 +98,56 @@ def _check_bins(call: Call) -> Iterator[Found]:
 
 
 def _check_casts(query: Query) -> Iterator[Found]:
-    for cast, scope in query.expressions():
-        if cast.get("function_name") == "try_strptime":
-            yield from _check_format(query, cast, scope)
-        if not cast.get("try_cast"):
+    nodes = list(query.expressions())
+    # The query looks for those values.
+    sought = [node["children"][0] for node, _ in nodes if node.get("type") == "OPERATOR_IS_NULL"]
+    for cast, scope in nodes:
+        if not _is_trying(cast) or any(cast is each for each in sought):
             continue
-        text = cast["child"]
-        while text.get("function_name") == "trim":
-            text = arguments_of(text)[0]
         # DuckDB's versions keep the type under different keys.
         kind = str(cast.get("type_expr") or cast.get("cast_type")).upper()
-        if (
-            (column := query.column(text, scope))
-            and frames.is_text(column.values)
-            and not frames.is_nested(column.values)
-        ):
-            if re.search(r"'(DOUBLE|\w*INT(EGER)?|DECIMAL|NUMERIC|FLOAT|REAL)'", kind):
-                yield from _check_cast(query, column, "numbers", _as_number)
-            elif re.search(r"'(DATE|TIMESTAMP|DATETIME)'", kind):
-                yield from _check_cast(query, column, "dates", _as_date)
+        if not cast.get("try_cast"):
+            text, layout = arguments_of(cast)[0], text_of(arguments_of(cast)[1])
+            # pandas knows these parts of a format as DuckDB does.
+            if layout and not re.search("%[^YymdbBHMS]", layout):
+                yield from _check_cast(query, cast, text, scope, "dates", functools.partial(_in_layout, layout))
+        elif re.search(r"'(DOUBLE|\w*INT(EGER)?|DECIMAL|NUMERIC|FLOAT|REAL)'", kind):
+            yield from _check_cast(query, cast, cast["child"], scope, "numbers", _as_number)
+        elif re.search(r"'(DATE|TIMESTAMP|DATETIME)'", kind):
+            yield from _check_cast(query, cast, cast["child"], scope, "dates", _as_date)
 
 
-def _check_format(query: Query, function: Node, scope: Scope) -> Iterator[Found]:
-    column, layout = query.column(arguments_of(function)[0], scope), text_of(arguments_of(function)[1])
-    # pandas knows these parts of a format as DuckDB does.
-    if column and layout and not re.search("%[^YymdbBHMS]", layout) and frames.is_text(column.values):
-        pandas, day_first = sys.modules["pandas"], layout.startswith("%d")
-        texts = pandas.Series([each for each in column.values.unique() if _is_value(each) and re.search(r"\d", each)])
-
-        def read(text: str) -> str | None:
-            date = _as_date(text, day_first=day_first)
-            return date and pandas.Timestamp(date).strftime(layout)
-
-        odd = texts[pandas.to_datetime(texts, format=layout, errors="coerce").isna()]
-        yield from _found_in_query(query, column, "dates", list(odd), read)
+def _is_trying(node: Node) -> bool:
+    return bool(node.get("try_cast")) or node.get("function_name") == "try_strptime"
 
 
-def _check_cast(query: Query, column: Column, target: str, read: Callable[[Any], Any]) -> Iterator[Found]:
-    texts = sys.modules["pandas"].Series(column.values.unique()).dropna().astype(str)
-    odd = list(filter(_is_value, texts[~texts.str.fullmatch(_PLAIN[target]).astype(bool)]))
-    yield from _found_in_query(query, column, target, odd, read)
-
-
-def _found_in_query(query: Query, column: Column, target: str, odd: list[str], read: Any) -> Iterator[Found]:
-    if not odd:
+def _check_cast(query: Query, cast: Node, text: Node, scope: Scope, target: str, read: Any) -> Iterator[Found]:
+    """`text` is the expression that is converted."""
+    columns = query.columns(text, scope)
+    if len(columns) != 1 or not frames.is_text(columns[0].values) or frames.is_nested(columns[0].values):
         return
-    values = column.values
-    lost = values.isin(odd).to_numpy(dtype=bool)
+    column = columns[0]
+    failed = query.evaluate(expression("CASE WHEN y IS NULL THEN x END", x=text, y=cast), scope, column)
+    if failed is None or not (odd := list(filter(_is_value, failed.dropna().unique()))):
+        return
+    # A condition on the converted value leaves out the very rows that were lost.
+    kept = query.kept(column, ignoring=_is_trying)
+    lost = failed.isin(odd).to_numpy(dtype=bool) & kept
 
     def mended() -> Any:
-        texts = _mapped(values, lost, lambda text: None if read(text) is None else str(read(text)))
-        frame = frames.with_column(column.frame, column.name, values.astype(object).mask(lost, texts.array))
+        texts = _mapped(failed, lost, lambda each: None if read(each) is None else str(read(each)))
+        frame = frames.with_column(column.frame, column.name, column.values.astype(object).mask(lost, texts.array))
+        if list(query.evaluate(text, scope, column, frame)[lost].dropna()) != list(texts.dropna()):
+            raise ValueError("The query would change the mended texts before it converts them.")
         return query.with_table(column, frame)
 
     if lost.any():
-        yield from _found_in_text(target, values, lost, read, mended)
+        yield from _found_in_text(target, failed[kept], lost[kept], read, mended)
+
+
+def _in_layout(layout: str, text: str) -> str | None:
+    date = _as_date(text, day_first=layout.startswith("%d"))
+    return date and sys.modules["pandas"].Timestamp(date).strftime(layout)
 
 
 def _found_in_text(target: str, values: Any, lost: Any, read: Any, mended: Callable[[], Any]) -> Iterator[Found]:

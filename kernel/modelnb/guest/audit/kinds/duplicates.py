@@ -72,7 +72,7 @@ def _candidates(frame: Any) -> Any:
     numpy = sys.modules["numpy"]
     numbers = [each for _, each in frame.items() if isinstance(each.dtype, numpy.dtype) and each.dtype.kind in "iufM"]
     numbers = list(map(frames.plain, numbers[:_MOST_HASHED]))
-    if any(each.is_monotonic_increasing and (numpy.diff(each.to_numpy()) != 0).all() for each in numbers[:1]):
+    if any(each.is_monotonic_increasing and numpy.diff(each.to_numpy()).astype(bool).all() for each in numbers[:1]):
         return numpy.arange(0)
     hashes = frames.row_hashes(numbers, len(frame))
     ordered = numpy.sort(hashes)

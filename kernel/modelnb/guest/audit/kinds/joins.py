@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Callable
 
 from .. import frames, wording
-from ..queries import Column, Node, Query, Scope, is_grouped, joined_columns, own_nodes
+from ..queries import Column, Query, joined_columns
+from ..sql_tree import Node, is_grouped, joins_in, own_nodes
 from ..subjects import Call, Found, Table
 from ..watcher import Watcher
 
@@ -39,6 +40,8 @@ class _Side:
     # In a query, other clauses may have left one row for each key, or have left out keys on purpose.
     is_reduced: bool = False
     is_filtered: bool = False
+    # Returns which rows the query's conditions keep.
+    find_kept: Callable[[], Any] | None = None
 
     @functools.cached_property
     def keys(self) -> Any:
@@ -54,6 +57,10 @@ class _Side:
     @functools.cached_property
     def distinct(self) -> Any:
         return self.keys.unique()
+
+    @functools.cached_property
+    def kept(self) -> Any:
+        return self.find_kept() if self.find_kept else sys.modules["numpy"].ones(len(self.keys), bool)
 
     @property
     def share_of_keys(self) -> float:
@@ -131,40 +138,30 @@ def _check_call(call: Call, loaded: Loaded, keys: dict[str, Any], how: str) -> I
 
 def _check_query(query: Query, loaded: Loaded) -> Iterator[Found]:
     for select in query.selects():
-        for join in [node for node in own_nodes(select["from_table"]) if node.get("type") == "JOIN"]:
+        for join in joins_in(select):
             pairs = joined_columns(query, join, select)
             if not pairs or join["join_type"] not in ("INNER", "LEFT", "RIGHT", "FULL"):
                 continue
             lefts, rights = zip(*pairs)
             tables = {each.table for each in lefts}, {each.table for each in rights}
             if len(tables[0]) == len(tables[1]) == 1 and tables[0] != tables[1]:
-                left, right = (
-                    _side_of(query, select, join, "left", lefts),
-                    _side_of(query, select, join, "right", rights),
-                )
+                left, right = _side_of(query, join, "left", lefts), _side_of(query, join, "right", rights)
                 if all(side.keys is not None and len(side.keys) for side in (left, right)):
+                    if left.share_of_keys < 1 and (right.share_of_keys < 1 or left.share_of_keys >= _NEARLY_UNIQUE):
+                        left.is_reduced = _is_reduced(query, left, lefts)
+                    if right.repeats_a_key_of(left):
+                        right.is_reduced = _is_reduced(query, right, rights)
                     yield from _repeats(left, right)
                     yield from _losses(left, right, loaded) if join["join_type"] == "INNER" else ()
 
 
-def _side_of(query: Query, select: Node, join: Node, name: str, columns: Sequence[Column]) -> _Side:
-    table, frame, through = columns[0].table, columns[0].frame, columns[0].through
-    names = [each.name for each in columns]
-    tested = [
-        column.name
-        for each in (select, *through)
-        for column in query.columns(
-            each["where_clause"], Scope(each["from_table"], through if each is not select else ())
-        )
-        if column.table == table and column.name not in names
-    ]
+def _side_of(query: Query, join: Node, name: str, columns: Sequence[Column]) -> _Side:
+    through = columns[0].through
     is_reduced = any(
         is_grouped(each) or each.get("qualify") or each["modifiers"] or _numbers_rows(each) for each in through
     )
-    # A condition such as `WHERE is_current` tells the rows of one key apart.
-    if tested and len(frame) <= frames.SAMPLE_SIZE * 10 and not frame.duplicated(list({*names, *tested})).any():
-        is_reduced = True
     is_filtered = any(each["where_clause"] or each["having"] or each["modifiers"] for each in through)
+    frame, names = columns[0].frame, [each.name for each in columns]
 
     def with_frame(other: Any) -> Any:
         # NULL equals no key, so only an outer join keeps its rows.
@@ -172,7 +169,17 @@ def _side_of(query: Query, select: Node, join: Node, name: str, columns: Sequenc
             join["join_type"] = "LEFT" if name == "right" else "RIGHT"
         return query.with_table(columns[0], other)
 
-    return _Side(name, frame, names, with_frame, is_reduced, is_filtered)
+    return _Side(name, frame, names, with_frame, is_reduced, is_filtered, lambda: query.kept(columns[0]))
+
+
+def _is_reduced(query: Query, side: _Side, columns: Sequence[Column]) -> bool:
+    """Return whether a query's conditions leave one row for each key, as `WHERE is_current` does."""
+    if side.keys[side.kept].is_unique:
+        return True
+    # One that looks beyond its row, such as `year = (SELECT max(year) ...)`, may if its columns tell the rows apart.
+    unknown = [each for each in query.conditions(columns[0]) if query.passing(*each, columns[0]) is None]
+    tested = {column.name for each in unknown for column in query.columns(*each) if column.node is columns[0].node}
+    return not tested <= set(side.on) and not side.frame.duplicated(list({*side.on, *tested})).any()
 
 
 def _numbers_rows(select: Node) -> bool:
@@ -188,15 +195,18 @@ def _repeats(left: _Side, right: _Side) -> Iterator[Found]:
         rows, lookup = right, left
     else:
         return
-    extra, names = lookup.keys.duplicated(), _names(left)
-    repeated = rows.keys.isin(lookup.keys[extra])
+    extra, names = lookup.kept.copy(), _names(left)
+    extra[lookup.kept] = lookup.keys[lookup.kept].duplicated()
+    repeated = rows.keys.isin(lookup.keys[extra]) & rows.kept
+    if not repeated.any():
+        return
     yield Found(
         "join-repeats",
         names,
         [*left.keys.names, *right.keys.names],
         f"The join on {names} repeats {wording.count(repeated.sum(), 'row')} of its {rows.name} table, since the "
         f"{lookup.name} one has their keys more than once.",
-        {"rows": len(rows.keys), "repeated": int(repeated.sum())},
+        {"rows": int(rows.kept.sum()), "repeated": int(repeated.sum())},
         wording.value(rows.keys[repeated.argmax()]),
         f"With the first row for each key of the {lookup.name} table",
         lambda: lookup.with_frame(frames.rows_of(lookup.frame, ~extra)),
@@ -211,14 +221,17 @@ def _losses(left: _Side, right: _Side, loaded: Loaded) -> Iterator[Found]:
     else:
         tries = [(left, right, _MOST_LOST), (right, left, _MOST_SPARE)]
     for main, other, most in tries:
-        lost = main.lost_to(other)
-        if 0 < lost.mean() < most and not _is_filter(other, main, main.keys[lost], loaded):
+        if not (unmatched := main.lost_to(other)).any():
+            continue
+        lost, rows = unmatched & main.kept, int(main.kept.sum())
+        is_few = lost.any() and min(unmatched.mean(), lost.sum() / rows) < most
+        if is_few and not _is_filter(other, main, main.keys[lost], loaded):
             yield Found(
                 "join-loses",
                 _names(left),
                 [*left.keys.names, *right.keys.names],
-                f"The join on {_names(left)} loses {lost.sum():,} of the {len(lost):,} rows of its {main.name} table.",
-                {"rows": len(lost), "lost": int(lost.sum())},
+                f"The join on {_names(left)} loses {lost.sum():,} of the {rows:,} rows of its {main.name} table.",
+                {"rows": rows, "lost": int(lost.sum())},
                 wording.value(main.keys[lost.argmax()]),
                 f"With those rows kept and filled in from the {other.name} table's others",
                 lambda other=other, keys=main.keys[lost]: other.with_frame(_with_keys(other, keys.unique())),  # type: ignore[misc]

@@ -10,7 +10,8 @@ from typing import Any, Callable
 
 from .. import frames, periods
 from ..periods import MONTH, QUARTER, WEEK, YEAR, Period
-from ..queries import Column, Node, Query, Scope, arguments_of, is_grouped, own_nodes, text_of
+from ..queries import Column, Query, Scope
+from ..sql_tree import Node, arguments_of, is_grouped, own_nodes, text_of
 from ..subjects import Call, Found, Table
 from ..watcher import Watcher
 
@@ -132,7 +133,7 @@ def _check_rule(table: Any, key: Any, rule: Any, words: list[str], on_rows: OnRo
 
 def _check_query(query: Query) -> Iterator[Found]:
     for select in filter(is_grouped, query.selects()):
-        scope, summaries = Scope(select["from_table"]), _TOTALS | _OTHER_SUMMARIES
+        scope, summaries = Scope.of(select), _TOTALS | _OTHER_SUMMARIES
         keys = [item for item in select["select_list"] if summaries.isdisjoint(_functions_in(item))]
         keys += select["group_expressions"]
         if found := _named_period(query, keys, scope) or _period_in_columns(query, keys, scope):
@@ -156,12 +157,13 @@ def _named_period(query: Query, keys: list[Node], scope: Scope) -> tuple[Column,
     if not named:
         return None
     period, column, _ = min(named, key=lambda each: each[0].months)
+    dates = column.values[query.kept(column)]
     if not any(has_year for *_, has_year in named):
         # The months of several years are no periods.
-        days = periods.days_of(frames.sample(column.values).dropna())
+        days = periods.days_of(frames.sample(dates).dropna())
         if len(set(YEAR.numbers(days))) > 1:
             return None
-    return column, column.values, period
+    return column, dates, period
 
 
 def _period_in_columns(query: Query, keys: list[Node], scope: Scope) -> tuple[Column, Any, Period] | None:
@@ -170,7 +172,7 @@ def _period_in_columns(query: Query, keys: list[Node], scope: Scope) -> tuple[Co
     for column in {each.table: each for each in columns}.values():
         for dates in _dates_in(column.frame):
             if period := _period_of([each.values for each in columns if each.table == column.table], dates):
-                return column, dates, period
+                return column, dates[query.kept(column)], period
     return None
 
 
@@ -179,7 +181,11 @@ def _functions_in(tree: Any) -> list[str]:
 
 
 def _query_on_rows(query: Query, column: Column, rows: Any) -> Any:
-    return query.with_table(column, frames.rows_of(column.frame, rows))
+    """`rows` chooses among those that the query's conditions keep."""
+    kept = query.kept(column)
+    chosen = ~kept
+    chosen[kept] = rows
+    return query.with_table(column, frames.rows_of(column.frame, chosen))
 
 
 def _dates_in(table: Any) -> list[Any]:

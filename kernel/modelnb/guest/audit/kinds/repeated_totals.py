@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from .. import frames, wording
-from ..queries import Column, Query, Scope, arguments_of, joined_columns, own_nodes
+from ..queries import Column, Query, Scope, joined_columns
+from ..sql_tree import Node, arguments_of, joins_in, own_nodes
 from ..subjects import Call, Found
 from ..watcher import Watcher
 
@@ -97,30 +98,33 @@ def _once_each(sums: Any, values: Any, numbers: Any, is_extra: Any) -> Any:
 
 def _check_query(query: Query) -> Iterator[Found]:
     for select in query.selects():
-        sums = [each for each in own_nodes(select["select_list"]) if each.get("function_name") == "sum"]
-        summed = [query.column(arguments_of(each)[0], Scope(select["from_table"])) for each in sums]
-        for join in [node for node in own_nodes(select["from_table"]) if node.get("type") == "JOIN"]:
+        scope = Scope.of(select)
+        summed = [
+            arguments_of(each)[0] for each in own_nodes(select["select_list"]) if each.get("function_name") == "sum"
+        ]
+        for join in joins_in(select):
             pairs = joined_columns(query, join, select)
             for key, other in (pairs[0], pairs[0][::-1]) if len(pairs) == 1 else ():
                 # An inner SELECT may have left one item for each key, as may a condition or a grouping.
-                clauses = [select["where_clause"], select["group_expressions"]]
-                named = {each.table for each in query.columns(clauses, Scope(select["from_table"]))}
-                if not other.through and other.table not in named:
-                    for column in (each for each in summed if each and each.source is key.source):
-                        yield from _check_joined(query, column, key, other)
+                named = {
+                    each.table for each in query.columns([select["where_clause"], select["group_expressions"]], scope)
+                }
+                for node in summed if not other.through and other.table not in named else ():
+                    if (column := query.column(node, scope)) and column.node is key.node:
+                        yield from _check_joined(query, node, column, key, other)
 
 
-def _check_joined(query: Query, column: Column, key: Column, other: Column) -> Iterator[Found]:
+def _check_joined(query: Query, node: Node, column: Column, key: Column, other: Column) -> Iterator[Found]:
+    """`node` names the `column` in a sum."""
     keys, items = (frames.key_values(each.frame, each.name) for each in (key, other))
     if not _is_total(column.name, items=1) or keys is None or items is None or not keys.is_unique:
         return
     counts = items.value_counts().reindex(keys).fillna(1).clip(lower=1).to_numpy(dtype=float)
     if counts.sum() > _FEWEST_ITEMS * len(counts) and _is_total(column.name, counts.mean()):
-        places = sys.modules["numpy"].arange(len(counts)).repeat(counts.astype(int))
+        places = sys.modules["numpy"].arange(len(counts)).repeat(counts.astype(int) * query.kept(column))
+        is_extra = sys.modules["pandas"].Index(places).duplicated()
         yield from _found(
-            column.values.take(places),
-            sys.modules["pandas"].Index(places).duplicated(),
-            lambda: query.with_table(column, frames.with_column(column.frame, column.name, column.values / counts)),
+            column.values.take(places), is_extra, lambda: query.with_values(node, column, column.values / counts)
         )
 
 

@@ -8,7 +8,8 @@ from typing import Any, Callable
 
 from .. import frames, wording
 from ..made_gaps import MadeGaps
-from ..queries import Column, Node, Query, Scope, arguments_of
+from ..queries import Column, Query, Scope, joined_columns
+from ..sql_tree import Node, arguments_of, is_grouped, joins_in
 from ..subjects import Call, Found
 from ..watcher import Watcher
 
@@ -77,9 +78,34 @@ def _with_means(groups: Any, sums: Any, values: Any) -> Any:
 def _check_query(query: Query) -> Iterator[Found]:
     for function, scope in query.expressions():
         if function.get("function_name") == "sum":
-            for node, column in _terms(query, arguments_of(function)[0], scope):
-                if _has_gaps(values := column.values):
-                    yield _found(values, lambda at=node, of=values: query.with_default(at, float(of.mean())))  # type: ignore[misc]
+            for node, column in list(_terms(query, arguments_of(function)[0], scope)):
+                if (values := _summed_values(query, column)) is not None and _has_gaps(values):
+                    yield _found(values, functools.partial(_query_with_means, query, function, node, values))
+
+
+def _query_with_means(query: Query, total: Node, node: Node, values: Any) -> Any:
+    """Return the result with each gap at `node` as the mean of its group, or else of all."""
+    mean = f"{float(values.mean())!r}::DOUBLE"
+    is_plain = total["class"] == "FUNCTION" and not total["filter"] and not total["distinct"]
+    if is_plain and arguments_of(total)[0] is node:
+        return query.with_expression(
+            total, f"coalesce(sum(x), 0) + (count(*) - count(x)) * coalesce(avg(x), {mean})", node
+        )
+    return query.with_expression(node, f"coalesce(x, {mean})", node)
+
+
+def _summed_values(query: Query, column: Column) -> Any:
+    """Return a column's values in the rows that reach the sum, or None if they have no gap."""
+    select = column.selects[0]
+    for join in joins_in(select):
+        pairs = joined_columns(query, join, select) if join["join_type"] == "LEFT" else []
+        if len(pairs) == 1 and pairs[0][1].node is column.node and not column.through:
+            key, other = pairs[0]
+            # Where rows look a value up, one that finds none has a gap. A customer without orders has none to count.
+            if other.values.is_unique and not key.values.is_unique and not any(map(is_grouped, key.through)):
+                values = column.values.set_axis(other.values).reindex(key.values).set_axis(key.frame.index)
+                return values[query.kept(key)] if values.hasnans and query.kept(column).all() else None
+    return column.values[query.kept(column)] if column.values.hasnans else None
 
 
 def _terms(query: Query, node: Node, scope: Scope) -> Iterator[tuple[Node, Column]]:
