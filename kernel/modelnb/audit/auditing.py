@@ -15,7 +15,7 @@ from modelnb.proof.cell_results import error_text
 from modelnb.proof.runner import RunOptions, clean_run
 from modelnb.subkernel.setup import Setup
 
-from . import loader_doubts, moves, variants
+from . import loader_doubts, moves, unwatched, variants
 from .findings import AuditResult
 from .trials import Trials
 from .watched_run import WatchedRun, seen_in
@@ -74,6 +74,7 @@ def found_in(
 ) -> tuple[list[Finding], list[str]]:
     """Return what was seen in the cells that have a name, before any reading is tried, and notes on failed checks."""
     notes = [f"A check of {names[id]} could not be made ({why})." for id, why in first.failures.items() if id in names]
+    notes += unwatched.notes(notebook, first, results, names)
     accepted = accepted_ids(notebook)
     seen = (*first.findings, *loader_doubts.found_in(notebook, first, results))
     return [replace(each, accepted=each.id in accepted) for each in seen if each.cell in names], notes

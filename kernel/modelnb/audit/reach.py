@@ -24,6 +24,7 @@ class Reach:
     def __init__(self, notebook: Notebook, first: WatchedRun, results: Collection[str]) -> None:
         graph = Graph(notebook)
         self._notebook = notebook
+        self._unwatched = first.unwatched
         self._cells = {cell["id"]: cell for _, cell in code_cells(notebook) if runs(cell)}
         self._ids = list(self._cells)
         self._effects = [_widened(graph.possible_effects(id), cell, first) for id, cell in self._cells.items()]
@@ -39,6 +40,17 @@ class Reach:
     def needed_for(self, results: list[str]) -> list[str]:
         """Return these results and the cells that they need, also for the state of the random numbers."""
         return self._needed(self._effects, results)
+
+    def needed_by_any(self) -> set[str]:
+        """Return the results, and the cells that one of them needs."""
+        return {id for cells in self._needs.values() for id in cells}
+
+    def is_only_in_sample(self, finding: Finding, results: list[str]) -> bool:
+        """Return whether a finding is in a large table's sample, and these results need a cell that was not watched."""
+        loader = self._cells[finding.cell]
+        tables = expectation_cells.tables_of(self._notebook, loader) if role_of(loader) == "loader" else []
+        in_sample = any(each.frame.endswith("_sample") and f"`{each.frame}`" in finding.message for each in tables)
+        return in_sample and any(id in self._unwatched for result in results for id in self._needs[result])
 
     def choices(self, results: list[str]) -> list[list[str]]:
         """Return the cells that should suffice for these results, then more, and at last all down to them."""

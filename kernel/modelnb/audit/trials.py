@@ -16,6 +16,9 @@ from .reach import Reach
 from .reruns import OutOfTime, Reruns, Unchecked
 from .watched_run import WatchedRun
 
+# These are about a table as it is loaded, and so are the same for each cell that reads its file.
+_OF_A_TABLE = ("duplicate-rows", "total-row", "placeholder", "spellings")
+
 
 class Trials:
     """`results` are the ids of the cells whose outputs count, and `names` says how a message names each cell."""
@@ -39,12 +42,14 @@ class Trials:
         self._reruns = Reruns(setup, self._notebook, first, seconds)
         # The runs without any other reading, by their cells.
         self._controls: dict[tuple[str, ...], WatchedRun] = {}
+        # By a finding's key, the same finding in each cell that has it.
+        self._twins: dict[str, list[Finding]] = {}
         # By the reason, the cell of each finding that was not checked.
         self._unchecked: dict[str, list[str]] = {}
 
     async def judge(self, findings: Sequence[Finding]) -> tuple[list[Finding], list[str]]:
         """Return the findings, each with what its other reading moves, and notes on those that were not checked."""
-        judged = [replace(each, checked=not self._reach.results_of([each])) for each in findings]
+        judged = [replace(each, checked=not self._reach.results_of([each])) for each in self._once_each(findings)]
         places = [place for place, each in enumerate(judged) if each.reading and not each.checked]
         places.sort(key=lambda place: self._rank(judged[place]))
         waiting = [(judged[place].cell, self._fewest_cells([judged[place]])) for place in places]
@@ -59,6 +64,22 @@ class Trials:
                 reading = f"{judged[place].reading}, and the other reading of {others}"
                 judged[place] = replace(judged[place], reading=reading, moves=moved)
         return judged, [self._note(why, cells) for why, cells in self._unchecked.items()]
+
+    def _once_each(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Return a file's finding only for the first cell in which it can matter. Its reading holds for the others."""
+        alike: dict[object, list[Finding]] = {}
+        for place, each in enumerate(findings):
+            alike.setdefault(each.id if each.kind in _OF_A_TABLE else place, []).append(each)
+        firsts = []
+        for group in alike.values():
+            twins = [each for each in group if self._reach.results_of([each])] or group
+            self._twins[twins[0]._key] = twins if len(twins) > 1 else []
+            out_of_reach = (id for id in twins[0]._out_of_reach if all(id in each._out_of_reach for each in twins))
+            firsts.append(replace(twins[0], _out_of_reach=tuple(out_of_reach)))
+        return firsts
+
+    def _with_twins(self, findings: Sequence[Finding]) -> list[Finding]:
+        return [twin for each in findings for twin in self._twins.get(each._key) or [each]]
 
     def _rank(self, finding: Finding) -> tuple[bool, int]:
         """Time may run out, so findings on columns that no code below names come last."""
@@ -102,7 +123,7 @@ class Trials:
             return []
 
     def _fewest_cells(self, findings: Sequence[Finding]) -> list[str]:
-        return self._reach.choices(self._reach.results_of(findings))[0]
+        return self._reach.choices(self._reach.results_of(self._with_twins(findings)))[0]
 
     async def _moves(self, findings: Sequence[Finding]) -> list[Move]:
         """Return what these readings move together. Raises Unchecked.
@@ -110,6 +131,7 @@ class Trials:
         A difference counts only if the same cells give the first run's results without the readings. If they don't,
         more cells are tried. What differs even after all of them is taken to differ in every run, as a time does.
         """
+        findings = self._with_twins(findings)
         results = self._reach.results_of(findings)
         *fewer, every = self._reach.choices(results)
         for cells in fewer:
@@ -142,7 +164,8 @@ class Trials:
     ) -> list[Move]:
         """Return the moves in a run, unless it has none and does not show that there is none. Raises Unchecked."""
         differences, failure = self._differences(run, results), self._failure(run)
-        if not failure and len(findings) == 1 and not _was_applied(findings[0], run):
+        is_alone = len({each.id for each in findings}) == 1
+        if not failure and is_alone and not all(_was_applied(each, run) for each in findings):
             raise Unchecked("it could not be applied")
         if disclosed.only_report(differences, findings, self._notebook, self._first, run):
             differences = []
@@ -154,6 +177,8 @@ class Trials:
             raise Unchecked("only results that differ in every run have changed")
         if any(self._has_new_doubt(run, id) for id in results):
             raise Unchecked("it changes the data behind a statement that the answer types, and does not compute")
+        if any(self._reach.is_only_in_sample(each, results) for each in findings):
+            raise Unchecked("it was seen in a large table's sample, and the reading can't be applied to all its rows")
         return []
 
     def _agrees(self, run: WatchedRun, results: list[str]) -> bool:

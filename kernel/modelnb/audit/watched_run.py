@@ -1,5 +1,6 @@
 """What the audit keeps of a clean run that it has watched."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from modelnb.notebook.cells import Notebook, Output
@@ -13,7 +14,7 @@ from . import findings
 
 @dataclass(frozen=True)
 class WatchedRun:
-    """`outputs`, `seconds` and `failures` are by the ids of the cells that ran, in their order."""
+    """`outputs`, `seconds`, `failures` and `unwatched` are by the ids of the cells that ran, in their order."""
 
     outputs: dict[str, list[Output]]
     seconds: dict[str, float]
@@ -24,6 +25,8 @@ class WatchedRun:
     findings: list[Finding]
     # The checks that could not be made.
     failures: dict[str, str]
+    # Why some of a cell's work on data could not be looked into.
+    unwatched: dict[str, str]
     # The tools that were called in a way of which no result is recorded.
     missed_tools: list[str]
     # False if the kernel gave no report.
@@ -33,14 +36,19 @@ class WatchedRun:
 def seen_in(run: CleanRun, notebook: Notebook) -> WatchedRun:
     report = run.audited
     cells = {notebook["cells"][index]["id"]: result for index, result in sorted(run.cells.items())}
-    failures = report.get("failures") if isinstance(report, dict) else None
     return WatchedRun(
         {id: result.outputs for id, result in cells.items()},
         {id: result.seconds for id, result in cells.items()},
         provenance.written(run.files),
         None if run.failed_at is None else notebook["cells"][run.failed_at]["id"],
         findings.read(report, set(cells)),
-        {id: str(why)[:80] for id, why in failures.items() if id in cells} if isinstance(failures, dict) else {},
+        _reasons_in(report, "failures", cells),
+        _reasons_in(report, "unwatched", cells),
         sorted(run.dispatcher.missed),
         isinstance(report, dict),
     )
+
+
+def _reasons_in(report: object, key: str, cells: Container[str]) -> dict[str, str]:
+    reasons = report.get(key) if isinstance(report, dict) else None
+    return {id: str(why)[:80] for id, why in reasons.items() if id in cells} if isinstance(reasons, dict) else {}
