@@ -37,7 +37,7 @@ def test_a_join_of_files_in_a_table_goes_to_the_author():
     assert "repeats 2 rows" in messages[-1] and not any("could not" in note for note in result.notes)
 
 
-def test_a_files_finding_stands_once_for_all_the_cells_that_read_it():
+def test_a_files_finding_stands_once_for_all_the_cells_that_query_it():
     look, low, high = (
         f"print(duckdb.sql(\"SELECT {each} FROM 'orders.csv'\").df().iloc[0, 0])"
         for each in ("max(id)", "min(weight)", "count(weight)")

@@ -16,8 +16,8 @@ from .reach import Reach
 from .reruns import OutOfTime, Reruns, Unchecked
 from .watched_run import WatchedRun
 
-# These are about a table as it is loaded, and so are the same for each cell that reads its file.
-_OF_A_TABLE = ("duplicate-rows", "total-row", "placeholder", "spellings")
+# The guest ends a finding's key so if it is about a whole table that a query reads, as each step on that file does.
+_OF_A_QUERIED_TABLE = ":queried"
 
 
 class Trials:
@@ -66,10 +66,10 @@ class Trials:
         return judged, [self._note(why, cells) for why, cells in self._unchecked.items()]
 
     def _once_each(self, findings: Sequence[Finding]) -> list[Finding]:
-        """Return a file's finding only for the first cell in which it can matter. Its reading holds for the others."""
+        """Return a queried file's finding only for the first cell where it can matter. Its reading holds for all."""
         alike: dict[object, list[Finding]] = {}
         for place, each in enumerate(findings):
-            alike.setdefault(each.id if each.kind in _OF_A_TABLE else place, []).append(each)
+            alike.setdefault(each.id if each._key.endswith(_OF_A_QUERIED_TABLE) else place, []).append(each)
         firsts = []
         for group in alike.values():
             twins = [each for each in group if self._reach.results_of([each])] or group

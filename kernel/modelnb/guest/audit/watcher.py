@@ -242,7 +242,7 @@ class Watcher:
                 source.needs_check = True
                 if not found.columns or any(map(query.may_use, found.columns)):
                     other = found.other_result and functools.partial(read_otherwise, table, nodes, found.other_result)
-                    yield replace(found, other_result=other)
+                    yield replace(found, subject=f"{found.subject}:queried", other_result=other)
 
 
 def _rows_in(value: Any) -> int:
