@@ -143,6 +143,19 @@ print(len(watcher.findings), clocks.seen.reason, file_facts.times, file_facts.as
     assert run_as_guest(program, tmp_path).stdout == "1 None set() set()\n"
 
 
+def test_a_query_brings_pandas_only_if_its_result_becomes_a_dataframe(tmp_path):
+    (tmp_path / "t.csv").write_text("k,v\n1,1\n2,\n3,3\n")
+    program = """
+from guest import audit
+import duckdb
+watcher, query = audit.install(globals()), "select sum(v) from 't.csv'"
+for watcher.cell, fetch in ("a", "fetchall"), ("b", "df"):
+    exec(f"df = duckdb.sql(query).{fetch}()")
+    print("pandas" in sys.modules, len(watcher.findings), watcher.unwatched)
+"""
+    assert run_as_guest(program, tmp_path).stdout == "False 0 {'a': 'pandas'}\nTrue 1 {'a': 'pandas'}\n"
+
+
 def test_few_passes_of_a_long_loop_are_checked_and_a_reading_holds_for_all(tmp_path):
     program = """
 from guest import audit

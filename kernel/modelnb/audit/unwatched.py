@@ -14,6 +14,7 @@ _REASONS = {
     "view": "a view such as a large table's",
     "table": "a table that it can't read again",
     "statement": "a statement that it can't run again",
+    "pandas": "a query without pandas",
     "execute": "DuckDB's `execute`",
     "database": "a database's own SQL",
     "polars": "polars",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import re
 import sys
@@ -78,6 +79,12 @@ class Script:
     def fetch(self, connection: Any, text: str, tree: Any, **variables: Any) -> Any:
         """Do as `run`, and return a DataFrame. DuckDB may look for a variable again as it fetches."""
         return call_as(self.frame, self.run(connection, text, tree, **variables).df, **variables)
+
+    def is_fetched_by_pandas(self) -> bool:
+        """Return whether the caller's code makes a DataFrame of a result."""
+        code = self.frame.f_code
+        methods = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+        return "duckdb_frame" in code.co_names or not methods.isdisjoint(("df", "to_df", "fetchdf"))
 
     def variable(self, name: str) -> Any:
         return self.frame.f_locals.get(name, self.frame.f_globals.get(name))

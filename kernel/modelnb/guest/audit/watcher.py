@@ -30,7 +30,6 @@ MAX_FINDINGS = 200
 _MOST_CALLS, _MOST_ROWS = 64, 500_000
 _READERS = "csv table fwf excel parquet feather json sql sql_query stata sas spss orc pickle xml".split()  # noqa: SIM905
 _FILE_NAME = re.compile(r"(?:^|/)([^/\n]{1,80}\.\w{1,8})$")
-_FETCHING = frozenset({"duckdb_frame", "df", "to_df", "fetchdf"})
 _WRAPS_TRANSFORMERS = "sklearn.utils._set_output"
 _GUEST = str(__package__).rpartition(".")[0]
 
@@ -209,7 +208,7 @@ class Watcher:
             return script.result
         if not self._is_due(function, script.frame, ()):
             return script.result
-        if not _FETCHING.isdisjoint(script.frame.f_code.co_names):
+        if "pandas" not in sys.modules and script.is_fetched_by_pandas():
             # The caller is about to import it.
             with contextlib.suppress(ImportError):
                 importlib.import_module("pandas")
@@ -221,7 +220,8 @@ class Watcher:
                 query = Query(script, place, self._catalog)
                 script.result, obstacle = self._check(query, self._query_checks), query.obstacle
             else:
-                obstacle = "statement" if READS_DATA.search(statement.text) else ""
+                reason = "statement" if "pandas" in sys.modules else "pandas"
+                obstacle = reason if READS_DATA.search(statement.text) else ""
             self._catalog.note_made(statement, obstacle)
             if obstacle:
                 self.note_unwatched(obstacle)
