@@ -60,6 +60,24 @@ def test_a_finding_goes_to_the_author_once_for_each_answer_and_is_quiet_once_acc
     assert (result.findings, len(cells(notebook, "findings"))) == ([], 2)
 
 
+@pytest.mark.parametrize("change", ["data", "code"])
+def test_a_follow_up_audits_an_earlier_answer_that_a_change_has_reached(change):
+    once = ".drop_duplicates('shop')" if change == "code" else ""
+    faulty = Path("shops.csv").read_text()
+    if change == "data":
+        Path("shops.csv").write_text(faulty.removesuffix("7303,Agra\n"))
+    step = python(f"joined = df.merge(df_shops{once}, on='shop')\ntotal = joined.amount.sum()")
+    assert ask([step, TOTAL], data=DATA)[0].findings == []
+    Path("shops.csv").write_text(faulty)
+    Path("report.ipynb").write_text(Path("report.ipynb").read_text().replace(".drop_duplicates('shop')", ""))
+    result, notebook, _ = ask([answer("There are {{ len(df) }}.")], "How many?")
+    assert (result.verdict, [each.kind for each in result.findings]) == ("reproduced", ["join-repeats"])
+    assert "6666 (not 8787)" in cells(notebook, "findings")[0].source
+    # Nothing has changed since, so it is not audited again.
+    result, notebook, _ = ask([answer("The last is {{ df.id.max() }}.")], "And the last?")
+    assert (result.findings, len(cells(notebook, "findings"))) == ([], 1)
+
+
 def test_a_later_turn_that_mends_the_step_removes_the_finding():
     ask([JOINED, TOTAL, fence("intended", "1: Both count.")], data=DATA)
     mended = "joined = df.merge(df_shops.drop_duplicates('shop'), on='shop')\ntotal = joined.amount.sum()"

@@ -169,6 +169,16 @@ def is_current(notebook: Notebook, cell: Cell) -> bool:
     return set(_facts(notebook, answered).split()) <= set(covers.split())
 
 
+def below_a_change(earlier: Notebook, notebook: Notebook) -> set[str]:
+    """Return the ids of the first cell that the two have recorded with other code, inputs or outputs, and all below."""
+    was, now = ({entry["source"]: entry for entry in record.entries(each)} for each in (earlier, notebook))
+    cells = [cell for _, cell in code_cells(notebook) if not _grows_with_turns(cell)]
+    for place, source in enumerate(digest(cell["source"]) for cell in cells):
+        if was.get(source) != now.get(source):
+            return {cell["id"] for cell in cells[place:]}
+    return set()
+
+
 def answer_of(notebook: Notebook, cell: Cell) -> Cell | None:
     """Return the answer that a findings cell belongs to. A revised answer has a new id, and keeps its turn.
 
@@ -260,14 +270,7 @@ def _texts(move: Move) -> tuple[str, str]:
 def _basis(notebook: Notebook, answered: Cell) -> tuple[list[Cell], dict[str, object], list[dict[str, Any]]]:
     """Return the cells that an answer needs, the parameters that they read, and their recorded files and calls."""
     needed = {*Graph(notebook).needed_by([answered["id"]]), answered["id"]}
-    # A later turn adds to the header, the parameters and the expectations, and changes no earlier result by that.
-    cells = [
-        cell
-        for _, cell in code_cells(notebook)
-        if cell["id"] in needed
-        and role_of(cell) not in ("header", "expectations")
-        and not parameters.is_parameters(cell)
-    ]
+    cells = [cell for _, cell in code_cells(notebook) if cell["id"] in needed and not _grows_with_turns(cell)]
     texts = [*(cell["source"] for cell in cells), *answer.expressions_of(answer.template_in(answered["source"]) or "")]
     read = {name for text in texts for name in analysis.analyse(text).read}
     values = {name: value for name, value in parameters.values_of(notebook).items() if name in read}
@@ -275,6 +278,11 @@ def _basis(notebook: Notebook, answered: Cell) -> tuple[list[Cell], dict[str, ob
     entries = [entry for entry in record.entries(notebook) if entry["source"] in sources]
     files = [each for entry in entries for each in entry.get("files", ()) if each["access"] == "read"]
     return cells, values, [*files, *(call for entry in entries for call in entry.get("calls", ()))]
+
+
+def _grows_with_turns(cell: Cell) -> bool:
+    """A later turn adds to the header, the parameters and the expectations, and changes no earlier result by that."""
+    return role_of(cell) in ("header", "expectations") or parameters.is_parameters(cell)
 
 
 def _facts(notebook: Notebook, answered: Cell) -> str:

@@ -43,13 +43,16 @@ class Auditor:
         """Find out what the findings of the proof's run move. Return the proof with the notes on that."""
         self.findings, self._answers = [], []
         self._own = {*(cell["id"] for cell in self._door.own_cells("answer")), *self._state.revised}
-        answers = [cell["id"] for cell in document["cells"] if self._needs_audit(document, cell)]
-        if not answers or proof.result.verdict in ("differs", "failed"):
+        if proof.result.verdict in ("differs", "failed"):
+            return proof
+        proved = _edited(document, proof.edits)
+        changed = findings.below_a_change(document, proved)
+        answers = [cell["id"] for cell in proved["cells"] if self._needs_audit(proved, cell, changed)]
+        if not answers:
             return proof
         if proof.watched is None:
             return proof if self._notebook.settings.proof == "never" else _with_notes(proof, [_NOT_AUDITED])
         run, ran = proof.watched
-        proved = _edited(document, proof.edits)
         self._record = [edit for edit in proof.edits if isinstance(edit, SetMetadata)]
         self.names = names_in(proved)
         found, notes = await answer_audit.check(run, ran, proved, answers, self._show_progress)
@@ -113,15 +116,17 @@ class Auditor:
         self._keep_for_undo(document, changes)
         return replace(proof, edits=changes)
 
-    def _needs_audit(self, document: Notebook, cell: Cell) -> bool:
-        """This proof also covers the earlier answers whose own was skipped or stopped, so it must audit them too."""
+    def _needs_audit(self, proved: Notebook, cell: Cell, changed: set[str]) -> bool:
+        """The proof covers the earlier answers too, so it audits those that had none, or have since run otherwise."""
         if not self._notebook.settings.audit or role_of(cell) != "answer":
             return False
         if cell["id"] in self._own:
             return True
-        if cell["id"] not in self._door.unproved_answers or not self._door.can_change(cell):
+        if not self._door.can_change(cell):
             return False
-        return not any(findings.is_current(document, each) for each in findings.cells_for(document, cell))
+        if cell["id"] not in self._door.unproved_answers:
+            return cell["id"] in changed
+        return not any(findings.is_current(proved, each) for each in findings.cells_for(proved, cell))
 
     def _show(self) -> None:
         """Show the findings while the turn is open. Their cell names the inputs, which only the proof has recorded."""
