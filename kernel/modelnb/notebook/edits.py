@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .cells import FORMAT, Cell, Notebook, Output
+from .cells import FORMAT, Cell, Notebook, Output, copy_of
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,13 @@ class SetMetadata:
 
 
 Edit = Insert | Replace | SetOutputs | Remove | SetMetadata
+
+
+def applied(notebook: Notebook, edits: Iterable[Edit]) -> Notebook:
+    """Return a copy of the notebook that has these edits."""
+    copy = copy_of(notebook)
+    apply(copy, edits)
+    return copy
 
 
 def apply(notebook: Notebook, edits: Iterable[Edit]) -> None:

@@ -13,7 +13,7 @@ from modelnb.kept import Owner
 from modelnb.sanitize import clean_markdown, clean_output
 
 from . import carried_revisions, edits, expectation_cells, file, header, parameters, record, turn_entries
-from .cells import Cell, Notebook, code_cells, copy_of, last_turn, name_of, new_cell, new_id, ours, role_of
+from .cells import Cell, Notebook, code_cells, last_turn, name_of, new_cell, new_id, ours, role_of
 from .edits import Insert, Remove, Replace, SetMetadata
 from .questions import TURN_TYPE, is_question
 
@@ -78,7 +78,7 @@ def _expand(notebook: Notebook, question: Cell, data: dict[str, Any], allowed: C
     changes = carried_revisions.edits_for(data, above, number, adopt)
     revised = [each.cell for each in changes if isinstance(each, Insert)]
     if data.get("findings"):
-        edits.apply(draft := copy_of(notebook), changes)
+        draft = edits.applied(notebook, changes)
         changes += carried_revisions.findings_edits(data, draft, question, adopt)
     changes += _parameter_edits(notebook, {name: values[name] for name in earlier_values.keys() & values.keys()})
     own_cells = [cell for cell in turn["cells"] if role_of(cell) != "header" and not parameters.is_parameters(cell)]

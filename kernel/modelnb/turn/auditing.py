@@ -6,7 +6,7 @@ from dataclasses import replace
 from modelnb.audit import answers as answer_audit
 from modelnb.audit import describing
 from modelnb.notebook import edits, findings
-from modelnb.notebook.cells import Cell, Notebook, copy_of, names_in, role_of
+from modelnb.notebook.cells import Cell, Notebook, names_in, role_of
 from modelnb.notebook.edits import Edit, SetMetadata
 from modelnb.notebook.findings import Finding
 from modelnb.proof.prove import Proof
@@ -45,7 +45,7 @@ class Auditor:
         self._own = {*(cell["id"] for cell in self._door.own_cells("answer")), *self._state.revised}
         if proof.result.verdict in ("differs", "failed"):
             return proof
-        proved = _edited(document, proof.edits)
+        proved = edits.applied(document, proof.edits)
         changed = findings.below_a_change(document, proved)
         answers = [cell["id"] for cell in proved["cells"] if self._needs_audit(proved, cell, changed)]
         if not answers:
@@ -112,7 +112,7 @@ class Auditor:
 
     def stored_with(self, proof: Proof, document: Notebook) -> Proof:
         """Return the proof of this document with the edits that show the findings."""
-        changes = [*proof.edits, *self._edits(_edited(document, proof.edits))]
+        changes = [*proof.edits, *self._edits(edits.applied(document, proof.edits))]
         self._keep_for_undo(document, changes)
         return replace(proof, edits=changes)
 
@@ -130,7 +130,7 @@ class Auditor:
 
     def _show(self) -> None:
         """Show the findings while the turn is open. Their cell names the inputs, which only the proof has recorded."""
-        changes = self._edits(_edited(self._notebook.document, self._record))
+        changes = self._edits(edits.applied(self._notebook.document, self._record))
         self._keep_for_undo(self._notebook.document, changes)
         self._door.edit(*changes)
 
@@ -165,12 +165,6 @@ class Auditor:
 
     def _show_progress(self, text: str) -> None:
         self._door.show(Auditing(text))
-
-
-def _edited(document: Notebook, changes: list[Edit]) -> Notebook:
-    edited = copy_of(document)
-    edits.apply(edited, changes)
-    return edited
 
 
 def _subject(finding: Finding) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from modelnb import sources
 from modelnb.notebook import edits
-from modelnb.notebook.cells import Notebook, copy_of, ours, role_of
+from modelnb.notebook.cells import Notebook, ours, role_of
 from modelnb.proof import run_setup
 from modelnb.proof.accept import accept
 
@@ -36,8 +36,7 @@ async def accept_inputs(lab: Lab, notebook: Notebook) -> None:
 
 def _undo_of(changes: Sequence[edits.Edit], before: Notebook) -> list[edits.Edit]:
     """Return the edits that bring back the sources and the metadata of `before`. They are none if nothing changes."""
-    after = copy_of(before)
-    edits.apply(after, changes)
+    after = edits.applied(before, changes)
     undo: list[edits.Edit] = []
     for cell in after["cells"]:
         if (old := document.find(before, cell["id"])) is None:

@@ -207,8 +207,7 @@ class _AnswerEdit:
 
     def _send(self, *changes: edits.Edit) -> None:
         """Send these edits, and the one that copies the answer's text into its turn's metadata."""
-        draft = copy_of(self._notebook)
-        edits.apply(draft, changes)
+        draft = edits.applied(self._notebook, changes)
         # Like the user's own edits, they are lost if the page is reloaded unsaved.
         sent = list(map(as_json, [*changes, answers_edit(draft)]))
         self._lab.session.log.follow(sent)

@@ -250,8 +250,7 @@ async def _with_findings(proof: prove.Proof, notebook: Notebook) -> prove.Proof:
     """Add the edits and the notes of the audit to a watched proof, which may have recorded other data."""
     if proof.watched is None or proof.result.verdict != "reproduced":
         return proof
-    proved = copy_of(notebook)
-    edits.apply(proved, proof.edits)
+    proved = edits.applied(notebook, proof.edits)
     audited = await audit_all(*proof.watched, proved, notebook)
     proof.result.notes.extend(audited.notes)
     return replace(proof, edits=[*proof.edits, *audited.edits])
